@@ -1,0 +1,72 @@
+"""Ask a trained model what it does when one thing changes, and all else stays equal."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from paribus.core.version import __version__
+
+_HOMES = {
+    "attribution.attribute": ("attribute", "Attributions"),
+    "attribution.audit": ("audit",),
+    "attribution.axioms": ("axioms", "Axioms"),
+    "attribution.forge": ("forge",),
+    "attribution.scorecard": ("Audit",),
+    "attribution.tasks": ("Task",),
+    "attribution.twin": ("Twin",),
+    "core.errors": ("ParibusError", "ParibusWarning", "InputError", "ModelError", "NotExactError"),
+    "core.model": ("Model",),
+    "core.paths": ("Patch", "Overlay", "Noise", "tiles"),
+    "core.schema": ("Schema", "Feature"),
+    "engines.queries": ("Queries",),
+    "experiments.credit": ("credit_data",),
+    "experiments.theorem": ("theorem",),
+    "loading": ("load",),
+    "questions.check": ("check",),
+    "questions.findings": ("Findings",),
+    "questions.options": ("Recourse",),
+    "questions.probe": ("probe",),
+    "questions.recourse": ("recourse", "Above", "Below"),
+    "questions.rules": ("Rule",),
+    "questions.verdicts": ("CheckReport",),
+    "questions.witness": ("Witness",),
+}
+"""Each name is imported on first use, so that `paribus --help` does not wait for numpy."""
+
+if TYPE_CHECKING:
+    from paribus.attribution.attribute import attribute, Attributions
+    from paribus.attribution.audit import audit
+    from paribus.attribution.axioms import axioms, Axioms
+    from paribus.attribution.forge import forge
+    from paribus.attribution.scorecard import Audit
+    from paribus.attribution.tasks import Task
+    from paribus.attribution.twin import Twin
+    from paribus.core.errors import ParibusError, ParibusWarning, InputError, ModelError, NotExactError
+    from paribus.core.model import Model
+    from paribus.core.paths import Patch, Overlay, Noise, tiles
+    from paribus.core.schema import Schema, Feature
+    from paribus.engines.queries import Queries
+    from paribus.experiments.credit import credit_data
+    from paribus.experiments.theorem import theorem
+    from paribus.loading import load
+    from paribus.questions.check import check
+    from paribus.questions.findings import Findings
+    from paribus.questions.options import Recourse
+    from paribus.questions.probe import probe
+    from paribus.questions.recourse import recourse, Above, Below
+    from paribus.questions.rules import Rule
+    from paribus.questions.verdicts import CheckReport
+    from paribus.questions.witness import Witness
+
+
+__all__ = ['Above', 'Attributions', 'Audit', 'Axioms', 'Below', 'CheckReport', 'Feature', 'Findings', 'InputError', 'Model', 'ModelError', 'Noise', 'NotExactError', 'Overlay', 'ParibusError', 'ParibusWarning', 'Patch', 'Queries', 'Recourse', 'Rule', 'Schema', 'Task', 'Twin', 'Witness', '__version__', 'attribute', 'audit', 'axioms', 'check', 'credit_data', 'forge', 'load', 'probe', 'recourse', 'theorem', 'tiles']
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"paribus.{home}"), name)
+    raise AttributeError(f"module 'paribus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

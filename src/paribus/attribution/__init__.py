@@ -1,0 +1,1 @@
+"""Attribution methods, their axioms, their audit, and the twins that defeat them."""

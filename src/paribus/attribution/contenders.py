@@ -1,0 +1,177 @@
+"""Everything that an audit scores: methods, attributions that the user brings, and direct queries."""
+
+import dataclasses
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.attribution import slopes
+from paribus.attribution.attribute import Attributions, explain
+from paribus.attribution.job import Background
+from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
+from paribus.core import draws, paths
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import InputError
+from paribus.core.rows import as_rows
+from paribus.engines.curves import FIGURES, Curves
+from paribus.engines.queries import Asker, Queries
+from paribus.questions import matching
+from paribus.questions.solver import Solver
+
+Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`values` and `offsets` have a line for each of `rows` and a column per axis.
+
+    Direct queries have no baseline, and so no offsets; they measure `sizes` apart from directions.
+    `pixels` keeps an image's attributions before they are summed.
+    """
+
+    name: str
+    rows: Array
+    values: Array
+    offsets: Array | None = None
+    sizes: Array | None = None
+    seconds: float = np.nan
+    evaluations: float = np.nan
+    pixels: Array | None = None
+
+
+class Field:
+    """Makes the contenders for one probe."""
+
+    def __init__(self, solver: Solver, background: Background, sample: int) -> None:
+        self.solver, self.study, self.background = solver, solver.study, background
+        self.everything = np.arange(len(self.study.table))
+        self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
+        self.notes: list[str] = []
+
+    def methods(self, methods: Methods) -> list[Contender]:
+        if methods is None:
+            return self._fitting()
+        if isinstance(methods, Mapping):
+            return [dataclasses.replace(self._method(each), name=name) for name, each in methods.items()]
+        single = isinstance(methods, str | Queries) or callable(methods)
+        chosen: Any = [methods] if single else methods
+        return [self._method(method) for method in chosen]
+
+    def _fitting(self) -> list[Contender]:
+        study, contenders, left_out = self.study, [], dict[str, list[str]]()
+        smooth = slopes.is_torch(study) or slopes.Read.of(study) is not None
+        for name, method in METHODS.items():
+            reason = method.unfit(study)
+            if not reason and name in ("ig", "gradient", "smoothgrad") and not smooth:
+                reason = "the model is not known to have a gradient"
+            if not reason and name == "ig_exact" and study.table.rows.is_image:
+                reason = "a path between two images has too many pieces"
+            if not reason:
+                try:
+                    contenders.append(self._method(name))
+                    continue
+                except InputError as error:
+                    reason = str(error).rstrip(".")
+            left_out.setdefault(reason, []).append(name)
+        self.notes += [f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()]
+        return contenders
+
+    def _method(self, method: MethodLike | Queries) -> Contender:
+        if isinstance(method, Queries):
+            return self.queries(method)
+        name, chosen = resolve(method)
+        rows = self.sample if chosen.slow else self.everything
+        found = explain(self.study, rows, name, chosen, self.background)
+        self.notes += found.notes
+        if len(rows) < len(self.everything):
+            self.notes.append(f"Slow methods ran on a sample of {len(rows):,} of the {len(self.everything):,} rows.")
+        made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
+        return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
+
+    def _of_cells(self, name: str, rows: Array, values: Array, means: Array) -> Contender:
+        """From a value per cell of the table. A path's score is the sum over its pixels."""
+        table = self.study.table
+        flat, scores, offsets = table.values[rows], [], []
+        away = flat - means[rows]
+        for axis in self.solver.hood.axes:
+            if axis.path is None:
+                scores.append(values[:, axis.column])
+                offsets.append(away[:, axis.column] if axis.ordered else np.full(len(rows), np.nan))
+            else:
+                scores.append(values[:, paths.weights(axis.path, table.shape) > 0].sum(axis=1))
+                offsets.append((away * paths.direction(axis.path, flat, table.shape)).sum(axis=1))
+        pixels = values if table.rows.is_image else None
+        return Contender(name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels)
+
+    def brought(self, name: str, given: Any) -> Contender:
+        table, means, costs = self.study.table, self.background.means(self.study.table), {}
+        if isinstance(given, Attributions):
+            costs = {key: given._settings[key] for key in ("seconds", "evaluations")}
+            means = given._array("baseline").reshape(len(given.values), -1)
+            given = given.values
+        values = self._as_cells(f"attributions[{name!r}]", given)
+        return dataclasses.replace(self._of_cells(name, self.everything, values, means if means.shape == table.values.shape else self.background.means(table)), **costs)
+
+    def _as_cells(self, what: str, given: Any) -> Array:
+        study, table, axes = self.study, self.study.table, self.solver.hood.axes
+        if hasattr(given, "base_values"):
+            given = self._of_explanation(given)
+        rows = as_rows(given, what)
+        if len(rows) != len(table):
+            raise InputError(f"{what} has {len(rows):,} rows, and X has {len(table):,}. Give one for each.")
+        ids = study.ids
+        if rows.named and ids.is_unique and not rows.ids.equals(ids) and not isinstance(rows.ids, pd.RangeIndex) and rows.ids.isin(ids).all() and rows.ids.is_unique:
+            rows = rows.take(rows.ids.get_indexer(ids))
+        columns = [axis.column for axis in axes]
+        values = np.full(table.values.shape, np.nan)
+        if rows.named and table.rows.named:
+            rows = matching.aligned(rows, [axis.name for axis in axes], None, what)
+            values[:, columns] = np.column_stack([dense(rows.column(at)) for at in range(len(axes))])
+            return values
+        array = dense(rows.data)
+        if array.shape[1:] == (len(study.given.names),) and not table.rows.is_image:
+            return array[:, [study.given.names.index(name) for name in table.rows.names]]
+        if array.shape[1:] == table.shape:
+            return array.reshape(len(array), -1)
+        if array.shape[1:] == (len(axes),) and min(columns) >= 0:
+            values[:, columns] = array
+            return values
+        raise InputError(
+            f"{what} has shape {array.shape}, and X has {(len(table), *table.shape)}. Give one "
+            "number per row and feature, for the class under study."
+        )
+
+    def _of_explanation(self, explanation: Any) -> Any:
+        study, values = self.study, np.asarray(explanation.values)
+        classes = len(study.output.classes)
+        if values.ndim == len(study.table.shape) + 2 and values.shape[-1] == classes and len(values) == len(study.table):
+            values = values[self.everything, ..., study.columns]
+        elif classes == 2 and study.output.column == 0:
+            values = -values  # shap explains the second of two classes.
+        names = explanation.feature_names
+        by_name = values.ndim == 2 and names is not None and set(map(str, study.table.rows.names)) <= set(map(str, names))
+        return pd.DataFrame(values, columns=list(names)) if by_name and study.table.rows.named else values
+
+    def two_queries(self) -> Contender:
+        """The output at the right end minus that at the left; for a category, two of its levels."""
+        batch, hood, start = self.solver.batch, self.solver.hood, time.perf_counter()
+        asker, values = Asker(self.study.oracle, batch), np.full(hood.value.shape, np.nan)
+        for at, axis in enumerate(hood.axes):
+            rows = np.flatnonzero(hood.askable[:, at] & ~hood.single[:, at])
+            pair = [0.0, len(axis.feature.levels) - 1.0 if axis.path is None else 1.0]
+            ends = [hood.left[rows, at], hood.right[rows, at]] if axis.ordered else np.outer(pair, np.ones(len(rows)))
+            values[rows, at] = asker(rows, axis, ends[1]) - asker(rows, axis, ends[0])
+        seconds = time.perf_counter() - start
+        return Contender("two_queries", self.everything, values, None, np.abs(values), seconds, 2 * len(hood.axes))
+
+    def queries(self, plan: Queries) -> Contender:
+        start, hood = time.perf_counter(), self.solver.hood
+        figures, _ = Solver(self.study, hood, plan).run(Curves.figures, len(FIGURES))
+        asked = plan.n + 2 * (plan.design == "uniform")
+        cost = sum(len(axis.feature.levels) - 1 if axis.feature.levels else asked for axis in hood.axes)
+        sizes, seconds = figures[:, :, 1] - figures[:, :, 0], time.perf_counter() - start
+        return Contender(f"queries_{plan.n}", self.everything, figures[:, :, 4], None, sizes, seconds, cost)

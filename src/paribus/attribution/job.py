@@ -1,0 +1,127 @@
+"""What an attribution method is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from paribus.core import draws, paths
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import InputError, one_of
+from paribus.core.output import batch_size
+from paribus.core.rows import Rows
+from paribus.core.table import Table
+from paribus.questions.study import Study
+
+BACKGROUND_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Background:
+    """Baseline rows, in the codes of the study's table. Without `values`, each image's own blur."""
+
+    values: Array | None
+    record: Any
+
+    def of(self, row: Array, table: Table) -> Array:
+        if self.values is not None:
+            return self.values
+        size = [8 if side in paths.plane_of(table.shape) else 1 for side in table.shape]
+        return np.asarray(ndimage.uniform_filter(row.reshape(table.shape), size, mode="mirror")).reshape(1, -1)
+
+    def means(self, table: Table) -> Array:
+        """The baseline's mean for each cell of the table, blanks aside."""
+        if self.values is None:
+            return np.vstack([self.of(row, table) for row in table.values])
+        return np.broadcast_to(_column_means(self.values), table.values.shape)
+
+
+def _column_means(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))
+
+
+def choose_background(study: Study, given: Any) -> Background:
+    reference = study.reference.values
+    if given is None:
+        rows = draws.sample(len(reference), BACKGROUND_ROWS, study.seed)
+        return Background(reference[rows], rows.tolist())
+    if not isinstance(given, str):
+        other = study.table_of(as_one_or_more(given, study.table.rows), "background")
+        return Background(other.values, f"{len(other)} rows given, with hash {other.rows.digest()}")
+    one_of("background", given, ("zero", "mean", "minimum", "blur"))
+    if given == "blur":
+        if not study.table.rows.is_image:
+            raise InputError("Only images can be blurred. Choose another background.")
+        return Background(None, given)
+    by_name = {"zero": np.zeros(reference.shape[1]), "minimum": np.fmin.reduce(reference)}
+    baseline = by_name.get(given, _column_means(reference))
+    for column in study.table.levels:  # A category has no zero or mean: it gets its commonest level.
+        codes = reference[~np.isnan(reference[:, column]), column].astype(np.int64)
+        baseline[column] = np.bincount(codes).argmax() if len(codes) else np.nan
+    return Background(baseline[None], given)
+
+
+def as_one_or_more(data: Any, like: Rows) -> Any:
+    """A single row without its first axis, as a table of one row; anything else as it is."""
+    if hasattr(data, "to_frame") and hasattr(data, "index"):
+        frame = data.to_frame().T.infer_objects()
+        dtypes = getattr(like.data, "dtypes", None)
+        if hasattr(dtypes, "items"):
+            kept = {name: kind for name, kind in dtypes.items() if name in frame and kind == "category"}  # type: ignore[union-attr]
+            frame = frame.astype(dict.fromkeys(kept, "category"))
+        return frame
+    data = np.asarray(data) if isinstance(data, list | tuple) else data
+    return data[None] if len(getattr(data, "shape", ())) == len(like.data.shape) - 1 else data
+
+
+@dataclass
+class Job:
+    """Some rows that all follow one column of the output. It counts the model's evaluations."""
+
+    study: Study
+    table: Table
+    background: Background
+    column: int
+    steps: int | None = None
+    samples: int | None = None
+    evaluations: int = 0
+
+    def ask(self, rows: Rows) -> Array:
+        self.evaluations += len(rows)
+        return self.study.oracle(rows, np.full(len(rows), self.column))
+
+    def at(self, values: Array) -> Array:
+        """The output for rows that hold these values and codes."""
+        parts = blocks(len(values), batch_size(self.table.rows))
+        return np.concatenate([self.ask(self.study.table.decode(values[part])) for part in parts])
+
+    def baselines(self, row: int) -> Array:
+        return self.background.of(self.table.values[row], self.table)
+
+    def rng(self, row: int) -> np.random.Generator:
+        """Each row has random numbers of its own, whichever rows are explained with it."""
+        return np.random.default_rng([self.study.seed, int(self.table.positions[row])])
+
+
+@dataclass(frozen=True)
+class Explained:
+    """One line of `values` per row. A method that explains the raw score where another scale was
+    asked for says so, and one with a baseline of its own gives its `expected` output."""
+
+    values: Array
+    raw: bool = False
+    expected: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Method:
+    """`unfit` gives the reason why a model is not for this method, or "". A `slow` method runs on
+    a sample in an audit, and is run a few rows at a time."""
+
+    run: Callable[[Job], Explained]
+    unfit: Callable[[Study], str] = lambda _: ""
+    slow: bool = True

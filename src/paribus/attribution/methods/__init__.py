@@ -1,0 +1,1 @@
+"""One module per family of attribution methods. `registry` lists them."""

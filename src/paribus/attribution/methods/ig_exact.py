@@ -1,0 +1,47 @@
+"""Integrated Gradients without steps: on each piece of the path, a network's gradient is constant."""
+
+import numpy as np
+
+from paribus.attribution.job import Explained, Job
+from paribus.attribution.slopes import Read
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import InputError
+from paribus.engines.lines import Lines, piece_budget, restrict
+from paribus.questions.study import Study
+
+_FLOATS = 2**22
+
+
+def unfit(study: Study) -> str:
+    if isinstance(study.reading, str):
+        return study.reading
+    return "" if Read.of(study) else "the model is not a piecewise-linear network on its own columns"
+
+
+def run(job: Job) -> Explained:
+    read = Read.of(job.study)
+    assert read is not None
+    means = []
+    for row, x in enumerate(job.table.values):
+        ends = read.encode(np.vstack([x, job.baselines(row)]))
+        parts = (ends[part + 1] for part in blocks(len(ends) - 1, 256))
+        means.append(sum(_total(job, read, ends[0], part) for part in parts) / (len(ends) - 1))
+    return Explained(read.fold(np.array(means)))
+
+
+def _total(job: Job, read: Read, x: Array, baselines: Array) -> Array:
+    line, steps = np.arange(len(baselines)), x - baselines
+    knots = restrict(read.network, Lines(baselines, steps, line, line, 0.0 * line, 0.0 * line + 1))
+    if len(np.unique(knots.line)) < len(line):
+        raise InputError(
+            f"A path to the baseline has over {piece_budget(read.network):,} pieces, which is the "
+            "budget for this network. Use method='ig'."
+        )
+    pieces, total = knots.pieces, np.zeros(len(x))
+    weights = read.head.mean_gradients(knots, np.full(len(line), job.column))
+    job.evaluations += len(pieces)
+    for part in blocks(len(pieces), _FLOATS // len(x)):
+        own, start, end = knots.line[pieces[part]], knots.t[pieces[part]], knots.t[pieces[part] + 1]
+        middles = baselines[own] + ((start + end) / 2)[:, None] * steps[own]
+        total += (end - start) @ (read.pulled(middles, weights[part]) * steps[own])
+    return total

@@ -1,0 +1,102 @@
+"""The interventional Shapley value of the stated output, from the shap library.
+
+shap is handed the game itself: which features are present, and the mean output over the whole
+background. So it never sees a category or a blank, and has no background to cut short.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from paribus.attribution.job import Explained, Job
+from paribus.core import paths
+from paribus.core.arrays import Array, blocks
+from paribus.core.output import batch_size
+
+_IMAGE_SAMPLES = 500
+
+
+@contextlib.contextmanager
+def isolated(seed: int) -> Iterator[None]:
+    """shap draws from numpy's global generator, which is put back as it was."""
+    state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002
+
+
+def run(job: Job) -> Explained:
+    explain, values, notes = _image if job.table.rows.is_image else _row, [], set()
+    for row in range(len(job.table)):
+        with isolated(int(job.rng(row).integers(2**32))):
+            attributions, note = explain(job, row)
+        values.append(attributions)
+        notes.add(note)
+    return Explained(np.array(values), notes=sorted(notes - {""}))
+
+
+def differing(x: Array, baselines: Array) -> Array:
+    """The features that can matter at all: those in which some baseline differs from the row."""
+    same = (baselines == x) | (np.isnan(baselines) & np.isnan(x))
+    return np.flatnonzero(~same.all(axis=0))
+
+
+def _game(job: Job, row: int, spread: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    x, baselines = job.table.values[row], job.baselines(row)
+
+    def worth(coalitions: Array) -> Array:
+        means = []
+        for part in blocks(len(coalitions), batch_size(job.table.rows) // len(baselines)):
+            mixed = np.where(spread(coalitions[part] > 0.5)[:, None], x, baselines)
+            means.append(job.at(mixed.reshape(-1, len(x))).reshape(len(part), -1).mean(axis=1))
+        return np.concatenate(means)
+
+    return worth
+
+
+def _row(job: Job, row: int) -> tuple[Array, str]:
+    import shap
+
+    values = np.zeros(job.table.values.shape[1])
+    players = differing(job.table.values[row], job.baselines(row))
+    if not len(players):
+        return values, ""
+
+    def spread(present: Array) -> Array:
+        cells = np.zeros((len(present), len(values)), dtype=bool)
+        cells[:, players] = present
+        return cells
+
+    samples = job.samples or 2 * len(players) + 2_048
+    explainer = shap.KernelExplainer(_game(job, row, spread), np.zeros((1, len(players))))
+    # Without l1_reg=0, shap would keep ten features and give the rest nothing.
+    values[players] = explainer.shap_values(np.ones(len(players)), nsamples=samples, l1_reg=0, silent=True)
+    sampled = samples < 2 ** len(players) - 2
+    return values, f"shap sampled {samples:,} coalitions a row, so its values are estimates." * sampled
+
+
+@cache
+def _masker(height: int, width: int) -> Any:
+    import shap
+
+    return shap.maskers.Image(np.zeros((height, width, 1)))
+
+
+def _image(job: Job, row: int) -> tuple[Array, str]:
+    """A pixel's channels are one player, and share its value evenly."""
+    import shap
+
+    shape = job.table.shape
+    plane = paths.plane_of(shape)
+    pixel = paths.fitted(np.arange(plane[0] * plane[1]).reshape(plane), shape, "").astype(np.int64)
+    game = _game(job, row, lambda present: present.reshape(len(present), -1)[:, pixel])
+    explainer = shap.PartitionExplainer(game, _masker(*plane))
+    samples = job.samples or _IMAGE_SAMPLES
+    found = explainer(np.ones((1, *plane, 1)), max_evals=samples, batch_size=100, silent=True)
+    note = f"On images, shap is the Partition explainer, with {samples:,} coalitions of pixels."
+    return found.values.ravel()[pixel] * plane[0] * plane[1] / len(pixel), note

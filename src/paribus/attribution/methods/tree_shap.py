@@ -1,0 +1,83 @@
+"""shap's two tree algorithms, on the user's own columns."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from paribus.attribution.job import Explained, Job
+from paribus.attribution.unfolding import unfolded
+from paribus.core import links
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, first_line
+from paribus.core.forest import Forest, Staircase
+from paribus.core.reading import Reading
+from paribus.questions.study import Study
+
+
+def unfit(study: Study) -> str:
+    reading = study.reading
+    if isinstance(reading, str):
+        return reading
+    if not isinstance(reading.structure, Forest | Staircase) or study.table.rows.is_image:
+        return "the model is not made of trees"
+    if any(len(each.sources) > 1 for each in reading.inputs or ()):
+        return "the trees test columns that are derived from several features"
+    return ""
+
+
+def unfit_to_unfold(study: Study) -> str:
+    if reason := unfit(study):
+        return reason
+    assert isinstance(study.reading, Reading)
+    return "" if isinstance(study.reading.structure, Forest) else "the trees use category statistics"
+
+
+def _of_column(job: Job, scores: int) -> tuple[int, float]:
+    """The raw score to explain, and -1 for the first class of two that share one score."""
+    return min(job.column, scores - 1), -1.0 if scores < len(job.study.output.classes) and not job.column else 1.0
+
+
+def interventional(job: Job) -> Explained:
+    import shap
+
+    study, reading, baselines = job.study, job.study.reading, job.baselines(0)
+    assert isinstance(reading, Reading)
+    assert isinstance(reading.structure, Forest)
+    column, sign = _of_column(job, len(reading.structure.base))
+    forest, values = reading.structure.one_column(column), np.vstack([job.table.values, baselines])
+    trees, codes = unfolded(forest, reading, values, reading.encode(study.table.decode(values).native))
+    link = reading.links[study.output.scale]
+    explainer = shap.TreeExplainer(
+        {"trees": trees, "base_offset": forest.base[0], "tree_output": "log_odds"},
+        shap.maskers.Independent(codes[len(job.table) :], max_samples=len(baselines)),
+        model_output="probability" if link is links.sigmoid else "raw",
+        feature_perturbation="interventional",
+    )
+    found = explainer.shap_values(codes[: len(job.table)], check_additivity=False)
+    note = "tree_shap adds up to the probability, but is not the Shapley value of the probability."
+    raw = link not in (links.identity, links.sigmoid)
+    return Explained(sign * found, raw, notes=[note] * (link is links.sigmoid))
+
+
+def path_dependent(job: Job) -> Explained:
+    import shap
+
+    study, reading = job.study, job.study.reading
+    assert isinstance(reading, Reading)
+    try:
+        model, matrix, sources = study.adapter.trees_for_shap(job.table.rows.native)
+        with warnings.catch_warnings(action="ignore"):
+            explainer = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
+            found: Any = explainer.shap_values(matrix, check_additivity=False)
+    except Exception as error:
+        raise InputError(
+            f"shap's TreeExplainer can't take this model ({first_line(error)}). Use method='shap'."
+        ) from error
+    found = np.reshape(found, (len(job.table), len(sources), -1))
+    column, sign = _of_column(job, found.shape[2])
+    values: Array = np.zeros(job.table.values.shape)
+    np.add.at(values.T, sources, sign * found[:, :, column].T)
+    expected = sign * float(np.ravel(explainer.expected_value)[column])
+    note = "tree_shap_path uses the trees' training counts, not the background: it is not the paper's SHAP."
+    return Explained(values, reading.links[study.output.scale] is not links.identity, expected, [note])

@@ -1,0 +1,102 @@
+"""Scoring contenders against the findings, task by task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.attribution.contenders import Contender
+from paribus.attribution.statistics import FOLDS, Sample
+from paribus.attribution.tasks import Task
+from paribus.core.arrays import Array
+from paribus.questions import cells
+from paribus.questions.findings import Findings
+
+COLUMNS = (
+    *("task", "method", "reading", "auc", "auc_low", "auc_high", "auc_within", "sensitivity"),
+    *("specificity", "accuracy", "majority", "n", "excluded", "verdict", "guarantee", "seconds"),
+    "evaluations",
+)
+_KEYS = ["task", "method", "reading"]
+_CASE = ["row", "id", "feature", "value", "level", "attribution", "trend", "lowest", "highest", "verdict"]
+_CASES = 25
+
+
+@dataclass(frozen=True)
+class _Scored:
+    line: dict[str, Any]
+    roc: pd.DataFrame
+    cases: pd.DataFrame
+
+
+class Scorer:
+    def __init__(self, findings: Findings, tasks: Sequence[Task], seed: int) -> None:
+        limit = findings.tolerance + findings._settings["rounding"]
+        self.lines, self.tasks, self.seed = findings.to_frame().assign(tolerance=limit), tasks, seed
+        rows = findings._provenance["rows"]
+        self.width = len(self.lines) // rows
+        self.folds = (np.random.default_rng(seed).permutation(rows) % FOLDS).repeat(self.width)
+        self.features = np.tile(np.arange(self.width), rows)
+
+    def tables(self, contenders: Sequence[Contender], constant: bool = True) -> dict[str, pd.DataFrame]:
+        scored = []
+        for task in self.tasks:
+            truth = task.truth(self.lines)
+            scored += [each for contender in contenders for each in self._readings(task, truth, contender)]
+            scored += [self._constant(task, truth)] if constant else []
+        return {
+            "main": pd.DataFrame([each.line for each in scored], columns=list(COLUMNS)),
+            "roc": pd.concat([each.roc for each in scored], ignore_index=True),
+            "cases": pd.concat([each.cases for each in scored], ignore_index=True),
+        }
+
+    def _readings(self, task: Task, truth: Array, contender: Contender) -> Iterator[_Scored]:
+        cell = (contender.rows[:, None] * self.width + np.arange(self.width)).ravel()
+        readings = dict(task.readings())
+        values, offsets = contender.values, contender.offsets
+        if offsets is None:  # Queries measure the change itself, so one reading says it all.
+            readings = dict([next(iter(readings.items()))])
+            values = contender.sizes if "magnitude" in readings and contender.sizes is not None else values
+            offsets = np.ones_like(values)
+        lines = self.lines.iloc[cell].assign(attribution=values.ravel(), offset=offsets.ravel())
+        for name, reading in readings.items():
+            keys = dict(zip(_KEYS, (task.name, contender.name, name), strict=True))
+            costs = {"seconds": contender.seconds, "evaluations": float(contender.evaluations)}
+            score = np.asarray(reading(lines), dtype=np.float64)
+            yield self._score(keys | costs, lines, truth[cell], score, self.features[cell], task.cutoff)
+
+    def _constant(self, task: Task, truth: Array) -> _Scored:
+        """Each feature's share of alternatives in the other folds, less one half."""
+        place, shape = self.features * FOLDS + self.folds, (self.width, FOLDS)
+        hits, known = (np.bincount(place, marked, np.prod(shape)).reshape(shape) for marked in (truth == 1, truth >= 0))
+        others = np.maximum(known.sum(axis=1, keepdims=True) - known, 1)
+        score = ((hits.sum(axis=1, keepdims=True) - hits) / others - 0.5).ravel()[place]
+        keys = dict(zip(_KEYS, (task.name, "constant", next(iter(task.readings()))), strict=True))
+        costs = {"seconds": 0.0, "evaluations": 0.0}
+        return self._score(keys | costs, self.lines.assign(attribution=score), truth, score, place, 0.0)
+
+    def _score(
+        self, known: dict[str, Any], lines: pd.DataFrame, truth: Array, score: Array, group: Array, cutoff: float | None
+    ) -> _Scored:
+        used = (truth >= 0) & np.isfinite(score)
+        lines, keys = lines[used], {key: known[key] for key in _KEYS}
+        sample = Sample(truth[used] == 1, score[used], lines["row"].to_numpy(), group[used], self.folds[lines.index])
+        cutoffs = sample.cutoffs() if cutoff is None else np.full(len(lines), cutoff)
+        rejected = sample.score > cutoffs
+        line = known | sample.figures(rejected, self.seed)
+        line |= {"excluded": int((~used).sum()), "guarantee": cells.weakest(self.lines["guarantee"])}
+        points = sample.roc() if sample.has_both else dict.fromkeys(("threshold", "sensitivity", "specificity"), np.empty(0))
+        roc = pd.DataFrame(points).assign(**keys)[[*_KEYS, *points]]
+        return _Scored(line, roc, _worst(lines, sample, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]])
+
+
+def _worst(lines: pd.DataFrame, sample: Sample, cutoffs: Array, rejected: Array) -> pd.DataFrame:
+    """The wrong answers that are both confident and about a large effect."""
+    confidence = pd.Series(np.abs(sample.score - cutoffs)).rank(pct=True).to_numpy()
+    effect = (lines["highest"] - lines["lowest"]).to_numpy()
+    if not sample.score.min(initial=0) >= 0:
+        effect = lines["trend"].abs().fillna(0).to_numpy()
+    wrong = lines.assign(severity=confidence * effect)[rejected != sample.truth]
+    return wrong.nlargest(_CASES, "severity")

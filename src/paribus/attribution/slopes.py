@@ -1,0 +1,126 @@
+"""Gradients of the output: torch's own, a read network's, or else central differences."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from paribus.attribution.job import Job
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import NotExactError
+from paribus.core.forest import Forest, Staircase
+from paribus.core.network import Network
+from paribus.core.reading import Reading
+from paribus.engines.lines import Knots
+from paribus.engines.linked import Head
+from paribus.questions.study import Study
+
+_FLOATS = 2**23
+
+
+def unfit(study: Study) -> str:
+    reading = study.reading
+    if isinstance(reading, Reading) and isinstance(reading.structure, Forest | Staircase):
+        return "trees are flat between their thresholds, so their gradient is zero"
+    return "whole-numbered pixels have no gradient" if study.table.rows.is_image and study.table.rows.data.dtype.kind != "f" else ""
+
+
+def is_torch(study: Study) -> bool:
+    return study.adapter.differentiable(study.output.scale) is not None
+
+
+class Read:
+    """A model that was read as a network, on its own inputs: those after any pipeline."""
+
+    def __init__(self, study: Study, reading: Reading, network: Network) -> None:
+        self.study, self.reading, self.network = study, reading, network
+        self.head = Head(reading.links[study.output.scale], study.output)
+
+    @classmethod
+    def of(cls, study: Study) -> "Read | None":
+        reading = study.reading
+        if not (isinstance(reading, Reading) and isinstance(reading.structure, Network)):
+            return None
+        if any(len(each.sources) > 1 for each in reading.inputs or ()):
+            return None
+        try:
+            return cls(study, reading, reading.structure)
+        except NotExactError:
+            return None
+
+    def encode(self, values: Array) -> Array:
+        return self.reading.encode(self.study.table.decode(values).native)
+
+    def fold(self, shares: Array) -> Array:
+        """Shares of the network's inputs, added up by the user's column that each comes from."""
+        if self.reading.inputs is None:
+            return shares
+        folded = np.zeros((self.study.table.values.shape[1], len(shares)))
+        np.add.at(folded, [min(each.sources) for each in self.reading.inputs], shares.T)
+        return folded.T
+
+    def pulled(self, points: Array, weights: Array) -> Array:
+        parts = blocks(len(points), _FLOATS // sum(self.network.widths))
+        return np.vstack([self.network.gradient(points[part], weights[part]) for part in parts])
+
+    def gradient(self, points: Array, column: int) -> Array:
+        # A point is a piece of no length.
+        line, raw = np.arange(len(points)).repeat(2), self.network(points).repeat(2, axis=0)
+        weights = self.head.mean_gradients(Knots(line, 0.0 * line, raw), np.full(len(points), column))
+        return self.pulled(points, weights)
+
+
+def gradient(job: Job, values: Array) -> Array:
+    """The gradient in the user's columns, for a model that is not torch's. NaN where there is none."""
+    read = Read.of(job.study)
+    if read is not None and read.reading.inputs is None:
+        job.evaluations += len(values)
+        return read.gradient(values, job.column)
+    slopes, table = np.full(values.shape, np.nan), job.table
+    for column in set(range(values.shape[1])) - set(table.levels):
+        axis = table.axes[0 if table.rows.is_image else column]
+        step = np.cbrt(job.study.epsilon) * (axis.feature.span or 1) / 4
+        up, down = values.copy(), values.copy()
+        for moved, sign in ((up, 1), (down, -1)):
+            moved[:, column] = (values[:, column] + sign * step).astype(axis.lattice.precision)
+        slopes[:, column] = (job.at(up) - job.at(down)) / (up - down)[:, column]
+    return slopes
+
+
+def torch_function(job: Job, encoded: bool) -> Callable[[Any], Any]:
+    """The output as a differentiable function of a tensor: of the network's inputs if `encoded`."""
+    import torch
+
+    study = job.study
+    if (own := study.adapter.differentiable(study.output.scale)) is not None:
+
+        def picked(rows: Any) -> Any:
+            job.evaluations += len(rows)
+            return pick(own(rows), job.column, len(study.output.classes), study.output.scale)
+
+        return picked
+    read = Read.of(study) if encoded else None
+
+    class Bridge(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, rows: Any) -> Any:
+            context.points = points = rows.detach().double().reshape(len(rows), -1).numpy()
+            context.shape = rows.shape
+            if read is None:
+                return torch.tensor(job.at(points))
+            job.evaluations += len(rows)
+            return torch.tensor(read.head(read.network(points), np.full(len(rows), job.column)))
+
+        @staticmethod
+        def backward(context: Any, due: Any) -> Any:
+            slopes = read.gradient(context.points, job.column) if read else gradient(job, context.points)
+            return (torch.tensor(slopes) * due[:, None]).reshape(context.shape)
+
+    return Bridge.apply  # type: ignore[no-any-return]
+
+
+def pick(scores: Any, column: int, classes: int, scale: str) -> Any:
+    """One column of a tensor of scores, where a single column may stand for two classes."""
+    if scores.shape[1] == classes:
+        return scores[:, column]
+    return scores[:, 0] if column else float(scale == "probability") - scores[:, 0]

@@ -1,0 +1,123 @@
+"""Named lines through an input. For images they stand wherever a feature can."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, count
+
+
+def _array(value: Any) -> Array:
+    return np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Shifts the masked pixels together by t. A (height, width) mask covers all channels."""
+
+    name: str
+    mask: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", _array(self.mask))
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """Fades `image` in over the masked pixels: unchanged at t = 0, fully covered at t = 1."""
+
+    name: str
+    image: Any
+    mask: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "image", _array(self.image))
+        object.__setattr__(self, "mask", _array(self.mask))
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Changes each masked pixel on its own, at random, by up to delta. Always `sampled`."""
+
+    name: str
+    mask: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", _array(self.mask))
+
+
+Path = Patch | Overlay | Noise
+
+
+def plane_of(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The height and width of one image. The channel axis is the first or last, if it is short."""
+    if len(shape) == 2:
+        return shape[0], shape[1]
+    if len(shape) == 3 and shape[0] != shape[2]:
+        return (shape[1], shape[2]) if shape[0] < shape[2] else (shape[0], shape[1])
+    raise InputError(
+        f"Can't tell the height and width of an image of shape {shape}. "
+        "Give each Patch a mask of that whole shape."
+    )
+
+
+def tiles(shape: tuple[int, ...], size: int) -> list[Patch]:
+    """Square patches, `size` pixels a side, that cover one image of this shape."""
+    height, width = plane_of(tuple(shape))
+    size = count("size", size)
+    patches = []
+    for top in range(0, height, size):
+        for left in range(0, width, size):
+            mask = np.zeros((height, width), dtype=bool)
+            mask[top : top + size, left : left + size] = True
+            patches.append(Patch(f"tile {top},{left}", mask))
+    return patches
+
+
+def pixel(place: tuple[int, ...], shape: tuple[int, ...]) -> Patch:
+    """One pixel with all its channels for (row, column), or one number for a full index."""
+    mask = np.zeros(shape if len(place) == len(shape) else plane_of(shape), dtype=bool)
+    inside = len(place) == mask.ndim and all(
+        isinstance(at, int | np.integer) and 0 <= at < size
+        for at, size in zip(place, mask.shape, strict=True)
+    )
+    if not inside:
+        raise InputError(f"The pixel {place} is not in an image of {mask.shape}. Count from 0.")
+    mask[place] = True
+    return Patch("pixel " + ",".join(map(str, place)), mask)
+
+
+def fitted(array: Array, shape: tuple[int, ...], what: str) -> Array:
+    """`array` spread over one image of this shape, and flattened."""
+    if array.ndim == 2 and len(shape) == 3:
+        first, last = array.shape == shape[1:], array.shape == shape[:2]
+        if first and last:
+            plane_of(shape)
+        array = array[:, :, None] if last else array
+    try:
+        return np.broadcast_to(array.astype(np.float64), shape).ravel()
+    except ValueError as error:
+        raise InputError(
+            f"{what} has shape {array.shape}, but each row has shape {shape}. "
+            "Give that shape, or (height, width)."
+        ) from error
+
+
+def weights(path: Path, shape: tuple[int, ...]) -> Array:
+    mask = fitted(path.mask, shape, f"The mask of {path.name!r}")
+    if not (mask.any() and (mask >= 0).all() and (mask <= 1).all()):
+        raise InputError(
+            f"The mask of {path.name!r} must hold values from 0 to 1, and not only zeros."
+        )
+    return mask
+
+
+def direction(path: Path, flat: Array, shape: tuple[int, ...]) -> Array:
+    """What one unit of t adds to each of the flattened rows."""
+    mask = weights(path, shape)
+    if isinstance(path, Overlay):
+        towards: Array = fitted(path.image, shape, f"The image of {path.name!r}") - flat
+        return np.asarray(mask * towards)
+    return np.broadcast_to(mask, flat.shape)

@@ -1,0 +1,68 @@
+"""What is read out of a model: its structure, and how the user's columns reach that structure."""
+
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from paribus.core.arrays import Array, dense
+from paribus.core.forest import Forest, Staircase
+from paribus.core.links import Link
+from paribus.core.network import Network
+
+
+class Shape(IntEnum):
+    """How an input follows one of the user's columns, from the simplest to the unknown."""
+
+    SAME = 0
+    AFFINE = 1
+    MONOTONE = 2
+    STEPS = 3
+    UNKNOWN = 4
+
+
+@dataclass(frozen=True)
+class Bins:
+    """An input is constant while `measure(rows)`, which is monotone, stays between two `edges`."""
+
+    measure: Callable[[Any], Array]
+    edges: Array
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of the structure: the user's columns that it depends on, and how."""
+
+    sources: frozenset[int]
+    shape: Shape = Shape.SAME
+    bins: Bins | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`links[scale](structure(encode(rows)))` is what the model answers on that scale.
+
+    `inputs` is None where the structure takes the user's columns as they are.
+    """
+
+    structure: Forest | Network | Staircase
+    links: Mapping[str, Link]
+    encode: Callable[[Any], Array] = dense
+    inputs: list[Input] | None = None
+
+    def inputs_of(self, column: int) -> dict[int, Input]:
+        """The inputs that change when this column does, by position."""
+        if self.inputs is None:
+            return {column: Input(frozenset([column]))}
+        return {at: each for at, each in enumerate(self.inputs) if column in each.sources}
+
+
+def plain_inputs(columns: Iterable[int], categorical: Container[int] = ()) -> list[Input]:
+    """Inputs that are these columns as they are, or the codes of their levels."""
+    return [
+        Input(frozenset([column]), Shape.UNKNOWN, reason="the model takes it as a category")
+        if column in categorical
+        else Input(frozenset([column]))
+        for column in columns
+    ]

@@ -1,0 +1,152 @@
+"""What every engine takes and gives: a batch of neighbourhoods, and the output's curve on each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.core.neighbourhoods import Neighbourhoods
+from paribus.core.table import Table
+from paribus.engines.kernel import kernel
+
+FIGURES = ("lowest", "highest", "rise", "fall", "trend")
+
+
+class Form(Enum):
+    """What the output does between two neighbouring points of a curve."""
+
+    STEPS = auto()
+    """It keeps the first one's value."""
+    LINES = auto()
+    """It moves from one value to the other without turning."""
+    POINTS = auto()
+    """Nobody asked."""
+    LEVELS = auto()
+    """There is no between: the points have no order."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows, their neighbourhoods, and for each row the output's column and its value."""
+
+    table: Table
+    hood: Neighbourhoods
+    columns: Array
+    predictions: Array
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def take(self, rows: Array) -> "Batch":
+        parts = self.table.take(rows), self.hood.take(rows)
+        return Batch(*parts, self.columns[rows], self.predictions[rows])
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Curve i belongs to `row[i]` and `axis[i]` of the batch, and has the points `starts[i]` up to
+    `starts[i + 1]`. They ascend from the neighbourhood's left end. All but steps hold the row's
+    own value and the right end as points. `exact` is False where more could hide between them.
+    """
+
+    batch: Batch
+    row: Array
+    axis: Array
+    starts: Array
+    x: Array
+    y: Array
+    form: Form
+    exact: Array | bool = True
+    trend: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @cached_property
+    def value(self) -> Array:
+        return self.batch.hood.value[self.row, self.axis]
+
+    @cached_property
+    def right(self) -> Array:
+        return self.batch.hood.right[self.row, self.axis]
+
+    @cached_property
+    def owner(self) -> Array:
+        """The curve of each point."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @cached_property
+    def own(self) -> Array:
+        """The point of each curve that stands for the unchanged row."""
+        if self.form is Form.LEVELS:
+            return self.starts[:-1]
+        return _locate(self.starts, self.x, self.value)
+
+    def figures(self) -> Array:
+        """One line of `FIGURES` per curve."""
+        whole = np.array([axis.lattice.integer for axis in self.batch.hood.axes])[self.axis]
+        steps = self.form is Form.STEPS
+        figures = _figures(self.starts, self.x, self.y, self.own, self.value, self.right, whole, steps)
+        if self.trend is not None:
+            figures[:, 4] = self.trend
+        if self.form is Form.LEVELS:
+            figures[:, 2:] = np.nan
+        return figures
+
+
+class Engine(Protocol):
+    def curves(self, batch: Batch) -> Iterator[Curves]:
+        """The curves that it can give, a bounded number at a time."""
+
+
+@kernel
+def _locate(starts: Array, x: Array, value: Array) -> Array:
+    own = np.empty(len(value), np.int64)
+    for curve in range(len(value)):
+        first = starts[curve]
+        own[curve] = first + np.searchsorted(x[first : starts[curve + 1]], value[curve], "right") - 1
+    return own
+
+
+@kernel
+def side_means(above: float, below: float, value: float, left: float, right: float) -> float:
+    """The trend, from the sums over each side of the output's excess over the prediction."""
+    upper = above / (right - value) if right > value else 0.0
+    return upper - (below / (value - left) if value > left else 0.0)
+
+
+@kernel
+def _figures(
+    starts: Array, x: Array, y: Array, own: Array, value: Array, right: Array, whole: Array, steps: bool
+) -> Array:
+    """One pass per curve. `rise` is the largest step up from the lowest point so far.
+
+    Sums over integers are areas too, if each integer k stands for [k, k + 1). Between asked
+    points the output is taken to be straight.
+    """
+    figures = np.empty((len(own), 5))
+    for curve in range(len(own)):
+        first, end, centre = starts[curve], starts[curve + 1], y[own[curve]]
+        unit = 1.0 if whole[curve] else 0.0
+        lowest = highest = y[first]
+        rise = fall = above = below = 0.0
+        for at in range(first, end):
+            rise, fall = max(rise, y[at] - lowest), max(fall, highest - y[at])
+            lowest, highest = min(lowest, y[at]), max(highest, y[at])
+            if steps:
+                area = (y[at] - centre) * ((x[at + 1] if at + 1 < end else right[curve] + unit) - x[at])
+            elif at + 1 < end:
+                slope = (y[at + 1] - y[at]) * unit / 2
+                area = ((y[at] + y[at + 1]) / 2 - centre) * (x[at + 1] - x[at])
+                area += slope if at >= own[curve] else -slope
+            else:
+                area = 0.0
+            above += area if at >= own[curve] else 0.0
+            below += 0.0 if at >= own[curve] else area
+        trend = side_means(above, below, value[curve], x[first], right[curve])
+        figures[curve] = (lowest, highest, rise, fall, trend)
+    return figures

@@ -1,0 +1,49 @@
+"""Compiling kernels with numba, once, into its on-disk cache."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+lowest_bit: Callable[[Any], int] = trailing_zeros
+
+
+def _compiled(function: F, **options: Any) -> F:
+    # Kernels release the interpreter's lock, so that plain threads use all the cores.
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder at all can be written to, so each process compiles anew.
+        return cast(F, numba.njit(**options)(function))
+
+
+def kernel(function: F) -> F:
+    return _compiled(function)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered, which lets the compiler use vector instructions."""
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """numba raises this event only when its cache has nothing to offer."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].__module__.startswith("paribus."):
+            self.said = True
+            message = "Paribus is compiling its kernels. It takes a few seconds, this once."
+            print(message, file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        return
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,126 @@
+"""From the inputs of a model's structure back to the user's own columns.
+
+The model's own transformers are evaluated, and never imitated: where an input passes a threshold
+is found by bisection over the values that the user's column can hold.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError, first_line
+from paribus.core.neighbourhoods import Neighbourhoods
+from paribus.core.reading import Input, Reading, Shape
+from paribus.core.table import Axis, Table
+
+
+@dataclass(frozen=True)
+class Route:
+    """How one column reaches the structure, while it stays between `low` and `high`."""
+
+    axis: Axis
+    inputs: dict[int, Input]
+    low: float
+    high: float
+    has_blanks: bool
+
+    def shaped(self, *shapes: Shape) -> list[int]:
+        return [at for at, each in self.inputs.items() if each.shape in shapes]
+
+
+class Pullback:
+    def __init__(self, reading: Reading, table: Table) -> None:
+        self.reading = reading
+        self.template = table.rows.take(np.zeros(1, dtype=np.int64))
+
+    def route(self, hood: Neighbourhoods, at: int) -> Route:
+        axis, left = hood.axes[at], hood.left[:, at]
+        inputs = self.reading.inputs_of(axis.column)
+        for each in inputs.values():
+            if each.shape == Shape.UNKNOWN:
+                raise NotExactError(each.reason)
+        blank = np.isnan(left)
+        ends = (0, 0) if blank.all() else (np.nanmin(left), np.nanmax(hood.right[:, at]))
+        route = Route(axis, inputs, float(ends[0]), float(ends[1]), bool(blank.any()))
+        if route.shaped(Shape.MONOTONE, Shape.STEPS):
+            # A transform is monotone only on its domain: the log of a negative is a blank.
+            with np.errstate(invalid="raise"):
+                self.encoded(route, np.array([route.low, route.high]))
+        return route
+
+    def encoded(self, route: Route, x: Array) -> Array:
+        """The structure's inputs for rows in which the column has these values."""
+        return self._through(self.reading.encode, {route.axis.column: x})
+
+    def _through(self, function: Callable[[Any], Array], columns: dict[int, Array]) -> Array:
+        count = len(next(iter(columns.values())))
+        rows = self.template.take(np.zeros(count, dtype=np.int64)).replace(columns)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return function(rows.native)
+        except Exception as error:
+            raise NotExactError(f"a transformer fails within its range ({first_line(error)})") from error
+
+    def bin_cuts(self, route: Route) -> Array:
+        """The values of the column at which one of its binned inputs changes."""
+        binnings = {id(each.bins): each.bins for each in route.inputs.values() if each.bins}
+        cuts = [np.empty(0)]
+        for bins in binnings.values():
+
+            def measure(x: Array, bins: Any = bins) -> Array:
+                return self._through(bins.measure, {route.axis.column: x})
+
+            cuts.append(_crossings(route, measure, bins.edges)[0])
+        found = np.unique(np.concatenate(cuts))
+        return found[np.isfinite(found)]
+
+    def cuts(self, route: Route, source: int, thresholds: Array) -> tuple[Array, bool]:
+        """For a monotone input: the `t` at which `x < t` is `input < threshold`, or its opposite
+        if the second result is True."""
+        if route.inputs[source].shape == Shape.SAME:
+            return route.axis.lattice.up(thresholds), False
+        distinct, back = np.unique(thresholds, return_inverse=True)
+        cuts, falling = _crossings(route, lambda x: self.encoded(route, x)[:, source], distinct)
+        return cuts[back], falling
+
+
+def _crossings(route: Route, function: Callable[[Array], Array], levels: Array) -> tuple[Array, bool]:
+    """The first value at which a monotone function is on the far side of each level."""
+    at_low, at_high = function(np.array([route.low, route.high]))
+    falling = bool(at_high < at_low)
+
+    def beyond(values: Any, levels: Array) -> Array:
+        return np.asarray((values >= levels) != falling)
+
+    cuts = np.where(beyond(at_low, levels), -np.inf, np.inf)
+    inside = ~beyond(at_low, levels) & beyond(at_high, levels)
+    wanted = levels[inside]
+    no, yes = _brackets(route, function, wanted, beyond, (at_low, at_high))
+    cuts[inside] = route.axis.lattice.bisect(
+        no, yes, lambda which, x: beyond(function(x), wanted[which])
+    )
+    return cuts, falling
+
+
+def _brackets(
+    route: Route,
+    function: Callable[[Array], Array],
+    levels: Array,
+    beyond: Callable[[Array, Array], Array],
+    ends: tuple[float, float],
+) -> tuple[Array, Array]:
+    """Tight brackets where the function is straight, as scalers are; else the whole range."""
+    no, yes = np.full(len(levels), route.low), np.full(len(levels), route.high)
+    if not len(levels) or not np.isfinite(ends).all():
+        return no, yes
+    lattice = route.axis.lattice
+    guess = route.low + (levels - ends[0]) / (ends[1] - ends[0]) * (route.high - route.low)
+    slack = 8 * np.finfo(lattice.precision).eps * max(abs(route.low), abs(route.high))
+    below = np.clip(lattice.down(guess - slack), route.low, route.high)
+    above = np.clip(lattice.up(guess + slack), route.low, route.high)
+    no = np.where(beyond(function(below), levels), no, below)
+    return no, np.where(beyond(function(above), levels), above, yes)

@@ -1,0 +1,42 @@
+"""The folder that an experiment writes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from paribus.files.atomic import make_folder, replacing, write_text
+from paribus.files.saved import write_csv
+from paribus.report import html
+from paribus.report.page import Page, Picture
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        make_folder(path)
+        self.path = path
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        with replacing(self.path / name) as partial:
+            write_csv(partial, table)
+
+    def picture(self, name: str, figure: Any, caption: str) -> Picture:
+        """Save a figure as a PNG file, and return it for the report."""
+        with replacing(self.path / name) as partial:
+            figure.savefig(partial, format="png", dpi=110)
+        return Picture(lambda: figure, caption)
+
+    def report(self, page: Page) -> Page:
+        write_text(self.path / "report.html", html.document(page))
+        return page
+
+    def kept(self, name: str, make: Callable[[], tuple[pd.DataFrame, ...]], parts: int) -> list[pd.DataFrame]:
+        """Tables from an earlier run if it finished them, or else made now and kept."""
+        paths = [self.path / "scores" / f"{name}-{part}.parquet" for part in range(parts)]
+        if not all(path.exists() for path in paths):
+            make_folder(paths[0].parent)
+            for path, table in zip(paths, make(), strict=True):
+                with replacing(path) as partial:
+                    table.to_parquet(partial)
+        return [pd.read_parquet(path) for path in paths]

@@ -1,0 +1,1 @@
+"""Tables, images and saved results on disk. Plain data in and out."""

@@ -1,0 +1,200 @@
+"""Saved results. docs/files.md describes the format.
+
+A result is a kind, its provenance, and tables, of which "main" is the one that users see.
+"""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from paribus.core.errors import InputError, first_line
+from paribus.files.atomic import replacing, require_writable, write_text
+
+VERSION = 1
+SUFFIXES = (".csv", ".parquet", ".json")
+_KEY = b"paribus"
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+@dataclass(frozen=True)
+class Saved:
+    kind: str
+    provenance: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+
+
+def require_destination(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"Can't tell the format of {path}. End it in .csv, .parquet or .json.")
+    require_writable(path)
+
+
+def write(path: Path, saved: Saved) -> None:
+    require_destination(path)
+    if path.suffix.lower() == ".json":
+        write_text(path, json.dumps(_header(saved, with_main=True), allow_nan=False))
+    elif path.suffix.lower() == ".parquet":
+        with replacing(path) as partial:
+            _write_parquet(partial, saved, {})
+    else:
+        with replacing(path) as partial, replacing(_companion(path)) as companion:
+            write_csv(partial, saved.tables["main"])
+            _write_parquet(companion, saved, {"csv_hash": file_hash(partial)})
+
+
+def read(path: Path) -> Saved:
+    try:
+        return _read(path)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Can't read {path} ({first_line(error)}). Check the path.") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is not a whole result of Paribus ({first_line(error)}). Save it again."
+        ) from error
+
+
+def _read(path: Path) -> Saved:
+    is_csv = path.suffix.lower() == ".csv"
+    if is_csv and path.exists() and not _companion(path).exists():
+        raise InputError(
+            f"{path} is loaded through {_companion(path).name}, which is missing. Put it back, or "
+            "read the table alone with pandas."
+        )
+    if path.suffix.lower() == ".json":
+        header, main = json.loads(path.read_bytes()), None
+    else:
+        main = pq.read_table(_companion(path) if is_csv else path)
+        header = json.loads(main.schema.metadata[_KEY])
+    if header["format"] != "paribus" or header["version"] != VERSION:
+        raise InputError(
+            f"{path} has format version {header['version']!r}, and this Paribus reads version "
+            f"{VERSION}. Upgrade Paribus."
+        )
+    if is_csv and header["csv_hash"] != file_hash(path):
+        raise InputError(
+            f"{path} was changed after it was saved. Load {_companion(path).name} for the "
+            "original, or read the changed table with pandas."
+        )
+    tables = {name: _from_columns(columns) for name, columns in header["tables"].items()}
+    if main is not None:
+        tables["main"] = _from_arrow(main, header["objects"])
+    return Saved(header["kind"], _decoded(header["provenance"]), {"main": tables["main"], **tables})
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _companion(path: Path) -> Path:
+    return path.with_name(path.name + ".paribus")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def defused(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = table.copy(deep=False)
+    for name in table.columns[[dtype.kind in "OU" for dtype in table.dtypes]]:
+        codes, distinct = pd.factorize(table[name])
+        cells = np.fromiter([*map(defused, distinct), None], object, len(distinct) + 1)
+        safe[name] = cells[codes]
+    safe.to_csv(path, index=False, lineterminator="\r\n")
+
+
+def _header(saved: Saved, with_main: bool) -> dict[str, Any]:
+    tables = {name: table for name, table in saved.tables.items() if with_main or name != "main"}
+    return {
+        "format": "paribus",
+        "version": VERSION,
+        "kind": saved.kind,
+        "provenance": _encoded(saved.provenance),
+        "tables": {name: _as_columns(table) for name, table in tables.items()},
+    }
+
+
+def _encoded(value: Any) -> Any:
+    """JSON for any cell or setting. What JSON lacks becomes a table with one key, starting with $."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or value is pd.NA or value is pd.NaT or isinstance(value, str | int):
+        return value if isinstance(value, str | int) else None
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": repr(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _encoded(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        items = [_encoded(each) for each in value]
+        return {"$tuple": items} if isinstance(value, tuple) else items
+    return {"$time": value.isoformat()} if isinstance(value, pd.Timestamp) else str(value)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    for key, kind in (("$float", float), ("$tuple", tuple), ("$time", pd.Timestamp)):
+        if list(value) == [key]:
+            return kind(_decoded(value[key]))
+    return {key: _decoded(each) for key, each in value.items()}
+
+
+def _as_columns(table: pd.DataFrame) -> list[dict[str, Any]]:
+    columns = []
+    for name, column in table.items():
+        cells = column if column.dtype == object else column.astype(object).where(column.notna(), None)
+        entry = {"name": name, "dtype": str(column.dtype), "values": _encoded(cells.tolist())}
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            entry["categories"] = _encoded(column.dtype.categories.tolist())
+        columns.append(entry)
+    return columns
+
+
+def _from_columns(columns: list[dict[str, Any]]) -> pd.DataFrame:
+    made = {}
+    for column in columns:
+        levels = column.get("categories")
+        dtype = column["dtype"] if levels is None else pd.CategoricalDtype(_decoded(levels))
+        made[column["name"]] = pd.Series(_decoded(column["values"]), dtype=object).astype(dtype)
+    return pd.DataFrame(made)
+
+
+def _write_parquet(path: Path, saved: Saved, extra: dict[str, str]) -> None:
+    """A column of Python objects is stored as text. `objects` says what each text stands for."""
+    table, objects = saved.tables["main"].copy(deep=False), {}
+    for name in table.columns[table.dtypes == object]:  # noqa: E721
+        present = table[name].to_numpy() != None  # noqa: E711
+        cells = table[name].to_numpy()[present]
+        plain = pd.api.types.infer_dtype(cells, skipna=False) in ("string", "empty")
+        texts = np.full(len(table), None, dtype=object)
+        texts[present] = cells if plain else [json.dumps(_encoded(cell)) for cell in cells]
+        table[name], objects[name] = pd.array(texts, dtype="string"), "text" if plain else "json"
+    header = _header(saved, with_main=False) | extra | {"objects": objects}
+    arrow = pa.Table.from_pandas(table, preserve_index=False)
+    metadata = {**arrow.schema.metadata, _KEY: json.dumps(header, allow_nan=False)}
+    texts_only = [field.name for field in arrow.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(arrow.replace_schema_metadata(metadata), path, use_dictionary=texts_only)
+
+
+def _from_arrow(arrow: Any, objects: dict[str, str]) -> pd.DataFrame:
+    table = arrow.to_pandas()
+    for name, kind in objects.items():
+        cells = arrow[name].to_pylist()
+        if kind == "json":
+            cells = [cell and _decoded(json.loads(cell)) for cell in cells]
+        table[name] = pd.Series(cells, dtype=object)
+    return table

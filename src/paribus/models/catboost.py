@@ -1,0 +1,163 @@
+"""CatBoost: its estimators and model files."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+
+from paribus.core import limits, links
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import NotExactError
+from paribus.core.forest import LEAF, Forest, Staircase, Tree
+from paribus.core.lattice import cut_through_float32
+from paribus.core.model import Adapter
+from paribus.core.reading import Reading, plain_inputs
+from paribus.models.categories import Levels, as_pandas
+from paribus.models.estimator import not_fitted, require_own
+
+_OWN = ("CatBoost", "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker")
+_CLASSIFYING: dict[str, links.Link] = {
+    "Logloss": links.sigmoid,
+    "CrossEntropy": links.sigmoid,
+    "Focal": links.sigmoid,
+    "MultiClass": links.softmax,
+    "MultiClassOneVsAll": links.softmax,
+}
+Split = tuple[int, float, bool]
+
+
+def adapt(model: Any) -> Adapter:
+    if not model.is_fitted():
+        raise not_fitted(model)
+    return CatBoost(model)
+
+
+def load(path: Path, is_json: bool) -> Any:
+    return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
+
+
+class CatBoost(Adapter):
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        self.settings = obj.get_all_params()
+        self.loss = self.settings.get("loss_function", "RMSE").partition(":")[0]
+        names = obj.feature_names_
+        self.width = len(names)
+        self.names = None if names == [str(at) for at in range(len(names))] else tuple(names)
+        self.is_classifier = self.loss in _CLASSIFYING
+        if self.is_classifier:
+            self.scales, self.classes = ("probability", "raw"), tuple(obj.classes_) or None
+        self.categorical = obj.get_cat_feature_indices()
+        others = [*obj.get_text_feature_indices(), *obj.get_embedding_feature_indices()]
+        self.floats = [at for at in range(self.width) if at not in (*self.categorical, *others)]
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        rows = as_pandas(rows)
+        if isinstance(rows, pd.DataFrame):
+            for at in self.floats:
+                if not isinstance(rows.dtypes.iloc[at], np.dtype):
+                    rows = rows.copy(deep=False)
+                    rows.isetitem(at, dense(rows.iloc[:, at]))
+        if scale == "probability" and hasattr(self.obj, "predict_proba"):
+            return self.obj.predict_proba(rows)
+        if isinstance(self.obj, catboost.CatBoostRanker):
+            return self.obj.predict(rows)
+        if scale == "value" and isinstance(self.obj, catboost.CatBoostRegressor):
+            return self.obj.predict(rows)
+        kind = "Exponent" if scale == "value" and self._link is links.exp else "RawFormulaVal"
+        return self.obj.predict(rows, "Probability" if scale == "probability" else kind)
+
+    @property
+    def _link(self) -> links.Link:
+        if self.loss == "MultiClassOneVsAll":
+            return links.sigmoid
+        if self.loss == "RMSEWithUncertainty" and isinstance(self.obj, catboost.CatBoostRegressor):
+            return lambda raw: np.column_stack([raw[:, 0], np.exp(2 * raw[:, 1])])
+        log = self.loss in ("Poisson", "Tweedie")
+        return _CLASSIFYING.get(self.loss, links.exp if log else links.identity)
+
+    def levels(self, named: bool) -> Levels:
+        return dict.fromkeys(self.categorical, ())
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset(self.floats)
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        declared = self.settings.get("monotone_constraints") or {}
+        return {int(at): int(sign) for at, sign in declared.items() if sign}
+
+    def read(self, rows: Any) -> Reading:
+        require_own(self.obj, "catboost", _OWN)
+        if len(self.floats) + len(self.categorical) != self.width:
+            raise NotExactError("the model has text or embedding features")
+        both = {"raw": links.identity, self.scales[0]: self._link}
+        leaves = int(self.obj.get_tree_leaf_counts().sum())
+        if self.categorical or 2 * leaves > limits.TREE_NODES:
+            # Category statistics also compare numbers with the borders, and with nothing else.
+            borders = self.obj.get_borders()
+            cuts = [cut_through_float32(np.array(borders.get(at, []))) for at in self.floats]
+            return Reading(Staircase(cuts), both, self._floats_of, plain_inputs(self.floats))
+        return Reading(self._forest(), both)
+
+    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+        pool = catboost.Pool(as_pandas(rows), cat_features=self.categorical)
+        return self.obj, pool, list(range(rows.shape[1]))
+
+    def _floats_of(self, rows: Any) -> Array:
+        rows = as_pandas(rows)
+        return dense((rows.iloc if isinstance(rows, pd.DataFrame) else rows)[:, self.floats])
+
+    def _forest(self) -> Forest:
+        model = json.loads(self._exported("json"))
+        features = {each["feature_index"]: each for each in model["features_info"]["float_features"]}
+
+        def split(test: dict[str, Any]) -> Split:
+            feature = features[test["float_feature_index"]]
+            border = float(np.float32(test["border"]))
+            return feature["flat_feature_index"], border, feature["nan_value_treatment"] != "AsTrue"
+
+        scale, bias = model["scale_and_bias"]
+        trees = [
+            _symmetric([split(test) for test in tree["splits"] or []], tree["leaf_values"], scale)
+            for tree in model.get("oblivious_trees", [])
+        ] + [_nested(tree, split, scale) for tree in model.get("trees", [])]
+        return Forest.of(trees, np.zeros(trees[0].value.shape[1]) + bias, len(self.floats))
+
+    def _exported(self, kind: str) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            self.obj.save_model(path := f"{folder}/model", format=kind)
+            return Path(path).read_bytes()
+
+    def serialised(self) -> bytes:
+        return self._exported("cbm")
+
+
+def _tree(splits: Array, left: Array, right: Array, value: Array) -> Tree:
+    return Tree(splits[:, 0], cut_through_float32(splits[:, 1]), left, right, splits[:, 2], value)
+
+
+def _symmetric(levels: list[Split], leaves: list[float], scale: float) -> Tree:
+    """Every level has one test, and the last test gives the highest bit of the leaf's number."""
+    tests = np.array([*levels[::-1], (LEAF, 0, False)], dtype=np.float64)
+    splits = np.repeat(tests, 2 ** np.arange(len(tests)), axis=0)
+    value = scale * np.reshape(leaves, (2 ** len(levels), -1))
+    left = 2 * np.arange(len(splits)) + 1
+    return _tree(splits, left, left + 1, np.vstack([np.zeros_like(value[1:]), value]))
+
+
+def _nested(root: dict[str, Any], split: Any, scale: float) -> Tree:
+    nodes, left = [root], []
+    for node in nodes:
+        left.append(len(nodes))
+        nodes += [node["left"], node["right"]] if "split" in node else []
+    splits = [split(node["split"]) if "split" in node else (LEAF, 0, False) for node in nodes]
+    zero = np.zeros_like(np.atleast_1d(nodes[-1]["value"]))
+    value = scale * np.array([zero + node.get("value", 0) for node in nodes], dtype=np.float64)
+    return _tree(np.array(splits, dtype=np.float64), np.array(left), np.array(left) + 1, value)

@@ -1,0 +1,51 @@
+"""Frames for the libraries that store each category's training levels and work on their codes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from paribus.core.arrays import Array, dense
+
+Levels = Mapping[int, tuple[Any, ...]]
+
+
+def as_pandas(rows: Any) -> Any:
+    """Any frame as a pandas one; arrays as they are."""
+    frame = nw.from_native(rows, eager_only=True, pass_through=True)
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else rows
+
+
+def with_training_levels(rows: Any, levels: Levels) -> Any:
+    """The rows with each category in its training order, and plain dtypes for the numbers."""
+    frame = as_pandas(rows)
+    if not isinstance(frame, pd.DataFrame):
+        return rows
+    frame = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if levels.get(position):
+            frame.isetitem(position, _recoded(frame.iloc[:, position], levels[position]))
+        elif dtype == object or (dtype.kind in "iufb" and not isinstance(dtype, np.dtype)):  # noqa: E721
+            frame.isetitem(position, dense(frame.iloc[:, position]))
+    return frame
+
+
+def _recoded(column: pd.Series, levels: tuple[Any, ...]) -> pd.Categorical:
+    found, seen = pd.factorize(column)
+    lookup = {level: code for code, level in enumerate(levels)}
+    codes = [lookup.setdefault(level, len(lookup)) for level in list(seen)]
+    return pd.Categorical.from_codes(np.array([*codes, -1])[found], list(lookup))
+
+
+def as_codes(rows: Any, levels: Levels) -> Array:
+    """The numbers that the library sees. A level that is new to it is a blank."""
+    frame = with_training_levels(rows, levels)
+    if isinstance(frame, pd.DataFrame):
+        for position, dtype in enumerate(frame.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                codes = frame.iloc[:, position].cat.codes.to_numpy()
+                known = len(levels.get(position) or dtype.categories)
+                frame.isetitem(position, np.where((codes < 0) | (codes >= known), np.nan, codes))
+    return dense(frame)

@@ -1,0 +1,100 @@
+"""A model together with what its user says it returns."""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from paribus.core import links
+from paribus.core.arrays import Array
+from paribus.core.errors import ModelError
+from paribus.core.model import Adapter, Model
+from paribus.core.network import Network
+from paribus.core.reading import Reading
+
+
+def declare(inner: Adapter, model: Model) -> Adapter:
+    if model.returns == "value" or inner.is_classifier:
+        labelled = copy.copy(inner)
+        labelled.classes = tuple(model.classes) if model.classes else inner.classes
+        return labelled
+    return Declared(inner, model)
+
+
+def _from_logits(logits: Array) -> Array:
+    return links.for_logits(logits.shape[1])(logits)
+
+
+def _from_probabilities(p: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        if p.shape[1] == 1:
+            return np.asarray(np.log(p) - np.log1p(-p))
+        return links.log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
+
+
+class Declared(Adapter):
+    """The raw scale of probabilities is the log-odds for two classes, and their log for more."""
+
+    scales = ("probability", "raw")
+    is_classifier = True
+
+    def __init__(self, inner: Adapter, model: Model) -> None:
+        super().__init__(inner.obj)
+        self.inner = inner
+        self.classes = tuple(model.classes) if model.classes else None
+        self.names, self.width, self.epsilon = inner.names, inner.width, inner.epsilon
+        self.own_scale = "raw" if model.returns == "logits" else "probability"
+        self.convert = _from_logits if model.returns == "logits" else _from_probabilities
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        own = np.asarray(self.inner.scores(rows, self.inner.scales[0]))
+        if self.own_scale == "probability" and (own.min() < -1e-6 or own.max() > 1 + 1e-6):
+            raise ModelError(
+                f"{self.description} returned values from {own.min():.3g} to {own.max():.3g}, "
+                'which are not probabilities. Say returns="logits" or returns="value".'
+            )
+        return own if scale == self.own_scale else self.convert(own.reshape(len(own), -1))
+
+    def read(self, rows: Any) -> Reading:
+        reading = self.inner.read(rows)
+        own = reading.links[self.inner.scales[0]]
+        other = "probability" if self.own_scale == "raw" else "raw"
+        both = {self.own_scale: own, other: self._converted(own, reading)}
+        return dataclasses.replace(reading, links=both)
+
+    def _converted(self, own: links.Link, reading: Reading) -> links.Link:
+        """The link of the other scale, by name where possible: the network engine needs that."""
+        if isinstance(reading.structure, Network):
+            width = reading.structure.widths[-1]
+            if self.own_scale == "raw" and own in (links.identity, links.log_softmax):
+                return links.for_logits(width)
+            if self.own_scale == "probability" and own is links.sigmoid and width == 1:
+                return links.identity
+            if self.own_scale == "probability" and own is links.softmax:
+                return links.log_odds if width == 2 else links.log_softmax
+        return lambda raw: self.convert(own(raw))
+
+    def differentiable(self, scale: str) -> Callable[[Any], Any] | None:
+        own = self.inner.differentiable(self.inner.scales[0])
+        if own is None or scale == self.own_scale:
+            return own
+
+        def converted(rows: Any) -> Any:
+            scores = own(rows)
+            width = scores.shape[1]
+            if scale == "probability":
+                return scores.sigmoid() if width == 1 else scores.softmax(dim=1)
+            if width == 2:
+                return scores[:, 1:].log() - scores[:, :1].log()
+            return scores.logit() if width == 1 else scores.log()
+
+        return converted
+
+    @property
+    def description(self) -> str:
+        return self.inner.description
+
+    def serialised(self) -> bytes:
+        return self.inner.serialised()

@@ -1,0 +1,194 @@
+"""LightGBM: its estimators, boosters and model files."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from paribus.core import links
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import NotExactError
+from paribus.core.forest import LEAF, Forest, Tree
+from paribus.core.model import Adapter
+from paribus.core.reading import Reading, plain_inputs
+from paribus.models.categories import Levels, as_codes, with_training_levels
+from paribus.models.estimator import not_fitted, require_own
+
+_OWN = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
+_ZERO = float(np.float32(1e-35))
+"""LightGBM takes anything this close to zero for zero."""
+_CLASSIFYING = ("binary", "multiclass", "multiclassova", "cross_entropy")
+Fields = dict[str, str]
+
+
+def adapt(model: Any) -> Adapter:
+    if not isinstance(model, lightgbm.Booster) and not model.__sklearn_is_fitted__():
+        raise not_fitted(model)
+    return LightGBM(model)
+
+
+def load(data: bytes) -> Any:
+    text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    _forest(*_sections(text))
+    if "\nparameters:" in text and not re.search(r"\npandas_categorical:.*[\]l]\s*$", text):
+        raise ValueError("its last line, which holds the levels of its categories, is missing")
+    # With tree_sizes the trees are parsed in threads, where an error ends the process.
+    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
+
+
+class LightGBM(Adapter):
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        self.booster = obj if isinstance(obj, lightgbm.Booster) else obj.booster_
+        self.text: str = self.booster.model_to_string()
+        self.header = _fields(self.text[: self.text.index("\n\n")])
+        self.objective = self.header.get("objective", "custom").split()
+        names = self.booster.feature_name()
+        self.width = len(names)
+        self.names = None if names[0] == "Column_0" else tuple(names)
+        by_objective = obj is self.booster and self.objective[0] in _CLASSIFYING
+        self.is_classifier = by_objective or hasattr(obj, "predict_proba")
+        if self.is_classifier:
+            self.scales = ("probability", "raw") if self.objective[0] in _CLASSIFYING else ("raw",)
+            self.classes = None if obj is self.booster else tuple(obj.classes_)
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        rows = with_training_levels(rows, self.training_levels)
+        if isinstance(rows, np.ndarray) and rows.dtype.kind != "f":
+            rows = dense(rows)  # LightGBM would round whole numbers to float32.
+        if scale == "probability" and self.obj is not self.booster:
+            return self.obj.predict_proba(rows)
+        return self.obj.predict(rows, raw_score=scale == "raw")
+
+    @cached_property
+    def training_levels(self) -> Levels:
+        """LightGBM stores the levels of a frame's category columns in order, without names."""
+        infos = self.header["feature_infos"].split()
+        sure = [at for at, info in enumerate(infos) if info != "none" and info[0] != "["]
+        declared = re.search(r"\[categorical_feature: ([\d,]+)\]", self.text)
+        columns = sorted({*sure, *map(int, declared[1].split(",") if declared else [])})
+        stored = self.booster.pandas_categorical or []
+        if len(stored) == len(columns):
+            return dict(zip(columns, map(tuple, stored), strict=True))
+        return dict.fromkeys(columns, ())
+
+    def levels(self, named: bool) -> Levels:
+        return self.training_levels if named else dict.fromkeys(self.training_levels, ())
+
+    @property
+    def _levels_are_placed(self) -> bool:
+        placed = sum(map(bool, self.training_levels.values()))
+        return placed == len(self.booster.pandas_categorical or [])
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        if not self._levels_are_placed:
+            return frozenset()
+        return frozenset(range(self.width or 0)) - frozenset(self.training_levels)
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        signs = map(int, self.header.get("monotone_constraints", "").split())
+        return {at: sign for at, sign in enumerate(signs) if sign}
+
+    def read(self, rows: Any) -> Reading:
+        require_own(self.obj, "lightgbm", _OWN)
+        header, trees = _sections(self.text)
+        if any(tree.get("is_linear") == "1" for tree in trees):
+            raise NotExactError("the model has linear_tree leaves, which are not read")
+        if getattr(self.obj, "get_params", dict)().get("pred_early_stop"):
+            raise NotExactError("pred_early_stop makes each row use other trees")
+        forest, link = _forest(header, trees), _link(self.objective)
+        averaged = "average_output" in header
+        rounds = len(trees) / len(forest.base) if averaged else 1
+        final = (lambda raw: link(raw / rounds)) if averaged else link
+        inputs = plain_inputs(range(forest.width), self.training_levels)
+        return Reading(forest, {self.scales[0]: final, "raw": links.identity}, self._encode, inputs)
+
+    def _encode(self, rows: Any) -> Array:
+        levels = self.training_levels
+        if not self._levels_are_placed and hasattr(rows, "dtypes"):
+            # Ordered categories are numbers to LightGBM, so only the frame tells where they are.
+            columns = [at for at, dtype in enumerate(rows.dtypes) if dtype == "category"]
+            levels = dict(zip(columns, map(tuple, self.booster.pandas_categorical), strict=True))
+        return as_codes(rows, levels)
+
+    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+        # shap writes to the parameters of the booster that it is given, so it gets a copy.
+        copy = lightgbm.Booster(model_str=self.text)
+        return copy, self._encode(rows), list(range(rows.shape[1]))
+
+    def serialised(self) -> bytes:
+        return self.text[: self.text.index("end of trees")].encode()
+
+
+def _link(objective: list[str]) -> links.Link:
+    settings = dict(word.split(":") for word in objective if ":" in word)
+    if "sigmoid" in settings:
+        return partial(_steep_sigmoid, float(settings["sigmoid"]))
+    if "sqrt" in objective:
+        return lambda raw: np.asarray(raw * np.abs(raw))
+    by_name: dict[str, links.Link] = {
+        "multiclass": links.softmax,
+        "cross_entropy": links.sigmoid,
+        "cross_entropy_lambda": partial(np.logaddexp, 0),
+        **dict.fromkeys(("poisson", "gamma", "tweedie"), links.exp),
+    }
+    return by_name.get(objective[0], links.identity)
+
+
+def _steep_sigmoid(steepness: float, raw: Array) -> Array:
+    return links.sigmoid(steepness * raw)
+
+
+def _fields(block: str) -> Fields:
+    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+
+
+def _sections(text: str) -> tuple[Fields, list[Fields]]:
+    body, end, _ = text.partition("\nend of trees")
+    if not end:
+        raise ValueError("it ends before its last tree does")
+    header, *trees = body.split("\nTree=")
+    return _fields(header), [_fields(tree) for tree in trees]
+
+
+def _forest(header: Fields, blocks: list[Fields]) -> Forest:
+    outputs = int(header["num_tree_per_iteration"])
+    parsed = [_tree(block, number % outputs) for number, block in enumerate(blocks)]
+    trees = [tree for tree, _ in parsed]
+    forest = Forest.of(trees, np.zeros(outputs), int(header["max_feature_idx"]) + 1)
+    if any(zeros.any() for _, zeros in parsed):
+        where = np.concatenate([zeros for _, zeros in parsed])
+        forest = forest.blank_between(-_ZERO, np.nextafter(_ZERO, 1), where)
+    return forest
+
+
+def _tree(block: Fields, column: int) -> tuple[Tree, Array]:
+    """The tree, with its leaves after its splits, and the nodes at which zero is a blank."""
+    leaves = np.array(block["leaf_value"].split(), np.float64)
+
+    def splits(key: str, dtype: type, leaf: int = 0) -> Array:
+        own: Array = np.array(block.get(key, "").split(), dtype)
+        return np.concatenate([own, np.full(len(leaves), leaf, dtype)])
+
+    kind, threshold = splits("decision_type", np.int64), splits("threshold", np.float64)
+    left, right = (splits(side, np.int64) for side in ("left_child", "right_child"))
+    left, right = (np.where(child < 0, len(leaves) - 1 + ~child, child) for child in (left, right))
+    is_set, blanks = kind & 1 > 0, kind >> 2 & 3
+    # A split that saw no blanks in training reads them as 0.
+    blank_left = np.where(blanks == 0, threshold >= 0, kind & 2 > 0) & ~is_set
+    cut = np.where(np.abs(threshold) <= _ZERO, np.copysign(_ZERO, threshold + 0.0), threshold)
+    cut = np.where(cut == -_ZERO, cut, np.nextafter(cut, np.inf))
+    bounds = np.array(block.get("cat_boundaries", "").split(), np.int64)
+    words = np.array(block.get("cat_threshold", "").split(), "<u4")
+    sets = {}
+    for node in np.flatnonzero(is_set).tolist():
+        bits = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
+        sets[node] = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
+    value = np.concatenate([np.zeros(int(block["num_leaves"]) - 1), leaves])
+    feature = splits("split_feature", np.int64, LEAF)
+    return Tree(feature, cut, left, right, blank_left, value, column, sets), (blanks == 1) & ~is_set

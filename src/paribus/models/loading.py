@@ -1,0 +1,100 @@
+"""Loading a model from a file, or from `module:object`."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from paribus.core.errors import InputError, ModelError, ParibusError, first_line, listing, need
+from paribus.models.registry import adapt
+
+_RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
+_SAFE_TYPES = ("numpy.dtype", "sklearn.", "builtins.slice")
+"""Beyond what skops trusts by itself. Trees are among them: their indices are checked here."""
+_FORMATS = "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, skops, pickle, joblib or torch"
+
+
+def load_model(source: str, trusted: bool) -> Any:
+    path = Path(source)
+    if not path.exists() and ":" in source.lstrip("./\\")[2:]:
+        return _imported(source)
+    if not path.is_file():
+        raise InputError(f"There is no model file {source}. Give a file, or module:object.")
+    try:
+        model = _from_file(path, trusted)
+        adapt(model).verify()
+    except ParibusError:
+        raise
+    except ModuleNotFoundError as error:
+        need(error.name or "", f"Loading {path}")
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"{path} is cut short, damaged or not a model ({first_line(error)}). "
+            f"Export it again, as {_FORMATS}."
+        ) from error
+    return model
+
+
+def _from_file(path: Path, trusted: bool) -> Any:
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        head = file.read(4_096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if suffix in _RUNS_CODE or head.startswith(b"\x80"):
+        if not trusted:
+            raise InputError(
+                f"Loading {path} runs whatever code it holds. Pass --trust-model if you trust "
+                "its source."
+            )
+        if suffix.startswith(".pt"):
+            return _reader("torch", path).load(path)
+        return importlib.import_module("joblib").load(path)
+    if suffix == ".skops":
+        return _skops(path, trusted)
+    if suffix == ".onnx":
+        need("onnxruntime", f"Loading {path}")
+        return _reader("onnx", path).load(path)
+    if head.startswith(b"tree"):
+        return _reader("lightgbm", path).load(path.read_bytes())
+    if head.startswith(b"{") and b"learner" in head:
+        return _reader("xgboost", path).load(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    if head.startswith(b"CBM1") or (head.startswith(b"{") and b'"model_info"' in path.read_bytes()):
+        return _reader("catboost", path).load(path, head.startswith(b"{"))
+    raise ModelError(f"{path} is not a model file that Paribus knows. Export it as {_FORMATS}.")
+
+
+def _reader(library: str, path: Path) -> Any:
+    need(library, f"Loading {path}")
+    return importlib.import_module(f"paribus.models.{library}")
+
+
+def _skops(path: Path, trusted: bool) -> Any:
+    skops = need("skops.io", f"Loading {path}")
+    types = skops.get_untrusted_types(file=path)
+    if not trusted and (foreign := [name for name in types if not _is_data(name)]):
+        raise InputError(
+            f"{path} holds objects that could run code: {listing(foreign)}. Pass --trust-model "
+            "if you trust its source."
+        )
+    return skops.load(path, trusted=types)
+
+
+def _is_data(name: str) -> bool:
+    is_class = name.rpartition(".")[2].lstrip("_")[:1].isupper()
+    return name.startswith(_SAFE_TYPES) and (is_class or not name.startswith("sklearn."))
+
+
+def _imported(source: str) -> Any:
+    module, _, attribute = source.rpartition(":")
+    folder = Path(module).parent if module.endswith(".py") else Path()
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        found: Any = importlib.import_module(Path(module).stem if module.endswith(".py") else module)
+        for name in attribute.split("."):
+            found = getattr(found, name)
+    except Exception as error:
+        raise ModelError(
+            f"Can't load {source} ({first_line(error)}). Give module:object, for a module in "
+            "this folder or an installed one."
+        ) from error
+    return found

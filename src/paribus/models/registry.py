@@ -1,0 +1,44 @@
+"""Finding the adapter for a model. A library is imported only if the model comes from it."""
+
+import importlib
+from typing import Any
+
+from paribus.core.errors import ModelError
+from paribus.core.model import Adapter, Model
+from paribus.models.declared import declare
+from paribus.models.function import Function
+
+_ADAPTERS = {
+    "xgboost": "xgboost",
+    "lightgbm": "lightgbm",
+    "catboost": "catboost",
+    "torch": "torch",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+}
+"""For each library, the module of this package whose `adapt` takes its models."""
+
+
+def adapt(model: Any) -> Adapter:
+    if isinstance(model, Adapter):
+        return model
+    if isinstance(model, Model):
+        return declare(adapt(model.obj), model)
+    if isinstance(model, type):
+        raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
+    for base in type(model).__mro__:
+        if name := _ADAPTERS.get(base.__module__.partition(".")[0]):
+            return _adapt_with(name, model)
+    if any(hasattr(model, method) for method in ("predict", "predict_proba", "decision_function")):
+        return _adapt_with("sklearn", model)
+    if callable(model):
+        return Function(model)
+    raise ModelError(
+        f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
+        "module, an ONNX model, or a function from rows to numbers."
+    )
+
+
+def _adapt_with(name: str, model: Any) -> Adapter:
+    adapter: Adapter = importlib.import_module(f"paribus.models.{name}").adapt(model)
+    return adapter

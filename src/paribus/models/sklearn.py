@@ -1,0 +1,78 @@
+"""scikit-learn: choosing the adapter for an estimator, and for those that wrap others."""
+
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from paribus.core.errors import NotExactError
+from paribus.core.model import Adapter
+from paribus.core.reading import Reading
+from paribus.models import registry, sklearn_dense, sklearn_trees
+from paribus.models.categories import Levels
+from paribus.models.estimator import Estimator, is_own, not_fitted
+from paribus.models.sklearn_pipeline import Piped
+
+_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
+_WRAPPERS = {
+    "CalibratedClassifierCV": lambda model: [c.estimator for c in model.calibrated_classifiers_],
+    "TransformedTargetRegressor": lambda model: [model.regressor_],
+    "FixedThresholdClassifier": lambda model: [getattr(model, "estimator_", model.estimator)],
+    "TunedThresholdClassifierCV": lambda model: [model.estimator_],
+    **dict.fromkeys(
+        ("StackingClassifier", "StackingRegressor", "VotingClassifier", "VotingRegressor"),
+        lambda model: [member for member in model.estimators_ if member != "drop"],
+    ),
+}
+"""Estimators whose members see the rows unchanged, and so know their levels."""
+
+
+def adapt(model: Any) -> Adapter:
+    if type(model).__module__.startswith("sklearn."):
+        _require_fitted(model)
+    if is_own(model, "sklearn", _SEARCHES):
+        return registry.adapt(model.best_estimator_)
+    if is_own(model, "sklearn", ("FrozenEstimator",)):
+        return registry.adapt(model.estimator)
+    if is_own(model, "sklearn", ("Pipeline",)):
+        return Piped(model)
+    if is_own(model, "sklearn", _WRAPPERS):
+        return Wrapper(model)
+    for kinds in (sklearn_trees.KINDS, sklearn_dense.KINDS):
+        if is_own(model, "sklearn", kinds):
+            return kinds[type(model).__name__](model)
+    return Estimator(model)
+
+
+def _require_fitted(model: Any) -> None:
+    try:
+        check_is_fitted(model)
+    except NotFittedError as error:
+        raise not_fitted(model) from error
+    except (TypeError, AttributeError):  # A pipeline that ends in a model of the user's own.
+        return
+    if is_own(model, "sklearn", _SEARCHES) and not hasattr(model, "best_estimator_"):
+        raise not_fitted(model)
+
+
+class Wrapper(Estimator):
+    def _members(self) -> list[Adapter]:
+        return [registry.adapt(each) for each in _WRAPPERS[type(self.obj).__name__](self.obj)]
+
+    def verify(self) -> None:
+        for member in self._members():
+            member.verify()
+
+    def levels(self, named: bool) -> Levels:
+        merged: dict[int, tuple[Any, ...]] = {}
+        for member in self._members():
+            for at, levels in member.levels(named).items():
+                merged[at] = tuple(dict.fromkeys([*merged.get(at, ()), *levels]))
+        return merged
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset().union(*(member.numeric for member in self._members()))
+
+    def read(self, rows: Any) -> Reading:
+        raise NotExactError(f"{self.description} reworks the output of the models inside it")

@@ -1,0 +1,175 @@
+"""scikit-learn's trees, forests and both kinds of gradient boosting."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core import links
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import NotExactError
+from paribus.core.forest import LEAF, Forest, Tree, as_shap_tree
+from paribus.core.lattice import cut_through_float32
+from paribus.core.reading import Reading, plain_inputs
+from paribus.models.categories import Levels
+from paribus.models.estimator import Estimator, is_own
+
+
+def _tree(estimator: Any, scale: float, column: int = 0) -> Tree:
+    tree = estimator.tree_
+    return Tree(
+        np.where(tree.children_left == -1, LEAF, tree.feature),
+        cut_through_float32(tree.threshold),
+        tree.children_left,
+        tree.children_right,
+        tree.missing_go_to_left,
+        scale * tree.value.reshape(tree.node_count, -1),
+        column,
+    )
+
+
+class _Trees(Estimator):
+    def forest(self) -> Forest:
+        raise NotImplementedError
+
+    def verify(self) -> None:
+        self.forest()
+
+    def read(self, rows: Any) -> Reading:
+        return Reading(self.forest(), self.links())
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset(range(self.obj.n_features_in_)) - frozenset(self.levels(True))
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        declared = getattr(self.obj, "monotonic_cst", None)
+        if isinstance(declared, Mapping):
+            declared = [declared.get(name, 0) for name in self.names or ()]
+        signs = enumerate([] if declared is None else declared)
+        return {at: int(sign) for at, sign in signs if sign}
+
+
+class Averaged(_Trees):
+    link = staticmethod(links.identity)
+
+    def forest(self) -> Forest:
+        members = getattr(self.obj, "estimators_", [self.obj])
+        trees = [_tree(member, 1 / len(members)) for member in members]
+        return Forest.of(trees, np.zeros(trees[0].value.shape[1]), self.obj.n_features_in_)
+
+
+class Boosted(_Trees):
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        usual = links.for_logits(obj.estimators_.shape[1]) if self.is_classifier else links.identity
+        self.link = _doubled_sigmoid if obj.loss == "exponential" else usual
+
+    def forest(self) -> Forest:
+        model = self.obj
+        trees = [
+            _tree(member, model.learning_rate, column)
+            for stage in model.estimators_
+            for column, member in enumerate(stage)
+        ]
+        return Forest.of(trees, np.zeros(model.estimators_.shape[1]), model.n_features_in_)
+
+    def read(self, rows: Any) -> Reading:
+        start = self.obj.init_
+        dummy = start != "zero" and is_own(start, "sklearn", ("DummyClassifier", "DummyRegressor"))
+        if start != "zero" and not dummy:
+            raise NotExactError("the boosting starts from another model, given as init")
+        forest = self.forest()
+        forest.base[:] = self.obj._raw_predict_init(np.zeros((1, forest.width), np.float32))[0]
+        return Reading(forest, self.links())
+
+
+def _doubled_sigmoid(raw: Array) -> Array:
+    return links.sigmoid(2 * raw)
+
+
+class Histogram(_Trees):
+    """With categories it reorders its columns: their codes first, then the numbers."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        by_name = {"IdentityLink": links.identity, "LogLink": links.exp, "LogitLink": links.sigmoid}
+        self.link = by_name.get(type(obj._loss.link).__name__, links.softmax)
+        flags = obj.is_categorical_
+        self.categorical: list[int] = [] if flags is None else np.flatnonzero(flags).tolist()
+
+    def levels(self, named: bool) -> Levels:
+        if not self.categorical:
+            return {}
+        known = self.obj._preprocessor.named_transformers_["encoder"].categories_
+        present = (tuple(levels[~pd.isna(levels)]) for levels in known)
+        return dict(zip(self.categorical, present, strict=True))
+
+    def forest(self) -> Forest:
+        stages = self.obj._predictors
+        trees = [_binned(member, at) for stage in stages for at, member in enumerate(stage)]
+        return Forest.of(trees, self.obj._baseline_prediction.ravel(), self.obj.n_features_in_)
+
+    def read(self, rows: Any) -> Reading:
+        if not self.categorical:
+            return super().read(rows)
+        inputs = plain_inputs([*self.categorical, *sorted(self.numeric)], self.categorical)
+        return Reading(self.forest(), self.links(), self._encode, inputs)
+
+    def _encode(self, rows: Any) -> Array:
+        return dense(self.obj._preprocessor.transform(rows))
+
+    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+        """shap misreads this model's category tests, so each distinct one becomes a 0/1 column."""
+        if not self.categorical:
+            return super().trees_for_shap(rows)
+        encoded, sources = self._encode(rows), [*self.categorical, *sorted(self.numeric)]
+        columns, places, trees = list(encoded.T), {}, []
+        outputs = np.eye(self.obj.n_trees_per_iteration_)
+        for stage in self.obj._predictors:
+            for at, member in enumerate(stage):
+                tree = _binned(member, at)
+                for node, codes in tree.sets.items():
+                    source, blank_left = tree.feature[node], bool(tree.blank_left[node])
+                    if (key := (source, blank_left, *codes)) not in places:
+                        places[key], values = len(columns), encoded[:, source]
+                        columns.append(~np.where(np.isnan(values), blank_left, np.isin(values, codes)))
+                        sources.append(sources[source])
+                    tree.feature[node], tree.threshold[node] = places[key], 0.5
+                trees.append(as_shap_tree(tree, np.outer(tree.value, outputs[at]), member.nodes["count"]))
+        model = {"trees": trees, "base_offset": self.obj._baseline_prediction.ravel()}
+        return model, np.column_stack(columns), sources
+
+
+def _binned(predictor: Any, column: int) -> Tree:
+    nodes = predictor.nodes
+    sets = {}
+    for node in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"].astype(bool)).tolist():
+        bits = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]].astype("<u4")
+        sets[node] = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
+    return Tree(
+        np.where(nodes["is_leaf"], LEAF, nodes["feature_idx"]),
+        np.nextafter(nodes["num_threshold"], np.inf),
+        nodes["left"],
+        nodes["right"],
+        nodes["missing_go_to_left"],
+        nodes["value"],
+        column,
+        sets,
+    )
+
+
+KINDS: dict[str, type[Estimator]] = {
+    family + role: kind
+    for family, kind in {
+        "DecisionTree": Averaged,
+        "ExtraTree": Averaged,
+        "RandomForest": Averaged,
+        "ExtraTrees": Averaged,
+        "GradientBoosting": Boosted,
+        "HistGradientBoosting": Histogram,
+    }.items()
+    for role in ("Classifier", "Regressor")
+}

@@ -1,0 +1,158 @@
+"""Reading a torch module by watching the operations that one batch sets off.
+
+Any `forward` will do, as long as each operation on the input is on the lists below and no value
+of the input reaches Python, where it could steer the flow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from paribus.core import links
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError
+from paribus.core.network import Builder, Network, selection
+from paribus.models import torch_steps
+from paribus.models.torch_steps import Call
+
+_ESCAPES = ("numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__", "untyped_storage")
+_BLIND = ("zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty")
+_HARMLESS = ("_assert_tensor_metadata", "sym_size", "is_same_size", "_has_compatible_shallow_copy_type")
+_LINKS: dict[str, links.Link] = {
+    "sigmoid": links.sigmoid,
+    "exp": links.exp,
+    "_softmax": links.softmax,
+    "_log_softmax": links.log_softmax,
+}
+
+
+@dataclass(frozen=True)
+class _Linked:
+    """A tensor that holds these columns of a link's result. Only their order can still change."""
+
+    source: int
+    name: str
+    columns: Array
+
+
+def trace(forward: Callable[[Any], Any], example: Any) -> tuple[Network, links.Link]:
+    recorder = _Recorder(example)
+    with torch.inference_mode(False), torch.no_grad(), _Guard(recorder), recorder:
+        result = forward(example)
+    if recorder.fault:
+        raise NotExactError(recorder.fault)
+    return recorder.finish(result)
+
+
+def _storage(tensor: Any) -> int:
+    with torch._C.DisableTorchFunction():
+        return int(tensor.untyped_storage()._cdata)
+
+
+class _Recorder(TorchDispatchMode):  # type: ignore[misc]
+    """`values` maps each tensor that depends on the input to its value in the network."""
+
+    def __init__(self, example: Any) -> None:
+        super().__init__()
+        self.batch = len(example)
+        self.builder = Builder(example[0].numel())
+        self.values: dict[int, int | _Linked] = {}
+        self.sharing: dict[int, list[Any]] = {}
+        self.fault = ""
+        self._bind(example, 0)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise the first use imports the compiler, which takes seconds.
+
+    def depends(self, tensor: Any) -> bool:
+        strided = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
+        return strided and _storage(tensor) in self.sharing
+
+    def _bind(self, tensor: Any, value: int | _Linked) -> None:
+        self.values[id(tensor)] = value
+        self.sharing.setdefault(_storage(tensor), []).append(tensor)
+
+    def _value(self, tensor: Any) -> int | _Linked:
+        if id(tensor) not in self.values:
+            raise NotExactError("the module changes part of a tensor in place, or uses an argmax")
+        return self.values[id(tensor)]
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        moving = [each for each in tree_leaves((args, kwargs)) if self.depends(each)]
+        name = op.overloadpacket.__name__
+        if self.fault or not moving or name in _BLIND + _HARMLESS:
+            return op(*args, **(kwargs or {}))
+        call = Call(op, args, kwargs or {}, list({id(each): each for each in moving}.values()))
+        result = op(*args, **(kwargs or {}))
+        try:
+            self._record(call, result)
+        except NotExactError as error:
+            self.fault = str(error)  # Raised later, where the module can't catch it.
+        return result
+
+    def _record(self, call: Call, result: Any) -> None:
+        sources = [self._value(tensor) for tensor in call.moving]
+        results = list(result) if isinstance(result, list | tuple) else [result]
+        outputs = results if call.name in torch_steps.SPLITS else results[:1]
+        made = [self._step(call, sources, output, at) for at, output in enumerate(outputs)]
+        if call.in_place:
+            for alias in self.sharing.get(_storage(outputs[0]), []):
+                self.values.pop(id(alias), None)
+        for output, value in zip(outputs, made, strict=True):
+            self._bind(output, value)
+        for index in results[len(outputs) :]:
+            # Where a maximum lies depends on the input too, so nothing may be built on it.
+            if not index.is_floating_point():
+                self.sharing.setdefault(_storage(index), []).append(index)
+
+    def _step(self, call: Call, sources: list[Any], output: Any, part: int) -> int | _Linked:
+        if not isinstance(output, torch.Tensor) or not output.is_floating_point():
+            raise NotExactError(f"the module compares or rounds its input ({call.name})")
+        for linked in sources:
+            if isinstance(linked, _Linked):
+                if len(sources) > 1 or call.name not in torch_steps.MOVES:
+                    raise NotExactError(f"the network has a {linked.name.strip('_')} inside it")
+                moved = call.per_row(output, part, self.batch).push(linked.columns[None] + 0.0)
+                return _Linked(linked.source, linked.name, moved[0].astype(np.int64))
+        if call.name in _LINKS:
+            width = self.builder.widths[sources[0]]
+            if "softmax" in call.name and output.shape[call.args[1]] != width:
+                raise NotExactError("the network has a softmax inside it")
+            return _Linked(sources[0], call.name, np.arange(width))
+        return torch_steps.add(self.builder, call, tuple(sources), output, part, self.batch)
+
+    def finish(self, result: Any) -> tuple[Network, links.Link]:
+        if not self.depends(result):
+            raise NotExactError("the module's result is not computed by torch from its input")
+        value = self._value(result)
+        if not isinstance(value, _Linked):
+            return self.builder.finish(value), links.identity
+        source, link = value.source, _LINKS[value.name]
+        width = self.builder.widths[source]
+        if not np.array_equal(value.columns, np.arange(width)):
+            if "softmax" in value.name:
+                link = links.Picked(link, value.columns)
+            else:
+                source = self.builder.linear({source: selection(value.columns, width)})
+        return self.builder.finish(source), link
+
+
+class _Guard(TorchFunctionMode):  # type: ignore[misc]
+    """Catches the ways out of torch that set off no operation."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        super().__init__()
+        self.recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _ESCAPES and self.recorder.depends(args[0]):
+            self.recorder.fault = f"the module takes values out of torch ({name})"
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,1 @@
+"""The questions that a model is asked directly: probe, recourse and check."""

@@ -1,0 +1,117 @@
+"""Matching the user's columns and levels with those that the model was trained on."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core import schema as schemas
+from paribus.core.arrays import Name
+from paribus.core.errors import InputError, listing, suggestion
+from paribus.core.model import Adapter
+from paribus.core.rows import Rows, as_rows
+from paribus.core.schema import Feature, Schema
+from paribus.core.table import Table
+
+Known = Mapping[Name, tuple[Any, ...]]
+
+
+def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: str) -> Rows:
+    """The columns with these names, in their order. Without names, only the count is checked."""
+    if names is not None and rows.named:
+        # LightGBM stores names as text, with underscores for spaces.
+        place = {str(name).replace(" ", "_"): at for at, name in enumerate(rows.names)}
+        place |= {str(name): at for at, name in enumerate(rows.names)}
+        if lacking := [name for name in names if str(name) not in place]:
+            spare = [name for name in rows.names if name not in names]
+            hint = f" {suggestion(lacking[0], spare)}" if spare else ""
+            raise InputError(
+                f"{what} has no column {listing(lacking)}, which the model needs. "
+                f"Add it, or rename the one that is meant.{hint}"
+            )
+        chosen = [place[str(name)] for name in names]
+        return rows if chosen == list(range(len(rows.names))) else rows.select(chosen)
+    if width is not None and not rows.is_image and len(rows.names) != width:
+        raise InputError(
+            f"{what} has {len(rows.names)} columns, but the model takes {width}. They can't be "
+            "matched by name, so pass exactly those columns, in their training order."
+        )
+    return rows
+
+
+def like(data: Any, rows: Rows, what: str) -> Rows:
+    """Other data with the columns of `rows`."""
+    other = as_rows(data, what)
+    if (other.is_image or rows.is_image) and other.data.shape[1:] != rows.data.shape[1:]:
+        raise InputError(
+            f"A row of {what} has shape {other.data.shape[1:]}, and one of X has "
+            f"{rows.data.shape[1:]}. Give both in the same layout."
+        )
+    other = aligned(other, rows.names if rows.named else None, len(rows.names), what)
+    if other.names == rows.names:
+        return other
+    columns = {name: other.column(at).reset_index(drop=True) for at, name in enumerate(rows.names)}
+    frame = pd.DataFrame(columns)
+    return as_rows(frame if rows.named else frame.to_numpy())
+
+
+def known_levels(adapter: Adapter, rows: Rows) -> Known:
+    known = adapter.levels(rows.named)
+    return {rows.names[at]: tuple(map(schemas.plain, levels)) for at, levels in known.items()}
+
+
+def settle_schema(given: Any, rows: Rows, known: Known) -> tuple[Schema, Rows | None]:
+    """The schema, and the reference rows if `given` is data."""
+    if isinstance(given, str | PathLike):
+        given = Schema.from_toml(given)
+    if not isinstance(given, Schema):
+        reference = None if given is None else like(given, rows, "schema")
+        return schemas.infer(rows if reference is None else reference, known), reference
+    features = []
+    for at, name in enumerate(rows.names):
+        key = name if name in given else str(name)
+        if key not in given:
+            raise InputError(f"The schema has no feature {name!r}. {suggestion(name, list(given))}")
+        feature = dataclasses.replace(given[key], name=name)
+        features.append(_as_trained(feature, known[name], rows, at) if name in known else feature)
+    return Schema(features), None
+
+
+def _as_trained(feature: Feature, levels: tuple[Any, ...], rows: Rows, at: int) -> Feature:
+    """What the model takes as a category is one, and has only levels that the model knows."""
+    if feature.kind == "fixed" or (feature.kind == "categorical" and not levels):
+        return feature
+    if feature.numeric:
+        inferred = schemas.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
+        return dataclasses.replace(*inferred.values(), name=feature.name, frozen=feature.frozen)
+    return dataclasses.replace(feature, levels=tuple(filter(levels.__contains__, feature.levels)))
+
+
+def unseen_levels(table: Table, known: Known) -> list[str]:
+    """A note for each column with levels that are new. A near miss is surely a slip, and raises."""
+    notes = []
+    for at, levels in table.levels.items():
+        feature = table.axes[at].feature
+        if feature.kind != "categorical":
+            continue
+        usual = known.get(feature.name) or feature.levels
+        codes = np.unique(table.values[:, at])
+        held = levels[codes[codes >= len(feature.levels)].astype(np.int64)]
+        new = [schemas.plain(level) for level in held if level not in usual]
+        spelt = {str(level).strip().casefold(): level for level in usual}
+        who = "the model never saw" if known.get(feature.name) else "the schema does not list"
+        for level in new:
+            if (text := str(level).strip().casefold()) in spelt:
+                raise InputError(
+                    f"{feature.name!r} holds the level {level!r}, which {who}. "
+                    f"Write it as {spelt[text]!r}."
+                )
+        if new:
+            notes.append(
+                f"{feature.name!r} holds {listing(new)}, which {who}. Those rows get whatever "
+                "the model does with an unknown level."
+            )
+    return notes

@@ -1,0 +1,107 @@
+"""`probe`: what the output does when one feature moves a little and all else stays equal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.arrays import Array, Seed
+from paribus.core.neighbourhoods import Delta, Features, around, choose_axes
+from paribus.engines.curves import FIGURES, Curves
+from paribus.questions import cells
+from paribus.questions.findings import VERDICTS, Findings
+from paribus.questions.solver import EngineLike, Solver
+from paribus.questions.study import Study, open_study
+
+
+def probe(
+    model: Any,
+    X: Any,
+    *,
+    features: Features = None,
+    radius: float = 0.1,
+    delta: Delta = None,
+    tolerance: float | None = None,
+    engine: EngineLike = "auto",
+    output: Any = None,
+    scale: str | None = None,
+    schema: Any = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Findings:
+    """For each row and feature, find what the output does on the feature's neighbourhood.
+
+    A numeric feature moves by up to `radius` times its span, or by its `delta`; a category takes
+    every level. Changes up to `tolerance` count as none, by default 1% of the output's spread.
+    `engine` is "auto", "exact" or `Queries(n)`. docs/interface.md describes the other arguments,
+    which every verb shares.
+    """
+    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
+    return Probe(features, radius, delta, tolerance, engine)(study)
+
+
+def anchored_figures(curves: Curves) -> Array:
+    """The figures, with the extremes moved by the rounding between the curve and the prediction."""
+    figures = curves.figures()
+    own = curves.y[curves.own, None]
+    figures[:, :2] = curves.batch.predictions[curves.row, None] + (figures[:, :2] - own)
+    return figures
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The question, apart from the rows that it is put to."""
+
+    features: Features = None
+    radius: float = 0.1
+    delta: Delta = None
+    tolerance: float | None = None
+    engine: EngineLike = "auto"
+
+    def __call__(self, study: Study) -> Findings:
+        tolerance = study.tolerance(self.tolerance)
+        axes = choose_axes(study.table, self.features)
+        solver = Solver(study, around(study.table, axes, self.radius, self.delta, study.seed), self.engine)
+        figures, error_bound = solver.run(anchored_figures, len(FIGURES))
+        delta = self.delta
+        provenance = study.provenance(
+            solver.notes,
+            radius=float(self.radius),
+            delta={str(k): float(v) for k, v in delta.items()} if isinstance(delta, Mapping) else delta,
+            tolerance=tolerance,
+            rounding=study.rounding,
+            **solver.settings(),
+        )
+        limit = tolerance + study.rounding
+        return Findings(lambda: {"main": _table(solver, figures, error_bound, limit)}, provenance, solver)
+
+
+def _table(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:
+    study, hood = solver.study, solver.hood
+    by_name = dict(zip(FIGURES, np.moveaxis(figures, 2, 0).reshape(len(FIGURES), -1), strict=True))
+    if study.output.scale == "probability":
+        by_name |= {name: np.clip(by_name[name], 0, 1) for name in ("lowest", "highest")}
+    verdict = (by_name["rise"] > limit) + 2 * (by_name["fall"] > limit)
+    unordered = np.tile([not axis.ordered for axis in hood.axes], len(study.table))
+    verdict[unordered & (by_name["highest"] - by_name["lowest"] > limit)] = VERDICTS.index("varies")
+    verdict[hood.single.ravel()] = VERDICTS.index("untested")
+    verdict[~hood.askable.ravel()] = VERDICTS.index("missing")
+    words = [study.output.words(column) for column in range(len(study.output.classes))]
+    value, level = cells.values_and_levels(study.table, hood.axes, hood.value)
+    columns = {
+        **cells.keys(study, [axis.name for axis in hood.axes]),
+        "value": value,
+        "level": level,
+        "output": cells.labelled(words, study.columns.repeat(len(hood.axes))),
+        "prediction": study.predictions.repeat(len(hood.axes)),
+        "left": hood.left.ravel(),
+        "right": hood.right.ravel(),
+        **by_name,
+        "verdict": cells.labelled(VERDICTS, verdict),
+        "guarantee": cells.guarantee_column(error_bound, hood.askable),
+        "error_bound": np.where(hood.askable, error_bound, np.nan).ravel(),
+    }
+    return pd.DataFrame(columns, copy=False)

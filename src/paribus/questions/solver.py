@@ -1,0 +1,205 @@
+"""Running the engines over a study's neighbourhoods, in parallel, with the self-check."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import (
+    InputError,
+    NotExactError,
+    ParibusError,
+    first_line,
+    listing,
+    warn,
+)
+from paribus.core.neighbourhoods import Neighbourhoods, position_of
+from paribus.engines.choice import Choice, choose
+from paribus.engines.curves import Batch, Curves, Form
+from paribus.engines.queries import Queries, QueryEngine
+from paribus.engines.selfcheck import SelfCheck
+from paribus.questions.study import Study
+from paribus.report.progress import track
+
+EngineLike = str | Queries
+Reduce = Callable[[Curves], Array]
+GUARANTEES = ("exact", "bounded", "sampled")
+
+NEAR_QUERIES = 32
+WHOLE_RANGE_QUERIES = 128
+_ALL_VALUES = 256
+_ALL_VALUES_IF_EXACT = 100_000
+_TASK_ROWS = 8_192
+
+
+def guarantees(error_bound: Array) -> Array:
+    """The position in `GUARANTEES` for a bound of 0, a positive one, and none."""
+    return np.where(np.isnan(error_bound), 2, error_bound > 0).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class _Worker:
+    """All that one task needs. It holds no rows, so it is cheap to send to another machine."""
+
+    choice: Choice
+    queries: QueryEngine
+    epsilon: float
+    rounding: float
+
+    def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
+        """The exact engine's curves, then queries for every wanted cell that it left."""
+        left, axes = wanted.copy(), np.array(self.choice.axes, dtype=np.int64)
+        if self.choice.engine is not None:
+            part = replace(batch, hood=batch.hood.only(wanted).take(slice(None), self.choice.axes))
+            check = SelfCheck(self.queries.oracle, part, self.epsilon)
+            for curves in self.choice.engine.curves(part):
+                check.curves(curves)
+                left[curves.row, axes[curves.axis]] = False
+                yield replace(curves, batch=batch, axis=axes[curves.axis])
+            check.replay()
+        if left.any():
+            yield from self.queries.curves(batch, left)
+
+    def __call__(self, batch: Batch, wanted: Array, reduce: Reduce, width: int) -> Array:
+        answers = np.full((*wanted.shape, width + 1), np.nan)
+        answers[:, :, width] = 0
+        for curves in self.curves(batch, wanted):
+            answers[curves.row, curves.axis, :width] = reduce(curves)
+            if curves.exact is not True:
+                answers[curves.row, curves.axis, width] = np.where(curves.exact, 0, self._bound(curves))
+        return answers
+
+    def _bound(self, curves: Curves) -> Array | float:
+        axis = curves.batch.hood.axes[curves.axis[0]]
+        lipschitz = self.queries.plan.bound_for(axis.name)
+        if lipschitz is None or curves.form is not Form.POINTS:
+            return np.nan
+        gaps = np.append(np.diff(curves.x), 0)
+        gaps[curves.starts[1:] - 1] = 0
+        changes = np.abs(np.append(np.diff(curves.y), 0)) * (gaps > 0)
+        # The model may round its input, which moves the output by the slope times that much.
+        excess = changes - lipschitz * (gaps + 2 * self.epsilon * np.abs(curves.x)) - self.rounding
+        if excess[at := int(excess.argmax())] > 0:
+            raise InputError(
+                f"lipschitz={lipschitz:g} is wrong for {axis.name!r}: from {curves.x[at]:.6g} to "
+                f"{curves.x[at + 1]:.6g} the output changes by {changes[at] / gaps[at]:.6g} per "
+                "unit. Give a true bound, or leave it out."
+            )
+        return np.asarray(lipschitz * np.maximum.reduceat(gaps, curves.starts[:-1]))
+
+
+class Solver:
+    def __init__(
+        self, study: Study, hood: Neighbourhoods, engine: EngineLike, points: int = NEAR_QUERIES
+    ) -> None:
+        if not isinstance(engine, Queries) and engine not in ("auto", "exact"):
+            raise InputError(f"engine is {engine!r}. Give 'auto', 'exact' or Queries(n).")
+        self.study, self.hood, self.engine = study, hood, engine
+        self.batch = study.batch(hood)
+        self.plan = engine if isinstance(engine, Queries) else Queries(points)
+        self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(str(engine), self.plan.n)
+        for name in self.plan.lipschitz if isinstance(self.plan.lipschitz, dict) else ():
+            position_of(name, [axis.name for axis in hood.axes])
+        self.notes: list[str] = []
+        self.choice = self._choose()
+
+    def _choose(self) -> Choice:
+        study = self.study
+        if isinstance(self.engine, Queries):
+            return self._nothing("queries were asked for")
+        if not any(axis.ordered for axis in self.hood.axes):
+            return Choice()
+        if isinstance(study.reading, str):
+            return self._nothing(study.reading)
+        try:
+            return choose(study.reading, study.oracle, study.table, self.hood)
+        except NotExactError as error:
+            return self._nothing(str(error))
+
+    def _nothing(self, reason: str) -> Choice:
+        ordered = (at for at, axis in enumerate(self.hood.axes) if axis.ordered)
+        return Choice(reasons=dict.fromkeys(ordered, reason))
+
+    @property
+    def _worker(self) -> _Worker:
+        queries = QueryEngine(self.study.oracle, self.plan, self.budget, self.study.seed)
+        return _Worker(self.choice, queries, self.study.epsilon, self.study.rounding)
+
+    def _checked(self, work: Callable[[], Any]) -> Any:
+        """If the self-check refutes the reading, start again with queries alone."""
+        try:
+            return work()
+        except NotExactError as error:
+            if self.choice.engine is None or self.engine == "exact":
+                raise NotExactError(f"No exact answer: {error}. Use engine='auto'.") from error
+            warn(f"Falling back to queries, since {error}.")
+            self.choice = self._nothing(str(error))
+            return work()
+
+    def run(self, reduce: Reduce, width: int, wanted: Array | None = None) -> tuple[Array, Array]:
+        """`width` numbers for each row and axis, from its curve, and the bound on their error."""
+        wanted = self.hood.askable if wanted is None else self.hood.askable & wanted
+        if self.engine == "exact":
+            few = [axis.lattice.integer for axis in self.hood.axes] & (self.hood.right - self.hood.left < self.budget)
+            asked = np.isin(np.arange(wanted.shape[1]), list(self.choice.reasons))
+            self._explain(wanted & asked & ~few & ~self.hood.single)
+        answers = self._checked(lambda: self._run(reduce, width, wanted))
+        self._explain(answers[:, :, width] != 0)
+        return answers[:, :, :width], answers[:, :, width]
+
+    def _run(self, reduce: Reduce, width: int, wanted: Array) -> Array:
+        study, worker = self.study, self._worker
+        jobs = joblib.effective_n_jobs(study.n_jobs or -1)
+        in_threads = getattr(get_active_backend(prefer="threads")[0], "uses_threads", False)
+        if in_threads and (self.choice.engine is None or study.table.rows.is_image):
+            jobs = 1  # The model is asked from one thread at a time, and brings its own.
+        size = 4 if study.table.rows.is_image else _TASK_ROWS
+        rounds = -(-len(wanted) // (size * jobs))
+        parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
+        batch = self.batch
+        if in_threads:
+            tasks = (joblib.delayed(lambda p: worker(batch.take(p), wanted[p], reduce, width))(p) for p in parts)
+        else:
+            tasks = (joblib.delayed(worker)(batch.take(p), wanted[p], reduce, width) for p in parts)
+        done = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")(tasks)
+        answers = np.empty((*wanted.shape, width + 1))
+        for result, part in zip(track(done, len(parts), "Asking the model", study.progress), parts, strict=True):
+            answers[part[0] : part[-1] + 1] = result
+        return answers
+
+    def _explain(self, inexact: Array) -> None:
+        """Note why these cells are not exact, or refuse them."""
+        by_reason: dict[str, list[Any]] = {}
+        for at in np.flatnonzero(inexact.any(axis=0)).tolist():
+            axis = self.hood.axes[at]
+            usual = "a line through the network has more pieces than the budget"
+            reason = self.choice.reasons.get(at, usual if axis.ordered else "the changes are random")
+            by_reason.setdefault(reason, []).append(axis.name)
+        for reason, names in by_reason.items():
+            if self.engine == "exact":
+                raise NotExactError(
+                    f"No exact answer for {listing(names)}: {reason}. Use engine='auto' for a "
+                    "sampled one, or leave those features out."
+                )
+            self.notes.append(f"Not exact for {listing(names)}: {reason}.")
+
+    def curve(self, row: int, axis: int) -> Curves | None:
+        """One cell's curve, or None for a blank."""
+        batch = self.batch.take(np.array([row]))
+        wanted = batch.hood.askable & (np.arange(len(self.hood.axes)) == axis)
+        found = self._checked(lambda: [each for each in self._worker.curves(batch, wanted) if len(each)])
+        return found[0] if found else None
+
+    def settings(self) -> dict[str, Any]:
+        plan = self.plan
+        bound = plan.lipschitz
+        return {
+            "engine": "queries" if isinstance(self.engine, Queries) else self.engine,
+            "queries": plan.n + 2 * (plan.design == "uniform"),
+            "design": plan.design,
+            "lipschitz": {str(k): v for k, v in bound.items()} if isinstance(bound, dict) else bound,
+        }

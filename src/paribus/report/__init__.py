@@ -1,0 +1,1 @@
+"""Terminal text, figures and pages. Plain data in."""
