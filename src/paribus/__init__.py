@@ -33,17 +33,23 @@ _HOMES = {
 """Each name is imported on first use, so that `paribus --help` does not wait for numpy."""
 
 if TYPE_CHECKING:
-    from paribus.attribution.attribute import attribute, Attributions
+    from paribus.attribution.attribute import Attributions, attribute
     from paribus.attribution.audit import audit
-    from paribus.attribution.axioms import axioms, Axioms
+    from paribus.attribution.axioms import Axioms, axioms
     from paribus.attribution.forge import forge
     from paribus.attribution.scorecard import Audit
     from paribus.attribution.tasks import Task
     from paribus.attribution.twin import Twin
-    from paribus.core.errors import ParibusError, ParibusWarning, InputError, ModelError, NotExactError
+    from paribus.core.errors import (
+        InputError,
+        ModelError,
+        NotExactError,
+        ParibusError,
+        ParibusWarning,
+    )
     from paribus.core.model import Model
-    from paribus.core.paths import Patch, Overlay, Noise, tiles
-    from paribus.core.schema import Schema, Feature
+    from paribus.core.paths import Noise, Overlay, Patch, tiles
+    from paribus.core.schema import Feature, Schema
     from paribus.engines.queries import Queries
     from paribus.experiments.credit import credit_data
     from paribus.experiments.theorem import theorem
@@ -52,13 +58,50 @@ if TYPE_CHECKING:
     from paribus.questions.findings import Findings
     from paribus.questions.options import Recourse
     from paribus.questions.probe import probe
-    from paribus.questions.recourse import recourse, Above, Below
+    from paribus.questions.recourse import Above, Below, recourse
     from paribus.questions.rules import Rule
     from paribus.questions.verdicts import CheckReport
     from paribus.questions.witness import Witness
 
 
-__all__ = ['Above', 'Attributions', 'Audit', 'Axioms', 'Below', 'CheckReport', 'Feature', 'Findings', 'InputError', 'Model', 'ModelError', 'Noise', 'NotExactError', 'Overlay', 'ParibusError', 'ParibusWarning', 'Patch', 'Queries', 'Recourse', 'Rule', 'Schema', 'Task', 'Twin', 'Witness', '__version__', 'attribute', 'audit', 'axioms', 'check', 'credit_data', 'forge', 'load', 'probe', 'recourse', 'theorem', 'tiles']
+__all__ = [
+    "Above",
+    "Attributions",
+    "Audit",
+    "Axioms",
+    "Below",
+    "CheckReport",
+    "Feature",
+    "Findings",
+    "InputError",
+    "Model",
+    "ModelError",
+    "Noise",
+    "NotExactError",
+    "Overlay",
+    "ParibusError",
+    "ParibusWarning",
+    "Patch",
+    "Queries",
+    "Recourse",
+    "Rule",
+    "Schema",
+    "Task",
+    "Twin",
+    "Witness",
+    "__version__",
+    "attribute",
+    "audit",
+    "axioms",
+    "check",
+    "credit_data",
+    "forge",
+    "load",
+    "probe",
+    "recourse",
+    "theorem",
+    "tiles",
+]
 
 
 def __getattr__(name: str) -> Any:

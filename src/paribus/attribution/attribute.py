@@ -100,7 +100,10 @@ def attribute(
         seconds=found.seconds,
         evaluations=found.evaluations,
     )
-    return Attributions({"main": frame}, provenance | {"output": found.study.output.words(), "scale": found.study.output.scale})
+    return Attributions(
+        {"main": frame},
+        provenance | {"output": found.study.output.words(), "scale": found.study.output.scale},
+    )
 
 
 @dataclass(frozen=True)
@@ -125,23 +128,35 @@ def explain(
     samples: int | None = None,
 ) -> Found:
     if reason := method.unfit(study):
-        raise InputError(f"{name} does not fit this model: {reason}. Choose another, such as 'shap'.")
+        raise InputError(
+            f"{name} does not fit this model: {reason}. Choose another, such as 'shap'."
+        )
     steps = None if steps is None else count("steps", steps, least=2)
     samples = None if samples is None else count("samples", samples, least=2)
     columns = study.columns[rows]
-    size = max(1, len(rows) // 20) if method.slow and method is not METHODS["tree_shap"] else len(rows)
+    size = (
+        max(1, len(rows) // 20) if method.slow and method is not METHODS["tree_shap"] else len(rows)
+    )
     groups = [np.flatnonzero(columns == column) for column in np.unique(columns)]
     parts = [group[block] for group in groups for block in blocks(len(group), size)]
-    jobs = [Job(study, study.table.take(rows[part]), background, int(columns[part[0]]), steps, samples) for part in parts]
+    jobs = [
+        Job(study, study.table.take(rows[part]), background, int(columns[part[0]]), steps, samples)
+        for part in parts
+    ]
     if name in METHODS and "shap" in name:
         import shap  # noqa: F401 - its import is not the method's cost
     start = time.perf_counter()
     results = [method.run(job) for job in track(jobs, len(jobs), name, study.progress)]
-    seconds, evaluations = time.perf_counter() - start, sum(job.evaluations for job in jobs) / len(rows)
+    seconds, evaluations = (
+        time.perf_counter() - start,
+        sum(job.evaluations for job in jobs) / len(rows),
+    )
     notes = [note for result in results for note in result.notes]
     if results[0].raw:
         study = study.about(dataclasses.replace(study.output, scale="raw"))
-        notes.append(f"{name} explains the raw score, since shap offers no other scale for this model.")
+        notes.append(
+            f"{name} explains the raw score, since shap offers no other scale for this model."
+        )
     order = np.argsort(np.concatenate(parts))
     values = np.vstack([result.values for result in results])[order]
     expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])

@@ -61,6 +61,9 @@ def audit(
     tables = scorer.tables([*contenders, field.two_queries()]) | {"features": findings.summary()}
     sampled = field.sample.tolist() if len(field.sample) < len(study.table) else None
     provenance = study.provenance(
-        [*findings.notes, *field.notes], **findings._settings, background=baseline.record, sample=sampled
+        [*findings.notes, *field.notes],
+        **findings._settings,
+        background=baseline.record,
+        sample=sampled,
     )
     return Audit(tables, provenance, Live(findings, field, scorer, contenders))

@@ -56,7 +56,9 @@ class Field:
         if methods is None:
             return self._fitting()
         if isinstance(methods, Mapping):
-            return [dataclasses.replace(self._method(each), name=name) for name, each in methods.items()]
+            return [
+                dataclasses.replace(self._method(each), name=name) for name, each in methods.items()
+            ]
         single = isinstance(methods, str | Queries) or callable(methods)
         chosen: Any = [methods] if single else methods
         return [self._method(method) for method in chosen]
@@ -77,7 +79,9 @@ class Field:
                 except InputError as error:
                     reason = str(error).rstrip(".")
             left_out.setdefault(reason, []).append(name)
-        self.notes += [f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()]
+        self.notes += [
+            f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()
+        ]
         return contenders
 
     def _method(self, method: MethodLike | Queries) -> Contender:
@@ -88,7 +92,9 @@ class Field:
         found = explain(self.study, rows, name, chosen, self.background)
         self.notes += found.notes
         if len(rows) < len(self.everything):
-            self.notes.append(f"Slow methods ran on a sample of {len(rows):,} of the {len(self.everything):,} rows.")
+            self.notes.append(
+                f"Slow methods ran on a sample of {len(rows):,} of the {len(self.everything):,} rows."
+            )
         made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
         return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
 
@@ -105,7 +111,9 @@ class Field:
                 scores.append(values[:, paths.weights(axis.path, table.shape) > 0].sum(axis=1))
                 offsets.append((away * paths.direction(axis.path, flat, table.shape)).sum(axis=1))
         pixels = values if table.rows.is_image else None
-        return Contender(name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels)
+        return Contender(
+            name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels
+        )
 
     def brought(self, name: str, given: Any) -> Contender:
         table, means, costs = self.study.table, self.background.means(self.study.table), {}
@@ -114,7 +122,15 @@ class Field:
             means = given._array("baseline").reshape(len(given.values), -1)
             given = given.values
         values = self._as_cells(f"attributions[{name!r}]", given)
-        return dataclasses.replace(self._of_cells(name, self.everything, values, means if means.shape == table.values.shape else self.background.means(table)), **costs)
+        return dataclasses.replace(
+            self._of_cells(
+                name,
+                self.everything,
+                values,
+                means if means.shape == table.values.shape else self.background.means(table),
+            ),
+            **costs,
+        )
 
     def _as_cells(self, what: str, given: Any) -> Array:
         study, table, axes = self.study, self.study.table, self.solver.hood.axes
@@ -122,15 +138,26 @@ class Field:
             given = self._of_explanation(given)
         rows = as_rows(given, what)
         if len(rows) != len(table):
-            raise InputError(f"{what} has {len(rows):,} rows, and X has {len(table):,}. Give one for each.")
+            raise InputError(
+                f"{what} has {len(rows):,} rows, and X has {len(table):,}. Give one for each."
+            )
         ids = study.ids
-        if rows.named and ids.is_unique and not rows.ids.equals(ids) and not isinstance(rows.ids, pd.RangeIndex) and rows.ids.isin(ids).all() and rows.ids.is_unique:
+        if (
+            rows.named
+            and ids.is_unique
+            and not rows.ids.equals(ids)
+            and not isinstance(rows.ids, pd.RangeIndex)
+            and rows.ids.isin(ids).all()
+            and rows.ids.is_unique
+        ):
             rows = rows.take(rows.ids.get_indexer(ids))
         columns = [axis.column for axis in axes]
         values = np.full(table.values.shape, np.nan)
         if rows.named and table.rows.named:
             rows = matching.aligned(rows, [axis.name for axis in axes], None, what)
-            values[:, columns] = np.column_stack([dense(rows.column(at)) for at in range(len(axes))])
+            values[:, columns] = np.column_stack(
+                [dense(rows.column(at)) for at in range(len(axes))]
+            )
             return values
         array = dense(rows.data)
         if array.shape[1:] == (len(study.given.names),) and not table.rows.is_image:
@@ -148,13 +175,25 @@ class Field:
     def _of_explanation(self, explanation: Any) -> Any:
         study, values = self.study, np.asarray(explanation.values)
         classes = len(study.output.classes)
-        if values.ndim == len(study.table.shape) + 2 and values.shape[-1] == classes and len(values) == len(study.table):
+        if (
+            values.ndim == len(study.table.shape) + 2
+            and values.shape[-1] == classes
+            and len(values) == len(study.table)
+        ):
             values = values[self.everything, ..., study.columns]
         elif classes == 2 and study.output.column == 0:
             values = -values  # shap explains the second of two classes.
         names = explanation.feature_names
-        by_name = values.ndim == 2 and names is not None and set(map(str, study.table.rows.names)) <= set(map(str, names))
-        return pd.DataFrame(values, columns=list(names)) if by_name and study.table.rows.named else values
+        by_name = (
+            values.ndim == 2
+            and names is not None
+            and set(map(str, study.table.rows.names)) <= set(map(str, names))
+        )
+        return (
+            pd.DataFrame(values, columns=list(names))
+            if by_name and study.table.rows.named
+            else values
+        )
 
     def two_queries(self) -> Contender:
         """The output at the right end minus that at the left; for a category, two of its levels."""
@@ -163,15 +202,31 @@ class Field:
         for at, axis in enumerate(hood.axes):
             rows = np.flatnonzero(hood.askable[:, at] & ~hood.single[:, at])
             pair = [0.0, len(axis.feature.levels) - 1.0 if axis.path is None else 1.0]
-            ends = [hood.left[rows, at], hood.right[rows, at]] if axis.ordered else np.outer(pair, np.ones(len(rows)))
+            ends = (
+                [hood.left[rows, at], hood.right[rows, at]]
+                if axis.ordered
+                else np.outer(pair, np.ones(len(rows)))
+            )
             values[rows, at] = asker(rows, axis, ends[1]) - asker(rows, axis, ends[0])
         seconds = time.perf_counter() - start
-        return Contender("two_queries", self.everything, values, None, np.abs(values), seconds, 2 * len(hood.axes))
+        return Contender(
+            "two_queries",
+            self.everything,
+            values,
+            None,
+            np.abs(values),
+            seconds,
+            2 * len(hood.axes),
+        )
 
     def queries(self, plan: Queries) -> Contender:
         start, hood = time.perf_counter(), self.solver.hood
         figures, _ = Solver(self.study, hood, plan).run(Curves.figures, len(FIGURES))
         asked = plan.n + 2 * (plan.design == "uniform")
-        cost = sum(len(axis.feature.levels) - 1 if axis.feature.levels else asked for axis in hood.axes)
+        cost = sum(
+            len(axis.feature.levels) - 1 if axis.feature.levels else asked for axis in hood.axes
+        )
         sizes, seconds = figures[:, :, 1] - figures[:, :, 0], time.perf_counter() - start
-        return Contender(f"queries_{plan.n}", self.everything, figures[:, :, 4], None, sizes, seconds, cost)
+        return Contender(
+            f"queries_{plan.n}", self.everything, figures[:, :, 4], None, sizes, seconds, cost
+        )

@@ -29,7 +29,9 @@ class Background:
         if self.values is not None:
             return self.values
         size = [8 if side in paths.plane_of(table.shape) else 1 for side in table.shape]
-        return np.asarray(ndimage.uniform_filter(row.reshape(table.shape), size, mode="mirror")).reshape(1, -1)
+        return np.asarray(
+            ndimage.uniform_filter(row.reshape(table.shape), size, mode="mirror")
+        ).reshape(1, -1)
 
     def means(self, table: Table) -> Array:
         """The baseline's mean for each cell of the table, blanks aside."""
@@ -58,7 +60,9 @@ def choose_background(study: Study, given: Any) -> Background:
         return Background(None, given)
     by_name = {"zero": np.zeros(reference.shape[1]), "minimum": np.fmin.reduce(reference)}
     baseline = by_name.get(given, _column_means(reference))
-    for column in study.table.levels:  # A category has no zero or mean: it gets its commonest level.
+    for (
+        column
+    ) in study.table.levels:  # A category has no zero or mean: it gets its commonest level.
         codes = reference[~np.isnan(reference[:, column]), column].astype(np.int64)
         baseline[column] = np.bincount(codes).argmax() if len(codes) else np.nan
     return Background(baseline[None], given)
@@ -70,7 +74,9 @@ def as_one_or_more(data: Any, like: Rows) -> Any:
         frame = data.to_frame().T.infer_objects()
         dtypes = getattr(like.data, "dtypes", None)
         if hasattr(dtypes, "items"):
-            kept = {name: kind for name, kind in dtypes.items() if name in frame and kind == "category"}  # type: ignore[union-attr]
+            kept = {
+                name: kind for name, kind in dtypes.items() if name in frame and kind == "category"
+            }  # type: ignore[union-attr]
             frame = frame.astype(dict.fromkeys(kept, "category"))
         return frame
     data = np.asarray(data) if isinstance(data, list | tuple) else data

@@ -46,7 +46,12 @@ class Audit(Result):
         return self._tables["roc"].copy()
 
     def misleading(
-        self, n: int = 5, *, task: str | None = None, method: str | None = None, reading: str | None = None
+        self,
+        n: int = 5,
+        *,
+        task: str | None = None,
+        method: str | None = None,
+        reading: str | None = None,
     ) -> pd.DataFrame:
         """The `n` worst wrong answers (up to 25 a line): confident, and about a large effect.
 
@@ -59,10 +64,20 @@ class Audit(Result):
                 one_of(key, given, table[key].unique().tolist())
             chosen = [given or table[key].iloc[0]]
             if key == "method" and given is None:
-                chosen = [name for name in table[key] if not audit_page.is_yardstick(name)] or chosen
+                chosen = [
+                    name for name in table[key] if not audit_page.is_yardstick(name)
+                ] or chosen
             table, cases = table[table[key].isin(chosen)], cases[cases[key].isin(chosen)]
-        cases = cases.nlargest(count("n", n), "severity").drop(columns="severity").reset_index(drop=True)
-        return cases.assign(witness=pd.Series([self._witness(case) for case in cases.to_dict("records")], dtype=object))
+        cases = (
+            cases.nlargest(count("n", n), "severity")
+            .drop(columns="severity")
+            .reset_index(drop=True)
+        )
+        return cases.assign(
+            witness=pd.Series(
+                [self._witness(case) for case in cases.to_dict("records")], dtype=object
+            )
+        )
 
     def _witness(self, case: dict[str, Any]) -> Witness | None:
         if self._live is None:
@@ -72,7 +87,7 @@ class Audit(Result):
         return self.findings.witness(case["row"], case["feature"], kind)
 
     def plot(self, kind: str = "roc") -> "Figure":
-        """"roc", "accuracy", or "cost": accuracy against model evaluations, beside direct queries."""
+        """ "roc", "accuracy", or "cost": accuracy against model evaluations, beside direct queries."""
         from paribus.report import audit_figures
 
         one_of("plot", kind, ("roc", "accuracy", "cost"))
@@ -81,7 +96,11 @@ class Audit(Result):
             live: Live = self._with_model("The plot of costs")
             grids = [live.field.queries(Queries(n)) for n in (2, 3, 5, 9, 17, 33)]
             return audit_figures.cost(table, live.scorer.tables(grids, constant=False)["main"])
-        return audit_figures.roc(table, self._tables["roc"]) if kind == "roc" else audit_figures.accuracy(table)
+        return (
+            audit_figures.roc(table, self._tables["roc"])
+            if kind == "roc"
+            else audit_figures.accuracy(table)
+        )
 
     def _page(self, full: bool) -> Page:
         page = audit_page.page(self._tables["main"], self._provenance, self.plot if full else None)
@@ -94,14 +113,20 @@ class Audit(Result):
 
         live: Live = self._live
         if live.field.study.table.rows.is_image:
-            return [Section("Attribution maps", pictures=list(map(self._maps, live.field.sample[:3])))]
+            return [
+                Section("Attribution maps", pictures=list(map(self._maps, live.field.sample[:3])))
+            ]
         cases = self.misleading(12).drop_duplicates(["row", "feature"]).head(3).to_dict("records")
         lines = live.scorer.lines.set_index(["row", "feature"], drop=False)
         shown = [lines.loc[case["row"], case["feature"]].to_dict() for case in cases]
         curves = [pictures.response(live.findings, live.field.solver, line) for line in shown]
         caption = "What the model really does in these cases. The shaded band is the neighbourhood."
         picture = Picture(partial(figures.responses, curves), caption)
-        return [Section("The most misleading cases", list(map(audit_page.case, cases)), pictures=[picture])] * bool(cases)
+        return [
+            Section(
+                "The most misleading cases", list(map(audit_page.case, cases)), pictures=[picture]
+            )
+        ] * bool(cases)
 
     def _maps(self, row: int) -> Picture:
         live: Live = self._live

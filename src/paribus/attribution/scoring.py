@@ -20,7 +20,18 @@ COLUMNS = (
     "evaluations",
 )
 _KEYS = ["task", "method", "reading"]
-_CASE = ["row", "id", "feature", "value", "level", "attribution", "trend", "lowest", "highest", "verdict"]
+_CASE = [
+    "row",
+    "id",
+    "feature",
+    "value",
+    "level",
+    "attribution",
+    "trend",
+    "lowest",
+    "highest",
+    "verdict",
+]
 _CASES = 25
 
 
@@ -40,11 +51,15 @@ class Scorer:
         self.folds = (np.random.default_rng(seed).permutation(rows) % FOLDS).repeat(self.width)
         self.features = np.tile(np.arange(self.width), rows)
 
-    def tables(self, contenders: Sequence[Contender], constant: bool = True) -> dict[str, pd.DataFrame]:
+    def tables(
+        self, contenders: Sequence[Contender], constant: bool = True
+    ) -> dict[str, pd.DataFrame]:
         scored = []
         for task in self.tasks:
             truth = task.truth(self.lines)
-            scored += [each for contender in contenders for each in self._readings(task, truth, contender)]
+            scored += [
+                each for contender in contenders for each in self._readings(task, truth, contender)
+            ]
             scored += [self._constant(task, truth)] if constant else []
         return {
             "main": pd.DataFrame([each.line for each in scored], columns=list(COLUMNS)),
@@ -58,38 +73,72 @@ class Scorer:
         values, offsets = contender.values, contender.offsets
         if offsets is None:  # Queries measure the change itself, so one reading says it all.
             readings = dict([next(iter(readings.items()))])
-            values = contender.sizes if "magnitude" in readings and contender.sizes is not None else values
+            values = (
+                contender.sizes
+                if "magnitude" in readings and contender.sizes is not None
+                else values
+            )
             offsets = np.ones_like(values)
         lines = self.lines.iloc[cell].assign(attribution=values.ravel(), offset=offsets.ravel())
         for name, reading in readings.items():
             keys = dict(zip(_KEYS, (task.name, contender.name, name), strict=True))
             costs = {"seconds": contender.seconds, "evaluations": float(contender.evaluations)}
             score = np.asarray(reading(lines), dtype=np.float64)
-            yield self._score(keys | costs, lines, truth[cell], score, self.features[cell], task.cutoff)
+            yield self._score(
+                keys | costs, lines, truth[cell], score, self.features[cell], task.cutoff
+            )
 
     def _constant(self, task: Task, truth: Array) -> _Scored:
         """Each feature's share of alternatives in the other folds, less one half."""
         place, shape = self.features * FOLDS + self.folds, (self.width, FOLDS)
-        hits, known = (np.bincount(place, marked, np.prod(shape)).reshape(shape) for marked in (truth == 1, truth >= 0))
+        hits, known = (
+            np.bincount(place, marked, np.prod(shape)).reshape(shape)
+            for marked in (truth == 1, truth >= 0)
+        )
         others = np.maximum(known.sum(axis=1, keepdims=True) - known, 1)
         score = ((hits.sum(axis=1, keepdims=True) - hits) / others - 0.5).ravel()[place]
         keys = dict(zip(_KEYS, (task.name, "constant", next(iter(task.readings()))), strict=True))
         costs = {"seconds": 0.0, "evaluations": 0.0}
-        return self._score(keys | costs, self.lines.assign(attribution=score), truth, score, place, 0.0)
+        return self._score(
+            keys | costs, self.lines.assign(attribution=score), truth, score, place, 0.0
+        )
 
     def _score(
-        self, known: dict[str, Any], lines: pd.DataFrame, truth: Array, score: Array, group: Array, cutoff: float | None
+        self,
+        known: dict[str, Any],
+        lines: pd.DataFrame,
+        truth: Array,
+        score: Array,
+        group: Array,
+        cutoff: float | None,
     ) -> _Scored:
         used = (truth >= 0) & np.isfinite(score)
         lines, keys = lines[used], {key: known[key] for key in _KEYS}
-        sample = Sample(truth[used] == 1, score[used], lines["row"].to_numpy(), group[used], self.folds[lines.index])
+        sample = Sample(
+            truth[used] == 1,
+            score[used],
+            lines["row"].to_numpy(),
+            group[used],
+            self.folds[lines.index],
+        )
         cutoffs = sample.cutoffs() if cutoff is None else np.full(len(lines), cutoff)
         rejected = sample.score > cutoffs
         line = known | sample.figures(rejected, self.seed)
-        line |= {"excluded": int((~used).sum()), "guarantee": cells.weakest(self.lines["guarantee"])}
-        points = sample.roc() if sample.has_both else dict.fromkeys(("threshold", "sensitivity", "specificity"), np.empty(0))
+        line |= {
+            "excluded": int((~used).sum()),
+            "guarantee": cells.weakest(self.lines["guarantee"]),
+        }
+        points = (
+            sample.roc()
+            if sample.has_both
+            else dict.fromkeys(("threshold", "sensitivity", "specificity"), np.empty(0))
+        )
         roc = pd.DataFrame(points).assign(**keys)[[*_KEYS, *points]]
-        return _Scored(line, roc, _worst(lines, sample, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]])
+        return _Scored(
+            line,
+            roc,
+            _worst(lines, sample, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]],
+        )
 
 
 def _worst(lines: pd.DataFrame, sample: Sample, cutoffs: Array, rejected: Array) -> pd.DataFrame:

@@ -22,7 +22,11 @@ def unfit(study: Study) -> str:
     reading = study.reading
     if isinstance(reading, Reading) and isinstance(reading.structure, Forest | Staircase):
         return "trees are flat between their thresholds, so their gradient is zero"
-    return "whole-numbered pixels have no gradient" if study.table.rows.is_image and study.table.rows.data.dtype.kind != "f" else ""
+    return (
+        "whole-numbered pixels have no gradient"
+        if study.table.rows.is_image and study.table.rows.data.dtype.kind != "f"
+        else ""
+    )
 
 
 def is_torch(study: Study) -> bool:
@@ -66,7 +70,9 @@ class Read:
     def gradient(self, points: Array, column: int) -> Array:
         # A point is a piece of no length.
         line, raw = np.arange(len(points)).repeat(2), self.network(points).repeat(2, axis=0)
-        weights = self.head.mean_gradients(Knots(line, 0.0 * line, raw), np.full(len(points), column))
+        weights = self.head.mean_gradients(
+            Knots(line, 0.0 * line, raw), np.full(len(points), column)
+        )
         return self.pulled(points, weights)
 
 
@@ -113,7 +119,9 @@ def torch_function(job: Job, encoded: bool) -> Callable[[Any], Any]:
 
         @staticmethod
         def backward(context: Any, due: Any) -> Any:
-            slopes = read.gradient(context.points, job.column) if read else gradient(job, context.points)
+            slopes = (
+                read.gradient(context.points, job.column) if read else gradient(job, context.points)
+            )
             return (torch.tensor(slopes) * due[:, None]).reshape(context.shape)
 
     return Bridge.apply  # type: ignore[no-any-return]

@@ -51,7 +51,9 @@ class Sample:
             return line | {"verdict": "undefined"}
         low, high = self.interval(seed)
         groups = [self.group == group for group in np.unique(self.group)]
-        within = [roc_auc_score(truth[g], self.score[g]) for g in groups if 0 < truth[g].sum() < g.sum()]
+        within = [
+            roc_auc_score(truth[g], self.score[g]) for g in groups if 0 < truth[g].sum() < g.sum()
+        ]
         # A bootstrap of a handful of rows has no width to speak of, whatever the truth.
         enough = min(len(np.unique(self.row[side])) for side in (truth, ~truth)) >= _FEW_ROWS
         verdict = "above_chance" if low > 0.5 else "below_chance" if high < 0.5 else "inconclusive"
@@ -69,7 +71,9 @@ class Sample:
         rows, row = np.unique(self.row[order], return_inverse=True)
         ends = np.append(self.score[order][1:] != self.score[order][:-1], True)
         rng, resamples = np.random.default_rng(seed), 1_000 if len(order) < 200_000 else 400
-        aucs = _resampled_aucs(rng, resamples, len(rows), row.astype(np.int32), self.truth[order], ends)
+        aucs = _resampled_aucs(
+            rng, resamples, len(rows), row.astype(np.int32), self.truth[order], ends
+        )
         low, high = np.nanpercentile(aucs, [2.5, 97.5])
         return float(low), float(high)
 
@@ -77,7 +81,11 @@ class Sample:
         false_alarms, hits, thresholds = roc_curve(self.truth, self.score)
         kept = np.unique(np.searchsorted(hits + false_alarms, np.linspace(0, 2, _ROC_POINTS)))
         kept = kept if len(hits) > _ROC_POINTS else np.arange(len(hits))
-        return {"threshold": thresholds[kept], "sensitivity": hits[kept], "specificity": 1 - false_alarms[kept]}
+        return {
+            "threshold": thresholds[kept],
+            "sensitivity": hits[kept],
+            "specificity": 1 - false_alarms[kept],
+        }
 
 
 def _mean(values: Array) -> float:
@@ -92,7 +100,9 @@ def _best_cutoff(truth: Array, score: Array) -> float:
 
 
 @kernel
-def _resampled_aucs(rng: Any, resamples: int, rows: int, row: Array, truth: Array, ends: Array) -> Array:
+def _resampled_aucs(
+    rng: Any, resamples: int, rows: int, row: Array, truth: Array, ends: Array
+) -> Array:
     """The cells are sorted by score once; a resample only changes how often each row counts.
     `ends` marks the last cell of each run of equal scores."""
     aucs, counts = np.empty(resamples), np.empty(rows)

@@ -48,7 +48,9 @@ class Task:
 
     def readings(self) -> Mapping[str, OfLines]:
         if callable(self.reading):
-            return {getattr(self.reading, "__name__", "own").replace("<lambda>", "own"): self.reading}
+            return {
+                getattr(self.reading, "__name__", "own").replace("<lambda>", "own"): self.reading
+            }
         names = [self.reading] if isinstance(self.reading, str) else list(self.reading)
         for name in names or [""]:
             one_of("reading", name, list(READINGS))
@@ -57,9 +59,13 @@ class Task:
     def truth(self, lines: pd.DataFrame) -> Array:
         """1 where the alternative holds, 0 where the null does, and -1 elsewhere."""
         tested = ~lines["verdict"].isin(["missing", "untested"]).to_numpy()
-        null, other = (np.asarray(test(lines), dtype=bool) & tested for test in (self.null, self.alternative))
+        null, other = (
+            np.asarray(test(lines), dtype=bool) & tested for test in (self.null, self.alternative)
+        )
         if (null & other).any():
-            raise InputError(f"The task {self.name!r} has lines in both hypotheses. Make them exclusive.")
+            raise InputError(
+                f"The task {self.name!r} has lines in both hypotheses. Make them exclusive."
+            )
         return np.select([other, null], [1, 0], -1)
 
 
@@ -83,7 +89,9 @@ Tasks = Sequence[Task | str] | Task | str | None
 
 def as_tasks(tasks: Tasks) -> list[Task]:
     chosen = []
-    for task in list(_BUILT_IN) if tasks is None else [tasks] if isinstance(tasks, Task | str) else tasks:
+    for task in (
+        list(_BUILT_IN) if tasks is None else [tasks] if isinstance(tasks, Task | str) else tasks
+    ):
         if not isinstance(task, Task) and task not in _BUILT_IN:
             raise unknown("task", task, list(_BUILT_IN))
         chosen.append(task if isinstance(task, Task) else _BUILT_IN[task])

@@ -19,7 +19,9 @@ Reach = tuple[int, int, bool]
 """The lowest and the highest code that can reach a node, and whether a blank can."""
 
 
-def unfolded(forest: Forest, reading: Reading, values: Array, encoded: Array) -> tuple[list[dict[str, Array]], Array]:
+def unfolded(
+    forest: Forest, reading: Reading, values: Array, encoded: Array
+) -> tuple[list[dict[str, Array]], Array]:
     """The trees, and the codes of `values`, whose rows the model encodes as `encoded`."""
     unfolder = _Unfolder(forest, reading, values, encoded)
     return [unfolder.tree(int(root)) for root in forest.roots], unfolder.codes
@@ -28,7 +30,11 @@ def unfolded(forest: Forest, reading: Reading, values: Array, encoded: Array) ->
 class _Unfolder:
     def __init__(self, forest: Forest, reading: Reading, values: Array, encoded: Array) -> None:
         self.nodes, self.encoded = forest.nodes, encoded
-        self.sources = [min(each.sources) for each in reading.inputs] if reading.inputs else list(range(forest.width))
+        self.sources = (
+            [min(each.sources) for each in reading.inputs]
+            if reading.inputs
+            else list(range(forest.width))
+        )
         self.codes = np.full(values.shape, np.nan)
         self.examples: list[Array] = []
         self.whole: dict[int, Reach] = {}
@@ -43,7 +49,11 @@ class _Unfolder:
         """For each code of the node's column, with the blank last."""
         nodes, source = self.nodes, self.nodes.feature[node]
         tested = self.encoded[self.examples[self.sources[source]], source]
-        plain = np.isin(tested, nodes.sets[node]) if node in nodes.sets else tested < nodes.threshold[node]
+        plain = (
+            np.isin(tested, nodes.sets[node])
+            if node in nodes.sets
+            else tested < nodes.threshold[node]
+        )
         return np.where(np.isnan(tested), nodes.blank_left[node], plain)
 
     def tree(self, root: int) -> dict[str, Array]:
@@ -69,10 +79,18 @@ class _Unfolder:
                 continue
             lines[place] = [column, turn + 0.5, len(lines), len(lines) + 1, blank_first, 0.0]
             todo.append((child, len(lines), reach | {column: (low, turn, blank_first)}))
-            todo.append((node, len(lines) + 1, reach | {column: (turn + 1, high, blank and not blank_first)}))
+            todo.append(
+                (
+                    node,
+                    len(lines) + 1,
+                    reach | {column: (turn + 1, high, blank and not blank_first)},
+                )
+            )
             lines += [[LEAF, 0.0, 0, 0, 0, 0.0], [LEAF, 0.0, 0, 0, 0, 0.0]]
             if len(lines) > _MOST_NODES:
-                raise InputError("The trees are too large for shap's tree algorithm. Use method='shap'.")
+                raise InputError(
+                    "The trees are too large for shap's tree algorithm. Use method='shap'."
+                )
         if len(lines) == 1:  # shap needs a test at the root.
             lines = [[0, 0.5, 1, 2, 0, 0.0], lines[0], lines[0]]
         feature, threshold, left, right, blank_left, value = np.array(lines, dtype=np.float64).T

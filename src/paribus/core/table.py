@@ -108,7 +108,9 @@ class Table:
         if isinstance(axis.path, paths.Noise):
             inside = np.flatnonzero(step[0])
             noise = draws.uniform(axis.seed, self.positions[which, None], to[:, None], inside)
-            flat[:, inside] += step[:, inside] * axis.amplitude * (2 * noise - 1) * (to[:, None] > 0)
+            flat[:, inside] += (
+                step[:, inside] * axis.amplitude * (2 * noise - 1) * (to[:, None] > 0)
+            )
         else:
             flat += step * to[:, None]
         assert isinstance(self.rows, ArrayRows)

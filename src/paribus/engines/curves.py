@@ -90,7 +90,9 @@ class Curves:
         """One line of `FIGURES` per curve."""
         whole = np.array([axis.lattice.integer for axis in self.batch.hood.axes])[self.axis]
         steps = self.form is Form.STEPS
-        figures = _figures(self.starts, self.x, self.y, self.own, self.value, self.right, whole, steps)
+        figures = _figures(
+            self.starts, self.x, self.y, self.own, self.value, self.right, whole, steps
+        )
         if self.trend is not None:
             figures[:, 4] = self.trend
         if self.form is Form.LEVELS:
@@ -108,7 +110,9 @@ def _locate(starts: Array, x: Array, value: Array) -> Array:
     own = np.empty(len(value), np.int64)
     for curve in range(len(value)):
         first = starts[curve]
-        own[curve] = first + np.searchsorted(x[first : starts[curve + 1]], value[curve], "right") - 1
+        own[curve] = (
+            first + np.searchsorted(x[first : starts[curve + 1]], value[curve], "right") - 1
+        )
     return own
 
 
@@ -121,7 +125,14 @@ def side_means(above: float, below: float, value: float, left: float, right: flo
 
 @kernel
 def _figures(
-    starts: Array, x: Array, y: Array, own: Array, value: Array, right: Array, whole: Array, steps: bool
+    starts: Array,
+    x: Array,
+    y: Array,
+    own: Array,
+    value: Array,
+    right: Array,
+    whole: Array,
+    steps: bool,
 ) -> Array:
     """One pass per curve. `rise` is the largest step up from the lowest point so far.
 
@@ -138,7 +149,9 @@ def _figures(
             rise, fall = max(rise, y[at] - lowest), max(fall, highest - y[at])
             lowest, highest = min(lowest, y[at]), max(highest, y[at])
             if steps:
-                area = (y[at] - centre) * ((x[at + 1] if at + 1 < end else right[curve] + unit) - x[at])
+                area = (y[at] - centre) * (
+                    (x[at + 1] if at + 1 < end else right[curve] + unit) - x[at]
+                )
             elif at + 1 < end:
                 slope = (y[at + 1] - y[at]) * unit / 2
                 area = ((y[at] + y[at + 1]) / 2 - centre) * (x[at + 1] - x[at])

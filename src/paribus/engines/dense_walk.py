@@ -84,7 +84,11 @@ def _walk(
         for sign, reach in ((-1.0, -low[number]), (1.0, high[number])):
             if reach > 0:
                 for unit in range(units):
-                    level[unit], slope[unit], gain[unit] = at_origin[unit], sign * slopes[unit], gains[unit]
+                    level[unit], slope[unit], gain[unit] = (
+                        at_origin[unit],
+                        sign * slopes[unit],
+                        gains[unit],
+                    )
                     side[unit] = 1.0 if at_origin[unit] > 0 else -1.0
                 used = _outwards(shape, state, ahead, sign, reach, t, raw, used)
             if sign < 0:
@@ -184,7 +188,9 @@ def _outwards(
 
 
 @vector_kernel
-def _turn(shape: tuple[Array, Array, Array, Array, Array], state: Array, unit: int, now: float) -> None:
+def _turn(
+    shape: tuple[Array, Array, Array, Array, Array], state: Array, unit: int, now: float
+) -> None:
     """Put a unit on its other side, and carry the change of slope through the later layers."""
     starts, weight_starts, weights, transposed, leak = shape
     layer = 1

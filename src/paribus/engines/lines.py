@@ -100,7 +100,9 @@ def step_by_step(network: Network, lines: Lines) -> Knots:
         t = np.column_stack([lines.low[block], np.zeros(len(block)), lines.high[block]])
         kept = np.column_stack([t[:, 0] < 0, np.ones(len(block), bool), t[:, 2] > 0])
         line, t = block[np.nonzero(kept)[0]], t[kept]
-        inputs = lines.origins[lines.origin[line]] + t[:, None] * lines.directions[lines.direction[line]]
+        inputs = (
+            lines.origins[lines.origin[line]] + t[:, None] * lines.directions[lines.direction[line]]
+        )
         parts += splitter.run(0, line, t, {0: inputs})
     knots = Knots(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
     # Neighbouring runs share a knot.
@@ -112,7 +114,9 @@ class _Splitter:
     def __init__(self, network: Network, lines: int) -> None:
         self.network, self.budget = network, piece_budget(network)
         self.pieces = np.ones(lines, dtype=np.int64)
-        self.last_use = {source: at for at, step in enumerate(network.steps) for source in step.inputs}
+        self.last_use = {
+            source: at for at, step in enumerate(network.steps) for source in step.inputs
+        }
 
     def run(
         self, first: int, line: Array, t: Array, values: dict[int, Array], ready: bool = False

@@ -30,7 +30,9 @@ class Head:
 
     def __init__(self, link: links.Link, output: Output) -> None:
         self.whole_link, self.output = link, output
-        self.link, self.picked = (link.link, link.columns) if isinstance(link, links.Picked) else (link, None)
+        self.link, self.picked = (
+            (link.link, link.columns) if isinstance(link, links.Picked) else (link, None)
+        )
         if self.link not in _KINDS:
             raise NotExactError("the network's last function is not one whose extremes are known")
         self.kind = _KINDS[self.link]
@@ -44,7 +46,11 @@ class Head:
         width = raw.shape[1] if self.picked is None else len(self.picked)
         mirrored = width < len(self.output.classes) and self.output.column == 0
         columns = np.minimum(columns, width - 1)
-        return raw, columns if self.picked is None else self.picked[columns], -1.0 if mirrored else 1.0
+        return (
+            raw,
+            columns if self.picked is None else self.picked[columns],
+            -1.0 if mirrored else 1.0,
+        )
 
     def with_turns(self, knots: Knots, columns: Array) -> Knots:
         """Add the knots inside a piece at which the output turns. `columns` has one entry a line."""
@@ -66,7 +72,9 @@ class Head:
     ) -> tuple[Array, Array]:
         """The output at each knot, and the trend of each line. `knots.t` holds feature values."""
         raw, followed, sign = self.reduced(knots.raw, columns)
-        y, trend = _outputs(starts, knots.t, np.ascontiguousarray(raw), self.kind, followed, value, whole)
+        y, trend = _outputs(
+            starts, knots.t, np.ascontiguousarray(raw), self.kind, followed, value, whole
+        )
         if self.output.lead or sign < 0:
             y = np.ascontiguousarray(self(knots.raw, np.repeat(columns, np.diff(starts))))
         return y, sign * trend
@@ -100,7 +108,9 @@ def _softmax_at(raw: Array, a: int, b: int, share: float, p: Array) -> float:
 
 
 @kernel
-def _log_softmax_at(raw: Array, a: int, b: int, share: float, column: int, p: Array) -> tuple[float, float]:
+def _log_softmax_at(
+    raw: Array, a: int, b: int, share: float, column: int, p: Array
+) -> tuple[float, float]:
     """A class's log-probability, and its rate of change over the piece."""
     rate = raw[b, column] - raw[a, column]
     value = raw[a, column] + share * rate - _softmax_at(raw, a, b, share, p)
@@ -178,7 +188,9 @@ def _outputs(
         above = below = 0.0
         for a in range(first, last):
             length = x[a + 1] - x[a]
-            steps = min(1.0 + _travel(raw, a, column, kind) // _STRIDE, length if unit else 1e5, 1e5)
+            steps = min(
+                1.0 + _travel(raw, a, column, kind) // _STRIDE, length if unit else 1e5, 1e5
+            )
             total = (y[a] + y[a + 1]) / 2 - centre
             if kind < _SOFTMAX:
                 gap = raw[a + 1, column] - raw[a, column]
@@ -189,7 +201,9 @@ def _outputs(
                 turn = _softmax_output(raw, a, a + 1, 1.0, column, kind, p)[1]
                 turn -= _softmax_output(raw, a, a + 1, 0.0, column, kind, p)[1]
                 for step in range(1, int(steps)):
-                    total += _softmax_output(raw, a, a + 1, step / steps, column, kind, p)[0] - centre
+                    total += (
+                        _softmax_output(raw, a, a + 1, step / steps, column, kind, p)[0] - centre
+                    )
             area = length / steps * (total - turn / steps / 12)
             area += turn / length / 12 if unit else 0.0
             if x[a] >= value[curve]:

@@ -70,7 +70,10 @@ def _tabulate(pullback: Pullback, route: Route, source: int) -> tuple[Array, Arr
         inner = lattice.nearest(np.column_stack([a + (b - a) / 3, b - (b - a) / 3]))
         seen = pullback.encoded(route, inner.ravel())[:, source].reshape(inner.shape)
         noise = 4 * np.finfo(lattice.precision).eps * np.abs(u).max()
-        bent = np.abs(seen - np.interp(inner, x, u)).max(axis=1) > _WARP_ERROR * abs(u[-1] - u[0]) + noise
+        bent = (
+            np.abs(seen - np.interp(inner, x, u)).max(axis=1)
+            > _WARP_ERROR * abs(u[-1] - u[0]) + noise
+        )
         bent &= b - a > 1e-13 * (route.high - route.low)
         count = len(x)
         x, kept = np.unique(np.append(x, inner[bent]), return_index=True)
@@ -92,8 +95,12 @@ class NetworkEngine:
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
         encoded = self.reading.encode(batch.table.rows.native)
-        plain = [at for at, each in enumerate(self.courses) if each and not (each.binned or each.warp)]
-        groups = [plain] * bool(plain) + [[at] for at in range(len(self.courses)) if at not in plain]
+        plain = [
+            at for at, each in enumerate(self.courses) if each and not (each.binned or each.warp)
+        ]
+        groups = [plain] * bool(plain) + [
+            [at] for at in range(len(self.courses)) if at not in plain
+        ]
         for axes in groups:
             course = self.courses[axes[0]]
             per_row = len(axes) * (len(course.warp[0]) // 256 if course and course.warp else 1)
@@ -106,7 +113,9 @@ class NetworkEngine:
                     if len(knots.t):
                         yield self._finished(cells, knots)
 
-    def _knots(self, cells: "_Cells", origins: Array, row: Array, axes: list[int], axis: Array) -> Knots:
+    def _knots(
+        self, cells: "_Cells", origins: Array, row: Array, axes: list[int], axis: Array
+    ) -> Knots:
         """The knots of each cell, at values of its feature."""
         course = self.courses[axes[0]]
         if course is None:
@@ -126,7 +135,9 @@ class NetworkEngine:
     def _binned(self, cells: "_Cells", origins: Array, course: Course) -> Knots:
         """One line per bin, from the point of the bin that is nearest to the row's own value."""
         lattice = cells.batch.hood.axes[cells.axis[0]].lattice
-        first, last = (np.searchsorted(course.cuts, end, "right") for end in (cells.left, cells.right))
+        first, last = (
+            np.searchsorted(course.cuts, end, "right") for end in (cells.left, cells.right)
+        )
         cell, place = ragged_range(last - first + 1)
         piece = first[cell] + place
         left = np.maximum(np.append(-np.inf, course.cuts)[piece], cells.left[cell])
@@ -135,7 +146,9 @@ class NetworkEngine:
         origins = origins[cell] + (centre - cells.value[cell])[:, None] * course.direction
         origins[:, course.binned] = course.bins[piece]
         line = np.arange(len(cell))
-        lines = Lines(origins, course.direction[None], line, 0 * line, left - centre, right - centre)
+        lines = Lines(
+            origins, course.direction[None], line, 0 * line, left - centre, right - centre
+        )
         knots = _placed(restrict(self.network, lines), centre, left, right)
         whole = ~np.isin(cell[knots.line], cell[np.setdiff1d(line, knots.line)])
         return Knots(cell[knots.line], knots.t, knots.raw).where(whole)
@@ -147,16 +160,25 @@ class NetworkEngine:
         xs, us = course.warp
         axis, source = cells.batch.hood.axes[cells.axis[0]], int(np.abs(course.direction).argmax())
         moved = (cells.batch.table.moved(cells.row, axis, end) for end in (cells.left, cells.right))
-        ends = [self.reading.encode(rows.native)[:, source] * course.direction[source] for rows in moved]
+        ends = [
+            self.reading.encode(rows.native)[:, source] * course.direction[source] for rows in moved
+        ]
         centre = origins[row, source] * course.direction[source]
         low, high = np.minimum(ends[0] - centre, 0), np.maximum(ends[1] - centre, 0)
-        knots = restrict(self.network, Lines(origins, course.direction[None], row, 0 * row, low, high))
+        knots = restrict(
+            self.network, Lines(origins, course.direction[None], row, 0 * row, low, high)
+        )
         bounds = np.searchsorted(knots.line, np.arange(len(row) + 1))
         parts = [(row[:0], np.empty(0), knots.raw[:0])]
         for cell in np.flatnonzero(np.diff(bounds)):
             own = slice(bounds[cell], bounds[cell + 1])
-            inside = slice(np.searchsorted(xs, cells.left[cell], "right"), np.searchsorted(xs, cells.right[cell]))
-            x = np.concatenate([[cells.left[cell], cells.value[cell], cells.right[cell]], xs[inside]])
+            inside = slice(
+                np.searchsorted(xs, cells.left[cell], "right"),
+                np.searchsorted(xs, cells.right[cell]),
+            )
+            x = np.concatenate(
+                [[cells.left[cell], cells.value[cell], cells.right[cell]], xs[inside]]
+            )
             t = np.concatenate([[low[cell], 0, high[cell]], us[inside] - centre[cell]])
             x, kept = np.unique(x, return_index=True)
             t = np.maximum.accumulate(np.clip(t[kept], low[cell], high[cell]))
@@ -178,14 +200,18 @@ class NetworkEngine:
         done = counts > 0
         starts = starts_of(counts[done])
         y, trend = self.head.outputs(knots, starts, columns[done], cells.value[done], whole[done])
-        return Curves(batch, cells.row[done], cells.axis[done], starts, knots.t, y, Form.LINES, trend=trend)
+        return Curves(
+            batch, cells.row[done], cells.axis[done], starts, knots.t, y, Form.LINES, trend=trend
+        )
 
 
 class _Cells:
     def __init__(self, batch: Batch, row: Array, axis: Array) -> None:
         self.batch, self.row, self.axis = batch, row, axis
         hood = batch.hood
-        self.value, self.left, self.right = (a[row, axis] for a in (hood.value, hood.left, hood.right))
+        self.value, self.left, self.right = (
+            a[row, axis] for a in (hood.value, hood.left, hood.right)
+        )
 
 
 def _placed(knots: Knots, centre: Array, left: Array, right: Array) -> Knots:
@@ -209,7 +235,11 @@ def _on_integers(knots: Knots, whole: Array) -> Knots:
     piece, x, share = piece[inside], x[inside], (x - a)[inside] / (b - a)[inside]
     raw = knots.raw[piece] + share[:, None] * (knots.raw[piece + 1] - knots.raw[piece])
     old = np.flatnonzero(~whole[knots.line] | (knots.t == np.floor(knots.t)))
-    piece, x, raw = np.append(old, piece), np.append(knots.t[old], x), np.vstack([knots.raw[old], raw])
+    piece, x, raw = (
+        np.append(old, piece),
+        np.append(knots.t[old], x),
+        np.vstack([knots.raw[old], raw]),
+    )
     order = np.lexsort((x, piece))
     line, x = knots.line[piece[order]], x[order]
     new = np.append(True, (line[1:] != line[:-1]) | (x[1:] != x[:-1]))

@@ -63,7 +63,9 @@ class Pullback:
             with warnings.catch_warnings(action="ignore"):
                 return function(rows.native)
         except Exception as error:
-            raise NotExactError(f"a transformer fails within its range ({first_line(error)})") from error
+            raise NotExactError(
+                f"a transformer fails within its range ({first_line(error)})"
+            ) from error
 
     def bin_cuts(self, route: Route) -> Array:
         """The values of the column at which one of its binned inputs changes."""
@@ -88,7 +90,9 @@ class Pullback:
         return cuts[back], falling
 
 
-def _crossings(route: Route, function: Callable[[Array], Array], levels: Array) -> tuple[Array, bool]:
+def _crossings(
+    route: Route, function: Callable[[Array], Array], levels: Array
+) -> tuple[Array, bool]:
     """The first value at which a monotone function is on the far side of each level."""
     at_low, at_high = function(np.array([route.low, route.high]))
     falling = bool(at_high < at_low)

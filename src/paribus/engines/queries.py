@@ -32,7 +32,9 @@ class Queries:
         one_of("design", self.design, ("grid", "uniform"))
         count("n", self.n, least=2 if self.design == "grid" else 1)
         limits.within("Queries per neighbourhood", self.n, limits.QUERIES, "Choose a smaller n.")
-        bounds = self.lipschitz.values() if isinstance(self.lipschitz, Mapping) else [self.lipschitz]
+        bounds = (
+            self.lipschitz.values() if isinstance(self.lipschitz, Mapping) else [self.lipschitz]
+        )
         for bound in bounds:
             if bound is not None:
                 amount("lipschitz", bound)
@@ -47,7 +49,13 @@ class Queries:
 
     @classmethod
     def for_sensitivity(
-        cls, sensitivity: float, effect: float, width: float, *, lipschitz: float, design: str = "grid"
+        cls,
+        sensitivity: float,
+        effect: float,
+        width: float,
+        *,
+        lipschitz: float,
+        design: str = "grid",
     ) -> "Queries":
         """The fewest queries whose `sensitivity(effect, width)` reaches this one."""
         share = _share(effect, width, lipschitz)
@@ -146,7 +154,9 @@ class StairEngine:
         asker, hood = Asker(self.oracle, batch), batch.hood
         for at, (axis, cuts) in enumerate(zip(hood.axes, self.cuts, strict=True)):
             rows = np.flatnonzero(~np.isnan(hood.left[:, at]))
-            low, high = (np.searchsorted(cuts, end[rows, at], "right") for end in (hood.left, hood.right))
+            low, high = (
+                np.searchsorted(cuts, end[rows, at], "right") for end in (hood.left, hood.right)
+            )
             owner, place = ragged_range(high - low + 1)
             x = np.maximum(np.append(-np.inf, cuts)[low[owner] + place], hood.left[rows, at][owner])
             y, where = asker(rows[owner], axis, x), np.full(len(rows), at)
@@ -163,7 +173,9 @@ class Asker:
     def __call__(self, rows: Array, axis: Axis, x: Array) -> Array:
         y = np.empty(len(rows))
         for part in blocks(len(rows), batch_size(self.batch.table.rows)):
-            y[part] = self.oracle(self._moved(rows[part], axis, x[part]), self.batch.columns[rows[part]])
+            y[part] = self.oracle(
+                self._moved(rows[part], axis, x[part]), self.batch.columns[rows[part]]
+            )
         return y
 
     def _moved(self, rows: Array, axis: Axis, x: Array) -> Rows:

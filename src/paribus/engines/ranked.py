@@ -50,18 +50,28 @@ def on_columns(forest: Forest, pullback: Pullback, routes: list[Route]) -> Fores
         transformed = route.has_blanks and len(route.shaped(Shape.SAME)) < len(route.inputs)
         blank = pullback.encoded(route, np.array([np.nan]))[0] if transformed else None
         bin_cuts = pullback.bin_cuts(route)
-        firsts = pullback.encoded(route, np.append(route.low, bin_cuts)) if route.shaped(Shape.STEPS) else None
+        firsts = (
+            pullback.encoded(route, np.append(route.low, bin_cuts))
+            if route.shaped(Shape.STEPS)
+            else None
+        )
         for source, each in route.inputs.items():
             nodes = by_input[source]
             feature[nodes], tested = column, old.threshold[nodes]
             if blank is not None and not np.isnan(blank[source]):
                 blank_left[nodes] = blank[source] < tested
             if firsts is not None and each.shape == Shape.STEPS:
-                chains |= {n: (bin_cuts, firsts[:, source] < old.threshold[n]) for n in nodes.tolist()}
+                chains |= {
+                    n: (bin_cuts, firsts[:, source] < old.threshold[n]) for n in nodes.tolist()
+                }
                 continue
             threshold[nodes], falling = pullback.cuts(route, source, tested)
             if falling:
-                left[nodes], right[nodes], blank_left[nodes] = right[nodes], left[nodes], ~blank_left[nodes]
+                left[nodes], right[nodes], blank_left[nodes] = (
+                    right[nodes],
+                    left[nodes],
+                    ~blank_left[nodes],
+                )
     tests = dataclasses.replace(
         old, feature=feature, threshold=threshold, left=left, right=right, blank_left=blank_left
     )

@@ -48,8 +48,16 @@ class SelfCheck:
             # A knot is rounded on its way into the model, which matters where the curve is steep.
             after = np.minimum(points + 1, curves.starts[curve + 1] - 1)
             with np.errstate(invalid="ignore", divide="ignore"):
-                slopes = [(curves.y[n] - curves.y[points]) / (curves.x[n] - curves.x[points]) for n in (before, after)]
-            slack += 8 * self.epsilon * np.abs(curves.x[points]) * np.nan_to_num(np.abs(slopes), posinf=1e300).max(axis=0)
+                slopes = [
+                    (curves.y[n] - curves.y[points]) / (curves.x[n] - curves.x[points])
+                    for n in (before, after)
+                ]
+            slack += (
+                8
+                * self.epsilon
+                * np.abs(curves.x[points])
+                * np.nan_to_num(np.abs(slopes), posinf=1e300).max(axis=0)
+            )
         line = [curves.row[curve], curves.axis[curve], curves.x[points], curves.y[points], slack]
         self.spots.append(np.array([*line, np.zeros(len(points))]))
         if curves.form is Form.STEPS:
@@ -77,7 +85,9 @@ class SelfCheck:
         values = table.values[row]
         for at, each in enumerate(axes):
             if (chosen := axis == at).any():
-                values[chosen] = table.moved(row[chosen], each, x[chosen]).data.reshape(chosen.sum(), -1)
+                values[chosen] = table.moved(row[chosen], each, x[chosen]).data.reshape(
+                    chosen.sum(), -1
+                )
         return table.decode(values)
 
     def _compare(self, read: Array, own: Array, allowed: Array | float) -> None:

@@ -80,11 +80,19 @@ def walk(
         slots[1], slots[2] = slots[0], slots[0]
         for f in range(moving):
             if not np.isnan(left[row, f]):
-                slots[1, 2 * f : 2 * f + 2] = rank_of(cuts, offsets[f], offsets[f + 1], left[row, f])
-                slots[2, 2 * f : 2 * f + 2] = rank_of(cuts, offsets[f], offsets[f + 1], right[row, f])
+                slots[1, 2 * f : 2 * f + 2] = rank_of(
+                    cuts, offsets[f], offsets[f + 1], left[row, f]
+                )
+                slots[2, 2 * f : 2 * f + 2] = rank_of(
+                    cuts, offsets[f], offsets[f + 1], right[row, f]
+                )
         own[:] = base
-        found = _descend(nodes, roots, routes, leaves, leaf_columns, slots, seen, row, paths, work[0], own)
-        _explore(nodes, routes, leaves, leaf_columns, offsets, slots[0], work, found, jumps, touched)
+        found = _descend(
+            nodes, roots, routes, leaves, leaf_columns, slots, seen, row, paths, work[0], own
+        )
+        _explore(
+            nodes, routes, leaves, leaf_columns, offsets, slots[0], work, found, jumps, touched
+        )
         for f in range(moving):
             if not np.isnan(left[row, f]):
                 x[used] = left[row, f]
@@ -129,7 +137,12 @@ def _descend(
             low, high = slots[1, slot], slots[2, slot]
             near = (low < rank) & (rank <= high)
             feature = slot >> 1 if near else spare
-            work[found, 0], work[found, 1], work[found, 2], work[found, 3] = node, feature, low, high
+            work[found, 0], work[found, 1], work[found, 2], work[found, 3] = (
+                node,
+                feature,
+                low,
+                high,
+            )
             found += near & (seen[tree, feature] != row)
             seen[tree, feature] = row
             side = routes[slots[0, slot] - rank] if rank < 0 else slots[0, slot] >= rank

@@ -18,7 +18,9 @@ _POINTS = 2**17
 
 
 class TreeEngine:
-    def __init__(self, forest: Forest, pullback: Pullback, routes: list[Route], output: Output) -> None:
+    def __init__(
+        self, forest: Forest, pullback: Pullback, routes: list[Route], output: Output
+    ) -> None:
         self.encode, self.link = pullback.reading.encode, pullback.reading.links[output.scale]
         self.output = output
         one_of_several = len(forest.base) > 1 and output.column is not None and not output.lead

@@ -29,7 +29,13 @@ _PROTOCOLS = {
 
 
 def run(
-    name: str, save: Path, models: int, examples: int, data_dir: Path | None, seed: int, progress: bool
+    name: str,
+    save: Path,
+    models: int,
+    examples: int,
+    data_dir: Path | None,
+    seed: int,
+    progress: bool,
 ) -> Page:
     data = load_dataset(name, data_dir)
     folder, setting = Folder(save), protocol.Setting.of(data, examples)
@@ -58,13 +64,20 @@ def run(
 def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFrame) -> Section:
     groups = scores[scores["protocol"] == kind].groupby(["task", "method", "reading"], sort=False)
     means = groups.agg(
-        auc=("auc", "mean"), auc_sd=("auc", "std"), accuracy=("accuracy", "mean"), majority=("majority", "mean")
+        auc=("auc", "mean"),
+        auc_sd=("auc", "std"),
+        accuracy=("accuracy", "mean"),
+        majority=("majority", "mean"),
     ).reset_index()
     drawn = means[means["reading"] != "relative"]
     roc = audit_figures.roc(drawn, points[points["protocol"] == kind])
     pictures = [
         folder.picture(f"roc-{kind}.png", roc, "One curve per network. The diagonal is guessing."),
-        folder.picture(f"accuracy-{kind}.png", audit_figures.accuracy(means), "Accuracy, beside the majority rate."),
+        folder.picture(
+            f"accuracy-{kind}.png",
+            audit_figures.accuracy(means),
+            "Accuracy, beside the majority rate.",
+        ),
     ]
     title, terms = _PROTOCOLS[kind]
     return Section(title, [f"{title}. {terms}"], means, pictures)

@@ -49,7 +49,9 @@ def _table(features: pd.DataFrame, target: pd.Series, regression: bool = False) 
     test, train = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) // 5])
     width = ordered.shape[1]
     deviation = X[train, :width].std(axis=0)
-    X[:, :width] = (X[:, :width] - X[train, :width].mean(axis=0)) / np.where(deviation, deviation, 1)
+    X[:, :width] = (X[:, :width] - X[train, :width].mean(axis=0)) / np.where(
+        deviation, deviation, 1
+    )
     X = X.astype(np.float32)
     return Dataset(X[train], y[train], X[test], y[test], 0 if regression else y.max() + 1, width)
 

@@ -31,7 +31,9 @@ class Folder:
         write_text(self.path / "report.html", html.document(page))
         return page
 
-    def kept(self, name: str, make: Callable[[], tuple[pd.DataFrame, ...]], parts: int) -> list[pd.DataFrame]:
+    def kept(
+        self, name: str, make: Callable[[], tuple[pd.DataFrame, ...]], parts: int
+    ) -> list[pd.DataFrame]:
         """Tables from an earlier run if it finished them, or else made now and kept."""
         paths = [self.path / "scores" / f"{name}-{part}.parquet" for part in range(parts)]
         if not all(path.exists() for path in paths):

@@ -41,7 +41,9 @@ class Setting:
         features: list[Any] = list(range(data.ordered))
         if data.is_image:
             side = data.test.shape[-1]
-            features = [divmod(int(at), side) for at in rng.choice(side * side, _PIXELS, replace=False)]
+            features = [
+                divmod(int(at), side) for at in rng.choice(side * side, _PIXELS, replace=False)
+            ]
         reference = data.train[:1_000] if data.is_image else data.train
         return cls(data, rows, min(examples, len(rows)), features, reference)
 
@@ -49,9 +51,13 @@ class Setting:
         return Model(network, returns="logits" if self.data.classes else "value")
 
 
-def attributions(model: Model, X: Array, reference: Array, progress: bool) -> dict[str, Attributions]:
+def attributions(
+    model: Model, X: Array, reference: Array, progress: bool
+) -> dict[str, Attributions]:
     """The paper's six methods, with its settings."""
-    shap: dict[str, Any] = {"background": "blur", "samples": 1_000} if X.ndim > 2 else {"samples": 500}
+    shap: dict[str, Any] = (
+        {"background": "blur", "samples": 1_000} if X.ndim > 2 else {"samples": 500}
+    )
     settings: dict[str, dict[str, Any]] = {
         "shap": {"method": "shap", **shap},
         "ig_zero": {"method": "ig", "background": "zero", "steps": 20},
@@ -60,7 +66,10 @@ def attributions(model: Model, X: Array, reference: Array, progress: bool) -> di
         "smoothgrad": {"method": "smoothgrad", "samples": 100},
         "lime": {"method": "lime", "samples": 100},
     }
-    return {name: attribute(model, X, schema=reference, progress=progress, **each) for name, each in settings.items()}
+    return {
+        name: attribute(model, X, schema=reference, progress=progress, **each)
+        for name, each in settings.items()
+    }
 
 
 def score(setting: Setting, network: Any, progress: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -68,12 +77,20 @@ def score(setting: Setting, network: Any, progress: bool) -> tuple[pd.DataFrame,
     model, X = setting.model(network), setting.rows[: setting.examples]
     found = attributions(model, X, setting.reference, progress)
     ours = audit(
-        model, X, methods=[Queries(20)], attributions=found, features=setting.features, schema=setting.reference, progress=progress
+        model,
+        X,
+        methods=[Queries(20)],
+        attributions=found,
+        features=setting.features,
+        schema=setting.reference,
+        progress=progress,
     )
     scores, points = _as_the_paper_does(setting, model, found)
     return (
         pd.concat([scores, ours.to_frame().assign(protocol="paribus")[SCORES]], ignore_index=True),
-        pd.concat([points, ours.roc().assign(protocol="paribus")[points.columns]], ignore_index=True),
+        pd.concat(
+            [points, ours.roc().assign(protocol="paribus")[points.columns]], ignore_index=True
+        ),
     )
 
 
@@ -85,7 +102,11 @@ def _grid(setting: Setting, model: Model) -> Array:
         extent = np.ptp(setting.reference if axis.path else setting.reference[:, axis.column])
         x = study.table.position_on(axis)[:, None] + np.linspace(-0.1, 0.1, 20) * extent
         rows = np.arange(len(x)).repeat(20)
-        outputs.append(study.oracle(study.table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(x.shape))
+        outputs.append(
+            study.oracle(study.table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(
+                x.shape
+            )
+        )
     return np.stack(outputs, axis=1)
 
 
@@ -94,7 +115,9 @@ def _scaled(setting: Setting, found: Attributions) -> Array:
     values = found.values.sum(axis=1) if setting.data.is_image else found.values
     flat = np.nan_to_num(values.reshape(len(values), -1))
     width = np.ptp(flat, axis=1, keepdims=True)
-    scaled = (2 * (flat - flat.min(axis=1, keepdims=True)) / np.where(width > 0, width, 1) - 1).reshape(values.shape)
+    scaled = (
+        2 * (flat - flat.min(axis=1, keepdims=True)) / np.where(width > 0, width, 1) - 1
+    ).reshape(values.shape)
     return np.column_stack([scaled[:, *np.atleast_1d(feature)] for feature in setting.features])
 
 
@@ -114,7 +137,10 @@ def _as_the_paper_does(
         for method, each in found.items():
             scaled = _scaled(setting, each).ravel()
             scaled = scaled if reading == "signed" else np.abs(scaled)
-            rejected, keys = scaled > _THRESHOLDS[:, None], dict(zip(_KEYS, ("paper", task, method, reading), strict=True))
+            rejected, keys = (
+                scaled > _THRESHOLDS[:, None],
+                dict(zip(_KEYS, ("paper", task, method, reading), strict=True)),
+            )
             both = 0 < truth.sum() < len(truth)
             figures = {
                 "auc": roc_auc_score(truth, scaled) if both else np.nan,
@@ -126,5 +152,7 @@ def _as_the_paper_does(
                 "sensitivity": (rejected & truth).sum(axis=1) / max(truth.sum(), 1),
                 "specificity": (~rejected & ~truth).sum(axis=1) / max((~truth).sum(), 1),
             }
-            curves.append(pd.DataFrame(keys | {"threshold": _THRESHOLDS} | rates)[: len(_THRESHOLDS) * both])
+            curves.append(
+                pd.DataFrame(keys | {"threshold": _THRESHOLDS} | rates)[: len(_THRESHOLDS) * both]
+            )
     return pd.DataFrame(lines), pd.concat(curves, ignore_index=True)

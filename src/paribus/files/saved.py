@@ -156,7 +156,9 @@ def _decoded(value: Any) -> Any:
 def _as_columns(table: pd.DataFrame) -> list[dict[str, Any]]:
     columns = []
     for name, column in table.items():
-        cells = column if column.dtype == object else column.astype(object).where(column.notna(), None)
+        cells = (
+            column if column.dtype == object else column.astype(object).where(column.notna(), None)
+        )
         entry = {"name": name, "dtype": str(column.dtype), "values": _encoded(cells.tolist())}
         if isinstance(column.dtype, pd.CategoricalDtype):
             entry["categories"] = _encoded(column.dtype.categories.tolist())

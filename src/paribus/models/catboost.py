@@ -116,7 +116,9 @@ class CatBoost(Adapter):
 
     def _forest(self) -> Forest:
         model = json.loads(self._exported("json"))
-        features = {each["feature_index"]: each for each in model["features_info"]["float_features"]}
+        features = {
+            each["feature_index"]: each for each in model["features_info"]["float_features"]
+        }
 
         def split(test: dict[str, Any]) -> Split:
             feature = features[test["float_feature_index"]]

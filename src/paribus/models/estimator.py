@@ -58,7 +58,9 @@ def is_own(obj: Any, library: str, names: Container[str]) -> bool:
     """Whether `obj` is exactly one of a library's classes. A subclass could predict anything."""
     kind = type(obj)
     overridden = any(callable(part) and hasattr(kind, name) for name, part in vars(obj).items())
-    return kind.__module__.partition(".")[0] == library and kind.__name__ in names and not overridden
+    return (
+        kind.__module__.partition(".")[0] == library and kind.__name__ in names and not overridden
+    )
 
 
 def require_own(obj: Any, library: str, names: Container[str]) -> None:

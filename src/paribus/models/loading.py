@@ -89,7 +89,9 @@ def _imported(source: str) -> Any:
     folder = Path(module).parent if module.endswith(".py") else Path()
     sys.path.insert(0, str(folder.resolve()))
     try:
-        found: Any = importlib.import_module(Path(module).stem if module.endswith(".py") else module)
+        found: Any = importlib.import_module(
+            Path(module).stem if module.endswith(".py") else module
+        )
         for name in attribute.split("."):
             found = getattr(found, name)
     except Exception as error:

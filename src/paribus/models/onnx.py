@@ -43,9 +43,13 @@ class Onnx(Adapter):
         super().__init__(obj)
         if session is not None:
             self.session = session
-        self.inputs = [(each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()]
+        self.inputs = [
+            (each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
+        ]
         shape = self.inputs[0][2]
-        self.fixed_batch = shape[0] if shape and isinstance(shape[0], int) and shape[0] > 0 else None
+        self.fixed_batch = (
+            shape[0] if shape and isinstance(shape[0], int) and shape[0] > 0 else None
+        )
         if len(self.inputs) > 1:
             self.names, self.width = tuple(name for name, _, _ in self.inputs), len(self.inputs)
         elif len(shape) == 2 and isinstance(shape[1], int):
@@ -83,7 +87,11 @@ class Onnx(Adapter):
             chosen = np.minimum(np.arange(start, start + size), count - 1)
             batch = {name: values[chosen] for name, values in feed.items()}
             (part,) = self.session.run([self.output], batch)
-            parts.append(pd.DataFrame(part)[list(self.classes or part[0])] if isinstance(part, list) else part)
+            parts.append(
+                pd.DataFrame(part)[list(self.classes or part[0])]
+                if isinstance(part, list)
+                else part
+            )
         return np.concatenate(parts)[:count]
 
     def _feed(self, rows: Any) -> dict[str, Array]:

@@ -229,7 +229,9 @@ class _Reader:
         """For each row of `windows`, the weighted sum of its units."""
         outputs, taps = np.nonzero(windows >= 0)
         entries = np.broadcast_to(weights, windows.shape)[outputs, taps].astype(np.float64)
-        matrix = sparse.csr_array((entries, (windows[outputs, taps], outputs)), (x.size, len(windows)))
+        matrix = sparse.csr_array(
+            (entries, (windows[outputs, taps], outputs)), (x.size, len(windows))
+        )
         return self.builder.linear({x.number: matrix}, bias)
 
     def _conv(self, settings: Any, x: _Value, kernels: Array, bias: Any = None) -> _Value:
@@ -254,7 +256,9 @@ class _Reader:
         return _Value(self._weighted(x, windows, weights), (*x.shape[:2], *pooled))
 
     def _reducemean(self, settings: Any, x: _Value, axes: Any = None, top: bool = False) -> _Value:
-        over = (np.array(settings.get("axes", [0]) if axes is None else axes) % len(x.shape)).tolist()
+        over = (
+            np.array(settings.get("axes", [0]) if axes is None else axes) % len(x.shape)
+        ).tolist()
         if 0 in over or not over:
             raise NotExactError("the ONNX graph mixes the rows of a batch")
         shape = x.units.sum(axis=tuple(over), keepdims=bool(settings.get("keepdims", 1))).shape

@@ -18,7 +18,11 @@ class Piped(Adapter):
         super().__init__(obj)
         self.steps = [step for _, step in obj.steps[:-1] if step not in (None, "passthrough")]
         self.last = last = registry.adapt(obj.steps[-1][1])
-        self.scales, self.is_classifier, self.classes = last.scales, last.is_classifier, last.classes
+        self.scales, self.is_classifier, self.classes = (
+            last.scales,
+            last.is_classifier,
+            last.classes,
+        )
         self.epsilon, self.names, self.width = last.epsilon, last.names, last.width
         if self.steps:
             names = getattr(self.steps[0], "feature_names_in_", None)
@@ -56,7 +60,9 @@ class Piped(Adapter):
 
     @property
     def monotone(self) -> Mapping[int, int]:
-        declared = ((self.columns[at], sign) for at, sign in self.last.monotone.items() if self.traced)
+        declared = (
+            (self.columns[at], sign) for at, sign in self.last.monotone.items() if self.traced
+        )
         return {column.source: sign for column, sign in declared if column.rising}
 
     def read(self, rows: Any) -> Reading:
@@ -81,7 +87,9 @@ class Piped(Adapter):
             return columns[0].becoming(inner.shape, reason=inner.reason).input
         if len(columns) == 1 and inner.bins and columns[0].input.shape != Shape.UNKNOWN:
             measure = inner.bins.measure
-            bins = dataclasses.replace(inner.bins, measure=lambda rows: measure(self.transform(rows)))
+            bins = dataclasses.replace(
+                inner.bins, measure=lambda rows: measure(self.transform(rows))
+            )
             return columns[0].becoming(Shape.STEPS, bins=bins).input
         sources = frozenset().union(*(column.input.sources for column in columns))
         return Input(sources, Shape.UNKNOWN, reason=inner.reason or columns[0].input.reason)

@@ -174,7 +174,9 @@ def _encoder(tracer: Tracer, step: Any, columns: list[Column], *_: Any) -> Trace
     traced = []
     for column, levels, width in zip(columns, step.categories_, widths, strict=True):
         tracer.note_levels(column, levels)
-        traced += [column.becoming(Shape.UNKNOWN, False, reason="it is encoded as a category")] * width
+        traced += [
+            column.becoming(Shape.UNKNOWN, False, reason="it is encoded as a category")
+        ] * width
     return traced
 
 

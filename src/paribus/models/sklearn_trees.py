@@ -135,10 +135,14 @@ class Histogram(_Trees):
                     source, blank_left = tree.feature[node], bool(tree.blank_left[node])
                     if (key := (source, blank_left, *codes)) not in places:
                         places[key], values = len(columns), encoded[:, source]
-                        columns.append(~np.where(np.isnan(values), blank_left, np.isin(values, codes)))
+                        columns.append(
+                            ~np.where(np.isnan(values), blank_left, np.isin(values, codes))
+                        )
                         sources.append(sources[source])
                     tree.feature[node], tree.threshold[node] = places[key], 0.5
-                trees.append(as_shap_tree(tree, np.outer(tree.value, outputs[at]), member.nodes["count"]))
+                trees.append(
+                    as_shap_tree(tree, np.outer(tree.value, outputs[at]), member.nodes["count"])
+                )
         model = {"trees": trees, "base_offset": self.obj._baseline_prediction.ravel()}
         return model, np.column_stack(columns), sources
 

@@ -101,7 +101,9 @@ class Torch(Adapter):
 
 
 def _flattened(rows: Any) -> Array:
-    return dense(rows.double().cpu() if isinstance(rows, torch.Tensor) else rows).reshape(len(rows), -1)
+    return dense(rows.double().cpu() if isinstance(rows, torch.Tensor) else rows).reshape(
+        len(rows), -1
+    )
 
 
 def _answer(result: Any) -> Any:

@@ -22,8 +22,21 @@ from paribus.models import torch_steps
 from paribus.models.torch_steps import Call
 
 _ESCAPES = ("numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__", "untyped_storage")
-_BLIND = ("zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty")
-_HARMLESS = ("_assert_tensor_metadata", "sym_size", "is_same_size", "_has_compatible_shallow_copy_type")
+_BLIND = (
+    "zeros_like",
+    "ones_like",
+    "empty_like",
+    "full_like",
+    "new_zeros",
+    "new_ones",
+    "new_empty",
+)
+_HARMLESS = (
+    "_assert_tensor_metadata",
+    "sym_size",
+    "is_same_size",
+    "_has_compatible_shallow_copy_type",
+)
 _LINKS: dict[str, links.Link] = {
     "sigmoid": links.sigmoid,
     "exp": links.exp,

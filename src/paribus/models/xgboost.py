@@ -21,7 +21,14 @@ from paribus.models import ubjson
 from paribus.models.categories import Levels, as_codes, with_training_levels
 from paribus.models.estimator import not_fitted, require_own
 
-_OWN = ("Booster", "XGBClassifier", "XGBRegressor", "XGBRanker", "XGBRFClassifier", "XGBRFRegressor")
+_OWN = (
+    "Booster",
+    "XGBClassifier",
+    "XGBRegressor",
+    "XGBRanker",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+)
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
 _LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
@@ -64,7 +71,9 @@ class XGBoost(Adapter):
         by_objective = obj is self.booster and self.objective in ("binary:logistic", *_SOFTMAX)
         self.is_classifier = one_target and (by_objective or hasattr(obj, "predict_proba"))
         if self.is_classifier:
-            self.scales = ("raw",) if self.objective == "binary:logitraw" else ("probability", "raw")
+            self.scales = (
+                ("raw",) if self.objective == "binary:logitraw" else ("probability", "raw")
+            )
             self.classes = None if obj is self.booster else tuple(obj.classes_)
 
     def scores(self, rows: Any, scale: str) -> Any:
@@ -76,13 +85,17 @@ class XGBoost(Adapter):
             return self.obj.predict_proba(rows, validate_features=False)
         gives_labels = self.objective == "multi:softmax"
         matrix = xgboost.DMatrix(rows, enable_categorical=True)
-        scores = self.obj.predict(matrix, output_margin=raw or gives_labels, validate_features=False)
+        scores = self.obj.predict(
+            matrix, output_margin=raw or gives_labels, validate_features=False
+        )
         return links.softmax(scores) if gives_labels and not raw else scores
 
     @cached_property
     def training_levels(self) -> Levels:
         kinds = self.booster.feature_types or ()
-        levels: dict[int, tuple[Any, ...]] = {at: () for at, kind in enumerate(kinds) if kind == "c"}
+        levels: dict[int, tuple[Any, ...]] = {
+            at: () for at, kind in enumerate(kinds) if kind == "c"
+        }
         if levels and hasattr(self.booster, "get_categories"):
             stored = self.booster.get_categories(export_to_arrow=True)
             for at, (_, column) in enumerate([] if stored.empty() else stored.to_arrow()):
@@ -131,7 +144,9 @@ class XGBoost(Adapter):
         missing = getattr(self.obj, "missing", np.nan)
         rows = with_training_levels(rows, self.training_levels)
         names = None if hasattr(rows, "columns") else self.booster.feature_names
-        matrix = xgboost.DMatrix(rows, missing=missing, enable_categorical=True, feature_names=names)
+        matrix = xgboost.DMatrix(
+            rows, missing=missing, enable_categorical=True, feature_names=names
+        )
         return booster, matrix, list(range(rows.shape[1]))
 
     @cached_property
@@ -147,7 +162,13 @@ def _link(objective: str) -> links.Link:
         return lambda raw: np.asarray(raw > 0, dtype=np.float64)
     if objective in _SOFTMAX:
         return links.softmax
-    return links.sigmoid if objective in _LOGISTIC else links.exp if objective in _LOG else links.identity
+    return (
+        links.sigmoid
+        if objective in _LOGISTIC
+        else links.exp
+        if objective in _LOG
+        else links.identity
+    )
 
 
 def _base(learner: dict[str, Any]) -> Array:
@@ -175,7 +196,9 @@ def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:
     conditions = np.array(tree["split_conditions"], np.float32).astype(np.float64)
     blank_left, value = np.array(tree["default_left"], bool), conditions
     if (size := int(tree["tree_param"]["size_leaf_vector"])) > 1:
-        value = np.array(tree.get("leaf_weights", tree["base_weights"]), np.float64).reshape(-1, size)
+        value = np.array(tree.get("leaf_weights", tree["base_weights"]), np.float64).reshape(
+            -1, size
+        )
         value = value[np.where(left == -1, right, 0)] if "leaf_weights" in tree else value
     sets = {}
     keys = ("categories_nodes", "categories_segments", "categories_sizes")

@@ -26,7 +26,9 @@ def keys(study: Study, names: Sequence[Name]) -> dict[str, Any]:
     }
 
 
-def values_and_levels(table: Table, axes: Sequence[Axis], positions: Array) -> tuple[Array, pd.Series]:
+def values_and_levels(
+    table: Table, axes: Sequence[Axis], positions: Array
+) -> tuple[Array, pd.Series]:
     """Positions of shape (rows, axes), as a column of numbers and a column of levels."""
     value, level = positions.copy(order="C"), np.full(positions.shape, None, dtype=object)
     for at, axis in enumerate(axes):

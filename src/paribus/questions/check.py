@@ -65,7 +65,9 @@ class _Breach:
         own = curves.own[curves.owner]
         change = curves.y - curves.y[own]
         before = curves.batch.predictions[curves.row][curves.owner]
-        flips = ((before + change >= self.cutoff) != (before >= self.cutoff)) & (np.abs(change) > self.limit)
+        flips = ((before + change >= self.cutoff) != (before >= self.cutoff)) & (
+            np.abs(change) > self.limit
+        )
         if self.forbidden != "range" and curves.form is not Form.LEVELS:
             flips &= ((np.arange(len(own)) > own) == (change > 0)) == (self.forbidden == "rise")
         return np.column_stack([size, np.logical_or.reduceat(flips, curves.starts[:-1])])
@@ -90,7 +92,9 @@ class Check:
                 raise InputError(f"Rule {number} ({rule.name}): {error}") from error
 
     def __call__(self, study: Study) -> CheckReport:
-        lines, witnesses, solvers = zip(*(self._tally(study, rule) for rule in self.rules), strict=True)
+        lines, witnesses, solvers = zip(
+            *(self._tally(study, rule) for rule in self.rules), strict=True
+        )
         provenance = study.provenance(
             [note for solver in solvers for note in solver.notes],
             rules=[rule.recorded() for rule in self.rules],
@@ -106,7 +110,10 @@ class Check:
         hood = around(study.table, [axis], rule.radius, rule.delta, study.seed)
         selected = rule.selects(study.given)
         tested = selected & (hood.askable & ~hood.single)[:, 0]
-        solver, limit = Solver(study, hood, self.engine, WHOLE_RANGE_QUERIES), rule.tolerance + study.rounding
+        solver, limit = (
+            Solver(study, hood, self.engine, WHOLE_RANGE_QUERIES),
+            rule.tolerance + study.rounding,
+        )
         forbidden = EXPECTATIONS[rule.expect]
         answers, bound = solver.run(_Breach(forbidden, rule.cutoff, limit), 2, tested[:, None])
         size, flips, bound = answers[tested, 0, 0], answers[tested, 0, 1], bound[tested, 0]
@@ -116,7 +123,9 @@ class Check:
             curve = solver.curve(row, 0)
             assert curve is not None
             witness = witness_of(curve, study.oracle, forbidden)
-            change = {"rise": witness.change, "fall": -witness.change}.get(forbidden, abs(witness.change))
+            change = {"rise": witness.change, "fall": -witness.change}.get(
+                forbidden, abs(witness.change)
+            )
             witness = witness if change > rule.tolerance else None
         line = {
             "rule": rule.name,
@@ -146,7 +155,9 @@ class Check:
 def _output_of(study: Study, rule: Rule) -> Any:
     scale = choose_scale(study.adapter, rule.scale) if rule.scale else study.output.scale
     own = study.output
-    label = rule.output if rule.output is not None or own.column is None else own.classes[own.column]
+    label = (
+        rule.output if rule.output is not None or own.column is None else own.classes[own.column]
+    )
     return choose_output(study.adapter, label, scale, len(own.classes))
 
 

@@ -84,7 +84,9 @@ class Findings(Result):
         else:
             cells.local_row(row, solver.study.table.positions)
             lines = table[(table["row"] == row) & table["feature"].isin(names)]
-        return figures.responses([pictures.response(self, solver, line) for line in _records(lines)])
+        return figures.responses(
+            [pictures.response(self, solver, line) for line in _records(lines)]
+        )
 
     def _page(self, full: bool) -> Page:
         page = findings_page.page(self.summary(), self._provenance, full)
@@ -117,6 +119,8 @@ def merged(summaries: list[pd.DataFrame]) -> pd.DataFrame:
     parts = pd.concat(summaries, ignore_index=True)
     parts["mean_range"] *= parts["rows"] - parts["missing"]
     sums = dict.fromkeys(["rows", *VERDICTS, "mean_range"], "sum")
-    whole = parts.groupby("feature", sort=False).agg(sums | {"max_range": "max", "guarantee": cells.weakest})
+    whole = parts.groupby("feature", sort=False).agg(
+        sums | {"max_range": "max", "guarantee": cells.weakest}
+    )
     whole["mean_range"] /= whole["rows"] - whole["missing"]
     return whole.reset_index()

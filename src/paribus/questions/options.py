@@ -66,13 +66,22 @@ class Recourse(Result):
 
     def _page(self, full: bool, by: Any = None) -> Page:
         table = self._tables["main"]
-        return recourse_page.page(self.summary(), None if by is None else self.summary(by), by_feature(table), table, self._provenance, full)
+        return recourse_page.page(
+            self.summary(),
+            None if by is None else self.summary(by),
+            by_feature(table),
+            table,
+            self._provenance,
+            full,
+        )
 
 
 def outcomes(table: pd.DataFrame, groups: Any) -> pd.DataFrame:
     rows = table["row"].nunique()
     status = pd.Index(STATUSES).get_indexer(table["status"]).reshape(rows, -1)
-    cases = [(status == STATUSES.index(name)).any(axis=1) for name in ("already", "found", "not_found")]
+    cases = [
+        (status == STATUSES.index(name)).any(axis=1) for name in ("already", "found", "not_found")
+    ]
     outcome = np.select(cases, [0, 1, 3], 2)
     counts = pd.DataFrame(np.eye(4, dtype=np.int64)[outcome], columns=_OUTCOMES)
     return totals(counts.assign(group="all" if groups is None else groups))

@@ -27,26 +27,53 @@ _CONTEXT = 240
 def telling(lines: pd.DataFrame, most: int) -> pd.DataFrame:
     """Some rows of one feature, from the smallest range of the output to the largest."""
     size = (lines["highest"] - lines["lowest"]).dropna().sort_values(kind="stable")
-    return lines.loc[size.index[np.unique(np.linspace(0, len(size) - 1, min(most, len(size))).astype(int))]]
+    return lines.loc[
+        size.index[np.unique(np.linspace(0, len(size) - 1, min(most, len(size))).astype(int))]
+    ]
 
 
 def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> Response:
     """A row's curve, and a grid of queries around it that shows the wider picture."""
     study, table = solver.study, solver.study.table
     axis = solver.hood.axes[position_of(line["feature"], [each.name for each in solver.hood.axes])]
-    row, curve = cells.local_row(line["row"], table.positions), findings.curve(line["row"], axis.name)
+    row, curve = (
+        cells.local_row(line["row"], table.positions),
+        findings.curve(line["row"], axis.name),
+    )
     title = f"{axis.name}, row {line['row']}: {line['verdict']}"
     x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
     if not axis.ordered:
-        labels = [f"draw {draw:.0f}" for draw in x] if axis.path else list(map(position, curve["level"]))
-        return Response(title, str(axis.name), line["output"], np.arange(len(y)), y, 0, y[0], labels=labels)
-    left, right, reach = line["left"], line["right"], 0 if axis.path else line["right"] - line["left"]
-    low, high = min(left, max(left - reach, axis.feature.low)), max(right, min(right + reach, axis.feature.high))
-    wide = np.unique(axis.lattice.nearest(np.linspace(low, high, 24 if table.rows.is_image else _CONTEXT)))
+        labels = (
+            [f"draw {draw:.0f}" for draw in x] if axis.path else list(map(position, curve["level"]))
+        )
+        return Response(
+            title, str(axis.name), line["output"], np.arange(len(y)), y, 0, y[0], labels=labels
+        )
+    left, right, reach = (
+        line["left"],
+        line["right"],
+        0 if axis.path else line["right"] - line["left"],
+    )
+    low, high = (
+        min(left, max(left - reach, axis.feature.low)),
+        max(right, min(right + reach, axis.feature.high)),
+    )
+    wide = np.unique(
+        axis.lattice.nearest(np.linspace(low, high, 24 if table.rows.is_image else _CONTEXT))
+    )
     rows = np.full(len(wide), row)
     x, first = np.unique(np.append(x, wide), return_index=True)
     y = np.append(y, study.oracle(table.moved(rows, axis, wide), study.columns[rows]))[first]
-    return Response(title, str(axis.name), line["output"], x, y, line["value"], line["prediction"], (left, right))
+    return Response(
+        title,
+        str(axis.name),
+        line["output"],
+        x,
+        y,
+        line["value"],
+        line["prediction"],
+        (left, right),
+    )
 
 
 def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Section:
@@ -55,16 +82,24 @@ def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Secti
     size = table["highest"] - table["lowest"]
     if solver.study.table.rows.is_image:
         rows = size.groupby(table["row"]).max().nlargest(4).index
-        shown = [Picture(partial(image_figure, findings, solver, row, {}), image_caption(row)) for row in rows]
+        shown = [
+            Picture(partial(image_figure, findings, solver, row, {}), image_caption(row))
+            for row in rows
+        ]
         return Section("Images", pictures=shown)
     largest = size.groupby(table["feature"], sort=False).mean().nlargest(9).dropna().index
     typical = [telling(table[table["feature"] == name], 5).tail(2).head(1) for name in largest]
-    responses = [response(findings, solver, line) for each in typical for line in each.to_dict("records")]
+    responses = [
+        response(findings, solver, line) for each in typical for line in each.to_dict("records")
+    ]
     caption = (
         "For each of the features that matter most, a row on which it matters more than for three "
         "in four. The dot is the row as it is, and the shaded band is its neighbourhood."
     )
-    return Section("Response curves", pictures=[Picture(partial(figures.responses, responses), caption)] * bool(responses))
+    return Section(
+        "Response curves",
+        pictures=[Picture(partial(figures.responses, responses), caption)] * bool(responses),
+    )
 
 
 def image_caption(row: int) -> str:

@@ -64,19 +64,25 @@ class Probe:
     def __call__(self, study: Study) -> Findings:
         tolerance = study.tolerance(self.tolerance)
         axes = choose_axes(study.table, self.features)
-        solver = Solver(study, around(study.table, axes, self.radius, self.delta, study.seed), self.engine)
+        solver = Solver(
+            study, around(study.table, axes, self.radius, self.delta, study.seed), self.engine
+        )
         figures, error_bound = solver.run(anchored_figures, len(FIGURES))
         delta = self.delta
         provenance = study.provenance(
             solver.notes,
             radius=float(self.radius),
-            delta={str(k): float(v) for k, v in delta.items()} if isinstance(delta, Mapping) else delta,
+            delta={str(k): float(v) for k, v in delta.items()}
+            if isinstance(delta, Mapping)
+            else delta,
             tolerance=tolerance,
             rounding=study.rounding,
             **solver.settings(),
         )
         limit = tolerance + study.rounding
-        return Findings(lambda: {"main": _table(solver, figures, error_bound, limit)}, provenance, solver)
+        return Findings(
+            lambda: {"main": _table(solver, figures, error_bound, limit)}, provenance, solver
+        )
 
 
 def _table(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:

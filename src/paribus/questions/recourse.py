@@ -27,7 +27,9 @@ class _CutOff:
     threshold: float
 
     def __post_init__(self) -> None:
-        if not isinstance(self.threshold, int | float | np.number) or not math.isfinite(self.threshold):
+        if not isinstance(self.threshold, int | float | np.number) or not math.isfinite(
+            self.threshold
+        ):
             raise InputError(f"The cut-off is {self.threshold!r}. Give a finite number.")
 
 
@@ -105,7 +107,10 @@ def _require_usual_decisions(study: Study) -> None:
     rows = draws.sample(len(study.table), 2_000, 0)
     own = study.adapter.labels(study.table.rows.take(rows).native)
     scores = study.output.widen(study.scores[rows])
-    if own is not None and (scores[np.arange(len(rows)), own] < scores.max(axis=1) - study.rounding).any():
+    if (
+        own is not None
+        and (scores[np.arange(len(rows)), own] < scores.max(axis=1) - study.rounding).any()
+    ):
         raise ModelError(
             "The model does not always predict the class with the highest score, so it has a "
             "cut-off of its own. Give that as want=Above(t) or want=Below(t)."
@@ -159,4 +164,6 @@ def _shift(study: Study, axis: Axis, value: Array, new: Array) -> Array | float:
         return np.asarray(np.abs(new - value) / (axis.feature.span or 1))
     distinct, counts = np.unique(known, return_counts=True)
     middles = (np.cumsum(counts) - counts / 2) / len(known)
-    return np.asarray(np.abs(np.interp(new, distinct, middles) - np.interp(value, distinct, middles)))
+    return np.asarray(
+        np.abs(np.interp(new, distinct, middles) - np.interp(value, distinct, middles))
+    )

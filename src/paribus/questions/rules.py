@@ -53,7 +53,11 @@ class Rule:
         amount("tolerance", self.tolerance, zero=True)
         if amount("allowed_share", self.allowed_share, zero=True) >= 1:
             raise InputError(f"allowed_share is {self.allowed_share}. Give a share below 1.")
-        sizes = [amount(key, getattr(self, key)) for key in ("radius", "delta") if getattr(self, key) is not None]
+        sizes = [
+            amount(key, getattr(self, key))
+            for key in ("radius", "delta")
+            if getattr(self, key) is not None
+        ]
         if len(sizes) > 1:
             raise InputError("A rule has both a radius and a delta. Keep one.")
         if self.cutoff is not None:
@@ -73,12 +77,15 @@ class Rule:
             )
         classes = adapter.classes or ()
         # With more than two classes, a constraint binds each class's raw score.
-        outputs = classes if len(classes) > 2 else classes[1:] or [1 if adapter.is_classifier else None]
+        outputs = (
+            classes if len(classes) > 2 else classes[1:] or [1 if adapter.is_classifier else None]
+        )
         return [
             cls(
                 feature := adapter.names[at] if adapter.names else at,
                 expect := "never-decreases" if sign > 0 else "never-increases",
-                name=f"{feature}: {expect}" + (f" for class {plain(output)!r}" * (len(outputs) > 1)),
+                name=f"{feature}: {expect}"
+                + (f" for class {plain(output)!r}" * (len(outputs) > 1)),
                 output=plain(output),
                 scale="raw" if len(outputs) > 1 else None,
             )
@@ -104,8 +111,12 @@ def _passes(column: pd.Series, test: Any) -> Array:
             one_of(f"key in the filter on {column.name!r}:", key, ("min", "max"))
         values = numbers_in(column)
         if values is None or not all(isinstance(end, int | float) for end in test.values()):
-            raise InputError(f"min and max need numbers. List the values of {column.name!r} instead.")
-        return np.asarray((values >= test.get("min", -np.inf)) & (values <= test.get("max", np.inf)))
+            raise InputError(
+                f"min and max need numbers. List the values of {column.name!r} instead."
+            )
+        return np.asarray(
+            (values >= test.get("min", -np.inf)) & (values <= test.get("max", np.inf))
+        )
     wanted = list(test) if isinstance(test, list | tuple | set) else [test]
     return np.asarray(column.isin(wanted), dtype=bool)
 
@@ -116,7 +127,13 @@ def require_known_levels(rule: Rule, rows: Rows) -> None:
         column = rows.column(position_of(name, rows.names))
         numeric = numbers_in(column) is not None
         known = list(getattr(column.dtype, "categories", column.dropna().unique()))
-        for level in [] if isinstance(test, Mapping) else test if isinstance(test, list | tuple | set) else [test]:
+        for level in (
+            []
+            if isinstance(test, Mapping)
+            else test
+            if isinstance(test, list | tuple | set)
+            else [test]
+        ):
             if level not in known and (isinstance(level, str) or not numeric):
                 raise unknown(f"value of {name!r}:", level, list(map(plain, known)))
 
@@ -152,7 +169,9 @@ def as_rules(rules: Rules) -> list[Rule]:
         rules = _read(rules)
     chosen = [rules] if isinstance(rules, Rule) else list(rules)
     if not chosen or not all(isinstance(rule, Rule) for rule in chosen):
-        raise InputError("There are no rules to check. Give a TOML file, or a list of Rule objects.")
+        raise InputError(
+            "There are no rules to check. Give a TOML file, or a list of Rule objects."
+        )
     return chosen
 
 

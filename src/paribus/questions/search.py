@@ -100,13 +100,20 @@ class Search:
         hood = around(study.table, axes, None, None, study.seed)
         movable = rows[:, None] & [not axis.feature.frozen for axis in axes]
         start = np.column_stack([_allowed_start(hood, at) for at in range(len(axes))])
-        outside = movable & [axis.ordered for axis in axes] & ~np.isnan(hood.value) & (start != hood.value)
+        outside = (
+            movable
+            & [axis.ordered for axis in axes]
+            & ~np.isnan(hood.value)
+            & (start != hood.value)
+        )
         brackets, bound = self._brackets(study, hood, movable & ~outside)
         new, until = np.full((2, *start.shape), np.nan)
         for at, axis in enumerate(hood.axes):
             # A value beyond the bounds has to come back within them first.
             if len(back := np.flatnonzero(outside[:, at] & ~np.isnan(start[:, at]))):
-                moved = study.on(study.table.moved(back, axis, start[back, at]), study.table.positions[back])
+                moved = study.on(
+                    study.table.moved(back, axis, start[back, at]), study.table.positions[back]
+                )
                 found = self._brackets(moved, around(moved.table, [axis], None, None), None)
                 brackets[back, at], bound[back, at] = found[0][:, 0], found[1][:, 0]
             if axis.ordered:
@@ -115,10 +122,20 @@ class Search:
                 new[:, at] = brackets[:, at, 1]
         return new, until, bound
 
-    def _brackets(self, study: Study, hood: Neighbourhoods, wanted: Array | None) -> tuple[Array, Array]:
+    def _brackets(
+        self, study: Study, hood: Neighbourhoods, wanted: Array | None
+    ) -> tuple[Array, Array]:
         ways = np.array([axis.feature.direction for axis in hood.axes])
-        left, right = np.where(ways == "up", hood.value, hood.left), np.where(ways == "down", hood.value, hood.right)
-        solver = Solver(study, dataclasses.replace(hood, left=left, right=right), self.engine, WHOLE_RANGE_QUERIES)
+        left, right = (
+            np.where(ways == "up", hood.value, hood.left),
+            np.where(ways == "down", hood.value, hood.right),
+        )
+        solver = Solver(
+            study,
+            dataclasses.replace(hood, left=left, right=right),
+            self.engine,
+            WHOLE_RANGE_QUERIES,
+        )
         answers = solver.run(_Brackets(self.target, study.oracle, 8 * study.rounding), 8, wanted)
         self.notes += solver.notes
         self.settings = solver.settings()
@@ -127,10 +144,15 @@ class Search:
     def _refined(self, axis: Axis, value: Array, brackets: Array) -> tuple[Array, Array]:
         """The nearer of the two directions, upward in a tie, and the end of its run."""
         rows = np.arange(len(value))
-        both = self._edge(axis, np.tile(rows, 2), brackets[:, [0, 4]].T.ravel(), brackets[:, [1, 5]].T.ravel())
+        both = self._edge(
+            axis, np.tile(rows, 2), brackets[:, [0, 4]].T.ravel(), brackets[:, [1, 5]].T.ravel()
+        )
         up, down = both.reshape(2, -1)
         downward = np.isnan(up) | (np.abs(value - down) < np.abs(up - value))
-        new, ends = np.where(downward, down, up), np.where(downward[:, None], brackets[:, 6:], brackets[:, 2:4])
+        new, ends = (
+            np.where(downward, down, up),
+            np.where(downward[:, None], brackets[:, 6:], brackets[:, 2:4]),
+        )
         until = self._edge(axis, rows, ends[:, 0], ends[:, 1])
         return new, np.where(downward, np.minimum(until, new), np.maximum(until, new))
 
@@ -154,11 +176,18 @@ class Search:
         everything, margin = np.arange(len(gaps)), np.zeros(len(gaps))
         if not lattice.integer:
             margin[self.target.met(output(everything, edge[gaps]), study.rounding)] = study.rounding
-        found = lattice.bisect(no[gaps], edge[gaps], lambda at, x: self.target.met(output(at, x), margin[at]))
+        found = lattice.bisect(
+            no[gaps], edge[gaps], lambda at, x: self.target.met(output(at, x), margin[at])
+        )
         if self.target.above and not lattice.integer:
             rounded = lattice.nearest(np.array([float(f"{x:.5g}") for x in found]))
             nearer = (rounded - no[gaps]) * (found - rounded) > 0
-            found = np.where(nearer & (output(everything, np.where(nearer, rounded, found)) == self.target.threshold), rounded, found)
+            found = np.where(
+                nearer
+                & (output(everything, np.where(nearer, rounded, found)) == self.target.threshold),
+                rounded,
+                found,
+            )
         edge[gaps] = found
         return edge
 
@@ -166,7 +195,10 @@ class Search:
 def _allowed_start(hood: Neighbourhoods, at: int) -> Array:
     """The allowed value that is nearest to each row's own; NaN if its direction rules that out."""
     axis, value = hood.axes[at], hood.value[:, at]
-    low, high = axis.lattice.up(np.array([axis.feature.low])), axis.lattice.down(np.array([axis.feature.high]))
+    low, high = (
+        axis.lattice.up(np.array([axis.feature.low])),
+        axis.lattice.down(np.array([axis.feature.high])),
+    )
     start = np.clip(value, low, high)
     barred = {"up": start < value, "down": start > value}.get(axis.feature.direction or "", False)
     return np.where(barred, np.nan, start)

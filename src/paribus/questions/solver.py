@@ -12,8 +12,6 @@ from paribus.core.arrays import Array, blocks
 from paribus.core.errors import (
     InputError,
     NotExactError,
-    ParibusError,
-    first_line,
     listing,
     warn,
 )
@@ -70,7 +68,9 @@ class _Worker:
         for curves in self.curves(batch, wanted):
             answers[curves.row, curves.axis, :width] = reduce(curves)
             if curves.exact is not True:
-                answers[curves.row, curves.axis, width] = np.where(curves.exact, 0, self._bound(curves))
+                answers[curves.row, curves.axis, width] = np.where(
+                    curves.exact, 0, self._bound(curves)
+                )
         return answers
 
     def _bound(self, curves: Curves) -> Array | float:
@@ -101,7 +101,9 @@ class Solver:
         self.study, self.hood, self.engine = study, hood, engine
         self.batch = study.batch(hood)
         self.plan = engine if isinstance(engine, Queries) else Queries(points)
-        self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(str(engine), self.plan.n)
+        self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(
+            str(engine), self.plan.n
+        )
         for name in self.plan.lipschitz if isinstance(self.plan.lipschitz, dict) else ():
             position_of(name, [axis.name for axis in hood.axes])
         self.notes: list[str] = []
@@ -144,7 +146,9 @@ class Solver:
         """`width` numbers for each row and axis, from its curve, and the bound on their error."""
         wanted = self.hood.askable if wanted is None else self.hood.askable & wanted
         if self.engine == "exact":
-            few = [axis.lattice.integer for axis in self.hood.axes] & (self.hood.right - self.hood.left < self.budget)
+            few = [axis.lattice.integer for axis in self.hood.axes] & (
+                self.hood.right - self.hood.left < self.budget
+            )
             asked = np.isin(np.arange(wanted.shape[1]), list(self.choice.reasons))
             self._explain(wanted & asked & ~few & ~self.hood.single)
         answers = self._checked(lambda: self._run(reduce, width, wanted))
@@ -162,12 +166,19 @@ class Solver:
         parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
         batch = self.batch
         if in_threads:
-            tasks = (joblib.delayed(lambda p: worker(batch.take(p), wanted[p], reduce, width))(p) for p in parts)
+            tasks = (
+                joblib.delayed(lambda p: worker(batch.take(p), wanted[p], reduce, width))(p)
+                for p in parts
+            )
         else:
             tasks = (joblib.delayed(worker)(batch.take(p), wanted[p], reduce, width) for p in parts)
-        done = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")(tasks)
+        done = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")(
+            tasks
+        )
         answers = np.empty((*wanted.shape, width + 1))
-        for result, part in zip(track(done, len(parts), "Asking the model", study.progress), parts, strict=True):
+        for result, part in zip(
+            track(done, len(parts), "Asking the model", study.progress), parts, strict=True
+        ):
             answers[part[0] : part[-1] + 1] = result
         return answers
 
@@ -177,7 +188,9 @@ class Solver:
         for at in np.flatnonzero(inexact.any(axis=0)).tolist():
             axis = self.hood.axes[at]
             usual = "a line through the network has more pieces than the budget"
-            reason = self.choice.reasons.get(at, usual if axis.ordered else "the changes are random")
+            reason = self.choice.reasons.get(
+                at, usual if axis.ordered else "the changes are random"
+            )
             by_reason.setdefault(reason, []).append(axis.name)
         for reason, names in by_reason.items():
             if self.engine == "exact":
@@ -191,7 +204,9 @@ class Solver:
         """One cell's curve, or None for a blank."""
         batch = self.batch.take(np.array([row]))
         wanted = batch.hood.askable & (np.arange(len(self.hood.axes)) == axis)
-        found = self._checked(lambda: [each for each in self._worker.curves(batch, wanted) if len(each)])
+        found = self._checked(
+            lambda: [each for each in self._worker.curves(batch, wanted) if len(each)]
+        )
         return found[0] if found else None
 
     def settings(self) -> dict[str, Any]:
@@ -201,5 +216,7 @@ class Solver:
             "engine": "queries" if isinstance(self.engine, Queries) else self.engine,
             "queries": plan.n + 2 * (plan.design == "uniform"),
             "design": plan.design,
-            "lipschitz": {str(k): v for k, v in bound.items()} if isinstance(bound, dict) else bound,
+            "lipschitz": {str(k): v for k, v in bound.items()}
+            if isinstance(bound, dict)
+            else bound,
         }

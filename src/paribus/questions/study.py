@@ -11,7 +11,16 @@ import pandas as pd
 
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed, spread
-from paribus.core.errors import InputError, ModelError, NotExactError, ParibusError, amount, first_line, listing, warn
+from paribus.core.errors import (
+    InputError,
+    ModelError,
+    NotExactError,
+    ParibusError,
+    amount,
+    first_line,
+    listing,
+    warn,
+)
 from paribus.core.model import FLOAT32_EPSILON, Adapter
 from paribus.core.neighbourhoods import Neighbourhoods
 from paribus.core.output import Oracle, Output, ask, choose_output, choose_scale
@@ -133,7 +142,9 @@ class Study:
 
     def provenance(self, notes: list[str], **settings: Any) -> dict[str, Any]:
         loaded = {name: sys.modules.get(name) for name in _LIBRARIES}
-        versions = {name: getattr(module, "__version__", "") for name, module in loaded.items() if module}
+        versions = {
+            name: getattr(module, "__version__", "") for name, module in loaded.items() if module
+        }
         return {
             "output": self.output.words(),
             "scale": self.output.scale,

@@ -85,7 +85,9 @@ def _inside(curve: Curves, axis: Axis, pair: Array) -> Array:
         return np.array([low[0], high[0]])
     chosen = np.array([high[0], low[1]])
     for digits in range(12, 0, -1) if not axis.lattice.integer else ():
-        rounded = axis.lattice.nearest(np.array([float(f"{m:.{digits}g}") for m in low / 2 + high / 2]))
+        rounded = axis.lattice.nearest(
+            np.array([float(f"{m:.{digits}g}") for m in low / 2 + high / 2])
+        )
         chosen = np.where((low <= rounded) & (rounded <= high), rounded, chosen)
     return np.where(pair == curve.own[0], curve.value[0], chosen)
 

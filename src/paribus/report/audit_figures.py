@@ -31,8 +31,17 @@ def _name(line: dict[str, Any]) -> str:
 
 
 def _legend(figure: Figure) -> None:
-    entries = {name: mark for axes in figure.axes for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=5 if len(figure.axes) > 1 else 3)
+    entries = {
+        name: mark
+        for axes in figure.axes
+        for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        entries.values(),
+        entries,
+        loc="outside lower center",
+        ncols=5 if len(figure.axes) > 1 else 3,
+    )
 
 
 @styled
@@ -43,13 +52,29 @@ def roc(table: pd.DataFrame, points: pd.DataFrame) -> Figure:
     for axes, lines in panels:
         axes.plot([0, 1], [1, 0], ":", color=canvas.GREY, label="guessing")
         for line in lines.to_dict("records"):
-            own = points[(points[["task", "method", "reading"]] == [line[k] for k in ("task", "method", "reading")]).all(axis=1)]
+            own = points[
+                (
+                    points[["task", "method", "reading"]]
+                    == [line[k] for k in ("task", "method", "reading")]
+                ).all(axis=1)
+            ]
             curves = [curve for _, curve in own.groupby("model")] if "model" in own else [own]
-            style = {"color": colours[line["method"]], "linestyle": "--" if line["reading"] == "relative" else "-"}
+            style = {
+                "color": colours[line["method"]],
+                "linestyle": "--" if line["reading"] == "relative" else "-",
+            }
             for curve in curves:
-                axes.plot(curve["specificity"], curve["sensitivity"], label=_name(line), linewidth=1.4 if len(curves) == 1 else 0.8, **style)
+                axes.plot(
+                    curve["specificity"],
+                    curve["sensitivity"],
+                    label=_name(line),
+                    linewidth=1.4 if len(curves) == 1 else 0.8,
+                    **style,
+                )
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-        axes.set(xlabel="true-negative rate (specificity)", ylabel="true-positive rate (sensitivity)")
+        axes.set(
+            xlabel="true-negative rate (specificity)", ylabel="true-positive rate (sensitivity)"
+        )
     _legend(figure)
     return figure
 
@@ -60,8 +85,12 @@ def accuracy(table: pd.DataFrame) -> Figure:
     colours = _colours(table)
     for axes, lines in panels:
         places = np.arange(len(lines))
-        axes.barh(places, lines["accuracy"], color=lines["method"].map(colours), height=0.7, alpha=0.75)
-        axes.vlines(lines["majority"], places - 0.5, places + 0.5, color="black", label="majority rate")
+        axes.barh(
+            places, lines["accuracy"], color=lines["method"].map(colours), height=0.7, alpha=0.75
+        )
+        axes.vlines(
+            lines["majority"], places - 0.5, places + 0.5, color="black", label="majority rate"
+        )
         axes.set_yticks(places, [_name(line) for line in lines.to_dict("records")])
         axes.set(xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5), xlabel="accuracy")
     _legend(figure)
@@ -75,12 +104,30 @@ def cost(table: pd.DataFrame, queries: pd.DataFrame) -> Figure:
     colours = _colours(table)
     for axes, lines in panels:
         direct = queries[queries["task"] == lines["task"].iloc[0]]
-        axes.plot(direct["evaluations"], direct["accuracy"], ".-", color=canvas.INK, label="direct queries")
-        axes.axhline(direct["majority"].iloc[0], linestyle=":", color=canvas.GREY, label="majority rate")
-        for line in lines[(lines["evaluations"] > 0) & ~lines["method"].map(is_yardstick)].to_dict("records"):
+        axes.plot(
+            direct["evaluations"],
+            direct["accuracy"],
+            ".-",
+            color=canvas.INK,
+            label="direct queries",
+        )
+        axes.axhline(
+            direct["majority"].iloc[0], linestyle=":", color=canvas.GREY, label="majority rate"
+        )
+        for line in lines[(lines["evaluations"] > 0) & ~lines["method"].map(is_yardstick)].to_dict(
+            "records"
+        ):
             mark = "s" if line["reading"] == "relative" else "o"
-            axes.plot(line["evaluations"], line["accuracy"], mark, color=colours[line["method"]], label=_name(line))
-        axes.set(xscale="log", xlabel="model evaluations per row, for all features", ylabel="accuracy")
+            axes.plot(
+                line["evaluations"],
+                line["accuracy"],
+                mark,
+                color=colours[line["method"]],
+                label=_name(line),
+            )
+        axes.set(
+            xscale="log", xlabel="model evaluations per row, for all features", ylabel="accuracy"
+        )
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
     _legend(figure)

@@ -13,7 +13,11 @@ QUESTIONS = {
     "recourse": "Does more of a feature raise or lower the output?",
     "spurious": "Does the output depend on a feature at all?",
 }
-_READINGS = {"signed": "read by its sign", "relative": "read against the baseline", "magnitude": "read by its size"}
+_READINGS = {
+    "signed": "read by its sign",
+    "relative": "read against the baseline",
+    "magnitude": "read by its size",
+}
 _VERDICTS = {
     "above_chance": "better than chance",
     "below_chance": "worse than chance",
@@ -31,14 +35,18 @@ def is_yardstick(method: str) -> bool:
     return method in ("constant", "two_queries") or method.startswith("queries_")
 
 
-def page(table: pd.DataFrame, provenance: Mapping[str, Any], plot: Callable[[str], Any] | None) -> Page:
+def page(
+    table: pd.DataFrame, provenance: Mapping[str, Any], plot: Callable[[str], Any] | None
+) -> Page:
     """With `plot`, the page is a full one."""
     lead = [
         f"Each method was scored against what the model really does to the {provenance['output']}, "
         f"on {counted(provenance['rows'], 'row')}. That truth is {table['guarantee'].iloc[0]}."
     ]
     lead += [_findings(str(task), lines) for task, lines in table.groupby("task", sort=False)]
-    figures = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(lambda v: "" if pd.isna(v) else f"{v:.2f}")
+    figures = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(
+        lambda v: "" if pd.isna(v) else f"{v:.2f}"
+    )
     shown = table[["task", "method", "reading"]].assign(
         auc=figures["auc"],
         interval=(figures["auc_low"] + "-" + figures["auc_high"]).str.strip("-"),
@@ -51,14 +59,27 @@ def page(table: pd.DataFrame, provenance: Mapping[str, Any], plot: Callable[[str
     if plot is None:
         return Page("Audit", lead, [Section("", table=shown)])
     pictures = [
-        Picture(partial(plot, "roc"), "Each threshold of each method. The diagonal is guessing, and the top right corner is perfect."),
-        Picture(partial(plot, "accuracy"), "The share of right answers. The black mark is the majority rate."),
+        Picture(
+            partial(plot, "roc"),
+            "Each threshold of each method. The diagonal is guessing, and the top right corner is perfect.",
+        ),
+        Picture(
+            partial(plot, "accuracy"),
+            "The share of right answers. The black mark is the majority rate.",
+        ),
     ]
-    return Page("Would the attribution methods have told you?", lead, [Section("The audit", [_TERMS], shown, pictures)])
+    return Page(
+        "Would the attribution methods have told you?",
+        lead,
+        [Section("The audit", [_TERMS], shown, pictures)],
+    )
 
 
 def _findings(task: str, lines: pd.DataFrame) -> str:
-    question, scored = QUESTIONS.get(task, f"The task '{task}'."), lines[lines["verdict"] != "undefined"]
+    question, scored = (
+        QUESTIONS.get(task, f"The task '{task}'."),
+        lines[lines["verdict"] != "undefined"],
+    )
     if scored.empty:
         return f"{question} Here the answer is always the same, so no method can be scored."
     told = [question]
@@ -68,9 +89,16 @@ def _findings(task: str, lines: pd.DataFrame) -> str:
             f"{line['method']}, {_READINGS.get(line['reading'], line['reading'])}, is right "
             f"{share(line['accuracy'], 1)} of the time (AUC {line['auc']:.2f}, {_VERDICTS[line['verdict']]})."
         )
-    yardsticks = {"constant": "One fixed answer per feature is", "two_queries": "Two direct queries are"}
+    yardsticks = {
+        "constant": "One fixed answer per feature is",
+        "two_queries": "Two direct queries are",
+    }
     accuracy = dict(zip(scored["method"], scored["accuracy"], strict=True))
-    told += [f"{words} right {share(accuracy[name], 1)} of the time." for name, words in yardsticks.items() if name in accuracy]
+    told += [
+        f"{words} right {share(accuracy[name], 1)} of the time."
+        for name, words in yardsticks.items()
+        if name in accuracy
+    ]
     return " ".join(told)
 
 

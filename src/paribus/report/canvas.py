@@ -12,7 +12,14 @@ from matplotlib.figure import Figure
 
 from paribus.report.text import printable
 
-BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
+BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+)
 INK, GREY, BAND = "#1c2530", "#8894a0", "#e3edf5"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, "#7b3294", "#8c510a")
 

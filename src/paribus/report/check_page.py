@@ -26,36 +26,59 @@ class Outcome:
 def outcomes(table: pd.DataFrame, provenance: Mapping[str, Any]) -> list[Outcome]:
     settings = provenance["settings"]
     return [
-        Outcome(printable(line["rule"]), line["status"], printable(_explanation(line, rule, settings["queries"])))
+        Outcome(
+            printable(line["rule"]),
+            line["status"],
+            printable(_explanation(line, rule, settings["queries"])),
+        )
         for line, rule in zip(table.to_dict("records"), settings["rules"], strict=True)
     ]
 
 
 def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int) -> str:
     if not line["rows"]:
-        return "No row could be tested: the filter selects none, or the feature is blank or constant."
+        return (
+            "No row could be tested: the filter selects none, or the feature is blank or constant."
+        )
     rows, told = counted(line["rows"], "row"), []
     if line["violations"]:
         allowed = f", where {100 * rule['allowed_share']:g}% may" if rule["allowed_share"] else ""
-        told.append(f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) break it{allowed}.")
+        told.append(
+            f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) break it{allowed}."
+        )
         told.append(_worst(line))
         if rule["cutoff"] is not None:
-            told.append(f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision of {counted(int(line['flips']), 'row')}.")
+            told.append(
+                f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision of {counted(int(line['flips']), 'row')}."
+            )
     elif not line["unproved"]:
         told.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
-        told.append(f"No violation seen in {queries} queries on each of {counted(line['unproved'], 'row')}, which is no proof.")
-        told.append("The rule accepts that." if rule["accept"] == "sampled" else 'To let that pass, give the rule accept = "sampled".')
+        told.append(
+            f"No violation seen in {queries} queries on each of {counted(line['unproved'], 'row')}, which is no proof."
+        )
+        told.append(
+            "The rule accepts that."
+            if rule["accept"] == "sampled"
+            else 'To let that pass, give the rule accept = "sampled".'
+        )
     if line["skipped"]:
-        told.append(f"Skipped, since the value is blank or can't move: {counted(line['skipped'], 'row')}.")
+        told.append(
+            f"Skipped, since the value is blank or can't move: {counted(line['skipped'], 'row')}."
+        )
     return " ".join(told)
 
 
 def _worst(line: Mapping[str, Any]) -> str:
     if line["witness_row"] is None:
         return "The worst case is so small that the model's own rounding hides it."
-    values, outputs = (line["witness_from"], line["witness_to"]), (line["output_from"], line["output_to"])
-    named = "" if str(line["witness_id"]) == str(line["witness_row"]) else f" ({line['witness_id']})"
+    values, outputs = (
+        (line["witness_from"], line["witness_to"]),
+        (line["output_from"], line["output_to"]),
+    )
+    named = (
+        "" if str(line["witness_id"]) == str(line["witness_row"]) else f" ({line['witness_id']})"
+    )
     told = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
     within = " This lies within the bulk of the data." * line["in_bulk"]
     return f"The worst is row {line['witness_row']}{named}. {told}{within}"
@@ -68,25 +91,43 @@ def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
     if rule["delta"] or rule["radius"]:
         reach = number(rule["delta"]) if rule["delta"] else f"{100 * rule['radius']:g}% of its span"
         return f"for {line['feature']} within {reach} of each row's own{tolerance}"
-    return f"for {line['feature']} from {position(line['low'])} to {position(line['high'])}{tolerance}"
+    return (
+        f"for {line['feature']} from {position(line['low'])} to {position(line['high'])}{tolerance}"
+    )
 
 
 def page(table: pd.DataFrame, provenance: Mapping[str, Any]) -> Page:
     counts = table["status"].value_counts()
-    tally = ", ".join(f"{counts[status]} {status}" for status in ("failed", "undecided", "passed") if status in counts)
+    tally = ", ".join(
+        f"{counts[status]} {status}"
+        for status in ("failed", "undecided", "passed")
+        if status in counts
+    )
     lead = [str(outcome) for outcome in outcomes(table, provenance)]
-    return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, [Section("Each rule", table=table[_COLUMNS])])
+    return Page(
+        f"Check of {counted(len(table), 'rule')}: {tally}",
+        lead,
+        [Section("Each rule", table=table[_COLUMNS])],
+    )
 
 
 def junit(results: Sequence[Outcome]) -> str:
     statuses = [outcome.status for outcome in results]
-    counts = {"tests": len(results), "failures": statuses.count("failed"), "errors": statuses.count("undecided")}
+    counts = {
+        "tests": len(results),
+        "failures": statuses.count("failed"),
+        "errors": statuses.count("undecided"),
+    }
     root = ElementTree.Element("testsuites", {key: str(value) for key, value in counts.items()})
-    suite = ElementTree.SubElement(root, "testsuite", root.attrib, name="paribus check", skipped="0")
+    suite = ElementTree.SubElement(
+        root, "testsuite", root.attrib, name="paribus check", skipped="0"
+    )
     for outcome in results:
         case = ElementTree.SubElement(suite, "testcase", classname="paribus", name=outcome.rule)
         tag = {"failed": "failure", "undecided": "error"}.get(outcome.status, "system-out")
-        attributes = {} if outcome.status == "passed" else {"type": outcome.status, "message": outcome.text}
+        attributes = (
+            {} if outcome.status == "passed" else {"type": outcome.status, "message": outcome.text}
+        )
         ElementTree.SubElement(case, tag, attributes).text = outcome.text
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"

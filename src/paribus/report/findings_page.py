@@ -18,8 +18,14 @@ _TERMS = (
 
 def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Page:
     settings = provenance["settings"]
-    leading = summary.sort_values("mean_range", ascending=False, kind="stable").head(5 if full else 3)
-    reach = "within its neighbourhood" if settings["delta"] else f"by up to {100 * settings['radius']:g}% of its span"
+    leading = summary.sort_values("mean_range", ascending=False, kind="stable").head(
+        5 if full else 3
+    )
+    reach = (
+        "within its neighbourhood"
+        if settings["delta"]
+        else f"by up to {100 * settings['radius']:g}% of its span"
+    )
     lead = [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
         f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Numbers move {reach}; "
@@ -27,7 +33,11 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
         *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
         certainty(summary, settings["queries"]),
     ]
-    used = [name for name in summary if summary[name].dtype.kind != "i" or name == "feature" or summary[name].any()]
+    used = [
+        name
+        for name in summary
+        if summary[name].dtype.kind != "i" or name == "feature" or summary[name].any()
+    ]
     table = summary[used].drop(columns="rows")
     if not full:
         return Page("Findings", lead, [Section("", table=table)])
@@ -38,7 +48,11 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
         return verdicts(summary)
 
     picture = Picture(draw, "The verdicts of each feature, with the most influential at the top.")
-    return Page("What the model does when one thing changes", lead, [Section("Each feature", [_TERMS], table, [picture])])
+    return Page(
+        "What the model does when one thing changes",
+        lead,
+        [Section("Each feature", [_TERMS], table, [picture])],
+    )
 
 
 def sentence(line: Mapping[str, Any], queries: int) -> str:
@@ -48,11 +62,19 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
     proved = line["guarantee"] == "exact"
     flat = "changes nothing" if proved else f"shows no change in {queries} queries"
     if line["flat"] == tested:
-        return f"{name} has no effect on any row." if proved else f"{name}: no change seen in {queries} queries a row."
+        return (
+            f"{name} has no effect on any row."
+            if proved
+            else f"{name}: no change seen in {queries} queries a row."
+        )
     if line["varies"]:
         return f"Changing {name} moves it for {share(line['varies'], tested)} of rows, by up to {number(line['max_range'], 2)}."
     phrases = sorted({**_DIRECTIONS, "flat": flat}.items(), key=lambda pair: -line[pair[0]])
-    parts = [f"{phrase} for {share(line[verdict], tested)}" for verdict, phrase in phrases if line[verdict]]
+    parts = [
+        f"{phrase} for {share(line[verdict], tested)}"
+        for verdict, phrase in phrases
+        if line[verdict]
+    ]
     parts[0] += " of rows"
     return f"More {name} " + ", ".join(parts[:-1]) + " and " * (len(parts) > 1) + parts[-1] + "."
 
@@ -66,5 +88,9 @@ def certainty(summary: pd.DataFrame, queries: int) -> str:
         "bounded": "bounded by the Lipschitz constant that was given",
         "sampled": f"sampled (what was seen is real, but more may hide between the {queries} queries)",
     }
-    parts = [f"{meaning} for {counted(kinds[kind], 'feature')}" for kind, meaning in meanings.items() if kind in kinds]
+    parts = [
+        f"{meaning} for {counted(kinds[kind], 'feature')}"
+        for kind, meaning in meanings.items()
+        if kind in kinds
+    ]
     return "The answers are " + " and ".join(parts) + "."

@@ -22,7 +22,13 @@ def draw_image(axes: Any, image: Array, title: str, like: Array | None = None) -
     like = image if like is None else like
     low, high = (0, 1) if like.min() >= 0 and like.max() <= 1 else (like.min(), like.max())
     pixels = np.clip((_channels_last(image).astype(np.float64) - low) / ((high - low) or 1), 0, 1)
-    axes.imshow(pixels if pixels.shape[2] == 3 else pixels.mean(axis=2), "gray", vmin=0, vmax=1, interpolation="none")
+    axes.imshow(
+        pixels if pixels.shape[2] == 3 else pixels.mean(axis=2),
+        "gray",
+        vmin=0,
+        vmax=1,
+        interpolation="none",
+    )
     _frame(axes, title)
 
 
@@ -30,9 +36,13 @@ def draw_map(axes: Any, values: Array, title: str, signed: bool = True, top: flo
     planes = _channels_last(values)
     plane = planes.sum(axis=2) if signed else np.fmax.reduce(planes, axis=2)
     top = top or float(np.nanmax(np.abs(plane))) or 1.0
-    shown = axes.imshow(plane, "RdBu_r" if signed else "YlOrBr", vmin=-top * signed, vmax=top, interpolation="none")
+    shown = axes.imshow(
+        plane, "RdBu_r" if signed else "YlOrBr", vmin=-top * signed, vmax=top, interpolation="none"
+    )
     ticks = [-top, top] if signed else [0, top]
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes([0.1, -0.09, 0.8, 0.05]), orientation="horizontal")
+    bar = axes.figure.colorbar(
+        shown, cax=axes.inset_axes([0.1, -0.09, 0.8, 0.05]), orientation="horizontal"
+    )
     bar.set_ticks(ticks, labels=[f"{tick:.2g}" for tick in ticks], fontsize=7.5)
     _frame(axes, title)
 

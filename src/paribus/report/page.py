@@ -55,7 +55,11 @@ class Response:
 
 def making_of(provenance: Mapping[str, Any]) -> Section:
     settings = provenance["settings"].items()
-    plain = [f"{key} {_setting(value)}" for key, value in settings if isinstance(value, str | int | float)]
+    plain = [
+        f"{key} {_setting(value)}"
+        for key, value in settings
+        if isinstance(value, str | int | float)
+    ]
     plain += [f"{key} {value}" for key, value in settings if isinstance(value, dict) and value]
     facts = {
         "Model": provenance["model"],
@@ -67,7 +71,9 @@ def making_of(provenance: Mapping[str, Any]) -> Section:
         "Data hash": provenance["data_hash"],
         "Versions": ", ".join(f"{name} {at}" for name, at in provenance["versions"].items()),
     }
-    return Section("How this was made", provenance["notes"], facts={k: v for k, v in facts.items() if v})
+    return Section(
+        "How this was made", provenance["notes"], facts={k: v for k, v in facts.items() if v}
+    )
 
 
 def _setting(value: str | float) -> str:

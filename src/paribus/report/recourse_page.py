@@ -33,18 +33,30 @@ def page(
         "impossible": "provably can't, whichever single feature changes",
         "not_found": "showed no way in the queries made, which proves nothing",
     }
-    lead += [f"{total[key]:,} of those ({share(total[key], needing)}) {words}." for key, words in outcomes.items() if total[key]]
+    lead += [
+        f"{total[key]:,} of those ({share(total[key], needing)}) {words}."
+        for key, words in outcomes.items()
+        if total[key]
+    ]
     sections = [Section("By group", table=groups)] if groups is not None else []
     sections.append(Section("Each feature, among the rows that need a change", table=features))
     for row in table.loc[table["status"] != "already", "row"].unique()[: _EXAMPLES * full]:
-        sections.append(Section(f"Example: row {row}", sentences(table[table["row"] == row], provenance)))
-    return Page("The smallest change that gets what is wanted" if full else "Recourse", lead, sections)
+        sections.append(
+            Section(f"Example: row {row}", sentences(table[table["row"] == row], provenance))
+        )
+    return Page(
+        "The smallest change that gets what is wanted" if full else "Recourse", lead, sections
+    )
 
 
 def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
     first, settings = lines.iloc[0], provenance["settings"]
-    who = f"Row {first['row']}" + ("" if str(first["id"]) == str(first["row"]) else f" ({first['id']})")
-    told = [f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. Wanted: {settings['want']}."]
+    who = f"Row {first['row']}" + (
+        "" if str(first["id"]) == str(first["row"]) else f" ({first['id']})"
+    )
+    told = [
+        f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. Wanted: {settings['want']}."
+    ]
     if first["status"] == "already":
         return [printable(told[0] + " It has that already.")]
     found = lines[lines["status"] == "found"].sort_values("cost", kind="stable")

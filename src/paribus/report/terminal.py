@@ -21,12 +21,17 @@ def render(page: Page, notes: Sequence[str] = ()) -> str:
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
 
     def wrapped(paragraphs: Sequence[str]) -> str:
-        lines = (textwrap.fill(printable(each), width, subsequent_indent="  ") for each in paragraphs)
+        lines = (
+            textwrap.fill(printable(each), width, subsequent_indent="  ") for each in paragraphs
+        )
         return "\n".join(lines)
 
     parts = [printable(page.title), wrapped(page.lead)]
     for section in page.sections:
-        parts += [wrapped(section.paragraphs), "" if section.table is None else table_text(section.table)]
+        parts += [
+            wrapped(section.paragraphs),
+            "" if section.table is None else table_text(section.table),
+        ]
     parts.append(wrapped([f"Note: {note}" for note in notes]))
     return "\n\n".join(part for part in parts if part)
 
@@ -38,7 +43,9 @@ def table_text(frame: pd.DataFrame) -> str:
     for line in frame.head(_MOST_LINES).itertuples(index=False):
         table.add_row(*(Text(cell(value)) for value in line))
     # A wide table is left to the terminal to wrap: squeezing it would cut numbers short.
-    console = Console(file=(text := io.StringIO()), width=1_000, color_system=None, force_jupyter=False)
+    console = Console(
+        file=(text := io.StringIO()), width=1_000, color_system=None, force_jupyter=False
+    )
     console.print(table)
     lines = [line.rstrip() for line in text.getvalue().replace("─", "-").splitlines()]
     rest = len(frame) - _MOST_LINES

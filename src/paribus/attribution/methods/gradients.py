@@ -37,9 +37,13 @@ def _tensor(job: Job, values: Array) -> Any:
 def _gradient(job: Job, values: Array) -> Array:
     if not slopes.is_torch(job.study):
         return slopes.gradient(job, values)
-    saliency = need("captum.attr", "A torch module's gradient").Saliency(slopes.torch_function(job, False))
+    saliency = need("captum.attr", "A torch module's gradient").Saliency(
+        slopes.torch_function(job, False)
+    )
     parts = blocks(len(values), batch_size(job.table.rows))
-    found = [saliency.attribute(_tensor(job, values[part]).requires_grad_(), abs=False) for part in parts]
+    found = [
+        saliency.attribute(_tensor(job, values[part]).requires_grad_(), abs=False) for part in parts
+    ]
     return np.vstack([each.detach().double().reshape(len(each), -1).numpy() for each in found])
 
 
@@ -75,7 +79,9 @@ def integrated(job: Job) -> Explained:
         ends = np.vstack([x, job.baselines(row)])
         ends = read.encode(ends) if read else ends
         if np.isnan(ends).any():
-            raise InputError("Integrated Gradients has no path from a blank. Fill the background's.")
+            raise InputError(
+                "Integrated Gradients has no path from a blank. Fill the background's."
+            )
         shares = []
         for part in blocks(len(ends) - 1, size):
             inputs, baselines = _tensor(job, ends[0 * part]), _tensor(job, ends[part + 1])

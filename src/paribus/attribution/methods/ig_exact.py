@@ -15,7 +15,9 @@ _FLOATS = 2**22
 def unfit(study: Study) -> str:
     if isinstance(study.reading, str):
         return study.reading
-    return "" if Read.of(study) else "the model is not a piecewise-linear network on its own columns"
+    return (
+        "" if Read.of(study) else "the model is not a piecewise-linear network on its own columns"
+    )
 
 
 def run(job: Job) -> Explained:

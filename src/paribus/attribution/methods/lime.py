@@ -26,10 +26,14 @@ def _fit(job: Job, row: int, scales: Array) -> Array:
             points[:, column] = np.where(rng.random(draws) < 0.5, others, x[column])
         elif axis.lattice.integer:  # Rounded at random, so that a narrow integer still moves.
             whole = np.floor(points[:, column] + rng.random(draws))
-            points[:, column] = np.clip(whole, min(axis.feature.low, x[column]), max(axis.feature.high, x[column]))
+            points[:, column] = np.clip(
+                whole, min(axis.feature.low, x[column]), max(axis.feature.high, x[column])
+            )
     units = np.where(scales > 0, scales, 1)
     design, levelled = np.nan_to_num(points - x) / units, list(table.levels)
-    design[:, levelled] = np.nan_to_num(points[:, levelled], nan=-1) == np.nan_to_num(x[levelled], nan=-1)
+    design[:, levelled] = np.nan_to_num(points[:, levelled], nan=-1) == np.nan_to_num(
+        x[levelled], nan=-1
+    )
     y = job.at(points)
     slopes = np.linalg.lstsq(design - design.mean(axis=0), y - y.mean())[0] / units
     return np.where(np.isnan(x) & (scales > 0), np.nan, slopes)

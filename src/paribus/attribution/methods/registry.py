@@ -28,7 +28,9 @@ METHODS = {
 
 def resolve(method: MethodLike) -> tuple[str, Method]:
     if callable(method):
-        return getattr(method, "__name__", type(method).__name__), Method(lambda job: _own(method, job), slow=False)
+        return getattr(method, "__name__", type(method).__name__), Method(
+            lambda job: _own(method, job), slow=False
+        )
     if not isinstance(method, str) or method not in METHODS:
         raise unknown("method", method, list(METHODS))
     return method, METHODS[method]
@@ -43,8 +45,12 @@ def _own(method: Callable[..., Any], job: Job) -> Explained:
         return job.ask(as_rows(rows))
 
     if job.background.values is None:
-        raise InputError("A method of your own needs background rows. Give those instead of 'blur'.")
-    result = method(predict, job.table.rows.native, job.study.table.decode(job.background.values).native)
+        raise InputError(
+            "A method of your own needs background rows. Give those instead of 'blur'."
+        )
+    result = method(
+        predict, job.table.rows.native, job.study.table.decode(job.background.values).native
+    )
     result = result.detach().cpu() if hasattr(result, "detach") else result
     values = dense(result.values if hasattr(result, "base_values") else result)
     if len(values) != len(job.table) or values.size != job.table.values.size:

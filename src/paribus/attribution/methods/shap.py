@@ -75,9 +75,14 @@ def _row(job: Job, row: int) -> tuple[Array, str]:
     samples = job.samples or 2 * len(players) + 2_048
     explainer = shap.KernelExplainer(_game(job, row, spread), np.zeros((1, len(players))))
     # Without l1_reg=0, shap would keep ten features and give the rest nothing.
-    values[players] = explainer.shap_values(np.ones(len(players)), nsamples=samples, l1_reg=0, silent=True)
+    values[players] = explainer.shap_values(
+        np.ones(len(players)), nsamples=samples, l1_reg=0, silent=True
+    )
     sampled = samples < 2 ** len(players) - 2
-    return values, f"shap sampled {samples:,} coalitions a row, so its values are estimates." * sampled
+    return (
+        values,
+        f"shap sampled {samples:,} coalitions a row, so its values are estimates." * sampled,
+    )
 
 
 @cache

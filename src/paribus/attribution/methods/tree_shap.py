@@ -30,12 +30,16 @@ def unfit_to_unfold(study: Study) -> str:
     if reason := unfit(study):
         return reason
     assert isinstance(study.reading, Reading)
-    return "" if isinstance(study.reading.structure, Forest) else "the trees use category statistics"
+    return (
+        "" if isinstance(study.reading.structure, Forest) else "the trees use category statistics"
+    )
 
 
 def _of_column(job: Job, scores: int) -> tuple[int, float]:
     """The raw score to explain, and -1 for the first class of two that share one score."""
-    return min(job.column, scores - 1), -1.0 if scores < len(job.study.output.classes) and not job.column else 1.0
+    return min(job.column, scores - 1), -1.0 if scores < len(
+        job.study.output.classes
+    ) and not job.column else 1.0
 
 
 def interventional(job: Job) -> Explained:
@@ -46,7 +50,9 @@ def interventional(job: Job) -> Explained:
     assert isinstance(reading.structure, Forest)
     column, sign = _of_column(job, len(reading.structure.base))
     forest, values = reading.structure.one_column(column), np.vstack([job.table.values, baselines])
-    trees, codes = unfolded(forest, reading, values, reading.encode(study.table.decode(values).native))
+    trees, codes = unfolded(
+        forest, reading, values, reading.encode(study.table.decode(values).native)
+    )
     link = reading.links[study.output.scale]
     explainer = shap.TreeExplainer(
         {"trees": trees, "base_offset": forest.base[0], "tree_output": "log_odds"},
@@ -80,4 +86,6 @@ def path_dependent(job: Job) -> Explained:
     np.add.at(values.T, sources, sign * found[:, :, column].T)
     expected = sign * float(np.ravel(explainer.expected_value)[column])
     note = "tree_shap_path uses the trees' training counts, not the background: it is not the paper's SHAP."
-    return Explained(values, reading.links[study.output.scale] is not links.identity, expected, [note])
+    return Explained(
+        values, reading.links[study.output.scale] is not links.identity, expected, [note]
+    )
