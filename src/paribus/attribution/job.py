@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from paribus.core import draws, paths
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError, one_of
 from paribus.core.output import batch_size
-from paribus.core.rows import Rows
+from paribus.core.rows import PandasRows, Rows
 from paribus.core.table import Table
 from paribus.questions.study import Study
 
@@ -60,27 +61,26 @@ def choose_background(study: Study, given: Any) -> Background:
         return Background(None, given)
     by_name = {"zero": np.zeros(reference.shape[1]), "minimum": np.fmin.reduce(reference)}
     baseline = by_name.get(given, _column_means(reference))
-    for (
-        column
-    ) in study.table.levels:  # A category has no zero or mean: it gets its commonest level.
+    # A category has no zero or mean: it gets its commonest level.
+    for column in study.table.levels:
         codes = reference[~np.isnan(reference[:, column]), column].astype(np.int64)
         baseline[column] = np.bincount(codes).argmax() if len(codes) else np.nan
     return Background(baseline[None], given)
 
 
-def as_one_or_more(data: Any, like: Rows) -> Any:
+def as_one_or_more(data: Any, like: Rows | None) -> Any:
     """A single row without its first axis, as a table of one row; anything else as it is."""
-    if hasattr(data, "to_frame") and hasattr(data, "index"):
+    if isinstance(data, Rows):
+        return data
+    if isinstance(data, pd.Series):
         frame = data.to_frame().T.infer_objects()
-        dtypes = getattr(like.data, "dtypes", None)
-        if hasattr(dtypes, "items"):
-            kept = {
-                name: kind for name, kind in dtypes.items() if name in frame and kind == "category"
-            }  # type: ignore[union-attr]
-            frame = frame.astype(dict.fromkeys(kept, "category"))
+        if isinstance(like, PandasRows):
+            levelled = like.data.select_dtypes("category").columns.intersection(frame.columns)
+            frame = frame.astype(dict.fromkeys(levelled, "category"))
         return frame
     data = np.asarray(data) if isinstance(data, list | tuple) else data
-    return data[None] if len(getattr(data, "shape", ())) == len(like.data.shape) - 1 else data
+    axes = len(like.data.shape) if like else 2
+    return data[None] if len(getattr(data, "shape", ())) == axes - 1 else data
 
 
 @dataclass

@@ -116,11 +116,12 @@ class Builder:
         self.steps: list[Affine | Bend] = []
         self.widths = [width]
 
-    @classmethod
-    def after(cls, network: Network) -> "Builder":
-        builder = cls(network.widths[0])
-        builder.steps, builder.widths = list(network.steps), list(network.widths)
-        return builder
+    def inline(self, network: Network, source: int) -> int:
+        """Add a whole network, with `source` as its input."""
+        made = [source]
+        for step, width in zip(network.steps, network.widths[1:], strict=True):
+            made.append(self.add(replace(step, inputs=tuple(made[i] for i in step.inputs)), width))
+        return made[-1]
 
     def add(self, step: Affine | Bend, width: int) -> int:
         self.steps.append(step)

@@ -20,6 +20,7 @@ class Rows(ABC):
     names: tuple[Name, ...]
     named = True
     is_image = False
+    labels: pd.Index | None = None
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -33,7 +34,7 @@ class Rows(ABC):
 
     @property
     def ids(self) -> pd.Index:
-        return pd.RangeIndex(len(self))
+        return pd.RangeIndex(len(self)) if self.labels is None else self.labels
 
     @abstractmethod
     def column(self, position: int) -> pd.Series: ...

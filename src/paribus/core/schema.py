@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -20,6 +21,7 @@ from paribus.core.rows import Rows, as_rows
 VERSION = 1
 KINDS = ("continuous", "integer", "categorical", "fixed")
 _LARGEST_WHOLE = 2.0**53
+_DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
 
 
 @dataclass(frozen=True)
@@ -217,7 +219,8 @@ def _levelled(name: Name, column: pd.Series) -> Feature:
     if pd.api.types.infer_dtype(present) not in ("string", "boolean", "mixed-integer"):
         return Feature(name, "fixed")
     levels = present.unique().tolist()
-    if is_free_text(len(levels), len(present)):
+    dates = all(isinstance(level, str) and _DATE.match(level) for level in levels)
+    if dates or is_free_text(len(levels), len(present)):
         return Feature(name, "fixed")
     return Feature(name, "categorical", levels=tuple(sorted(levels, key=str)))
 

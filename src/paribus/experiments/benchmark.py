@@ -1,14 +1,13 @@
 """The paper's experiment on one data set: train networks, and score six methods on each."""
 
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
 from paribus.core.version import __version__
 from paribus.experiments import protocol
 from paribus.experiments.datasets import load_dataset
-from paribus.experiments.outputs import Folder
+from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
 from paribus.report import audit_figures
 from paribus.report.page import Page, Section
@@ -28,20 +27,13 @@ _PROTOCOLS = {
 }
 
 
-def run(
-    name: str,
-    save: Path,
-    models: int,
-    examples: int,
-    data_dir: Path | None,
-    seed: int,
-    progress: bool,
-) -> Page:
-    data = load_dataset(name, data_dir)
-    folder, setting = Folder(save), protocol.Setting.of(data, examples)
+def run(plan: Plan) -> Page:
+    name, models, progress = plan.name, plan.models, plan.progress
+    data = load_dataset(name, plan.data_dir)
+    folder, setting = Folder(plan.save), protocol.Setting.of(data, plan.examples)
     networks, all_scores, all_points = [], [], []
-    for number in range(seed, seed + models):
-        network = trained(name, data, number, save / "networks", progress)
+    for number in range(plan.seed, plan.seed + models):
+        network = trained(name, data, number, plan.save / "networks", progress)
         metric, value = quality(network, data)
         networks.append({"model": number, f"test_{metric}": value})
         key = f"{name}-{number}-{setting.examples}-{data.digest()[:12]}-{__version__}"

@@ -121,7 +121,6 @@ _LOADERS: dict[str, Callable[[Path | None], Dataset]] = {
     "fashion-mnist": partial(_idx, "fashion-mnist"),
     "cifar-10": _cifar,
 }
-NAMES = tuple(_LOADERS)
 
 
 def load_dataset(name: str, folder: Path | None) -> Dataset:

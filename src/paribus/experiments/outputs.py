@@ -1,6 +1,7 @@
-"""The folder that an experiment writes."""
+"""What an experiment is asked to do, and the folder that it writes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,17 @@ from paribus.files.atomic import make_folder, replacing, write_text
 from paribus.files.saved import write_csv
 from paribus.report import html
 from paribus.report.page import Page, Picture
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    save: Path
+    models: int
+    examples: int = 20
+    data_dir: Path | None = None
+    seed: int = 0
+    progress: bool = False
 
 
 class Folder:

@@ -52,9 +52,9 @@ def write(path: Path, saved: Saved) -> None:
             _write_parquet(companion, saved, {"csv_hash": file_hash(partial)})
 
 
-def read(path: Path) -> Saved:
+def read(path: Path, with_main: bool = True) -> Saved:
     try:
-        return _read(path)
+        return _read(path, with_main)
     except InputError:
         raise
     except OSError as error:
@@ -65,7 +65,7 @@ def read(path: Path) -> Saved:
         ) from error
 
 
-def _read(path: Path) -> Saved:
+def _read(path: Path, with_main: bool) -> Saved:
     is_csv = path.suffix.lower() == ".csv"
     if is_csv and path.exists() and not _companion(path).exists():
         raise InputError(
@@ -75,7 +75,8 @@ def _read(path: Path) -> Saved:
     if path.suffix.lower() == ".json":
         header, main = json.loads(path.read_bytes()), None
     else:
-        main = pq.read_table(_companion(path) if is_csv else path)
+        with pq.ParquetFile(_companion(path) if is_csv else path) as file:
+            main = file.read() if with_main else file.schema_arrow.empty_table()
         header = json.loads(main.schema.metadata[_KEY])
     if header["format"] != "paribus" or header["version"] != VERSION:
         raise InputError(

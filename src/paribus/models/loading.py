@@ -1,6 +1,7 @@
 """Loading a model from a file, or from `module:object`."""
 
 import importlib
+import operator
 import sys
 from pathlib import Path
 from typing import Any
@@ -84,19 +85,20 @@ def _is_data(name: str) -> bool:
     return name.startswith(_SAFE_TYPES) and (is_class or not name.startswith("sklearn."))
 
 
+def module_of(source: str) -> Any:
+    """The module of `module:object`, which may also be given as a path to a .py file."""
+    module = source.rpartition(":")[0]
+    folder = str((Path(module).parent if module.endswith(".py") else Path()).resolve())
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    return importlib.import_module(Path(module).stem if module.endswith(".py") else module)
+
+
 def _imported(source: str) -> Any:
-    module, _, attribute = source.rpartition(":")
-    folder = Path(module).parent if module.endswith(".py") else Path()
-    sys.path.insert(0, str(folder.resolve()))
     try:
-        found: Any = importlib.import_module(
-            Path(module).stem if module.endswith(".py") else module
-        )
-        for name in attribute.split("."):
-            found = getattr(found, name)
+        return operator.attrgetter(source.rpartition(":")[2])(module_of(source))
     except Exception as error:
         raise ModelError(
             f"Can't load {source} ({first_line(error)}). Give module:object, for a module in "
             "this folder or an installed one."
         ) from error
-    return found

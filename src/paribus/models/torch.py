@@ -41,18 +41,22 @@ class Torch(Adapter):
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        tensors = itertools.chain(obj.parameters(), obj.buffers())
-        first = next((each for each in tensors if each.is_floating_point()), None)
-        self.device = torch.device("cpu") if first is None else first.device
-        self.dtype = None if first is None else first.dtype
-        self.epsilon = torch.finfo(self.dtype or torch.float64).eps
+        self.epsilon = torch.finfo(self._home[1] or torch.float64).eps
         self.fixed_batch = _fixed_batch(obj)
+
+    @property
+    def _home(self) -> tuple[Any, Any]:
+        """The module's device and dtype."""
+        tensors = itertools.chain(self.obj.parameters(), self.obj.buffers())
+        first = next((each for each in tensors if each.is_floating_point()), None)
+        return (torch.device("cpu"), None) if first is None else (first.device, first.dtype)
 
     def tensor(self, rows: Any) -> Any:
         if not isinstance(rows, torch.Tensor):
             plain = isinstance(rows, np.ndarray) and rows.dtype.kind == "f"
             rows = torch.from_numpy(np.array(rows if plain else dense(rows), order="C"))
-        return rows.to(self.device, self.dtype if rows.is_floating_point() else None)
+        device, dtype = self._home
+        return rows.to(device, dtype if rows.is_floating_point() else None)
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:

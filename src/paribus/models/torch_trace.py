@@ -130,6 +130,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             raise NotExactError(f"the module compares or rounds its input ({call.name})")
         for linked in sources:
             if isinstance(linked, _Linked):
+                if (linked.name, call.name, call.argument(1, "eps")) == ("sigmoid", "logit", None):
+                    return self._columns(linked)
                 if len(sources) > 1 or call.name not in torch_steps.MOVES:
                     raise NotExactError(f"the network has a {linked.name.strip('_')} inside it")
                 moved = call.per_row(output, part, self.batch).push(linked.columns[None] + 0.0)
@@ -147,14 +149,19 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         value = self._value(result)
         if not isinstance(value, _Linked):
             return self.builder.finish(value), links.identity
-        source, link = value.source, _LINKS[value.name]
-        width = self.builder.widths[source]
-        if not np.array_equal(value.columns, np.arange(width)):
-            if "softmax" in value.name:
-                link = links.Picked(link, value.columns)
-            else:
-                source = self.builder.linear({source: selection(value.columns, width)})
-        return self.builder.finish(source), link
+        link = _LINKS[value.name]
+        if "softmax" not in value.name:
+            return self.builder.finish(self._columns(value)), link
+        whole = np.array_equal(value.columns, np.arange(self.builder.widths[value.source]))
+        picked = link if whole else links.Picked(link, value.columns)
+        return self.builder.finish(value.source), picked
+
+    def _columns(self, linked: _Linked) -> int:
+        """The raw scores behind these columns, for a link that takes each on its own."""
+        width = self.builder.widths[linked.source]
+        if np.array_equal(linked.columns, np.arange(width)):
+            return linked.source
+        return self.builder.linear({linked.source: selection(linked.columns, width)})
 
 
 class _Guard(TorchFunctionMode):  # type: ignore[misc]

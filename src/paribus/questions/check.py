@@ -45,8 +45,7 @@ def check(
     """
     question = Check(as_rules(rules), engine)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
-    question.validate(study)
-    return question(study)
+    return question.validated(study)(study)
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Check:
     rules: list[Rule]
     engine: EngineLike = "auto"
 
-    def validate(self, study: Study) -> None:
+    def validated(self, study: Study) -> "Check":
         for number, rule in enumerate(self.rules, 1):
             try:
                 require_known_levels(rule, study.given)
@@ -90,6 +89,7 @@ class Check:
                     raise InputError("The model has several classes. Name one with output.")
             except InputError as error:
                 raise InputError(f"Rule {number} ({rule.name}): {error}") from error
+        return self
 
     def __call__(self, study: Study) -> CheckReport:
         lines, witnesses, solvers = zip(

@@ -81,11 +81,11 @@ class Probe:
         )
         limit = tolerance + study.rounding
         return Findings(
-            lambda: {"main": _table(solver, figures, error_bound, limit)}, provenance, solver
+            lambda: {"main": findings_of(solver, figures, error_bound, limit)}, provenance, solver
         )
 
 
-def _table(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:
+def findings_of(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:
     study, hood = solver.study, solver.hood
     by_name = dict(zip(FIGURES, np.moveaxis(figures, 2, 0).reshape(len(FIGURES), -1), strict=True))
     if study.output.scale == "probability":

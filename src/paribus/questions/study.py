@@ -44,8 +44,7 @@ _FEW_ROWS = 100
 class Study:
     """`given` holds the rows as they came, with any columns that the model does not take.
 
-    `reference` is the data behind the schema, or else `table`. `spread` and `size` are the
-    spread and the largest magnitude of the output on it.
+    `reference` is the data behind the schema, or else `table`.
     """
 
     oracle: Oracle
@@ -79,21 +78,26 @@ class Study:
 
     @property
     def predictions(self) -> Array:
-        return self._picked(self.scores)
+        return self.outputs_of(self.scores)
 
-    def _picked(self, scores: Array) -> Array:
-        return self.output.pick(scores.astype(np.float64), self.output.columns(scores))
+    @cached_property
+    def reference_outputs(self) -> Array:
+        return self.outputs_of(self.reference_scores)
+
+    def outputs_of(self, scores: Array, column: int | None = None) -> Array:
+        columns = self.output.columns(scores) if column is None else np.full(len(scores), column)
+        return self.output.pick(scores.astype(np.float64), columns)
 
     @property
     def rounding(self) -> float:
         """The allowance for rounding: 32 units in the last place of the largest output."""
-        size = float(np.abs(self._picked(self.reference_scores)).max())
+        size = float(np.abs(self.reference_outputs).max())
         return _last_places(self.epsilon) * max(size, float(self.output.is_classifier))
 
     def tolerance(self, given: float | None) -> float:
         if given is not None:
             return amount("tolerance", given, zero=True)
-        return 0.01 * spread(self._picked(self.reference_scores))
+        return 0.01 * spread(self.reference_outputs)
 
     def batch(self, hood: Neighbourhoods) -> Batch:
         return Batch(self.table, hood, self.columns, self.predictions)
@@ -115,7 +119,9 @@ class Study:
         table = Table(matching.like(given, self.table.rows, "X"), self.schema, self.table)
         table.positions = positions
         scores = ask(self.adapter, table.rows, self.output.scale)
-        return dataclasses.replace(self, given=given, table=table, scores=scores)
+        study = dataclasses.replace(self, given=given, table=table, scores=scores)
+        vars(study)["reading"] = self.reading
+        return study
 
     @cached_property
     def reading(self) -> Reading | str:
@@ -192,7 +198,8 @@ def open_study(
         )
     for warning in warnings:
         warn(warning)
-    notes = ["The schema was inferred from X."] * (schema is None) + warnings
+    origin = "X" if schema is None else "the reference data"
+    notes = [f"The schema was inferred from {origin}."] * (inferred and needs_schema) + warnings
     if ignored := [name for name in given.names if name not in rows.names]:
         notes.append(f"Columns that the model does not take: {listing(ignored)}.")
     if fixed := [name for name, feature in settled.items() if feature.kind == "fixed"]:

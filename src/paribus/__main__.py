@@ -1,0 +1,3 @@
+from paribus.cli.app import main
+
+main()

@@ -1,0 +1,75 @@
+"""The `paribus` command, and its exit statuses. Heavy libraries load only once a command runs."""
+
+import sys
+import traceback
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from paribus.cli import audit, check, demo, forge, probe, recourse, reproduce, schema
+from paribus.cli.flags import with_flags
+from paribus.core.errors import ParibusError, ParibusWarning
+from paribus.core.version import __version__
+from paribus.report.text import printable
+
+BAD_INPUT, FAULT = 2, 4
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _module in (demo, probe, audit, recourse, check, forge, schema, reproduce):
+    app.command(_module.__name__.rpartition(".")[2])(with_flags(_module.command))
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"paribus {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _paribus(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Ask a trained model what it does when one thing changes, and test whether SHAP would have
+    told you.
+
+    Exit status: 0 done, 1 a rule failed, 2 bad input, 3 a rule undecided, 4 a fault in Paribus.
+    """
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+def _show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, ParibusWarning):
+        _say("Warning", message)
+    elif "feature names" not in str(message):  # Columns were matched by Paribus already.
+        _say(category.__name__, message)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="paribus")
+    except ParibusError as error:
+        _say("Error", error)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        _say("Error", "There is not enough memory. Pass fewer rows, or stream with --save FOLDER.")
+        sys.exit(BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        _say("Error", f"This is a fault in Paribus {__version__}. Please report the lines above.")
+        sys.exit(FAULT)

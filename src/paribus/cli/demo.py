@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paribus.cli import flags
+
+
+def command(
+    report: Annotated[
+        Path, typer.Option(help="Where to write the page.", metavar="FILE.html")
+    ] = Path("paribus-demo.html"),
+    progress: flags.Progress = True,
+) -> None:
+    """Does more income lower an applicant's risk? Ask a real credit model."""
+    from paribus.experiments import demo
+    from paribus.files.atomic import require_writable
+    from paribus.report.text import printable
+
+    require_writable(report)
+    print(demo.run(report, progress))
+    print(f"\nThe report is in {printable(report)}.")

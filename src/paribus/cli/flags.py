@@ -1,0 +1,159 @@
+"""The groups of flags that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from paribus.core.errors import InputError
+
+
+def flag(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
+
+
+def switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, show_default=False)
+
+
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or module:object.")
+]
+DataArgument = Annotated[
+    Path,
+    typer.Argument(metavar="DATA", help="CSV, TSV, Parquet, xlsx, .npy, or a folder of images."),
+]
+Report = Annotated[Path | None, flag("Write a self-contained HTML page.", "FILE.html")]
+Progress = Annotated[bool, switch("--progress/--no-progress", "Show progress (the default).")]
+Rng = Annotated[int | None, flag("The seed of anything random.", "N")]
+Radius = Annotated[float, typer.Option(help="How far a number moves, as a share of its span.")]
+Deltas = Annotated[list[str] | None, flag("How far it moves in its own units.", "[NAME=]SIZE")]
+Tolerance = Annotated[float | None, flag("The change of the output that counts as none.", "SIZE")]
+BackgroundFlag = Annotated[
+    str | None, flag("A file of baseline rows; or zero, mean, minimum or blur.", "SOURCE")
+]
+
+
+@dataclass(frozen=True)
+class Asking:
+    output: Annotated[str | None, flag("The class under study.", "CLASS")] = None
+    scale: Annotated[str | None, flag("probability or raw.", "SCALE")] = None
+    schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
+    returns: Annotated[
+        str | None, flag("What a network or function gives: logits, probabilities or value.", "KIND")
+    ] = None
+    classes: Annotated[str | None, flag("The labels of the model's columns.", "A,B")] = None
+    trust_model: Annotated[
+        bool, switch("--trust-model", "Load a pickle, joblib or torch file, which can run code.")
+    ] = False
+    rng: Rng = None
+    n_jobs: Annotated[int | None, flag("The number of cores; all by default.", "N")] = None
+    progress: Progress = True
+
+
+@dataclass(frozen=True)
+class Reading:
+    id_column: Annotated[str | None, flag("A column to carry into the results.", "NAME")] = None
+    drop: Annotated[list[str] | None, flag("A column to leave out.", "NAME")] = None
+    separator: Annotated[str | None, flag("The character between cells, or tab.", "CHAR")] = None
+    decimal: Annotated[str | None, flag("The decimal mark: . or ,", "MARK")] = None
+    header_line: Annotated[int | None, flag("The line of the header, from 1.", "N")] = None
+    missing: Annotated[list[str] | None, flag("Another spelling of a blank.", "TEXT")] = None
+    sheet: Annotated[str | None, flag("The sheet of a workbook.", "NAME")] = None
+    encoding: Annotated[str, flag("The text encoding; UTF-8 by default.", "NAME")] = "utf-8-sig"
+    image_size: Annotated[int | None, flag("Resize image files to N by N pixels.", "N")] = None
+    channels_last: Annotated[
+        bool, switch("--channels-last", "Give the model image files with their channels last.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class Choosing:
+    features: Annotated[list[str] | None, flag("The features to ask about.", "A,B")] = None
+    tiles: Annotated[int | None, flag("For images: square patches, N pixels a side.", "N")] = None
+    pixel: Annotated[list[str] | None, flag("For images: one pixel.", "ROW,COLUMN")] = None
+    patch: Annotated[list[Path] | None, flag("For images: a mask to shift.", "FILE")] = None
+    overlay: Annotated[
+        list[Path] | None, flag("For images: a watermark, whose opacity is its mask.", "FILE.png")
+    ] = None
+    noise: Annotated[list[Path] | None, flag("For images: a mask to randomise.", "FILE")] = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    engine: Annotated[str, flag("auto (the default), exact, or queries.", "NAME")] = "auto"
+    queries: Annotated[int | None, flag("Ask at N points, and never read the model.", "N")] = None
+    design: Annotated[str | None, flag("Where to ask: grid or uniform.", "NAME")] = None
+    lipschitz: Annotated[
+        list[str] | None, flag("The most that the output changes per unit.", "[NAME=]L")
+    ] = None
+
+    def chosen(self) -> Any:
+        from paribus.engines.queries import Queries
+        from paribus.questions.solver import NEAR_QUERIES
+
+        detailed = self.queries is not None or self.design or self.lipschitz
+        if self.engine == "exact" and detailed:
+            raise InputError("--engine exact makes no queries. Leave it out, or their flags.")
+        if self.engine != "queries" and not (detailed and self.engine == "auto"):
+            return self.engine
+        count = NEAR_QUERIES if self.queries is None else self.queries
+        return Queries(count, self.design or "grid", amounts("--lipschitz", self.lipschitz))
+
+
+@dataclass(frozen=True)
+class Writing:
+    save: Annotated[Path | None, flag("Write a .csv, .parquet or .json file.", "PATH")] = None
+    report: Report = None
+
+
+@dataclass(frozen=True)
+class Streaming(Writing):
+    save: Annotated[
+        Path | None, flag("Write a .csv, .parquet or .json file, or stream to a folder.", "PATH")
+    ] = None
+    partition_rows: Annotated[int | None, flag("Stream this many rows at a time.", "N")] = None
+    scheduler: Annotated[str | None, flag("Stream on this Dask cluster.", "ADDRESS")] = None
+
+
+def amounts(name: str, given: list[str] | None) -> Any:
+    """One number, or a number for each name, from values such as "5" or "Income=5"."""
+    pairs = [each.rpartition("=") for each in given or ()]
+    try:
+        if len(pairs) == 1 and not pairs[0][1]:
+            return float(pairs[0][2])
+        return {feature: float(size) for feature, _, size in pairs} or None
+    except ValueError as error:
+        raise InputError(f"{name} is {given}. Give a number, or NAME=NUMBER.") from error
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with each parameter that is a group replaced by that group's flags."""
+    parameters: list[inspect.Parameter] = []
+    groups = {}
+    for own in inspect.signature(command).parameters.values():
+        if not dataclasses.is_dataclass(own.annotation):
+            parameters.append(own.replace(kind=own.KEYWORD_ONLY))
+            continue
+        groups[own.name] = own.annotation
+        parameters += [
+            inspect.Parameter(each.name, own.KEYWORD_ONLY, default=each.default, annotation=each.type)
+            for each in dataclasses.fields(own.annotation)
+        ]
+
+    @functools.wraps(command)
+    def flattened(**given: Any) -> None:
+        grouped = {
+            name: group(**{each.name: given.pop(each.name) for each in dataclasses.fields(group)})  # type: ignore[operator]
+            for name, group in groups.items()
+        }
+        command(**given, **grouped)
+
+    flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flattened

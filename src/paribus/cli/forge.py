@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+from paribus.cli import flags
+from paribus.cli.flags import flag
+from paribus.core.errors import InputError
+
+
+def command(
+    model: flags.ModelArgument,
+    data: flags.DataArgument,
+    *,
+    row: Annotated[int, flag("The row's position in DATA, from 0.", "N")],
+    feature: Annotated[str, flag("A numeric feature; for images, a mask file.", "NAME")],
+    attribution: Annotated[float | None, flag("What the feature shall get.", "NUMBER")] = None,
+    shape: Annotated[
+        str | None,
+        flag("increasing, decreasing or flat. With neither flag, the model's opposite.", "SHAPE"),
+    ] = None,
+    method: Annotated[str, flag("shap (the default) or ig.", "NAME")] = "shap",
+    background: flags.BackgroundFlag = None,
+    radius: flags.Radius = 0.1,
+    delta: flags.Deltas = None,
+    save_model: Annotated[Path | None, flag("Write the twin, as .pt2 or .pkl.", "FILE")] = None,
+    writing: flags.Writing,
+    asking: flags.Asking,
+    reading: flags.Reading,
+) -> None:
+    """Build a twin of the model that an attribution can't tell from it."""
+    import numpy as np
+
+    from paribus.attribution.forge import forge
+    from paribus.cli.inputs import Inputs, features_of
+    from paribus.cli.running import hand_over, require_destinations
+    from paribus.questions.cells import local_row
+    from paribus.questions.probe import probe
+
+    require_destinations(writing, save_model, given=(model, data, asking.schema, background))
+    inputs = Inputs(model, asking, reading)
+    rows = inputs.rows(data)
+    x = rows.take(np.array([local_row(row, np.arange(len(rows)))]))
+    choosing = flags.Choosing(patch=[Path(feature)]) if rows.is_image else flags.Choosing([feature])
+    chosen = features_of(choosing, rows) or []
+    if len(chosen) != 1:
+        raise InputError(f"--feature is {feature!r}. Name one feature.")
+    shared = inputs.shared | {"radius": radius, "delta": flags.amounts("--delta", delta)}
+    shared["schema"] = rows if inputs.schema is None else inputs.schema
+    if attribution is None and shape is None:
+        trend = probe(inputs.adapter, x, features=chosen, **shared).to_frame()["trend"].iloc[0]
+        shape = "decreasing" if trend > 0 else "increasing"
+    if background is None and inputs.written is not None:
+        raise InputError("A schema file holds no rows to draw a background from. Give --background.")
+    wishes = {"attribution": attribution, "shape": shape, "method": method}
+    twin = forge(
+        inputs.adapter, x, chosen[0], background=inputs.background(background), **wishes, **shared
+    )
+    verified = twin.verify()
+    if save_model is not None:
+        twin.save_model(save_model)
+    hand_over(twin, writing, verified=verified)

@@ -1,0 +1,162 @@
+"""From the command line's words to a model, its rows and its features."""
+
+import dataclasses
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.cli.flags import Asking, Choosing, Reading
+from paribus.core import paths
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, ModelError, count
+from paribus.core.model import Adapter, Model
+from paribus.core.output import ask
+from paribus.core.rows import Rows, as_rows
+from paribus.core.schema import Schema
+from paribus.files import images
+from paribus.files.layout import Expected, Options, key
+from paribus.files.saved import file_hash
+from paribus.files.tables import TableFile
+from paribus.models.loading import load_model, module_of
+from paribus.models.registry import adapt
+from paribus.questions import matching
+
+
+def _open_model(source: str, asking: Asking) -> Adapter:
+    model = load_model(source, asking.trust_model)
+    if asking.returns or asking.classes:
+        classes = asking.classes and [label.strip() for label in asking.classes.split(",")]
+        model = Model(model, asking.returns or "value", classes or None)
+    return adapt(model)
+
+
+class Inputs:
+    """Reads each file as the model expects it, if there is a model."""
+
+    def __init__(self, model: str | None, asking: Asking, reading: Reading) -> None:
+        self.model, self.asking, self.reading = model, asking, reading
+        is_toml = asking.schema is not None and asking.schema.suffix.lower() == ".toml"
+        self.written = Schema.from_toml(asking.schema or "") if is_toml else None
+        self.adapter = None if model is None else _open_model(model, asking)
+
+    @property
+    def model_hash(self) -> str | None:
+        """That of the file, or of the object together with the file of its module."""
+        assert self.model is not None
+        assert self.adapter is not None
+        if Path(self.model).is_file():
+            return file_hash(Path(self.model))
+        source = getattr(module_of(self.model), "__file__", None)
+        return (digest := self.adapter.digest()) and digest + (file_hash(Path(source)) if source else "")
+
+    @cached_property
+    def schema(self) -> Any:
+        if self.written is None and self.asking.schema is not None:
+            return self.rows(self.asking.schema, main=False)
+        return self.written
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The arguments that every verb takes."""
+        names = ("output", "scale", "rng", "n_jobs", "progress")
+        return {name: getattr(self.asking, name) for name in names} | {"schema": self.schema}
+
+    @cached_property
+    def expected(self) -> Expected:
+        """What the model says of its columns, completed by what a schema file says."""
+        adapter, schema = self.adapter, self.written
+        own = Expected()
+        if adapter is not None:
+            own = Expected(adapter.names, adapter.width, adapter.numeric, adapter.levels(True))
+        if schema is None or (own.names is None and own.width not in (None, len(schema))):
+            return own
+        names = own.names or list(map(str, schema))
+        by_key = {key(name): feature for name, feature in schema.items()}
+        listed = {at: by_key[key(name)] for at, name in enumerate(names) if key(name) in by_key}
+        levels = {at: each.levels for at, each in listed.items() if each.levels}
+        levels = {at: known for at, known in levels.items() if at not in own.numeric}
+        levels |= {at: known or levels.get(at, ()) for at, known in own.levels.items()}
+        numeric = {at for at, each in listed.items() if each.numeric and at not in levels}
+        return Expected(names, own.width, own.numeric | numeric, levels)
+
+    def table(self, path: Path, main: bool = True) -> TableFile:
+        """Flags about one file's layout apply to the `main` one. Others follow its columns."""
+        names = (field.name for field in dataclasses.fields(Options) if field.name != "lenient")
+        fields = {name: getattr(self.reading, name) for name in names}
+        options = Options(**fields | {name: fields[name] or () for name in ("drop", "missing")})
+        if not main:
+            options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
+        return TableFile(path, self.expected, options, self._accepts)
+
+    def _accepts(self, frame: pd.DataFrame) -> bool:
+        if (adapter := self.adapter) is not None:
+            rows = matching.aligned(as_rows(frame), adapter.names, adapter.width, "The table")
+            try:
+                ask(adapter, rows, adapter.scales[0])
+            except ModelError:
+                return False
+        return True
+
+    def rows(self, path: Path, main: bool = True) -> Rows:
+        if not images.is_array(path):
+            return self.as_rows(self.table(path, main).read())
+        if path.suffix.lower() == ".npy":
+            return as_rows(images.read_array(path), str(path))
+        files = images.files_in(path) if path.is_dir() else [path]
+        size = self.reading.image_size
+        pixels = images.read_images(files, size and count("--image-size", size))
+        rows = as_rows(pixels if self.reading.channels_last else np.moveaxis(pixels, 3, 1).copy())
+        rows.labels = pd.Index([file.name for file in files])
+        return rows
+
+    def as_rows(self, frame: pd.DataFrame) -> Rows:
+        """A model that names no columns takes them by position, so only its own may be there."""
+        unnamed = self.adapter is not None and self.adapter.names is None
+        return as_rows(frame[list(self.expected.names)] if unnamed and self.expected.names else frame)
+
+    def numbers(self, path: Path) -> Any:
+        """A file of numbers that are no input of the model, such as attributions."""
+        if images.is_array(path):
+            return images.read_array(path)
+        return TableFile(path, Expected(), Options(decimal=self.reading.decimal)).read()
+
+    def background(self, source: str | None) -> Any:
+        if source is None or not (Path(source).exists() or Path(source).suffix):
+            return source
+        return self.rows(Path(source), main=False)
+
+
+def features_of(choosing: Choosing, rows: Rows) -> list[Any] | None:
+    """A name with a comma in it is taken whole, if a column has that name."""
+    known, chosen = {key(name): name for name in rows.names}, list[Any]()
+    for given in choosing.features or ():
+        names = [given] if key(given) in known else given.split(",")
+        chosen += [known.get(key(name), name.strip()) for name in names]
+    shape = tuple(rows.data.shape[1:])
+    if choosing.tiles is not None:
+        chosen += paths.tiles(shape, choosing.tiles)
+    for place in choosing.pixel or ():
+        if not all(part.strip().isdecimal() for part in place.split(",")):
+            raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
+        chosen.append(tuple(map(int, place.split(","))))
+    chosen += [paths.Patch(file.stem, _mask(file)) for file in choosing.patch or ()]
+    chosen += [paths.Noise(f"noise in {file.stem}", _mask(file)) for file in choosing.noise or ()]
+    return [*chosen, *(_overlay(file, shape) for file in choosing.overlay or ())] or None
+
+
+def _mask(file: Path) -> Array:
+    if file.suffix.lower() == ".npy":
+        return images.read_array(file)
+    image = images.read_image(file)
+    return image[:, :, 3] if image[:, :, 3].min() < 1 else image[:, :, :3].max(axis=2)
+
+
+def _overlay(file: Path, shape: tuple[int, ...]) -> paths.Overlay:
+    image = images.read_image(file)
+    colours = image[:, :, :3].mean(axis=2)
+    if len(shape) == 3 and min(shape) == 3:
+        colours = image[:, :, :3] if shape[2] == 3 else np.moveaxis(image[:, :, :3], 2, 0)
+    return paths.Overlay(file.stem, colours, image[:, :, 3])

@@ -1,0 +1,147 @@
+"""Running a question in memory or in partitions, and handing over its result."""
+
+import dataclasses
+import hashlib
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from paribus.cli.flags import Streaming, Writing
+from paribus.cli.inputs import Inputs
+from paribus.core.errors import InputError, count
+from paribus.core.rows import Rows
+from paribus.core.version import __version__
+from paribus.files import images, saved
+from paribus.files.atomic import require_writable
+from paribus.files.folders import Folder
+from paribus.files.tables import joined
+from paribus.questions import streaming
+from paribus.questions.result import Result, write_report
+from paribus.questions.study import Study, open_study
+from paribus.questions.survey import reference_rows
+from paribus.report import terminal
+
+_PARTITION_CELLS = 1_000_000
+_MOST_CELLS_IN_A_FILE = 10_000_000
+Question = Callable[[Study], Result]
+
+
+def is_folder(path: Path | None) -> bool:
+    return path is not None and (path.is_dir() or not path.suffix)
+
+
+def require_destinations(writing: Writing, *others: Path | None, given: tuple[Any, ...]) -> None:
+    """Refuse now what could not be written later, or would overwrite an input."""
+    taken = {Path(each).resolve() for each in given if each}
+    for path in filter(None, (writing.save, writing.report, *others)):
+        if path.resolve() in taken:
+            raise InputError(f"Writing {path} would overwrite another file of this run. Rename it.")
+        taken.add(path.resolve())
+        if path is not writing.save:
+            require_writable(path)
+        elif not (isinstance(writing, Streaming) and is_folder(path)):
+            saved.require_destination(path)
+
+
+def hand_over(result: Result, writing: Writing, **details: Any) -> None:
+    """`details` go to the result's page."""
+    page: Any = result._page
+    if writing.save is not None and not writing.save.is_dir():
+        result.save(writing.save)
+    if writing.report is not None:
+        write_report(writing.report, page(True, **details), result._provenance)
+    print(terminal.render(page(False, **details), result.notes))
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """`prepare` makes the question for a study. `settings` is all else that shapes the answer.
+
+    A result with `lines` has some for each row, so a large one can only be saved as a folder.
+    """
+
+    inputs: Inputs
+    data: Path
+    writing: Streaming
+    prepare: Callable[[Study], Question]
+    settings: tuple[Any, ...]
+    by: str | None = None
+    lines: bool = True
+
+    def _study(self, rows: Rows) -> Study:
+        return open_study(self.inputs.adapter, rows, **self.inputs.shared)
+
+    def __call__(self) -> Result:
+        writing = self.writing
+        asked = is_folder(writing.save) or writing.scheduler or writing.partition_rows is not None
+        if images.is_array(self.data):
+            if asked:
+                raise InputError("Only tables are streamed. Save to a .csv, .parquet or .json file.")
+            return self._in_memory(self.inputs.rows(self.data))
+        table = self.inputs.table(self.data)
+        pieces, width = table.pieces(), len(table.columns.names)
+        suffix = writing.save.suffix.lower() if writing.save and self.lines else ""
+        one_file = suffix in (".csv", ".json")
+        most = _MOST_CELLS_IN_A_FILE // width if one_file else reference_rows(width)
+        head = [] if asked else _head(pieces, most)
+        if not asked and sum(map(len, head)) <= most:
+            return self._in_memory(self.inputs.as_rows(joined(head)))
+        if one_file:
+            raise InputError(
+                f"A {suffix} file takes a result of up to {most:,} rows of this table, made in "
+                "memory. To stream, give --save a folder."
+            )
+        size = writing.partition_rows
+        size = max(100, _PARTITION_CELLS // width) if size is None else count("--partition-rows", size)
+        pieces = itertools.chain(head, pieces)
+        if writing.save and (suffix or is_folder(writing.save)):
+            return self._streamed(pieces, writing.save, size, keep=True)
+        with tempfile.TemporaryDirectory(prefix="paribus-") as scratch:
+            return self._streamed(pieces, Path(scratch, "result"), size, keep=False)
+
+    def _in_memory(self, rows: Rows) -> Result:
+        study = self._study(rows)
+        return self.prepare(study)(study)
+
+    def _streamed(self, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool) -> Result:
+        folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
+        try:
+            survey = streaming.stage(pieces, folder, size)
+            study = self._study(self.inputs.as_rows(survey.rows))
+            if survey.count > len(survey.rows) and self.inputs.schema is None:
+                note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
+                study = dataclasses.replace(study, notes=(*study.notes, note))
+            work = streaming.Work(study, self.prepare(study), self.by, keep)
+            return streaming.stream(work, folder, survey.count, size, self.writing.scheduler)
+        except BaseException:
+            folder.abandon()
+            raise
+
+    def _identity(self, size: int) -> dict[str, Any]:
+        inputs = self.inputs
+        asking = dataclasses.replace(inputs.asking, n_jobs=None, progress=False, schema=None)
+        return {
+            "model": inputs.model_hash,
+            "table": _hash(self.data),
+            "schema": _hash(inputs.asking.schema) if inputs.asking.schema else "inferred",
+            "settings": repr((self.settings, self.by, asking, inputs.reading, size)),
+            "version of Paribus": __version__,
+        }
+
+
+def _head(pieces: Iterator[pd.DataFrame], most: int) -> list[pd.DataFrame]:
+    head: list[pd.DataFrame] = []
+    while sum(map(len, head)) <= most and (piece := next(pieces, None)) is not None:
+        head.append(piece)
+    return head
+
+
+def _hash(path: Path) -> str:
+    if not path.is_dir():
+        return saved.file_hash(path)
+    files = sorted(file for file in path.rglob("*") if file.is_file())
+    return hashlib.sha256("".join(map(saved.file_hash, files)).encode()).hexdigest()

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from paribus.cli import flags
+from paribus.cli.flags import flag
+
+
+def command(
+    data: flags.DataArgument,
+    *,
+    save: Annotated[Path | None, flag("Write it to a file instead.", "FILE.toml")] = None,
+    reading: flags.Reading,
+) -> None:
+    """Print the schema that a table implies, as TOML to edit."""
+    from paribus.cli.inputs import Inputs
+    from paribus.cli.running import require_destinations
+    from paribus.core.schema import Schema
+    from paribus.files import atomic, images
+    from paribus.questions.survey import Survey
+
+    require_destinations(flags.Writing(), save, given=(data,))
+    inputs, survey = Inputs(None, flags.Asking(), reading), Survey()
+    for piece in [] if images.is_array(data) else inputs.table(data).pieces():
+        survey.add(piece)
+    text = Schema.infer(survey.rows if survey.count else inputs.rows(data)).to_toml()
+    if save is None:
+        print(text, end="")
+    else:
+        atomic.write_text(save, text)

@@ -1,0 +1,175 @@
+"""Columns of text as numbers, levels or dates. What could be read in two ways is refused."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paribus.core.errors import InputError, warn
+from paribus.files.layout import key
+
+Where = Callable[[int], str]
+"""Names the line and column of a cell, from its place in the column."""
+
+_BLANK_TEXTS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>")
+_BLANKS = (
+    *(text.casefold() for text in _BLANK_TEXTS),
+    *("n.a.", "nil", "missing", "?", "-", "--", "\u2013", "\u2014", ".", "\\n", "#na", "-nan"),
+)
+_TRUTHS = {"true": True, "false": False}
+_GROUPS = {".": ", '\u00a0\u202f\u2019", ",": ". '\u00a0\u202f\u2019"}
+_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?$"
+
+
+def _grammar(mark: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{_GROUPS[mark]}]\d{{3}})+)"
+    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+def _matches(cells: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(cells, pattern).fill_null(False)
+
+
+def _first(flags: Any) -> int:
+    return int(pc.index(flags, True).as_py())
+
+
+def _without(cells: Any, blanks: Iterable[str], fold: bool = True) -> Any:
+    seen = pc.utf8_lower(cells) if fold else cells
+    return pc.if_else(pc.is_in(seen, pa.array(list(blanks), cells.type)), None, cells)
+
+
+@dataclass(frozen=True)
+class Text:
+    """One column's cells, as they stand in the file. `missing` adds the user's own spellings."""
+
+    cells: Any
+    where: Where
+    missing: Sequence[str] = ()
+
+    @property
+    def trimmed(self) -> Any:
+        return pc.utf8_trim_whitespace(self.cells)
+
+    @property
+    def present(self) -> Any:
+        """Trimmed, and null for every spelling of a blank."""
+        blanks = [*_BLANKS, *(text.strip().lower() for text in self.missing)]
+        return pc.replace_substring(_without(self.trimmed, blanks), "\u2212", "-")
+
+    def kind(self, strict: bool) -> str:
+        """For a column about which the model says nothing. If `strict`, one that is nearly all
+        numbers is taken for numbers, so that its stray text is an error and not a level."""
+        cells = self.present.drop_null()
+        numeric = pc.or_(*(_matches(cells, _grammar(mark)) for mark in ".,")).to_numpy(False)
+        if len(cells) and pc.all(pc.is_in(pc.utf8_lower(cells), pa.array(_TRUTHS))).as_py():
+            return "truths"
+        if numeric.all() or (strict and numeric.mean() >= 0.9):
+            return "text" if pc.any(_matches(cells, r"^0\d+$")).as_py() else "numbers"
+        return "dates" if pc.all(_matches(cells, _DATE)).as_py() else "text"
+
+    def numbers(self, mark: str) -> pd.Series:
+        if mark == "." and not self.missing and (plain := self._cast(self.cells)) is not None:
+            return plain
+        cells = self.present
+        for word, truth in _TRUTHS.items():
+            cells = pc.if_else(pc.equal(pc.utf8_lower(cells), word), str(int(truth)), cells)
+        wrong = pc.and_(pc.invert(_matches(cells, _grammar(mark))), cells.is_valid())
+        if (at := _first(wrong)) >= 0:
+            raise InputError(
+                f"{self.where(at)}: {self.cells[at].as_py()!r} is not a finite number with the "
+                f"decimal mark {mark!r}. Correct it, name it with --missing if it means a blank, "
+                "or set --decimal."
+            )
+        cells = pc.replace_substring_regex(cells, f"^[+]|[{_GROUPS[mark]}]", "")
+        found = self._cast(pc.replace_substring(cells, mark, "."))
+        if found is None:
+            raise InputError(f"{self.where(0)} or below: a number is too large. Correct it.")
+        return found
+
+    @staticmethod
+    def _cast(cells: Any) -> pd.Series | None:
+        try:
+            values = pc.cast(cells, pa.float64()).to_numpy(False)
+            if np.isinf(values).any():
+                return None
+            if (values == np.floor(values)).all() and not pc.any(_matches(cells, "[.eE]")).as_py():
+                fits = np.abs(values).max(initial=0) < 2**63
+                return pd.Series(pc.cast(cells, pa.int64()).to_numpy(False) if fits else values)
+        except pa.ArrowInvalid:
+            return None
+        return pd.Series(values)
+
+    def levels(self, known: Sequence[Any], mark: str) -> pd.Series:
+        """Each cell as the level that the model knows, however it was typed."""
+        codes, seen = pd.factorize(self.cells.to_numpy(False))
+        exact, loose = {str(level): level for level in known}, dict[Any, list[Any]]()
+        for level in known:
+            loose.setdefault(key(level) if isinstance(level, str) else level, []).append(level)
+        blanks, found = {*_BLANKS, *map(key, self.missing)}, []
+        for code, cell in enumerate(seen):
+            meant = [exact[each] for each in (cell, cell.strip()) if each in exact][:1]
+            meant = meant or loose.get(key(cell)) or loose.get(_as_value(cell, mark), [])
+            if len(meant) > 1:
+                raise InputError(
+                    f"{self.where(int((codes == code).argmax()))}: {cell!r} could be any of "
+                    f"{meant}. Write it as one of them."
+                )
+            new = cell.strip() if isinstance(known[0], str) else _as_value(cell, mark)
+            found.append(meant[0] if meant else np.nan if key(cell) in blanks else new)
+        return pd.Series(np.array([*found, np.nan], dtype=object)[codes]).infer_objects()
+
+    def texts(self, name: object = None) -> pd.Series:
+        """With a `name`, levels that differ in case alone draw a warning."""
+        cells = _without(self.trimmed, [*_BLANK_TEXTS, *self.missing], fold=False)
+        if name is not None and len(seen := pc.unique(cells).drop_null()) <= 1_000:
+            spelt = pd.Series(seen.to_pylist(), dtype=object)
+            if len(twins := spelt[spelt.map(key).duplicated(keep=False)].tolist()):
+                warn(f"{name!r} holds {twins[:4]}, which the model gets as different levels.")
+        column = cells.to_pandas()
+        return column.where(column.notna(), np.nan)
+
+    def truths(self) -> pd.Series:
+        values = self.numbers(".")
+        return values.map({0: False, 1: True}) if values.hasnans else values.astype(bool)
+
+    def dates(self) -> pd.Series:
+        cells = self.present.to_pandas()
+        dates = pd.to_datetime(cells, format="ISO8601", errors="coerce")
+        if (wrong := (dates.isna() & cells.notna()).to_numpy()).any():
+            at = int(wrong.argmax())
+            raise InputError(f"{self.where(at)}: {cells[at]!r} is no date. Write it as 2024-01-31.")
+        return dates
+
+
+def _as_value(cell: str, mark: str) -> Any:
+    try:
+        return float(cell.replace(mark, "."))
+    except ValueError:
+        return _TRUTHS.get(key(cell), cell.strip())
+
+
+def decimal_mark(columns: Iterable[Text], point_is_usual: bool) -> str:
+    """The mark under which all these numbers make sense. 1,234 makes sense under both."""
+    proof: dict[str, str] = {}
+    doubt = ""
+    for column in columns:
+        cells = column.present
+        fits = {mark: _matches(cells, _grammar(mark)) for mark in ".,"}
+        for mark, other in (".,", ",."):
+            if mark not in proof and (at := _first(pc.and_not(fits[mark], fits[other]))) >= 0:
+                proof[mark] = f"{column.where(at)} has {cells[at].as_py()!r}"
+        marked = _matches(cells, "," if point_is_usual else "[.,]")
+        if not doubt and (at := _first(pc.and_(pc.and_(*fits.values()), marked))) >= 0:
+            doubt = f"{column.where(at)}: {cells[at].as_py()!r}"
+    if len(proof) > 1:
+        raise InputError(f"{proof['.']}, but {proof[',']}. Use one decimal mark throughout.")
+    if doubt and not proof:
+        raise InputError(
+            f"{doubt} could have decimals or thousands. Settle it with --decimal . or --decimal ,"
+        )
+    return next(iter(proof), ".")

@@ -1,0 +1,70 @@
+"""Arrays and images from files."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from paribus.core import limits
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, first_line
+
+_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+def files_in(folder: Path) -> list[Path]:
+    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in visible if file.suffix.lower() in _SUFFIXES)
+
+
+def is_array(path: Path) -> bool:
+    if path.is_dir():
+        return bool(files_in(path))
+    return path.suffix.lower() in (".npy", *_SUFFIXES)
+
+
+def read_array(path: Path) -> Array:
+    try:
+        array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
+        limits.within(f"Numbers in {path}", array.size, limits.CELLS, "Pass fewer rows.")
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, AttributeError) as error:
+        raise InputError(
+            f"{path} can't be read as an array of numbers ({first_line(error)}). Save it again "
+            "with numpy.save."
+        ) from error
+    return np.array(array)
+
+
+def read_image(path: Path, size: int | None = None) -> Array:
+    """Red, green, blue and opacity in [0, 1], channels last, and upright as a viewer shows it."""
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I"):  # Pillow would clip 16 bits of grey, not scale them.
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            image = image.convert("RGBA")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} can't be read as an image ({first_line(error)}). Save it again, or remove it."
+        ) from error
+    return np.asarray(image.resize((size, size)) if size else image, np.float32) / 255
+
+
+def read_images(files: list[Path], size: int | None) -> Array:
+    """Channels last: three of them, or one if every file is stored as grey."""
+    first = read_image(files[0], size)[:, :, :3]
+    remedy = "Pass fewer images, or shrink them with --image-size."
+    limits.within("Numbers in the images", len(files) * first.size, limits.CELLS, remedy)
+    images, grey = np.empty((len(files), *first.shape), np.float32), True
+    for at, path in enumerate(files):
+        image = read_image(path, size)[:, :, :3]
+        if image.shape != first.shape:
+            raise InputError(
+                f"{path.name} is {image.shape[1]} by {image.shape[0]} pixels, and {files[0].name} "
+                f"is {first.shape[1]} by {first.shape[0]}. Resize them all with --image-size."
+            )
+        with Image.open(path) as file:
+            images[at], grey = image, grey and Image.getmodebase(file.mode) == "L"
+    return images[..., :1] if grey else images

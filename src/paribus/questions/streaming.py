@@ -1,0 +1,134 @@
+"""Putting a question to a table of any size, one partition at a time, here or on a Dask cluster."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from paribus.core.errors import InputError, first_line, need
+from paribus.core.rows import as_rows
+from paribus.files import folders, saved
+from paribus.files.atomic import replacing
+from paribus.files.folders import Folder
+from paribus.questions import digests
+from paribus.questions.result import Result
+from paribus.questions.study import Study
+from paribus.questions.survey import Survey, partitions
+from paribus.report.progress import track
+from paribus.report.text import counted
+
+
+@dataclass(frozen=True)
+class Work:
+    """What every partition needs. `study` is of the survey's rows, and holds the model."""
+
+    study: Study
+    question: Callable[[Study], Result]
+    by: str | None
+    keeps_lines: bool
+
+    def run(self, source: Path, first: int, target: Path) -> None:
+        if target.exists():  # Dask runs a task again if its worker died before reporting back.
+            return
+        like = self.study.given.data
+        frame = pd.read_feather(source).astype(like.dtypes.to_dict())
+        frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
+        result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
+        lines = result._tables["main"]
+        tables = {"main": lines if self.keeps_lines else lines[:0]}
+        tables |= digests.digest(result, self.by)
+        saved.write(target, saved.Saved(result._kind, result._provenance, tables))
+        source.unlink(missing_ok=True)
+
+
+def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> Survey:
+    """Survey the table, and set aside the rows of each partition that is still to do."""
+    survey = Survey()
+    for number, rows in enumerate(partitions(pieces, size)):
+        survey.add(rows)
+        if not folder.part(number).exists():
+            with replacing(folder.input(number)) as partial:
+                _storable(rows).to_feather(partial, compression="uncompressed")
+    pa.default_memory_pool().release_unused()
+    return survey
+
+
+def _storable(rows: pd.DataFrame) -> pd.DataFrame:
+    """Where pieces of a file disagree on whether a column is text, it is."""
+    mixed = [name for name, column in rows.items() if _is_mixed(column)]
+    rows = rows.astype(dict.fromkeys(mixed, "string"))
+    return rows.set_axis(rows.index.astype(str)) if _is_mixed(rows.index) else rows
+
+
+def _is_mixed(cells: Any) -> bool:
+    return bool(cells.dtype == "object" and pd.api.types.infer_dtype(cells).startswith("mixed"))
+
+
+def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | None) -> Result:
+    """Do what the folder lacks, finish it, and return the digest of the whole."""
+    count, study = -(-rows // size), work.study
+    tasks = [
+        (folder.input(number), number * size, folder.part(number))
+        for number in range(count)
+        if not folder.part(number).exists()
+    ]
+    quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
+    work = dataclasses.replace(work, study=quiet)
+    done = _on_dask(work, tasks, scheduler) if scheduler else (work.run(*task) for task in tasks)
+    what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
+    for _ in track(done, len(tasks), what, study.progress):
+        pass
+    parts = [saved.read(folder.part(number), with_main=False) for number in range(count)]
+    provenance = _provenance(parts, folder.identity)
+    whole = digests.merged(parts[0].kind, [part.tables for part in parts], provenance)
+    with replacing(folder.work / "_summary.csv") as partial:
+        saved.write_csv(partial, whole.to_frame())
+    folder.finish(count)
+    return whole
+
+
+def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> Iterator[None]:
+    distributed = need("distributed", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=15, set_as_default=False)
+        client.wait_for_workers(1, timeout=120)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Can't reach a Dask scheduler with a worker at {address} ({first_line(error)}). "
+            "Start them, and give the address that the scheduler prints."
+        ) from error
+    with client:
+        (shared,) = client.scatter([work], broadcast=True, hash=False)
+        futures = [client.submit(Work.run, shared, *task, pure=False) for task in tasks]
+        try:
+            yield from (future.result() for future in distributed.as_completed(futures))
+        except (OSError, distributed.KilledWorker, distributed.CancelledError) as error:
+            raise InputError(
+                f"The cluster could not finish ({first_line(error)}). Its workers need enough "
+                "memory, and the folder of results at the same path. Run again to resume."
+            ) from error
+
+
+def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str, Any]:
+    notes = dict.fromkeys(note for part in parts for note in part.provenance["notes"])
+    return parts[0].provenance | {
+        "rows": sum(part.provenance["rows"] for part in parts),
+        "data_hash": identity["table"],
+        "notes": [*notes, f"The table was streamed in {counted(len(parts), 'partition')}."],
+    }
+
+
+def gathered(path: Path) -> saved.Saved:
+    """A finished folder as one result in memory."""
+    parts = [saved.read(part) for part in folders.parts_of(path)]
+    kind, provenance = parts[0].kind, _provenance(parts, folders.manifest_of(path)["identity"])
+    if kind == "check":
+        whole = digests.merged(kind, [part.tables for part in parts], provenance).to_frame()
+    else:
+        whole = pd.concat([part.tables["main"] for part in parts], ignore_index=True)
+    return saved.Saved(kind, provenance, {"main": whole})

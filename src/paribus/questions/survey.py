@@ -1,0 +1,62 @@
+"""One pass over a large table, for the rows that stand for it and for its partitions."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from paribus.core import draws
+from paribus.core.arrays import Array
+from paribus.files.tables import joined
+
+_LEVELS = 1_001
+"""One more than a column of text may have and still be a category."""
+
+
+def reference_rows(width: int) -> int:
+    """A table of up to this many rows is its own reference."""
+    return max(1_000, min(100_000, 4_000_000 // width))
+
+
+def partitions(pieces: Iterable[pd.DataFrame], size: int) -> Iterator[pd.DataFrame]:
+    held: list[pd.DataFrame] = []
+    for piece in pieces:
+        held.append(piece)
+        if (count := sum(map(len, held))) >= size:
+            whole, full = joined(held), count - count % size
+            yield from (whole.iloc[start : start + size] for start in range(0, full, size))
+            held = [whole.iloc[full:]] if full < count else []
+    if held:
+        yield joined(held)
+
+
+class Survey:
+    """Keeps a random sample, and the first rows to hold each extreme, level, fraction and blank.
+
+    So the schema of `rows` has the whole table's kinds, bounds and levels. What is kept depends
+    on the table alone, and not on how it was cut.
+    """
+
+    def __init__(self) -> None:
+        self.rows, self.positions, self.count = pd.DataFrame(), np.empty(0, np.int64), 0
+
+    def add(self, piece: pd.DataFrame) -> None:
+        rows = joined([self.rows, piece]) if self.count else piece
+        positions = np.append(self.positions, self.count + np.arange(len(piece)))
+        most, luck = reference_rows(rows.shape[1]), draws.uniform(0, positions)
+        kept = np.ones(len(rows), bool)
+        if len(rows) > most:
+            kept = luck <= np.partition(luck, most - 1)[most - 1]
+            for _, column in rows.items():
+                kept[_telling(column)] = True
+        self.rows, self.positions = rows[kept], positions[kept]
+        self.count += len(piece)
+
+
+def _telling(column: pd.Series) -> Array:
+    blank = column.isna().to_numpy()
+    if column.dtype.kind not in "iuf":
+        return np.append(np.flatnonzero(~column.duplicated())[:_LEVELS], blank.argmax())
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    low, high = np.where(blank, np.inf, values).argmin(), np.where(blank, -np.inf, values).argmax()
+    return np.array([low, high, blank.argmax(), (values > np.floor(values)).argmax()])

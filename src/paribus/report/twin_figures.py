@@ -1,0 +1,40 @@
+"""Twins beside their originals."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from paribus.report import canvas
+from paribus.report.canvas import grid, label, styled
+from paribus.report.text import number
+
+
+def draw_curves(axes: Any, line: pd.Series, curves: Mapping[str, pd.Series], near: bool) -> None:
+    """Each curve is indexed by the feature's value. Later ones are thinner, so all can be seen."""
+    axes.axvspan(line["left"], line["right"], color=canvas.BAND)
+    for at, (name, curve) in enumerate(curves.items()):
+        shown = curve.loc[line["left"] : line["right"]] if near else curve
+        style = {"color": canvas.COLOURS[at], "linewidth": 2.6 if at == 0 else 1.4}
+        axes.plot(shown.index, shown, label=name, **style)
+    axes.plot(line["value"], line["prediction"], "o", color=canvas.INK)
+    axes.set_xlabel(label(line["feature"]))
+    axes.locator_params(nbins=6)
+
+
+@styled
+def twins(line: pd.Series, curves: pd.DataFrame, output: str) -> Figure:
+    figure, panels = grid(2, 2, 4.4, 3.3)
+    by_value = curves.set_index("value")
+    named = {
+        f"original (attribution {number(line['attribution'], 3)})": by_value["original"],
+        f"twin (attribution {number(line['twin_attribution'], 3)})": by_value["twin"],
+    }
+    for axes, title in zip(panels, ("Near the row", "Over the whole range"), strict=True):
+        draw_curves(axes, line, named, near=axes is panels[0])
+        axes.set_title(title, loc="left")
+    panels[0].set_ylabel(textwrap.fill(label(output, 60), 40))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
