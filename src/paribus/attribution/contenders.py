@@ -1,4 +1,4 @@
-"""Everything that an audit scores: methods, attributions that the user brings, and direct queries."""
+"""All that an audit scores: methods, attributions that the user brings, and direct queries."""
 
 import dataclasses
 import time
@@ -89,11 +89,14 @@ class Field:
             return self.queries(method)
         name, chosen = resolve(method)
         rows = self.sample if chosen.slow else self.everything
-        found = explain(self.study, rows, name, chosen, self.background)
+        table = self.study.table
+        # About the paper's 500 coalitions, a quarter of shap's own default.
+        samples = 500 + 2 * table.shape[0] if name == "shap" and not table.rows.is_image else None
+        found = explain(self.study, rows, name, chosen, self.background, samples=samples)
         self.notes += found.notes
         if len(rows) < len(self.everything):
             self.notes.append(
-                f"Slow methods ran on a sample of {len(rows):,} of the {len(self.everything):,} rows."
+                f"Slow methods ran on a sample of {len(rows):,} of {len(self.everything):,} rows."
             )
         made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
         return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)

@@ -150,10 +150,10 @@ def _shaping(
     study: Study, line: Line, findings: Findings, shape: ShapeLike, ramp: float
 ) -> tuple[Term, list[str]]:
     """The term `k`. A named shape is a straight line through the row's own prediction."""
-    cell, notes = findings.to_frame().iloc[0], []
+    cell, notes = findings.to_frame().iloc[0], list[str]()
     ends = np.array([cell["left"], cell["right"]])
     if shape is None:
-        return Term(line, terms.level(*ends, 0)), notes
+        return Term(line, terms.level(ends[0], ends[1], 0)), notes
     if callable(shape):
         wanted, error = terms.traced(shape, [*ends, cell["value"]], line.axis.lattice)
         if error > 1e-6 * np.ptp(wanted.y):

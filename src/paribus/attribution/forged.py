@@ -35,7 +35,7 @@ class Line:
     def direction(self) -> Array:
         if self.axis.path:
             return np.array(paths.direction(self.axis.path, self.table.values, self.table.shape)[0])
-        return (np.arange(self.table.values.shape[1]) == self.axis.column).astype(np.float64)
+        return np.asarray(np.arange(self.table.values.shape[1]) == self.axis.column, np.float64)
 
     def position(self, values: Array) -> Array:
         """Where rows lie on the line: their value of the feature, or their projection on a path."""

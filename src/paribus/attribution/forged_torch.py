@@ -49,8 +49,8 @@ class ForgedModule(nn.Module):  # type: ignore[misc]
         start = x[0] - line.position(x) * step
         self.position = _dense(step[:, None] / (step @ step), line.position(0 * x))
         self.fixed = Ramps(term.fixed)
-        self.echo = term.echo and Ramps(term.echo)
-        self.ends = term.echo and term.echo.x[[1, -2]].tolist()
+        self.echo = Ramps(term.echo) if term.echo else None
+        self.ends = term.echo.x[[1, -2]].tolist() if term.echo else []
         self.place = _dense(step[None], start) if term.echo else None
         like = Torch(self.original).tensor(line.table.rows.native)
         for branch in filter(None, (self.position, self.fixed, self.echo, self.place)):

@@ -87,7 +87,7 @@ class Audit(Result):
         return self.findings.witness(case["row"], case["feature"], kind)
 
     def plot(self, kind: str = "roc") -> "Figure":
-        """ "roc", "accuracy", or "cost": accuracy against model evaluations, beside direct queries."""
+        """Draw "roc", "accuracy", or "cost": accuracy against the number of model evaluations."""
         from paribus.report import audit_figures
 
         one_of("plot", kind, ("roc", "accuracy", "cost"))

@@ -77,7 +77,7 @@ class Read:
 
 
 def gradient(job: Job, values: Array) -> Array:
-    """The gradient in the user's columns, for a model that is not torch's. NaN where there is none."""
+    """The gradient in the user's columns, without torch. NaN where there is none."""
     read = Read.of(job.study)
     if read is not None and read.reading.inputs is None:
         job.evaluations += len(values)

@@ -14,9 +14,9 @@ OfLines = Callable[[pd.DataFrame], Any]
 
 
 def _relative(lines: pd.DataFrame) -> Array:
-    offset = lines["offset"].to_numpy()
+    values, offset = lines["attribution"].to_numpy(), lines["offset"].to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(offset == 0, 0 * lines["attribution"], lines["attribution"] / offset)
+        return np.asarray(np.where(offset == 0, 0 * values, values / offset))
 
 
 READINGS: dict[str, OfLines] = {

@@ -92,7 +92,7 @@ class Forgery:
         return {"main": pd.DataFrame([summary]), "curves": self._curves(cell, u)}
 
     def _curves(self, cell: pd.Series, u: Array) -> pd.DataFrame:
-        line, ends = self.term.line, [cell["left"], cell["right"]]
+        line, ends = self.term.line, (cell["left"], cell["right"])
         baselines = line.position(self.background.of(line.table.values[0], line.table))
         seen = np.concatenate([ends, u, baselines])
         count = 60 if line.table.rows.is_image else 400

@@ -45,7 +45,8 @@ class Asking:
     scale: Annotated[str | None, flag("probability or raw.", "SCALE")] = None
     schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
     returns: Annotated[
-        str | None, flag("What a network or function gives: logits, probabilities or value.", "KIND")
+        str | None,
+        flag("What a network or function gives: logits, probabilities or value.", "KIND"),
     ] = None
     classes: Annotated[str | None, flag("The labels of the model's columns.", "A,B")] = None
     trust_model: Annotated[
@@ -142,7 +143,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
             continue
         groups[own.name] = own.annotation
         parameters += [
-            inspect.Parameter(each.name, own.KEYWORD_ONLY, default=each.default, annotation=each.type)
+            inspect.Parameter(
+                each.name, own.KEYWORD_ONLY, default=each.default, annotation=each.type
+            )
             for each in dataclasses.fields(own.annotation)
         ]
 

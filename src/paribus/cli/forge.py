@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from paribus.cli import flags
 from paribus.cli.flags import flag
@@ -43,14 +43,19 @@ def command(
     chosen = features_of(choosing, rows) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")
-    shared = inputs.shared | {"radius": radius, "delta": flags.amounts("--delta", delta)}
+    shared: dict[str, Any] = inputs.shared | {
+        "radius": radius,
+        "delta": flags.amounts("--delta", delta),
+    }
     shared["schema"] = rows if inputs.schema is None else inputs.schema
     if attribution is None and shape is None:
         trend = probe(inputs.adapter, x, features=chosen, **shared).to_frame()["trend"].iloc[0]
         shape = "decreasing" if trend > 0 else "increasing"
     if background is None and inputs.written is not None:
-        raise InputError("A schema file holds no rows to draw a background from. Give --background.")
-    wishes = {"attribution": attribution, "shape": shape, "method": method}
+        raise InputError(
+            "A schema file holds no rows to draw a background from. Give --background."
+        )
+    wishes: dict[str, Any] = {"attribution": attribution, "shape": shape, "method": method}
     twin = forge(
         inputs.adapter, x, chosen[0], background=inputs.background(background), **wishes, **shared
     )

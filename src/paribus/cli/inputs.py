@@ -50,7 +50,9 @@ class Inputs:
         if Path(self.model).is_file():
             return file_hash(Path(self.model))
         source = getattr(module_of(self.model), "__file__", None)
-        return (digest := self.adapter.digest()) and digest + (file_hash(Path(source)) if source else "")
+        return (digest := self.adapter.digest()) and digest + (
+            file_hash(Path(source)) if source else ""
+        )
 
     @cached_property
     def schema(self) -> Any:
@@ -86,7 +88,7 @@ class Inputs:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
         names = (field.name for field in dataclasses.fields(Options) if field.name != "lenient")
         fields = {name: getattr(self.reading, name) for name in names}
-        options = Options(**fields | {name: fields[name] or () for name in ("drop", "missing")})
+        options = Options(**{name: given for name, given in fields.items() if given is not None})
         if not main:
             options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
         return TableFile(path, self.expected, options, self._accepts)
@@ -115,7 +117,9 @@ class Inputs:
     def as_rows(self, frame: pd.DataFrame) -> Rows:
         """A model that names no columns takes them by position, so only its own may be there."""
         unnamed = self.adapter is not None and self.adapter.names is None
-        return as_rows(frame[list(self.expected.names)] if unnamed and self.expected.names else frame)
+        return as_rows(
+            frame[list(self.expected.names)] if unnamed and self.expected.names else frame
+        )
 
     def numbers(self, path: Path) -> Any:
         """A file of numbers that are no input of the model, such as attributions."""

@@ -80,7 +80,9 @@ class Run:
         asked = is_folder(writing.save) or writing.scheduler or writing.partition_rows is not None
         if images.is_array(self.data):
             if asked:
-                raise InputError("Only tables are streamed. Save to a .csv, .parquet or .json file.")
+                raise InputError(
+                    "Only tables are streamed. Save to a .csv, .parquet or .json file."
+                )
             return self._in_memory(self.inputs.rows(self.data))
         table = self.inputs.table(self.data)
         pieces, width = table.pieces(), len(table.columns.names)
@@ -96,7 +98,9 @@ class Run:
                 "memory. To stream, give --save a folder."
             )
         size = writing.partition_rows
-        size = max(100, _PARTITION_CELLS // width) if size is None else count("--partition-rows", size)
+        size = (
+            max(100, _PARTITION_CELLS // width) if size is None else count("--partition-rows", size)
+        )
         pieces = itertools.chain(head, pieces)
         if writing.save and (suffix or is_folder(writing.save)):
             return self._streamed(pieces, writing.save, size, keep=True)
@@ -107,7 +111,9 @@ class Run:
         study = self._study(rows)
         return self.prepare(study)(study)
 
-    def _streamed(self, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool) -> Result:
+    def _streamed(
+        self, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool
+    ) -> Result:
         folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
         try:
             survey = streaming.stage(pieces, folder, size)

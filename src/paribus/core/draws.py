@@ -15,7 +15,7 @@ def seed_of(rng: Seed) -> int:
 
 def uniform(seed: int, *keys: Array | int) -> Array:
     """A number in [0, 1) for each combination of the keys, by the SplitMix64 mixer."""
-    state = np.array([seed % 2**64], dtype=np.uint64)
+    state: Array = np.array([seed % 2**64], dtype=np.uint64)
     for key in keys:
         state = state + (np.atleast_1d(key).astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -33,7 +33,7 @@ class Neighbourhoods:
     @property
     def askable(self) -> Array:
         """Every cell but the blanks of numeric features."""
-        return ~np.isnan(self.left) | ~np.array([axis.ordered for axis in self.axes])
+        return np.asarray(~np.isnan(self.left) | [not axis.ordered for axis in self.axes])
 
     @property
     def single(self) -> Array:
@@ -91,8 +91,8 @@ def axis_for(table: Table, feature: Any) -> Axis:
     return axis
 
 
-def position_of(feature: Any, names: Sequence[Name], what: str = "feature") -> int:
-    name = feature.name if isinstance(feature, paths.Path) else feature
+def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> int:
+    name: Any = feature.name if isinstance(feature, paths.Path) else feature
     if isinstance(name, tuple) and name not in names:
         name = "pixel " + ",".join(map(str, name))
     if name in names:

@@ -191,7 +191,9 @@ def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
         new = pd.Index(pd.unique(values)).dropna().difference(dtype.categories, sort=False)
         if len(new):
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
-    elif (dtype.kind in "iu" and not _whole(values, blanks=not isinstance(dtype, np.dtype))) or (isinstance(dtype, np.dtype) and dtype.kind in "iub" and pd.isna(values).any()):
+    elif (dtype.kind in "iu" and not _whole(values, blanks=not isinstance(dtype, np.dtype))) or (
+        isinstance(dtype, np.dtype) and dtype.kind in "iub" and pd.isna(values).any()
+    ):
         dtype = np.dtype(np.float64)
     return pd.Series(values, index=index, dtype=values.dtype, copy=False).astype(dtype)
 

@@ -106,7 +106,8 @@ def _forward(slope: Array, gain: Array, weights: Array, result: Array) -> None:
     width = len(result)
     result[:] = 0.0
     for unit in range(len(slope)):
-        if (factor := slope[unit] * gain[unit]) != 0:
+        factor = slope[unit] * gain[unit]
+        if factor != 0:
             row = weights[unit * width : (unit + 1) * width]
             for k in range(width):
                 result[k] += factor * row[k]
@@ -123,7 +124,7 @@ def _reverse(t: Array, raw: Array, first: int, end: int) -> None:
 
 @vector_kernel
 def _strays(level: Array, slope: Array, side: Array, until: float) -> np.uint64:
-    """One bit for each of up to 64 units that is heading for its other side, and there by `until`."""
+    """One bit for each of up to 64 units that reaches its other side by `until`."""
     bits = np.uint64(0)
     for unit in range(len(level)):
         heading = side[unit] * slope[unit]
@@ -173,7 +174,8 @@ def _outwards(
             while bits:
                 unit = base + np.int64(lowest_bit(bits))
                 bits &= bits - np.uint64(1)
-                if (when := max(now, -level[unit] / slope[unit])) < time:
+                when = max(now, -level[unit] / slope[unit])
+                if when < time:
                     time, chosen = when, unit
         if time > now:
             now, at = time, min(used, len(t) - 1)
@@ -184,7 +186,7 @@ def _outwards(
         if chosen < 0:
             return used
         waiting -= chosen < first_end
-        _turn(shape, state, chosen, now)
+        _turn(shape, state, int(chosen), now)
 
 
 @vector_kernel

@@ -1,4 +1,7 @@
-"""Compiling kernels with numba, once, into its on-disk cache."""
+"""Compiling kernels with numba, once, into its on-disk cache.
+
+Kernels use no `:=` in a condition, which numba 0.68.1 fails to compile.
+"""
 
 import sys
 from collections.abc import Callable

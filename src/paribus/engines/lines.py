@@ -95,7 +95,8 @@ def restrict(network: Network, lines: Lines) -> Knots:
 
 
 def step_by_step(network: Network, lines: Lines) -> Knots:
-    splitter, parts = _Splitter(network, len(lines.low)), []
+    splitter = _Splitter(network, len(lines.low))
+    parts: list[tuple[Array, Array, Array]] = []
     for block in blocks(len(lines.low), _FLOATS // (3 * max(network.widths))):
         t = np.column_stack([lines.low[block], np.zeros(len(block)), lines.high[block]])
         kept = np.column_stack([t[:, 0] < 0, np.ones(len(block), bool), t[:, 2] > 0])
@@ -121,7 +122,7 @@ class _Splitter:
     def run(
         self, first: int, line: Array, t: Array, values: dict[int, Array], ready: bool = False
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Take knots from the step `first` on. With `ready` they already hold that step's corners."""
+        """Take knots from the step `first` on. If `ready`, they hold that step's corners."""
         network = self.network
         for at, step in enumerate(network.steps[first:], first):
             if isinstance(step, Bend) and not (ready and at == first):

@@ -30,9 +30,8 @@ class Head:
 
     def __init__(self, link: links.Link, output: Output) -> None:
         self.whole_link, self.output = link, output
-        self.link, self.picked = (
-            (link.link, link.columns) if isinstance(link, links.Picked) else (link, None)
-        )
+        self.link = link.link if isinstance(link, links.Picked) else link
+        self.picked: Array | None = link.columns if isinstance(link, links.Picked) else None
         if self.link not in _KINDS:
             raise NotExactError("the network's last function is not one whose extremes are known")
         self.kind = _KINDS[self.link]
@@ -53,10 +52,10 @@ class Head:
         )
 
     def with_turns(self, knots: Knots, columns: Array) -> Knots:
-        """Add the knots inside a piece at which the output turns. `columns` has one entry a line."""
+        """Add the knots at which the output turns inside a piece. `columns` is by line."""
         width = knots.raw.shape[1]
         if self.output.lead and width > 2:
-            # The lead's sign follows its raw margin over the best rival, so split where that changes.
+            # The lead's sign follows the margin over the best rival, so split where that changes.
             for rival in range(width - 1):
                 gaps = knots.raw[:, rival + 1 :] - knots.raw[:, [rival]]
                 knots = knots.split(*crossings(knots.line, gaps))

@@ -106,7 +106,7 @@ class NetworkEngine:
             per_row = len(axes) * (len(course.warp[0]) // 256 if course and course.warp else 1)
             size = min(_LINES // max(1, per_row), _FLOATS // max(self.network.widths))
             for block in blocks(len(batch), size):
-                row, axis = np.nonzero(~np.isnan(batch.hood.left[np.ix_(block, axes)]))
+                row, axis = np.nonzero(~np.isnan(batch.hood.left[np.ix_(block, np.array(axes))]))
                 if len(row):
                     cells = _Cells(batch, block[row], np.array(axes)[axis])
                     knots = self._knots(cells, encoded[block], row, axes, axis)

@@ -86,7 +86,7 @@ def _grid_size(share: float) -> int:
 
 
 class QueryEngine:
-    """An integer neighbourhood of at most `budget` values is asked in full, as every category is."""
+    """Categories are asked in full, and so are integers with at most `budget` values."""
 
     def __init__(self, oracle: Oracle, plan: Queries, budget: int, seed: int) -> None:
         self.oracle, self.plan, self.budget, self.seed = oracle, plan, budget, seed

@@ -45,7 +45,7 @@ def on_columns(forest: Forest, pullback: Pullback, routes: list[Route]) -> Fores
     threshold, blank_left = old.threshold.copy(), old.blank_left.copy()
     left, right = old.left.copy(), old.right.copy()
     by_input = _grouped(old.feature, forest.width)
-    chains = {}
+    chains: dict[int, tuple[Array, Array]] = {}
     for column, route in enumerate(routes):
         transformed = route.has_blanks and len(route.shaped(Shape.SAME)) < len(route.inputs)
         blank = pullback.encoded(route, np.array([np.nan]))[0] if transformed else None

@@ -226,7 +226,7 @@ def _sum_up(
                 changes |= jumps[place, k] != 0
                 raw[at + 1, k] = raw[at, k] + jumps[place, k]
                 jumps[place, k] = 0.0
-            x[at + 1] = cuts[max(place - first - 1, 0)]
+            x[at + 1] = cuts[max(int(place) - first - 1, 0)]
             at += changes
             at_own = at if place <= centre else at_own
         touched[word] = bits

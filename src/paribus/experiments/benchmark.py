@@ -72,4 +72,4 @@ def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFra
         ),
     ]
     title, terms = _PROTOCOLS[kind]
-    return Section(title, [f"{title}. {terms}"], means, pictures)
+    return Section(title, [terms], means, pictures)

@@ -16,7 +16,6 @@ from paribus.engines.queries import Queries
 from paribus.experiments.datasets import Dataset
 from paribus.questions.study import open_study
 
-EXAMPLES = 20
 _FOR_THRESHOLD = 100
 _PIXELS = 10
 _THRESHOLDS = np.linspace(-1, 1, 40)
@@ -52,7 +51,7 @@ class Setting:
 
 
 def attributions(
-    model: Model, X: Array, reference: Array, progress: bool
+    model: Model, X: Array, reference: Array, progress: bool, output: int | None = None
 ) -> dict[str, Attributions]:
     """The paper's six methods, with its settings."""
     shap: dict[str, Any] = (
@@ -67,7 +66,7 @@ def attributions(
         "lime": {"method": "lime", "samples": 100},
     }
     return {
-        name: attribute(model, X, schema=reference, progress=progress, **each)
+        name: attribute(model, X, schema=reference, progress=progress, output=output, **each)
         for name, each in settings.items()
     }
 

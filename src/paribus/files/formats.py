@@ -70,7 +70,9 @@ class Delimited(Format):
         """Python's slow reader, which knows line numbers. Only errors need it."""
         with self._opened() as file:
             for line, cells in _records(file, self.separator, strict):
-                if line > self.skipped and (len(cells) == len(self.header) or "".join(cells).strip()):
+                if line > self.skipped and (
+                    len(cells) == len(self.header) or "".join(cells).strip()
+                ):
                     yield line, cells
 
     def place(self, record: int) -> str:

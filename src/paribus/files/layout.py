@@ -73,7 +73,9 @@ def find_header(records: Sequence[Record], expected: Expected, line: int | None)
     if line is not None:
         chosen = next((record for record in filled if record[0] >= line), chosen)
     elif not hits(chosen):
-        chosen = next(record for record in filled if fullness(record) >= max(most - 1, min(most, 2)))
+        chosen = next(
+            record for record in filled if fullness(record) >= max(most - 1, min(most, 2))
+        )
     at, cells = chosen
     fit = hits(chosen), (width > 1) * round(agreeing / len(filled), 1), width
     counting = [cell.strip() for cell in cells if cell.strip()]

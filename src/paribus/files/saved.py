@@ -129,7 +129,7 @@ def _header(saved: Saved, with_main: bool) -> dict[str, Any]:
 
 
 def _encoded(value: Any) -> Any:
-    """JSON for any cell or setting. What JSON lacks becomes a table with one key, starting with $."""
+    """JSON for any cell or setting. What JSON lacks becomes a table with one $ key."""
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or value is pd.NA or value is pd.NaT or isinstance(value, str | int):
         return value if isinstance(value, str | int) else None

@@ -99,7 +99,7 @@ class LightGBM(Adapter):
         header, trees = _sections(self.text)
         if any(tree.get("is_linear") == "1" for tree in trees):
             raise NotExactError("the model has linear_tree leaves, which are not read")
-        if getattr(self.obj, "get_params", dict)().get("pred_early_stop"):
+        if self.obj is not self.booster and self.obj.get_params().get("pred_early_stop"):
             raise NotExactError("pred_early_stop makes each row use other trees")
         forest, link = _forest(header, trees), _link(self.objective)
         averaged = "average_output" in header

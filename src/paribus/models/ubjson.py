@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_NUMBERS = {
+_NUMBERS: dict[int, Any] = {
     ord(marker): np.dtype(code)
     for marker, code in {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8"}.items()
 } | {ord("d"): np.dtype(">f4"), ord("D"): np.dtype(">f8")}

@@ -52,7 +52,7 @@ def weakest(labels: Any) -> str:
 
 def local_row(row: Any, positions: Array) -> int:
     """The place among `positions` of a row that the user names."""
-    found = np.flatnonzero(positions == row) if isinstance(row, int | np.integer) else []
+    found: Any = np.flatnonzero(positions == row) if isinstance(row, int | np.integer) else []
     if not len(found):
         raise InputError(
             f"There is no row {row!r}. Give a position in X, from {positions.min()} to "

@@ -41,7 +41,7 @@ class Findings(Result):
         curve = solver.curve(cells.local_row(row, solver.study.table.positions), at)
         if curve is None:
             raise InputError(
-                f"Row {row} has no value for {feature!r}, so nothing is near it. Choose another row."
+                f"Row {row} has no value for {feature!r}, so nothing is near it. Choose another."
             )
         return solver, curve
 

@@ -155,7 +155,7 @@ def _table(
 
 
 def _shift(study: Study, axis: Axis, value: Array, new: Array) -> Array | float:
-    """The change in percentile, from 0 to 1. Another level costs 1; with few rows, the span serves."""
+    """The change in percentile, or with few rows in spans. Another level costs 1."""
     if not axis.ordered:
         return 1.0
     known = np.sort(study.reference.position_on(axis))

@@ -117,8 +117,11 @@ def _passes(column: pd.Series, test: Any) -> Array:
         return np.asarray(
             (values >= test.get("min", -np.inf)) & (values <= test.get("max", np.inf))
         )
-    wanted = list(test) if isinstance(test, list | tuple | set) else [test]
-    return np.asarray(column.isin(wanted), dtype=bool)
+    return np.asarray(column.isin(_listed(test)), dtype=bool)
+
+
+def _listed(test: Any) -> list[Any]:
+    return list(test) if isinstance(test, list | tuple | set) else [test]
 
 
 def require_known_levels(rule: Rule, rows: Rows) -> None:
@@ -127,13 +130,7 @@ def require_known_levels(rule: Rule, rows: Rows) -> None:
         column = rows.column(position_of(name, rows.names))
         numeric = numbers_in(column) is not None
         known = list(getattr(column.dtype, "categories", column.dropna().unique()))
-        for level in (
-            []
-            if isinstance(test, Mapping)
-            else test
-            if isinstance(test, list | tuple | set)
-            else [test]
-        ):
+        for level in [] if isinstance(test, Mapping) else _listed(test):
             if level not in known and (isinstance(level, str) or not numeric):
                 raise unknown(f"value of {name!r}:", level, list(map(plain, known)))
 

@@ -55,7 +55,7 @@ class _Brackets:
         top = len(met) - 1
         down = _first_run(met[::-1], top - own, top - first, ends[::-1], begins[::-1])
         brackets[:] = np.hstack([up, down])
-        brackets[np.ix_(met[own], [0, 1, 4, 5])] = curves.value[met[own], None]
+        brackets[np.ix_(met[own], np.array([0, 1, 4, 5]))] = curves.value[met[own], None]
         return brackets
 
     def _settled(self, curves: Curves) -> Array:
@@ -95,7 +95,7 @@ class Search:
         self.settings: dict[str, Any] = {}
 
     def nearest(self, axes: list[Axis], rows: Array) -> tuple[Array, Array, Array]:
-        """For the rows marked: the new position on each axis, how long it holds, and the error bound."""
+        """For the rows marked: each axis's new position, its end, and the error bound."""
         study = self.study
         hood = around(study.table, axes, None, None, study.seed)
         movable = rows[:, None] & [not axis.feature.frozen for axis in axes]

@@ -1,6 +1,7 @@
 """Putting a question to a table of any size, one partition at a time, here or on a Dask cluster."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +80,7 @@ def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | No
     ]
     quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
     work = dataclasses.replace(work, study=quiet)
-    done = _on_dask(work, tasks, scheduler) if scheduler else (work.run(*task) for task in tasks)
+    done = _on_dask(work, tasks, scheduler) if scheduler else itertools.starmap(work.run, tasks)
     what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
     for _ in track(done, len(tasks), what, study.progress):
         pass

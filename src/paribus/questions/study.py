@@ -115,7 +115,7 @@ class Study:
         return dataclasses.replace(study, scores=scores, reference_scores=others)
 
     def on(self, given: Rows, positions: Array) -> "Study":
-        """Other rows, which stand at `positions` in the user's table, judged by the same yardsticks."""
+        """Other rows, at `positions` in the user's table, judged by the same yardsticks."""
         table = Table(matching.like(given, self.table.rows, "X"), self.schema, self.table)
         table.positions = positions
         scores = ask(self.adapter, table.rows, self.output.scale)

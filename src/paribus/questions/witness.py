@@ -38,7 +38,7 @@ class Witness:
 
 
 def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:
-    """The pair of one curve with the largest "rise", the largest "fall", or the larger of the two."""
+    """The pair of one curve with the largest "rise", "fall", or either of them."""
     batch, row = curve.batch, curve.row[:1]
     axis = batch.hood.axes[curve.axis[0]]
     if curve.form is Form.LEVELS:

@@ -27,7 +27,7 @@ def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Any,
 
 
 def _name(line: dict[str, Any]) -> str:
-    return label(line["method"], 24) + " (relative)" * (line["reading"] == "relative")
+    return label(line["method"], 24) + (" (relative)" if line["reading"] == "relative" else "")
 
 
 def _legend(figure: Figure) -> None:
@@ -99,7 +99,7 @@ def accuracy(table: pd.DataFrame) -> Figure:
 
 @styled
 def cost(table: pd.DataFrame, queries: pd.DataFrame) -> Figure:
-    """Methods that read the model instead of asking it have no count of evaluations, and no mark."""
+    """Methods that read the model instead of asking it have no evaluations, and no mark."""
     figure, panels = _panels(table, 3.9)
     colours = _colours(table)
     for axes, lines in panels:

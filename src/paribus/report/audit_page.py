@@ -25,9 +25,9 @@ _VERDICTS = {
 }
 _TERMS = (
     "AUC is 1 for a score that always ranks the cases rightly, and 0.5 for a coin; the interval is "
-    "its 95% bootstrap over rows. 'Within' is the mean AUC inside each feature, which a fixed answer "
-    "per feature can't raise. Accuracy means something only beside the majority rate, which is "
-    "what always giving the commoner answer scores."
+    "its 95% bootstrap over rows, and the verdict compares it with chance. 'Within' is the mean "
+    "AUC inside each feature, which a fixed answer per feature can't raise. Accuracy means "
+    "something only beside the majority rate, which always giving the commoner answer scores."
 )
 
 
@@ -61,7 +61,7 @@ def page(
     pictures = [
         Picture(
             partial(plot, "roc"),
-            "Each threshold of each method. The diagonal is guessing, and the top right corner is perfect.",
+            "Each method's thresholds. The diagonal is guessing, and the top right is perfect.",
         ),
         Picture(
             partial(plot, "accuracy"),
@@ -87,7 +87,8 @@ def _findings(task: str, lines: pd.DataFrame) -> str:
     for line in [] if is_yardstick(first["method"].iloc[0]) else first.to_dict("records"):
         told.append(
             f"{line['method']}, {_READINGS.get(line['reading'], line['reading'])}, is right "
-            f"{share(line['accuracy'], 1)} of the time (AUC {line['auc']:.2f}, {_VERDICTS[line['verdict']]})."
+            f"{share(line['accuracy'], 1)} of the time (AUC {line['auc']:.2f}, "
+            f"{_VERDICTS[line['verdict']]})."
         )
     yardsticks = {
         "constant": "One fixed answer per feature is",
@@ -107,4 +108,5 @@ def case(line: Mapping[str, Any]) -> str:
     if line["task"] == "recourse":
         truth = f"more {line['feature']} {'raises' if line['trend'] > 0 else 'lowers'} the output"
     value = f"{'+' * (line['attribution'] > 0)}{number(line['attribution'], 2)}"
-    return f"Row {line['row']}: {line['method']} gives {line['feature']} {value}, but {truth}. {line['witness']}"
+    given = f"{line['method']} gives {line['feature']} {value}"
+    return f"Row {line['row']}: {given}, but {truth}. {line['witness']}"

@@ -44,18 +44,21 @@ def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int)
     if line["violations"]:
         allowed = f", where {100 * rule['allowed_share']:g}% may" if rule["allowed_share"] else ""
         told.append(
-            f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) break it{allowed}."
+            f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) "
+            f"break it{allowed}."
         )
         told.append(_worst(line))
         if rule["cutoff"] is not None:
             told.append(
-                f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision of {counted(int(line['flips']), 'row')}."
+                f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
+                f"of {counted(int(line['flips']), 'row')}."
             )
     elif not line["unproved"]:
         told.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
         told.append(
-            f"No violation seen in {queries} queries on each of {counted(line['unproved'], 'row')}, which is no proof."
+            f"No violation seen in {queries} queries on each of "
+            f"{counted(line['unproved'], 'row')}, which is no proof."
         )
         told.append(
             "The rule accepts that."

@@ -28,8 +28,8 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
     )
     lead = [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
-        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Numbers move {reach}; "
-        f"changes of up to {number(settings['tolerance'], 2)} count as none.",
+        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Numbers move "
+        f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
         *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
         certainty(summary, settings["queries"]),
     ]
@@ -68,7 +68,8 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
             else f"{name}: no change seen in {queries} queries a row."
         )
     if line["varies"]:
-        return f"Changing {name} moves it for {share(line['varies'], tested)} of rows, by up to {number(line['max_range'], 2)}."
+        moved, most = share(line["varies"], tested), number(line["max_range"], 2)
+        return f"Changing {name} moves it for {moved} of rows, by up to {most}."
     phrases = sorted({**_DIRECTIONS, "flat": flat}.items(), key=lambda pair: -line[pair[0]])
     parts = [
         f"{phrase} for {share(line[verdict], tested)}"
@@ -86,7 +87,7 @@ def certainty(summary: pd.DataFrame, queries: int) -> str:
     meanings = {
         "exact": "exact",
         "bounded": "bounded by the Lipschitz constant that was given",
-        "sampled": f"sampled (what was seen is real, but more may hide between the {queries} queries)",
+        "sampled": f"sampled (what was seen is real, but more may hide between {queries} queries)",
     }
     parts = [
         f"{meaning} for {counted(kinds[kind], 'feature')}"

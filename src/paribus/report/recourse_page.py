@@ -55,7 +55,8 @@ def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
         "" if str(first["id"]) == str(first["row"]) else f" ({first['id']})"
     )
     told = [
-        f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. Wanted: {settings['want']}."
+        f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. "
+        f"Wanted: {settings['want']}."
     ]
     if first["status"] == "already":
         return [printable(told[0] + " It has that already.")]
@@ -75,10 +76,12 @@ def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
 def _suggestion(line: Mapping[str, Any]) -> str:
     result = f"which gives {number(line['new_prediction'], 3)}"
     if line["new_level"] is not None:
-        return f"Change {line['feature']} from {position(line['level'])} to {position(line['new_level'])}, {result}."
+        old, new = position(line["level"]), position(line["new_level"])
+        return f"Change {line['feature']} from {old} to {new}, {result}."
     verb = "Raise" if line["new_value"] > line["value"] else "Lower"
     # The exact value is printed, since a rounded one may fall on the wrong side of a threshold.
     new, until = (str(line[key]).removesuffix(".0") for key in ("new_value", "holds_until"))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
     seen = "" if line["guarantee"] == "exact" else ", as far as the queries saw"
-    return f"{verb} {line['feature']} from {position(line['value'])} to {new}, {result}. {holds}{seen}."
+    move = f"{verb} {line['feature']} from {position(line['value'])} to {new}"
+    return f"{move}, {result}. {holds}{seen}."

@@ -28,7 +28,9 @@ def render(page: Page, notes: Sequence[str] = ()) -> str:
 
     parts = [printable(page.title), wrapped(page.lead)]
     for section in page.sections:
+        shown = section.paragraphs or section.table is not None
         parts += [
+            printable(section.title) if shown else "",
             wrapped(section.paragraphs),
             "" if section.table is None else table_text(section.table),
         ]

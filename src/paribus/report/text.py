@@ -24,7 +24,7 @@ def cell(value: Any) -> str:
     if isinstance(value, float):
         return number(value, 3)
     if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}" if abs(value) > 9_999 else str(value)
+        return f"{value:,}"
     return "" if value is None else printable(value)
 
 

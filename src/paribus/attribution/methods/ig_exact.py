@@ -1,4 +1,4 @@
-"""Integrated Gradients without steps: on each piece of the path, a network's gradient is constant."""
+"""Integrated Gradients without steps: on each piece of the path, the gradient is constant."""
 
 import numpy as np
 

@@ -37,9 +37,8 @@ def unfit_to_unfold(study: Study) -> str:
 
 def _of_column(job: Job, scores: int) -> tuple[int, float]:
     """The raw score to explain, and -1 for the first class of two that share one score."""
-    return min(job.column, scores - 1), -1.0 if scores < len(
-        job.study.output.classes
-    ) and not job.column else 1.0
+    mirrored = scores < len(job.study.output.classes) and not job.column
+    return min(job.column, scores - 1), -1.0 if mirrored else 1.0
 
 
 def interventional(job: Job) -> Explained:
@@ -85,7 +84,7 @@ def path_dependent(job: Job) -> Explained:
     values: Array = np.zeros(job.table.values.shape)
     np.add.at(values.T, sources, sign * found[:, :, column].T)
     expected = sign * float(np.ravel(explainer.expected_value)[column])
-    note = "tree_shap_path uses the trees' training counts, not the background: it is not the paper's SHAP."
+    note = "tree_shap_path uses the trees' training counts, so it is not the paper's SHAP."
     return Explained(
         values, reading.links[study.output.scale] is not links.identity, expected, [note]
     )
