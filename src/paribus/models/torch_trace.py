@@ -54,13 +54,29 @@ class _Linked:
     columns: Array
 
 
+@dataclass(frozen=True)
+class _Event:
+    """One result of one operation. `sources` number earlier events, and 0 is the input."""
+
+    call: Call
+    sources: list[int]
+    output: Any
+    part: int
+
+
 def trace(forward: Callable[[Any], Any], example: Any) -> tuple[Network, links.Link]:
     recorder = _Recorder(example)
     with torch.inference_mode(False), torch.no_grad(), _Guard(recorder), recorder:
         result = forward(example)
+    # Steps are built only now, since they run torch, which can't be done while it is watched.
+    reader = _Reader(example)
+    for event in recorder.events:
+        reader.add(event)
     if recorder.fault:
         raise NotExactError(recorder.fault)
-    return recorder.finish(result)
+    if not recorder.depends(result):
+        raise NotExactError("the module's result is not computed by torch from its input")
+    return reader.finish(recorder.origin(result))
 
 
 def _storage(tensor: Any) -> int:
@@ -69,16 +85,15 @@ def _storage(tensor: Any) -> int:
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
-    """`values` maps each tensor that depends on the input to its value in the network."""
+    """`origins` maps each tensor that depends on the input to the event that made it."""
 
     def __init__(self, example: Any) -> None:
         super().__init__()
-        self.batch = len(example)
-        self.builder = Builder(example[0].numel())
-        self.values: dict[int, int | _Linked] = {}
+        self.events: list[_Event] = []
+        self.origins: dict[int, int] = {}
         self.sharing: dict[int, list[Any]] = {}
         self.fault = ""
-        self._bind(example, 0)
+        self._bind(example)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -88,14 +103,14 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         strided = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
         return strided and _storage(tensor) in self.sharing
 
-    def _bind(self, tensor: Any, value: int | _Linked) -> None:
-        self.values[id(tensor)] = value
+    def _bind(self, tensor: Any) -> None:
+        self.origins[id(tensor)] = len(self.events)
         self.sharing.setdefault(_storage(tensor), []).append(tensor)
 
-    def _value(self, tensor: Any) -> int | _Linked:
-        if id(tensor) not in self.values:
+    def origin(self, tensor: Any) -> int:
+        if id(tensor) not in self.origins:
             raise NotExactError("the module changes part of a tensor in place, or uses an argmax")
-        return self.values[id(tensor)]
+        return self.origins[id(tensor)]
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         moving = [each for each in tree_leaves((args, kwargs)) if self.depends(each)]
@@ -111,23 +126,36 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _record(self, call: Call, result: Any) -> None:
-        sources = [self._value(tensor) for tensor in call.moving]
+        sources = [self.origin(tensor) for tensor in call.moving]
         results = list(result) if isinstance(result, list | tuple) else [result]
         outputs = results if call.name in torch_steps.SPLITS else results[:1]
-        made = [self._step(call, sources, output, at) for at, output in enumerate(outputs)]
+        if not all(isinstance(each, torch.Tensor) and each.is_floating_point() for each in outputs):
+            raise NotExactError(f"the module compares or rounds its input ({call.name})")
         if call.in_place:
             for alias in self.sharing.get(_storage(outputs[0]), []):
-                self.values.pop(id(alias), None)
-        for output, value in zip(outputs, made, strict=True):
-            self._bind(output, value)
+                self.origins.pop(id(alias), None)
+        for part, output in enumerate(outputs):
+            layout = torch.empty_strided(output.shape, output.stride(), device="meta")
+            self.events.append(_Event(call, sources, layout, part))
+            self._bind(output)
         for index in results[len(outputs) :]:
             # Where a maximum lies depends on the input too, so nothing may be built on it.
             if not index.is_floating_point():
                 self.sharing.setdefault(_storage(index), []).append(index)
 
+
+class _Reader:
+    """`values` holds what each event is in the network."""
+
+    def __init__(self, example: Any) -> None:
+        self.batch, self.builder = len(example), Builder(example[0].numel())
+        self.values: list[int | _Linked] = [0]
+
+    def add(self, event: _Event) -> None:
+        sources = [self.values[source] for source in event.sources]
+        self.values.append(self._step(event.call, sources, event.output, event.part))
+
     def _step(self, call: Call, sources: list[Any], output: Any, part: int) -> int | _Linked:
-        if not isinstance(output, torch.Tensor) or not output.is_floating_point():
-            raise NotExactError(f"the module compares or rounds its input ({call.name})")
         for linked in sources:
             if isinstance(linked, _Linked):
                 if (linked.name, call.name, call.argument(1, "eps")) == ("sigmoid", "logit", None):
@@ -143,10 +171,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             return _Linked(sources[0], call.name, np.arange(width))
         return torch_steps.add(self.builder, call, tuple(sources), output, part, self.batch)
 
-    def finish(self, result: Any) -> tuple[Network, links.Link]:
-        if not self.depends(result):
-            raise NotExactError("the module's result is not computed by torch from its input")
-        value = self._value(result)
+    def finish(self, event: int) -> tuple[Network, links.Link]:
+        value = self.values[event]
         if not isinstance(value, _Linked):
             return self.builder.finish(value), links.identity
         link = _LINKS[value.name]

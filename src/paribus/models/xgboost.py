@@ -127,10 +127,11 @@ class XGBoost(Adapter):
         best = None if self.obj is self.booster else self.booster.attr("best_iteration")
         forest = _forest(learner, None if best is None else int(best) + 1)
         missing = getattr(self.obj, "missing", np.nan)
-        blanks = [] if missing is None or np.isnan(missing) else [missing]
-        for blank in blanks + [0.0] * hasattr(rows, "toarray"):  # A sparse zero is a blank.
-            at = np.array([np.float32(blank)], dtype=np.float64)
+        if missing is not None and not np.isnan(missing):
+            at = np.array([np.float32(missing)], dtype=np.float64)
             forest = forest.blank_between(cut_below_float32(at)[0], cut_through_float32(at)[0])
+        if hasattr(rows, "toarray"):  # A sparse matrix leaves its zeros out, which makes blanks.
+            forest = forest.blank_between(0.0, np.nextafter(0, 1))
         return Reading(
             forest,
             {self.scales[0]: _link(self.objective), "raw": links.identity},

@@ -1,0 +1,69 @@
+import os
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import paribus
+from paribus.cli.app import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not os.environ.get("PARIBUS_DATA"):
+        pytest.skip("PARIBUS_DATA does not name a folder of data sets")
+    return Path(os.environ["PARIBUS_DATA"])
+
+
+@pytest.fixture(scope="session")
+def credit():
+    return paribus.credit_data()
+
+
+@pytest.fixture(scope="session")
+def real_tables(data_dir):
+    """Each as (X, y), with its text columns as categories."""
+    adult = pd.read_csv(
+        data_dir / "uci/adult.data", header=None, skipinitialspace=True, na_values="?", nrows=3_000
+    )
+    german = pd.read_csv(data_dir / "uci/german.data", header=None, sep=" ")
+    frames = {
+        "credit": (pd.read_csv(data_dir / "credit/credit_data.csv"), "Status"),
+        "hmeq": (pd.read_csv(data_dir / "credit/hmeq.csv"), "BAD"),
+        "adult": (adult.add_prefix("a"), "a14"),
+        "german": (german.add_prefix("g"), "g20"),
+    }
+    tables = {}
+    for name, (frame, target) in frames.items():
+        X = frame.drop(columns=target)
+        texts = X.select_dtypes(exclude="number").columns
+        tables[name] = X.astype(dict.fromkeys(texts, "category")), pd.factorize(frame[target])[0]
+    return tables
+
+
+@pytest.fixture(scope="session")
+def risk_model(credit):
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(n_estimators=30, num_leaves=12, verbose=-1, n_jobs=1).fit(*credit)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(shlex.split(line))
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stopped.value.code, out=out, err=err)
+
+    return run
