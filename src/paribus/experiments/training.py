@@ -17,12 +17,16 @@ Layers = list[nn.Module]
 
 @dataclass(frozen=True)
 class Recipe:
-    """`hidden` makes every layer but the last, which is dense and takes `width` units."""
+    """`hidden` makes every layer but the last, which is dense and takes `width` units.
+
+    The learning rate halves at each of the last `cooling` epochs.
+    """
 
     hidden: Callable[[int], Layers]
     width: int
     epochs: int
     batch: int
+    cooling: int = 0
 
 
 def _dense(*widths: int) -> Layers:
@@ -40,19 +44,19 @@ def _abalone(inputs: int) -> Layers:
 
 
 def _digits(channels: int) -> Layers:
-    first = [nn.Conv2d(channels, 32, 3), nn.ReLU(), nn.MaxPool2d(2)]
-    second = [nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)]
+    # Pooling before the ReLU is the same function as pooling after it, and a quarter of the work.
+    first = [nn.Conv2d(channels, 32, 3), nn.MaxPool2d(2), nn.ReLU()]
+    second = [nn.Conv2d(32, 64, 3), nn.MaxPool2d(2), nn.ReLU()]
     return [*first, *second, nn.Flatten(), nn.Dropout(0.5)]
 
 
 def _photos(channels: int) -> Layers:
     layers: Layers = []
     for before, after in ((channels, 32), (32, 64), (64, 128)):
-        for inputs in (before, after):
-            convolution = nn.Conv2d(inputs, after, 3, padding=1)
+        first, second = (nn.Conv2d(inputs, after, 3, padding=1) for inputs in (before, after))
+        for convolution in (first, second):
             nn.init.kaiming_uniform_(convolution.weight, nonlinearity="relu")
-            layers += [convolution, nn.ReLU()]
-        layers += [nn.MaxPool2d(2), nn.Dropout(0.2)]
+        layers += [first, nn.ReLU(), second, nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.2)]
     return [*layers, nn.Flatten(), *_dense(2_048, 128)]
 
 
@@ -65,7 +69,7 @@ RECIPES = {
     "abalone": Recipe(_abalone, 256, 20, 64),
     "mnist": Recipe(_digits, 1_600, 10, 128),
     "fashion-mnist": Recipe(_digits, 1_600, 10, 128),
-    "cifar-10": Recipe(_photos, 128, 12, 64),
+    "cifar-10": Recipe(_photos, 128, 8, 64, cooling=3),
 }
 
 
@@ -80,7 +84,7 @@ def trained(name: str, data: Dataset, seed: int, folder: Path, progress: bool) -
         network = nn.Sequential(*recipe.hidden(data.train.shape[1]), last).to(device)
         if data.is_image:
             network = network.to(memory_format=torch.channels_last)
-        key = repr((data.digest(), network, recipe.epochs, recipe.batch)).encode()
+        key = repr((data.digest(), network, recipe.epochs, recipe.batch, recipe.cooling)).encode()
         path = folder / f"{name}-{seed}-{hashlib.sha256(key).hexdigest()[:12]}.pt"
         optimiser = torch.optim.Adam(network.parameters())
         done = 0
@@ -92,6 +96,8 @@ def trained(name: str, data: Dataset, seed: int, folder: Path, progress: bool) -
         epochs = range(done + 1, recipe.epochs + 1)
         for epoch in track(epochs, len(epochs), f"Training {name} {seed}", progress):
             torch.manual_seed(seed * 1_000 + epoch)  # A resumed run repeats an unbroken one.
+            halvings = max(0, epoch + recipe.cooling - recipe.epochs)
+            optimiser.param_groups[0]["lr"] = 1e-3 / 2**halvings
             _epoch(network, optimiser, data, recipe.batch, device)
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             with replacing(path) as partial:
