@@ -77,7 +77,9 @@ def assert_exact(model, predict, X, *, rows=6, steps=True, rounding=1e-9, near=2
             continue
         column = X[:, feature] if isinstance(X, np.ndarray) else X[feature].dropna().to_numpy()
         integer = found.schema[feature].kind == "integer"
-        parts = [_points(line, column, integer, 200 if steps else 1_500) for line in lines.itertuples()]
+        parts = [
+            _points(line, column, integer, 200 if steps else 1_500) for line in lines.itertuples()
+        ]
         row, x = lines["row"].to_numpy().repeat(list(map(len, parts))), np.concatenate(parts)
         y = ask(row, x)
         if steps and not integer:

@@ -119,7 +119,9 @@ def named(cases):
 
 
 def conforms(model, X, y, **options):
-    rounding = FLOAT32 if "XGB" in repr(type(model[-1] if hasattr(model, "steps") else model)) else 1e-9
+    rounding = (
+        FLOAT32 if "XGB" in repr(type(model[-1] if hasattr(model, "steps") else model)) else 1e-9
+    )
     return assert_exact(model.fit(X, y), predictor(model), X, **{"rounding": rounding} | options)
 
 
@@ -195,7 +197,10 @@ def test_early_stopping_uses_the_trees_that_predict_uses(library):
 
 def test_rankers():
     X, y = table()
-    for model in (xgboost.XGBRanker(n_estimators=5, enable_categorical=True), lightgbm.LGBMRanker(n_estimators=5, verbose=-1)):
+    for model in (
+        xgboost.XGBRanker(n_estimators=5, enable_categorical=True),
+        lightgbm.LGBMRanker(n_estimators=5, verbose=-1),
+    ):
         model.fit(X, target(y, "classes"), group=[30] * 10)
         assert_exact(model, model.predict, X, rounding=FLOAT32)
 

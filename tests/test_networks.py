@@ -143,7 +143,9 @@ def by_hand(*layers):
     parts = []
     for weights, bias in layers:
         layer = nn.Linear(len(weights[0]), len(weights)).double()
-        layer.weight.data, layer.bias.data = (torch.tensor(v, dtype=torch.float64) for v in (weights, bias))
+        layer.weight.data, layer.bias.data = (
+            torch.tensor(v, dtype=torch.float64) for v in (weights, bias)
+        )
         parts += [layer, nn.ReLU()]
     return nn.Sequential(*parts[:-1])
 
@@ -153,7 +155,9 @@ UNIT = paribus.Schema([paribus.Feature(0, "continuous", 0, 1, 1)])
 
 def test_a_spike_a_millionth_wide_is_found():
     at, half = 0.3712, 5e-7
-    spike = by_hand(([[1]] * 3, [half - at, -at, -half - at]), ([[1 / half, -2 / half, 1 / half]], [0]))
+    spike = by_hand(
+        ([[1]] * 3, [half - at, -at, -half - at]), ([[1 / half, -2 / half, 1 / half]], [0])
+    )
     options = {"schema": UNIT, "radius": 1, "tolerance": 1e-3}
     found = paribus.probe(spike, [[0.5]], **options)
     assert found.to_frame()["highest"][0] == pytest.approx(1, abs=1e-6)
@@ -175,7 +179,7 @@ UNREAD = {
     "sigmoid inside": lambda: dense(nn.Sigmoid()),
     "uses mul": lambda: Custom(lambda m, x: m.c(m.a(x) * m.a(x))),
     "compares": lambda: Custom(lambda m, x: m.c(m.a(x)) + (x[:, :1] > 99)),
-    "out of torch": lambda: Custom(lambda m, x: m.c(m.a(x)) + (x.sum().item() > 1e9)),
+    "out of torch": lambda: Custom(lambda m, x: m.c(m.a(x)) + (x.tolist()[0][0] > 1e9)),
     "softmax inside": lambda: Custom(lambda m, x: m.c(m.a(x).softmax(1))),
 }
 
@@ -193,7 +197,9 @@ def test_a_module_is_asked_in_evaluation_mode_and_handed_back_unchanged():
     before, modes = copy.deepcopy(network.state_dict()), [m.training for m in network.modules()]
     generator = torch.get_rng_state()
     scored = paribus.audit(network, torch.tensor(X, dtype=torch.float32), sample=2)
-    np.testing.assert_allclose(scored.findings.to_frame()["prediction"][::6], own(network)(X)[:, 0], atol=1e-6)
+    np.testing.assert_allclose(
+        scored.findings.to_frame()["prediction"][::6], own(network)(X)[:, 0], atol=1e-6
+    )
     assert [m.training for m in network.modules()] == modes
     assert all(torch.equal(before[key], value) for key, value in network.state_dict().items())
     assert all(weights.grad is None for weights in network.parameters())
@@ -210,7 +216,7 @@ def test_float32_rounding_is_not_dependence():
 
 def test_a_line_past_the_budget_is_asked_instead(monkeypatch):
     monkeypatch.setattr("paribus.core.limits.PIECES", 3)
-    found = paribus.probe(build(NETWORKS["conv"]), X[:3], schema=X, radius=1)
+    found = paribus.probe(build(NETWORKS["residual"]), X[:3], schema=X, radius=1)
     assert set(found.to_frame()["guarantee"]) == {"sampled"}
     assert "budget" in " ".join(found.notes)
 

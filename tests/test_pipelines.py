@@ -65,7 +65,9 @@ def test_per_column_steps(step, final):
 )
 def test_encoders_with_a_remainder_and_frames_inside(encoder):
     X, y = table()
-    dense = encoder.set_params(sparse_output=False) if hasattr(encoder, "sparse_output") else encoder
+    dense = (
+        encoder.set_params(sparse_output=False) if hasattr(encoder, "sparse_output") else encoder
+    )
     columns = make_column_transformer((dense, ["home"]), remainder="passthrough")
     model = make_pipeline(columns, lightgbm.LGBMRegressor(n_estimators=8, verbose=-1))
     model.set_output(transform="pandas").fit(X, y)
@@ -74,7 +76,10 @@ def test_encoders_with_a_remainder_and_frames_inside(encoder):
 
 def test_a_column_used_twice_and_a_falling_weight():
     X, y = table(blanks=False)
-    branches = [("a", prep.StandardScaler(), NUMBERS), ("b", prep.FunctionTransformer(np.log), ["rate"])]
+    branches = [
+        ("a", prep.StandardScaler(), NUMBERS),
+        ("b", prep.FunctionTransformer(np.log), ["rate"]),
+    ]
     columns = ColumnTransformer(branches, transformer_weights={"a": -2.0})
     model = make_pipeline(columns, DecisionTreeRegressor(random_state=0)).fit(X, y)
     assert_exact(model, model.predict, X)
@@ -136,7 +141,12 @@ def test_a_derived_column_does_not_cost_the_others_their_guarantee():
     columns = make_column_transformer((PCA(1), ["age", "rate"]), (prep.StandardScaler(), ["size"]))
     model = make_pipeline(columns, DecisionTreeRegressor(random_state=0)).fit(X, y)
     guarantees = paribus.probe(model, X).summary().set_index("feature")["guarantee"]
-    assert guarantees.to_dict() == {"size": "exact", "age": "exact", "rate": "sampled", "home": "exact"}
+    assert guarantees.to_dict() == {
+        "size": "exact",
+        "age": "exact",
+        "rate": "sampled",
+        "home": "exact",
+    }
     assert_exact(model, model.predict, X, features=["size", "age", "home"])
 
 

@@ -19,7 +19,7 @@ from paribus.questions.result import Result
 from paribus.report.page import Page, Section
 from paribus.report.text import number
 
-_MODELS, _ROWS, _FEATURES, _STEPS = 3, 4, 4, 1_000
+_MODELS, _ROWS, _FEATURES, _STEPS = 3, 4, 4, 400
 
 
 class Axioms(Result):

@@ -90,6 +90,11 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
             f"{adapter.description} has {len(classes)} classes but returns {width} columns. "
             "Give one label per column, or wrap the column that you mean in a function."
         )
+    if output is not None and expected == 1 and str(output) != str(classes[0]):
+        raise InputError(
+            f"{adapter.description} returns one value, and has no class {output!r}. Name no "
+            "output, and for recourse want one above or below a cut-off."
+        )
     if output is not None:
         column: int | None = class_position(output, classes)
     elif adapter.is_classifier:
@@ -98,7 +103,8 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
         column = 0
     else:
         raise InputError(
-            f"{adapter.description} returns {width} values per row. Choose one with output=."
+            f"{adapter.description} returns {width} values per row. Choose one with output=, or "
+            'say what they are with paribus.Model(model, returns="logits").'
         )
     return Output(scale, classes, adapter.is_classifier, column)
 

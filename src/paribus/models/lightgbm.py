@@ -128,7 +128,8 @@ class LightGBM(Adapter):
 def _link(objective: list[str]) -> links.Link:
     settings = dict(word.split(":") for word in objective if ":" in word)
     if "sigmoid" in settings:
-        return partial(_steep_sigmoid, float(settings["sigmoid"]))
+        steepness = float(settings["sigmoid"])
+        return links.sigmoid if steepness == 1 else partial(_steep_sigmoid, steepness)
     if "sqrt" in objective:
         return lambda raw: np.asarray(raw * np.abs(raw))
     by_name: dict[str, links.Link] = {

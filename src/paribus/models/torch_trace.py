@@ -126,8 +126,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _record(self, call: Call, result: Any) -> None:
-        sources = [self.origin(tensor) for tensor in call.moving]
         results = list(result) if isinstance(result, list | tuple) else [result]
+        if call.name in ("squeeze", "view") and not call.moving[0].is_floating_point():
+            return  # Pooling reshapes its indices. The view shares their storage, and their ban.
+        sources = [self.origin(tensor) for tensor in call.moving]
         outputs = results if call.name in torch_steps.SPLITS else results[:1]
         if not all(isinstance(each, torch.Tensor) and each.is_floating_point() for each in outputs):
             raise NotExactError(f"the module compares or rounds its input ({call.name})")

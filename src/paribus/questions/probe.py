@@ -15,6 +15,11 @@ from paribus.questions.findings import VERDICTS, Findings
 from paribus.questions.solver import EngineLike, Solver
 from paribus.questions.study import Study, open_study
 
+_ALONG_PATHS = (
+    "Each answer covers its own path. Flat along a path does not prove that the model ignores "
+    "those pixels: a Noise changes each of them on its own."
+)
+
 
 def probe(
     model: Any,
@@ -70,7 +75,7 @@ class Probe:
         figures, error_bound = solver.run(anchored_figures, len(FIGURES))
         delta = self.delta
         provenance = study.provenance(
-            solver.notes,
+            solver.notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
             radius=float(self.radius),
             delta={str(k): float(v) for k, v in delta.items()}
             if isinstance(delta, Mapping)

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import paribus
+import slow
+from paribus import InputError, Model, Noise, Overlay, Patch, probe, tiles
+
+X = np.random.default_rng(0).random((6, 3, 8, 8))
+CORNER = np.zeros((8, 8), bool)
+CORNER[:3, :3] = True
+MARK = Overlay("mark", np.ones((8, 8)), CORNER)
+
+
+class Prepared(nn.Module):
+    """Resizes and normalises, as users' models do."""
+
+    def __init__(self, last=False):
+        super().__init__()
+        torch.manual_seed(0)
+        hidden = nn.Conv2d(3, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+        self.layers, self.last = nn.Sequential(*hidden, nn.Linear(100, 3)).double(), last
+
+    def forward(self, x):
+        x = x.permute(0, 3, 1, 2) if self.last else x
+        return self.layers((nn.functional.interpolate(x, 12, mode="bilinear") - 0.5) / 0.1)
+
+
+def classifier(**options):
+    return Model(Prepared(**options), "logits")
+
+
+@pytest.mark.parametrize(
+    ("path", "direction"),
+    [
+        (Patch("corner", CORNER), CORNER * np.ones_like(X)),
+        (MARK, CORNER * (1 - X)),
+        ((2, 5), np.outer(np.eye(8)[2], np.eye(8)[5]) * np.ones_like(X)),
+    ],
+)
+def test_paths_are_exact_through_preprocessing(path, direction):
+    found = probe(classifier(), X, features=[path], radius=0.5, engine="exact")
+    for line in found.to_frame().itertuples():
+        t = np.union1d(np.linspace(line.left, line.right, 2_001), [0])
+        images = X[line.row] + t[:, None, None, None] * direction[line.row]
+        scores = Prepared()(torch.tensor(images)).softmax(1).detach().numpy()
+        wanted = slow.figures(t, scores[:, scores[t == 0].argmax()], 0, False)
+        np.testing.assert_allclose([getattr(line, f) for f in slow.FIGURES], wanted, atol=2e-4)
+        assert line.lowest - 1e-12 <= wanted[0] <= wanted[1] <= line.highest + 1e-12
+
+
+def test_layouts_and_containers_agree():
+    wanted = probe(classifier(), X, features=tiles((3, 8, 8), 5)).to_frame()
+    assert wanted["feature"][:4].tolist() == ["tile 0,0", "tile 0,5", "tile 5,0", "tile 5,5"]
+    for model, images in (
+        (classifier(), torch.tensor(X)),
+        (classifier(last=True), X.transpose(0, 2, 3, 1)),
+    ):
+        found = probe(model, images, features=tiles(images.shape[1:], 5)).to_frame()
+        np.testing.assert_allclose(found[slow.FIGURES], wanted[slow.FIGURES], atol=1e-9)
+
+
+def test_flat_along_a_path_does_not_prove_a_region_ignored():
+    def contrast(images):
+        return images[:, 0, 0, 0] - images[:, 0, 1, 1]
+
+    paths = [Patch("shift", CORNER), Noise("inside", CORNER), Noise("outside", ~CORNER)]
+    found = probe(contrast, X, features=paths)
+    assert found.to_frame()["verdict"][:3].tolist() == ["flat", "varies", "flat"]
+    assert set(found.to_frame()["guarantee"]) == {"sampled"}
+    assert "does not prove" in " ".join(repr(found).split())
+
+
+def test_whole_numbered_pixels_keep_their_type_and_saturate():
+    def brightest(images):
+        assert images.dtype == np.uint8
+        return images.max(axis=(1, 2, 3))
+
+    images = (X * 255).astype(np.uint8)
+    found = probe(brightest, images, features=Patch("all", np.ones((8, 8))), delta=50).to_frame()
+    assert set(found["highest"]) == {255}
+    assert set(found["guarantee"]) == {"exact"}
+
+
+def test_a_paths_score_is_the_sum_over_its_pixels():
+    seen = []
+    task = paribus.Task(
+        "own",
+        lambda lines: lines["trend"] < 0,
+        lambda lines: lines["trend"] > 0,
+        lambda lines: seen.append(lines["attribution"]) or lines["attribution"],
+    )
+    paribus.audit(classifier(), X, attributions={"mine": X}, features=[MARK], tasks=task)
+    np.testing.assert_allclose(seen[0], X[:, :, CORNER].sum(axis=(1, 2)))
+
+
+def test_an_audit_of_images_and_its_report(tmp_path):
+    scored = paribus.audit(classifier(), X, sample=2, background="blur")
+    assert {"shap", "ig", "gradient", "smoothgrad", "lime"} < set(scored.to_frame()["method"])
+    scored.report(tmp_path / "report.html")
+    assert "Attribution maps" in (tmp_path / "report.html").read_text()
+
+
+def test_a_twin_that_ignores_a_patch_which_integrated_gradients_highlights():
+    wishes = {"shape": "flat", "attribution": 3.0, "method": "ig", "background": "zero"}
+    twin = paribus.forge(classifier(), X[0], Patch("corner", CORNER), schema=X, **wishes)
+    verified = twin.verify()
+    assert verified["twin_verdict"][0] == "flat"
+    np.testing.assert_allclose(verified["twin"], verified["wanted"], atol=0.1)
+
+
+def test_a_mask_of_another_size_is_refused():
+    with pytest.raises(InputError, match=r"has shape \(5, 5\)"):
+        probe(classifier(), X, features=Patch("small", np.ones((5, 5))))
+
+
+def test_a_folder_of_images_on_the_command_line(cli, tmp_path):
+    pixels = (X * 255).astype(np.uint8)
+    (tmp_path / "images").mkdir()
+    for number, image in enumerate(pixels):
+        Image.fromarray(image.transpose(1, 2, 0)).save(f"images/{number}.png")
+    Image.fromarray(np.dstack([np.full((8, 8, 3), 255), CORNER * 255]).astype(np.uint8)).save(
+        "mark.png"
+    )
+    np.save("images.npy", pixels / np.float32(255))
+    program = torch.export.export(Prepared().float(), (torch.zeros(2, 3, 8, 8),))
+    torch.export.save(program, "model.pt2")
+    wanted = probe(classifier(), pixels / 255, features=MARK).to_frame()
+    for data in ("images.npy", "images"):
+        flags = "--trust-model --returns logits --overlay mark.png --save a.json --report a.html"
+        assert cli(f"probe model.pt2 {data} {flags}").status == 0
+        found = paribus.load("a.json").to_frame()
+        np.testing.assert_allclose(found[slow.FIGURES], wanted[slow.FIGURES], atol=1e-5)
+        assert set(found["guarantee"]) == {"exact"}
+    assert found["id"][1] == "1.png"

@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+
+import paribus
+
+HEAVY = {"torch", "captum", "shap", "matplotlib", "xgboost", "lightgbm", "onnxruntime", "dask"}
+
+
+def loaded_by(code, **environment):
+    code += "\nimport sys; print(*sys.modules)"
+    command = [sys.executable, "-c", code]
+    return set(subprocess.check_output(command, text=True, env=os.environ | environment).split())
+
+
+def test_the_public_names_load_no_optional_library():
+    assert not loaded_by("from paribus import *") & HEAVY
+
+
+def test_help_loads_no_numerical_library():
+    assert not loaded_by("import paribus.cli.app") & {"numpy", "pandas", "rich", "pydantic"}
+
+
+def test_a_scikit_learn_network_needs_no_torch():
+    code = """
+import numpy as np, paribus
+from sklearn.neural_network import MLPRegressor
+X = np.random.default_rng(0).normal(size=(100, 2))
+model = MLPRegressor(hidden_layer_sizes=[4], solver="lbfgs").fit(X, X[:, 0])
+paribus.probe(model, X, engine="exact")
+paribus.attribute(model, X[:2], method="ig_exact")
+"""
+    assert not loaded_by(code) & HEAVY
+
+
+def test_kernels_compile_where_nothing_can_be_cached(capfd):
+    code = """
+import numba.core.caching, numpy as np
+numba.core.caching.CacheImpl._locator_classes.clear()
+from paribus.engines.curves import side_means
+assert side_means(2.0, -1.0, 1.0, 0.0, 2.0) == 3
+"""
+    loaded_by(code)
+    assert "compiling its kernels" in capfd.readouterr().err
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"paribus {paribus.__version__}\n"

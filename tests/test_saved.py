@@ -1,0 +1,95 @@
+"""Saved results round-trip, and the files of every released format still open."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import made
+import paribus
+from paribus import InputError, Rule
+
+X, _ = made.table(rows=120)
+X = X.set_axis([f"=id {n}" for n in range(120)])
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def model(rows):
+    return np.sin(rows["size"].fillna(0) * 2) + rows["age"] / 50 + (rows["home"] == "own")
+
+
+MAKERS = {
+    "findings": lambda: paribus.probe(model, X[:4], schema=X),
+    "recourse": lambda: paribus.recourse(model, X[:4], want=paribus.Above(2), schema=X),
+    "check": lambda: paribus.check(
+        model, X[:4], [Rule("home", "flat"), Rule("age", "never-decreases")], schema=X
+    ),
+    "attributions": lambda: paribus.attribute(model, X[:4], background=X[:5]),
+    "audit": lambda: paribus.audit(model, X[:8], methods="lime", schema=X),
+    "axioms": lambda: paribus.axioms("gradient", background=np.eye(2)),
+    "twin": lambda: paribus.forge(model, X[3:4], "age", background=X[:30], shape="flat"),
+}
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_every_result_round_trips_in_every_format(kind, tmp_path):
+    result = MAKERS[kind]()
+    for suffix in ("json", "parquet", "csv"):
+        result.save(tmp_path / f"a.{suffix}")
+        loaded = paribus.load(tmp_path / f"a.{suffix}")
+        pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame(), check_exact=True)
+        np.testing.assert_equal(loaded.provenance, result.provenance)
+        assert (type(loaded), repr(loaded)) == (type(result), repr(result))
+    assert loaded.provenance["versions"]["paribus"] == paribus.__version__
+    loaded.report(tmp_path / "a.html")
+    assert "<table" in loaded._repr_html_()
+
+
+def test_the_hashes_follow_the_model_and_the_data():
+    def hashes(model, rows):
+        provenance = paribus.probe(model, rows).provenance
+        return provenance["model_hash"], provenance["data_hash"]
+
+    first, other = hashes(model, X), hashes(lambda X: X["age"], X.assign(age=X["age"] + 1))
+    assert hashes(model, X.copy()) == first
+    assert not set(first) & set(other)
+
+
+def test_a_csv_holds_no_formula(tmp_path):
+    MAKERS["findings"]().save(tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open() as file:
+        assert next(csv.DictReader(file))["id"] == "'=id 0"
+
+
+def test_a_newer_or_a_damaged_file_is_refused(tmp_path):
+    MAKERS["findings"]().save(path := tmp_path / "a.json")
+    whole = path.read_text()
+    path.write_text(json.dumps(json.loads(whole) | {"version": 99}))
+    with pytest.raises(InputError, match="Upgrade Paribus"):
+        paribus.load(path)
+    path.write_text(whole[:500])
+    with pytest.raises(InputError, match="not a whole result"):
+        paribus.load(path)
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"{kind}.json" for kind in MAKERS), "findings.parquet", "findings.csv"]
+)
+def test_results_of_version_1_open_whole(name):
+    loaded, fresh = paribus.load(SAMPLES / "1" / name), MAKERS[Path(name).stem]().to_frame()
+    table = loaded.to_frame().drop(columns="seconds", errors="ignore")
+    pd.testing.assert_frame_equal(table, fresh[table.columns], check_dtype=False, atol=1e-6)
+    assert loaded.output in repr(loaded).replace("\n", " ") or name == "axioms.json"
+
+
+def test_a_schema_rules_and_a_folder_of_version_1_open_whole():
+    schema = paribus.Schema.from_toml(SAMPLES / "1/schema.toml")
+    assert schema == paribus.Schema.infer(X).edit("age", direction="up").edit("home", frozen=True)
+    report = paribus.check(model, X, SAMPLES / "1/rules.toml")
+    assert report.to_frame()["status"].tolist() == ["passed", "failed"]
+    folder = paribus.load(SAMPLES / "1/folder").to_frame()
+    wanted = paribus.probe(model, X[:4], schema=schema).to_frame()
+    pd.testing.assert_frame_equal(folder, wanted, check_dtype=False)
