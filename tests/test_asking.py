@@ -1,5 +1,6 @@
 """What probe means, on models that can be solved by hand, and what it refuses."""
 
+import made
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +10,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
-import made
 import paribus
 from paribus import Feature, InputError, ModelError, Schema, probe
 

@@ -1,14 +1,14 @@
 from xml.etree import ElementTree
 
+import made
 import numpy as np
 import pandas as pd
 import pytest
+import slow
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier
 from xgboost import XGBClassifier
 
-import made
-import slow
 from paribus import InputError, Queries, Rule, check
 
 X, Y = made.table()

@@ -98,7 +98,7 @@ def test_forge_and_probe_the_twin(cli, rows):
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_no_file(cli, rows, line):
-    run = cli(f"{line} --save out.csv")
+    run = cli(f"{line} --save out.csv --no-progress")
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "m.txt"]
 

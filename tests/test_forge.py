@@ -1,8 +1,10 @@
 import pickle
 
+import made
 import numpy as np
 import pytest
 import shap
+import slow
 import torch
 from captum.attr import IntegratedGradients
 from hypothesis import given
@@ -12,9 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from torch import nn
 
-import made
 import paribus
-import slow
 from paribus import InputError, Model, forge, probe
 from paribus.attribution import generated
 

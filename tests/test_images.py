@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+import slow
 import torch
 from PIL import Image
 from torch import nn
 
 import paribus
-import slow
 from paribus import InputError, Model, Noise, Overlay, Patch, probe, tiles
 
 X = np.random.default_rng(0).random((6, 3, 8, 8))

@@ -1,9 +1,11 @@
 """The attribution methods against their definitions, and the axioms."""
 
+import made
 import numpy as np
 import pandas as pd
 import pytest
 import shap
+import slow
 import torch
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -11,8 +13,6 @@ from sklearn.neural_network import MLPClassifier
 from torch import nn
 from xgboost import XGBRegressor
 
-import made
-import slow
 from paribus import InputError, Model, attribute, axioms
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

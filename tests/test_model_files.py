@@ -4,9 +4,11 @@ import sys
 from pathlib import Path
 
 import joblib
+import made
 import numpy as np
 import pytest
 import skops.io
+import slow
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from skl2onnx import to_onnx
@@ -14,9 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
-import made
 import paribus
-import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = made.table(rows=120, blanks=False, levels=False)

@@ -1,6 +1,8 @@
+import made
 import numpy as np
 import pandas as pd
 import pytest
+import slow
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
@@ -9,8 +11,6 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
-import made
-import slow
 from paribus import Above, Below, Feature, InputError, Queries, Schema, recourse
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -4,11 +4,11 @@ import csv
 import json
 from pathlib import Path
 
+import made
 import numpy as np
 import pandas as pd
 import pytest
 
-import made
 import paribus
 from paribus import InputError, Rule
 
@@ -45,7 +45,7 @@ def test_every_result_round_trips_in_every_format(kind, tmp_path):
         assert (type(loaded), repr(loaded)) == (type(result), repr(result))
     assert loaded.provenance["versions"]["paribus"] == paribus.__version__
     loaded.report(tmp_path / "a.html")
-    assert "<table" in loaded._repr_html_()
+    assert "<h1" in loaded._repr_html_()
 
 
 def test_the_hashes_follow_the_model_and_the_data():

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import joblib
+import made
 import pandas as pd
 import pytest
 from distributed import Client
 
-import made
 import paribus
 
 X, _ = made.table(rows=1_200)

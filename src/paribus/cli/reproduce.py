@@ -9,12 +9,12 @@ from paribus.cli.flags import flag
 from paribus.core.errors import count, need, one_of
 
 _TABLES = ("wine-quality", "wine", "credit-approval", "chess", "ecoli", "abalone")
+_IMAGES = ("mnist", "fashion-mnist", "cifar-10")
 _EXPERIMENTS = {
     "theorem": ("theorem", 30),
     "brute-force": ("brute_force", 2_000),
     "watermark": ("watermark", 1),
-    **dict.fromkeys(_TABLES, ("benchmark", 10)),
-    **dict.fromkeys(("mnist", "fashion-mnist", "cifar-10"), ("benchmark", 10)),
+    **dict.fromkeys((*_TABLES, *_IMAGES), ("benchmark", 10)),
 }
 """The module that runs each, and its usual number of models."""
 

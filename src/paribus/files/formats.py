@@ -87,7 +87,7 @@ class Delimited(Format):
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(
-            self.separator,
+            delimiter=self.separator,
             newlines_in_values=True,
             invalid_row_handler=lambda row: (
                 "error" if row.text.replace(self.separator, "").strip() else "skip"

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
@@ -102,6 +103,9 @@ class TableFile:
         }
         frame = pd.DataFrame(made, copy=False)
         frame.index = pd.RangeIndex(first, first + len(frame))
+        if settling and ids is not None and not self._filled(table.select([ids])).any():
+            # An empty column to the left of the table is a margin, and identifies nothing.
+            self.columns, ids = dataclasses.replace(self.columns, ids=None), None
         if ids is not None:
             frame.index = pd.Index(self._ids(table.column(ids))).rename(None)
         if settling and "dates" in self.kinds.values() and not self.accepts(frame.head(2)):

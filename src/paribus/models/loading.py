@@ -81,7 +81,8 @@ def _skops(path: Path, trusted: bool) -> Any:
 
 
 def _is_data(name: str) -> bool:
-    is_class = name.rpartition(".")[2].lstrip("_")[:1].isupper()
+    last = name.rpartition(".")[2]
+    is_class = last.lstrip("_")[:1].isupper() or last == "make_column_selector"
     return name.startswith(_SAFE_TYPES) and (is_class or not name.startswith("sklearn."))
 
 

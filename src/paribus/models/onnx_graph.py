@@ -1,7 +1,7 @@
 """Reading an ONNX graph of piecewise-linear operations into a Network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,11 @@ def _needed(nodes: Any, result: str) -> list[Any]:
     return kept[::-1]
 
 
+def _is_one(value: Any) -> bool:
+    """For the other class's probability, since 1 - sigmoid(z) is sigmoid(-z)."""
+    return not isinstance(value, _Value) and bool(np.all(value == 1))
+
+
 class _Reader:
     def __init__(self, model: Any, shape: tuple[int, ...]) -> None:
         self.builder = Builder(math.prod(shape[1:]))
@@ -83,6 +88,8 @@ class _Reader:
             return moving
         if kind in _MOVES:
             return self._moved(node, inputs, moving)
+        if kind == "Sub" and _is_one(inputs[0]) and moving[0].link is links.sigmoid:
+            return [replace(self._scaled(moving[0], -inputs[0]), link=links.sigmoid)]
         if any(each.link for each in moving):
             raise NotExactError("the ONNX graph goes on after a sigmoid or a softmax")
         if kind in _LINKS:
@@ -118,14 +125,16 @@ class _Reader:
             index = whole[:1].astype(np.int64)
             if len(moving) == 1 and np.array_equal(index.ravel(), moving[0].units.ravel() + 1):
                 made.append(_Value(moving[0].number, index.shape, moving[0].link))
-            elif any(each.link for each in moving):
+            elif (used := {each.link for each in moving}) != {None} and (
+                used != {links.sigmoid} or node.op_type == "Pad"
+            ):
                 raise NotExactError("the ONNX graph goes on after a sigmoid or a softmax")
             else:
                 parts = [
                     (each, np.where((index >= low) & (index < low + each.size), index - low, -1), 1)
                     for each, low in zip(moving, offsets, strict=False)
                 ]
-                made.append(self._combined(parts, 0))
+                made.append(replace(self._combined(parts, 0), link=moving[0].link))
         return made
 
     def _combined(self, parts: list[tuple[_Value, Array, Any]], bias: Any) -> _Value:

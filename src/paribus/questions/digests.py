@@ -42,7 +42,7 @@ def merged(kind: str, digests: Sequence[Tables], provenance: dict[str, Any]) -> 
     whole = {name: pd.concat([each[name] for each in digests]) for name in digests[0]}
     whole |= {name: options.totals(whole[name]) for name in ("summary", "groups") if name in whole}
     whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()
-    return RecourseDigest({"main": whole.pop("summary"), **whole}, provenance)
+    return RecourseDigest(whole | {"main": whole["summary"]}, provenance)
 
 
 class FindingsDigest(Result):

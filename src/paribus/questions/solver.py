@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import joblib
@@ -165,16 +166,13 @@ class Solver:
         rounds = -(-len(wanted) // (size * jobs))
         parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
         batch = self.batch
-        if in_threads:
-            tasks = (
-                joblib.delayed(lambda p: worker(batch.take(p), wanted[p], reduce, width))(p)
-                for p in parts
-            )
-        else:
-            tasks = (joblib.delayed(worker)(batch.take(p), wanted[p], reduce, width) for p in parts)
-        done = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")(
-            tasks
+        # Dask would scatter an argument to one worker, and lose it if that one died.
+        tasks = (
+            joblib.delayed(partial(worker, batch.take(part), wanted[part], reduce, width))()
+            for part in parts
         )
+        pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
+        done = pool(tasks)
         answers = np.empty((*wanted.shape, width + 1))
         for result, part in zip(
             track(done, len(parts), "Asking the model", study.progress), parts, strict=True

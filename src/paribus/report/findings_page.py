@@ -28,7 +28,7 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
     )
     lead = [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
-        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Numbers move "
+        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Each number moves "
         f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
         *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
         certainty(summary, settings["queries"]),
