@@ -41,9 +41,10 @@ def start(line, **options):
     return subprocess.Popen([sys.executable, "-m", *line.split()], **options)
 
 
-def wait_for_parts():
+def wait_for_parts(process):
     deadline = time.monotonic() + 120
     while len(list(Path().glob("out*/part-*"))) < 2:
+        assert process.poll() is None
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
@@ -73,7 +74,7 @@ def test_partitions_do_not_change_the_result(cli, credit, risk_model, question, 
 def test_a_killed_run_resumes_and_refuses_anything_else(cli, whole):
     Path("hold").touch()
     with start(f"paribus {STREAM}") as process:
-        wait_for_parts()
+        wait_for_parts(process)
         process.kill()
     Path("hold").unlink()
     assert not Path("out").exists()
@@ -114,7 +115,7 @@ def test_dask_gives_the_same_result_although_a_worker_is_killed(whole, credit, r
         assert spread.equals(paribus.probe(risk_model, credit[0]).to_frame())
         Path("hold").touch()
         cluster.append(start(f"paribus {STREAM} --scheduler {address}"))
-        wait_for_parts()
+        wait_for_parts(cluster[-1])
         cluster[1].kill()
         Path("hold").unlink()
         assert cluster[-1].wait(120) == 0

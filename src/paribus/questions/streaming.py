@@ -107,7 +107,8 @@ def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> I
         (shared,) = client.scatter([work], broadcast=True, hash=False)
         futures = [client.submit(Work.run, shared, *task, pure=False) for task in tasks]
         try:
-            yield from (future.result() for future in distributed.as_completed(futures))
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield future.result()
         except (OSError, distributed.KilledWorker, distributed.CancelledError) as error:
             raise InputError(
                 f"The cluster could not finish ({first_line(error)}). Its workers need enough "
