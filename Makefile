@@ -33,5 +33,6 @@ $(VENV)/.test: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.test
-	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/requirements.txt
 	touch $@

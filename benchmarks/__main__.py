@@ -1,0 +1,30 @@
+"""`python -m benchmarks [GROUP ...]` prints one Markdown table for each group."""
+
+import importlib
+import os
+import sys
+
+GROUPS = {
+    "boosting": "trees",
+    "forest": "trees",
+    "network": "networks",
+    "black_box": "black_box",
+    "recourse": "recourse",
+    "threads": "scaling",
+    "growth": "scaling",
+    "start_up": "command",
+    "ten_million": "command",
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(GROUPS):
+        sys.exit(f"There is no group {sorted(unknown)[0]!r}. Choose from {', '.join(GROUPS)}.")
+    # Libraries read these when they are first imported.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    for name in names or GROUPS:
+        getattr(importlib.import_module(f"benchmarks.{GROUPS[name]}"), name)()
+
+
+main(sys.argv[1:])

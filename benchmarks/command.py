@@ -1,0 +1,69 @@
+"""The command, in processes of its own: how fast it starts, and how much memory it takes."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.setting import booster, data
+from benchmarks.timing import met, seconds, table
+
+_PARIBUS = str(Path(sys.executable).with_name("paribus"))
+# A child's peak starts from its parent's size, so a small process stands between.
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+_RULES = 'version = 1\n[[rule]]\nfeature = "f0"\nexpect = "never-increases"\n'
+
+
+def _run(folder: str, line: str) -> None:
+    subprocess.run([_PARIBUS, *line.split()], cwd=folder, capture_output=True, check=True)
+
+
+def _write(folder: str, rows: int) -> None:
+    """The model, and a table of the shared rows, each repeat with fresh noise."""
+    booster().save_model(Path(folder, "model.ubj"))
+    X, rng = data()[0][:rows], np.random.default_rng(0)
+    shape = pa.schema({f"f{at}": pa.float64() for at in range(X.shape[1])})
+    with pq.ParquetWriter(Path(folder, "table.parquet"), shape) as writer:
+        for _ in range(rows // len(X)):
+            frame = pd.DataFrame(X + rng.normal(0, 0.1, X.shape), columns=shape.names)
+            writer.write_table(pa.Table.from_pandas(frame, shape))
+
+
+def start_up() -> None:
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        _write(folder, 200)
+        for line, target in {"--help": 0.3, "probe model.ubj table.parquet": 3}.items():
+            taken = seconds(partial(_run, folder, line))
+            lines.append((f"`paribus {line}`", f"{taken:.2f}", met(f"{target}", taken < target)))
+    table("A new process, with 200 rows", ("Command", "Seconds", "Target"), lines)
+
+
+def ten_million() -> None:
+    """Needs about 20 GB of free disk."""
+    lines = []
+    for question in ("probe", "recourse --want 1 --features f0", "check --rules rules.toml"):
+        with tempfile.TemporaryDirectory() as folder:
+            _write(folder, 10_000_000)
+            Path(folder, "rules.toml").write_text(_RULES)
+            line, start = f"{question} model.ubj table.parquet --save out", time.perf_counter()
+            command = [sys.executable, "-c", _PEAK, _PARIBUS, *line.split(), "--no-progress"]
+            peak = int(subprocess.check_output(command, cwd=folder))
+            taken, peak = time.perf_counter() - start, peak * 1024 ** (sys.platform != "darwin")
+            if not Path(folder, "out").exists():
+                sys.exit(f"paribus {line} failed.")
+            written = sum(each.stat().st_size for each in Path(folder, "out").iterdir())
+        sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("2", peak < 2e9)
+        lines.append((f"`{question}`", f"{taken:.0f}", *sizes))
+    header = "Command", "Seconds", "GB written", "Peak GB", "Target"
+    table("Ten million rows of 20 features, on all cores", header, lines)

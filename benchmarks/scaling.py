@@ -1,0 +1,29 @@
+"""How the time follows the threads, the rows, the features and the trees."""
+
+from functools import partial
+
+from benchmarks.setting import booster, data, probe
+from benchmarks.timing import met, seconds, table
+
+
+def threads() -> None:
+    model, X, lines = booster(), data()[0], []
+    for scale in ("probability", "raw"):
+        one, two = (seconds(partial(probe(model, jobs, scale=scale), X)) for jobs in (1, 2))
+        times = f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"
+        lines.append((scale, *times, met("1.7", one / two >= 1.7)))
+    header = "Scale", "Seconds on one", "Seconds on two", "Speed-up", "Target"
+    table("Two threads, for XGBoost on 100,000 rows", header, lines)
+
+
+def growth() -> None:
+    def timed(rows: int = 20_000, features: int = 20, trees: int = 100) -> float:
+        X = data(max(rows, 100_000), features)[0][:rows]
+        return seconds(partial(probe(booster(trees, features)), X))
+
+    base, lines = timed(), []
+    for name, size in {"rows": 200_000, "features": 200, "trees": 1_000}.items():
+        ratio = timed(**{name: size}) / base
+        lines.append((f"{size:,} {name}", f"{ratio:.1f}", met("about 10", ratio <= 11)))
+    title = "Ten times as much as 20,000 rows, 20 features and 100 trees"
+    table(title, ("Grown to", "Times the time", "Target"), lines)
