@@ -22,7 +22,9 @@ def trained() -> nn.Module:
     for _ in range(10):
         for rows in torch.randperm(len(X)).split(128):
             optimiser.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(module(X[rows])[:, 0], y[rows]).backward()
+            nn.functional.binary_cross_entropy_with_logits(
+                module(X[rows])[:, 0], y[rows]
+            ).backward()
             optimiser.step()
     return module.eval()
 

@@ -207,7 +207,8 @@ def test_results_are_frozen(risk_model, credit):
     found = probe(risk_model, credit[0][:100])
     with pytest.raises(AttributeError, match="frozen"):
         found.tolerance = 1
-    found.to_frame().loc[0, "lowest"] = 7
+    table = found.to_frame()
+    table.loc[0, "lowest"] = 7
     assert found.to_frame()["lowest"][0] < 1
 
 

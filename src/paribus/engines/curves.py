@@ -1,7 +1,7 @@
 """What every engine takes and gives: a batch of neighbourhoods, and the output's curve on each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol
@@ -86,6 +86,12 @@ class Curves:
             return self.starts[:-1]
         return _locate(self.starts, self.x, self.value)
 
+    def within(self, batch: Batch, axes: Array) -> "Curves":
+        """The same curves, for a batch in which their axes stand at the places `axes`."""
+        placed = replace(self, batch=batch, axis=axes[self.axis])
+        vars(placed).update(value=self.value, own=self.own)
+        return placed
+
     def figures(self) -> Array:
         """One line of `FIGURES` per curve."""
         whole = np.array([axis.lattice.integer for axis in self.batch.hood.axes])[self.axis]
@@ -109,10 +115,10 @@ class Engine(Protocol):
 def _locate(starts: Array, x: Array, value: Array) -> Array:
     own = np.empty(len(value), np.int64)
     for curve in range(len(value)):
-        first = starts[curve]
-        own[curve] = (
-            first + np.searchsorted(x[first : starts[curve + 1]], value[curve], "right") - 1
-        )
+        at = starts[curve] - 1
+        for point in x[starts[curve] : starts[curve + 1]]:
+            at += point <= value[curve]
+        own[curve] = at
     return own
 
 

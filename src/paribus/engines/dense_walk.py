@@ -12,9 +12,14 @@ import numpy as np
 
 from paribus.core.arrays import Array, starts_of
 from paribus.core.network import Layer
-from paribus.engines.kernel import kernel, lowest_bit, vector_kernel
+from paribus.engines.kernel import bit, inner_kernel, ix, kernel, take_bit, vector_kernel
 
 _DEEP_WEIGHTS = 2**16
+
+Shape = tuple[Array, Array, Array, Array, Array]
+"""`starts`, where each layer's weights start, those weights, their transposes, and the leaks."""
+State = tuple[Array, Array, Array, Array, Array]
+"""Each unit's level, slope, side and gain, and the last change that it passed on."""
 
 
 def suits(layers: list[Layer]) -> bool:
@@ -55,7 +60,7 @@ def restrict(
 
 @vector_kernel
 def _walk(
-    shape: tuple[Array, Array, Array, Array, Array],
+    shape: Shape,
     levels: Array,
     first_slopes: Array,
     origin: Array,
@@ -65,31 +70,27 @@ def _walk(
     room: int,
 ) -> tuple[int, Array, Array, Array]:
     """Returns the number of knots. If that is over `room`, they are counted but not kept."""
-    starts, weight_starts, weights, _, leak = shape
+    starts, leak = shape[0], shape[4]
     units, outputs = starts[-1], starts[-1] - starts[-2]
     line, t, raw = np.empty(room + 1, np.int64), np.empty(room + 1), np.empty((room + 1, outputs))
-    state, slopes, gains = np.empty((5, units)), np.empty(units), np.empty(units)
-    level, slope, side, gain = state[0], state[1], state[2], state[3]
-    ahead = np.empty((2, starts[1] + 1))
-    used = 0
+    state = (np.empty(units), np.empty(units), np.empty(units), np.empty(units), np.empty(units))
+    level, slope, side, gain, _ = state
+    slopes, gains, on = np.empty(units), np.empty(units), np.empty(units, np.int64)
+    ahead, used = np.empty((2, starts[1] + 1)), 0
     for number in range(len(low)):
         at_origin = levels[origin[number]]
         for unit in range(units):
             gains[unit] = 1.0 if at_origin[unit] > 0 else leak[unit]
-        slopes[: starts[1]] = first_slopes[direction[number]]
-        for layer in range(1, len(starts) - 1):
-            a, b, c = starts[layer - 1], starts[layer], starts[layer + 1]
-            _forward(slopes[a:b], gains[a:b], weights[weight_starts[layer] :], slopes[b:c])
+        for unit in range(starts[1]):
+            slopes[unit] = first_slopes[direction[number], unit]
+        _forward(shape, gains, slopes, on)
         first = used
         for sign, reach in ((-1.0, -low[number]), (1.0, high[number])):
             if reach > 0:
                 for unit in range(units):
-                    level[unit], slope[unit], gain[unit] = (
-                        at_origin[unit],
-                        sign * slopes[unit],
-                        gains[unit],
-                    )
-                    side[unit] = 1.0 if at_origin[unit] > 0 else -1.0
+                    level[unit], slope[unit] = at_origin[unit], sign * slopes[unit]
+                for unit in range(units):
+                    gain[unit], side[unit] = gains[unit], 1.0 if at_origin[unit] > 0 else -1.0
                 used = _outwards(shape, state, ahead, sign, reach, t, raw, used)
             if sign < 0:
                 _reverse(t, raw, first, min(used, room))
@@ -102,15 +103,38 @@ def _walk(
 
 
 @vector_kernel
-def _forward(slope: Array, gain: Array, weights: Array, result: Array) -> None:
-    width = len(result)
-    result[:] = 0.0
-    for unit in range(len(slope)):
-        factor = slope[unit] * gain[unit]
-        if factor != 0:
-            row = weights[unit * width : (unit + 1) * width]
+def _forward(shape: Shape, gains: Array, slopes: Array, on: Array) -> None:
+    """Carry the first layer's slopes through the later ones, four units that are on at a time."""
+    starts, weight_starts, weights, transposed, _ = shape
+    for layer in range(1, len(starts) - 1):
+        a, b, width = starts[layer - 1], starts[layer], starts[layer + 1] - starts[layer]
+        if width < 8:
+            for target in range(width):
+                total, row = 0.0, weight_starts[layer] + target * (b - a)
+                for k in range(b - a):
+                    total += slopes[ix(a + k)] * gains[ix(a + k)] * transposed[ix(row + k)]
+                slopes[b + target] = total
+            continue
+        count = 0
+        for unit in range(a, b):
+            on[ix(count)] = unit
+            count += gains[ix(unit)] != 0
+        slopes[b : b + width] = 0.0
+        for at in range(0, count, 4):
+            p, q, r, s = (
+                on[at],
+                on[min(at + 1, count - 1)],
+                on[min(at + 2, count - 1)],
+                on[min(at + 3, count - 1)],
+            )
+            fp, fq = slopes[p] * gains[p], slopes[q] * gains[q] * (at + 1 < count)
+            fr = slopes[r] * gains[r] * (at + 2 < count)
+            fs = slopes[s] * gains[s] * (at + 3 < count)
+            base = weight_starts[layer] - a * width
+            p, q, r, s = base + p * width, base + q * width, base + r * width, base + s * width
             for k in range(width):
-                result[k] += factor * row[k]
+                near = fp * weights[ix(p + k)] + fq * weights[ix(q + k)]
+                slopes[ix(b + k)] += near + fr * weights[ix(r + k)] + fs * weights[ix(s + k)]
 
 
 @kernel
@@ -122,21 +146,22 @@ def _reverse(t: Array, raw: Array, first: int, end: int) -> None:
             raw[a, k], raw[b, k] = raw[b, k], raw[a, k]
 
 
-@vector_kernel
-def _strays(level: Array, slope: Array, side: Array, until: float) -> np.uint64:
+@inner_kernel
+def _strays(state: State, first: int, end: int, until: float) -> np.uint64:
     """One bit for each of up to 64 units that reaches its other side by `until`."""
+    level, slope, side, _, _ = state
     bits = np.uint64(0)
-    for unit in range(len(level)):
+    for at in range(min(64, end - first)):
+        unit = ix(first + at)
         heading = side[unit] * slope[unit]
-        strays = (heading < 0) & (side[unit] * level[unit] + heading * until < 0)
-        bits |= np.uint64(strays) << np.uint64(unit)
+        bits |= bit((heading < 0) & (side[unit] * level[unit] + heading * until < 0), at)
     return bits
 
 
 @vector_kernel
 def _outwards(
-    shape: tuple[Array, Array, Array, Array, Array],
-    state: Array,
+    shape: Shape,
+    state: State,
     ahead: Array,
     sign: float,
     reach: float,
@@ -148,35 +173,30 @@ def _outwards(
 
     The first layer's changes are known beforehand, and wait in `ahead` as (time, unit).
     """
-    starts = shape[0]
-    level, slope, side = state[0], state[1], state[2]
+    starts, level, slope = shape[0], state[0], state[1]
     hidden, waiting = starts[-2], 0
     first_end = min(starts[1], hidden)
     for base in range(0, first_end, 64):
-        end = min(base + 64, first_end)
-        bits = _strays(level[base:end], slope[base:end], side[base:end], reach)
+        bits = _strays(state, base, first_end, reach)
         while bits:
-            unit = base + np.int64(lowest_bit(bits))
-            bits &= bits - np.uint64(1)
-            time, at = min(-level[unit] / slope[unit], reach), waiting
+            unit, bits = take_bit(bits)
+            time, at = min(-level[base + unit] / slope[base + unit], reach), waiting
             while at and ahead[0, at - 1] < time:
                 ahead[0, at], ahead[1, at] = ahead[0, at - 1], ahead[1, at - 1]
                 at -= 1
-            ahead[0, at], ahead[1, at] = time, unit
+            ahead[0, at], ahead[1, at] = time, base + unit
             waiting += 1
     now = 0.0
     while True:
         time = until = ahead[0, waiting - 1] if waiting else reach
         chosen = np.int64(ahead[1, waiting - 1]) if waiting else -1
         for base in range(first_end, hidden, 64):
-            end = min(base + 64, hidden)
-            bits = _strays(level[base:end], slope[base:end], side[base:end], until)
+            bits = _strays(state, base, hidden, until)
             while bits:
-                unit = base + np.int64(lowest_bit(bits))
-                bits &= bits - np.uint64(1)
-                when = max(now, -level[unit] / slope[unit])
+                unit, bits = take_bit(bits)
+                when = max(now, -level[base + unit] / slope[base + unit])
                 if when < time:
-                    time, chosen = when, unit
+                    time, chosen = when, base + unit
         if time > now:
             now, at = time, min(used, len(t) - 1)
             t[at] = sign * now
@@ -189,33 +209,30 @@ def _outwards(
         _turn(shape, state, int(chosen), now)
 
 
-@vector_kernel
-def _turn(
-    shape: tuple[Array, Array, Array, Array, Array], state: Array, unit: int, now: float
-) -> None:
+@inner_kernel
+def _turn(shape: Shape, state: State, unit: int, now: float) -> None:
     """Put a unit on its other side, and carry the change of slope through the later layers."""
     starts, weight_starts, weights, transposed, leak = shape
+    level, slope, side, gain, passed = state
     layer = 1
     while starts[layer] <= unit:
         layer += 1
-    state[2, unit] = -state[2, unit]
-    gain = 1.0 if state[2, unit] > 0 else leak[unit]
-    factor, state[3, unit] = (gain - state[3, unit]) * state[1, unit], gain
-    a, b = starts[layer], starts[layer + 1]
-    row = weights[weight_starts[layer] + (unit - starts[layer - 1]) * (b - a) :]
-    level, slope, gains, passed = state[0, a:b], state[1, a:b], state[3, a:b], state[4, a:b]
-    for k in range(b - a):
-        change = factor * row[k]
-        slope[k] += change
-        level[k] -= change * now
-        passed[k] = change * gains[k]
+    side[unit] = -side[unit]
+    new = 1.0 if side[unit] > 0 else leak[unit]
+    factor, gain[unit] = (new - gain[unit]) * slope[unit], new
+    a, width = starts[layer], starts[layer + 1] - starts[layer]
+    row = weight_starts[layer] + (unit - starts[layer - 1]) * width
+    for k in range(width):
+        change = factor * weights[ix(row + k)]
+        slope[ix(a + k)] += change
+        level[ix(a + k)] -= change * now
+        passed[ix(a + k)] = change * gain[ix(a + k)]
     for later in range(layer + 1, len(starts) - 1):
-        passed = state[4, starts[later - 1] : starts[later]]
+        a, width = starts[later - 1], starts[later] - starts[later - 1]
         for target in range(starts[later], starts[later + 1]):
-            row = transposed[weight_starts[later] + (target - starts[later]) * len(passed) :]
-            change = 0.0
-            for k in range(len(passed)):
-                change += passed[k] * row[k]
-            state[1, target] += change
-            state[0, target] -= change * now
-            state[4, target] = change * state[3, target]
+            row, change = weight_starts[later] + (target - starts[later]) * width, 0.0
+            for k in range(width):
+                change += passed[ix(a + k)] * transposed[ix(row + k)]
+            slope[target] += change
+            level[target] -= change * now
+            passed[target] = change * gain[target]

@@ -8,12 +8,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-lowest_bit: Callable[[Any], int] = trailing_zeros
+_REORDERING = {"reassoc", "contract", "nsz"}
+
+ix = np.uint64
+"""Marks an index as not negative, which spares numba's test for counting from the end."""
 
 
 def _compiled(function: F, **options: Any) -> F:
@@ -31,7 +35,23 @@ def kernel(function: F) -> F:
 
 def vector_kernel(function: F) -> F:
     """A kernel whose sums may be reordered, which lets the compiler use vector instructions."""
-    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compiled(function, fastmath=_REORDERING)
+
+
+def inner_kernel(function: F) -> F:
+    """A vector kernel that is compiled into its callers, since a call passes every array anew."""
+    return _compiled(function, fastmath=_REORDERING, forceinline=True)
+
+
+@kernel
+def bit(flag: Any, place: Any) -> np.uint64:
+    return np.uint64(flag) << np.uint64(place)
+
+
+@kernel
+def take_bit(bits: np.uint64) -> tuple[Any, np.uint64]:
+    """The place of the lowest bit that is set, and the other bits."""
+    return np.int64(trailing_zeros(bits)), bits & (bits - np.uint64(1))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

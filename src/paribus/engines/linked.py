@@ -187,12 +187,14 @@ def _outputs(
         above = below = 0.0
         for a in range(first, last):
             length = x[a + 1] - x[a]
-            steps = min(
-                1.0 + _travel(raw, a, column, kind) // _STRIDE, length if unit else 1e5, 1e5
-            )
+            steps = 1.0 + np.floor(_travel(raw, a, column, kind) / _STRIDE)
+            steps = min(steps, length if unit else 1e5, 1e5)
             total = (y[a] + y[a + 1]) / 2 - centre
-            if kind < _SOFTMAX:
-                gap = raw[a + 1, column] - raw[a, column]
+            gap = raw[a + 1, column] - raw[a, column]
+            if kind == _SIGMOID and steps > 1 and not unit and min(y[a], y[a + 1]) > 1e-100:
+                # The sigmoid's integral is z - log(sigmoid(z)).
+                total, turn, steps = 1 + math.log(y[a] / y[a + 1]) / gap - centre, 0.0, 1.0
+            elif kind < _SOFTMAX:
                 turn = (_steepness(y[a + 1], kind) - _steepness(y[a], kind)) * gap
                 for step in range(1, int(steps)):
                     total += _bent(raw[a, column] + gap * step / steps, kind) - centre

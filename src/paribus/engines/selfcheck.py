@@ -5,7 +5,6 @@ The check can only refute. It never makes an unknown model exact.
 
 import numpy as np
 
-from paribus.core import draws
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.output import Oracle, batch_size
@@ -13,6 +12,14 @@ from paribus.core.rows import Rows
 from paribus.engines.curves import Batch, Curves, Form
 
 _SPOTS = 256
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def _scattered(total: int, most: int) -> Array:
+    """At most `most` positions below `total`, well spread and with no period."""
+    if total <= most:
+        return np.arange(total)
+    return (np.arange(1, most + 1) * _GOLDEN % 1 * total).astype(np.int64)
 
 
 class SelfCheck:
@@ -40,7 +47,7 @@ class SelfCheck:
         self.rows(curves.row, curves.y[curves.own], size)
         share = len(curves) / self.batch.hood.value.size
         wanted = min(_SPOTS, batch_size(self.batch.table.rows))
-        points = draws.sample(len(curves.x), int(np.ceil(wanted * share)), 0)
+        points = _scattered(len(curves.x), int(np.ceil(wanted * share)))
         curve = np.searchsorted(curves.starts, points, side="right") - 1
         before = np.maximum(points - 1, curves.starts[curve])
         slack = np.full(len(points), self.allowed(size))

@@ -10,7 +10,7 @@ where the interval starts and takes it off where it ends. A running sum then giv
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import kernel, lowest_bit
+from paribus.engines.kernel import bit, ix, kernel, take_bit
 
 HIGHEST = 2**30
 
@@ -21,7 +21,7 @@ def rank_of(cuts: Array, first: int, end: int, value: float) -> int:
     at, count = first, end - first
     while count > 1:
         half = count >> 1
-        at += half * (cuts[at + half - 1] <= value)
+        at += half * (cuts[ix(at + half - 1)] <= value)
         count -= half
     return int(at - first + (count == 1 and cuts[at] <= value))
 
@@ -69,9 +69,9 @@ def walk(
     jumps = np.zeros((offsets[moving] + 2 * moving + 1, len(base)))
     touched = np.zeros(len(jumps) // 64 + 1, np.uint64)
     slots = np.empty((3, 2 * values.shape[1]), np.int32)
-    seen = np.full((len(roots), moving + 1), -1, np.int32)
-    paths = np.empty((len(roots), 2), np.int32)
-    work = np.empty((2, 2 * len(nodes) + 2, 4), np.int32)
+    seen = np.full((len(roots), moving), -1, np.int32)
+    own_leaves = np.empty(len(roots), np.uint32)
+    work, nodes = np.empty((4, 8 * len(nodes) + 256), np.int32), nodes.ravel()
     own, used = np.empty(len(base)), 0
     for row in range(len(values)):
         if used >= room:
@@ -87,12 +87,12 @@ def walk(
                     cuts, offsets[f], offsets[f + 1], right[row, f]
                 )
         own[:] = base
-        found = _descend(
-            nodes, roots, routes, leaves, leaf_columns, slots, seen, row, paths, work[0], own
-        )
-        _explore(
-            nodes, routes, leaves, leaf_columns, offsets, slots[0], work, found, jumps, touched
-        )
+        found = _descend(nodes, roots, routes, slots, seen, row, work, own_leaves)
+        for leaf in own_leaves:
+            for k in range(leaves.shape[1]):
+                own[leaf_columns[leaf] + k] += leaves[leaf, k]
+        arrived = work[2, : _explore(nodes, routes, slots[0], work, found)]
+        _add_jumps(arrived, leaves, leaf_columns, offsets, jumps, touched)
         for f in range(moving):
             if not np.isnan(left[row, f]):
                 x[used] = left[row, f]
@@ -108,92 +108,113 @@ def _descend(
     nodes: Array,
     roots: Array,
     routes: Array,
-    leaves: Array,
-    leaf_columns: Array,
     slots: Array,
     seen: Array,
     row: int,
-    paths: Array,
     work: Array,
-    own: Array,
+    own_leaves: Array,
 ) -> int:
-    """Add up the row's own leaves, and list each tree's first near cut of each feature.
+    """Find the row's own leaves, and list each tree's first near cut of each feature in `work[0]`.
 
-    `slots` holds the ranks of the value, the left end and the right end. A line of `work` is
-    (node, feature, lowest rank, highest rank).
+    `slots` holds the ranks of the value, the left end and the right end. An interval in `work` is
+    four numbers: node, feature, lowest rank, highest rank.
     """
-    spare = seen.shape[1] - 1
-    active, found = len(roots), 0
-    paths[:, 0], paths[:, 1] = roots, np.arange(len(roots))
+    values, lows, highs = slots[0], slots[1], slots[2]
+    near_cuts, paths, before = work[0], work[1], work[2]
+    active = found = 0
+    for tree, root in enumerate(roots):
+        own_leaves[tree], paths[2 * active], paths[2 * active + 1] = ~root, root, tree
+        active += root >= 0
     while active:
         kept = 0
-        for at in range(active):
-            node, tree = paths[at, 0], paths[at, 1]
-            if node < 0:
-                for k in range(leaves.shape[1]):
-                    own[leaf_columns[~node] + k] += leaves[~node, k]
-                continue
-            slot, rank = nodes[node, 0], nodes[node, 1]
-            low, high = slots[1, slot], slots[2, slot]
-            near = (low < rank) & (rank <= high)
-            feature = slot >> 1 if near else spare
-            work[found, 0], work[found, 1], work[found, 2], work[found, 3] = (
-                node,
-                feature,
-                low,
-                high,
-            )
-            found += near & (seen[tree, feature] != row)
-            seen[tree, feature] = row
-            side = routes[slots[0, slot] - rank] if rank < 0 else slots[0, slot] >= rank
-            paths[kept, 0], paths[kept, 1] = nodes[node, 2 + side], tree
-            kept += 1
-        active = kept
+        for first in range(0, active, 64):
+            near = going = np.uint64(0)
+            for at in range(min(64, active - first)):
+                node = paths[ix(2 * (first + at))]
+                slot, rank = ix(nodes[ix(4 * node)]), nodes[ix(4 * node + 1)]
+                side = routes[ix(values[slot] - rank)] if rank < 0 else values[slot] >= rank
+                child = nodes[ix(4 * node + 2 + side)]
+                before[ix(at)], paths[ix(2 * (first + at))] = node, child
+                near |= bit((lows[slot] < rank) & (rank <= highs[slot]), at)
+                going |= bit(child >= 0, at)
+            while near:
+                at, near = take_bit(near)
+                node, tree = before[ix(at)], paths[ix(2 * (first + at) + 1)]
+                slot = ix(nodes[ix(4 * node)])
+                feature = np.int64(slot) >> 1
+                near_cuts[ix(found)], near_cuts[ix(found + 1)] = node, feature
+                near_cuts[ix(found + 2)], near_cuts[ix(found + 3)] = lows[slot], highs[slot]
+                found += 4 * (seen[ix(tree), ix(feature)] != row)
+                seen[ix(tree), ix(feature)] = row
+            ended = ~going & (~np.uint64(0) >> ix(64 - min(64, active - first)))
+            while ended:
+                at, ended = take_bit(ended)
+                own_leaves[ix(paths[ix(2 * (first + at) + 1)])] = ~paths[ix(2 * (first + at))]
+            while going:
+                at, going = take_bit(going)
+                paths[ix(kept)] = paths[ix(2 * (first + at))]
+                paths[ix(kept + 1)], kept = paths[ix(2 * (first + at) + 1)], kept + 2
+        active = kept // 2
     return found
 
 
 @kernel
-def _explore(
-    nodes: Array,
-    routes: Array,
-    leaves: Array,
-    leaf_columns: Array,
-    offsets: Array,
-    slots: Array,
-    work: Array,
-    count: int,
-    jumps: Array,
-    touched: Array,
-) -> None:
-    """Take the listed intervals down to their leaves, level by level, splitting them on the way.
+def _explore(nodes: Array, routes: Array, slots: Array, work: Array, count: int) -> int:
+    """Take the intervals in `work[0]` down to their leaves, level by level, splitting them on the
+    way. Those that arrive are listed in `work[2]`, and the length of that list is returned.
 
-    Both halves are always written, and the counter moves only past those that exist: a branch
-    there would be mispredicted a third of the time.
+    Both halves of 32 intervals are written to fixed places, and then those that exist are picked
+    out. A branch would be mispredicted a third of the time, and a moving place holds up the loads.
     """
-    now, later = work[0], work[1]
+    now, later, arrived, halves, done = work[0], work[1], work[2], work[3], 0
     while count:
         kept = 0
-        for at in range(count):
-            node, feature, low, high = now[at, 0], now[at, 1], now[at, 2], now[at, 3]
-            if node < 0:
-                first = offsets[feature] + 2 * feature
-                start, end = first + low, first + high + 1
-                for k in range(leaves.shape[1]):
-                    jumps[start, leaf_columns[~node] + k] += leaves[~node, k]
-                    jumps[end, leaf_columns[~node] + k] -= leaves[~node, k]
-                touched[start >> 6] |= np.uint64(1) << np.uint64(start & 63)
-                continue
-            slot, rank = nodes[node, 0], nodes[node, 1]
-            moves = slot >> 1 == feature
-            lowest = low if moves else slots[slot]
-            side = routes[lowest - rank] if rank < 0 else lowest >= rank
-            splits = moves & (low < rank) & (rank <= high)
-            later[kept, 0], later[kept, 1] = nodes[node, 2 + side], feature
-            later[kept, 2], later[kept, 3] = low, rank - 1 if splits else high
-            later[kept + 1, 0], later[kept + 1, 1] = nodes[node, 3], feature
-            later[kept + 1, 2], later[kept + 1, 3] = rank, high
-            kept += 1 + splits
+        for first in range(0, count, 128):
+            real = leaves = np.uint64(0)
+            for at in range(min(32, (count - first) >> 2)):
+                line, to = first + 4 * at, 8 * at
+                node, feature = now[ix(line)], now[ix(line + 1)]
+                low, high = now[ix(line + 2)], now[ix(line + 3)]
+                slot, rank = nodes[ix(4 * node)], nodes[ix(4 * node + 1)]
+                moves, value = slot >> 1 == feature, slots[ix(slot)]
+                lowest = value ^ ((value ^ low) & -np.int32(moves))
+                side = routes[ix(lowest - rank)] if rank < 0 else lowest >= rank
+                splits = moves & (low < rank) & (rank <= high)
+                child, other = nodes[ix(4 * node + 2 + side)], nodes[ix(4 * node + 3)]
+                halves[ix(to)], halves[ix(to + 1)], halves[ix(to + 2)] = child, feature, low
+                halves[ix(to + 3)] = high ^ ((high ^ (rank - 1)) & -np.int32(splits))
+                halves[ix(to + 4)], halves[ix(to + 5)] = other, feature
+                halves[ix(to + 6)], halves[ix(to + 7)] = rank, high
+                real |= bit(1 + 2 * splits, 2 * at)
+                leaves |= bit((child < 0) + 2 * (other < 0), 2 * at)
+            kept = _pick(halves, real & ~leaves, later, kept)
+            done = _pick(halves, real & leaves, arrived, done)
         now, later, count = later, now, kept
+    return done
+
+
+@kernel
+def _pick(source: Array, chosen: np.uint64, target: Array, used: int) -> int:
+    while chosen:
+        at, chosen = take_bit(chosen)
+        for k in range(4):
+            target[ix(used + k)] = source[ix(4 * at + k)]
+        used += 4
+    return used
+
+
+@kernel
+def _add_jumps(
+    arrived: Array, leaves: Array, leaf_columns: Array, offsets: Array, jumps: Array, touched: Array
+) -> None:
+    for at in range(0, len(arrived), 4):
+        leaf, feature = ix(~arrived[ix(at)]), arrived[ix(at + 1)]
+        first = offsets[ix(feature)] + 2 * feature
+        start, end = first + arrived[ix(at + 2)], first + arrived[ix(at + 3)] + 1
+        for k in range(leaves.shape[1]):
+            jumps[ix(start), ix(leaf_columns[leaf] + k)] += leaves[leaf, k]
+            jumps[ix(end), ix(leaf_columns[leaf] + k)] -= leaves[leaf, k]
+        touched[ix(start >> 6)] |= bit(1, start & 63)
 
 
 @kernel
@@ -214,22 +235,21 @@ def _sum_up(
     for k in range(width):
         raw[start, k] = jumps[low, k] = jumps[high + 1, k] = 0.0
     for word in range(low >> 6, (high >> 6) + 1):
-        bits = touched[word]
+        bits = touched[ix(word)]
         while bits:
-            bit = lowest_bit(bits)
-            place = 64 * word + np.int64(bit)
+            place, rest = take_bit(bits)
+            place += 64 * word
             if place > high:
                 break
-            bits &= bits - np.uint64(1)
-            changes = False
+            bits, changes = rest, False
             for k in range(width):
-                changes |= jumps[place, k] != 0
-                raw[at + 1, k] = raw[at, k] + jumps[place, k]
-                jumps[place, k] = 0.0
-            x[at + 1] = cuts[max(int(place) - first - 1, 0)]
+                changes |= jumps[ix(place), k] != 0
+                raw[ix(at + 1), k] = raw[ix(at), k] + jumps[ix(place), k]
+                jumps[ix(place), k] = 0.0
+            x[ix(at + 1)] = cuts[ix(max(place - first - 1, 0))]
             at += changes
             at_own = at if place <= centre else at_own
-        touched[word] = bits
+        touched[ix(word)] = bits
     for k in range(width):
         centre_sum = raw[at_own, k]
         for point in range(start, at + 1):

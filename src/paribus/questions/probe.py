@@ -51,8 +51,9 @@ def probe(
 def anchored_figures(curves: Curves) -> Array:
     """The figures, with the extremes moved by the rounding between the curve and the prediction."""
     figures = curves.figures()
-    own = curves.y[curves.own, None]
-    figures[:, :2] = curves.batch.predictions[curves.row, None] + (figures[:, :2] - own)
+    own, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
+    for extreme in figures.T[:2]:
+        extreme[:] = prediction + (extreme - own)
     return figures
 
 

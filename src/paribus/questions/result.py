@@ -14,6 +14,7 @@ from paribus.files import atomic, saved
 from paribus.report.page import Page, Section, making_of
 
 Tables = Mapping[str, pd.DataFrame]
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class Result:
@@ -76,7 +77,7 @@ class Result:
         return tuple(self._provenance["notes"])
 
     def to_frame(self) -> pd.DataFrame:
-        return self._tables["main"].copy()
+        return self._tables["main"].copy(deep=not _COPIES_ON_WRITE)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a .json, .parquet or .csv file that `paribus.load` reads back."""

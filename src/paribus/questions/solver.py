@@ -37,7 +37,7 @@ _TASK_ROWS = 8_192
 
 def guarantees(error_bound: Array) -> Array:
     """The position in `GUARANTEES` for a bound of 0, a positive one, and none."""
-    return np.where(np.isnan(error_bound), 2, error_bound > 0).astype(np.int8)
+    return np.asarray((error_bound != 0).astype(np.int8) + np.isnan(error_bound))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _Worker:
             for curves in self.choice.engine.curves(part):
                 check.curves(curves)
                 left[curves.row, axes[curves.axis]] = False
-                yield replace(curves, batch=batch, axis=axes[curves.axis])
+                yield curves.within(batch, axes)
             check.replay()
         if left.any():
             yield from self.queries.curves(batch, left)
