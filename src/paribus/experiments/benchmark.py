@@ -43,9 +43,10 @@ def run(plan: Plan) -> Page:
     scores, points, tested = pd.concat(all_scores), pd.concat(all_points), pd.DataFrame(networks)
     folder.table("scores.csv", scores[["model", *protocol.SCORES]])
     folder.table("networks.csv", tested)
+    extremes = dict.fromkeys(f"{each:.3f}" for each in tested.iloc[:, 1].agg(["min", "max"]))
     lead = (
         f"{counted(models, 'network')}, with a test {metric.replace('r2', 'R squared')} of "
-        f"{tested.iloc[:, 1].min():.3f} to {tested.iloc[:, 1].max():.3f}, on {setting.examples} "
+        f"{' to '.join(extremes)}, on {setting.examples} "
         f"examples and {len(setting.features)} features. An AUC of 0.5 is guessing. Figures are "
         "means over the networks."
     )

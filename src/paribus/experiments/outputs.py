@@ -36,7 +36,7 @@ class Folder:
     def picture(self, name: str, figure: Any, caption: str) -> Picture:
         """Save a figure as a PNG file, and return it for the report."""
         with replacing(self.path / name) as partial:
-            figure.savefig(partial, format="png", dpi=110)
+            figure.savefig(partial, format="png", dpi=110, bbox_inches="tight")
         return Picture(lambda: figure, caption)
 
     def report(self, page: Page) -> Page:

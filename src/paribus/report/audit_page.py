@@ -43,6 +43,8 @@ def page(
         f"Each method was scored against what the model really does to the {provenance['output']}, "
         f"on {counted(provenance['rows'], 'row')}. That truth is {table['guarantee'].iloc[0]}."
     ]
+    if sample := provenance["settings"]["sample"]:
+        lead[0] += f" Slow methods ran on a random {len(sample):,} of the rows."
     lead += [_findings(str(task), lines) for task, lines in table.groupby("task", sort=False)]
     figures = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(
         lambda v: "" if pd.isna(v) else f"{v:.2f}"

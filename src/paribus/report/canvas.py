@@ -56,7 +56,7 @@ def grid(count: int, across: int, width: float, height: float) -> tuple[Figure, 
     """A figure with `count` axes, each of about this size in inches."""
     across = min(across, count)
     down = math.ceil(count / across)
-    figure = _Shown(figsize=(width * across, height * down), layout="constrained")
+    figure = _Shown(figsize=(width * across, height * down), layout="compressed")
     return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
 
 
@@ -70,5 +70,5 @@ def as_svg(figure: Figure) -> str:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser has fonts of its own.
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=blank)
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata=blank)
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -21,14 +21,14 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
     leading = summary.sort_values("mean_range", ascending=False, kind="stable").head(
         5 if full else 3
     )
-    reach = (
-        "within its neighbourhood"
-        if settings["delta"]
-        else f"by up to {100 * settings['radius']:g}% of its span"
-    )
+    reach = f"Each number moves by up to {100 * settings['radius']:g}% of its span"
+    if not set(summary["feature"]) <= {entry["name"] for entry in provenance["schema"]}:
+        reach = "The pixels move along each named path"
+    elif settings["delta"]:
+        reach = "Each number moves within its neighbourhood"
     lead = [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
-        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. Each number moves "
+        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. "
         f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
         *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
         certainty(summary, settings["queries"]),
