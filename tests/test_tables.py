@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import paribus
@@ -35,6 +36,7 @@ def shouted(rows):
 
 
 VARIANTS = {
+    "other forms of letters": lambda rows: text(rows).replace("Home", "\uff28ome"),
     "tabs": lambda rows: text(rows, sep="\t"),
     "semicolons and decimal commas": lambda rows: text(rows, sep=";", decimal=","),
     "quoted decimal commas": lambda rows: text(rows, decimal=","),
@@ -111,3 +113,30 @@ def test_a_model_that_takes_dates_and_text(cli):
     run = cli("probe dated:f a.csv")
     assert run.status == 0
     assert "'day', 'remark'" in " ".join(run.out.split())
+
+
+def test_a_category_that_is_blank_in_every_row_still_takes_its_levels(cli, rows, risk_model):
+    blank = rows.assign(Home=rows["Home"].where(np.zeros(len(rows), bool)))
+    Path("a.csv").write_text(text(blank))
+    expected = paribus.probe(risk_model, blank, features="Home").to_frame()
+    found = result(cli, "a.csv --features Home")
+    np.testing.assert_allclose(found[["lowest", "highest"]], expected[["lowest", "highest"]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("cells", "levels"), [([np.nan] * 2, ("a", "b")), ([None] * 2, ("a", "b")), ([1, 1], (1, 2.5))]
+)
+def test_a_level_that_the_dtype_can_not_hold_reaches_the_model_unchanged(frame, cells, levels):
+    def is_second(X):
+        return [float(cell == levels[1]) for cell in X["kind"]]
+
+    schema = paribus.Schema([paribus.Feature("kind", "categorical", levels=levels)])
+    found = paribus.probe(is_second, frame({"kind": cells}), schema=schema).to_frame()
+    assert found["highest"].tolist() == [1, 1]
+
+
+def test_an_array_takes_levels_that_its_dtype_can_not_hold():
+    schema = paribus.Schema([paribus.Feature(0, "categorical", levels=(1, 2.5))])
+    found = paribus.probe(lambda X: X[:, 0], np.ones((2, 1), int), schema=schema).to_frame()
+    assert found["highest"].tolist() == [2.5, 2.5]

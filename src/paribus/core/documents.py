@@ -37,7 +37,7 @@ def parse_toml(text: str, place: str, version: int) -> dict[str, Any]:
     if document["version"] != version:
         raise InputError(
             f"{place} has version {document['version']!r}, and this Paribus reads version "
-            f"{version}. Upgrade Paribus, or correct the version."
+            f"{version}. Upgrade Paribus, or write `version = {version}`."
         )
     return document
 

@@ -91,8 +91,12 @@ class ArrayRows(Rows):
         return ArrayRows(self.data[:, list(columns)], self.wrap)
 
     def replace(self, columns: Mapping[int, Array]) -> "ArrayRows":
-        fits = self.data.dtype.kind not in "iub" or all(map(_whole, columns.values()))
-        data = self.data.astype(self.data.dtype if fits else np.float64)
+        dtype = self.data.dtype
+        if dtype.kind in "iufb" and any(map(_has_text, columns.values())):
+            dtype = np.dtype(object)
+        elif dtype.kind in "iub" and not all(map(_whole, columns.values())):
+            dtype = np.dtype(np.float64)
+        data = self.data.astype(dtype)
         for position, values in columns.items():
             data[:, position] = values
         return ArrayRows(data, self.wrap)
@@ -175,14 +179,23 @@ class FrameRows(Rows):
         dtype = self.data.schema[name]
         if values.dtype == object:
             levels = [None if pd.isna(level) else level for level in values]
+            if (dtype.is_numeric() or dtype == nw.Unknown) and _has_text(values):
+                dtype = nw.String()
+            elif dtype.is_integer() and not _whole(values):
+                dtype = nw.Float64()
             return nw.new_series(name, levels, dtype, backend=backend)
         series = nw.new_series(name, values, backend=backend).fill_nan(None)
         return series if dtype.is_integer() and not _whole(values, True) else series.cast(dtype)
 
 
+def _has_text(values: Array) -> bool:
+    """A column of nothing but blanks has a numeric dtype, although its levels are words."""
+    return values.dtype == object and any(isinstance(each, str) for each in pd.unique(values))
+
+
 def _whole(values: Array, blanks: bool = False) -> bool:
     if values.dtype == object:
-        return True
+        values = values[pd.notna(values)].astype(np.float64)
     return bool(((values == np.floor(values)) | (blanks & np.isnan(values))).all())
 
 
@@ -191,6 +204,8 @@ def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
         new = pd.Index(pd.unique(values)).dropna().difference(dtype.categories, sort=False)
         if len(new):
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
+    elif dtype.kind in "iufb" and _has_text(values):
+        dtype = np.dtype(object)
     elif (dtype.kind in "iu" and not _whole(values, blanks=not isinstance(dtype, np.dtype))) or (
         isinstance(dtype, np.dtype) and dtype.kind in "iub" and pd.isna(values).any()
     ):

@@ -1,6 +1,7 @@
 """Where a file's table begins, and which of its columns the model means."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,8 @@ class Options:
 
 def key(text: object) -> str:
     """A name or a level, without the differences that typing it makes."""
-    return re.sub(r"[\s_]+", " ", str(text)).strip(' "\u200b\ufeff').casefold()
+    composed = unicodedata.normalize("NFKC", str(text))
+    return re.sub(r"[\s_]+", " ", composed).strip(' "\u200b\ufeff').casefold()
 
 
 @dataclass(frozen=True)
