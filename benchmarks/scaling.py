@@ -2,18 +2,30 @@
 
 from functools import partial
 
-from benchmarks.setting import booster, data, probe
+from sklearn.ensemble import RandomForestClassifier
+
+from benchmarks.setting import booster, data, fitted, probe
 from benchmarks.timing import met, seconds, table
 
 
 def threads() -> None:
-    model, X, lines = booster(), data()[0], []
-    for scale in ("probability", "raw"):
-        one, two = (seconds(partial(probe(model, jobs, scale=scale), X)) for jobs in (1, 2))
+    """The model's own `predict` gets as many threads as Paribus."""
+    trees = fitted(RandomForestClassifier(100, random_state=0), *data(20_000))
+    cases = {
+        "XGBoost, raw scale": (booster(), data()[0], "raw"),
+        "XGBoost, probabilities": (booster(), data()[0], "probability"),
+        "Random forest": (trees, data(20_000)[0], "probability"),
+    }
+    lines = []
+    for name, (model, X, scale) in cases.items():
+        two, one = (
+            seconds(partial(probe(model.set_params(n_jobs=jobs), jobs, scale=scale), X))
+            for jobs in (2, 1)
+        )
         times = f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"
-        lines.append((scale, *times, met("1.7", one / two >= 1.7)))
-    header = "Scale", "Seconds on one", "Seconds on two", "Speed-up", "Target"
-    table("Two threads, for XGBoost on 100,000 rows", header, lines)
+        lines.append((name, *times, met("1.7", one / two >= 1.7)))
+    header = "Model", "Seconds on one", "Seconds on two", "Speed-up", "Target"
+    table("Two threads", header, lines)
 
 
 def growth() -> None:

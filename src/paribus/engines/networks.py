@@ -91,7 +91,6 @@ class NetworkEngine:
         self.network, self.courses = network, courses
         self.reading: Reading = pullback.reading
         self.head = Head(self.reading.links[output.scale], output)
-        self.is_tabulated = any(course and course.warp for course in courses)
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
         encoded = self.reading.encode(batch.table.rows.native)

@@ -173,7 +173,8 @@ class Solver:
         )
         pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
         done = pool(tasks)
-        answers = np.empty((*wanted.shape, width + 1))
+        # Each figure lies in one block of memory, which becomes a column of the table as it is.
+        answers = np.moveaxis(np.empty((width + 1, *wanted.shape)), 0, 2)
         for result, part in zip(
             track(done, len(parts), "Asking the model", study.progress), parts, strict=True
         ):
