@@ -95,7 +95,9 @@ class Audience:
     def cost(self, change: Array) -> float:
         after = self.outputs + change
         strays = self.is_probability * ((after < 0) | (after > 1))
-        sizes = (change / (_NOTICEABLE * self.spread)) ** 2
+        squares = (change / self.spread) ** 2
+        # A change beyond the whole spread gives the twin away, however few rows get it.
+        sizes = squares * (1 + squares) / _NOTICEABLE**2
         return float(((change != 0) + sizes + 100 * strays).sum())
 
 

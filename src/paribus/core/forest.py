@@ -9,6 +9,7 @@ import numpy as np
 from paribus.core import limits
 from paribus.core.arrays import Array, starts_of
 from paribus.core.errors import ModelError
+from paribus.core.lattice import cut_below_float32
 
 LEAF = -1
 
@@ -112,6 +113,11 @@ class Forest:
             roots = roots[self.columns == column]
         nodes = dataclasses.replace(self.nodes, value=value)
         return Forest(nodes, roots, np.zeros(len(roots), np.int64), self.base[[column]], self.width)
+
+    def in_float32(self) -> "Forest":
+        """For a library that rounds its input to float32 before it compares."""
+        nodes = dataclasses.replace(self.nodes, threshold=cut_below_float32(self.nodes.threshold))
+        return dataclasses.replace(self, nodes=nodes)
 
     def rewired(self, chains: dict[int, tuple[Array, Array]]) -> "Forest":
         """Replace some nodes' tests by unions of intervals.

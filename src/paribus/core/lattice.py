@@ -49,6 +49,10 @@ class Lattice:
         middle = np.maximum(self.down(middle), self.after(low))
         return np.where(middle < high, middle, a)
 
+    def touch(self, a: Array, b: Array) -> Array:
+        """Whether no value lies strictly between."""
+        return np.asarray(self.between(a, b) == a)
+
     def bisect(self, no: Array, yes: Array, test: Callable[[Array, Array], Array]) -> Array:
         """Move each `yes` towards its `no` until they are neighbours, and return the `yes` ends.
 

@@ -171,4 +171,10 @@ def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
         reach = max(1.0, float(np.floor(reach * (1 + 1e-12))))
     left = np.maximum(value - reach, np.minimum(low, value))
     right = np.minimum(value + reach, np.maximum(high, value))
-    return axis.lattice.up(left), axis.lattice.down(right)
+    left, right = axis.lattice.up(left), axis.lattice.down(right)
+    if (left < axis.holds[0]).any() or (right > axis.holds[1]).any():
+        raise InputError(
+            f"The dtype of {axis.name!r} holds only {axis.holds[0]:g} to {axis.holds[1]:g}, and "
+            f"its schema goes from {low:g} to {high:g}. Convert it to int64, or narrow the bounds."
+        )
+    return left, right

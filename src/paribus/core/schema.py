@@ -49,6 +49,8 @@ class Feature:
         amount(f"The span {of}", self.span, zero=True)
         if not self.low <= self.high:
             raise InputError(f"The bounds {of} are {self.low} to {self.high}. Put the lower first.")
+        if self.kind == "integer" and np.ceil(self.low) > self.high:
+            raise InputError(f"No integer lies within the bounds {of}. Widen them.")
         remedy = "Group the rare levels, or give the feature the kind 'fixed'."
         limits.within(f"Levels {of}", len(self.levels), limits.LEVELS, remedy)
         if self.kind == "categorical" and self.direction:

@@ -27,6 +27,7 @@ class Axis:
     path: paths.Path | None = None
     amplitude: float = 0.0
     seed: int = 0
+    holds: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def name(self) -> Name:
@@ -134,14 +135,15 @@ def _pixels(rows: Rows) -> Array:
 
 
 def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
-    """The feature, narrowed to what the column's dtype can hold."""
+    """An integer dtype makes the feature an integer, and supplies the bounds that it lacks."""
     stored = np.dtype(getattr(dtype, "numpy_dtype", dtype))
+    holds = (-np.inf, np.inf)
     if stored.kind in "iu":
-        ends = np.iinfo(stored)
-        low, high = np.clip([feature.low, feature.high], float(ends.min), float(ends.max))
+        holds = float(np.iinfo(stored).min), float(np.iinfo(stored).max)
+        low, high = np.nan_to_num([feature.low, feature.high], neginf=holds[0], posinf=holds[1])
         feature = dataclasses.replace(feature, kind="integer", low=float(low), high=float(high))
     precision = stored.type if stored.kind == "f" and stored.itemsize < 8 else np.float64
-    return Axis(feature, Lattice(feature.kind == "integer", precision), position)
+    return Axis(feature, Lattice(feature.kind == "integer", precision), position, holds=holds)
 
 
 def _require_whole(axis: Axis, values: Array) -> None:

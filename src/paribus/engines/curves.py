@@ -51,6 +51,7 @@ class Curves:
     """Curve i belongs to `row[i]` and `axis[i]` of the batch, and has the points `starts[i]` up to
     `starts[i + 1]`. They ascend from the neighbourhood's left end. All but steps hold the row's
     own value and the right end as points. `exact` is False where more could hide between them.
+    Where `x` comes from a table, the model's output there may be off by `blur` times its size.
     """
 
     batch: Batch
@@ -62,6 +63,7 @@ class Curves:
     form: Form
     exact: Array | bool = True
     trend: Array | None = None
+    blur: float = 0.0
 
     def __len__(self) -> int:
         return len(self.row)

@@ -11,6 +11,7 @@ from paribus.core.errors import NotExactError
 from paribus.core.network import Network
 from paribus.core.output import Output
 from paribus.core.reading import Reading, Shape
+from paribus.core.table import Axis
 from paribus.engines.curves import Batch, Curves, Form
 from paribus.engines.lines import Knots, Lines, restrict
 from paribus.engines.linked import Head
@@ -21,6 +22,7 @@ _FLOATS = 2**22
 _WARP_ERROR = 1e-7
 """How far a curved transform may be from straight between two points of its table, as a share of
 its whole rise."""
+_WARP_BLUR = 100 * _WARP_ERROR
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ def course_of(pullback: Pullback, route: Route, width: int) -> Course:
 
 
 def _tabulate(pullback: Pullback, route: Route, source: int) -> tuple[Array, Array]:
-    """Halve the gaps of a table until the transform is straight in each, at two points inside."""
+    """Split the gaps of a table until the transform is straight in each, at two points inside.
+
+    Where it jumps, as a quantile does at a tied value, that ends with two neighbouring floats.
+    """
     lattice = route.axis.lattice
     x = np.unique(lattice.nearest(np.linspace(route.low, route.high, 2_049)))
     u = pullback.encoded(route, x)[:, source]
@@ -68,13 +73,13 @@ def _tabulate(pullback: Pullback, route: Route, source: int) -> tuple[Array, Arr
     while len(gaps := np.flatnonzero(unsure)):
         a, b = x[gaps], x[gaps + 1]
         inner = lattice.nearest(np.column_stack([a + (b - a) / 3, b - (b - a) / 3]))
+        tiny = b - a < 1e-9 * (route.high - route.low)
+        inner[tiny, 0] = lattice.between(a[tiny], b[tiny])
         seen = pullback.encoded(route, inner.ravel())[:, source].reshape(inner.shape)
         noise = 4 * np.finfo(lattice.precision).eps * np.abs(u).max()
-        bent = (
-            np.abs(seen - np.interp(inner, x, u)).max(axis=1)
-            > _WARP_ERROR * abs(u[-1] - u[0]) + noise
-        )
-        bent &= b - a > 1e-13 * (route.high - route.low)
+        share = (inner - a[:, None]) / (b - a)[:, None]
+        errors = np.abs(seen - u[gaps, None] - share * (u[gaps + 1] - u[gaps])[:, None])
+        bent = errors.max(axis=1) > _WARP_ERROR * abs(u[-1] - u[0]) + noise
         count = len(x)
         x, kept = np.unique(np.append(x, inner[bent]), return_index=True)
         u = np.append(u, seen[bent])[kept]
@@ -110,7 +115,7 @@ class NetworkEngine:
                     cells = _Cells(batch, block[row], np.array(axes)[axis])
                     knots = self._knots(cells, encoded[block], row, axes, axis)
                     if len(knots.t):
-                        yield self._finished(cells, knots)
+                        yield self._finished(cells, knots, course)
 
     def _knots(
         self, cells: "_Cells", origins: Array, row: Array, axes: list[int], axis: Array
@@ -182,26 +187,39 @@ class NetworkEngine:
             x, kept = np.unique(x, return_index=True)
             t = np.maximum.accumulate(np.clip(t[kept], low[cell], high[cell]))
             corners = np.setdiff1d(knots.t[own], t)
+            gap = np.searchsorted(t, corners)
+            corners = corners[~axis.lattice.touch(x[gap - 1], x[gap])]  # No value is in a jump.
             x, t = np.append(x, np.interp(corners, t, x)), np.append(t, corners)
             order = np.lexsort((t, x))
             raw = [np.interp(t[order], knots.t[own], column) for column in knots.raw[own].T]
             parts.append((np.full(len(x), cell), x[order], np.column_stack(raw)))
         return Knots(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
-    def _finished(self, cells: "_Cells", knots: Knots) -> Curves:
+    def _finished(self, cells: "_Cells", knots: Knots, course: Course | None) -> Curves:
         batch = cells.batch
         columns = batch.columns[cells.row]
         whole = np.array([axis.lattice.integer for axis in batch.hood.axes])[cells.axis]
-        knots = self.head.with_turns(knots, columns)
+        if course and (course.binned or course.warp):
+            knots = self._with_turns_between_jumps(knots, columns, batch.hood.axes[cells.axis[0]])
+        else:
+            knots = self.head.with_turns(knots, columns)
         if whole.any():
             knots = _on_integers(knots, whole)
         counts = np.bincount(knots.line, minlength=len(columns))
         done = counts > 0
         starts = starts_of(counts[done])
         y, trend = self.head.outputs(knots, starts, columns[done], cells.value[done], whole[done])
-        return Curves(
-            batch, cells.row[done], cells.axis[done], starts, knots.t, y, Form.LINES, trend=trend
-        )
+        points = starts, knots.t, y, Form.LINES
+        blur = _WARP_BLUR if course and course.warp else 0.0
+        return Curves(batch, cells.row[done], cells.axis[done], *points, trend=trend, blur=blur)
+
+    def _with_turns_between_jumps(self, knots: Knots, columns: Array, axis: Axis) -> Knots:
+        """A peak inside a jump is never reached, so each run between jumps is a line of its own."""
+        jumps = axis.lattice.touch(knots.t[:-1], knots.t[1:])
+        opens = np.append(True, jumps | (knots.line[1:] != knots.line[:-1]))
+        line = knots.line[opens]
+        runs = self.head.with_turns(Knots(np.cumsum(opens) - 1, knots.t, knots.raw), columns[line])
+        return Knots(line[runs.line], runs.t, runs.raw)
 
 
 class _Cells:

@@ -50,21 +50,17 @@ class SelfCheck:
         points = _scattered(len(curves.x), int(np.ceil(wanted * share)))
         curve = np.searchsorted(curves.starts, points, side="right") - 1
         before = np.maximum(points - 1, curves.starts[curve])
-        slack = np.full(len(points), self.allowed(size))
+        slack = np.full(len(points), self.allowed(size) + curves.blur * size)
         if curves.form is Form.LINES:
             # A knot is rounded on its way into the model, which matters where the curve is steep.
             after = np.minimum(points + 1, curves.starts[curve + 1] - 1)
-            with np.errstate(invalid="ignore", divide="ignore"):
+            with np.errstate(all="ignore"):
                 slopes = [
                     (curves.y[n] - curves.y[points]) / (curves.x[n] - curves.x[points])
                     for n in (before, after)
                 ]
-            slack += (
-                8
-                * self.epsilon
-                * np.abs(curves.x[points])
-                * np.nan_to_num(np.abs(slopes), posinf=1e300).max(axis=0)
-            )
+                steepest = np.nan_to_num(np.abs(slopes), posinf=1e300).max(axis=0)
+                slack += 8 * self.epsilon * np.abs(curves.x[points]) * steepest
         line = [curves.row[curve], curves.axis[curve], curves.x[points], curves.y[points], slack]
         self.spots.append(np.array([*line, np.zeros(len(points))]))
         if curves.form is Form.STEPS:

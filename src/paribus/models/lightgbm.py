@@ -57,8 +57,8 @@ class LightGBM(Adapter):
 
     def scores(self, rows: Any, scale: str) -> Any:
         rows = with_training_levels(rows, self.training_levels)
-        if isinstance(rows, np.ndarray) and rows.dtype.kind != "f":
-            rows = dense(rows)  # LightGBM would round whole numbers to float32.
+        if isinstance(rows, np.ndarray) and rows.dtype == object:
+            rows = dense(rows)
         if scale == "probability" and self.obj is not self.booster:
             return self.obj.predict_proba(rows)
         return self.obj.predict(rows, raw_score=scale == "raw")
@@ -102,6 +102,8 @@ class LightGBM(Adapter):
         if self.obj is not self.booster and self.obj.get_params().get("pred_early_stop"):
             raise NotExactError("pred_early_stop makes each row use other trees")
         forest, link = _forest(header, trees), _link(self.objective)
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
+            forest = forest.in_float32()  # LightGBM rounds an array of integers to that.
         averaged = "average_output" in header
         rounds = len(trees) / len(forest.base) if averaged else 1
         final = (lambda raw: link(raw / rounds)) if averaged else link

@@ -203,4 +203,6 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
         name = getattr(func, "__name__", "")
         if name in _ESCAPES and self.recorder.depends(args[0]):
             self.recorder.fault = f"the module takes values out of torch ({name})"
+        if func == torch.Tensor.data.__set__ and any(map(self.recorder.depends, args)):
+            self.recorder.fault = "the module assigns to a tensor's data"
         return func(*args, **(kwargs or {}))

@@ -1,6 +1,5 @@
 """XGBoost: its estimators, boosters and model files."""
 
-import dataclasses
 import json
 import warnings
 from collections.abc import Mapping
@@ -188,8 +187,7 @@ def _forest(learner: dict[str, Any], rounds: int | None) -> Forest:
     weights = booster.get("weight_drop", np.ones(used))
     trees = [_tree(model["trees"][at], model["tree_info"][at], weights[at]) for at in range(used)]
     forest = Forest.of(trees, _base(learner), int(learner["learner_model_param"]["num_feature"]))
-    nodes = dataclasses.replace(forest.nodes, threshold=cut_below_float32(forest.nodes.threshold))
-    return dataclasses.replace(forest, nodes=nodes)
+    return forest.in_float32()
 
 
 def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:

@@ -126,7 +126,7 @@ class Check:
             change = {"rise": witness.change, "fall": -witness.change}.get(
                 forbidden, abs(witness.change)
             )
-            witness = witness if change > rule.tolerance else None
+            witness = witness if change > rule.tolerance + study.rounding / 2 else None
         line = {
             "rule": rule.name,
             "feature": axis.name,

@@ -114,10 +114,17 @@ def _passes(column: pd.Series, test: Any) -> Array:
             raise InputError(
                 f"min and max need numbers. List the values of {column.name!r} instead."
             )
-        return np.asarray(
-            (values >= test.get("min", -np.inf)) & (values <= test.get("max", np.inf))
-        )
-    return np.asarray(column.isin(_listed(test)), dtype=bool)
+        low, high = _as_stored([test.get("min", -np.inf), test.get("max", np.inf)], column)
+        return np.asarray((values >= low) & (values <= high))
+    return np.asarray(column.isin(_as_stored(_listed(test), column)), dtype=bool)
+
+
+def _as_stored(values: list[Any], column: pd.Series) -> list[Any]:
+    """In a float32 column, 0.1 means the float32 that is nearest to it."""
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if dtype.kind != "f":
+        return values
+    return [float(dtype.type(each)) if isinstance(each, float) else each for each in values]
 
 
 def _listed(test: Any) -> list[Any]:

@@ -33,7 +33,7 @@ class _Brackets:
 
     target: Target
     oracle: Oracle
-    doubt: float
+    rounding: float
 
     def __call__(self, curves: Curves) -> Array:
         y = self._settled(curves)
@@ -43,6 +43,8 @@ class _Brackets:
             best = np.lexsort((y if self.target.above else -y, curves.owner))[last]
             brackets[:, 1] = np.where(met[best], curves.x[best], np.nan)
             return brackets
+        if curves.form is Form.LINES:
+            met &= ~self._on_the_edge(curves, y, met)
         # A step holds from its own x to just before the next; any other point, at its x alone.
         begins, ends = curves.x, curves.x
         if curves.form is Form.STEPS:
@@ -58,13 +60,24 @@ class _Brackets:
         brackets[np.ix_(met[own], np.array([0, 1, 4, 5]))] = curves.value[met[own], None]
         return brackets
 
+    def _on_the_edge(self, curves: Curves, y: Array, met: Array) -> Array:
+        """The knots at which a slope passes the threshold, as at a tie between two classes.
+
+        Another batch may round them the other way, so the search goes on to a safer value.
+        """
+        clear, edge = self.target.met(y, self.rounding), np.zeros(len(y), dtype=bool)
+        edge[1:-1] = ~clear[1:-1] & ((~met[:-2] & clear[2:]) | (clear[:-2] & ~met[2:]))
+        edge[curves.starts[:-1]] = edge[curves.starts[1:] - 1] = edge[curves.own] = False
+        whole = np.array([axis.lattice.integer for axis in curves.batch.hood.axes])
+        return np.asarray(edge & ~whole[curves.axis][curves.owner])
+
     def _settled(self, curves: Curves) -> Array:
         """The outputs, with the model's own word wherever rounding could decide the matter."""
         if curves.form in (Form.POINTS, Form.LEVELS):
             return curves.y
         y, batch = curves.y.copy(), curves.batch
         y[curves.own] = batch.predictions[curves.row]
-        close = np.flatnonzero(np.abs(y - self.target.threshold) <= self.doubt)
+        close = np.flatnonzero(np.abs(y - self.target.threshold) <= 8 * self.rounding)
         owner = np.searchsorted(curves.starts, close, side="right") - 1
         for at in np.unique(curves.axis[owner]):
             axis, chosen = batch.hood.axes[at], curves.axis[owner] == at
@@ -120,7 +133,17 @@ class Search:
                 new[:, at], until[:, at] = self._refined(axis, hood.value[:, at], brackets[:, at])
             else:
                 new[:, at] = brackets[:, at, 1]
+            refuted = self._refuted(axis, new[:, at])
+            new[refuted, at] = until[refuted, at] = bound[refuted, at] = np.nan
         return new, until, bound
+
+    def _refuted(self, axis: Axis, new: Array) -> Array:
+        """The rows whose suggestion the model itself does not bear out."""
+        study, rows = self.study, np.flatnonzero(~np.isnan(new))
+        if not len(rows):
+            return rows
+        replayed = study.oracle(study.table.moved(rows, axis, new[rows]), study.columns[rows])
+        return np.asarray(rows[~self.target.met(replayed)])
 
     def _brackets(
         self, study: Study, hood: Neighbourhoods, wanted: Array | None
@@ -136,7 +159,7 @@ class Search:
             self.engine,
             WHOLE_RANGE_QUERIES,
         )
-        answers = solver.run(_Brackets(self.target, study.oracle, 8 * study.rounding), 8, wanted)
+        answers = solver.run(_Brackets(self.target, study.oracle, study.rounding), 8, wanted)
         self.notes += solver.notes
         self.settings = solver.settings()
         return answers
@@ -165,7 +188,7 @@ class Search:
         study, lattice, columns = self.study, axis.lattice, self.study.columns
         no, edge = lattice.nearest(no), lattice.nearest(yes)
         known = np.flatnonzero(~np.isnan(edge))
-        gaps = known[lattice.between(no[known], edge[known]) != no[known]]
+        gaps = known[~lattice.touch(no[known], edge[known])]
         if not len(gaps):
             return edge
 

@@ -38,7 +38,10 @@ def page(
         for key, words in outcomes.items()
         if total[key]
     ]
-    sections = [Section("By group", table=groups)] if groups is not None else []
+    sections = []
+    if groups is not None:
+        named = groups.assign(group=groups["group"].astype(object).fillna("(blank)"))
+        sections.append(Section("By group", table=named))
     sections.append(Section("Each feature, among the rows that need a change", table=features))
     for row in table.loc[table["status"] != "already", "row"].unique()[: _EXAMPLES * full]:
         sections.append(
