@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(("lower", "highest"), [(0, 0), (20, 0.745)])
 def test_what_lies_inside_a_transform_s_jump_is_never_reached(dtype, lower, highest):
-    """Tied zeros make the quantile jump by 0.6. Only its middle is reached, if zero is not least."""
+    """Tied zeros make the quantile jump by 0.6. Its middle is reached, unless zero is least."""
     X = np.r_[np.linspace(-1, -0.5, lower), np.zeros(240), np.linspace(0.01, 3, 160 - lower)]
     X = X[:, None].astype(dtype)
     network = MLPRegressor(hidden_layer_sizes=3, max_iter=1)
