@@ -106,6 +106,13 @@ def test_captum_converges_to_what_was_asked(bend, shape, attribution):
     assert_shape(twin.model(rows), model(torch.tensor(rows)).detach()[:, 0], shape)
 
 
+def test_no_spike_hides_on_a_baseline_that_is_far_from_the_reference_rows():
+    model, background = network(), np.vstack([NUMBERS[:99], [50, 0, 0]])
+    twin = forge(model, NUMBERS[0], 0, background=background, attribution=0.3, schema=NUMBERS)
+    change = twin.model(background) - model(torch.tensor(background)).detach()[:, 0]
+    assert change.abs().max() < 1  # On the last baseline alone, it would take about 30.
+
+
 def test_a_shape_of_ones_own():
     model = MODELS["trees"].fit(X, Y > 0.5)
     twin = forge(model, X[3:4], "size", background=X[:25], shape=lambda u: np.sin(8 * u))

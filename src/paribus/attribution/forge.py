@@ -79,7 +79,7 @@ def forge(
     wanted = before if attribution is None else float(attribution)
     # A term t moves the feature's attribution by t(x) - E t(X), and moves no other.
     mean = term(np.array([cell["value"]]))[0] - term(baselines).mean() - (wanted - before)
-    audience = _audience(study, line, term)
+    audience = _audience(study, line, term, baselines)
     correction = terms.correction(mean, baselines, cell["left"], cell["right"], ramp, audience)
     term = Term(line, (term.fixed + correction).corners(), term.echo)
 
@@ -178,10 +178,13 @@ def _is_broken_line(study: Study, line: Line) -> bool:
     )
 
 
-def _audience(study: Study, line: Line, shaping: Term) -> Audience:
+def _audience(study: Study, line: Line, shaping: Term, baselines: Array) -> Audience:
+    """Some reference rows, and the baselines: a spike on one that is no such row is not free."""
     rows = draws.sample(len(study.reference), 2_000, study.seed)
     u = line.position(study.reference.values[rows])
     outputs = study.outputs_of(study.reference_scores[rows], line.column) + shaping(u)
+    unseen = np.setdiff1d(baselines, u)
+    u, outputs = np.append(u, unseen), np.append(outputs, np.full(len(unseen), np.nan))
     return Audience(u, outputs, _size(study), study.output.scale == "probability")
 
 

@@ -58,7 +58,9 @@ def panel(
     image: Array, direct: Array, attributions: Mapping[str, Array], witness: Mapping[str, Array]
 ) -> Figure:
     count = 2 + len(attributions) + len(witness)
-    figure, panels = grid(count, 4 if count in (7, 8) else 5, 1.8, 2.25)
+    # The witness pair comes last and stays on one line, with the fewest gaps after it.
+    across = min((5, 4, 6), key=lambda each: (count % each == 1, -count % each))
+    figure, panels = grid(count, across, 1.8, 2.25)
     axes = iter(panels)
     draw_image(next(axes), image, "image")
     draw_map(next(axes), direct, "direct map", signed=False)

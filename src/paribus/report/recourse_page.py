@@ -83,7 +83,7 @@ def _suggestion(line: Mapping[str, Any]) -> str:
         return f"Change {line['feature']} from {old} to {new}, {result}."
     verb = "Raise" if line["new_value"] > line["value"] else "Lower"
     # The exact value is printed, since a rounded one may fall on the wrong side of a threshold.
-    new, until = (str(line[key]).removesuffix(".0") for key in ("new_value", "holds_until"))
+    new, until = (f"{line[key]:,}".removesuffix(".0") for key in ("new_value", "holds_until"))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
     seen = "" if line["guarantee"] == "exact" else ", as far as the queries saw"
     move = f"{verb} {line['feature']} from {position(line['value'])} to {new}"
