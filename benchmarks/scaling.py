@@ -1,15 +1,22 @@
 """How the time follows the threads, the rows, the features and the trees."""
 
 from functools import partial
+from typing import Any
 
 from sklearn.ensemble import RandomForestClassifier
+from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import booster, data, fitted, probe
 from benchmarks.timing import met, seconds, table
 
 
-def threads() -> None:
+def _on_threads(jobs: int, model: Any, X: Any, scale: str) -> float:
     """The model's own `predict` gets as many threads as Paribus."""
+    with threadpool_limits(jobs, "openmp"):
+        return seconds(partial(probe(model.set_params(n_jobs=jobs), jobs, scale=scale), X))
+
+
+def threads() -> None:
     trees = fitted(RandomForestClassifier(100, random_state=0), *data(20_000))
     cases = {
         "XGBoost, raw scale": (booster(), data()[0], "raw"),
@@ -18,10 +25,7 @@ def threads() -> None:
     }
     lines = []
     for name, (model, X, scale) in cases.items():
-        two, one = (
-            seconds(partial(probe(model.set_params(n_jobs=jobs), jobs, scale=scale), X))
-            for jobs in (2, 1)
-        )
+        two, one = (_on_threads(jobs, model, X, scale) for jobs in (2, 1))
         times = f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"
         lines.append((name, *times, met("1.7", one / two >= 1.7)))
     header = "Model", "Seconds on one", "Seconds on two", "Speed-up", "Target"

@@ -1,5 +1,6 @@
 """The one number under study: which class, on which scale, and how to ask the model for it."""
 
+import math
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -120,7 +121,7 @@ def class_position(label: Any, classes: tuple[Any, ...]) -> int:
 
 
 def batch_size(rows: Rows) -> int:
-    cells = int(np.prod(rows.data.shape[1:]))
+    cells = math.prod(rows.data.shape[1:])
     return max(1, min(_BATCH_ROWS, (_BATCH_PIXELS if rows.is_image else _BATCH_CELLS) // cells))
 
 

@@ -69,12 +69,17 @@ class Curves:
         return len(self.row)
 
     @cached_property
+    def cell(self) -> Array:
+        """Each curve's place in a flattened array of shape (rows, axes)."""
+        return self.row * len(self.batch.hood.axes) + self.axis
+
+    @cached_property
     def value(self) -> Array:
-        return self.batch.hood.value[self.row, self.axis]
+        return self.batch.hood.value.take(self.cell)
 
     @cached_property
     def right(self) -> Array:
-        return self.batch.hood.right[self.row, self.axis]
+        return self.batch.hood.right.take(self.cell)
 
     @cached_property
     def owner(self) -> Array:

@@ -13,16 +13,24 @@ from paribus.core.table import Axis, Table
 from paribus.questions.solver import GUARANTEES, guarantees
 from paribus.questions.study import Study
 
+_BLOCK = 2_048
+
 
 def labelled(labels: Sequence[Any], codes: Array) -> pd.Index:
-    return pd.Index(labels, tupleize_cols=False).take(codes.ravel())
+    """Codes of shape (rows, axes) as text. If all rows are alike, they share one block of it."""
+    index = pd.Index(labels, tupleize_cols=False)
+    if len(codes) <= _BLOCK or (codes != codes[0]).any():
+        return index.take(codes.ravel())
+    block = index.take(codes[:_BLOCK].ravel())
+    return block.append([block] * (len(codes) // _BLOCK))[: codes.size]
 
 
 def keys(study: Study, names: Sequence[Name]) -> dict[str, Any]:
+    shape = len(study.table), len(names)
     return {
         "row": study.table.positions.repeat(len(names)),
         "id": study.ids.repeat(len(names)),
-        "feature": labelled(names, np.tile(np.arange(len(names)), len(study.table))),
+        "feature": labelled(names, np.broadcast_to(np.arange(len(names)), shape)),
     }
 
 
@@ -42,7 +50,7 @@ def values_and_levels(
 def guarantee_column(error_bound: Array, asked: Array) -> pd.Index:
     """A cell that was not asked shows the weakest guarantee of its feature."""
     codes = guarantees(error_bound)
-    return labelled(GUARANTEES, np.where(asked, codes, codes.max(axis=0)))
+    return labelled(GUARANTEES, codes if asked.all() else np.where(asked, codes, codes.max(axis=0)))
 
 
 def weakest(labels: Any) -> str:

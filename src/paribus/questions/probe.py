@@ -92,13 +92,14 @@ class Probe:
 
 
 def findings_of(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:
-    study, hood = solver.study, solver.hood
+    study, hood, shape = solver.study, solver.hood, error_bound.shape
     by_name = dict(zip(FIGURES, np.moveaxis(figures, 2, 0).reshape(len(FIGURES), -1), strict=True))
     if study.output.scale == "probability":
         by_name |= {name: np.clip(by_name[name], 0, 1) for name in ("lowest", "highest")}
-    verdict = (by_name["rise"] > limit) + 2 * (by_name["fall"] > limit)
-    unordered = np.tile([not axis.ordered for axis in hood.axes], len(study.table))
-    verdict[unordered & (by_name["highest"] - by_name["lowest"] > limit)] = VERDICTS.index("varies")
+    verdict = (by_name["rise"] > limit) + np.int8(2) * (by_name["fall"] > limit)
+    unordered = np.flatnonzero(np.tile([not axis.ordered for axis in hood.axes], len(study.table)))
+    varies = by_name["highest"][unordered] - by_name["lowest"][unordered] > limit
+    verdict[unordered[varies]] = VERDICTS.index("varies")
     verdict[hood.single.ravel()] = VERDICTS.index("untested")
     verdict[~hood.askable.ravel()] = VERDICTS.index("missing")
     words = [study.output.words(column) for column in range(len(study.output.classes))]
@@ -107,12 +108,12 @@ def findings_of(solver: Solver, figures: Array, error_bound: Array, limit: float
         **cells.keys(study, [axis.name for axis in hood.axes]),
         "value": value,
         "level": level,
-        "output": cells.labelled(words, study.columns.repeat(len(hood.axes))),
+        "output": cells.labelled(words, np.broadcast_to(study.columns[:, None], shape)),
         "prediction": study.predictions.repeat(len(hood.axes)),
         "left": hood.left.ravel(),
         "right": hood.right.ravel(),
         **by_name,
-        "verdict": cells.labelled(VERDICTS, verdict),
+        "verdict": cells.labelled(VERDICTS, verdict.reshape(shape)),
         "guarantee": cells.guarantee_column(error_bound, hood.askable),
         "error_bound": np.where(hood.askable, error_bound, np.nan).ravel(),
     }

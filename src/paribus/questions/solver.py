@@ -57,22 +57,24 @@ class _Worker:
             check = SelfCheck(self.queries.oracle, part, self.epsilon)
             for curves in self.choice.engine.curves(part):
                 check.curves(curves)
-                left[curves.row, axes[curves.axis]] = False
-                yield curves.within(batch, axes)
+                placed = curves.within(batch, axes)
+                left.put(placed.cell, False)
+                yield placed
             check.replay()
         if left.any():
             yield from self.queries.curves(batch, left)
 
     def __call__(self, batch: Batch, wanted: Array, reduce: Reduce, width: int) -> Array:
-        answers = np.full((*wanted.shape, width + 1), np.nan)
-        answers[:, :, width] = 0
+        """One array of shape (rows, axes) for each number, and one for the bound."""
+        answers = np.full((width + 1, wanted.size), np.nan)
+        answers[width] = 0
         for curves in self.curves(batch, wanted):
-            answers[curves.row, curves.axis, :width] = reduce(curves)
+            places = curves.axis * len(batch) + curves.row  # Most engines go axis by axis.
+            for answer, found in zip(answers[:width], reduce(curves).T, strict=True):
+                answer[places] = found
             if curves.exact is not True:
-                answers[curves.row, curves.axis, width] = np.where(
-                    curves.exact, 0, self._bound(curves)
-                )
-        return answers
+                answers[width, places] = np.where(curves.exact, 0, self._bound(curves))
+        return answers.reshape(width + 1, -1, len(batch)).swapaxes(1, 2)
 
     def _bound(self, curves: Curves) -> Array | float:
         axis = curves.batch.hood.axes[curves.axis[0]]
@@ -174,12 +176,12 @@ class Solver:
         pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
         done = pool(tasks)
         # Each figure lies in one block of memory, which becomes a column of the table as it is.
-        answers = np.moveaxis(np.empty((width + 1, *wanted.shape)), 0, 2)
+        answers = np.empty((width + 1, *wanted.shape))
         for result, part in zip(
             track(done, len(parts), "Asking the model", study.progress), parts, strict=True
         ):
-            answers[part[0] : part[-1] + 1] = result
-        return answers
+            answers[:, part[0] : part[-1] + 1] = result
+        return np.moveaxis(answers, 0, 2)
 
     def _explain(self, inexact: Array) -> None:
         """Note why these cells are not exact, or refuse them."""
