@@ -195,6 +195,13 @@ def test_any_number_of_threads_gives_the_same_answer(risk_model, credit):
     pd.testing.assert_frame_equal(one, three, check_exact=True)
 
 
+def test_a_long_table_has_the_lines_of_its_parts(risk_model, credit):
+    X = credit[0]
+    parts = [probe(risk_model, X[at : at + 1_500], schema=X).to_frame() for at in (0, 1_500, 3_000)]
+    whole, joined = probe(risk_model, X).to_frame(), pd.concat(parts, ignore_index=True)
+    pd.testing.assert_frame_equal(whole.drop(columns="row"), joined.drop(columns="row"))
+
+
 def test_the_self_check_refutes_a_model_that_is_not_what_it_seems():
     rows = X[["rate"]]
     model = DecisionTreeRegressor(max_depth=3).fit(rows, Y)

@@ -18,7 +18,7 @@ def wavy(rows):
 
 
 def lines(scored):
-    return scored.to_frame().set_index(["task", "method", "reading"]).sort_index()
+    return scored.to_frame().set_index(["task", "method", "reading"])
 
 
 @pytest.fixture(scope="module")

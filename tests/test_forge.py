@@ -109,8 +109,8 @@ def test_captum_converges_to_what_was_asked(bend, shape, attribution):
 def test_no_spike_hides_on_a_baseline_that_is_far_from_the_reference_rows():
     model, background = network(), np.vstack([NUMBERS[:99], [50, 0, 0]])
     twin = forge(model, NUMBERS[0], 0, background=background, attribution=0.3, schema=NUMBERS)
-    change = twin.model(background) - model(torch.tensor(background)).detach()[:, 0]
-    assert change.abs().max() < 1  # On the last baseline alone, it would take about 30.
+    change = twin.model(background) - model(torch.tensor(background)).detach().numpy()[:, 0]
+    assert np.abs(change).max() < 1  # On the last baseline alone, it would take about 30.
 
 
 def test_a_shape_of_ones_own():

@@ -71,7 +71,7 @@ class Curves:
     @cached_property
     def cell(self) -> Array:
         """Each curve's place in a flattened array of shape (rows, axes)."""
-        return self.row * len(self.batch.hood.axes) + self.axis
+        return np.asarray(self.row * len(self.batch.hood.axes) + self.axis)
 
     @cached_property
     def value(self) -> Array:
