@@ -12,8 +12,9 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, PowerTransformer, QuantileTransformer
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
-from paribus import Above, InputError, Rule, Schema, check, probe, recourse
+from paribus import Above, InputError, Rule, Schema, check, load, probe, recourse
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -106,3 +107,18 @@ def test_an_assignment_to_a_tensor_s_data_is_not_exact():
 
     found = probe(Hidden(), np.array([[0.5]]), schema=np.linspace(0, 1, 200)[:, None])
     assert found.to_frame()["guarantee"][0] == "sampled"
+
+
+def test_the_number_that_a_model_takes_for_a_blank_is_one(cli):
+    blank = np.random.default_rng(0).normal(size=(200, 2)).round(2)
+    y, blank[::5, 0] = blank.sum(axis=1), np.nan
+    marked = np.nan_to_num(blank, nan=-999)
+    model = XGBRegressor(n_estimators=5, missing=-999).fit(marked, y)
+    wanted = probe(model, blank).to_frame()
+    pd.testing.assert_frame_equal(probe(model, marked).to_frame(), wanted)
+    pd.testing.assert_frame_equal(probe(model, marked, schema=marked).to_frame(), wanted)
+    model.save_model("m.json")  # The file does not keep that number.
+    pd.DataFrame(marked, columns=["a", "b"]).to_csv("a.csv", index=False)
+    assert cli("probe m.json a.csv --missing -999 --save out.json").status == 0
+    figures = ["prediction", "left", "lowest"]
+    np.testing.assert_allclose(load("out.json").to_frame()[figures], wanted[figures])

@@ -3,15 +3,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import slow
+from catboost import CatBoostClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
-from paribus import Above, Below, Feature, InputError, Queries, Schema, recourse
+from paribus import (
+    Above,
+    Below,
+    Feature,
+    InputError,
+    ModelError,
+    ParibusWarning,
+    Queries,
+    Schema,
+    recourse,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = made.table()
@@ -145,3 +157,50 @@ def test_costs_summaries_and_sentences():
     assert "b from 140 to 155" in found.explain(140)
     with pytest.raises(InputError, match="above or below a cut-off"):
         recourse(model, rows, want="good")
+
+
+def test_a_row_with_an_untried_blank_is_not_said_to_have_no_recourse():
+    rows = pd.DataFrame({"a": np.arange(100), "b": [np.nan] * 10 + [0] * 89 + [500]})
+
+    def summary(**options):
+        found = recourse(
+            lambda X: X.a + X.b.fillna(0), rows, want=Above(600), engine="exact", **options
+        )
+        return found.summary().loc[0, ["impossible", "missing"]].tolist(), " ".join(
+            repr(found).split()
+        )
+
+    counts, text = summary()
+    assert counts == [90, 10]
+    assert all(words in text for words in ("a 0 to 99", "ranges are those of these rows"))
+    assert summary(schema=Schema.infer(rows).edit("b", frozen=True))[0] == [100, 0]
+
+
+def test_a_model_s_own_cut_off_is_noticed_on_a_single_row():
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    y = rows.sum(axis=1) > 0
+    boosted = CatBoostClassifier(5, verbose=0, allow_writing_files=False).fit(rows, y)
+    boosted.set_probability_threshold(0.2)
+
+    class Strict(LogisticRegression):
+        def predict(self, X):
+            return self.predict_proba(X)[:, 1] > 0.8
+
+    lenient = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(rows, y)
+    for model in (boosted, lenient, Strict().fit(rows, y)):
+        with pytest.raises(ModelError, match="cut-off of its own"):
+            recourse(model, np.array([[-1.0, -1.0]]), want=True, schema=rows)
+
+
+@pytest.mark.parametrize(
+    ("want", "words"), [(Above(1 / 3), "0.333334"), (Below(0.05), "0.0499999")]
+)
+def test_a_sentence_rounds_a_suggestion_to_the_safe_side(want, words):
+    rows = np.linspace(0, 1, 101)[:, None]
+    found = recourse(LinearRegression().fit(rows, rows[:, 0]), rows, want=want)
+    assert f"from 0.1 to {words}," in found.explain(10)
+
+
+def test_a_percentage_given_for_a_probability_draws_a_warning(risk_model, credit):
+    with pytest.warns(ParibusWarning, match="For 30%, give 0.3"):
+        recourse(risk_model, credit[0][:100], want=Below(30))

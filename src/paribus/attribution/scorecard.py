@@ -91,7 +91,7 @@ class Audit(Result):
         from paribus.report import audit_figures
 
         one_of("plot", kind, ("roc", "accuracy", "cost"))
-        table = self._tables["main"]
+        table = audit_page.meaningful(self._tables["main"])
         if kind == "cost":
             live: Live = self._with_model("The plot of costs")
             grids = [live.field.queries(Queries(n)) for n in (2, 3, 5, 9, 17, 33)]
@@ -103,7 +103,8 @@ class Audit(Result):
         )
 
     def _page(self, full: bool) -> Page:
-        page = audit_page.page(self._tables["main"], self._provenance, self.plot if full else None)
+        table = audit_page.meaningful(self._tables["main"])
+        page = audit_page.page(table, self._provenance, self.plot if full else None)
         if not full or self._live is None:
             return page
         return page.then(*self._cases(), *self.findings._page(full=True).sections)

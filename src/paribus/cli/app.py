@@ -1,5 +1,6 @@
 """The `paribus` command, and its exit statuses. Heavy libraries load only once a command runs."""
 
+import re
 import sys
 import traceback
 import warnings
@@ -14,6 +15,7 @@ from paribus.core.version import __version__
 from paribus.report.text import printable
 
 BAD_INPUT, FAULT = 2, 4
+_KEYWORD = re.compile(r"(?<= )(schema|delta|output|tolerance|attribution|shape)=(?=[ .,])")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -46,7 +48,8 @@ def _paribus(
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    text = _KEYWORD.sub(r"--\1", printable(message))
+    print(f"{kind}: {text}", file=sys.stderr)
 
 
 def _show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:

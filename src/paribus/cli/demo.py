@@ -14,9 +14,9 @@ def command(
 ) -> None:
     """Does more income lower an applicant's risk? Ask a real credit model."""
     from paribus.experiments import demo
-    from paribus.files.atomic import require_writable
+    from paribus.questions.result import require_report
     from paribus.report.text import printable
 
-    require_writable(report)
+    require_report(report)
     print(demo.run(report, progress))
     print(f"\nThe report is in {printable(report)}.")

@@ -1,6 +1,7 @@
 """From the command line's words to a model, its rows and its features."""
 
 import dataclasses
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,10 @@ class Inputs:
         listed = {at: by_key[key(name)] for at, name in enumerate(names) if key(name) in by_key}
         levels = {at: each.levels for at, each in listed.items() if each.levels}
         levels = {at: known for at, known in levels.items() if at not in own.numeric}
+        in_schema = frozenset(at for at in levels if not own.levels.get(at))
         levels |= {at: known or levels.get(at, ()) for at, known in own.levels.items()}
         numeric = {at for at, each in listed.items() if each.numeric and at not in levels}
-        return Expected(names, own.width, own.numeric | numeric, levels)
+        return Expected(names, own.width, own.numeric | numeric, levels, in_schema)
 
     def table(self, path: Path, main: bool = True) -> TableFile:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
@@ -91,16 +93,17 @@ class Inputs:
         options = Options(**{name: given for name, given in fields.items() if given is not None})
         if not main:
             options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
-        return TableFile(path, self.expected, options, self._accepts)
+        return TableFile(path, self.expected, options, self._answers)
 
-    def _accepts(self, frame: pd.DataFrame) -> bool:
-        if (adapter := self.adapter) is not None:
-            rows = matching.aligned(as_rows(frame), adapter.names, adapter.width, "The table")
-            try:
-                ask(adapter, rows, adapter.scales[0])
-            except ModelError:
-                return False
-        return True
+    def _answers(self, frame: pd.DataFrame) -> Array | None:
+        if (adapter := self.adapter) is None:
+            return np.zeros(len(frame))
+        rows = matching.aligned(self.as_rows(frame), adapter.names, adapter.width, "The table")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ask(adapter, rows, adapter.scales[0])
+        except ModelError:
+            return None
 
     def rows(self, path: Path, main: bool = True) -> Rows:
         if not images.is_array(path):

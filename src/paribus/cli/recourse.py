@@ -4,10 +4,23 @@ from typing import Annotated, Any
 
 from paribus.cli import flags
 from paribus.cli.flags import flag
+from paribus.core.errors import InputError
 
-_CUT_OFF = re.compile(
-    r"(above|below|>=|<)[\s:=(]*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\)?", re.IGNORECASE
-)
+_CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IGNORECASE)
+
+
+def _wanted(text: str) -> Any:
+    from paribus.questions.recourse import Above, Below
+
+    if not (found := _CUT_OFF.fullmatch(text.strip())):
+        return text
+    try:
+        threshold = float(found[2] + "e-2" * len(found[3]))
+    except ValueError as error:
+        if found[1].isalpha():
+            raise InputError(f"--want has {found[2]!r} for a number. Write it as 0.3.") from error
+        return text  # A class such as "<=50K".
+    return (Above if found[1].lower() in ("above", ">=") else Below)(threshold)
 
 
 def command(
@@ -26,14 +39,11 @@ def command(
     from paribus.cli.inputs import Inputs, features_of
     from paribus.cli.running import Run, hand_over, require_destinations
     from paribus.core.neighbourhoods import position_of
-    from paribus.questions.options import Recourse
-    from paribus.questions.recourse import Above, Below, Seek, output_for
+    from paribus.questions.recourse import Seek, output_for
     from paribus.questions.study import Study
 
     require_destinations(writing, given=(model, data, asking.schema))
-    wanted: Any = want
-    if found := _CUT_OFF.fullmatch(want.strip()):
-        wanted = (Above if found[1].lower() in ("above", ">=") else Below)(float(found[2]))
+    wanted = _wanted(want)
     asking = dataclasses.replace(asking, output=output_for(wanted, asking.output))
     engine = engines.chosen()
 
@@ -44,4 +54,4 @@ def command(
 
     settings = "recourse", want, choosing, engine
     result = Run(Inputs(model, asking, reading), data, writing, prepare, settings, by)()
-    hand_over(result, writing, **({"by": by} if isinstance(result, Recourse) else {}))
+    hand_over(result, writing, by=by)

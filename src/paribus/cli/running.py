@@ -20,7 +20,7 @@ from paribus.files.atomic import require_writable
 from paribus.files.folders import Folder
 from paribus.files.tables import joined
 from paribus.questions import streaming
-from paribus.questions.result import Result, write_report
+from paribus.questions.result import Result, require_report, write_report
 from paribus.questions.study import Study, open_study
 from paribus.questions.survey import reference_rows
 from paribus.report import terminal
@@ -41,7 +41,9 @@ def require_destinations(writing: Writing, *others: Path | None, given: tuple[An
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would overwrite another file of this run. Rename it.")
         taken.add(path.resolve())
-        if path is not writing.save:
+        if path is writing.report:
+            require_report(path)
+        elif path is not writing.save:
             require_writable(path)
         elif not (isinstance(writing, Streaming) and is_folder(path)):
             saved.require_destination(path)

@@ -14,6 +14,7 @@ from paribus.core.reading import Reading
 
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_EPSILON = 2.0**-52
+MADE_UP_LEVEL = "a level that no model knows"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Adapter(ABC):
     names: tuple[Name, ...] | None = None
     width: int | None = None
     epsilon = FLOAT64_EPSILON
+    blank: float | None = None
+    """A number, such as -999, that the model takes for a blank just as it takes NaN."""
+    has_cutoff = False
+    """Whether it is known to decide by a threshold of its own, and not by the highest score."""
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
@@ -83,6 +88,11 @@ class Adapter(ABC):
 
         `named` tells whether the rows come as a frame: some libraries take an array of codes.
         """
+        return {}
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        """The categories that it uses, and takes any text for, with their shares of importance."""
         return {}
 
     @property

@@ -105,7 +105,7 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
     else:
         raise InputError(
             f"{adapter.description} returns {width} values per row. Choose one with output=, or "
-            'say what they are with paribus.Model(model, returns="logits").'
+            'say what they are with paribus.Model(model, returns="logits" or "probabilities").'
         )
     return Output(scale, classes, adapter.is_classifier, column)
 

@@ -82,8 +82,8 @@ class Text:
         if (at := _first(wrong)) >= 0:
             raise InputError(
                 f"{self.where(at)}: {self.cells[at].as_py()!r} is not a finite number with the "
-                f"decimal mark {mark!r}. Correct it, name it with --missing if it means a blank, "
-                "or set --decimal."
+                f"decimal mark {mark!r}. Remove any unit or row of totals, name it with "
+                "--missing if it means a blank, or set --decimal."
             )
         cells = pc.replace_substring_regex(cells, f"^[+]|[{_GROUPS[mark]}]", "")
         found = self._cast(pc.replace_substring(cells, mark, "."))
@@ -132,6 +132,12 @@ class Text:
                 warn(f"{name!r} holds {twins[:4]}, which the model gets as different levels.")
         column = cells.to_pandas()
         return column.where(column.notna(), np.nan)
+
+    def written(self) -> pd.Series:
+        """Untouched, but for empty cells and the user's own spellings of a blank."""
+        column = self.cells.to_pandas()
+        said = pc.is_in(self.trimmed, pa.array(list(self.missing), self.cells.type))
+        return column.mask(said.to_numpy(False) | column.isna() | (column == ""), np.nan)
 
     def truths(self) -> pd.Series:
         values = self.numbers(".")

@@ -18,12 +18,16 @@ _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model or a schema says about its table. `numeric` and `levels` go by position."""
+    """What a model or a schema says about its table. `numeric` and `levels` go by position.
+
+    The levels of the columns `in_schema` are the schema's word alone.
+    """
 
     names: Sequence[Name] | None = None
     width: int | None = None
     numeric: frozenset[int] = frozenset()
     levels: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
+    in_schema: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import dataclasses
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -19,23 +19,25 @@ from paribus.core.errors import InputError, ParibusError, first_line, one_of
 from paribus.files.cells import Text, decimal_mark
 from paribus.files.formats import format_of
 from paribus.files.layout import Expected, Options, match_columns
+from paribus.files.spellings import Answers, Spellings
 
 _CELLS = 1_000_000
 """How much is read at a time. The first such piece settles each column's kind."""
 
 
 class TableFile:
-    """`accepts` tells whether the model takes a frame, and so whether it wants dates as dates."""
+    """The model's `answers` tell whether it wants dates as dates, and levels as written."""
 
     def __init__(
         self,
         path: Path,
         expected: Expected,
         options: Options,
-        accepts: Callable[[pd.DataFrame], bool] = lambda _: True,
+        answers: Answers = lambda frame: np.zeros(len(frame)),
     ) -> None:
         one_of("decimal mark", options.decimal, (".", ",", None))
-        self.path, self.expected, self.options, self.accepts = path, expected, options, accepts
+        self.path, self.expected, self.options, self.answers = path, expected, options, answers
+        self.spellings = Spellings(answers)
         with self._failing():
             self.format = format_of(path)(path, expected, options)
         self.columns = match_columns(self.format.header, expected, options, str(path))
@@ -101,17 +103,28 @@ class TableFile:
             name: self._column(at, texts[at]) if at in texts else table.column(at).to_pandas()
             for at, name in names.items()
         }
-        frame = pd.DataFrame(made, copy=False)
+        frame = self._spelt(_without_sentinels(made, self.options.missing), texts)
         frame.index = pd.RangeIndex(first, first + len(frame))
         if settling and ids is not None and not self._filled(table.select([ids])).any():
             # An empty column to the left of the table is a margin, and identifies nothing.
             self.columns, ids = dataclasses.replace(self.columns, ids=None), None
         if ids is not None:
             frame.index = pd.Index(self._ids(table.column(ids))).rename(None)
-        if settling and "dates" in self.kinds.values() and not self.accepts(frame.head(2)):
+        if settling and "dates" in self.kinds.values() and self.answers(frame.head(2)) is None:
             self.kinds = {at: kind.replace("dates", "text") for at, kind in self.kinds.items()}
             return self._frame(table, records, first)
         return frame
+
+    def _spelt(self, frame: pd.DataFrame, texts: dict[int, Text]) -> pd.DataFrame:
+        names, expected = self.columns.names, self.expected
+        in_schema = [
+            at
+            for at, own in self.columns.used.items()
+            if own in expected.in_schema and isinstance(expected.levels[own][0], str)
+        ]
+        unlisted = [at for at in self.columns.used if self.kinds.get(at) == "text"]
+        doubtful = {names[at]: texts[at] for at in (*unlisted, *in_schema) if at in texts}
+        return self.spellings.settled(frame, doubtful, [names[at] for at in in_schema])
 
     def _as_text(self, table: Any, at: int) -> Any:
         """The cells that have to be interpreted. A typed file has those only by mistake."""
@@ -155,6 +168,15 @@ class TableFile:
             if pc.all(pc.match_substring_regex(cells, r"^(0|-?[1-9]\d{0,17})$")).as_py():
                 cells = cells.cast(pa.int64())
         return cells.to_pandas()
+
+
+def _without_sentinels(columns: dict[Any, pd.Series], missing: Iterable[str]) -> pd.DataFrame:
+    """A spelling of a blank that is a number, such as -999, also stands for -999.0."""
+    numbers = pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce").dropna()
+    for name, column in columns.items():
+        if len(numbers) and column.dtype.kind in "iuf":
+            columns[name] = column.mask(column.isin(numbers))
+    return pd.DataFrame(columns, copy=False)
 
 
 def _regrouped(batches: Iterable[Any], size: int) -> Iterator[Any]:

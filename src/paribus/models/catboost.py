@@ -12,7 +12,7 @@ import pandas as pd
 
 from paribus.core import limits, links
 from paribus.core.arrays import Array, dense
-from paribus.core.errors import NotExactError
+from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.forest import LEAF, Forest, Staircase, Tree
 from paribus.core.lattice import cut_through_float32
 from paribus.core.model import Adapter
@@ -52,6 +52,8 @@ class CatBoost(Adapter):
         self.is_classifier = self.loss in _CLASSIFYING
         if self.is_classifier:
             self.scales, self.classes = ("probability", "raw"), tuple(obj.classes_) or None
+        cutoff = dict(obj.get_metadata()).get("binclass_probability_threshold", 0.5)
+        self.has_cutoff = float(cutoff) != 0.5
         self.categorical = obj.get_cat_feature_indices()
         others = [*obj.get_text_feature_indices(), *obj.get_embedding_feature_indices()]
         self.floats = [at for at in range(self.width) if at not in (*self.categorical, *others)]
@@ -63,6 +65,11 @@ class CatBoost(Adapter):
                 if not isinstance(rows.dtypes.iloc[at], np.dtype):
                     rows = rows.copy(deep=False)
                     rows.isetitem(at, dense(rows.iloc[:, at]))
+            if blank := [rows.columns[at] for at in self.categorical if rows.iloc[:, at].hasnans]:
+                raise ModelError(
+                    f"CatBoost takes no blank in a category, and there is one in {listing(blank)}. "
+                    "Fill it with the level that stood for a blank in training."
+                )
         if scale == "probability" and hasattr(self.obj, "predict_proba"):
             return self.obj.predict_proba(rows)
         if isinstance(self.obj, catboost.CatBoostRanker):
@@ -83,6 +90,16 @@ class CatBoost(Adapter):
 
     def levels(self, named: bool) -> Levels:
         return dict.fromkeys(self.categorical, ())
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        if not self.categorical:
+            return {}
+        try:
+            percents = self.obj.get_feature_importance(type="PredictionValuesChange")
+        except catboost.CatBoostError:  # It was saved without the weights of its leaves.
+            return {}
+        return {at: percents[at] / 100 for at in self.categorical if percents[at] > 0}
 
     @property
     def numeric(self) -> frozenset[int]:

@@ -25,6 +25,8 @@ class Estimator(Adapter):
             self.scales = tuple(scale for scale in methods if hasattr(obj, methods[scale]))
             self._require_one_target(classes)
             self.classes = None if classes is None else tuple(classes)
+        if type(obj).__name__ in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
+            self.has_cutoff = getattr(obj, "threshold", None) not in ("auto", 0.5)
         names = getattr(obj, "feature_names_in_", None)
         self.names = None if names is None else tuple(np.asarray(names).tolist())
         self.width = getattr(obj, "n_features_in_", None)

@@ -1,5 +1,6 @@
 """scikit-learn: choosing the adapter for an estimator, and for those that wrap others."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -56,6 +57,11 @@ def _require_fitted(model: Any) -> None:
 
 
 class Wrapper(Estimator):
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        blanks = {member.blank for member in self._members()}
+        self.blank = blanks.pop() if len(blanks) == 1 else None
+
     def _members(self) -> list[Adapter]:
         return [registry.adapt(each) for each in _WRAPPERS[type(self.obj).__name__](self.obj)]
 
@@ -69,6 +75,10 @@ class Wrapper(Estimator):
             for at, levels in member.levels(named).items():
                 merged[at] = tuple(dict.fromkeys([*merged.get(at, ()), *levels]))
         return merged
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        return {at: share for member in self._members() for at, share in member.hashed.items()}
 
     @property
     def numeric(self) -> frozenset[int]:

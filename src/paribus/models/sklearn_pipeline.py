@@ -24,6 +24,7 @@ class Piped(Adapter):
             last.classes,
         )
         self.epsilon, self.names, self.width = last.epsilon, last.names, last.width
+        self.has_cutoff, self.blank = last.has_cutoff, None if self.steps else last.blank
         if self.steps:
             names = getattr(self.steps[0], "feature_names_in_", None)
             self.names = None if names is None else tuple(names)
@@ -51,6 +52,13 @@ class Piped(Adapter):
         known = self.last.levels(named).items() if self.traced else ()
         own = {self.columns[at].source: levels for at, levels in known if self.columns[at].verbatim}
         return {**own, **self.tracer.levels}
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        reaching = (
+            (self.columns[at], share) for at, share in self.last.hashed.items() if self.traced
+        )
+        return {column.source: share for column, share in reaching if column.verbatim}
 
     @property
     def numeric(self) -> frozenset[int]:

@@ -66,6 +66,9 @@ class XGBoost(Adapter):
         self.config = json.loads(self.booster.save_config())["learner"]
         self.objective = self.config["objective"]["name"]
         self.names = tuple(self.booster.feature_names or ()) or None
+        # Zero stays a number from which a feature can move, although the model takes it so too.
+        missing = getattr(obj, "missing", None)
+        self.blank = missing if missing and np.isfinite(missing) else None
         one_target = self.config["learner_model_param"]["num_target"] == "1"
         by_objective = obj is self.booster and self.objective in ("binary:logistic", *_SOFTMAX)
         self.is_classifier = one_target and (by_objective or hasattr(obj, "predict_proba"))

@@ -63,7 +63,7 @@ def local_row(row: Any, positions: Array) -> int:
     found: Any = np.flatnonzero(positions == row) if isinstance(row, int | np.integer) else []
     if not len(found):
         raise InputError(
-            f"There is no row {row!r}. Give a position in X, from {positions.min()} to "
-            f"{positions.max()}."
+            f"There is no row {plain(row)!r}. Give its position in X, from {positions.min()} to "
+            f"{positions.max()}, and not its index label."
         )
     return int(found[0])

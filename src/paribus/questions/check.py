@@ -11,7 +11,7 @@ from paribus.core.errors import InputError
 from paribus.core.neighbourhoods import around, axis_for
 from paribus.core.output import choose_output, choose_scale
 from paribus.engines.curves import Curves, Form
-from paribus.questions import cells
+from paribus.questions import cells, pictures
 from paribus.questions.rules import EXPECTATIONS, Rule, Rules, as_rules, require_known_levels
 from paribus.questions.solver import (
     GUARANTEES,
@@ -21,8 +21,8 @@ from paribus.questions.solver import (
     guarantees,
 )
 from paribus.questions.study import Study, open_study
-from paribus.questions.verdicts import CheckReport
-from paribus.questions.witness import Witness, witness_of
+from paribus.questions.verdicts import CheckReport, Worst
+from paribus.questions.witness import witness_of
 
 
 def check(
@@ -84,7 +84,10 @@ class Check:
             try:
                 require_known_levels(rule, study.given)
                 if not axis_for(study.table, rule.feature).ordered and rule.expect != "flat":
-                    raise InputError(f"{rule.feature!r} has no order, so it can only be 'flat'.")
+                    raise InputError(
+                        f"{rule.feature!r} is a category, so it can only be 'flat'. To test an "
+                        "order of its levels, wrap the model in a function that takes their rank."
+                    )
                 if _output_of(study, rule).column is None:
                     raise InputError("The model has several classes. Name one with output.")
             except InputError as error:
@@ -92,9 +95,7 @@ class Check:
         return self
 
     def __call__(self, study: Study) -> CheckReport:
-        lines, witnesses, solvers = zip(
-            *(self._tally(study, rule) for rule in self.rules), strict=True
-        )
+        lines, worst, solvers = zip(*(self._tally(study, rule) for rule in self.rules), strict=True)
         provenance = study.provenance(
             [note for solver in solvers for note in solver.notes],
             rules=[rule.recorded() for rule in self.rules],
@@ -102,10 +103,12 @@ class Check:
         )
         provenance["output"] = "; ".join(dict.fromkeys(line["output"] for line in lines))
         table = judged(pd.DataFrame(list(lines), dtype=object), self.rules)
-        return CheckReport({"main": table}, provenance, list(witnesses))
+        return CheckReport({"main": table}, provenance, list(worst))
 
-    def _tally(self, study: Study, rule: Rule) -> tuple[dict[str, Any], Witness | None, Solver]:
+    def _tally(self, study: Study, rule: Rule) -> tuple[dict[str, Any], Worst | None, Solver]:
         study = study.about(_output_of(study, rule))
+        study.doubt(f"The tolerance of {rule.name!r}", rule.tolerance)
+        study.doubt(f"The cutoff of {rule.name!r}", rule.cutoff or 0)
         axis = axis_for(study.table, rule.feature)
         hood = around(study.table, [axis], rule.radius, rule.delta, study.seed)
         selected = rule.selects(study.given)
@@ -117,7 +120,7 @@ class Check:
         forbidden = EXPECTATIONS[rule.expect]
         answers, bound = solver.run(_Breach(forbidden, rule.cutoff, limit), 2, tested[:, None])
         size, flips, bound = answers[tested, 0, 0], answers[tested, 0, 1], bound[tested, 0]
-        broken, witness, row = size > limit, None, None
+        broken, witness, row, worst = size > limit, None, None, None
         if broken.any():
             row = int(np.flatnonzero(tested)[size.argmax()])
             curve = solver.curve(row, 0)
@@ -127,6 +130,7 @@ class Check:
                 forbidden, abs(witness.change)
             )
             witness = witness if change > rule.tolerance + study.rounding / 2 else None
+            worst = Worst(witness, pictures.breach(curve, witness, rule.name)) if witness else None
         line = {
             "rule": rule.name,
             "feature": axis.name,
@@ -149,7 +153,7 @@ class Check:
             "output_to": witness.outputs[1] if witness else np.nan,
             "in_bulk": witness and witness.in_bulk,
         }
-        return line, witness, solver
+        return line, worst, solver
 
 
 def _output_of(study: Study, rule: Rule) -> Any:

@@ -51,7 +51,7 @@ class FindingsDigest(Result):
 
 
 class RecourseDigest(Result):
-    def _page(self, full: bool) -> Page:
+    def _page(self, full: bool, by: Any = None) -> Page:
         main, features, examples = (self._tables[key] for key in ("main", "features", "examples"))
         groups = self._tables.get("groups")
-        return recourse_page.page(main, groups, features, examples, self._provenance, full)
+        return recourse_page.page(main, groups, features, examples, self._provenance, full, by)

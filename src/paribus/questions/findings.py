@@ -7,11 +7,11 @@ import pandas as pd
 
 from paribus.core.errors import InputError, one_of
 from paribus.core.neighbourhoods import FeatureLike, position_of
-from paribus.engines.curves import Curves, Form
+from paribus.engines.curves import Curves
 from paribus.questions import cells, pictures
 from paribus.questions.result import Result
 from paribus.questions.solver import Solver
-from paribus.questions.witness import Witness, step_ends, witness_of
+from paribus.questions.witness import Witness, corners, witness_of
 from paribus.report import findings_page
 from paribus.report.page import Page
 
@@ -49,11 +49,7 @@ class Findings(Result):
         """The `prediction` at each `value` or `level` that matters: both ends of each step, each
         corner of a network, or each point that was asked."""
         solver, curve = self._curve(row, feature)
-        axis, x, y = solver.hood.axes[curve.axis[0]], curve.x, curve.y
-        if curve.form is Form.STEPS:
-            both = np.column_stack([x, step_ends(curve, axis)]).ravel()
-            x, first = np.unique(both, return_index=True)
-            y = y[first // 2]
+        axis, (x, y) = solver.hood.axes[curve.axis[0]], corners(curve)
         value, level = cells.values_and_levels(solver.study.table, [axis], x[:, None])
         return pd.DataFrame({"value": value, "level": level, "prediction": y})
 

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from paribus.core import draws
 from paribus.core import schema as schemas
 from paribus.core.arrays import Name
-from paribus.core.errors import InputError, listing, suggestion
-from paribus.core.model import Adapter
+from paribus.core.errors import InputError, listing, suggestion, warn
+from paribus.core.model import MADE_UP_LEVEL, Adapter
+from paribus.core.output import ask
 from paribus.core.rows import Rows, as_rows
 from paribus.core.schema import Feature, Schema
 from paribus.core.table import Table
+from paribus.files.layout import key
 
 Known = Mapping[Name, tuple[Any, ...]]
 
@@ -58,24 +61,35 @@ def like(data: Any, rows: Rows, what: str) -> Rows:
     return as_rows(frame if rows.named else frame.to_numpy())
 
 
+def with_blanks(rows: Rows, adapter: Adapter) -> Rows:
+    """The rows with NaN for the number that the model takes for a blank."""
+    changes = {}
+    for at in adapter.numeric if adapter.blank is not None else ():
+        values = schemas.numbers_in(rows.column(at))
+        if values is not None and (found := values == adapter.blank).any():
+            changes[at] = np.where(found, np.nan, values)
+    return rows.replace(changes) if changes else rows
+
+
 def known_levels(adapter: Adapter, rows: Rows) -> Known:
     known = adapter.levels(rows.named)
     return {rows.names[at]: tuple(map(schemas.plain, levels)) for at, levels in known.items()}
 
 
-def settle_schema(given: Any, rows: Rows, known: Known) -> tuple[Schema, Rows | None]:
+def settle_schema(given: Any, rows: Rows, adapter: Adapter) -> tuple[Schema, Rows | None]:
     """The schema, and the reference rows if `given` is data."""
+    known = known_levels(adapter, rows)
     if isinstance(given, str | PathLike):
         given = Schema.from_toml(given)
     if not isinstance(given, Schema):
-        reference = None if given is None else like(given, rows, "schema")
+        reference = None if given is None else with_blanks(like(given, rows, "schema"), adapter)
         return schemas.infer(rows if reference is None else reference, known), reference
     features = []
     for at, name in enumerate(rows.names):
-        key = name if name in given else str(name)
-        if key not in given:
+        entry = name if name in given else str(name)
+        if entry not in given:
             raise InputError(f"The schema has no feature {name!r}. {suggestion(name, list(given))}")
-        feature = dataclasses.replace(given[key], name=name)
+        feature = dataclasses.replace(given[entry], name=name)
         features.append(_as_trained(feature, known[name], rows, at) if name in known else feature)
     return Schema(features), None
 
@@ -87,7 +101,19 @@ def _as_trained(feature: Feature, levels: tuple[Any, ...], rows: Rows, at: int) 
     if feature.numeric:
         inferred = schemas.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
         return dataclasses.replace(*inferred.values(), name=feature.name, frozen=feature.frozen)
-    return dataclasses.replace(feature, levels=tuple(filter(levels.__contains__, feature.levels)))
+    spelt = {key(level): level for level in levels}
+    meant = {each: each if each in levels else spelt.get(key(each)) for each in feature.levels}
+    new = [each for each, level in meant.items() if level is None]
+    if new and len(new) == len(meant):
+        raise InputError(
+            f"The schema lists {listing(new)} for {feature.name!r}, and the model knows none of "
+            f"them. Choose from {listing(levels)}."
+        )
+    if new:
+        warn(f"The model never saw {listing(new)} in {feature.name!r}, so they are not tried.")
+    return dataclasses.replace(
+        feature, levels=tuple(meant[each] for each in meant if each not in new)
+    )
 
 
 def unseen_levels(table: Table, known: Known) -> list[str]:
@@ -105,13 +131,37 @@ def unseen_levels(table: Table, known: Known) -> list[str]:
         who = "the model never saw" if known.get(feature.name) else "the schema does not list"
         for level in new:
             if (text := str(level).strip().casefold()) in spelt:
+                other = "" if known.get(feature.name) else ", or correct the schema"
                 raise InputError(
                     f"{feature.name!r} holds the level {level!r}, which {who}. "
-                    f"Write it as {spelt[text]!r}."
+                    f"Write it as {spelt[text]!r}{other}."
                 )
         if new:
             notes.append(
                 f"{feature.name!r} holds {listing(new)}, which {who}. Those rows get whatever "
                 "the model does with an unknown level."
             )
+    return notes
+
+
+def unrecognised_levels(table: Table, adapter: Adapter) -> list[str]:
+    """A model that hashes its levels can't list them. If it uses a feature, and yet answers for
+    every level as for a made-up one, the levels are not spelt as they were in training."""
+    notes, sample = [], table.rows.take(draws.sample(len(table), 50, 0))
+    for at, importance in adapter.hashed.items():
+        feature = table.axes[at].feature
+
+        def answers(level: Any, at: int = at) -> Any:
+            rows = sample.replace({at: np.full(len(sample), level, dtype=object)})
+            return ask(adapter, rows, adapter.scales[0])
+
+        unknown = answers(MADE_UP_LEVEL)
+        if len(feature.levels) > 1 and all((answers(x) == unknown).all() for x in feature.levels):
+            notes.append(
+                f"The model uses {feature.name!r}, but takes {listing(feature.levels, 4)} as it "
+                "takes an unknown level. Spell them as in training, or give a schema with the "
+                "other levels."
+            )
+            if importance > 0.005:  # A split that fits noise can leave all levels on one side.
+                raise InputError(notes[-1])
     return notes

@@ -16,7 +16,7 @@ from paribus.report import recourse_page
 from paribus.report.page import Page
 
 STATUSES = ("found", "already", "impossible", "not_found", "missing")
-_OUTCOMES = ["already", "found", "impossible", "not_found"]
+_OUTCOMES = ["already", "found", "impossible", "not_found", "missing"]
 
 
 class Recourse(Result):
@@ -43,20 +43,22 @@ class Recourse(Result):
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """How many rows have what is wanted `already`, have a suggestion (`found`), provably have
-        none (`impossible`), or have none that was seen (`not_found`).
+        none (`impossible`), have none that was seen (`not_found`), or have none unless a blank is
+        filled in, which is not tried (`missing`).
 
-        `share_without` is the share of the last two among the rows that need a change. `by` is a
+        `share_without` is the share of the last three among the rows that need a change. `by` is a
         column of X, or one label per row.
         """
         table = self._tables["main"]
+        frozen = [name for name, feature in self.schema.items() if feature.frozen]
         if by is None:
-            return outcomes(table, None)
+            return outcomes(table, frozen, None)
         if np.ndim(by) == 0:
             given: Rows = self._with_model("A column of X")
             by = given.column(position_of(by, given.names))
         if len(by) != self._provenance["rows"]:
             raise InputError(f"by has {len(by)} labels. Give one for each row of X.")
-        return outcomes(table, pd.Series(by).to_numpy(dtype=object))
+        return outcomes(table, frozen, pd.Series(by).to_numpy(dtype=object))
 
     def explain(self, row: int) -> str:
         """One row's options, in plain sentences."""
@@ -73,17 +75,18 @@ class Recourse(Result):
             table,
             self._provenance,
             full,
+            by,
         )
 
 
-def outcomes(table: pd.DataFrame, groups: Any) -> pd.DataFrame:
-    rows = table["row"].nunique()
-    status = pd.Index(STATUSES).get_indexer(table["status"]).reshape(rows, -1)
-    cases = [
-        (status == STATUSES.index(name)).any(axis=1) for name in ("already", "found", "not_found")
-    ]
-    outcome = np.select(cases, [0, 1, 3], 2)
-    counts = pd.DataFrame(np.eye(4, dtype=np.int64)[outcome], columns=_OUTCOMES)
+def outcomes(table: pd.DataFrame, frozen: list[Name], groups: Any) -> pd.DataFrame:
+    status = pd.Index(_OUTCOMES).get_indexer(table["status"]).reshape(table["row"].nunique(), -1)
+    movable = ~table["feature"][: status.shape[1]].isin(frozen).to_numpy()
+    order = [_OUTCOMES.index(name) for name in ("already", "found", "not_found", "missing")]
+    cases = [(status == order[0]).any(axis=1)]
+    cases += [(status[:, movable] == each).any(axis=1) for each in order[1:]]
+    outcome = np.select(cases, order, _OUTCOMES.index("impossible"))
+    counts = pd.DataFrame(np.eye(len(_OUTCOMES), dtype=np.int64)[outcome], columns=_OUTCOMES)
     return totals(counts.assign(group="all" if groups is None else groups))
 
 
@@ -91,7 +94,7 @@ def totals(counts: pd.DataFrame) -> pd.DataFrame:
     """Add up the lines of each group. Summaries of partitions merge the same way."""
     summary = counts.groupby("group", dropna=False)[_OUTCOMES].sum().reset_index()
     summary.insert(1, "rows", summary[_OUTCOMES].sum(axis=1))
-    without = summary["impossible"] + summary["not_found"]
+    without = summary["impossible"] + summary["not_found"] + summary["missing"]
     return summary.assign(share_without=without / (without + summary["found"]))
 
 

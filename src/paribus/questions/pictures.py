@@ -11,8 +11,11 @@ from paribus.core import paths
 from paribus.core.arrays import Array
 from paribus.core.neighbourhoods import position_of
 from paribus.core.rows import as_rows
+from paribus.core.schema import plain
+from paribus.engines.curves import Curves
 from paribus.questions import cells
 from paribus.questions.solver import Solver
+from paribus.questions.witness import Witness, corners
 from paribus.report.page import Picture, Response, Section
 from paribus.report.text import position
 
@@ -74,6 +77,18 @@ def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> R
         line["prediction"],
         (left, right),
     )
+
+
+def breach(curve: Curves, witness: Witness, rule: str) -> Response:
+    """The curve on which a rule is broken worst, with its witness's stretch as the band."""
+    axis, (x, y) = curve.batch.hood.axes[curve.axis[0]], corners(curve)
+    words = f"{rule} (row {witness.row})", str(axis.name), witness.output
+    if axis.ordered:
+        own = curve.value[0], curve.batch.predictions[curve.row[0]]
+        return Response(*words, x, y, *own, witness.values)
+    order = pd.unique(np.r_[0, y.argmin(), y.argmax(), : len(y)])  # A figure shows only the first.
+    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x[order])]
+    return Response(*words, x[order], y[order], 0, y[0], labels=labels)
 
 
 def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Section:

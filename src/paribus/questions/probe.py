@@ -13,12 +13,14 @@ from paribus.engines.curves import FIGURES, Curves
 from paribus.questions import cells
 from paribus.questions.findings import VERDICTS, Findings
 from paribus.questions.solver import EngineLike, Solver
-from paribus.questions.study import Study, open_study
+from paribus.questions.study import FEW_ROWS, Study, open_study
+from paribus.report.text import counted
 
 _ALONG_PATHS = (
     "Each answer covers its own path. Flat along a path does not prove that the model ignores "
     "those pixels: a Noise changes each of them on its own."
 )
+_ROUGH = "The tolerance rests on the outputs of only {}. To compare runs, pass tolerance=."
 
 
 def probe(
@@ -75,8 +77,11 @@ class Probe:
         )
         figures, error_bound = solver.run(anchored_figures, len(FIGURES))
         delta = self.delta
+        notes = solver.notes
+        if self.tolerance is None and len(study.reference) < FEW_ROWS:
+            notes = [*notes, _ROUGH.format(counted(len(study.reference), "row"))]
         provenance = study.provenance(
-            solver.notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
+            notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
             radius=float(self.radius),
             delta={str(k): float(v) for k, v in delta.items()}
             if isinstance(delta, Mapping)

@@ -13,7 +13,8 @@ from paribus.core import draws
 from paribus.core.arrays import Array, Seed
 from paribus.core.errors import InputError, ModelError
 from paribus.core.neighbourhoods import Features, choose_axes
-from paribus.core.output import class_position
+from paribus.core.output import ask, class_position
+from paribus.core.rows import Rows
 from paribus.core.table import Axis
 from paribus.questions import cells
 from paribus.questions.options import STATUSES, Recourse
@@ -82,6 +83,10 @@ class Seek:
         search = Search(deciding, target, self.engine)
         already = target.met(deciding.predictions)
         new, until, error_bound = search.nearest(axes, ~already)
+        for at, axis in enumerate(axes if deciding.output.lead else ()):
+            # Suggestions lie at the very edge, where another cut-off shows even for one row.
+            if len(rows := np.flatnonzero(~np.isnan(new[:, at]))[:100]):
+                _require_usual_decisions(study, study.table.moved(rows, axis, new[rows, at]))
         provenance = study.provenance(search.notes, want=wanted, **search.settings)
         table = _table(study, axes, already, new, until, error_bound)
         return Recourse({"main": table}, provenance, study.given)
@@ -92,25 +97,26 @@ class Seek:
         if isinstance(want, _CutOff):
             if output.column is None:
                 raise InputError("A cut-off needs one class to apply to. Name it with output=.")
+            study.doubt("The cut-off", want.threshold)
             side = "of at least" if isinstance(want, Above) else "below"
             words = f"a {output.words()} {side} {want.threshold:g}"
             return study, Target(float(want.threshold), isinstance(want, Above)), words
         if not output.is_classifier:
             raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
         column = class_position(want, output.classes)
-        _require_usual_decisions(study)
+        _require_usual_decisions(study, study.table.rows)
         lead = dataclasses.replace(output, column=column, lead=True)
         return study.about(lead), Target(0.0, True), f"class {output.classes[column]!r}"
 
 
-def _require_usual_decisions(study: Study) -> None:
-    rows = draws.sample(len(study.table), 2_000, 0)
-    own = study.adapter.labels(study.table.rows.take(rows).native)
-    scores = study.output.widen(study.scores[rows])
-    if (
-        own is not None
-        and (scores[np.arange(len(rows)), own] < scores.max(axis=1) - study.rounding).any()
-    ):
+def _require_usual_decisions(study: Study, rows: Rows) -> None:
+    """A class is sought as the highest score, so the model must decide by that on these rows."""
+    rows = rows.take(draws.sample(len(rows), 2_000, 0))
+    own, unusual = study.adapter.labels(rows.native), study.adapter.has_cutoff
+    if own is not None:
+        scores = study.output.widen(ask(study.adapter, rows, study.output.scale))
+        unusual |= (scores[np.arange(len(rows)), own] < scores.max(axis=1) - study.rounding).any()
+    if unusual:
         raise ModelError(
             "The model does not always predict the class with the highest score, so it has a "
             "cut-off of its own. Give that as want=Above(t) or want=Below(t)."

@@ -103,8 +103,14 @@ class Result:
         return html.fragment(page.then(Section("", self.notes)))
 
 
+def require_report(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"Can't write {path}: a report is a web page. End its name in .html.")
+    atomic.require_writable(path)
+
+
 def write_report(path: Path, page: Page, provenance: dict[str, Any]) -> None:
     from paribus.report import html
 
-    atomic.require_writable(path)
+    require_report(path)
     atomic.write_text(path, html.document(page.then(making_of(provenance))))

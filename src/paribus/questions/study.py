@@ -32,12 +32,14 @@ from paribus.core.version import __version__
 from paribus.engines.curves import Batch
 from paribus.models.registry import adapt
 from paribus.questions import matching
+from paribus.report.page import INFERRED_FROM_X
+from paribus.report.text import counted
 
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
     *("onnxruntime", "shap", "captum"),
 )
-_FEW_ROWS = 100
+FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,14 @@ class Study:
 
     def tolerance(self, given: float | None) -> float:
         if given is not None:
-            return amount("tolerance", given, zero=True)
+            self.doubt("The tolerance", amount("tolerance", given, zero=True))
+            return float(given)
         return 0.01 * spread(self.reference_outputs)
+
+    def doubt(self, what: str, size: float) -> None:
+        """Warn of a size on the output's scale that looks like a percentage."""
+        if self.output.scale == "probability" and size > 1:
+            warn(f"{what} is {size:g}, but a probability is at most 1. For 30%, give 0.3.")
 
     def batch(self, hood: Neighbourhoods) -> Batch:
         return Batch(self.table, hood, self.columns, self.predictions)
@@ -116,7 +124,7 @@ class Study:
 
     def on(self, given: Rows, positions: Array) -> "Study":
         """Other rows, at `positions` in the user's table, judged by the same yardsticks."""
-        table = Table(matching.like(given, self.table.rows, "X"), self.schema, self.table)
+        table = self._like(given, "X")
         table.positions = positions
         scores = ask(self.adapter, table.rows, self.output.scale)
         study = dataclasses.replace(self, given=given, table=table, scores=scores)
@@ -138,9 +146,13 @@ class Study:
             return f"how {self.adapter.description} reaches this scale is not read"
         return reading
 
+    def _like(self, data: Any, what: str) -> Table:
+        rows = matching.with_blanks(matching.like(data, self.table.rows, what), self.adapter)
+        return Table(rows, self.schema, self.table)
+
     def table_of(self, data: Any, what: str) -> Table:
         """Other data, in the codes of `table`, which learns any levels that it lacks."""
-        other = Table(matching.like(data, self.table.rows, what), self.schema, self.table)
+        other = self._like(data, what)
         for note in matching.unseen_levels(other, matching.known_levels(self.adapter, other.rows)):
             warn(note)
         self.table.levels.update(other.levels)
@@ -182,24 +194,26 @@ def open_study(
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
     adapter, given, seed = adapt(model), as_rows(X), draws.seed_of(rng)
     scale = choose_scale(adapter, scale)
-    rows = matching.aligned(given, adapter.names, adapter.width, "X")
-    known = matching.known_levels(adapter, rows)
-    settled, reference = matching.settle_schema(schema, rows, known)
+    rows = matching.with_blanks(matching.aligned(given, adapter.names, adapter.width, "X"), adapter)
+    settled, reference = matching.settle_schema(schema, rows, adapter)
     table = Table(rows, settled)
-    warnings = matching.unseen_levels(table, known)
+    warnings = matching.unseen_levels(table, matching.known_levels(adapter, rows))
     scores = ask(adapter, rows, scale)
+    warnings += matching.unrecognised_levels(table, adapter)
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     source = rows if reference is None else reference
     inferred = schema is None or reference is not None
-    if inferred and needs_schema and len(source) < _FEW_ROWS and not rows.is_image:
+    if inferred and needs_schema and len(source) < FEW_ROWS and not rows.is_image:
         warnings.append(
-            f"The schema was inferred from only {len(source)} rows, so its bounds and spans are "
-            "rough. Pass schema= with more data, such as the training set."
+            f"The schema was inferred from only {counted(len(source), 'row')}, so its bounds and "
+            "spans are rough. Pass schema= with more data, such as the training set."
         )
     for warning in warnings:
         warn(warning)
-    origin = "X" if schema is None else "the reference data"
-    notes = [f"The schema was inferred from {origin}."] * (inferred and needs_schema) + warnings
+    origin = (
+        INFERRED_FROM_X if schema is None else "The schema was inferred from the reference data."
+    )
+    notes = [origin] * (inferred and needs_schema) + warnings
     if ignored := [name for name in given.names if name not in rows.names]:
         notes.append(f"Columns that the model does not take: {listing(ignored)}.")
     if fixed := [name for name, feature in settled.items() if feature.kind == "fixed"]:

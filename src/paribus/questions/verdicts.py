@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.neighbourhoods import position_of
@@ -9,11 +10,16 @@ from paribus.files import atomic
 from paribus.questions.result import Result
 from paribus.questions.witness import Witness
 from paribus.report import check_page
-from paribus.report.page import Page
+from paribus.report.page import Page, Response
 
 
 class CheckError(ParibusError, AssertionError):
     """Some rules did not pass."""
+
+
+class Worst(NamedTuple):
+    witness: Witness
+    response: Response
 
 
 class CheckReport(Result):
@@ -36,10 +42,10 @@ class CheckReport(Result):
     def witness(self, rule: str) -> Witness:
         """The worst violation of the rule with this name."""
         at = position_of(rule, self._tables["main"]["rule"].tolist(), "rule")
-        witness: Witness | None = self._with_model("A witness's inputs")[at]
-        if witness is None:
+        worst: Worst | None = self._with_model("A witness's inputs")[at]
+        if worst is None:
             raise InputError(f"No row breaks {rule!r}, so it has no witness. Choose another rule.")
-        return witness
+        return worst.witness
 
     def junit(self, path: str | PathLike[str]) -> None:
         """Write JUnit XML, with a failure for each failed rule and an error for each undecided."""
@@ -47,4 +53,5 @@ class CheckReport(Result):
         atomic.write_text(Path(path), check_page.junit(outcomes))
 
     def _page(self, full: bool) -> Page:
-        return check_page.page(self._tables["main"], self._provenance)
+        curves = [worst.response for worst in self._live or () if worst and full]
+        return check_page.page(self._tables["main"], self._provenance, curves)

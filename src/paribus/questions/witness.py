@@ -80,7 +80,7 @@ def _inside(curve: Curves, axis: Axis, pair: Array) -> Array:
     """A step is shown by the row's own value if it holds that, else by a round number within it."""
     if curve.form is not Form.STEPS:
         return axis.lattice.nearest(curve.x[pair])
-    low, high = curve.x[pair], step_ends(curve, axis)[pair]
+    low, high = curve.x[pair], _step_ends(curve, axis)[pair]
     if pair[0] == pair[1]:
         return np.array([low[0], high[0]])
     chosen = np.array([high[0], low[1]])
@@ -92,6 +92,15 @@ def _inside(curve: Curves, axis: Axis, pair: Array) -> Array:
     return np.where(pair == curve.own[0], curve.value[0], chosen)
 
 
-def step_ends(curve: Curves, axis: Axis) -> Array:
+def corners(curve: Curves) -> tuple[Array, Array]:
+    """The points of one curve, with both ends of each step."""
+    if curve.form is not Form.STEPS:
+        return curve.x, curve.y
+    both = np.column_stack([curve.x, _step_ends(curve, curve.batch.hood.axes[curve.axis[0]])])
+    x, first = np.unique(both, return_index=True)
+    return x, curve.y[first // 2]
+
+
+def _step_ends(curve: Curves, axis: Axis) -> Array:
     """The last value of each step of one curve."""
     return np.append(axis.lattice.before(curve.x[1:]), curve.right[0])

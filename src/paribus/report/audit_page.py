@@ -18,6 +18,7 @@ _READINGS = {
     "relative": "read against the baseline",
     "magnitude": "read by its size",
 }
+_WITHOUT_BASELINE = ("gradient", "smoothgrad", "lime")
 _VERDICTS = {
     "above_chance": "better than chance",
     "below_chance": "worse than chance",
@@ -33,6 +34,11 @@ _TERMS = (
 
 def is_yardstick(method: str) -> bool:
     return method in ("constant", "two_queries") or method.startswith("queries_")
+
+
+def meaningful(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the readings against a baseline of methods that have none."""
+    return table[(table["reading"] != "relative") | ~table["method"].isin(_WITHOUT_BASELINE)]
 
 
 def page(

@@ -7,10 +7,11 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from paribus.report.page import Page, Section
+from paribus.report.page import Page, Picture, Response, Section
 from paribus.report.text import counted, number, position, printable, share, witness_sentence
 
 _COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
+_CAPTION = "The black dot is the row as it is. The rule is broken across the shaded band."
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
     )
 
 
-def page(table: pd.DataFrame, provenance: Mapping[str, Any]) -> Page:
+def page(table: pd.DataFrame, provenance: Mapping[str, Any], curves: Sequence[Response]) -> Page:
     counts = table["status"].value_counts()
     tally = ", ".join(
         f"{counts[status]} {status}"
@@ -107,11 +108,13 @@ def page(table: pd.DataFrame, provenance: Mapping[str, Any]) -> Page:
         if status in counts
     )
     lead = [str(outcome) for outcome in outcomes(table, provenance)]
-    return Page(
-        f"Check of {counted(len(table), 'rule')}: {tally}",
-        lead,
-        [Section("Each rule", table=table[_COLUMNS])],
-    )
+    sections = [Section("Each rule", table=table[_COLUMNS])]
+    if curves:
+        from paribus.report.figures import responses
+
+        picture = Picture(lambda: responses(curves), _CAPTION)
+        sections.append(Section("The worst case of each broken rule", pictures=[picture]))
+    return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
 
 
 def junit(results: Sequence[Outcome]) -> str:

@@ -57,6 +57,8 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
 
 def sentence(line: Mapping[str, Any], queries: int) -> str:
     name, tested = line["feature"], line["rows"] - line["missing"] - line["untested"]
+    name = name if isinstance(name, str) else f"feature {name}"
+    rows = "of rows" if not line["missing"] else "of the rows with a value"
     if not tested:
         return f"{name} could not be moved in any row."
     proved = line["guarantee"] == "exact"
@@ -69,14 +71,14 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
         )
     if line["varies"]:
         moved, most = share(line["varies"], tested), number(line["max_range"], 2)
-        return f"Changing {name} moves it for {moved} of rows, by up to {most}."
+        return f"Changing {name} moves it for {moved} {rows}, by up to {most}."
     phrases = sorted({**_DIRECTIONS, "flat": flat}.items(), key=lambda pair: -line[pair[0]])
     parts = [
         f"{phrase} for {share(line[verdict], tested)}"
         for verdict, phrase in phrases
         if line[verdict]
     ]
-    parts[0] += " of rows"
+    parts[0] += f" {rows}"
     return f"More {name} " + ", ".join(parts[:-1]) + " and " * (len(parts) > 1) + parts[-1] + "."
 
 

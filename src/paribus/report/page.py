@@ -10,6 +10,8 @@ import pandas as pd
 from paribus.core.arrays import Array
 from paribus.report.text import number
 
+INFERRED_FROM_X = "The schema was inferred from X."
+
 
 @dataclass(frozen=True)
 class Picture:

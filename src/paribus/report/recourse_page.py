@@ -1,11 +1,12 @@
 """Recourse in plain sentences."""
 
+import decimal
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from paribus.report.page import Page, Section
+from paribus.report.page import INFERRED_FROM_X, Page, Section
 from paribus.report.text import counted, number, position, printable, share
 
 _EXAMPLES = 5
@@ -18,6 +19,7 @@ def page(
     table: pd.DataFrame,
     provenance: Mapping[str, Any],
     full: bool,
+    by: Any,
 ) -> Page:
     """`table` holds some or all of the lines, and supplies the examples."""
     if provenance["rows"] == 1:
@@ -30,18 +32,23 @@ def page(
     ]
     outcomes = {
         "found": "can get there by changing one feature",
-        "impossible": "provably can't, whichever single feature changes",
+        "impossible": "provably can't, by any one of the features below within its range",
         "not_found": "showed no way in the queries made, which proves nothing",
+        "missing": "can't by the values that they have, but filling in a blank was not tried",
     }
     lead += [
         f"{total[key]:,} of those ({share(total[key], needing)}) {words}."
         for key, words in outcomes.items()
         if total[key]
     ]
+    if total["impossible"] and INFERRED_FROM_X in provenance["notes"]:
+        lead.append("The ranges are those of these rows. A schema can allow more.")
     sections = []
     if groups is not None:
         named = groups.assign(group=groups["group"].astype(object).fillna("(blank)"))
-        sections.append(Section("By group", table=named))
+        sections.append(Section(f"By {by}", table=named))
+    features = features.copy()
+    features.insert(1, "range", [_range(name, provenance) for name in features["feature"]])
     sections.append(Section("Each feature, among the rows that need a change", table=features))
     for row in table.loc[table["status"] != "already", "row"].unique()[: _EXAMPLES * full]:
         sections.append(
@@ -72,8 +79,29 @@ def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
     }
     for status, words in others.items():
         if names := lines.loc[lines["status"] == status, "feature"].tolist():
+            if status != "missing":
+                names = [f"{name} ({_range(name, provenance)})" for name in names]
             told.append(f"{words}: {', '.join(map(str, names))}.")
     return list(map(printable, told))
+
+
+def _range(name: Any, provenance: Mapping[str, Any]) -> str:
+    """What the schema allows a feature. A path is not in it."""
+    entry = next((each for each in provenance["schema"] if each["name"] == name), None)
+    if entry is None or entry.get("frozen"):
+        return "its path" if entry is None else "frozen"
+    if entry["kind"] == "categorical":
+        return counted(len(entry.get("levels", ())), "level")
+    low, high = (position(float(entry.get(end, "nan"))) for end in ("low", "high"))
+    return f"{low} to {high}" + (f", {entry['direction']} only" if "direction" in entry else "")
+
+
+def _short(value: float, inward: float) -> float:
+    """Six digits, rounded toward `inward`, since every value on that side holds."""
+    rounding = decimal.ROUND_CEILING if inward > value else decimal.ROUND_FLOOR
+    digits = max(6, len(str(int(abs(value)))))
+    short = float(decimal.Context(digits, rounding).create_decimal(repr(value)))
+    return short if min(value, inward) <= short <= max(value, inward) else value
 
 
 def _suggestion(line: Mapping[str, Any]) -> str:
@@ -82,9 +110,12 @@ def _suggestion(line: Mapping[str, Any]) -> str:
         old, new = position(line["level"]), position(line["new_level"])
         return f"Change {line['feature']} from {old} to {new}, {result}."
     verb = "Raise" if line["new_value"] > line["value"] else "Lower"
-    # The exact value is printed, since a rounded one may fall on the wrong side of a threshold.
-    new, until = (f"{line[key]:,}".removesuffix(".0") for key in ("new_value", "holds_until"))
+    first, last = float(line["new_value"]), float(line["holds_until"])
+    seen = ", as far as the queries saw"
+    if line["guarantee"] == "exact":
+        first, seen = _short(first, last), ""
+        last = _short(last, first)
+    new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
-    seen = "" if line["guarantee"] == "exact" else ", as far as the queries saw"
     move = f"{verb} {line['feature']} from {position(line['value'])} to {new}"
     return f"{move}, {result}. {holds}{seen}."

@@ -38,7 +38,7 @@ def position(value: Any) -> str:
 def share(part: float, whole: float) -> str:
     """A percentage that is 0% or 100% only when it is exactly that."""
     fraction = part / whole if whole else 0.0
-    if 0 < fraction < 0.005:
+    if 0 < fraction <= 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
 
