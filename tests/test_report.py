@@ -49,3 +49,14 @@ def test_users_text_stays_text(tmp_path):
     page = browse(tmp_path / "a.html", "--dump-dom")
     assert "&lt;script&gt;document.title" in page
     assert not re.search("<script|<img", page + found._repr_html_())
+
+
+def test_a_check_draws_the_worst_case_of_each_broken_rule(risk_model, credit, tmp_path):
+    rules = [
+        paribus.Rule("Income", "flat", name="first"),
+        paribus.Rule("Home", "flat", name="second"),
+        paribus.Rule("Age", "flat", name="third", tolerance=1),
+    ]
+    paribus.check(risk_model, credit[0][:200], rules).report(tmp_path / "a.html")
+    drawing = (tmp_path / "a.html").read_text().partition("<svg")[2]
+    assert re.findall(r"(\w+) \(row \d+\)", drawing) == ["first", "second"]
