@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shap
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPRegressor
 
 import paribus
@@ -124,3 +124,27 @@ def test_the_default_methods_fit_the_model(risk_model, credit):
     methods = set(audit(network, X, sample=3).to_frame()["method"])
     assert {"ig", "ig_exact", "gradient", "smoothgrad"} < methods
     assert "tree_shap" not in methods
+
+
+def test_brought_attributions_are_of_the_right_class_and_rows():
+    model = LogisticRegression().fit(X, wavy(X) > np.median(wavy(X)))
+    rows, options = X[:100], {"schema": X, "background": X[:10], "tasks": "recourse"}
+
+    def explained(column, rows=rows):
+        masker = shap.maskers.Independent(X[:10])
+        return shap.explainers.Exact(lambda d: model.predict_proba(d)[:, column], masker)(rows)
+
+    own, other = explained(0), explained(1)
+    brought = {"array": own.values, "own": own, "other": other}
+    scored = audit(model, rows, attributions=brought, output=False, **options)
+    table = lines(scored)["auc"].unstack("method").loc["recourse"].loc["relative"]
+    assert table[list(brought)].tolist() == pytest.approx([table["array"]] * 3)
+    assert table["array"] > 0.95
+    assert [note[:21] for note in scored.notes if "turned" in note] == ["attributions['other']"]
+    with pytest.warns(paribus.ParibusWarning, match="other rows or classes"):
+        audit(model, rows, attributions={"e": explained(1, X[100:200])}, **options)
+    made = {"mine": paribus.attribute(model, rows, method="lime", output=False)}
+    with pytest.raises(InputError, match="the same output"):
+        audit(model, rows, attributions=made, **options)
+    with pytest.raises(InputError, match="other rows than X"):
+        audit(model, X[100:200], attributions=made, output=False, **options)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import slow
@@ -135,3 +137,26 @@ def test_a_folder_of_images_on_the_command_line(cli, tmp_path):
         np.testing.assert_allclose(found[slow.FIGURES], wanted[slow.FIGURES], atol=1e-5)
         assert set(found["guarantee"]) == {"exact"}
     assert found["id"][1] == "1.png"
+
+
+def test_a_folder_of_classes_with_an_overlay_of_the_original_size(cli):
+    for name in ("cats/a.png", "dogs/b.bmp"):
+        Path("photos", name).parent.mkdir(parents=True)
+        Image.new("RGB", (20, 20), (51, 51, 51)).save(Path("photos", name))
+    Image.new("RGBA", (20, 20), "white").save("logo.png")
+    Path("bright.py").write_text("def f(X): return X.mean(axis=(1, 2, 3))")
+    run = cli("probe bright:f photos --image-size 8 --overlay logo.png --save out.json")
+    assert run.status == 0, run.err
+    found = paribus.load("out.json").to_frame()
+    assert found["id"].tolist() == ["cats/a.png", "dogs/b.bmp"]
+    np.testing.assert_allclose(found[["lowest", "highest"]], [[0.2, 1]] * 2, rtol=1e-6)
+    np.save("bytes.npy", np.arange(96, dtype=np.uint8).reshape(2, 3, 4, 4))
+    assert "not scaled" in cli("probe bright:f bytes.npy").err
+
+
+def test_one_pixel_needs_no_list_and_an_overlay_on_another_scale_draws_a_warning():
+    images = np.random.default_rng(0).random((3, 1, 4, 6))
+    found = probe(lambda X: X[:, 0, 1, 5], images, features=(1, 5)).to_frame()
+    assert found["verdict"].tolist() == ["increasing"] * 3
+    with pytest.warns(paribus.ParibusWarning, match="Use one scale"):
+        probe(lambda X: X[:, 0, 1, 5], images, features=Overlay("mark", 255, np.ones((4, 6))))

@@ -99,7 +99,7 @@ def test_a_disk_that_fills_leaves_nothing_that_looks_whole(whole):
     assert (process.returncode, list(Path().glob("out*/part-*"))) == (2, [])
 
 
-def test_dask_gives_the_same_result_although_a_worker_is_killed(whole, credit, risk_model):
+def test_dask_gives_the_same_result_although_a_worker_is_killed(cli, whole, credit, risk_model):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address, local = f"tcp://127.0.0.1:{port}", "--host 127.0.0.1 --no-dashboard"
@@ -113,6 +113,10 @@ def test_dask_gives_the_same_result_although_a_worker_is_killed(whole, credit, r
                 spread = paribus.probe(risk_model, credit[0]).to_frame()
             assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 1
         assert spread.equals(paribus.probe(risk_model, credit[0]).to_frame())
+        Path("elsewhere").mkdir()
+        Path("elsewhere/unknown.py").write_text(MODEL)
+        run = cli(f"probe elsewhere/unknown.py:f a.parquet --scheduler {address}")
+        assert (run.status, "PYTHONPATH" in run.err) == (2, True), run.err
         Path("hold").touch()
         cluster.append(start(f"paribus {STREAM} --scheduler {address}"))
         wait_for_parts(cluster[-1])
@@ -124,3 +128,16 @@ def test_dask_gives_the_same_result_although_a_worker_is_killed(whole, credit, r
             process.kill()
             process.wait()
     assert_whole(whole)
+
+
+def test_a_function_around_a_retrained_model_is_another_model(cli):
+    pd.DataFrame({"a": range(200)}).to_parquet("a.parquet")
+    source = "from pathlib import Path\ndef f(X): return X.a * float(Path('slope').read_text())"
+    Path("wrapped.py").write_text(source)
+    runs = []
+    for slope in ("1", "1", "-1"):
+        Path("slope").write_text(slope)
+        runs.append(cli("probe wrapped:f a.parquet --save out --partition-rows 100"))
+    assert [run.status for run in runs] == [0, 0, 2]
+    assert "2 of them were kept from an earlier run" in runs[1].out
+    assert "another model" in runs[2].err

@@ -53,7 +53,7 @@ def audit(
     findings = Probe(features, radius, delta, tolerance, engine)(study)
     field = Field(findings._live, baseline, size)
     brought = [field.brought(str(name), given) for name, given in (attributions or {}).items()]
-    contenders = [*field.methods([] if methods is None and brought else methods), *brought]
+    contenders = [*brought, *field.methods([] if methods is None and brought else methods)]
     names = [contender.name for contender in contenders] + ["two_queries", "constant"]
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"More than one method is named {listing(twice)}. Give each its own name.")

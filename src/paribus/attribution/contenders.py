@@ -7,22 +7,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from paribus.attribution import slopes
 from paribus.attribution.attribute import Attributions, explain
+from paribus.attribution.brought import Brought
 from paribus.attribution.job import Background
 from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
 from paribus.core import draws, paths
-from paribus.core.arrays import Array, dense
+from paribus.core.arrays import Array
 from paribus.core.errors import InputError
-from paribus.core.rows import as_rows
 from paribus.engines.curves import FIGURES, Curves
 from paribus.engines.queries import Asker, Queries
-from paribus.questions import matching
 from paribus.questions.solver import Solver
 
 Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
+_OVERLAYS = (
+    "A method's score for an Overlay is the sum over its pixels, and ignores whether it brightens "
+    "or darkens them. Judge methods by the spurious task there, and not by their sign."
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Field:
         self.solver, self.study, self.background = solver, solver.study, background
         self.everything = np.arange(len(self.study.table))
         self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
-        self.notes: list[str] = []
+        self.notes = [_OVERLAYS] * any(isinstance(a.path, paths.Overlay) for a in solver.hood.axes)
 
     def methods(self, methods: Methods) -> list[Contender]:
         if methods is None:
@@ -120,83 +122,14 @@ class Field:
 
     def brought(self, name: str, given: Any) -> Contender:
         table, means, costs = self.study.table, self.background.means(self.study.table), {}
+        reader = Brought(self.study, self.solver.hood.axes, f"attributions[{name!r}]")
+        values = reader.cells(given)
+        self.notes += reader.notes
         if isinstance(given, Attributions):
             costs = {key: given._settings[key] for key in ("seconds", "evaluations")}
-            means = given._array("baseline").reshape(len(given.values), -1)
-            given = given.values
-        values = self._as_cells(f"attributions[{name!r}]", given)
-        return dataclasses.replace(
-            self._of_cells(
-                name,
-                self.everything,
-                values,
-                means if means.shape == table.values.shape else self.background.means(table),
-            ),
-            **costs,
-        )
-
-    def _as_cells(self, what: str, given: Any) -> Array:
-        study, table, axes = self.study, self.study.table, self.solver.hood.axes
-        if hasattr(given, "base_values"):
-            given = self._of_explanation(given)
-        rows = as_rows(given, what)
-        if len(rows) != len(table):
-            raise InputError(
-                f"{what} has {len(rows):,} rows, and X has {len(table):,}. Give one for each."
-            )
-        ids = study.ids
-        if (
-            rows.named
-            and ids.is_unique
-            and not rows.ids.equals(ids)
-            and not isinstance(rows.ids, pd.RangeIndex)
-            and rows.ids.isin(ids).all()
-            and rows.ids.is_unique
-        ):
-            rows = rows.take(rows.ids.get_indexer(ids))
-        columns = [axis.column for axis in axes]
-        values = np.full(table.values.shape, np.nan)
-        if rows.named and table.rows.named:
-            rows = matching.aligned(rows, [axis.name for axis in axes], None, what)
-            values[:, columns] = np.column_stack(
-                [dense(rows.column(at)) for at in range(len(axes))]
-            )
-            return values
-        array = dense(rows.data)
-        if array.shape[1:] == (len(study.given.names),) and not table.rows.is_image:
-            return array[:, [study.given.names.index(name) for name in table.rows.names]]
-        if array.shape[1:] == table.shape:
-            return array.reshape(len(array), -1)
-        if array.shape[1:] == (len(axes),) and min(columns) >= 0:
-            values[:, columns] = array
-            return values
-        raise InputError(
-            f"{what} has shape {array.shape}, and X has {(len(table), *table.shape)}. Give one "
-            "number per row and feature, for the class under study."
-        )
-
-    def _of_explanation(self, explanation: Any) -> Any:
-        study, values = self.study, np.asarray(explanation.values)
-        classes = len(study.output.classes)
-        if (
-            values.ndim == len(study.table.shape) + 2
-            and values.shape[-1] == classes
-            and len(values) == len(study.table)
-        ):
-            values = values[self.everything, ..., study.columns]
-        elif classes == 2 and study.output.column == 0:
-            values = -values  # shap explains the second of two classes.
-        names = explanation.feature_names
-        by_name = (
-            values.ndim == 2
-            and names is not None
-            and set(map(str, study.table.rows.names)) <= set(map(str, names))
-        )
-        return (
-            pd.DataFrame(values, columns=list(names))
-            if by_name and study.table.rows.named
-            else values
-        )
+            own = given._array("baseline").reshape(len(values), -1)
+            means = own if own.shape == table.values.shape else means
+        return dataclasses.replace(self._of_cells(name, self.everything, values, means), **costs)
 
     def two_queries(self) -> Contender:
         """The output at the right end minus that at the left; for a category, two of its levels."""

@@ -137,4 +137,4 @@ class Audit(Result):
             if each.pixels is not None
         }
         draw = partial(pictures.image_figure, live.findings, live.field.solver, int(row), maps)
-        return Picture(draw, pictures.image_caption(row))
+        return Picture(draw, pictures.image_caption(live.field.solver, row))

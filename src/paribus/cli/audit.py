@@ -45,7 +45,7 @@ def command(
         background=inputs.background(background),
         tasks=_listed(tasks),
         sample=sample,
-        features=features_of(choosing, rows),
+        features=features_of(choosing, rows, reading.image_size),
         radius=radius,
         delta=flags.amounts("--delta", delta),
         tolerance=tolerance,

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,9 @@ def command(
     data: flags.DataArgument,
     *,
     row: Annotated[int, flag("The row's position in DATA, from 0.", "N")],
-    feature: Annotated[str, flag("A numeric feature; for images, a mask file.", "NAME")],
+    feature: Annotated[
+        str, flag("A numeric feature; for images, a mask file or ROW,COLUMN.", "NAME")
+    ],
     attribution: Annotated[float | None, flag("What the feature shall get.", "NUMBER")] = None,
     shape: Annotated[
         str | None,
@@ -39,8 +42,12 @@ def command(
     inputs = Inputs(model, asking, reading)
     rows = inputs.rows(data)
     x = rows.take(np.array([local_row(row, np.arange(len(rows)))]))
-    choosing = flags.Choosing(patch=[Path(feature)]) if rows.is_image else flags.Choosing([feature])
-    chosen = features_of(choosing, rows) or []
+    choosing = flags.Choosing([feature])
+    if rows.is_image and re.fullmatch(r"[\d, ]+", feature):
+        choosing = flags.Choosing(pixel=[feature])
+    elif rows.is_image:
+        choosing = flags.Choosing(patch=[Path(feature)])
+    chosen = features_of(choosing, rows, reading.image_size) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")
     shared: dict[str, Any] = inputs.shared | {

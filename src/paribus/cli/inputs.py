@@ -12,7 +12,7 @@ import pandas as pd
 from paribus.cli.flags import Asking, Choosing, Reading
 from paribus.core import paths
 from paribus.core.arrays import Array
-from paribus.core.errors import InputError, ModelError, count
+from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.model import Adapter, Model
 from paribus.core.output import ask
 from paribus.core.rows import Rows, as_rows
@@ -109,12 +109,22 @@ class Inputs:
         if not images.is_array(path):
             return self.as_rows(self.table(path, main).read())
         if path.suffix.lower() == ".npy":
-            return as_rows(images.read_array(path), str(path))
-        files = images.files_in(path) if path.is_dir() else [path]
+            return self._array(path)
+        folder, files = (path, images.files_in(path)) if path.is_dir() else (path.parent, [path])
         size = self.reading.image_size
         pixels = images.read_images(files, size and count("--image-size", size))
         rows = as_rows(pixels if self.reading.channels_last else np.moveaxis(pixels, 3, 1).copy())
-        rows.labels = pd.Index([file.name for file in files])
+        rows.labels = pd.Index([file.relative_to(folder).as_posix() for file in files])
+        return rows
+
+    def _array(self, path: Path) -> Rows:
+        rows = as_rows(images.read_array(path), str(path))
+        if self.reading.image_size or self.reading.channels_last:
+            warn(
+                f"{path} is passed as it is. --image-size and --channels-last are for image files."
+            )
+        if rows.is_image and rows.data.dtype.kind in "iu":
+            warn(f"{path} holds whole numbers, and the model gets them so, not scaled to [0, 1].")
         return rows
 
     def as_rows(self, frame: pd.DataFrame) -> Rows:
@@ -136,8 +146,9 @@ class Inputs:
         return self.rows(Path(source), main=False)
 
 
-def features_of(choosing: Choosing, rows: Rows) -> list[Any] | None:
-    """A name with a comma in it is taken whole, if a column has that name."""
+def features_of(choosing: Choosing, rows: Rows, size: int | None) -> list[Any] | None:
+    """A name with a comma in it is taken whole, if a column has that name. Masks and overlays
+    are resized to `size`, as the images were."""
     known, chosen = {key(name): name for name in rows.names}, list[Any]()
     for given in choosing.features or ():
         names = [given] if key(given) in known else given.split(",")
@@ -149,20 +160,22 @@ def features_of(choosing: Choosing, rows: Rows) -> list[Any] | None:
         if not all(part.strip().isdecimal() for part in place.split(",")):
             raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
         chosen.append(tuple(map(int, place.split(","))))
-    chosen += [paths.Patch(file.stem, _mask(file)) for file in choosing.patch or ()]
-    chosen += [paths.Noise(f"noise in {file.stem}", _mask(file)) for file in choosing.noise or ()]
-    return [*chosen, *(_overlay(file, shape) for file in choosing.overlay or ())] or None
+    chosen += [paths.Patch(file.stem, _mask(file, size)) for file in choosing.patch or ()]
+    chosen += [
+        paths.Noise(f"noise in {file.stem}", _mask(file, size)) for file in choosing.noise or ()
+    ]
+    return [*chosen, *(_overlay(file, shape, size) for file in choosing.overlay or ())] or None
 
 
-def _mask(file: Path) -> Array:
+def _mask(file: Path, size: int | None) -> Array:
     if file.suffix.lower() == ".npy":
         return images.read_array(file)
-    image = images.read_image(file)
+    image = images.read_image(file, size)
     return image[:, :, 3] if image[:, :, 3].min() < 1 else image[:, :, :3].max(axis=2)
 
 
-def _overlay(file: Path, shape: tuple[int, ...]) -> paths.Overlay:
-    image = images.read_image(file)
+def _overlay(file: Path, shape: tuple[int, ...], size: int | None) -> paths.Overlay:
+    image = images.read_image(file, size)
     colours = image[:, :, :3].mean(axis=2)
     if len(shape) == 3 and min(shape) == 3:
         colours = image[:, :, :3] if shape[2] == 3 else np.moveaxis(image[:, :, :3], 2, 0)

@@ -25,7 +25,7 @@ def command(
         Inputs(model, asking, reading),
         data,
         writing,
-        lambda study: Probe(features_of(choosing, study.table.rows), *settings),
+        lambda study: Probe(features_of(choosing, study.table.rows, reading.image_size), *settings),
         ("probe", choosing, settings),
     )
     hand_over(run(), writing)

@@ -50,7 +50,7 @@ def command(
     def prepare(study: Study) -> Seek:
         if by is not None:
             position_of(by, study.given.names, "column for --by:")
-        return Seek(wanted, features_of(choosing, study.table.rows), engine)
+        return Seek(wanted, features_of(choosing, study.table.rows, reading.image_size), engine)
 
     settings = "recourse", want, choosing, engine
     result = Run(Inputs(model, asking, reading), data, writing, prepare, settings, by)()

@@ -10,7 +10,7 @@ import numpy as np
 
 from paribus.core import paths
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError, amount, listing, unknown
+from paribus.core.errors import InputError, amount, listing, unknown, warn
 from paribus.core.lattice import Lattice
 from paribus.core.rows import ArrayRows
 from paribus.core.schema import Feature
@@ -62,6 +62,8 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
         axes = [axis for axis in table.axes if axis.feature.kind != "fixed"]
     else:
         single = isinstance(features, str | int | np.integer | paths.Path)
+        if table.rows.is_image and isinstance(features, tuple):
+            single = bool(features) and isinstance(features[0], int | np.integer)
         chosen: Any = [features] if single else features
         axes = [axis_for(table, feature) for feature in chosen]
     names = [axis.name for axis in axes]
@@ -108,12 +110,20 @@ def _path_axis(table: Table, path: paths.Path) -> Axis:
         raise InputError(f"The path {path.name!r} needs X as an array or tensor of numbers.")
     paths.direction(path, table.values[:1], table.shape)
     if isinstance(path, paths.Overlay):
+        _doubt_scale(table, path)
         return Axis(Feature(path.name, "continuous", 0.0, 1.0, 1.0), Lattice(), path=path)
     span = max(axis.feature.span for axis in table.axes)
     mask = paths.weights(path, table.shape)
     whole = table.rows.data.dtype.kind in "iu" and bool((mask == np.floor(mask)).all())
     feature = Feature(path.name, "integer" if whole else "continuous", -span, span, span)
     return Axis(feature, Lattice(integer=whole), path=path)
+
+
+def _doubt_scale(table: Table, overlay: paths.Overlay) -> None:
+    """One of the two may go up to 1, and the other up to 255."""
+    own, other = float(overlay.image.max()), max(axis.feature.high for axis in table.axes)
+    if table.rows.is_image and (own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf)):
+        warn(f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale.")
 
 
 def around(

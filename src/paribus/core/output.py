@@ -136,9 +136,12 @@ def ask(adapter: Adapter, rows: Rows, scale: str) -> Array:
     except (ParibusError, MemoryError):
         raise
     except Exception as error:
+        takes = "these columns and types, and every value within the schema"
+        if rows.is_image:
+            takes = f"a batch of images of shape {rows.data.shape[1:]}, with the channels there"
         raise ModelError(
             f"{adapter.description} failed on the rows that it was given ({first_line(error)}). "
-            "Check that it takes these columns and types, and every value within the schema."
+            f"Check that it takes {takes}."
         ) from error
     if scores.shape[:1] != (len(rows),) or scores.ndim > 2 or not scores.size:
         raise ModelError(

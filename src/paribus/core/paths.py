@@ -59,7 +59,7 @@ def plane_of(shape: tuple[int, ...]) -> tuple[int, int]:
         return (shape[1], shape[2]) if shape[0] < shape[2] else (shape[0], shape[1])
     raise InputError(
         f"Can't tell the height and width of an image of shape {shape}. "
-        "Give each Patch a mask of that whole shape."
+        "Leave out any axis of the batch, or give each Patch a mask of that whole shape."
     )
 
 
@@ -101,7 +101,7 @@ def fitted(array: Array, shape: tuple[int, ...], what: str) -> Array:
     except ValueError as error:
         raise InputError(
             f"{what} has shape {array.shape}, but each row has shape {shape}. "
-            "Give that shape, or (height, width)."
+            "Give that shape, or the images' own height and width."
         ) from error
 
 

@@ -10,6 +10,7 @@ from paribus.experiments.datasets import load_dataset
 from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
 from paribus.report import audit_figures
+from paribus.report.audit_page import meaningful
 from paribus.report.page import Page, Section
 from paribus.report.text import counted
 
@@ -62,6 +63,7 @@ def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFra
         accuracy=("accuracy", "mean"),
         majority=("majority", "mean"),
     ).reset_index()
+    means = meaningful(means)
     drawn = means[means["reading"] != "relative"]
     roc = audit_figures.roc(drawn, points[points["protocol"] == kind])
     pictures = [

@@ -6,6 +6,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.files.atomic import PARTIAL, make_folder, write_text
 
@@ -60,10 +63,22 @@ class Folder:
     def _require_same(self, earlier: dict[str, Any]) -> None:
         for key, value in self.identity.items():
             if value is None or earlier.get(key) != value:
-                raise InputError(
-                    f"{self.work} holds a run with {'other' if key.endswith('s') else 'another'} "
-                    f"{key}, so it can't be resumed. Remove it, or save to another folder."
-                )
+                raise self._other(key)
+
+    def _other(self, what: str) -> InputError:
+        return InputError(
+            f"{self.work} holds a run with {'other' if what.endswith('s') else 'another'} {what}, "
+            "so it can't be resumed. Remove it, or save to another folder."
+        )
+
+    def require_answers(self, answers: Array, rounding: float) -> None:
+        """A function keeps its hash when the model that it wraps is trained anew."""
+        manifest = manifest_of(self.work)
+        earlier = np.array(manifest.get("answers", answers))
+        if earlier.shape != answers.shape or (np.abs(earlier - answers) > rounding).any():
+            raise self._other("model")
+        if "answers" not in manifest:
+            self._write_manifest(**manifest | {"answers": answers.tolist()})
 
     def _write_manifest(self, **more: Any) -> None:
         manifest = {"format": "paribus", "version": VERSION, "identity": self.identity, **more}
@@ -85,7 +100,7 @@ class Folder:
         shutil.rmtree(self.work / "_input", ignore_errors=True)
         for leftover in self.work.glob(f".*{PARTIAL}"):
             leftover.unlink(missing_ok=True)
-        self._write_manifest(parts=parts)
+        self._write_manifest(**manifest_of(self.work) | {"parts": parts})
         if self.work != self.path:
             if self.path.is_dir():
                 self.path.rmdir()

@@ -9,12 +9,13 @@ from paribus.core import limits
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
 
-_SUFFIXES = (".png", ".jpg", ".jpeg")
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 
 
 def files_in(folder: Path) -> list[Path]:
-    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
-    return sorted(file for file in visible if file.suffix.lower() in _SUFFIXES)
+    """The images in a folder and its subfolders, but for hidden ones."""
+    found = (file for file in folder.rglob("*") if file.suffix.lower() in _SUFFIXES)
+    return sorted(file for file in found if "/." not in f"/{file.relative_to(folder).as_posix()}")
 
 
 def is_array(path: Path) -> bool:

@@ -98,7 +98,7 @@ def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Secti
     if solver.study.table.rows.is_image:
         rows = size.groupby(table["row"]).max().nlargest(4).index
         shown = [
-            Picture(partial(image_figure, findings, solver, row, {}), image_caption(row))
+            Picture(partial(image_figure, findings, solver, row, {}), image_caption(solver, row))
             for row in rows
         ]
         return Section("Images", pictures=shown)
@@ -117,9 +117,10 @@ def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Secti
     )
 
 
-def image_caption(row: int) -> str:
+def image_caption(solver: Solver, row: int) -> str:
+    name = solver.study.ids[cells.local_row(row, solver.study.table.positions)]
     return (
-        f"Image {row}. The direct map shows how far each path can move the output. The witness is "
+        f"Image {name}. The direct map shows how far each path can move the output. The witness is "
         "the pair of images on one path that the model tells apart most."
     )
 
@@ -141,8 +142,12 @@ def image_figure(
     witness = findings.witness(row, solver.hood.axes[int(size.argmax())].name)
     pair = as_rows(witness.inputs).data
     shown = {
-        f"{witness.feature}, t = {value:.3g}\noutput {output:.3g}": each
+        f"{witness.feature}, {_place(value)}\noutput {output:.3g}": each
         for value, output, each in zip(witness.values, witness.outputs, pair, strict=True)
     }
     maps = {name: values.reshape(table.shape) for name, values in attributions.items()}
     return images.panel(image.reshape(table.shape), direct.reshape(table.shape), maps, shown)
+
+
+def _place(value: Any) -> str:
+    return value if isinstance(value, str) else f"t = {value:.3g}"

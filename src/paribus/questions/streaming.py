@@ -1,17 +1,19 @@
 """Putting a question to a table of any size, one partition at a time, here or on a Dask cluster."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paribus.core.errors import InputError, first_line, need
+from paribus.core.errors import InputError, first_line, need, warn
 from paribus.core.rows import as_rows
 from paribus.files import folders, saved
 from paribus.files.atomic import replacing
@@ -73,6 +75,10 @@ def _is_mixed(cells: Any) -> bool:
 def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | None) -> Result:
     """Do what the folder lacks, finish it, and return the digest of the whole."""
     count, study = -(-rows // size), work.study
+    outputs = study.predictions  # Means of runs of rows, and some rows on their own.
+    runs = np.array_split(outputs, min(64, len(outputs)))
+    answers = np.array([[run.mean(), run[0]] for run in runs])
+    folder.require_answers(answers.ravel(), 8 * study.rounding)
     tasks = [
         (folder.input(number), number * size, folder.part(number))
         for number in range(count)
@@ -86,6 +92,8 @@ def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | No
         pass
     parts = [saved.read(folder.part(number), with_main=False) for number in range(count)]
     provenance = _provenance(parts, folder.identity)
+    if len(tasks) < count:
+        provenance["notes"].append(f"{count - len(tasks):,} of them were kept from an earlier run.")
     whole = digests.merged(parts[0].kind, [part.tables for part in parts], provenance)
     with replacing(folder.work / "_summary.csv") as partial:
         saved.write_csv(partial, whole.to_frame())
@@ -93,10 +101,29 @@ def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | No
     return whole
 
 
+@functools.lru_cache(maxsize=1)
+def _unpacked(packed: bytes) -> Work:
+    """Dask would hide why a model fails to load, so it carries the work as plain bytes."""
+    try:
+        work: Work = cloudpickle.loads(packed)
+    except Exception as error:
+        raise InputError(
+            f"A worker can't load the model ({first_line(error)}). Install the same libraries "
+            "there, and put the folder of the model's module on its PYTHONPATH."
+        ) from error
+    return work
+
+
+def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> None:
+    _unpacked(packed).run(source, first, target)
+
+
 def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> Iterator[None]:
     distributed = need("distributed", "--scheduler")
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)
+        if not client.nthreads():
+            warn(f"The scheduler at {address} has no worker. Waiting up to two minutes for one.")
         client.wait_for_workers(1, timeout=120)
     except (OSError, ValueError) as error:
         raise InputError(
@@ -104,9 +131,9 @@ def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> I
             "Start them, and give the address that the scheduler prints."
         ) from error
     with client:
-        (shared,) = client.scatter([work], broadcast=True, hash=False)
-        futures = [client.submit(Work.run, shared, *task, pure=False) for task in tasks]
         try:
+            (shared,) = client.scatter([cloudpickle.dumps(work)], broadcast=True, hash=False)
+            futures = [client.submit(_on_worker, shared, *task, pure=False) for task in tasks]
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
         except (OSError, distributed.KilledWorker, distributed.CancelledError) as error:

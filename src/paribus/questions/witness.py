@@ -7,6 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.core.output import Oracle
+from paribus.core.paths import Noise
 from paribus.core.schema import plain
 from paribus.core.table import Axis
 from paribus.engines.curves import Curves, Form
@@ -63,6 +64,8 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:
 
 def shown(values: Array, axis: Axis, at: int) -> Any:
     value = plain(values[at])
+    if isinstance(axis.path, Noise):
+        return f"draw {value:.0f}" if value else "no noise"
     return int(value) if axis.feature.kind == "integer" else value
 
 

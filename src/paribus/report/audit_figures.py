@@ -62,6 +62,7 @@ def roc(table: pd.DataFrame, points: pd.DataFrame) -> Figure:
             style = {
                 "color": colours[line["method"]],
                 "linestyle": "--" if line["reading"] == "relative" else "-",
+                "zorder": 2 if is_yardstick(line["method"]) else 3,
             }
             for curve in curves:
                 axes.plot(

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import counted, number, share
+from paribus.report.text import called, counted, number, share
 
 QUESTIONS = {
     "recourse": "Does more of a feature raise or lower the output?",
@@ -108,13 +108,14 @@ def _findings(task: str, lines: pd.DataFrame) -> str:
         for name, words in yardsticks.items()
         if name in accuracy
     ]
-    return " ".join(told)
+    majority = share(scored["majority"].iloc[-1], 1)
+    return " ".join(told) + f" Always giving the commoner answer scores {majority}."
 
 
 def case(line: Mapping[str, Any]) -> str:
-    truth = "the model says otherwise"
+    name, truth = called(line["feature"]), "the model says otherwise"
     if line["task"] == "recourse":
-        truth = f"more {line['feature']} {'raises' if line['trend'] > 0 else 'lowers'} the output"
+        truth = f"more {name} {'raises' if line['trend'] > 0 else 'lowers'} the output"
     value = f"{'+' * (line['attribution'] > 0)}{number(line['attribution'], 2)}"
-    given = f"{line['method']} gives {line['feature']} {value}"
+    given = f"{line['method']} gives {name} {value}"
     return f"Row {line['row']}: {given}, but {truth}. {line['witness']}"

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import counted, number, share
+from paribus.report.text import called, counted, number, share
 
 _DIRECTIONS = {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
 _TERMS = (
@@ -56,8 +56,7 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
 
 
 def sentence(line: Mapping[str, Any], queries: int) -> str:
-    name, tested = line["feature"], line["rows"] - line["missing"] - line["untested"]
-    name = name if isinstance(name, str) else f"feature {name}"
+    name, tested = called(line["feature"]), line["rows"] - line["missing"] - line["untested"]
     rows = "of rows" if not line["missing"] else "of the rows with a value"
     if not tested:
         return f"{name} could not be moved in any row."
@@ -65,7 +64,7 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
     flat = "changes nothing" if proved else f"shows no change in {queries} queries"
     if line["flat"] == tested:
         return (
-            f"{name} has no effect on any row."
+            f"{name} has no effect beyond that tolerance on any row."
             if proved
             else f"{name}: no change seen in {queries} queries a row."
         )

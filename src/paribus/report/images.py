@@ -60,7 +60,7 @@ def panel(
     count = 2 + len(attributions) + len(witness)
     # The witness pair comes last and stays on one line, with the fewest gaps after it.
     across = min((5, 4, 6), key=lambda each: (count % each == 1, -count % each))
-    figure, panels = grid(count, across, 1.8, 2.25)
+    figure, panels = grid(count, across, 1.8, 2.45)
     axes = iter(panels)
     draw_image(next(axes), image, "image")
     draw_map(next(axes), direct, "direct map", signed=False)

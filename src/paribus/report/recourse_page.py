@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from paribus.report.page import INFERRED_FROM_X, Page, Section
-from paribus.report.text import counted, number, position, printable, share
+from paribus.report.text import called, counted, number, position, printable, share
 
 _EXAMPLES = 5
 
@@ -108,7 +108,7 @@ def _suggestion(line: Mapping[str, Any]) -> str:
     result = f"which gives {number(line['new_prediction'], 3)}"
     if line["new_level"] is not None:
         old, new = position(line["level"]), position(line["new_level"])
-        return f"Change {line['feature']} from {old} to {new}, {result}."
+        return f"Change {called(line['feature'])} from {old} to {new}, {result}."
     verb = "Raise" if line["new_value"] > line["value"] else "Lower"
     first, last = float(line["new_value"]), float(line["holds_until"])
     seen = ", as far as the queries saw"
@@ -117,5 +117,5 @@ def _suggestion(line: Mapping[str, Any]) -> str:
         last = _short(last, first)
     new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
-    move = f"{verb} {line['feature']} from {position(line['value'])} to {new}"
+    move = f"{verb} {called(line['feature'])} from {position(line['value'])} to {new}"
     return f"{move}, {result}. {holds}{seen}."

@@ -35,6 +35,11 @@ def position(value: Any) -> str:
     return number(value, 6) if isinstance(value, float) else repr(value)
 
 
+def called(feature: Any) -> str:
+    """A feature's name, for a sentence. An array's features have only numbers."""
+    return feature if isinstance(feature, str) else f"feature {feature}"
+
+
 def share(part: float, whole: float) -> str:
     """A percentage that is 0% or 100% only when it is exactly that."""
     fraction = part / whole if whole else 0.0
@@ -53,7 +58,7 @@ def witness_sentence(feature: Any, values: Any, outputs: Any, output: str, in_bu
         a, b = map(repr, values)
     digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
     return printable(
-        f"With {feature} at {a}, the {output} is {number(outputs[0], digits)}; at {b} it is "
-        f"{number(outputs[1], digits)}."
+        f"With {called(feature)} at {a}, the {output} is {number(outputs[0], digits)}; at {b} it "
+        f"is {number(outputs[1], digits)}."
         + ("" if in_bulk else " This lies outside the bulk of the data.")
     )

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import counted, number, position, share
+from paribus.report.text import called, counted, number, position, share
 
 _METHODS = {"shap": "SHAP", "ig": "Integrated Gradients"}
 _EFFECTS = {
@@ -23,7 +23,7 @@ CAPTION = (
 
 
 def sentences(line: pd.Series, provenance: Mapping[str, Any]) -> list[str]:
-    settings, name = provenance["settings"], line["feature"]
+    settings, name = provenance["settings"], called(line["feature"])
     method, shape = _METHODS[settings["method"]], settings["shape"]
     near = (
         f"Between {position(line['left'])} and {position(line['right'])}, more {name} "
@@ -59,9 +59,12 @@ def page(
         own = verified.dropna(subset="twin_verdict").iloc[0]
         told = (
             f"Attributions, computed anew. Asked directly, the original is "
-            f"{own['original_verdict']} in {own['feature']} ({own['original_guarantee']}), and the "
-            f"twin is {own['twin_verdict']} ({own['twin_guarantee']})."
+            f"{own['original_verdict']} in {called(own['feature'])} "
+            f"({own['original_guarantee']}), and the twin is {own['twin_verdict']} "
+            f"({own['twin_guarantee']})."
         )
+        if provenance["settings"]["method"] == "ig":
+            told += " captum integrates in steps, so its values are a little off."
         table = verified[["feature", "original", "twin", "wanted"]]
         sections.append(Section("The check", [told], table))
     return Page("A twin of the model", sentences(line, provenance), sections)

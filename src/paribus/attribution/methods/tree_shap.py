@@ -17,9 +17,11 @@ from paribus.questions.study import Study
 
 def unfit(study: Study) -> str:
     reading = study.reading
+    if study.table.rows.is_image or study.adapter.differentiable(study.output.scale):
+        return "the model is not made of trees"
     if isinstance(reading, str):
         return reading
-    if not isinstance(reading.structure, Forest | Staircase) or study.table.rows.is_image:
+    if not isinstance(reading.structure, Forest | Staircase):
         return "the model is not made of trees"
     if any(len(each.sources) > 1 for each in reading.inputs or ()):
         return "the trees test columns that are derived from several features"
