@@ -70,4 +70,4 @@ def ten_million() -> None:
         sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("2", peak < 2e9)
         lines.append((f"`{question}`", f"{taken:.0f}", *sizes))
     header = "Command", "Seconds", "GB written", "Peak GB", "Target"
-    table("Ten million rows of 20 features, on all cores", header, lines)
+    table("Ten million rows of 20 features, Paribus on all cores", header, lines)
