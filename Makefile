@@ -9,8 +9,9 @@ TORCH ?= torch==2.13.0
 demo: $(VENV)/.plain
 	$(BIN)/paribus demo
 
+# Two workers that each start a thread per core spend most of their time waiting for each other.
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
