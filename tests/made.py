@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -49,3 +50,8 @@ def prepared(model):
 
 def predictor(model):
     return getattr(model, "predict_proba", None) or model.predict
+
+
+def to_onnx(*arguments, **options):
+    """skl2onnx lags behind scikit-learn: its 1.20 can't be imported beside 1.10."""
+    return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(*arguments, **options)

@@ -11,7 +11,6 @@ import skops.io
 import slow
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
-from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
@@ -24,7 +23,7 @@ X = X.astype({"rate": float})
 
 
 def onnx(model, name):
-    graph = to_onnx(model, X.to_numpy(np.float32), options={"zipmap": False})
+    graph = made.to_onnx(model, X.to_numpy(np.float32), options={"zipmap": False})
     Path(name).write_bytes(graph.SerializeToString())
 
 

@@ -148,8 +148,8 @@ def _as_the_paper_does(
             }
             lines.append(keys | figures | {"n": len(truth), "guarantee": "sampled"})
             rates = {
-                "sensitivity": (rejected & truth).sum(axis=1) / max(truth.sum(), 1),
-                "specificity": (~rejected & ~truth).sum(axis=1) / max((~truth).sum(), 1),
+                "sensitivity": (rejected & truth).sum(axis=1) / max(int(truth.sum()), 1),
+                "specificity": (~rejected & ~truth).sum(axis=1) / max(int((~truth).sum()), 1),
             }
             curves.append(
                 pd.DataFrame(keys | {"threshold": _THRESHOLDS} | rates)[: len(_THRESHOLDS) * both]

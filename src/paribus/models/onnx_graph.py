@@ -270,7 +270,8 @@ class _Reader:
         ).tolist()
         if 0 in over or not over:
             raise NotExactError("the ONNX graph mixes the rows of a batch")
-        shape = x.units.sum(axis=tuple(over), keepdims=bool(settings.get("keepdims", 1))).shape
+        summed = x.units.sum(axis=tuple(over), keepdims=True)
+        shape = (summed if settings.get("keepdims", 1) else summed.squeeze(tuple(over))).shape
         windows = np.moveaxis(x.units, over, range(-len(over), 0)).reshape(math.prod(shape), -1)
         if top:
             return _Value(self.builder.maximum(x.number, windows), shape)

@@ -187,7 +187,8 @@ def _forest(learner: dict[str, Any], rounds: int | None) -> Forest:
     booster = learner["gradient_booster"]
     model = booster.get("gbtree", booster)["model"]
     used = len(model["trees"]) if rounds is None else model["iteration_indptr"][rounds]
-    weights = booster.get("weight_drop", np.ones(used))
+    # DART's weights lie beside the trees in XGBoost 3.4, and one level up in 3.2.
+    weights = model.get("weight_drop", booster.get("weight_drop", np.ones(used)))
     trees = [_tree(model["trees"][at], model["tree_info"][at], weights[at]) for at in range(used)]
     forest = Forest.of(trees, _base(learner), int(learner["learner_model_param"]["num_feature"]))
     return forest.in_float32()
