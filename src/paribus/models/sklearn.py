@@ -59,30 +59,28 @@ def _require_fitted(model: Any) -> None:
 class Wrapper(Estimator):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        blanks = {member.blank for member in self._members()}
+        self.members = [registry.adapt(each) for each in _WRAPPERS[type(obj).__name__](obj)]
+        blanks = {member.blank for member in self.members}
         self.blank = blanks.pop() if len(blanks) == 1 else None
 
-    def _members(self) -> list[Adapter]:
-        return [registry.adapt(each) for each in _WRAPPERS[type(self.obj).__name__](self.obj)]
-
     def verify(self) -> None:
-        for member in self._members():
+        for member in self.members:
             member.verify()
 
     def levels(self, named: bool) -> Levels:
         merged: dict[int, tuple[Any, ...]] = {}
-        for member in self._members():
+        for member in self.members:
             for at, levels in member.levels(named).items():
                 merged[at] = tuple(dict.fromkeys([*merged.get(at, ()), *levels]))
         return merged
 
     @property
     def hashed(self) -> Mapping[int, float]:
-        return {at: share for member in self._members() for at, share in member.hashed.items()}
+        return {at: share for member in self.members for at, share in member.hashed.items()}
 
     @property
     def numeric(self) -> frozenset[int]:
-        return frozenset().union(*(member.numeric for member in self._members()))
+        return frozenset().union(*(member.numeric for member in self.members))
 
     def read(self, rows: Any) -> Reading:
         raise NotExactError(f"{self.description} reworks the output of the models inside it")

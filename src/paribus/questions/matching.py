@@ -147,8 +147,10 @@ def unseen_levels(table: Table, known: Known) -> list[str]:
 def unrecognised_levels(table: Table, adapter: Adapter) -> list[str]:
     """A model that hashes its levels can't list them. If it uses a feature, and yet answers for
     every level as for a made-up one, the levels are not spelt as they were in training."""
+    if not (hashed := adapter.hashed):
+        return []
     notes, sample = [], table.rows.take(draws.sample(len(table), 50, 0))
-    for at, importance in adapter.hashed.items():
+    for at, importance in hashed.items():
         feature = table.axes[at].feature
 
         def answers(level: Any, at: int = at) -> Any:

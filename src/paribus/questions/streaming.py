@@ -75,8 +75,8 @@ def _is_mixed(cells: Any) -> bool:
 def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | None) -> Result:
     """Do what the folder lacks, finish it, and return the digest of the whole."""
     count, study = -(-rows // size), work.study
-    outputs = study.predictions  # Means of runs of rows, and some rows on their own.
-    runs = np.array_split(outputs, min(64, len(outputs)))
+    # The model is known by its means over runs of rows, and by some rows on their own.
+    runs = np.array_split(study.predictions, min(64, len(study.predictions)))
     answers = np.array([[run.mean(), run[0]] for run in runs])
     folder.require_answers(answers.ravel(), 8 * study.rounding)
     tasks = [
