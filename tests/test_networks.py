@@ -41,6 +41,12 @@ def residual(m, x):
     return m.c(hidden).squeeze(1) - x[:, 0] / 3
 
 
+def reduced(m, x):
+    """A mean and a maximum that drop their axes."""
+    hidden = m.a(x).relu().reshape(-1, 2, 2, 2)
+    return hidden.mean((1, 3)).amax(1) - hidden.amax(2).mean((1, 2))
+
+
 def dense(*middle, outputs=1):
     return nn.Sequential(nn.Linear(6, 8), *middle, nn.Linear(8, outputs))
 
@@ -58,6 +64,7 @@ NETWORKS = {
     "dropout": lambda: dense(nn.ReLU(), nn.Dropout(0.5), nn.BatchNorm1d(8)),
     "sigmoid": lambda: nn.Sequential(dense(nn.ReLU()), nn.Sigmoid()),
     "residual": lambda: Custom(residual),
+    "reduced": lambda: Custom(reduced),
     "joined": lambda: Custom(lambda m, x: m.c(torch.cat([x.abs(), m.a(x)[:, :2].clamp(-0.3)], 1))),
     "conv": lambda: planes(nn.Conv2d(2, 3, 3, padding=1), nn.BatchNorm2d(3), nn.ReLU()),
     "grouped": lambda: planes(nn.Conv2d(2, 4, 2, stride=2, groups=2, dilation=2), nn.ReLU()),
