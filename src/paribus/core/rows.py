@@ -21,6 +21,8 @@ class Rows(ABC):
     named = True
     is_image = False
     labels: pd.Index | None = None
+    notes: tuple[str, ...] = ()
+    """What their reader has warned of, which every result about these rows repeats."""
 
     def __init__(self, data: Any) -> None:
         self.data = data

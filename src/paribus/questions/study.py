@@ -32,6 +32,7 @@ from paribus.core.version import __version__
 from paribus.engines.curves import Batch
 from paribus.models.registry import adapt
 from paribus.questions import matching
+from paribus.questions.totals import suspected_totals
 from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
 
@@ -199,7 +200,7 @@ def open_study(
     table = Table(rows, settled)
     warnings = matching.unseen_levels(table, matching.known_levels(adapter, rows))
     scores = ask(adapter, rows, scale)
-    warnings += matching.unrecognised_levels(table, adapter)
+    warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     source = rows if reference is None else reference
     inferred = schema is None or reference is not None
@@ -213,7 +214,7 @@ def open_study(
     origin = (
         INFERRED_FROM_X if schema is None else "The schema was inferred from the reference data."
     )
-    notes = [origin] * (inferred and needs_schema) + warnings
+    notes = [origin] * (inferred and needs_schema) + [*given.notes, *warnings]
     if ignored := [name for name in given.names if name not in rows.names]:
         notes.append(f"Columns that the model does not take: {listing(ignored)}.")
     if fixed := [name for name, feature in settled.items() if feature.kind == "fixed"]:
