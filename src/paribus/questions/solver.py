@@ -201,6 +201,10 @@ class Solver:
                 )
             self.notes.append(f"Not exact for {listing(names)}: {reason}.")
 
+    def curves(self) -> Iterator[Curves]:
+        """All the curves, without reducing them."""
+        return self._worker.curves(self.batch, self.hood.askable)
+
     def curve(self, row: int, axis: int) -> Curves | None:
         """One cell's curve, or None for a blank."""
         batch = self.batch.take(np.array([row]))

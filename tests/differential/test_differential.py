@@ -1,0 +1,31 @@
+"""A quick slice of the differential suite. `python -m benchmarks.differential` is the long run."""
+
+from collections import Counter
+
+import pytest
+from differential import harness
+from differential.case import Case
+
+import paribus
+
+
+@pytest.mark.parametrize("name", harness.draws())
+def test_every_exact_answer_is_the_model_s_own(name):
+    tally = sum((harness.run(name, seed) for seed in range(8)), Counter())
+    assert tally["exact"] > 0
+
+
+def test_the_suite_notices_a_wrong_answer():
+    import numpy as np
+    from sklearn.linear_model import LinearRegression
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2))
+    model = LinearRegression().fit(X, X[:, 0])
+
+    def bumped(rows):
+        return model.predict(rows) + ~np.isin(rows[:, 0], X[:, 0]) * 1e-3
+
+    assert paribus.probe(model, X).to_frame()["guarantee"].eq("exact").all()
+    with pytest.raises(AssertionError, match="by the model"):
+        harness.compare(Case(model, bumped, X, {}), rng)
