@@ -100,6 +100,33 @@ class Network:
         return [*layers, _layer(basis, 1.0)]
 
 
+def scattered(row: Array, count: int) -> Array:
+    """Inputs around `row`, each at its own distance: from far away down to a tenth of its size."""
+    distances = np.resize([30, 1, 0.1, 5, 1_000], count)[:, None]
+    row = np.where(np.isfinite(row), row, 0)
+    noise = np.random.default_rng(count).uniform(-1, 1, (count, len(row)))
+    return np.asarray(row + distances * noise * np.maximum(np.abs(row), 1))
+
+
+def agrees(
+    network: Network, link: Callable[[Array], Array], inputs: Array, own: Array, epsilon: float
+) -> bool:
+    """Whether a library's `own` answers are the network's, wherever they have not overflowed.
+
+    Rounding grows with the largest value on the way, which may cancel before the end.
+    """
+    with np.errstate(all="ignore"):
+        values = network.values(inputs)
+        read = link(values[-1])
+        if read.shape != own.shape:
+            return False
+        size = np.max([np.abs(value).max(axis=1) for value in values], axis=0)[:, None]
+        slack = min(max(500 * epsilon, 1e-10), 8 * max(epsilon, 1e-4)) * np.maximum(size, 1)
+        spread = np.maximum(np.abs(link(values[-1] + slack) - read), slack)
+        kept = np.isfinite(own) & (size < (6e4 if epsilon > 1e-4 else 1e38))
+        return bool((np.abs(read - own) <= spread)[kept].all())
+
+
 def _basis(width: int) -> Array:
     return np.vstack([np.zeros(width), np.eye(width)])
 

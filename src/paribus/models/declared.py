@@ -2,21 +2,21 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from paribus.core import links
 from paribus.core.arrays import Array
-from paribus.core.errors import ModelError
+from paribus.core.errors import ModelError, NotExactError
 from paribus.core.model import Adapter, Model
 from paribus.core.network import Network
 from paribus.core.reading import Reading
 
 
 def declare(inner: Adapter, model: Model) -> Adapter:
-    if model.returns == "value" or inner.is_classifier:
+    if model.returns == "value" or (inner.is_classifier and "probability" in inner.scales):
         labelled = copy.copy(inner)
         labelled.classes = tuple(model.classes) if model.classes else inner.classes
         return labelled
@@ -44,9 +44,33 @@ class Declared(Adapter):
         super().__init__(inner.obj)
         self.inner = inner
         self.classes = tuple(model.classes) if model.classes else None
-        self.names, self.width, self.epsilon = inner.names, inner.width, inner.epsilon
+        if inner.is_classifier:
+            self.classes = self.classes or inner.classes
+        self.names, self.width, self.blank = inner.names, inner.width, inner.blank
         self.own_scale = "raw" if model.returns == "logits" else "probability"
         self.convert = _from_logits if model.returns == "logits" else _from_probabilities
+
+    @property
+    def epsilon(self) -> float:  # type: ignore[override]
+        return self.inner.epsilon
+
+    def verify(self) -> None:
+        self.inner.verify()
+
+    def levels(self, named: bool) -> Mapping[int, tuple[Any, ...]]:
+        return self.inner.levels(named)
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        return self.inner.hashed
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return self.inner.numeric
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        return self.inner.monotone
 
     def scores(self, rows: Any, scale: str) -> Any:
         own = np.asarray(self.inner.scores(rows, self.inner.scales[0]))
@@ -59,7 +83,8 @@ class Declared(Adapter):
 
     def read(self, rows: Any) -> Reading:
         reading = self.inner.read(rows)
-        own = reading.links[self.inner.scales[0]]
+        if (own := reading.links.get(self.inner.scales[0])) is None:
+            raise NotExactError(f"how {self.description} reaches its answer is not read")
         other = "probability" if self.own_scale == "raw" else "raw"
         both = {self.own_scale: own, other: self._converted(own, reading)}
         return dataclasses.replace(reading, links=both)

@@ -1,5 +1,7 @@
 """ONNX models, asked through onnxruntime."""
 
+import copy
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,21 +12,38 @@ import onnxruntime
 import pandas as pd
 
 from paribus.core.arrays import Array, dense
-from paribus.core.errors import ModelError, NotExactError
+from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.core.model import FLOAT32_EPSILON, Adapter
+from paribus.core.network import agrees, scattered
 from paribus.core.reading import Reading
 from paribus.models.categories import Levels, as_pandas
-from paribus.models.onnx_graph import read_graph
+from paribus.models.onnx_graph import needed, read_graph
+from paribus.models.onnx_operators import session_of
 
 _DTYPES = {"float": np.float32, "double": np.float64, "string": object, "bool": np.bool_}
+_FLOATS = ("float", "double", "float16")
+_COARSE = {"FLOAT16": 2.0**-10, "BFLOAT16": 2.0**-7, "FLOAT8E4": 2.0**-3, "FLOAT8E5": 2.0**-2}
+_STALE = "the session does not answer as the file that it was made from now does"
 _LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 
 
 def adapt(model: Any) -> Adapter:
     if isinstance(model, onnxruntime.InferenceSession):
-        data, path = model._model_bytes, model._model_path
-        return Onnx(onnx.load_from_string(data) if data else onnx.load(path), model)
+        return Onnx(_source(model), model)
+    if not isinstance(model, onnx.ModelProto):
+        raise ModelError(
+            f"A {type(model).__name__} is not a model. Pass an ONNX model or an InferenceSession."
+        )
     return Onnx(model)
+
+
+def _source(session: Any) -> Any:
+    """The model that a session says it was made from, or an empty one if that can't be had."""
+    try:
+        data, path = session._model_bytes, session._model_path
+        return onnx.load_from_string(data) if data else onnx.load(path)
+    except Exception:  # The file is gone, or is in onnxruntime's own format.
+        return onnx.ModelProto()
 
 
 def load(path: Path) -> Any:
@@ -37,11 +56,12 @@ class Onnx(Adapter):
     """One input takes the whole table, or each column has an input of its own name."""
 
     scales: tuple[str, ...] = ("value",)
-    epsilon = FLOAT32_EPSILON
 
     def __init__(self, obj: Any, session: Any = None) -> None:
         super().__init__(obj)
-        if session is not None:
+        self.given = session is not None
+        self.asked: dict[str, Array] | None = None
+        if self.given:
             self.session = session
         self.inputs = [
             (each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
@@ -59,18 +79,60 @@ class Onnx(Adapter):
         if not scored:
             raise ModelError("The ONNX model has no output of floats. Export its scores too.")
         self.output = scored[0]
+        self.epsilon = _epsilon(obj, [*self.session.get_inputs(), *outputs], self.output)
         self.is_classifier = len(outputs) > 1 and "probabilit" in self.output
         if self.is_classifier:
-            self.scales, self.classes = ("probability",), self._classes()
+            self.classes = self._classes()
+            self.scales = ("raw",) if self._leaves_the_unit_range() else ("probability",)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "session"}
+        """A session can't be pickled, so a worker makes its own from the graph."""
+        if self.given and not self._is_its_graph(self.asked or self._made_up()):
+            raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
+        state = {key: value for key, value in vars(self).items() if key != "session"}
+        return {**state, "given": False}
+
+    def __copy__(self) -> "Onnx":
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
 
     @cached_property
     def session(self) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        return onnxruntime.InferenceSession(self.serialised(), options, ["CPUExecutionProvider"])
+        try:
+            return session_of(self.obj.SerializeToString())
+        except Exception as error:
+            raise ModelError(
+                f"onnxruntime can't run the ONNX model ({first_line(error)}). Upgrade it, or pass "
+                "an InferenceSession that can."
+            ) from error
+
+    def _made_up(self) -> dict[str, Array]:
+        """Rows near to 0 and far from it, for a model whose data is not at hand."""
+        count, feed = self.fixed_batch or 40, {}
+        for at, (name, kind, shape) in enumerate(self.inputs):
+            sizes = [size if isinstance(size, int) and size > 0 else 1 for size in shape[1:]]
+            values = np.roll(scattered(np.zeros(math.prod(sizes)), count), at, axis=0)
+            feed[name] = _cast(values * (kind in _FLOATS), kind).reshape(count, *sizes)
+        return feed
+
+    def _leaves_the_unit_range(self) -> bool:
+        """Exporters give the name "probabilities" to a classifier's margins too."""
+        try:
+            scores = self._run(self.session, self._made_up())
+        except Exception:  # It takes no made-up rows. Nothing is clipped, whatever the scale.
+            return False
+        return bool(((scores < -1e-3) | (scores > 1 + 1e-3)).any())
+
+    def _is_its_graph(self, feed: dict[str, Array]) -> bool:
+        """A session's file may have been rewritten since, and its options can replace weights."""
+        try:
+            own = self._run(self.session, feed)
+            fresh = self._run(session_of(self.obj.SerializeToString()), feed)
+        except Exception:
+            return False
+        slack = 64 * self.epsilon * np.abs(np.nan_to_num(own)).max(axis=-1, keepdims=True)
+        return own.shape == fresh.shape and not (np.abs(own - fresh) > slack).any()
 
     def _classes(self) -> tuple[Any, ...] | None:
         nodes = self.obj.graph.node
@@ -78,7 +140,7 @@ class Onnx(Adapter):
         stored = [each for each in self.obj.graph.initializer if each.name == "classes"]
         labels = [onnx.helper.get_attribute_value(each) for each in lists]
         labels += [onnx.numpy_helper.to_array(each).tolist() for each in stored]
-        return tuple(map(_text, labels[0])) if labels else None
+        return self._zipped or (tuple(map(_text, labels[0])) if labels else None)
 
     def scores(self, rows: Any, scale: str) -> Any:
         feed, count = self._feed(as_pandas(rows)), len(rows)
@@ -86,13 +148,25 @@ class Onnx(Adapter):
         for start in range(0, count, size):
             chosen = np.minimum(np.arange(start, start + size), count - 1)
             batch = {name: values[chosen] for name, values in feed.items()}
-            (part,) = self.session.run([self.output], batch)
-            parts.append(
-                pd.DataFrame(part)[list(self.classes or part[0])]
-                if isinstance(part, list)
-                else part
-            )
+            parts.append(self._run(self.session, batch))
+        if self.given and self.asked is None:
+            self.asked = {
+                name: each[: self.fixed_batch or 64].copy() for name, each in batch.items()
+            }
         return np.concatenate(parts)[:count]
+
+    def _run(self, session: Any, feed: dict[str, Array]) -> Array:
+        (scores,) = session.run([self.output], feed)
+        if not isinstance(scores, list):
+            return np.asarray(scores)
+        return np.asarray(pd.DataFrame(scores)[list(self._zipped or scores[0])])
+
+    @cached_property
+    def _zipped(self) -> tuple[Any, ...]:
+        """The keys of a ZipMap in the order of its columns. The maps themselves come sorted."""
+        nodes = [n for n in needed(self.obj.graph.node, self.output) if n.op_type == "ZipMap"]
+        lists = [onnx.helper.get_attribute_value(each) for n in nodes for each in n.attribute]
+        return tuple(_text(label) for labels in lists for label in labels)
 
     def _feed(self, rows: Any) -> dict[str, Array]:
         if len(self.inputs) == 1:
@@ -116,8 +190,22 @@ class Onnx(Adapter):
         name, kind, _ = self.inputs[0]
         if len(self.inputs) > 1 or kind not in ("float", "double"):
             raise NotExactError("the ONNX graph does not take a single tensor of floats")
-        shape = (self.fixed_batch or 1, *dense(rows).shape[1:])
-        network, link = read_graph(self.obj, name, shape, self.output)
+        if not self.obj.graph.node:
+            raise NotExactError("the graph behind the ONNX session can't be found")
+        shape = dense(rows).shape[1:]
+        count = self.fixed_batch or int(np.clip(2**16 // math.prod(shape), 2, 500))
+        inputs = _cast(scattered(_flattened(rows)[0], count), kind)
+        feed = {name: inputs.reshape(count, *shape)}
+        if self.given and not self._is_its_graph(feed):
+            raise NotExactError(_STALE)
+        network, link = read_graph(self.obj, name, shape, self.fixed_batch, self.output)
+        try:
+            own = self._run(self.session, feed).reshape(count, -1)
+        except Exception as error:
+            raise NotExactError(f"the ONNX model failed ({first_line(error)})") from error
+        some = slice(max(2, 2**21 // sum(network.widths)))
+        if not agrees(network, link, inputs[some].astype(np.float64), own[some], self.epsilon):
+            raise NotExactError("onnxruntime's answers are not those of the graph as it was read")
         return Reading(network, {self.scales[0]: link}, _flattened)
 
     @property
@@ -125,7 +213,28 @@ class Onnx(Adapter):
         return "an ONNX model"
 
     def serialised(self) -> bytes:
-        return bytes(self.obj.SerializeToString())
+        if not self.obj.graph.node:
+            raise ModelError("The graph behind the ONNX session can't be found.")
+        # Loading weights from a file of their own leaves a mark on each, which saving does not.
+        bare = copy.deepcopy(self.obj)
+        for each in bare.graph.initializer:
+            each.ClearField("data_location")
+        return bytes(bare.SerializeToString(deterministic=True))
+
+
+def _epsilon(model: Any, ends: list[Any], output: str) -> float:
+    """The coarsest type that the input takes on its way, and float32 at the least."""
+    kinds = [each.type[7:-1].upper() for each in ends]
+    moving = {each.name for each in ends}
+    inner = [node for function in model.functions for node in function.node]
+    for node in [*needed(model.graph.node, output), *inner]:
+        if moving & set(node.input) or node in inner:
+            moving.update(node.output)
+            cast = [
+                each.i for each in node.attribute if (node.op_type, each.name) == ("Cast", "to")
+            ]
+            kinds += map(onnx.TensorProto.DataType.Name, cast)
+    return max(_COARSE.get(kind[:8], FLOAT32_EPSILON) for kind in kinds)
 
 
 def _text(label: Any) -> Any:

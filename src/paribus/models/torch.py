@@ -1,7 +1,6 @@
-"""torch: modules and exported programs, asked in evaluation mode and handed back unchanged."""
+"""torch: modules and exported programs, asked through a stand-in in evaluation mode."""
 
-import contextlib
-import itertools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,13 @@ import numpy as np
 import torch
 
 from paribus.core.arrays import Array, dense
-from paribus.core.errors import ModelError, NotExactError
+from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.core.model import Adapter
 from paribus.core.reading import Reading
+from paribus.models.torch_standin import StandIn
 from paribus.models.torch_trace import trace
+
+_SCRIPTED_ESCAPES = ("prim::tolist", "aten::str")
 
 
 def adapt(model: Any) -> Adapter:
@@ -41,14 +43,27 @@ class Torch(Adapter):
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        self.epsilon = torch.finfo(self._home[1] or torch.float64).eps
+        self.stand_in = StandIn(obj)
         self.fixed_batch = _fixed_batch(obj)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy needs one module only, and the stand-in's is in evaluation mode."""
+        return {**vars(self), "obj": self.stand_in.module}
+
+    def __copy__(self) -> "Torch":
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
+
+    @property
+    def epsilon(self) -> float:  # type: ignore[override]
+        """The module's dtype tells only part of it. The rest is known once it has been asked."""
+        return max(float(torch.finfo(self._home[1] or torch.float64).eps), self.stand_in.epsilon)
 
     @property
     def _home(self) -> tuple[Any, Any]:
         """The module's device and dtype."""
-        tensors = itertools.chain(self.obj.parameters(), self.obj.buffers())
-        first = next((each for each in tensors if each.is_floating_point()), None)
+        first = next((each for each in _tensors(self.obj) if each.is_floating_point()), None)
         return (torch.device("cpu"), None) if first is None else (first.device, first.dtype)
 
     def tensor(self, rows: Any) -> Any:
@@ -58,28 +73,18 @@ class Torch(Adapter):
         device, dtype = self._home
         return rows.to(device, dtype if rows.is_floating_point() else None)
 
-    @contextlib.contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """The flags are set directly, since an exported module refuses `eval()`."""
-        training = [part for part in self.obj.modules() if part.training]
-        try:
-            for part in training:
-                part.training = False
-            yield
-        finally:
-            for part in training:
-                part.training = True
-
     def forward(self, rows: Any) -> Any:
-        with self.evaluating():
-            if not (size := self.fixed_batch):
-                return _answer(self.obj(rows))
-            padded = torch.cat([rows, rows[-1:].expand(-len(rows) % size, *rows.shape[1:])])
-            return torch.cat([_answer(self.obj(part)) for part in padded.split(size)])[: len(rows)]
+        if not (size := self.fixed_batch):
+            return _answer(self.stand_in(rows))
+        padded = torch.cat([rows, rows[-1:].expand(-len(rows) % size, *rows.shape[1:])])
+        return torch.cat([_answer(self.stand_in(part)) for part in padded.split(size)])[: len(rows)]
 
     def scores(self, rows: Any, scale: str) -> Any:
         with torch.no_grad():
-            answer = self.forward(self.tensor(rows)).detach().cpu()
+            given = self.tensor(rows)
+            answer = self.forward(given.clone() if isinstance(rows, torch.Tensor) else given)
+            # The copy is for a module that answers in the same buffer each time.
+            answer = answer.detach().cpu().clone()
         answer = answer.float() if answer.element_size() < 4 else answer
         return answer.numpy().reshape(1, -1) if len(rows) == 1 else answer.numpy()
 
@@ -88,20 +93,78 @@ class Torch(Adapter):
         return lambda rows: self.forward(self.tensor(rows).clone()).reshape(rows.shape[0], -1)
 
     def read(self, rows: Any) -> Reading:
-        if "tolist" in str(getattr(self.obj, "inlined_graph", "")):
+        module = self.stand_in.module
+        if any(node.kind() in _SCRIPTED_ESCAPES for node in _scripted_nodes(module)):
             raise NotExactError("the scripted module turns tensors into Python numbers")
-        row = self.tensor(rows)[:1]
+        row = self.tensor(rows)[:1].detach()
         if not row.is_floating_point():
             raise NotExactError("the module takes a tensor of whole numbers")
-        example = row.expand(self.fixed_batch or 2, *row.shape[1:]).clone()
-        with self.evaluating():
-            network, link = trace(lambda batch: _answer(self.obj(batch)), example)
+        example = row.expand(self.fixed_batch or 2, *row.shape[1:]).contiguous()
+        self._require_stateless(example)
+        network, link = trace(
+            lambda batch: _answer(module(batch)), example, self.epsilon, bool(self.fixed_batch)
+        )
         return Reading(network, {"value": link}, _flattened)
 
+    def _require_stateless(self, example: Any) -> None:
+        """What a module does on a later call can't be seen in a trace of this one."""
+        states = []
+        for _ in range(2):
+            try:
+                self.scores(example, "value")
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise NotExactError(f"the module failed ({first_line(error)})") from error
+            states.append(self.stand_in.counters())
+        if self.stand_in.draws:
+            raise NotExactError("the module draws random numbers")
+        if states[0] != states[1]:
+            raise NotExactError("the module keeps a count that changes from call to call")
+
     def serialised(self) -> bytes:
-        tensors = self.obj.state_dict().values()
-        raw = (each.cpu().reshape(-1).view(torch.uint8).numpy().tobytes() for each in tensors)
-        return repr(self.obj).encode() + b"".join(raw)
+        """The layers and the weights, without the names and addresses that loading changes."""
+        tensors = (each.detach().cpu().to_dense() for each in _tensors(self.obj))
+        plain = (each.dequantize() if each.is_quantized else each for each in tensors)
+        raw = (each.flatten().clone().view(torch.uint8).numpy().tobytes() for each in plain)
+        return _outline(self.obj).encode() + b"".join(raw)
+
+
+def _tensors(module: Any) -> Iterator[Any]:
+    """A frozen module holds its weights as constants of its graph."""
+    yield from module.parameters()
+    yield from module.buffers()
+    for node in _scripted_nodes(module):
+        if node.kind() == "prim::Constant" and node.hasAttribute("value"):
+            value = node.output().toIValue() if node.kindOf("value") == "t" else None
+            yield from [value] if value is not None and value.dim() else []
+
+
+def _scripted_nodes(module: Any) -> Iterator[Any]:
+    if isinstance(module, torch.jit.ScriptModule) and hasattr(module, "forward"):
+        graph = module.inlined_graph  # Its nodes live no longer than it does.
+        yield from _nodes(graph)
+    else:
+        for child in module.children():
+            yield from _scripted_nodes(child)
+
+
+def _nodes(block: Any) -> Iterator[Any]:
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _nodes(inner)
+
+
+def _outline(module: Any) -> str:
+    if isinstance(module, torch.jit.ScriptModule):
+        kinds = (node.kind() for node in _scripted_nodes(module))
+        return " ".join(kind for kind in kinds if kind.startswith("aten::"))
+    if isinstance(module, torch.fx.GraphModule):
+        targets = (str(node.target) for node in module.graph.nodes)
+        if steps := [each for each in targets if re.match(r"aten\.(?!sym_|_assert)", each)]:
+            return " ".join(steps)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(module))
 
 
 def _flattened(rows: Any) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from paribus.core.arrays import Array
-from paribus.core.errors import NotExactError
+from paribus.core.errors import NotExactError, first_line
 from paribus.core.network import Affine, Builder, pooling_windows
 
 SPLITS = ("split", "split_with_sizes", "unbind", "unsafe_split")
@@ -41,6 +41,10 @@ _PRODUCTS = {"mul": (0, 1), "mm": (0, 1), "bmm": (0, 1), "mv": (0, 1), "addmm": 
 """Linear as long as one of these two arguments is constant."""
 _NORMS = ("native_batch_norm", "_native_batch_norm_legit_no_training", "cudnn_batch_norm")
 _POOLS = ("max_pool2d_with_indices", "max_pool3d_with_indices", "max_pool2d")
+_KEYWORDS = {
+    *("alpha", "beta", "rounding_mode", "dtype", "layout", "device", "pin_memory"),
+    *("non_blocking", "memory_format", "implicit"),
+}
 _CHUNK = 2**21
 """Units that one operation handles at a time: a float64 convolution unfolds all its input."""
 
@@ -53,10 +57,14 @@ class _Slot:
 class Call:
     """One operation, with its constants copied and its `moving` tensors as numbered slots."""
 
-    def __init__(self, op: Any, args: Any, kwargs: dict[str, Any], moving: list[Any]) -> None:
+    def __init__(
+        self, op: Any, args: Any, kwargs: dict[str, Any], moving: list[Any], constants: bool
+    ) -> None:
         name = op.overloadpacket.__name__
         self.in_place = name.endswith("_") and not name.endswith("__")
         self.name = name[:-1] if self.in_place else name
+        if (op._schema.is_mutable and not self.in_place) or op._overloadname == "dtype":
+            raise NotExactError(f"the module uses {op}, which is not read")
         self.op, self.moving = op, moving
         self.shapes = [tuple(tensor.shape) for tensor in moving]
         slots = {id(tensor): _Slot(number) for number, tensor in enumerate(moving)}
@@ -64,10 +72,19 @@ class Call:
         def kept(part: Any) -> Any:
             if not isinstance(part, torch.Tensor):
                 return part
+            if id(part) in slots or not constants:
+                return slots.get(id(part))
+            if part.is_quantized or type(part) not in (torch.Tensor, torch.nn.Parameter):
+                raise NotExactError(f"the module gives {self.name} a special kind of tensor")
             dtype = torch.float64 if part.is_floating_point() else part.dtype
-            return slots.get(id(part)) or part.detach().to("cpu", dtype, copy=True)
+            return part.detach().to("cpu", dtype, copy=True)
 
         self.args, self.kwargs = tree_map(kept, (tuple(args), kwargs))
+
+    def repeats(self, other: "Call") -> bool:
+        """Whether it is the same operation, with the same constants."""
+        mine, theirs = (tree_leaves((each.args, each.kwargs)) for each in (self, other))
+        return self.op == other.op and len(mine) == len(theirs) and all(map(_same, mine, theirs))
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
@@ -84,6 +101,12 @@ class Call:
         args, kwargs = self.args, {**self.kwargs}
         kwargs.pop("dtype", None)
         return _Linear(function, args, kwargs, self.shapes, part, batch)
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor):
+        return bool(torch.equal(a.to_dense(), b.to_dense()))
+    return type(a) is type(b) and bool(a == b)
 
 
 def _reshaped(tensor: Any, *_: Any, **__: Any) -> Any:
@@ -149,6 +172,8 @@ def add(
     builder: Builder, call: Call, sources: tuple[int, ...], output: Any, part: int, batch: int
 ) -> int:
     """Add the steps of one operation, and return the value of its result."""
+    if unknown := set(call.kwargs) - _KEYWORDS:
+        raise NotExactError(f"the network uses {call.name} with {min(unknown)}, which is not read")
     if _is_restride(call, output):
         return sources[0]
     if _is_linear(call):
@@ -156,7 +181,7 @@ def add(
         if linear.function is _reshaped:
             return sources[0]
         width = output.numel() // batch
-        _require_rowwise(call, linear, [builder.widths[source] for source in sources])
+        require_rowwise(call, linear, [builder.widths[source] for source in sources])
         return builder.add(Affine(sources, linear.push, linear.pull), width)
     if len(sources) == 1 and call.moves(0):
         if bend := _bend(call, output, batch):
@@ -166,13 +191,17 @@ def add(
     raise NotExactError(f"the network uses {call.name.strip('_')}, which is not piecewise linear")
 
 
-def _require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
+def require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
     """Refuse an operation in which a row's result depends on its place or on its neighbours."""
-    if call.name in (*_NORMS, "convolution") or call.name.startswith(("upsample", "avg_pool")):
-        return
     rng = np.random.default_rng(0)
     values = [rng.normal(size=(linear.batch + 1, width)) for width in widths]
-    together, shifted = linear.push(*values), linear.push(*(value[1:] for value in values))
+    along_planes = call.name in (*_NORMS, "convolution") or call.name.startswith("upsample")
+    if along_planes and call.shapes[0][0] % linear.batch == 0 and len(call.shapes[0]) > 1:
+        return
+    try:
+        together, shifted = linear.push(*values), linear.push(*(value[1:] for value in values))
+    except (RuntimeError, NotImplementedError) as error:
+        raise NotExactError(f"{call.name} can't be repeated ({first_line(error)})") from error
     if not np.allclose(together[1:], shifted, equal_nan=True):
         raise NotExactError(f"the module mixes the rows of a batch ({call.name})")
 
@@ -180,7 +209,7 @@ def _require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
 def _is_restride(call: Call, output: Any) -> bool:
     """Adaptive pooling to one pixel ends by rewriting strides that make no difference."""
     same = call.name == "as_strided" and tuple(output.shape) == call.shapes[0]
-    return same and call.in_place and output.is_contiguous()
+    return same and call.in_place and output.is_contiguous() and set(output.shape[2:]) == {1}
 
 
 def _is_linear(call: Call) -> bool:
@@ -199,7 +228,8 @@ def _bend(call: Call, output: Any, batch: int) -> tuple[float, float, Array | fl
     if any(isinstance(each, _Slot) for each in (first, second)):
         return None
     if call.name == "_prelu_kernel":
-        return 0, np.inf, first.expand(output.shape).reshape(batch, -1)[0].numpy().copy()
+        slopes = first.expand(output.shape).reshape(batch, -1).numpy()
+        return (0, np.inf, slopes[0].copy()) if (slopes == slopes[0]).all() else None
     if any(isinstance(each, torch.Tensor) for each in (first, second)):
         return None
     if call.name == "hardtanh":
@@ -223,7 +253,8 @@ def _windows(call: Call, output: Any, batch: int) -> Array | None:
         stride = call.argument(2, "stride") or kernel
         settings = kernel, stride, call.argument(3, "padding", 0), call.argument(4, "dilation", 1)
         sizes = [np.broadcast_to(setting, axes).tolist() for setting in settings]
-        return pooling_windows(row, output.shape[-axes:], *sizes)
+        windows = pooling_windows(row, output.shape[-axes:], *sizes)
+        return windows if (windows.max(axis=1) >= 0).all() else None
     if call.name == "adaptive_max_pool2d" and not np.any(np.mod(shape[-2:], output.shape[-2:])):
         kernel = (np.array(shape[-2:]) // output.shape[-2:]).tolist()
         return pooling_windows(row, output.shape[-2:], kernel, kernel, [0, 0], [1, 1])

@@ -1,0 +1,184 @@
+"""The ONNX operators that are known, by domain, version and attributes, and how to run one alone.
+
+A version that is not listed may mean something else, so it is refused until someone has read it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError, first_line
+
+ML = "ai.onnx.ml"
+_WINDOW = "auto_pad dilations kernel_shape pads strides"
+_REDUCTION = "axes keepdims noop_with_empty_axes"
+_KNOWN: dict[tuple[str, str], tuple[int, int, str]] = {
+    (domain, name): (oldest, newest, attributes)
+    for domain, names, oldest, newest, attributes in [
+        ("", "Identity Size", 1, 25, ""),
+        ("", "Shape", 1, 25, "start end"),
+        ("", "Reshape", 5, 25, "allowzero"),
+        ("", "Flatten", 1, 25, "axis"),
+        ("", "Squeeze Unsqueeze", 1, 25, "axes"),
+        ("", "Transpose", 1, 25, "perm"),
+        ("", "Slice", 1, 13, "axes starts ends"),
+        ("", "Gather Concat Softmax LogSoftmax", 1, 13, "axis"),
+        ("", "Pad", 2, 25, "mode pads value"),
+        ("", "Split", 2, 18, "axis split num_outputs"),
+        ("", "Expand Tile Sigmoid Neg Abs Sum Max Min", 6, 13, ""),
+        ("", "Dropout", 7, 22, "ratio seed"),
+        ("", "Cast", 6, 28, "to saturate round_mode"),
+        ("", "Add Sub Mul Div", 7, 14, ""),
+        ("", "Relu", 6, 14, ""),
+        ("", "LeakyRelu", 6, 16, "alpha"),
+        ("", "PRelu", 7, 16, ""),
+        ("", "Clip", 6, 13, "min max"),
+        ("", "BatchNormalization", 7, 15, "epsilon momentum spatial training_mode"),
+        ("", "MatMul", 1, 13, ""),
+        ("", "Gemm", 7, 13, "alpha beta transA transB"),
+        ("", "Conv", 1, 22, f"{_WINDOW} group"),
+        ("", "MaxPool", 1, 22, f"{_WINDOW} ceil_mode storage_order"),
+        ("", "AveragePool", 1, 22, f"{_WINDOW} ceil_mode count_include_pad"),
+        ("", "GlobalAveragePool GlobalMaxPool", 1, 22, ""),
+        ("", "ReduceMean", 1, 18, _REDUCTION),
+        ("", "ReduceSum", 1, 13, _REDUCTION),
+        ("", "ReduceMax", 1, 20, _REDUCTION),
+        (ML, "Scaler", 1, 1, "offset scale"),
+        (ML, "ZipMap", 1, 1, "classlabels_int64s classlabels_strings"),
+    ]
+    for name in names.split()
+}
+"""For each operator that may take the input: its oldest and newest version, and its attributes."""
+_VALUES: dict[str, tuple[Any, ...]] = {
+    "mode": (b"constant", b"reflect", b"edge", b"wrap"),
+    "auto_pad": (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"),
+    "spatial": (1,),
+    "training_mode": (0,),
+    "transA": (0,),
+    "to": (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE),
+    **dict.fromkeys(("ceil_mode", "count_include_pad", "keepdims", "transB"), (0, 1)),
+}
+_REPEATABLE = {name for domain, name in _KNOWN if not domain and name != "Dropout"} | {
+    *("Constant", "ConstantOfShape", "CastLike", "Range", "Equal", "Less", "Greater", "Not"),
+    *("And", "Or", "Where", "Mod", "Pow", "Sqrt", "Exp", "Log", "Tanh", "Softplus", "Floor"),
+    *("Ceil", "Reciprocal", "ReduceProd", "ReduceMin", "ReduceL1", "ReduceL2", "Trilu", "EyeLike"),
+    *("DequantizeLinear", "QuantizeLinear", "ScatterND", "GatherND", "Einsum", "Sign", "Round"),
+}
+"""Operators that give the same result each time, so that onnxruntime can work out constants."""
+
+
+def inlined(model: Any) -> Any:
+    """The model with its local functions written out."""
+    for function in model.functions:
+        standard = onnx.defs.has(function.name, domain_of(function))
+        if standard or function.domain.startswith("com.microsoft") or function.attribute_proto:
+            raise NotExactError(f"the ONNX file defines its own {function.name}, which is not read")
+    try:
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
+    except Exception as error:
+        raise NotExactError(f"the ONNX functions can't be inlined ({first_line(error)})") from error
+
+
+def domain_of(part: Any) -> str:
+    return "" if part.domain == "ai.onnx" else str(part.domain)
+
+
+def session_of(data: bytes, single: bool = False) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    if single:
+        options.intra_op_num_threads = 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+
+
+class Operators:
+    """The operators in the versions that one model imports."""
+
+    def __init__(self, model: Any) -> None:
+        self.opsets = {domain_of(each): each.version for each in model.opset_import}
+        self.ir_version = model.ir_version
+        if len({(domain_of(each), each.version) for each in model.opset_import}) > len(self.opsets):
+            raise NotExactError("the ONNX file imports two versions of one set of operators")
+
+    def settings(self, node: Any) -> dict[str, Any]:
+        """The attributes of a node that takes the input, if all about it is known."""
+        domain, kind = domain_of(node), node.op_type
+        if (domain, kind) not in _KNOWN or domain not in self.opsets:
+            name = f"{domain}.{kind}" if domain not in ("", ML) else kind
+            raise NotExactError(f"the ONNX graph uses {name}, which is not read")
+        oldest, newest, attributes = _KNOWN[domain, kind]
+        if not oldest <= self._version(node) <= newest:
+            raise NotExactError(
+                f"the ONNX graph's {kind} of opset {self.opsets[domain]} is not read"
+            )
+        settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        for name, value in settings.items():
+            if name not in attributes.split() or value not in _VALUES.get(name, [value]):
+                shown = onnx.TensorProto.DataType.Name(value) if name == "to" else repr(value)
+                raise NotExactError(f"the ONNX graph's {kind} with {name}={shown} is not read")
+        return settings
+
+    def _version(self, node: Any) -> int:
+        """0 where the installed onnx is older than the file, and so can't tell."""
+        domain = domain_of(node)
+        latest = onnx.defs.onnx_ml_opset_version() if domain else onnx.defs.onnx_opset_version()
+        if self.opsets[domain] > latest or not onnx.defs.has(node.op_type, domain):
+            return 0
+        return int(onnx.defs.get_schema(node.op_type, self.opsets[domain], domain).since_version)
+
+    def constant(self, node: Any, inputs: Sequence[Any]) -> list[Array]:
+        if domain_of(node) or node.op_type not in _REPEATABLE:
+            raise NotExactError(f"the ONNX graph uses {node.op_type}, which is not read")
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            return [numpy_helper.to_array(node.attribute[0].t)]
+        return [inputs[0]] if node.op_type == "Identity" else self.run(node, inputs)
+
+    def run(self, node: Any, inputs: Sequence[Any]) -> list[Array]:
+        """onnxruntime's own result, whatever this version of the operator means."""
+        names = ["" if each is None else f"in{at}" for at, each in enumerate(inputs)]
+        feed = {name: np.asarray(each) for name, each in zip(names, inputs, strict=True) if name}
+        results = [f"out{at}" for at in range(len(node.output))]
+        alone = helper.make_node(node.op_type, names, results)
+        alone.attribute.extend(node.attribute)
+        try:
+            given = [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
+                for name, x in feed.items()
+            ]
+            wanted = list(map(helper.make_empty_tensor_value_info, results))
+            model = helper.make_model(
+                helper.make_graph([alone], "alone", given, wanted),
+                opset_imports=[helper.make_opsetid("", self.opsets[""])],
+                ir_version=self.ir_version,
+            )
+            return list(session_of(model.SerializeToString(), single=True).run(None, feed))
+        except Exception as error:
+            reason = f"the ONNX graph's {node.op_type} can't be run alone ({first_line(error)})"
+            raise NotExactError(reason) from error
+
+
+def initializers(graph: Any) -> dict[str, Array]:
+    """One that is also an input keeps its value, since Paribus never feeds it."""
+    stored = [*graph.initializer, *(each.values for each in graph.sparse_initializer)]
+    if any(each.data_location == each.EXTERNAL for each in stored):
+        raise NotExactError("the ONNX model's weights lie in another file, which is not loaded")
+    if len({each.name for each in stored}) < len(stored):
+        raise NotExactError("the ONNX graph gives two weights one name")
+    known = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    return known | {each.values.name: _dense(each) for each in graph.sparse_initializer}
+
+
+def _dense(tensor: Any) -> Array:
+    values, indices = map(numpy_helper.to_array, (tensor.values, tensor.indices))
+    whole = np.zeros(tensor.dims, values.dtype)
+    whole[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, whole.shape)] = (
+        values
+    )
+    return whole

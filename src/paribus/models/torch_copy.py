@@ -1,0 +1,119 @@
+"""A private copy of a torch module, so that nothing is ever written into the caller's own.
+
+`copy.deepcopy` won't do. It fails on a lock or on a tensor with a history, leaves closures pointing
+at the original, and always copies the weights.
+"""
+
+import contextlib
+import copy
+import functools
+import types
+from collections import OrderedDict
+from typing import Any
+
+import torch
+
+_SHARED = (type, types.ModuleType, torch.fx.Graph, str, int, float, type(None))
+_COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
+
+
+def evaluating_copy(module: Any, shared: list[Any]) -> Any:
+    """A copy in evaluation mode. Its counterparts of the `shared` tensors use the same memory."""
+    copier = _Copier(shared)
+    made = copier(module)
+    for each in list(copier.memo.values()):
+        for part in each.modules() if isinstance(each, torch.jit.ScriptModule) else [each]:
+            if isinstance(part, torch.nn.Module) and getattr(part, "training", False):
+                part.training = False
+    # A module may do more in `eval` than set the flags, and an exported one refuses the call.
+    with contextlib.suppress(NotImplementedError):
+        made.eval()
+    return made
+
+
+class _Copier:
+    def __init__(self, shared: list[Any]) -> None:
+        self.shared = set(map(id, shared))
+        self.memo: dict[int, Any] = {}
+
+    def __call__(self, part: Any) -> Any:
+        if isinstance(part, _SHARED):
+            return part
+        if id(part) not in self.memo:
+            self.memo[id(part)] = self._copied(part)
+        return self.memo[id(part)]
+
+    def _copied(self, part: Any) -> Any:
+        kind = type(part)
+        if kind in (torch.Tensor, torch.nn.Parameter):
+            return self._tensor(part)
+        if (kind.__module__, kind.__name__) == _COMPILED:
+            return self(part._orig_mod)
+        if isinstance(part, torch.jit.ScriptModule):
+            with torch.no_grad():
+                return copy.deepcopy(part)
+        if isinstance(part, torch.nn.Module):
+            return self._module(part)
+        if kind in (dict, OrderedDict, list, tuple):
+            return self._container(part)
+        if kind is types.MethodType:
+            return kind(self(part.__func__), self(part.__self__))
+        if kind is functools.partial:
+            return kind(self(part.func), *self(part.args), **self(part.keywords))
+        return self._function(part) if kind is types.FunctionType else self._other(part)
+
+    def _tensor(self, tensor: Any) -> Any:
+        values = tensor.detach() if id(tensor) in self.shared else tensor.detach().clone()
+        if type(tensor) is torch.nn.Parameter:
+            values = torch.nn.Parameter(values, tensor.requires_grad)
+        vars(values).update(vars(tensor))
+        return values
+
+    def _module(self, module: Any) -> Any:
+        made = self.memo[id(module)] = object.__new__(type(module))
+        state = {**vars(module), "_compiled_call_impl": None}
+        vars(made).update({name: self(value) for name, value in state.items()})
+        return made
+
+    def _container(self, parts: Any) -> Any:
+        if isinstance(parts, tuple):
+            return tuple(map(self, parts))
+        made = self.memo[id(parts)] = type(parts)()
+        if isinstance(parts, list):
+            made.extend(map(self, parts))
+        else:
+            made.update({self(key): self(value) for key, value in parts.items()})
+        return made
+
+    def _function(self, function: Any) -> Any:
+        """A hook, or a `forward` set on the instance, that has closed over part of the module."""
+        cells = function.__closure__ or ()
+        if not any(map(_holds_module, cells)):
+            return function
+        fresh = tuple(types.CellType() if _holds_module(cell) else cell for cell in cells)
+        made = self.memo[id(function)] = types.FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, fresh
+        )
+        made.__kwdefaults__ = function.__kwdefaults__
+        for old, new in zip(cells, fresh, strict=True):
+            if new is not old:
+                new.cell_contents = self(old.cell_contents)
+        return made
+
+    def _other(self, part: Any) -> Any:
+        memo = dict(self.memo)  # A failure must leave no half-made copies behind.
+        try:
+            made = copy.deepcopy(part, memo)
+        except Exception:  # A lock, a file or a connection, which both can use.
+            return part
+        self.memo.update({key: each for key, each in memo.items() if key != id(memo)})
+        self.memo.setdefault(id(self.memo), []).append(memo)
+        return made
+
+
+def _holds_module(cell: Any) -> bool:
+    try:
+        held = cell.cell_contents
+    except ValueError:
+        return False
+    return isinstance(getattr(held, "__self__", held), torch.nn.Module)
