@@ -9,6 +9,7 @@ from paribus.attribution.axioms import Axioms
 from paribus.attribution.scorecard import Audit
 from paribus.attribution.twin import Twin
 from paribus.core.errors import InputError
+from paribus.core.isolation import isolated
 from paribus.files import saved
 from paribus.questions.findings import Findings
 from paribus.questions.options import Recourse
@@ -21,6 +22,7 @@ _KINDS = {
 }
 
 
+@isolated
 def load(path: str | PathLike[str]) -> Any:
     """Read a saved result, or the folder of a streamed one. It holds everything but the model."""
     place = Path(path)

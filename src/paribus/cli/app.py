@@ -62,6 +62,7 @@ def _show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> 
 def main(arguments: list[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    search_path = list(sys.path)  # A model's folder stays on it for as long as the command runs.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -76,3 +77,5 @@ def main(arguments: list[str] | None = None) -> None:
         traceback.print_exc()
         _say("Error", f"This is a fault in Paribus {__version__}. Please report the lines above.")
         sys.exit(FAULT)
+    finally:
+        sys.path[:] = search_path

@@ -36,13 +36,13 @@ def command(
         files[name or Path(file).stem] = Path(file)
     require_destinations(writing, given=(model, data, asking.schema, background, *files.values()))
     inputs = Inputs(model, asking, reading)
-    rows = inputs.rows(data)
+    rows, baseline = inputs.rows(data), inputs.background(background)
     result = audit(
         inputs.adapter,
-        rows,
+        inputs.noted(rows),
         methods=_listed(methods),
         attributions={name: inputs.numbers(file) for name, file in files.items()} or None,
-        background=inputs.background(background),
+        background=baseline,
         tasks=_listed(tasks),
         sample=sample,
         features=features_of(choosing, rows, reading.image_size),

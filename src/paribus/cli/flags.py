@@ -61,9 +61,14 @@ class Asking:
 class Reading:
     id_column: Annotated[str | None, flag("A column to carry into the results.", "NAME")] = None
     drop: Annotated[list[str] | None, flag("A column to leave out.", "NAME")] = None
-    separator: Annotated[str | None, flag("The character between cells, or tab.", "CHAR")] = None
+    separator: Annotated[str | None, flag("The character between cells, tab or space.", "CHAR")] = (
+        None
+    )
     decimal: Annotated[str | None, flag("The decimal mark: . or ,", "MARK")] = None
     header_line: Annotated[int | None, flag("The line of the header, from 1.", "N")] = None
+    no_header: Annotated[
+        bool, switch("--no-header", "The file has no names: its columns are 0, 1, 2 and so on.")
+    ] = dataclasses.field(default=False, repr=False)  # Saved folders hold the repr of this group.
     missing: Annotated[list[str] | None, flag("Another spelling of a blank.", "TEXT")] = None
     sheet: Annotated[str | None, flag("The sheet of a workbook.", "NAME")] = None
     encoding: Annotated[str, flag("The text encoding; UTF-8 by default.", "NAME")] = "utf-8-sig"

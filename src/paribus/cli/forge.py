@@ -33,15 +33,16 @@ def command(
     import numpy as np
 
     from paribus.attribution.forge import forge
-    from paribus.cli.inputs import Inputs, features_of
+    from paribus.cli.inputs import Inputs, features_of, one_row
     from paribus.cli.running import hand_over, require_destinations
     from paribus.questions.cells import local_row
     from paribus.questions.probe import probe
 
     require_destinations(writing, save_model, given=(model, data, asking.schema, background))
     inputs = Inputs(model, asking, reading)
-    rows = inputs.rows(data)
-    x = rows.take(np.array([local_row(row, np.arange(len(rows)))]))
+    rows, baseline = inputs.rows(data), inputs.background(background)
+    inputs.look_for_totals(rows, data)
+    x = one_row(rows, local_row(row, np.arange(len(rows))))
     choosing = flags.Choosing([feature])
     if rows.is_image and re.fullmatch(r"[\d, ]+", feature):
         choosing = flags.Choosing(pixel=[feature])
@@ -64,7 +65,7 @@ def command(
         )
     wishes: dict[str, Any] = {"attribution": attribution, "shape": shape, "method": method}
     twin = forge(
-        inputs.adapter, x, chosen[0], background=inputs.background(background), **wishes, **shared
+        inputs.adapter, inputs.noted(x), chosen[0], background=baseline, **wishes, **shared
     )
     verified = twin.verify()
     if save_model is not None:

@@ -1,7 +1,6 @@
 """From the command line's words to a model, its rows and its features."""
 
 import dataclasses
-import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,19 @@ from paribus.cli.flags import Asking, Choosing, Reading
 from paribus.core import paths
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError, count, warn
+from paribus.core.isolation import muted
 from paribus.core.model import Adapter, Model
 from paribus.core.output import ask
 from paribus.core.rows import Rows, as_rows
 from paribus.core.schema import Schema
 from paribus.files import images
-from paribus.files.layout import Expected, Options, key
+from paribus.files.layout import key
 from paribus.files.saved import file_hash
-from paribus.files.tables import TableFile
+from paribus.files.tables import Expected, Options, TableFile, joined, open_table
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
 from paribus.questions import matching
+from paribus.questions.totals import suspected_totals
 
 
 def _open_model(source: str, asking: Asking) -> Adapter:
@@ -42,6 +43,7 @@ class Inputs:
         is_toml = asking.schema is not None and asking.schema.suffix.lower() == ".toml"
         self.written = Schema.from_toml(asking.schema or "") if is_toml else None
         self.adapter = None if model is None else _open_model(model, asking)
+        self._notes: list[list[str]] = []
 
     @property
     def model_hash(self) -> str | None:
@@ -93,23 +95,47 @@ class Inputs:
         options = Options(**{name: given for name, given in fields.items() if given is not None})
         if not main:
             options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
-        return TableFile(path, self.expected, options, self._answers)
+        table = open_table(path, self.expected, options, self._answers)
+        self._notes.append(table.notes)
+        return table
+
+    def _warn(self, *messages: str) -> None:
+        new = [each for each in messages if [each] not in self._notes]
+        self._notes += [[each] for each in new]
+        for message in new:
+            warn(message)
+
+    def noted(self, rows: Rows) -> Rows:
+        """The rows, with the warnings about every file that has been read, and the schema's."""
+        _ = self.schema
+        rows.notes = tuple(dict.fromkeys(note for notes in self._notes for note in notes))
+        return rows
 
     def _answers(self, frame: pd.DataFrame) -> Array | None:
         if (adapter := self.adapter) is None:
             return np.zeros(len(frame))
         rows = matching.aligned(self.as_rows(frame), adapter.names, adapter.width, "The table")
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with muted():
                 return ask(adapter, rows, adapter.scales[0])
         except ModelError:
             return None
 
     def rows(self, path: Path, main: bool = True) -> Rows:
-        if not images.is_array(path):
-            return self.as_rows(self.table(path, main).read())
         if path.suffix.lower() == ".npy":
-            return self._array(path)
+            rows = self._array(path)
+        elif images.is_array(path):
+            rows = self._images(path)
+        else:
+            rows = self.as_rows(joined(list(self.table(path, main).pieces())))
+        if not main:  # The rows under study are looked at when the study opens.
+            self.look_for_totals(rows, path)
+        return rows
+
+    def look_for_totals(self, rows: Rows, path: Path) -> None:
+        self._warn(*suspected_totals(rows, str(path)))
+
+    def _images(self, path: Path) -> Rows:
         folder, files = (path, images.files_in(path)) if path.is_dir() else (path.parent, [path])
         size = self.reading.image_size
         pixels = images.read_images(files, size and count("--image-size", size))
@@ -120,11 +146,13 @@ class Inputs:
     def _array(self, path: Path) -> Rows:
         rows = as_rows(images.read_array(path), str(path))
         if self.reading.image_size or self.reading.channels_last:
-            warn(
+            self._warn(
                 f"{path} is passed as it is. --image-size and --channels-last are for image files."
             )
         if rows.is_image and rows.data.dtype.kind in "iu":
-            warn(f"{path} holds whole numbers, and the model gets them so, not scaled to [0, 1].")
+            self._warn(
+                f"{path} holds whole numbers, and the model gets them so, not scaled to [0, 1]."
+            )
         return rows
 
     def as_rows(self, frame: pd.DataFrame) -> Rows:
@@ -138,12 +166,24 @@ class Inputs:
         """A file of numbers that are no input of the model, such as attributions."""
         if images.is_array(path):
             return images.read_array(path)
-        return TableFile(path, Expected(), Options(decimal=self.reading.decimal)).read()
+        options = Options(decimal=self.reading.decimal, no_header=self.reading.no_header)
+        lenient = dataclasses.replace(options, lenient=True)
+        table = open_table(path, Expected(), lenient, lambda frame: np.zeros(len(frame)))
+        return joined(list(table.pieces()))
 
     def background(self, source: str | None) -> Any:
         if source is None or not (Path(source).exists() or Path(source).suffix):
             return source
         return self.rows(Path(source), main=False)
+
+
+def one_row(rows: Rows, position: int) -> Rows:
+    """With its id, which `take` leaves behind."""
+    row, ids = rows.take(np.array([position])), rows.ids[[position]]
+    if isinstance(row.data, pd.DataFrame):
+        return as_rows(row.data.set_axis(ids))
+    row.labels = ids
+    return row
 
 
 def features_of(choosing: Choosing, rows: Rows, size: int | None) -> list[Any] | None:

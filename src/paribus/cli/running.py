@@ -23,6 +23,7 @@ from paribus.questions import streaming
 from paribus.questions.result import Result, require_report, write_report
 from paribus.questions.study import Study, open_study
 from paribus.questions.survey import reference_rows
+from paribus.questions.totals import Sample
 from paribus.report import terminal
 
 _PARTITION_CELLS = 1_000_000
@@ -75,7 +76,7 @@ class Run:
     lines: bool = True
 
     def _study(self, rows: Rows) -> Study:
-        return open_study(self.inputs.adapter, rows, **self.inputs.shared)
+        return open_study(self.inputs.adapter, self.inputs.noted(rows), **self.inputs.shared)
 
     def __call__(self) -> Result:
         writing = self.writing
@@ -119,7 +120,7 @@ class Run:
         folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
         try:
             survey = streaming.stage(pieces, folder, size)
-            study = self._study(self.inputs.as_rows(survey.rows))
+            study = self._study(Sample(self.inputs.as_rows(survey.rows).data, survey.totals))
             if survey.count > len(survey.rows) and self.inputs.schema is None:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
@@ -136,7 +137,8 @@ class Run:
             "model": inputs.model_hash,
             "table": _hash(self.data),
             "schema": _hash(inputs.asking.schema) if inputs.asking.schema else "inferred",
-            "settings": repr((self.settings, self.by, asking, inputs.reading, size)),
+            "settings": repr((self.settings, self.by, asking, inputs.reading, size))
+            + " without a header" * inputs.reading.no_header,
             "version of Paribus": __version__,
         }
 

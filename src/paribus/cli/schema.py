@@ -14,6 +14,7 @@ def command(
     """Print the schema that a table implies, as TOML to edit."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import require_destinations
+    from paribus.core.errors import warn
     from paribus.core.schema import Schema
     from paribus.files import atomic, images
     from paribus.questions.survey import Survey
@@ -22,7 +23,9 @@ def command(
     inputs, survey = Inputs(None, flags.Asking(), reading), Survey()
     for piece in [] if images.is_array(data) else inputs.table(data).pieces():
         survey.add(piece)
-    text = Schema.infer(survey.rows if survey.count else inputs.rows(data)).to_toml()
+    for note in survey.totals.notes(str(data)):
+        warn(note)
+    text = Schema.infer(survey.rows if survey.count else inputs.rows(data, main=False)).to_toml()
     if save is None:
         print(text, end="")
     else:

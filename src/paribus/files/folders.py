@@ -1,39 +1,97 @@
 """The folder of a streamed result. It has another name until it is whole, so no reader can take
 a part for all. docs/files.md describes it."""
 
+import contextlib
+import hashlib
 import json
 import shutil
+import statistics
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
+from paribus.files import saved
 from paribus.files.atomic import PARTIAL, make_folder, write_text
 
 VERSION = 1
 _MANIFEST = "_paribus.json"
+_REMEDY = "Repeat the command that made it, which mends the folder."
 
 
-def manifest_of(folder: Path) -> dict[str, Any]:
+def _manifest(folder: Path) -> dict[str, Any] | None:
+    """None if it is missing or damaged."""
     try:
         manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
         version = manifest["version"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{folder} is not a folder of results. Name another.") from error
+        np.array(manifest.get("answers", 0), np.float64)
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
     if version != VERSION:
         raise InputError(f"{folder} has format version {version!r}. Upgrade Paribus.")
-    return manifest
+    identity, hashes, parts = (manifest.get(key) for key in ("identity", "hashes", "parts"))
+    whole = isinstance(identity, dict) and "table" in identity
+    whole &= isinstance(hashes, dict | None) and isinstance(parts, int | None)
+    return manifest if whole else None
 
 
-def parts_of(folder: Path) -> list[Path]:
-    """The parts of a finished folder."""
-    count = manifest_of(folder).get("parts")
-    parts = [_part(folder, number) for number in range(count or 0)]
-    if not parts or not all(part.exists() for part in parts):
-        raise InputError(f"{folder} is unfinished or lacks a part. Run its command again.")
+def manifest_of(folder: Path) -> dict[str, Any]:
+    if (manifest := _manifest(folder)) is not None:
+        return manifest
+    if _found(folder):
+        raise InputError(f"{folder / _MANIFEST} is missing or damaged. {_REMEDY}")
+    raise InputError(f"{folder} is not a folder of results. Name another.")
+
+
+def read_parts(folder: Path) -> list[saved.Saved]:
+    """The parts of a finished folder, if each is the one that its run wrote there."""
+    manifest = manifest_of(folder)
+    if (count := manifest.get("parts") or 0) < 1:
+        raise InputError(f"{folder} is unfinished. Run its command again.")
+    found, hashes = _found(folder), manifest.get("hashes")
+    paths = [_part(folder, number) for number in range(min(count, len(found) + 1))]
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"{folder} lacks a part, {path.name}. {_REMEDY}")
+        if hashes is not None and hashes.get(path.name) != saved.file_hash(path):
+            raise _wrong(path)
+    if surplus := sorted(found - set(paths)):
+        raise InputError(f"{surplus[0]} is no part of this result. {_REMEDY}")
+    parts = list(map(_read_part, paths))
+    if hashes is None:
+        _require_one_run(paths, parts)
     return parts
+
+
+def _wrong(part: Path) -> InputError:
+    return InputError(f"{part} is damaged, out of place or from another run. {_REMEDY}")
+
+
+def _read_part(path: Path) -> saved.Saved:
+    try:
+        return saved.read(path)
+    except InputError as error:
+        raise _wrong(path) from error
+
+
+def _require_one_run(paths: list[Path], parts: list[saved.Saved]) -> None:
+    """Where the manifest has no hashes, the parts must agree, and their rows must follow on."""
+    keys = ("output", "scale", "schema", "settings", "seed", "model", "model_hash")
+    runs = [repr([part.kind, *map(part.provenance.get, keys)]) for part in parts]
+    usual, first = statistics.mode(runs), 0
+    for path, part, run in zip(paths, parts, runs, strict=True):
+        main, end = part.tables["main"], first + part.provenance["rows"]
+        rows = main.get("row", main.get("witness_row", pd.Series())).dropna()
+        if run != usual or not rows.between(first, end - 1).all():
+            raise _wrong(path)
+        first = end
+
+
+def _found(folder: Path) -> set[Path]:
+    return set(folder.glob("part-*.parquet"))
 
 
 def _part(folder: Path, number: int) -> Path:
@@ -49,8 +107,11 @@ class Folder:
             raise InputError(f"{path} is a file, and this result is a folder. Name another.")
         used = path.is_dir() and any(path.iterdir())
         self.work = self.path if used else self.path.with_name(self.path.name + PARTIAL)
-        if used or (self.work / _MANIFEST).exists():
-            self._require_same(manifest_of(self.work)["identity"])
+        self.run = hashlib.sha256(json.dumps(self.identity).encode()).hexdigest()
+        if _manifest(self.work) is None and self._made_the_parts():
+            self._write_manifest()
+        elif used or (self.work / _MANIFEST).exists():
+            self._require_same()
         elif self.work.is_dir() and any(self.work.glob("[!.]*")):
             raise InputError(f"{self.work} is in the way. Remove it, or save to another folder.")
         else:
@@ -59,8 +120,27 @@ class Folder:
         make_folder(self.work / "_input")
         for leftover in self.work.rglob(f".*{PARTIAL}"):
             leftover.unlink(missing_ok=True)
+        self.hashes: dict[str, str] = {
+            name: digest
+            for name, digest in (manifest_of(self.work).get("hashes") or {}).items()
+            if (part := self.work / name).is_file() and saved.file_hash(part) == digest
+        }
 
-    def _require_same(self, earlier: dict[str, Any]) -> None:
+    def _made_the_parts(self) -> bool:
+        """Each part names its run, which tells whose folder it is when the manifest can't."""
+        runs = []
+        for part in _found(self.work):
+            with contextlib.suppress(InputError):
+                runs.append(saved.read(part, with_main=False).provenance.get("run"))
+        return 2 * runs.count(self.run) > len(runs)
+
+    def _require_same(self) -> None:
+        if _manifest(self.work) is None and _found(self.work):
+            raise InputError(
+                f"{self.work / _MANIFEST} is missing or damaged, and the parts there may be "
+                "another run's. Remove the folder, or save to another."
+            )
+        earlier = manifest_of(self.work)["identity"]
         for key, value in self.identity.items():
             if value is None or earlier.get(key) != value:
                 raise self._other(key)
@@ -87,6 +167,26 @@ class Folder:
     def part(self, number: int) -> Path:
         return _part(self.work, number)
 
+    def is_done(self, number: int) -> bool:
+        return self.part(number).name in self.hashes
+
+    def clear(self, count: int) -> None:
+        """Remove all but the sound parts. Until it is finished again, nobody can load it."""
+        names = (self.part(number).name for number in range(count))
+        self.hashes = {name: self.hashes[name] for name in names if name in self.hashes}
+        self._update(parts=None)
+        for part in _found(self.work):
+            if part.name not in self.hashes:
+                part.unlink()
+
+    def record(self, part: Path) -> None:
+        self.hashes[part.name] = saved.file_hash(part)
+        self._update()
+
+    def _update(self, **more: Any) -> None:
+        manifest = manifest_of(self.work) | {"hashes": dict(sorted(self.hashes.items())), **more}
+        self._write_manifest(**{key: each for key, each in manifest.items() if each is not None})
+
     def input(self, number: int) -> Path:
         """Where a partition's rows wait for whichever process works on them."""
         return self.work / "_input" / f"{number:06}.arrow"
@@ -100,7 +200,7 @@ class Folder:
         shutil.rmtree(self.work / "_input", ignore_errors=True)
         for leftover in self.work.glob(f".*{PARTIAL}"):
             leftover.unlink(missing_ok=True)
-        self._write_manifest(**manifest_of(self.work) | {"parts": parts})
+        self._update(parts=parts)
         if self.work != self.path:
             if self.path.is_dir():
                 self.path.rmdir()

@@ -1,8 +1,11 @@
 """Loading a model from a file, or from `module:object`."""
 
+import contextlib
 import importlib
 import operator
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +24,18 @@ def load_model(source: str, trusted: bool) -> Any:
         return _imported(source)
     if not path.is_file():
         raise InputError(f"There is no model file {source}. Give a file, or module:object.")
-    try:
-        model = _from_file(path, trusted)
+    model = _from_file(path, trusted)
+    with _damage_in(path):  # Some libraries parse a model only once it is used.
         adapt(model).verify()
-    except ParibusError:
+    return model
+
+
+@contextlib.contextmanager
+def _damage_in(path: Path) -> Iterator[None]:
+    """For a library that parses the file, and may raise anything if it is damaged."""
+    try:
+        yield
+    except (ParibusError, MemoryError):
         raise
     except ModuleNotFoundError as error:
         need(error.name or "", f"Loading {path}")
@@ -34,13 +45,18 @@ def load_model(source: str, trusted: bool) -> Any:
             f"{path} is cut short, damaged or not a model ({first_line(error)}). "
             f"Export it again, as {_FORMATS}."
         ) from error
-    return model
 
 
 def _from_file(path: Path, trusted: bool) -> Any:
-    suffix = path.suffix.lower()
-    with path.open("rb") as file:
+    with _damage_in(path), path.open("rb") as file:
         head = file.read(4_096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    load = _loader(path, head, trusted)
+    with _damage_in(path):
+        return load()
+
+
+def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
+    suffix = path.suffix.lower()
     if suffix in _RUNS_CODE or head.startswith(b"\x80"):
         if not trusted:
             raise InputError(
@@ -48,19 +64,20 @@ def _from_file(path: Path, trusted: bool) -> Any:
                 "its source."
             )
         if suffix.startswith(".pt"):
-            return _reader("torch", path).load(path)
-        return importlib.import_module("joblib").load(path)
+            return partial(_reader("torch", path).load, path)
+        return partial(importlib.import_module("joblib").load, path)
     if suffix == ".skops":
-        return _skops(path, trusted)
+        return partial(_skops, path, trusted)
     if suffix == ".onnx":
         need("onnxruntime", f"Loading {path}")
-        return _reader("onnx", path).load(path)
+        return partial(_reader("onnx", path).load, path)
     if head.startswith(b"tree"):
-        return _reader("lightgbm", path).load(path.read_bytes())
+        return partial(_reader("lightgbm", path).load, path.read_bytes())
     if head.startswith(b"{") and b"learner" in head:
-        return _reader("xgboost", path).load(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        return partial(_reader("xgboost", path).load, content)
     if head.startswith(b"CBM1") or (head.startswith(b"{") and b'"model_info"' in path.read_bytes()):
-        return _reader("catboost", path).load(path, head.startswith(b"{"))
+        return partial(_reader("catboost", path).load, path, head.startswith(b"{"))
     raise ModelError(f"{path} is not a model file that Paribus knows. Export it as {_FORMATS}.")
 
 

@@ -34,10 +34,11 @@ class Work:
     question: Callable[[Study], Result]
     by: str | None
     keeps_lines: bool
+    run_id: str = ""
 
-    def run(self, source: Path, first: int, target: Path) -> None:
+    def run(self, source: Path, first: int, target: Path) -> Path:
         if target.exists():  # Dask runs a task again if its worker died before reporting back.
-            return
+            return target
         like = self.study.given.data
         frame = pd.read_feather(source).astype(like.dtypes.to_dict())
         frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
@@ -45,8 +46,10 @@ class Work:
         lines = result._tables["main"]
         tables = {"main": lines if self.keeps_lines else lines[:0]}
         tables |= digests.digest(result, self.by)
-        saved.write(target, saved.Saved(result._kind, result._provenance, tables))
+        provenance = result._provenance | {"run": self.run_id}
+        saved.write(target, saved.Saved(result._kind, provenance, tables))
         source.unlink(missing_ok=True)
+        return target
 
 
 def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> Survey:
@@ -54,7 +57,7 @@ def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> Survey:
     survey = Survey()
     for number, rows in enumerate(partitions(pieces, size)):
         survey.add(rows)
-        if not folder.part(number).exists():
+        if not folder.is_done(number):
             with replacing(folder.input(number)) as partial:
                 _storable(rows).to_feather(partial, compression="uncompressed")
     pa.default_memory_pool().release_unused()
@@ -79,17 +82,18 @@ def stream(work: Work, folder: Folder, rows: int, size: int, scheduler: str | No
     runs = np.array_split(study.predictions, min(64, len(study.predictions)))
     answers = np.array([[run.mean(), run[0]] for run in runs])
     folder.require_answers(answers.ravel(), 8 * study.rounding)
+    folder.clear(count)
     tasks = [
         (folder.input(number), number * size, folder.part(number))
         for number in range(count)
-        if not folder.part(number).exists()
+        if not folder.is_done(number)
     ]
     quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
-    work = dataclasses.replace(work, study=quiet)
+    work = dataclasses.replace(work, study=quiet, run_id=folder.run)
     done = _on_dask(work, tasks, scheduler) if scheduler else itertools.starmap(work.run, tasks)
     what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
-    for _ in track(done, len(tasks), what, study.progress):
-        pass
+    for part in track(done, len(tasks), what, study.progress):
+        folder.record(part)
     parts = [saved.read(folder.part(number), with_main=False) for number in range(count)]
     provenance = _provenance(parts, folder.identity)
     if len(tasks) < count:
@@ -114,11 +118,11 @@ def _unpacked(packed: bytes) -> Work:
     return work
 
 
-def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> None:
-    _unpacked(packed).run(source, first, target)
+def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> Path:
+    return _unpacked(packed).run(source, first, target)
 
 
-def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> Iterator[None]:
+def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> Iterator[Path]:
     distributed = need("distributed", "--scheduler")
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)
@@ -145,7 +149,7 @@ def _on_dask(work: Work, tasks: list[tuple[Path, int, Path]], address: str) -> I
 
 def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str, Any]:
     notes = dict.fromkeys(note for part in parts for note in part.provenance["notes"])
-    return parts[0].provenance | {
+    return {key: each for key, each in parts[0].provenance.items() if key != "run"} | {
         "rows": sum(part.provenance["rows"] for part in parts),
         "data_hash": identity["table"],
         "notes": [*notes, f"The table was streamed in {counted(len(parts), 'partition')}."],
@@ -154,7 +158,7 @@ def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str,
 
 def gathered(path: Path) -> saved.Saved:
     """A finished folder as one result in memory."""
-    parts = [saved.read(part) for part in folders.parts_of(path)]
+    parts = folders.read_parts(path)
     kind, provenance = parts[0].kind, _provenance(parts, folders.manifest_of(path)["identity"])
     if kind == "check":
         whole = digests.merged(kind, [part.tables for part in parts], provenance).to_frame()

@@ -7,7 +7,9 @@ import pandas as pd
 
 from paribus.core import draws
 from paribus.core.arrays import Array
+from paribus.core.rows import PandasRows
 from paribus.files.tables import joined
+from paribus.questions.totals import Totals
 
 _LEVELS = 1_001
 """One more than a column of text may have and still be a category."""
@@ -39,6 +41,7 @@ class Survey:
 
     def __init__(self) -> None:
         self.rows, self.positions, self.count = pd.DataFrame(), np.empty(0, np.int64), 0
+        self.totals = Totals()
 
     def add(self, piece: pd.DataFrame) -> None:
         rows = joined([self.rows, piece]) if self.count else piece
@@ -51,6 +54,7 @@ class Survey:
                 kept[_telling(column)] = True
         self.rows, self.positions = rows[kept], positions[kept]
         self.count += len(piece)
+        self.totals.add(PandasRows(piece))
 
 
 def _telling(column: pd.Series) -> Array:

@@ -9,15 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paribus.core.errors import InputError, warn
+from paribus.core.errors import InputError
 from paribus.files.layout import key
 
-Where = Callable[[int], str]
-"""Names the line and column of a cell, from its place in the column."""
-
-_BLANK_TEXTS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>")
-_BLANKS = (
-    *(text.casefold() for text in _BLANK_TEXTS),
+_MISSING_TEXTS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>")
+MISSING = (
+    *(text.casefold() for text in _MISSING_TEXTS),
     *("n.a.", "nil", "missing", "?", "-", "--", "\u2013", "\u2014", ".", "\\n", "#na", "-nan"),
 )
 _TRUTHS = {"true": True, "false": False}
@@ -38,17 +35,16 @@ def _first(flags: Any) -> int:
     return int(pc.index(flags, True).as_py())
 
 
-def _without(cells: Any, blanks: Iterable[str], fold: bool = True) -> Any:
-    seen = pc.utf8_lower(cells) if fold else cells
-    return pc.if_else(pc.is_in(seen, pa.array(list(blanks), cells.type)), None, cells)
+def _without(cells: Any, missing: Iterable[str], seen: Any) -> Any:
+    return pc.if_else(pc.is_in(seen, pa.array(list(missing), cells.type)), None, cells)
 
 
 @dataclass(frozen=True)
 class Text:
-    """One column's cells, as they stand in the file. `missing` adds the user's own spellings."""
+    """A column as written. `where` names a cell's line; `missing` adds the user's spellings."""
 
     cells: Any
-    where: Where
+    where: Callable[[int], str]
     missing: Sequence[str] = ()
 
     @property
@@ -58,8 +54,8 @@ class Text:
     @property
     def present(self) -> Any:
         """Trimmed, and null for every spelling of a blank."""
-        blanks = [*_BLANKS, *(text.strip().lower() for text in self.missing)]
-        return pc.replace_substring(_without(self.trimmed, blanks), "\u2212", "-")
+        cells, missing = self.trimmed, [*MISSING, *(text.strip().lower() for text in self.missing)]
+        return pc.replace_substring(_without(cells, missing, pc.utf8_lower(cells)), "\u2212", "-")
 
     def kind(self, strict: bool) -> str:
         """For a column about which the model says nothing. If `strict`, one that is nearly all
@@ -83,11 +79,10 @@ class Text:
             raise InputError(
                 f"{self.where(at)}: {self.cells[at].as_py()!r} is not a finite number with the "
                 f"decimal mark {mark!r}. Remove any unit or row of totals, name it with "
-                "--missing if it means a blank, or set --decimal."
+                "--missing if it means a blank, list it as a level in --schema, or set --decimal."
             )
         cells = pc.replace_substring_regex(cells, f"^[+]|[{_GROUPS[mark]}]", "")
-        found = self._cast(pc.replace_substring(cells, mark, "."))
-        if found is None:
+        if (found := self._cast(pc.replace_substring(cells, mark, "."))) is None:
             raise InputError(f"{self.where(0)} or below: a number is too large. Correct it.")
         return found
 
@@ -110,7 +105,7 @@ class Text:
         exact, loose = {str(level): level for level in known}, dict[Any, list[Any]]()
         for level in known:
             loose.setdefault(key(level) if isinstance(level, str) else level, []).append(level)
-        blanks, found = {*_BLANKS, *map(key, self.missing)}, []
+        blanks, found = {*MISSING, *map(key, self.missing)}, []
         for code, cell in enumerate(seen):
             meant = [exact[each] for each in (cell, cell.strip()) if each in exact][:1]
             meant = meant or loose.get(key(cell)) or loose.get(_as_value(cell, mark), [])
@@ -123,21 +118,11 @@ class Text:
             found.append(meant[0] if meant else np.nan if key(cell) in blanks else new)
         return pd.Series(np.array([*found, np.nan], dtype=object)[codes]).infer_objects()
 
-    def texts(self, name: object = None) -> pd.Series:
-        """With a `name`, levels that differ in case alone draw a warning."""
-        cells = _without(self.trimmed, [*_BLANK_TEXTS, *self.missing], fold=False)
-        if name is not None and len(seen := pc.unique(cells).drop_null()) <= 1_000:
-            spelt = pd.Series(seen.to_pylist(), dtype=object)
-            if len(twins := spelt[spelt.map(key).duplicated(keep=False)].tolist()):
-                warn(f"{name!r} holds {twins[:4]}, which the model gets as different levels.")
-        column = cells.to_pandas()
-        return column.where(column.notna(), np.nan)
-
-    def written(self) -> pd.Series:
-        """Untouched, but for empty cells and the user's own spellings of a blank."""
-        column = self.cells.to_pandas()
-        said = pc.is_in(self.trimmed, pa.array(list(self.missing), self.cells.type))
-        return column.mask(said.to_numpy(False) | column.isna() | (column == ""), np.nan)
+    def texts(self, tidy: bool = True) -> pd.Series:
+        """Unless `tidy`, they are untouched, but for empty cells and the user's own spellings."""
+        cells, missing = (self.trimmed, _MISSING_TEXTS) if tidy else (self.cells, ())
+        column = _without(cells, [*missing, *self.missing], self.trimmed).to_pandas()
+        return column.where(column.notna() & (column != ""), np.nan)
 
     def truths(self) -> pd.Series:
         values = self.numbers(".")
