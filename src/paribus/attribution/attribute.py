@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from paribus.attribution.completeness import Sums
 from paribus.attribution.job import Background, Explained, Job, Method, choose_background
 from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
 from paribus.core.arrays import Array, Seed, blocks
-from paribus.core.errors import InputError, count
+from paribus.core.errors import InputError, count, warn
+from paribus.core.isolation import isolated
 from paribus.questions import cells
 from paribus.questions.result import Result
 from paribus.questions.study import Study, open_study
@@ -52,6 +54,7 @@ class Attributions(Result):
         return Page("Attributions", [lead], [Section("The largest", table=largest)])
 
 
+@isolated
 def attribute(
     model: Any,
     X: Any,
@@ -78,6 +81,7 @@ def attribute(
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
     baseline = choose_background(study, background)
     found = explain(study, np.arange(len(study.table)), name, chosen, baseline, steps, samples)
+    found.warn()
     table = study.table
     names = range(table.values.shape[1]) if table.rows.is_image else table.rows.names
     means = baseline.means(table).copy()
@@ -99,6 +103,7 @@ def attribute(
         shape=list(table.shape),
         seconds=found.seconds,
         evaluations=found.evaluations,
+        doubts=found.doubts,
     )
     return Attributions(
         {"main": frame},
@@ -108,7 +113,8 @@ def attribute(
 
 @dataclass(frozen=True)
 class Found:
-    """`study` is that of the output which was really explained. `evaluations` are per row."""
+    """`study` is that of the output which was really explained. `evaluations` are per row.
+    The `doubts` are among the `notes`."""
 
     study: Study
     values: Array
@@ -116,6 +122,11 @@ class Found:
     seconds: float
     evaluations: float
     notes: list[str]
+    doubts: list[str]
+
+    def warn(self) -> None:
+        for doubt in self.doubts:
+            warn(doubt)
 
 
 def explain(
@@ -143,7 +154,7 @@ def explain(
         Job(study, study.table.take(rows[part]), background, int(columns[part[0]]), steps, samples)
         for part in parts
     ]
-    if name in METHODS and "shap" in name:
+    if name in ("shap", "tree_shap"):
         import shap  # noqa: F401 - its import is not the method's cost
     start = time.perf_counter()
     results = [method.run(job) for job in track(jobs, len(jobs), name, study.progress)]
@@ -154,20 +165,26 @@ def explain(
     notes = [note for result in results for note in result.notes]
     if results[0].raw:
         study = study.about(dataclasses.replace(study.output, scale="raw"))
-        notes.append(
-            f"{name} explains the raw score, since shap offers no other scale for this model."
-        )
+        notes.append(f"{name} explains the raw score, since that is what the trees add up to.")
     order = np.argsort(np.concatenate(parts))
     values = np.vstack([result.values for result in results])[order]
     expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])
-    residuals = np.nansum(values, axis=1) - study.predictions[rows] + expected[order]
-    return Found(study, values, residuals, seconds, evaluations or np.nan, notes)
+    sums = Sums(study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order])
+    whole = Job(study, study.table.take(rows), background, int(columns[0]))
+    doubts = [f"{name} {doubt}" for doubt in _doubts(method, whole, values, sums) if doubt]
+    residuals = sums.sums - sums.gaps
+    return Found(study, values, residuals, seconds, evaluations or np.nan, notes + doubts, doubts)
 
 
 def _expected(study: Study, job: Job, result: Explained) -> Array:
-    """The mean output over the background, for each of the job's rows."""
-    job = dataclasses.replace(job, study=study)
-    if job.background.values is None:
-        return job.at(job.background.means(job.table))
-    mean = job.at(job.background.values).mean() if result.expected is None else result.expected
-    return np.full(len(job.table), mean)
+    if result.expected is None:
+        return dataclasses.replace(job, study=study).expected()
+    return np.full(len(job.table), result.expected)
+
+
+def _doubts(method: Method, job: Job, values: Array, sums: Sums) -> list[str]:
+    if method not in METHODS.values():
+        # A user's method need not add up, so it is doubted only if it adds up to something else.
+        return [sums.of_another_output() or sums.of_another_baseline(job.background.is_drawn)]
+    incomplete = method.complete and sums.incomplete(method.complete, method.allowance)
+    return [*method.doubts(job, values), incomplete]

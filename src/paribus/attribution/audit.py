@@ -10,12 +10,14 @@ from paribus.attribution.scoring import Scorer
 from paribus.attribution.tasks import Tasks, as_tasks
 from paribus.core.arrays import Seed
 from paribus.core.errors import InputError, count, listing
+from paribus.core.isolation import isolated
 from paribus.core.neighbourhoods import Delta, Features
 from paribus.questions.probe import Probe
 from paribus.questions.solver import EngineLike
 from paribus.questions.study import open_study
 
 
+@isolated
 def audit(
     model: Any,
     X: Any,

@@ -12,6 +12,7 @@ from paribus.attribution.methods.registry import MethodLike, resolve
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed, dense
 from paribus.core.errors import InputError, amount
+from paribus.core.isolation import isolated, muted
 from paribus.core.rows import as_rows
 from paribus.core.schema import numbers_in
 from paribus.models.plain import Plain
@@ -75,6 +76,7 @@ class Axioms(Result):
         return Page("Axioms", lead, [Section("", table=table[["axiom", "holds", "residual"]])])
 
 
+@isolated
 def axioms(
     method: MethodLike, *, background: Any, tolerance: float = 0.01, rng: Seed = None
 ) -> Axioms:
@@ -123,7 +125,8 @@ class _Trials:
             names = [self.rows.names[at] for at in columns]
             tables = [pd.DataFrame(each, columns=names) for each in tables]
         settings: dict[str, Any] = {"background": tables[1], "schema": tables[2], "steps": _STEPS}
-        found = attribute(model, tables[0], method=self.method, rng=self.seed, **settings)
+        with muted():  # A method that does not add up is a finding here.
+            found = attribute(model, tables[0], method=self.method, rng=self.seed, **settings)
         self.provenance = self.provenance or found.provenance
         return found.values
 

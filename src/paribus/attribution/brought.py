@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from paribus.attribution.attribute import Attributions
+from paribus.attribution.completeness import Sums
+from paribus.attribution.job import Background, Job
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, warn
 from paribus.core.rows import Rows, as_rows
@@ -20,22 +22,64 @@ _SCALE = re.compile("^(probability|raw score|prediction)")
 class Brought:
     """`what` names them in messages."""
 
-    def __init__(self, study: Study, axes: list[Axis], what: str) -> None:
-        self.study, self.axes, self.what = study, axes, what
+    def __init__(self, study: Study, axes: list[Axis], background: Background, what: str) -> None:
+        self.study, self.axes, self.background, self.what = study, axes, background, what
         self.notes: list[str] = []
+        self.doubted = False
 
     def _doubt(self, message: str) -> None:
         self.notes.append(f"{self.what} {message}")
+        self.doubted = True
         warn(self.notes[-1])
 
     def cells(self, given: Any) -> Array:
         """One number for each cell of the study's table, or NaN."""
-        study, table, axes = self.study, self.study.table, self.axes
         if isinstance(given, Attributions):
-            given = self._of_result(given)
-        elif hasattr(given, "base_values"):
-            given = self._of_explanation(given)
-        rows = self._in_order(as_rows(given, self.what))
+            values = self._placed(self._rows(self._of_result(given)))
+            # Whatever the method, a sum less its residual is the gap that was to be explained.
+            sums = np.nansum(given.values.reshape(len(values), -1), axis=1) - given.residuals
+            self._compare(sums, claimed=True, drawn=None if self.background.is_drawn else False)
+            for doubt in given._settings.get("doubts", []):
+                self._doubt(f"is in doubt: {doubt}")
+            return values
+        claimed = getattr(given, "base_values", None) is not None
+        rows = self._rows(self._of_explanation(given) if hasattr(given, "base_values") else given)
+        values = self._placed(rows)
+        whole = self._of_all_features(rows, values)
+        if np.isfinite(whole).all() and (claimed or whole.min() < 0):
+            self._compare(whole.sum(axis=1), claimed, self.background.is_drawn)
+        return values
+
+    def _rows(self, given: Any) -> Rows:
+        return self._in_order(as_rows(given, self.what))
+
+    def _of_all_features(self, rows: Rows, values: Array) -> Array:
+        """A frame may also hold the features that are not audited, which the sums need."""
+        names = self.study.table.rows.names
+        if not (rows.named and self.study.table.rows.named and set(names) <= set(rows.names)):
+            return values
+        columns = (rows.column(rows.names.index(name)) for name in names)
+        return np.transpose([dense(pd.to_numeric(each, errors="coerce")) for each in columns])
+
+    def _compare(self, sums: Array, claimed: bool, drawn: bool | None) -> None:
+        """Without `drawn`, any baseline will do, since the attributions bring their own."""
+        if self.doubted:
+            return
+        study = self.study
+        found = Sums(study, np.arange(len(sums)), sums, study.predictions - self._expected())
+        doubt = found.of_another_output() or found.of_another_model(claimed)
+        if doubt := doubt or ("" if drawn is None else found.of_another_baseline(drawn)):
+            self._doubt(doubt)
+
+    def _expected(self) -> Array:
+        study, expected = self.study, np.empty(len(self.study.table))
+        for column in np.unique(study.columns).tolist():
+            rows = np.flatnonzero(study.columns == column)
+            expected[rows] = Job(study, study.table.take(rows), self.background, column).expected()
+        return expected
+
+    def _placed(self, rows: Rows) -> Array:
+        study, table, axes = self.study, self.study.table, self.axes
         columns, values = [axis.column for axis in axes], np.full(table.values.shape, np.nan)
         if rows.named and table.rows.named:
             rows = matching.aligned(rows, [axis.name for axis in axes], None, self.what)
@@ -108,7 +152,10 @@ class Brought:
             self.notes.append(f"{self.what} explains the other class, so its signs were turned.")
             return -1.0
         if agreement < 0.6:
-            self._doubt(f"does not add up to the {words}. It may explain other rows or classes.")
+            self._doubt(
+                f"does not add up to the {words}. It may explain another model, or other rows or "
+                "classes. Compute it again for these."
+            )
         return 1.0
 
     def _named(self, values: Array, names: Any) -> Any:

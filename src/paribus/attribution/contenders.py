@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +61,7 @@ class Field:
             return [
                 dataclasses.replace(self._method(each), name=name) for name, each in methods.items()
             ]
-        single = isinstance(methods, str | Queries) or callable(methods)
+        single = isinstance(methods, str | Queries) or not isinstance(methods, Iterable)
         chosen: Any = [methods] if single else methods
         return [self._method(method) for method in chosen]
 
@@ -96,6 +96,7 @@ class Field:
         samples = 500 + 2 * table.shape[0] if name == "shap" and not table.rows.is_image else None
         found = explain(self.study, rows, name, chosen, self.background, samples=samples)
         self.notes += found.notes
+        found.warn()
         if len(rows) < len(self.everything):
             self.notes.append(
                 f"Slow methods ran on a sample of {len(rows):,} of {len(self.everything):,} rows."
@@ -122,7 +123,9 @@ class Field:
 
     def brought(self, name: str, given: Any) -> Contender:
         table, means, costs = self.study.table, self.background.means(self.study.table), {}
-        reader = Brought(self.study, self.solver.hood.axes, f"attributions[{name!r}]")
+        reader = Brought(
+            self.study, self.solver.hood.axes, self.background, f"attributions[{name!r}]"
+        )
         values = reader.cells(given)
         self.notes += reader.notes
         if isinstance(given, Attributions):

@@ -16,6 +16,7 @@ from paribus.attribution.twin import Forgery, Twin, finest
 from paribus.core import draws, paths
 from paribus.core.arrays import Array, Seed, spread
 from paribus.core.errors import InputError, one_of
+from paribus.core.isolation import isolated
 from paribus.core.neighbourhoods import Delta, FeatureLike
 from paribus.core.network import Network
 from paribus.core.reading import Reading, Shape
@@ -32,6 +33,7 @@ _RAMPS = {"shap": 0.05, "ig": 0.125}
 """As shares of the neighbourhood. A numerical integral needs gentler slopes to converge."""
 
 
+@isolated
 def forge(
     model: Any,
     x: Any,
@@ -75,6 +77,7 @@ def forge(
     ramp = _RAMPS[method] * (cell["right"] - cell["left"])
     term, notes = _shaping(study, line, findings, shape, ramp)
     original = finest(study, method, baseline)
+    original.warn()
     before = float(original.values[0, _touched(line)].sum())
     wanted = before if attribution is None else float(attribution)
     # A term t moves the feature's attribution by t(x) - E t(X), and moves no other.
@@ -91,7 +94,10 @@ def forge(
         "attribution": None if attribution is None else wanted,
     }
     provenance = study.provenance(
-        notes + original.notes, **wishes, radius=float(radius), background=baseline.record
+        [*findings.notes, *notes, *original.notes],
+        **wishes,
+        radius=float(radius),
+        background=baseline.record,
     )
     provenance["output"] = study.output.words(line.column)
     return Twin(forgery.tables(before, wanted), provenance, forgery)

@@ -11,6 +11,7 @@ from paribus.attribution.terms import Broken
 from paribus.core import links, paths
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
+from paribus.core.isolation import isolated
 from paribus.core.model import Adapter
 from paribus.core.network import Builder, Network, selection
 from paribus.core.output import Oracle
@@ -81,6 +82,7 @@ class Forged(Adapter):
         self.width = None if rows.is_image else len(rows.names)
         self.epsilon = self.base.epsilon
 
+    @isolated
     def __call__(self, rows: Any) -> Array:
         return self.scores(matching.aligned(as_rows(rows), self.names, self.width, "X").native, "")
 

@@ -12,6 +12,7 @@ from paribus.attribution.forged import Term
 from paribus.attribution.slopes import pick
 from paribus.attribution.terms import Broken
 from paribus.core.arrays import Array
+from paribus.core.isolation import isolated
 from paribus.models.torch import Torch
 
 
@@ -63,9 +64,13 @@ class ForgedModule(nn.Module):  # type: ignore[misc]
         assert function is not None
         return pick(function(rows), *self.picked)
 
+    @isolated
+    def _of_array(self, rows: Any) -> Any:
+        return Torch(self).scores(rows, "value").reshape(-1)
+
     def forward(self, rows: Any) -> Any:
         if not isinstance(rows, torch.Tensor):
-            return Torch(self).scores(rows, "value").reshape(-1)
+            return self._of_array(rows)
         u = self.position(rows.flatten(1).to(self.position.weight))
         total = self._own(rows) + self.fixed(u)
         if self.echo is None or self.place is None:

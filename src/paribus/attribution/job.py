@@ -26,6 +26,10 @@ class Background:
     values: Array | None
     record: Any
 
+    @property
+    def is_drawn(self) -> bool:
+        return isinstance(self.record, list)
+
     def of(self, row: Array, table: Table) -> Array:
         if self.values is not None:
             return self.values
@@ -104,6 +108,12 @@ class Job:
         parts = blocks(len(values), batch_size(self.table.rows))
         return np.concatenate([self.ask(self.study.table.decode(values[part])) for part in parts])
 
+    def expected(self) -> Array:
+        """The mean output over the background, for each row."""
+        if self.background.values is None:
+            return self.at(self.background.means(self.table))
+        return np.full(len(self.table), self.at(self.background.values).mean())
+
     def baselines(self, row: int) -> Array:
         return self.background.of(self.table.values[row], self.table)
 
@@ -126,8 +136,13 @@ class Explained:
 @dataclass(frozen=True)
 class Method:
     """`unfit` gives the reason why a model is not for this method, or "". A `slow` method runs on
-    a sample in an audit, and is run a few rows at a time."""
+    a sample in an audit, and is run a few rows at a time. A `complete` one should add up, to within
+    the `allowance`, a share of the output's span, and gives the remedy for when it does not.
+    `doubts` finds other faults in the values for some rows."""
 
     run: Callable[[Job], Explained]
     unfit: Callable[[Study], str] = lambda _: ""
     slow: bool = True
+    complete: str = ""
+    allowance: float = 1e-3
+    doubts: Callable[[Job, Array], list[str]] = lambda *_: []

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from paribus.attribution.contenders import Contender
 from paribus.attribution.statistics import FOLDS, Sample
@@ -83,25 +84,37 @@ class Scorer:
         for name, reading in readings.items():
             keys = dict(zip(_KEYS, (task.name, contender.name, name), strict=True))
             costs = {"seconds": contender.seconds, "evaluations": float(contender.evaluations)}
-            score = np.asarray(reading(lines), dtype=np.float64)
+            score = task.applied(reading, lines, np.float64)
             yield self._score(
                 keys | costs, lines, truth[cell], score, self.features[cell], task.cutoff
             )
 
     def _constant(self, task: Task, truth: Array) -> _Scored:
-        """Each feature's share of alternatives in the other folds, less one half."""
+        """Each feature's share of alternatives in the other folds, as its rank among the features.
+
+        The shares themselves are lowest in the folds that hold the most alternatives, which would
+        score below chance. Every fold has the same ranks to give out.
+        """
         place, shape = self.features * FOLDS + self.folds, (self.width, FOLDS)
         hits, known = (
             np.bincount(place, marked, np.prod(shape)).reshape(shape)
             for marked in (truth == 1, truth >= 0)
         )
         others = np.maximum(known.sum(axis=1, keepdims=True) - known, 1)
-        score = ((hits.sum(axis=1, keepdims=True) - hits) / others - 0.5).ravel()[place]
+        shares = (hits.sum(axis=1, keepdims=True) - hits) / others
+        scored = pd.DataFrame(shares[known.any(axis=1)], np.flatnonzero(known.any(axis=1)))
+        ranks = scored.rank().reindex(range(self.width)).to_numpy().ravel()[place]
+        cutoffs = (scored.to_numpy() <= 0.5).sum(axis=0)[self.folds] + 0.5
         keys = dict(zip(_KEYS, (task.name, "constant", next(iter(task.readings()))), strict=True))
         costs = {"seconds": 0.0, "evaluations": 0.0}
-        return self._score(
-            keys | costs, self.lines.assign(attribution=score), truth, score, place, 0.0
-        )
+        lines = self.lines.assign(attribution=shares.ravel()[place] - 0.5)
+        found = self._score(keys | costs, lines, truth, ranks, place, cutoffs)
+        verdict = found.line["verdict"]
+        # The interval does not see that the ranks were fitted. Where features are alike, one that
+        # leads in the other folds tends to trail in this one, and a lucky one lifts all folds.
+        if verdict == "below_chance" or (verdict == "above_chance" and _are_alike(hits, known)):
+            found.line["verdict"] = "inconclusive"
+        return found
 
     def _score(
         self,
@@ -110,7 +123,7 @@ class Scorer:
         truth: Array,
         score: Array,
         group: Array,
-        cutoff: float | None,
+        cutoff: Array | float | None,
     ) -> _Scored:
         used = (truth >= 0) & np.isfinite(score)
         lines, keys = lines[used], {key: known[key] for key in _KEYS}
@@ -121,7 +134,7 @@ class Scorer:
             group[used],
             self.folds[lines.index],
         )
-        cutoffs = sample.cutoffs() if cutoff is None else np.full(len(lines), cutoff)
+        cutoffs = sample.cutoffs() if cutoff is None else np.full(len(used), cutoff)[used]
         rejected = sample.score > cutoffs
         line = known | sample.figures(rejected, self.seed)
         line |= {
@@ -139,6 +152,12 @@ class Scorer:
             roc,
             _worst(lines, sample, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]],
         )
+
+
+def _are_alike(hits: Array, known: Array) -> bool:
+    """Whether the features' shares of alternatives may all be the same, by a chi-squared test."""
+    counts = np.column_stack([hits.sum(axis=1), (known - hits).sum(axis=1)])[known.any(axis=1)]
+    return bool(stats.chi2_contingency(counts).pvalue > 0.025)
 
 
 def _worst(lines: pd.DataFrame, sample: Sample, cutoffs: Array, rejected: Array) -> pd.DataFrame:

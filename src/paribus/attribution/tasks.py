@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
-from paribus.core.errors import InputError, one_of, unknown
+from paribus.core.errors import InputError, first_line, one_of, unknown
 
 OfLines = Callable[[pd.DataFrame], Any]
 
@@ -56,11 +56,24 @@ class Task:
             one_of("reading", name, list(READINGS))
         return {name: READINGS[name] for name in names}
 
+    def applied(self, function: OfLines, lines: pd.DataFrame, dtype: type) -> Array:
+        """One of the task's functions, on a copy of the lines."""
+        given = lines.copy()
+        try:
+            return np.broadcast_to(np.asarray(function(given), dtype=dtype), len(lines))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The task {self.name!r} failed ({first_line(error)}). Its functions take the "
+                "table of findings, and return one value per line."
+            ) from error
+
     def truth(self, lines: pd.DataFrame) -> Array:
         """1 where the alternative holds, 0 where the null does, and -1 elsewhere."""
         tested = ~lines["verdict"].isin(["missing", "untested"]).to_numpy()
         null, other = (
-            np.asarray(test(lines), dtype=bool) & tested for test in (self.null, self.alternative)
+            self.applied(test, lines, bool) & tested for test in (self.null, self.alternative)
         )
         if (null & other).any():
             raise InputError(

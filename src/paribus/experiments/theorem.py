@@ -14,6 +14,7 @@ from paribus.attribution.twin import Twin
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed
 from paribus.core.errors import InputError, count
+from paribus.core.isolation import isolated
 from paribus.engines.queries import Queries
 from paribus.experiments.outputs import Folder, Plan
 from paribus.questions.probe import probe
@@ -28,6 +29,7 @@ _TASKS = {"recourse": ("decreasing", "increasing"), "spurious": ("flat", "increa
 """The shape of each task's null, and that of its alternative."""
 
 
+@isolated
 def theorem(test: Test | None = None, *, models: int = 30, rng: Seed = None) -> pd.DataFrame:
     """The `sensitivity` and `specificity` of tests, on networks built to defeat all of them.
 

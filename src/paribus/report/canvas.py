@@ -3,13 +3,14 @@
 import functools
 import io
 import math
-import warnings
+import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from paribus.core.isolation import muted
 from paribus.report.text import printable
 
 BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = (
@@ -36,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "paribus",
 }
 P = ParamSpec("P")
+_DRAWING = threading.RLock()
+"""matplotlib has one set of settings, and threads that overlapped would keep each other's."""
 
 
 class _Shown(Figure):
@@ -46,7 +49,7 @@ class _Shown(Figure):
 def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     @functools.wraps(draw)
     def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with mpl.rc_context(_STYLE):
+        with _DRAWING, mpl.rc_context(_STYLE):
             return draw(*args, **kwargs)
 
     return drawn
@@ -67,8 +70,8 @@ def label(text: object, most: int = 44) -> str:
 
 def as_svg(figure: Figure) -> str:
     text = io.StringIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The browser has fonts of its own.
+    # Glyphs that matplotlib lacks draw a warning, but the browser has fonts of its own.
+    with _DRAWING, mpl.rc_context(_STYLE), muted():
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", bbox_inches="tight", metadata=blank)
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,20 +1,24 @@
 """The gradient, SmoothGrad and Integrated Gradients, from captum wherever it can run."""
 
+import contextlib
 import importlib.util
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from paribus.attribution import slopes
 from paribus.attribution.job import Explained, Job
-from paribus.core.arrays import Array, blocks
-from paribus.core.errors import InputError, need
+from paribus.core import draws
+from paribus.core.arrays import Array, blocks, dense
+from paribus.core.errors import InputError, ParibusError, first_line, listing, need
 from paribus.core.output import batch_size
 from paribus.core.table import Table
 from paribus.questions.study import Study
 
 STEPS = 50
 DRAWS = 100
+_TRIED_ROWS, _TRIED_POINTS = 16, 9
 
 
 def noise_scales(reference: Table) -> Array:
@@ -30,8 +34,27 @@ def noise_scales(reference: Table) -> Array:
 def _tensor(job: Job, values: Array) -> Any:
     import torch
 
+    if job.table.levels and slopes.is_torch(job.study):  # The module takes levels, not their codes.
+        values = dense(job.study.table.decode(values).data)
     rows = torch.tensor(values)
     return rows.reshape(len(rows), *job.table.shape) if slopes.is_torch(job.study) else rows
+
+
+@contextlib.contextmanager
+def _differentiating(job: Job) -> Iterator[None]:
+    """Around a call to captum. Only in a torch module is a failure the model's own."""
+    import torch
+
+    try:
+        with torch.inference_mode(False):
+            yield
+    except (RuntimeError, IndexError, TypeError, AssertionError) as error:
+        if isinstance(error, ParibusError) or not slopes.is_torch(job.study):
+            raise
+        raise InputError(
+            f"torch can't take the gradient of this module ({first_line(error)}). An embedding, "
+            "whole numbers, detach() or no_grad() may cut it off. Use method='shap'."
+        ) from error
 
 
 def _gradient(job: Job, values: Array) -> Array:
@@ -41,9 +64,9 @@ def _gradient(job: Job, values: Array) -> Array:
         slopes.torch_function(job, False)
     )
     parts = blocks(len(values), batch_size(job.table.rows))
-    found = [
-        saliency.attribute(_tensor(job, values[part]).requires_grad_(), abs=False) for part in parts
-    ]
+    with _differentiating(job):
+        tensors = (_tensor(job, values[part]).requires_grad_() for part in parts)
+        found = [saliency.attribute(each, abs=False) for each in tensors]
     return np.vstack([each.detach().double().reshape(len(each), -1).numpy() for each in found])
 
 
@@ -57,6 +80,42 @@ def smoothed(job: Job) -> Explained:
         noise = job.rng(row).normal(size=(job.samples or DRAWS, len(x)))
         means.append(_gradient(job, x + scales * noise).mean(axis=0))
     return Explained(np.array(means))
+
+
+def doubts(job: Job, values: Array) -> list[str]:
+    """Features that get 0 in every row because no gradient reaches them, although they matter."""
+    zero, rows = np.flatnonzero((values == 0).all(axis=0)), job.table.rows
+    if not len(zero) or (slopes.Read.of(job.study) and not slopes.is_torch(job.study)):
+        return []
+    groups = {"some pixels": zero} if rows.is_image else {rows.names[at]: [at] for at in zero}
+    starts, ends = _pairs(job)
+    cut = [name for name, cells in groups.items() if _is_cut_off(job, starts, ends, cells)]
+    if not cut:
+        return []
+    return [
+        f"gives 0 to {cut[0] if rows.is_image else listing(cut)}, where the output moves although "
+        "its gradient is zero, as through an embedding, a rounding or detach(). Use method='shap'."
+    ]
+
+
+def _pairs(job: Job) -> tuple[Array, Array]:
+    """Some of the rows, and for each a baseline or a reference row to move towards."""
+    rng, reference = job.rng(0), job.study.reference.values
+    rows = np.resize(draws.sample(len(job.table), _TRIED_ROWS, job.study.seed), _TRIED_ROWS)
+    ends = [rng.choice(reference if at % 2 else job.baselines(row)) for at, row in enumerate(rows)]
+    return job.table.values[rows], np.array(ends)
+
+
+def _is_cut_off(job: Job, starts: Array, ends: Array, cells: Any) -> bool:
+    """A ReLU that is off at the row has a slope somewhere on the way to another output."""
+    steps = np.zeros(starts.shape)
+    steps[:, cells] = np.nan_to_num(ends - starts)[:, cells]
+    moves = np.abs(job.at(starts + steps) - job.at(starts)) > job.study.rounding
+    if not moves.any():
+        return False
+    shares = np.linspace(0, 1, 2 if np.isin(cells, list(job.table.levels)).any() else _TRIED_POINTS)
+    points = np.vstack([(starts + share * steps)[moves] for share in shares])
+    return not np.nan_to_num(_gradient(job, points)[:, cells]).any()
 
 
 def unfit_to_integrate(study: Study) -> str:
@@ -84,8 +143,9 @@ def integrated(job: Job) -> Explained:
             )
         shares = []
         for part in blocks(len(ends) - 1, size):
-            inputs, baselines = _tensor(job, ends[0 * part]), _tensor(job, ends[part + 1])
-            found = method.attribute(inputs, baselines, n_steps=steps, internal_batch_size=size)
+            with _differentiating(job):
+                inputs, baselines = _tensor(job, ends[0 * part]), _tensor(job, ends[part + 1])
+                found = method.attribute(inputs, baselines, n_steps=steps, internal_batch_size=size)
             shares.append(found.detach().double().reshape(len(part), -1).numpy())
         means.append(np.vstack(shares).mean(axis=0))
     return Explained(read.fold(np.array(means)) if read else np.array(means))

@@ -1,61 +1,48 @@
 """The methods by name, and a user's own function as one of them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from paribus.attribution import slopes
-from paribus.attribution.job import Explained, Job, Method
-from paribus.attribution.methods import gradients, ig_exact, lime, shap, tree_shap
-from paribus.core.arrays import dense
-from paribus.core.errors import InputError, unknown
-from paribus.core.rows import as_rows
+from paribus.attribution.job import Method
+from paribus.attribution.methods import gradients, ig_exact, lime, own, shap, tree_shap
+from paribus.core.errors import unknown
 
 MethodLike = str | Callable[..., Any]
 
+_UNSTEADY = "The model may answer differently from one batch to the next. Check that it does not."
+_MISREAD = "The algorithm does not follow all that this model does. Use method='shap'."
+_JUMPS = (
+    "The output may jump along the path, as it does through an embedding or a rounding, or the "
+    "steps may be too few. Give attribute more steps, or use method='shap'."
+)
+
 METHODS = {
-    "shap": Method(shap.run),
-    "tree_shap": Method(tree_shap.interventional, tree_shap.unfit_to_unfold),
-    "tree_shap_path": Method(tree_shap.path_dependent, tree_shap.unfit, slow=False),
-    "ig": Method(gradients.integrated, gradients.unfit_to_integrate),
-    "ig_exact": Method(ig_exact.run, ig_exact.unfit),
-    "gradient": Method(gradients.plain, slopes.unfit, slow=False),
-    "smoothgrad": Method(gradients.smoothed, slopes.unfit),
+    "shap": Method(shap.run, complete=_UNSTEADY),
+    "tree_shap": Method(tree_shap.interventional, tree_shap.unfit_to_unfold, complete=_MISREAD),
+    "tree_shap_path": Method(
+        tree_shap.path_dependent, tree_shap.unfit, slow=False, complete=_MISREAD
+    ),
+    "ig": Method(
+        gradients.integrated,
+        gradients.unfit_to_integrate,
+        complete=_JUMPS,
+        allowance=0.05,
+        doubts=gradients.doubts,
+    ),
+    "ig_exact": Method(ig_exact.run, ig_exact.unfit, complete=_MISREAD),
+    "gradient": Method(gradients.plain, slopes.unfit, slow=False, doubts=gradients.doubts),
+    "smoothgrad": Method(gradients.smoothed, slopes.unfit, doubts=gradients.doubts),
     "lime": Method(lime.run),
 }
 
 
 def resolve(method: MethodLike) -> tuple[str, Method]:
+    own.refuse_captum(method)
     if callable(method):
-        return getattr(method, "__name__", type(method).__name__), Method(
-            lambda job: _own(method, job), slow=False
-        )
+        own.require_signature(method)
+        return own.name_of(method), Method(partial(own.run, method), slow=False)
     if not isinstance(method, str) or method not in METHODS:
         raise unknown("method", method, list(METHODS))
     return method, METHODS[method]
-
-
-def _own(method: Callable[..., Any], job: Job) -> Explained:
-    """The user's `method(predict, X, background)`. `predict` keeps the gradient of a tensor."""
-
-    def predict(rows: Any) -> Any:
-        if hasattr(rows, "requires_grad"):
-            return slopes.torch_function(job, encoded=False)(rows)
-        return job.ask(as_rows(rows))
-
-    if job.background.values is None:
-        raise InputError(
-            "A method of your own needs background rows. Give those instead of 'blur'."
-        )
-    result = method(
-        predict, job.table.rows.native, job.study.table.decode(job.background.values).native
-    )
-    result = result.detach().cpu() if hasattr(result, "detach") else result
-    values = dense(result.values if hasattr(result, "base_values") else result)
-    if len(values) != len(job.table) or values.size != job.table.values.size:
-        raise InputError(
-            f"The method returned shape {values.shape} for rows of shape "
-            f"{(len(job.table), *job.table.shape)}. It must return one number per cell."
-        )
-    return Explained(np.reshape(values, job.table.values.shape))

@@ -4,14 +4,14 @@ shap is handed the game itself: which features are present, and the mean output 
 background. So it never sees a category or a blank, and has no background to cut short.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from paribus.attribution.job import Explained, Job
+from paribus.attribution.seeding import with_own_generator
 from paribus.core import paths
 from paribus.core.arrays import Array, blocks
 from paribus.core.output import batch_size
@@ -19,25 +19,17 @@ from paribus.core.output import batch_size
 _IMAGE_SAMPLES = 500
 
 
-@contextlib.contextmanager
-def isolated(seed: int) -> Iterator[None]:
-    """shap draws from numpy's global generator, which is put back as it was."""
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(seed)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
-
-
 def run(job: Job) -> Explained:
     explain, values, notes = _image if job.table.rows.is_image else _row, [], set()
     for row in range(len(job.table)):
-        with isolated(int(job.rng(row).integers(2**32))):
-            attributions, note = explain(job, row)
+        attributions, note = explain(job, row)
         values.append(attributions)
         notes.add(note)
     return Explained(np.array(values), notes=sorted(notes - {""}))
+
+
+def _seed(job: Job, row: int) -> int:
+    return int(job.rng(row).integers(2**32))
 
 
 def differing(x: Array, baselines: Array) -> Array:
@@ -74,6 +66,7 @@ def _row(job: Job, row: int) -> tuple[Array, str]:
 
     samples = job.samples or 2 * len(players) + 2_048
     explainer = shap.KernelExplainer(_game(job, row, spread), np.zeros((1, len(players))))
+    with_own_generator(explainer, "explain", _seed(job, row))
     # Without l1_reg=0, shap would keep ten features and give the rest nothing.
     values[players] = explainer.shap_values(
         np.ones(len(players)), nsamples=samples, l1_reg=0, silent=True
@@ -101,6 +94,7 @@ def _image(job: Job, row: int) -> tuple[Array, str]:
     pixel = paths.fitted(np.arange(plane[0] * plane[1]).reshape(plane), shape, "").astype(np.int64)
     game = _game(job, row, lambda present: present.reshape(len(present), -1)[:, pixel])
     explainer = shap.PartitionExplainer(game, _masker(*plane))
+    with_own_generator(explainer, "owen", _seed(job, row))
     samples = job.samples or _IMAGE_SAMPLES
     found = explainer(np.ones((1, *plane, 1)), max_evals=samples, batch_size=100, silent=True)
     note = f"On images, shap is the Partition explainer, with {samples:,} coalitions of pixels."

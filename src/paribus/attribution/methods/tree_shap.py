@@ -1,16 +1,18 @@
-"""shap's two tree algorithms, on the user's own columns."""
+"""TreeSHAP's two tree algorithms, on the user's own columns."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from paribus.attribution.covers import covers_of
 from paribus.attribution.job import Explained, Job
+from paribus.attribution.path_shap import path_shap
 from paribus.attribution.unfolding import unfolded
 from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
 from paribus.core.forest import Forest, Staircase
+from paribus.core.isolation import muted
 from paribus.core.reading import Reading
 from paribus.questions.study import Study
 
@@ -25,7 +27,18 @@ def unfit(study: Study) -> str:
         return "the model is not made of trees"
     if any(len(each.sources) > 1 for each in reading.inputs or ()):
         return "the trees test columns that are derived from several features"
+    if not any(_is_sum(reading, scale) for scale in (study.output.scale, "raw")):
+        return "neither the output nor a raw score is the sum of the trees"
     return ""
+
+
+def _is_sum(reading: Reading, scale: str) -> bool:
+    if scale not in reading.links:
+        return False
+    width = len(reading.structure.base) if isinstance(reading.structure, Forest) else 2
+    scores = np.outer([-3.0, 0.25, 40.0], np.arange(1, width + 1))
+    with np.errstate(all="ignore"):
+        return np.array_equal(reading.links[scale](scores), scores)
 
 
 def unfit_to_unfold(study: Study) -> str:
@@ -63,30 +76,46 @@ def interventional(job: Job) -> Explained:
     )
     found = explainer.shap_values(codes[: len(job.table)], check_additivity=False)
     note = "tree_shap adds up to the probability, but is not the Shapley value of the probability."
-    raw = link not in (links.identity, links.sigmoid)
+    raw = link is not links.sigmoid and not _is_sum(reading, study.output.scale)
     return Explained(sign * found, raw, notes=[note] * (link is links.sigmoid))
 
 
 def path_dependent(job: Job) -> Explained:
-    import shap
-
     study, reading = job.study, job.study.reading
     assert isinstance(reading, Reading)
-    try:
-        model, matrix, sources = study.adapter.trees_for_shap(job.table.rows.native)
-        with warnings.catch_warnings(action="ignore"):
-            explainer = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
-            found: Any = explainer.shap_values(matrix, check_additivity=False)
-    except Exception as error:
-        raise InputError(
-            f"shap's TreeExplainer can't take this model ({first_line(error)}). Use method='shap'."
-        ) from error
-    found = np.reshape(found, (len(job.table), len(sources), -1))
-    column, sign = _of_column(job, found.shape[2])
+    model, matrix, sources = study.adapter.trees_for_shap(job.table.rows.native)
+    forest = reading.structure
+    if isinstance(forest, Forest) and (covers := covers_of(model, forest)) is not None:
+        column, sign = _of_column(job, len(forest.base))
+        encoded = reading.encode(job.table.rows.native)
+        found, expected = path_shap(forest.one_column(column), covers, encoded)
+        sources = [min(each.sources) for each in reading.inputs or ()] or list(range(forest.width))
+    else:
+        scores, means = _by_shap(model, matrix)
+        column, sign = _of_column(job, len(means))
+        found, expected = scores.reshape(len(scores), len(sources), -1)[:, :, column], means[column]
     values: Array = np.zeros(job.table.values.shape)
-    np.add.at(values.T, sources, sign * found[:, :, column].T)
-    expected = sign * float(np.ravel(explainer.expected_value)[column])
+    np.add.at(values.T, sources, sign * found.T)
+    raw = not _is_sum(reading, study.output.scale)
+    if sign < 0 and not raw and study.output.scale == "probability":
+        expected -= 1
     note = "tree_shap_path uses the trees' training counts, so it is not the paper's SHAP."
-    return Explained(
-        values, reading.links[study.output.scale] is not links.identity, expected, [note]
-    )
+    return Explained(values, raw, sign * float(expected), [note])
+
+
+def _by_shap(model: Any, matrix: Any) -> tuple[Array, Array]:
+    """For trees that only their own library can follow, such as CatBoost's on categories."""
+    import shap
+
+    with muted():
+        try:
+            explainer = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
+            found = explainer.shap_values(matrix, check_additivity=False)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"shap's TreeExplainer can't take this model ({first_line(error)}). Use "
+                "method='shap'."
+            ) from error
+    return np.asarray(found), np.ravel(explainer.expected_value)

@@ -1,0 +1,96 @@
+"""A user's own `method(predict, X, background)`."""
+
+import contextlib
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from paribus.attribution import slopes
+from paribus.attribution.job import Explained, Job
+from paribus.attribution.seeding import seeded
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import InputError, ParibusError, first_line
+from paribus.core.rows import as_rows
+
+_FORM = "A method is a function method(predict, X, background) that returns one number per cell."
+
+
+def name_of(method: Any) -> str:
+    return str(getattr(method, "__name__", type(method).__name__))
+
+
+def refuse_captum(method: Any) -> None:
+    """Some of captum's methods need the module's own layers, and none knows of `predict`."""
+    owner = getattr(method, "__self__", method)
+    kind = owner if isinstance(owner, type) else type(owner)
+    if any(each.__module__.startswith("captum.") for each in kind.__mro__):
+        raise InputError(
+            f"{kind.__name__} is one of captum's classes. {_FORM} Run it yourself, and give "
+            f"audit attributions={{'name': {kind.__name__}(model).attribute(X, ...)}}."
+        )
+
+
+def require_signature(method: Callable[..., Any]) -> None:
+    try:
+        signature = inspect.signature(method)
+    except (TypeError, ValueError):  # Some compiled functions have none to read.
+        return
+    try:
+        signature.bind("predict", "X", "background")
+    except TypeError as error:
+        raise InputError(f"{name_of(method)} takes other arguments ({error}). {_FORM}") from None
+
+
+def run(method: Callable[..., Any], job: Job) -> Explained:
+    """`predict` keeps the gradient of a tensor."""
+
+    def predict(rows: Any) -> Any:
+        if hasattr(rows, "requires_grad"):
+            return slopes.torch_function(job, encoded=False)(rows)
+        return job.ask(as_rows(rows))
+
+    if job.background.values is None:
+        raise InputError(
+            "A method of your own needs background rows. Give those instead of 'blur'."
+        )
+    tables = job.table.rows, job.study.table.decode(job.background.values)
+    X, background = (copy.deepcopy(each.native) for each in tables)
+    with seeded(int(job.rng(0).integers(2**32))), _gradients_kept(job):
+        try:
+            result = method(predict, X, background)
+        except (ParibusError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(f"{name_of(method)} failed ({first_line(error)}). {_FORM}") from error
+    return Explained(_cells(result, job, name_of(method)))
+
+
+@contextlib.contextmanager
+def _gradients_kept(job: Job) -> Iterator[None]:
+    """A method that calls `backward()` would add to the gradients of the model's parameters."""
+    is_torch = slopes.is_torch(job.study)
+    kept = [(each, each.grad) for each in (job.study.adapter.obj.parameters() if is_torch else ())]
+    try:
+        for parameter, _ in kept:
+            parameter.grad = None
+        yield
+    finally:
+        for parameter, gradient in kept:
+            parameter.grad = gradient
+
+
+def _cells(result: Any, job: Job, name: str) -> Array:
+    result = result.detach().cpu().double().numpy() if hasattr(result, "detach") else result
+    try:
+        values = dense(result.values if hasattr(result, "base_values") else result)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} returned a {type(result).__name__}. {_FORM}") from error
+    if values.shape[:1] != (len(job.table),) or values.size != job.table.values.size:
+        raise InputError(
+            f"The method returned shape {values.shape} for rows of shape "
+            f"{(len(job.table), *job.table.shape)}. It must return one number per cell."
+        )
+    return np.reshape(values, job.table.values.shape)
