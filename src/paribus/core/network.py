@@ -170,6 +170,8 @@ class Builder:
     def bend(
         self, source: int, low: float = 0.0, high: float = np.inf, leak: Array | float = 0.0
     ) -> int:
+        if (low, high) == (-np.inf, np.inf):
+            return source
         return self.add(Bend((source,), low, high, leak), self.widths[source])
 
     def maximum(self, source: int, windows: Array) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
-from paribus.core.model import Adapter, Model
+from paribus.core.model import Adapter, Model, Threshold
 from paribus.core.network import Network
 from paribus.core.reading import Reading
 
@@ -47,12 +47,19 @@ class Declared(Adapter):
         if inner.is_classifier:
             self.classes = self.classes or inner.classes
         self.names, self.width, self.blank = inner.names, inner.width, inner.blank
+        self.cautions = inner.cautions
         self.own_scale = "raw" if model.returns == "logits" else "probability"
         self.convert = _from_logits if model.returns == "logits" else _from_probabilities
 
     @property
     def epsilon(self) -> float:  # type: ignore[override]
         return self.inner.epsilon
+
+    def threshold(self, column: int) -> Threshold | None:
+        return self.inner.threshold(column) if self.own_scale in self.inner.scales[:1] else None
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        return self.inner.predicts(rows, column) if self.inner.is_classifier else None
 
     def verify(self) -> None:
         self.inner.verify()

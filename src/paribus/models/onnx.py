@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -214,7 +215,7 @@ class Onnx(Adapter):
 
     def serialised(self) -> bytes:
         if not self.obj.graph.node:
-            raise ModelError("The graph behind the ONNX session can't be found.")
+            raise pickle.PicklingError("The graph behind the ONNX session can't be found.")
         # Loading weights from a file of their own leaves a mark on each, which saving does not.
         bare = copy.deepcopy(self.obj)
         for each in bare.graph.initializer:

@@ -163,10 +163,9 @@ class Steps:
         elif mode == b"VALID":
             before, total = 0 * before, 0 * total
         room = sizes + total - reach
-        if (room < 0).any():
-            raise NotExactError("the ONNX graph has a window that is larger than its input")
         pooled = (-(-room // stride) if settings.get("ceil_mode") else room // stride) + 1
         pooled -= bool(settings.get("ceil_mode")) & ((pooled - 1) * stride >= sizes + before)
+        pooled = np.maximum(pooled, 1)  # onnxruntime lets a lone window overhang its input.
         geometry = [np.asarray(each).tolist() for each in (pooled, kernel, stride, before, gap)]
         return pooling_windows(x.shape, *geometry), tuple(geometry[0])
 

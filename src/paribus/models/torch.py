@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.core.model import Adapter
 from paribus.core.reading import Reading
+from paribus.models import torch_script
 from paribus.models.torch_standin import StandIn
 from paribus.models.torch_trace import trace
-
-_SCRIPTED_ESCAPES = ("prim::tolist", "aten::str")
 
 
 def adapt(model: Any) -> Adapter:
@@ -94,8 +94,6 @@ class Torch(Adapter):
 
     def read(self, rows: Any) -> Reading:
         module = self.stand_in.module
-        if any(node.kind() in _SCRIPTED_ESCAPES for node in _scripted_nodes(module)):
-            raise NotExactError("the scripted module turns tensors into Python numbers")
         row = self.tensor(rows)[:1].detach()
         if not row.is_floating_point():
             raise NotExactError("the module takes a tensor of whole numbers")
@@ -124,41 +122,22 @@ class Torch(Adapter):
 
     def serialised(self) -> bytes:
         """The layers and the weights, without the names and addresses that loading changes."""
-        tensors = (each.detach().cpu().to_dense() for each in _tensors(self.obj))
+        held = [*tree_leaves(self.obj.state_dict()), *torch_script.constants(self.obj)]
+        tensors = (each.detach().cpu().to_dense() for each in held if torch.is_tensor(each))
         plain = (each.dequantize() if each.is_quantized else each for each in tensors)
         raw = (each.flatten().clone().view(torch.uint8).numpy().tobytes() for each in plain)
         return _outline(self.obj).encode() + b"".join(raw)
 
 
 def _tensors(module: Any) -> Iterator[Any]:
-    """A frozen module holds its weights as constants of its graph."""
     yield from module.parameters()
     yield from module.buffers()
-    for node in _scripted_nodes(module):
-        if node.kind() == "prim::Constant" and node.hasAttribute("value"):
-            value = node.output().toIValue() if node.kindOf("value") == "t" else None
-            yield from [value] if value is not None and value.dim() else []
-
-
-def _scripted_nodes(module: Any) -> Iterator[Any]:
-    if isinstance(module, torch.jit.ScriptModule) and hasattr(module, "forward"):
-        graph = module.inlined_graph  # Its nodes live no longer than it does.
-        yield from _nodes(graph)
-    else:
-        for child in module.children():
-            yield from _scripted_nodes(child)
-
-
-def _nodes(block: Any) -> Iterator[Any]:
-    for node in block.nodes():
-        yield node
-        for inner in node.blocks():
-            yield from _nodes(inner)
+    yield from (each for each in torch_script.constants(module) if each.dim())
 
 
 def _outline(module: Any) -> str:
     if isinstance(module, torch.jit.ScriptModule):
-        kinds = (node.kind() for node in _scripted_nodes(module))
+        kinds = (node.kind() for node in torch_script.nodes(module))
         return " ".join(kind for kind in kinds if kind.startswith("aten::"))
     if isinstance(module, torch.fx.GraphModule):
         targets = (str(node.target) for node in module.graph.nodes)

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.model import FLOAT32_EPSILON
+from paribus.models import torch_script
 from paribus.models.torch_standin import Mode, storage, tensors_in
 from paribus.models.torch_steps import SPLITS, Call
 
@@ -37,8 +38,8 @@ _LIKE_THE_SECOND = ("to", "type_as", "expand_as", "view_as", "reshape_as")
 _PASSING = (
     *("contiguous", "to", "type", "type_as", "float", "double", "half", "bfloat16", "cpu", "cuda"),
     *("flatten", "as_tensor", "asarray", "atleast_1d", "atleast_2d", "atleast_3d", "positive"),
-    *("requires_grad_", "detach_", "broadcast_tensors", "real", "conj", "resolve_conj", "data"),
-    *("dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "feature_dropout"),
+    *("requires_grad", "detach", "broadcast_tensors", "real", "conj", "resolve_conj", "data"),
+    *("dropout", "dropout1d", "dropout2d", "dropout3d", "feature_dropout"),
     *("alpha_dropout", "feature_alpha_dropout"),
 )
 """Functions that may hand back their argument without setting off an operation."""
@@ -73,6 +74,7 @@ def record(forward: Callable[[Any], Any], batch: Any, constants: bool = True) ->
     recorder = _Recorder(given, constants)
     guard = _Guard(recorder)
     guard.mark(given)
+    torch_script.forget_last_graph()
     try:
         # TorchScript would otherwise fuse operations into kernels that set off none.
         with torch.jit.optimized_execution(False), guard, recorder:
@@ -83,6 +85,7 @@ def record(forward: Callable[[Any], Any], batch: Any, constants: bool = True) ->
         raise ForwardError(f"the module failed while traced ({first_line(error)})") from error
     finally:
         guard.unmark()
+    recorder.check_script()
     try:
         last = 0 if recorder.fault else recorder.origin(result)
     except NotExactError as error:
@@ -106,6 +109,10 @@ class _Recorder(Mode):
     def refuse(self, reason: str) -> None:
         """The error is raised later, where the module can't catch it."""
         self.fault = self.fault or reason
+
+    def check_script(self) -> None:
+        if torch_script.last_graph_escapes():
+            self.refuse("the module's scripted code turns tensors into Python numbers")
 
     def depends(self, tensor: Any) -> bool:
         """By address, since DLPack can give the same memory to another storage."""
@@ -141,6 +148,7 @@ class _Recorder(Mode):
         return event
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.check_script()
         with torch._C.DisableTorchFunction():
             return self._dispatch(op, args, kwargs or {})
 
@@ -245,7 +253,7 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
             return seen
         made = [each for each in tree_leaves(result) if each is not None]
         followed = bool(made) and all(map(self.recorder.depends, made))
-        return followed and (seen or name in _PASSING)
+        return followed and (seen or name.removesuffix("_") in _PASSING)
 
 
 def _name(func: Any) -> str:

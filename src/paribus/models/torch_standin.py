@@ -17,6 +17,7 @@ _MOST_COPIED = 2**26
 """Bytes of weights. Larger modules share theirs with the stand-in, unless it would write there."""
 _REDUCED = {"tf32": 2.0**-10, "bf16": 2.0**-7}
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm", "_addmm_activation")
+_SWITCHES = ("training", "train", "dropout_p")
 _GENERATOR = threading.RLock()
 
 
@@ -98,11 +99,10 @@ class _Watch(Mode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         given = tensors_in((args, kwargs))
-        if self.stand_in.shared & set(map(storage, _written(op, args, kwargs))):
+        named = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+        if self.stand_in.shared & set(map(storage, _written(op, named))):
             raise _SharedWriteError
-        # Attention bears the tag for its dropout, which evaluation mode has switched off.
-        seeded = torch.Tag.nondeterministic_seeded in op.tags and "attention" not in str(op)
-        with self._own_generator() if seeded else contextlib.nullcontext():
+        with self._own_generator() if _draws(op, named) else contextlib.nullcontext():
             result = op(*args, **kwargs)
         made = tensors_in(result)
         if self.moving & set(map(storage, given)):
@@ -128,9 +128,15 @@ class _Watch(Mode):
                     each.set_state(state)
 
 
-def _written(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+def _draws(op: Any, given: dict[str, Any]) -> bool:
+    """Attention and RReLU bear the tag also where their randomness is switched off."""
+    switches = [each for each in op._schema.arguments if each.name in _SWITCHES]
+    on = all(given.get(each.name, each.default_value) != 0 for each in switches)
+    return on and torch.Tag.nondeterministic_seeded in op.tags
+
+
+def _written(op: Any, given: dict[str, Any]) -> list[Any]:
     declared = op._schema.arguments
-    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
     names = [each.name for each in declared if each.alias_info and each.alias_info.is_write]
     return tensors_in([given.get(name) for name in names])
 

@@ -63,7 +63,8 @@ class Call:
         name = op.overloadpacket.__name__
         self.in_place = name.endswith("_") and not name.endswith("__")
         self.name = name[:-1] if self.in_place else name
-        if (op._schema.is_mutable and not self.in_place) or op._overloadname == "dtype":
+        writes = op._schema.is_mutable and not self.in_place and name != "rrelu_with_noise"
+        if writes or "out" in kwargs or op._overloadname == "dtype":
             raise NotExactError(f"the module uses {op}, which is not read")
         self.op, self.moving = op, moving
         self.shapes = [tuple(tensor.shape) for tensor in moving]
@@ -100,6 +101,8 @@ class Call:
             function = getattr(getattr(torch.ops.aten, self.name), self.op._overloadname)
         args, kwargs = self.args, {**self.kwargs}
         kwargs.pop("dtype", None)
+        if self.name == "copy" and self.moves(1):  # vmap would warn that it copies row by row.
+            function, args, kwargs = torch.ops.aten.expand.default, (args[1], [*output.shape]), {}
         return _Linear(function, args, kwargs, self.shapes, part, batch)
 
 
@@ -230,6 +233,8 @@ def _bend(call: Call, output: Any, batch: int) -> tuple[float, float, Array | fl
     if call.name == "_prelu_kernel":
         slopes = first.expand(output.shape).reshape(batch, -1).numpy()
         return (0, np.inf, slopes[0].copy()) if (slopes == slopes[0]).all() else None
+    if call.name == "rrelu_with_noise" and not call.argument(4, "training"):
+        return 0, np.inf, (call.argument(2, "lower", 1 / 8) + call.argument(3, "upper", 1 / 3)) / 2
     if any(isinstance(each, torch.Tensor) for each in (first, second)):
         return None
     if call.name == "hardtanh":
