@@ -89,7 +89,7 @@ def _taken(row: Array, tests: tuple[Array, ...], node: int, own: int) -> int:
             goes_left = at < starts[node + 1] and codes[at] == x
         node = left[node] if goes_left else right[node]
         if node < own:
-            return node
+            return int(node)
 
 
 @kernel
