@@ -3,13 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import slow
-from catboost import CatBoostClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -179,17 +177,13 @@ def test_a_row_with_an_untried_blank_is_not_said_to_have_no_recourse():
 def test_a_model_s_own_cut_off_is_noticed_on_a_single_row():
     rows = np.random.default_rng(0).normal(size=(200, 2))
     y = rows.sum(axis=1) > 0
-    boosted = CatBoostClassifier(5, verbose=0, allow_writing_files=False).fit(rows, y)
-    boosted.set_probability_threshold(0.2)
 
     class Strict(LogisticRegression):
         def predict(self, X):
             return self.predict_proba(X)[:, 1] > 0.8
 
-    lenient = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(rows, y)
-    for model in (boosted, lenient, Strict().fit(rows, y)):
-        with pytest.raises(ModelError, match="cut-off of its own"):
-            recourse(model, np.array([[-1.0, -1.0]]), want=True, schema=rows)
+    with pytest.raises(ModelError, match="cut-off of its own"):
+        recourse(Strict().fit(rows, y), np.array([[-1.0, -1.0]]), want=True, schema=rows)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ _HOMES = {
     "questions.probe": ("probe",),
     "questions.recourse": ("recourse", "Above", "Below"),
     "questions.rules": ("Rule",),
-    "questions.verdicts": ("CheckReport",),
+    "questions.verdicts": ("CheckError", "CheckReport"),
     "questions.witness": ("Witness",),
 }
 """Each name is imported on first use, so that `paribus --help` does not wait for numpy."""
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from paribus.questions.probe import probe
     from paribus.questions.recourse import Above, Below, recourse
     from paribus.questions.rules import Rule
-    from paribus.questions.verdicts import CheckReport
+    from paribus.questions.verdicts import CheckError, CheckReport
     from paribus.questions.witness import Witness
 
 
@@ -70,6 +70,7 @@ __all__ = [
     "Audit",
     "Axioms",
     "Below",
+    "CheckError",
     "CheckReport",
     "Feature",
     "Findings",

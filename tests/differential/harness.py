@@ -31,13 +31,18 @@ def run(name, seed, rows=24):
     """One draw of a family. A failure names the settings, and repeats with the same seed."""
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
     with warnings.catch_warnings(action="ignore"):
+        case, tally = None, Counter()
+        while case is None:
+            try:
+                case = draws()[name](rng)
+            except RefusedError:
+                tally["refused"] += 1
+                assert tally["refused"] < 100, f"{name} can't draw a model"
         try:
-            case = draws()[name](rng)
-        except RefusedError:
-            return Counter(refused=1)
-        try:
-            return compare(case, rng, rows)
+            return tally + compare(case, rng, rows)
         except Exception as error:
+            if isinstance(error, paribus.ModelError) and not case.exact:
+                return tally + Counter(refused=1)  # Such as a logarithm, moved to a negative.
             error.add_note(f"{name}, seed {seed}: {case.settings}")
             raise
 

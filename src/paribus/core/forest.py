@@ -90,6 +90,26 @@ class Forest:
         limits.within("The depth of the model's trees", forest.depth(), limits.TREE_DEPTH, remedy)
         return forest
 
+    def __call__(self, inputs: Array) -> Array:
+        """The raw scores, the slow and obvious way."""
+        nodes, at = self.nodes, np.tile(self.roots, (len(inputs), 1))
+        has_set = np.zeros(len(nodes.feature), dtype=bool)
+        has_set[list(nodes.sets)] = True
+        while len((moving := np.nonzero(nodes.feature[at] != LEAF))[0]):
+            node = at[moving]
+            value = inputs[moving[0], nodes.feature[node]]
+            left = value < nodes.threshold[node]
+            for each in np.unique(node[has_set[node]]).tolist():
+                left[node == each] = np.isin(np.trunc(value[node == each]), nodes.sets[each])
+            left = np.where(np.isnan(value), nodes.blank_left[node], left)
+            at[moving] = np.where(left, nodes.left[node], nodes.right[node])
+        raw, width = np.tile(self.base, (len(inputs), 1)), nodes.value.shape[1]
+        for column in np.unique(self.columns):
+            raw[:, column : column + width] += nodes.value[at[:, self.columns == column]].sum(
+                axis=1
+            )
+        return raw
+
     def depth(self) -> int:
         """The longest path, for trees in which no two nodes share a child."""
         nodes, level = self.nodes, self.roots
@@ -103,6 +123,9 @@ class Forest:
             seen[level] = True
             depth += 1
         return depth
+
+    def cuts_of(self, feature: int) -> Array:
+        return np.unique(self.nodes.threshold[self.nodes.feature == feature])
 
     def one_column(self, column: int) -> "Forest":
         """The forest of one raw score."""
@@ -151,7 +174,7 @@ class Forest:
             arrays[2],
             np.array(blank_left, dtype=bool),
             old.value[copied],
-            sets=old.sets,
+            sets={node: codes for node, codes in old.sets.items() if node not in chains},
         )
         return dataclasses.replace(self, nodes=nodes)
 
@@ -173,6 +196,9 @@ class Staircase:
     """A model known only to be constant between these cuts of each input: `x < cut` or not."""
 
     cuts: list[Array]
+
+    def cuts_of(self, feature: int) -> Array:
+        return self.cuts[feature]
 
 
 def _stump() -> Tree:

@@ -43,6 +43,16 @@ def for_logits(width: int) -> Link:
 
 
 @dataclass(frozen=True)
+class Steep:
+    """The sigmoid of a multiple of the raw score."""
+
+    factor: float
+
+    def __call__(self, raw: Array) -> Array:
+        return sigmoid(self.factor * raw)
+
+
+@dataclass(frozen=True)
 class Picked:
     """Some of a link's columns, as in `softmax(raw)[:, 1]`."""
 

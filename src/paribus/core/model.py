@@ -1,15 +1,16 @@
 """What Paribus needs from a model, and how a user describes a module or a function."""
 
 import hashlib
+import math
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-import cloudpickle
 
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
+from paribus.core.fingerprint import fingerprint
 from paribus.core.reading import Reading
 
 FLOAT32_EPSILON = 2.0**-23
@@ -37,6 +38,26 @@ class Model:
                 raise InputError("classes holds a label twice. Give each column its own label.")
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """The model predicts a class where the score of `column` is at least `value`, or if not
+    `above`, where it is less."""
+
+    scale: str
+    column: int
+    value: float
+    above: bool = True
+
+    @classmethod
+    def exceeded(cls, scale: str, column: int, value: float) -> "Threshold":
+        """For a library that tests `score > value`."""
+        return cls(scale, column, math.nextafter(value, math.inf))
+
+    def for_class(self, column: int) -> "Threshold":
+        """Of two classes, the other one is predicted wherever this one is not."""
+        return replace(self, above=column == self.column)
+
+
 class Adapter(ABC):
     """One model, as the rest of Paribus sees it.
 
@@ -53,8 +74,8 @@ class Adapter(ABC):
     epsilon = FLOAT64_EPSILON
     blank: float | None = None
     """A number, such as -999, that the model takes for a blank just as it takes NaN."""
-    has_cutoff = False
-    """Whether it is known to decide by a threshold of its own, and not by the highest score."""
+    cautions: tuple[str, ...] = ()
+    """What a user should be warned of about this kind of model."""
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
@@ -67,8 +88,12 @@ class Adapter(ABC):
         """The model's structure, for rows of the same type as these."""
         raise NotExactError(f"{self.description} is not a kind of model that Paribus can read")
 
-    def labels(self, rows: Any) -> Array | None:
-        """The classes that the model itself decides on, if it has a rule of its own for that."""
+    def threshold(self, column: int) -> Threshold | None:
+        """When the model predicts this class, if that is not simply when it scores highest."""
+        return None
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        """For which rows the model's own `predict` gives this class, if it gives classes."""
         return None
 
     def differentiable(self, scale: str) -> Callable[[Any], Any] | None:
@@ -113,8 +138,8 @@ class Adapter(ABC):
         """A hash of the model, or None for an object that can't be serialised."""
         try:
             return hashlib.sha256(self.serialised()).hexdigest()
-        except Exception:
+        except (pickle.PicklingError, RecursionError):
             return None
 
     def serialised(self) -> bytes:
-        return bytes(cloudpickle.dumps(self.obj))
+        return fingerprint(self.obj)

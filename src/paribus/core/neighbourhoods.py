@@ -170,7 +170,7 @@ def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
     if isinstance(axis.path, paths.Patch) and math.isfinite(reach):
         low, high = -math.inf, math.inf
     unbounded = reach == math.inf and not math.isfinite(high - low)
-    if (math.isnan(reach) or unbounded) and not np.isnan(value).all():
+    if (math.isnan(reach) or (unbounded and not axis.feature.span)) and not np.isnan(value).all():
         lacking = "bounds" if unbounded else "span"
         raise InputError(
             f"{axis.name!r} has no {lacking}, and one row is too few to infer that from. Pass "
@@ -182,7 +182,11 @@ def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
     left = np.maximum(value - reach, np.minimum(low, value))
     right = np.minimum(value + reach, np.maximum(high, value))
     left, right = axis.lattice.up(left), axis.lattice.down(right)
-    if (left < axis.holds[0]).any() or (right > axis.holds[1]).any():
+    beyond = (
+        (left < axis.holds[0]) & np.isfinite(left),
+        (right > axis.holds[1]) & np.isfinite(right),
+    )
+    if np.any(beyond):
         raise InputError(
             f"The dtype of {axis.name!r} holds only {axis.holds[0]:g} to {axis.holds[1]:g}, and "
             f"its schema goes from {low:g} to {high:g}. Convert it to int64, or narrow the bounds."

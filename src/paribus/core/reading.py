@@ -31,12 +31,17 @@ class Bins:
 
 @dataclass(frozen=True)
 class Input:
-    """One input of the structure: the user's columns that it depends on, and how."""
+    """One input of the structure: the user's columns that it depends on, and how.
+
+    That holds only where each of `domains` gives numbers: the log of a negative is missing, which
+    a later step may fill in with anything.
+    """
 
     sources: frozenset[int]
     shape: Shape = Shape.SAME
     bins: Bins | None = None
     reason: str = ""
+    domains: tuple[Callable[[Any], Array], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -119,6 +120,54 @@ class ArrayRows(Rows):
         return digest.hexdigest()
 
 
+class SparseRows(Rows):
+    """A SciPy matrix. It stays one, since to XGBoost an absent entry is missing and not zero."""
+
+    named = False
+
+    def __init__(self, data: Any, layout: str | None = None) -> None:
+        super().__init__(data.tocsr(copy=layout is None))
+        self.layout, self.names = layout or data.format, tuple(range(data.shape[1]))
+        self.data.sum_duplicates()
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    @property
+    def native(self) -> Any:
+        return self.data.asformat(self.layout, copy=True)
+
+    @cached_property
+    def _dense(self) -> Array:
+        return np.asarray(self.data.toarray(order="F"))
+
+    def column(self, position: int) -> pd.Series:
+        return pd.Series(self._dense[:, position], copy=False)
+
+    def take(self, positions: Array) -> "SparseRows":
+        return SparseRows(self.data[positions], self.layout)
+
+    def select(self, columns: Sequence[int]) -> "SparseRows":
+        return SparseRows(self.data[:, list(columns)], self.layout)
+
+    def replace(self, columns: Mapping[int, Array]) -> "SparseRows":
+        """A cell that becomes zero is left out. A zero that was stored stays so."""
+        old, places = self.data.tocoo(), np.array(list(columns), dtype=self.data.indices.dtype)
+        values = np.column_stack(list(columns.values())).astype(np.float64)
+        dtype = old.dtype if old.dtype.kind == "f" or _whole(values) else np.float64
+        kept = ~np.isin(old.col, places)
+        order = np.argsort(places)
+        at = order[np.searchsorted(places, old.col[~kept], sorter=order)]
+        kept[~kept] = (old.data[~kept] == 0) & (values[old.row[~kept], at] == 0)
+        row, at = np.nonzero(values)
+        entries = np.append(old.data[kept], values[row, at]).astype(dtype)
+        cells = (
+            np.append(old.row[kept], row.astype(places.dtype)),
+            np.append(old.col[kept], places[at]),
+        )
+        return SparseRows(type(self.data)((entries, cells), shape=old.shape), self.layout)
+
+
 class PandasRows(Rows):
     def __init__(self, data: pd.DataFrame) -> None:
         super().__init__(data)
@@ -126,8 +175,8 @@ class PandasRows(Rows):
 
     @property
     def native(self) -> Any:
-        # From pandas 3 on, a shallow copy is copied on write.
-        return self.data.copy(deep=pd.__version__.startswith("2."))
+        # Copy-on-write is no protection: scikit-learn makes a frame's memory writable again.
+        return self.data.copy(deep=True)
 
     @property
     def ids(self) -> pd.Index:
@@ -161,7 +210,7 @@ class FrameRows(Rows):
 
     @property
     def native(self) -> Any:
-        return self.data.clone().to_native()
+        return self.data[np.arange(len(self))].to_native()  # A clone would share its memory.
 
     def column(self, position: int) -> pd.Series:
         return self.data[:, position].to_pandas().infer_objects()
@@ -245,11 +294,13 @@ def _wrap(data: Any, what: str) -> Rows:
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return FrameRows(frame)
+    if hasattr(data, "tocsr") and data.ndim == 2:
+        return SparseRows(data)
     wrap = None
     if hasattr(data, "new_tensor"):
         wrap, data = _AsTensor(data), data.detach().cpu()
         data = (data.float() if "bfloat" in str(data.dtype) else data).numpy()
-    remedy = "Give a pandas or Polars frame, or a dense array whose first axis is rows"
+    remedy = "Give a pandas or Polars frame, or an array whose first axis is rows"
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -16,6 +16,7 @@ from paribus.core import limits
 from paribus.core.arrays import Array, Name, spread
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
+from paribus.core.isolation import isolated
 from paribus.core.rows import Rows, as_rows
 
 VERSION = 1
@@ -41,6 +42,7 @@ class Feature:
     levels: tuple[Any, ...] = ()
     frozen: bool = False
     direction: str | None = None
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         of = f"of {self.name!r}"
@@ -53,10 +55,21 @@ class Feature:
             raise InputError(f"No integer lies within the bounds {of}. Widen them.")
         remedy = "Group the rare levels, or give the feature the kind 'fixed'."
         limits.within(f"Levels {of}", len(self.levels), limits.LEVELS, remedy)
-        if self.kind == "categorical" and self.direction:
-            raise InputError(f"The levels {of} have no order. Remove its direction.")
         object.__setattr__(self, "levels", tuple(dict.fromkeys(map(plain, self.levels))))
         object.__setattr__(self, "bulk", self.bulk and tuple(self.bulk))
+        if self.kind == "categorical" and self.direction and self.ranks is None:
+            raise InputError(
+                f"The levels {of} have no order. List them from low to high with ordered=True, "
+                "or remove its direction."
+            )
+
+    @property
+    def ranks(self) -> Array | None:
+        """Each level's place in their order, if they have one. False comes before True."""
+        if self.kind == "categorical" and self.ordered:
+            return np.arange(len(self.levels))
+        truths = self.levels and all(isinstance(level, bool) for level in self.levels)
+        return np.array(self.levels, dtype=np.int64) if truths else None
 
     @property
     def numeric(self) -> bool:
@@ -85,6 +98,7 @@ class Schema(Mapping[Name, Feature]):
         return self.to_toml()
 
     @classmethod
+    @isolated
     def infer(cls, X: Any) -> "Schema":
         """Kinds, bounds, spans and levels as they are in the rows `X`."""
         return infer(as_rows(X), {})
@@ -128,6 +142,7 @@ class _Entry(Section):
     levels: list[str | bool | int | float] = []  # noqa: RUF012 - pydantic copies defaults
     frozen: bool = False
     direction: str | None = None
+    ordered: bool = False
 
 
 def to_entries(schema: Schema) -> list[dict[str, Any]]:
@@ -189,7 +204,10 @@ def infer(rows: Rows, known: Mapping[Name, tuple[Any, ...]]) -> Schema:
         column = rows.column(position).rename(name)
         if name in known:
             levels = known[name] or sorted(column.dropna().unique().tolist(), key=str)
-            features.append(Feature(name, "categorical", levels=tuple(levels)))
+            order = list(column.dtype.categories) if _is_ordered(column) else []
+            ordered = bool(order) and set(levels) <= set(order)
+            levels = sorted(levels, key=order.index) if ordered else levels
+            features.append(Feature(name, "categorical", levels=tuple(levels), ordered=ordered))
         elif (values := numbers_in(column)) is not None:
             whole_dtype = column.dtype.kind in "iu"
             features.append(_numeric(name, values, whole_dtype, rows.is_image))
@@ -214,9 +232,15 @@ def _numeric(name: Name, values: Array, whole_dtype: bool, is_image: bool) -> Fe
     return Feature(name, kind, low, high, spread(present), (bulk[0], bulk[1]))
 
 
+def _is_ordered(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+
+
 def _levelled(name: Name, column: pd.Series) -> Feature:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Feature(name, "categorical", levels=tuple(column.dtype.categories))
+        return Feature(
+            name, "categorical", levels=tuple(column.dtype.categories), ordered=_is_ordered(column)
+        )
     present = column.dropna()
     if pd.api.types.infer_dtype(present) not in ("string", "boolean", "mixed-integer"):
         return Feature(name, "fixed")

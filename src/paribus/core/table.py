@@ -141,6 +141,9 @@ def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
     if stored.kind in "iu":
         holds = float(np.iinfo(stored).min), float(np.iinfo(stored).max)
         low, high = np.nan_to_num([feature.low, feature.high], neginf=holds[0], posinf=holds[1])
+        if stored.itemsize == 8:  # As good as endless, and beyond what a float counts exactly.
+            holds = max(holds[0], -(2.0**53)), 2.0**53
+            low, high = feature.low if stored.kind == "i" else low, feature.high
         feature = dataclasses.replace(feature, kind="integer", low=float(low), high=float(high))
     precision = stored.type if stored.kind == "f" and stored.itemsize < 8 else np.float64
     return Axis(feature, Lattice(feature.kind == "integer", precision), position, holds=holds)

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from paribus.core import paths
-from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.core.forest import Forest, Staircase
+from paribus.core.forest import Forest
 from paribus.core.neighbourhoods import Neighbourhoods
 from paribus.core.network import Network
 from paribus.core.output import Oracle
-from paribus.core.reading import Reading, Shape
+from paribus.core.reading import Reading
 from paribus.core.table import Axis, Table
 from paribus.engines.curves import Engine
 from paribus.engines.networks import Course, NetworkEngine, course_of
@@ -54,7 +51,7 @@ def choose(reading: Reading, oracle: Oracle, table: Table, hood: Neighbourhoods)
     elif isinstance(structure, Network):
         choice.engine = NetworkEngine(structure, pullback, courses, oracle.output)
     else:
-        choice.engine = StairEngine(oracle, [_stairs(structure, pullback, each) for each in routes])
+        choice.engine = StairEngine(oracle, [pullback.all_cuts(each, structure) for each in routes])
     return choice
 
 
@@ -63,9 +60,3 @@ def _require_straight(reading: Reading, table: Table, axis: Axis) -> None:
         raise NotExactError("a path is followed exactly only through a network with no pipeline")
     if table.rows.data.dtype.kind != "f" or isinstance(axis.path, paths.Noise):
         raise NotExactError("the pixels are whole numbers, which round and saturate along a path")
-
-
-def _stairs(structure: Staircase, pullback: Pullback, route: Route) -> Array:
-    monotone = route.shaped(Shape.SAME, Shape.AFFINE, Shape.MONOTONE)
-    cuts = [pullback.cuts(route, source, structure.cuts[source])[0] for source in monotone]
-    return np.unique(np.concatenate([pullback.bin_cuts(route), *cuts]))

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, starts_of
 from paribus.core.neighbourhoods import Neighbourhoods
 from paribus.core.table import Table
 from paribus.engines.kernel import kernel
@@ -96,11 +96,27 @@ class Curves:
     def within(self, batch: Batch, axes: Array) -> "Curves":
         """The same curves, for a batch in which their axes stand at the places `axes`."""
         placed = replace(self, batch=batch, axis=axes[self.axis])
-        vars(placed).update(value=self.value, own=self.own)
+        vars(placed).update(value=self.value, own=self.own, _figures=self._figures)
         return placed
 
+    def ranked(self) -> "Curves":
+        """The curves of levels that have an order, in that order. Others have no place in it."""
+        axis = self.batch.hood.axes[self.axis[0]]
+        assert axis.feature.ranks is not None
+        rank = np.append(axis.feature.ranks, -1)[
+            np.fmin(self.x, len(axis.feature.ranks)).astype(int)
+        ]
+        order = np.lexsort((rank, self.owner))
+        order = order[rank[order] >= 0]
+        starts = starts_of(np.bincount(self.owner[order], minlength=len(self)))
+        return replace(self, starts=starts, x=self.x[order], y=self.y[order], form=Form.POINTS)
+
     def figures(self) -> Array:
-        """One line of `FIGURES` per curve."""
+        """One line of `FIGURES` per curve. It is shared, so it must not be changed."""
+        return self._figures
+
+    @cached_property
+    def _figures(self) -> Array:
         whole = np.array([axis.lattice.integer for axis in self.batch.hood.axes])[self.axis]
         steps = self.form is Form.STEPS
         figures = _figures(

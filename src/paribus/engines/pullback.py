@@ -4,7 +4,6 @@ The model's own transformers are evaluated, and never imitated: where an input p
 is found by bisection over the values that the user's column can hold.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,8 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
+from paribus.core.forest import Forest, Staircase
+from paribus.core.isolation import muted
 from paribus.core.neighbourhoods import Neighbourhoods
 from paribus.core.reading import Input, Reading, Shape
 from paribus.core.table import Axis, Table
@@ -46,10 +47,10 @@ class Pullback:
         blank = np.isnan(left)
         ends = (0, 0) if blank.all() else (np.nanmin(left), np.nanmax(hood.right[:, at]))
         route = Route(axis, inputs, float(ends[0]), float(ends[1]), bool(blank.any()))
-        if route.shaped(Shape.MONOTONE, Shape.STEPS):
-            # A transform is monotone only on its domain: the log of a negative is a blank.
-            with np.errstate(invalid="raise"):
-                self.encoded(route, np.array([route.low, route.high]))
+        both = {axis.column: np.array([route.low, route.high])}
+        for domain in {each for one in inputs.values() for each in one.domains if not blank.all()}:
+            if np.isnan(self._through(domain, both)).any():
+                raise NotExactError("a transform is not defined on all of its range")
         return route
 
     def encoded(self, route: Route, x: Array) -> Array:
@@ -59,10 +60,13 @@ class Pullback:
     def _through(self, function: Callable[[Any], Array], columns: dict[int, Array]) -> Array:
         count = len(next(iter(columns.values())))
         rows = self.template.take(np.zeros(count, dtype=np.int64)).replace(columns)
+        native = rows.native
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return function(rows.native)
-        except Exception as error:
+            with muted():
+                return function(native)
+        except (NotExactError, MemoryError):
+            raise
+        except Exception as error:  # The user's transformers may raise anything.
             raise NotExactError(
                 f"a transformer fails within its range ({first_line(error)})"
             ) from error
@@ -80,6 +84,12 @@ class Pullback:
         found = np.unique(np.concatenate(cuts))
         return found[np.isfinite(found)]
 
+    def all_cuts(self, route: Route, structure: Forest | Staircase) -> Array:
+        """The values of the column at which a model of steps may change."""
+        monotone = route.shaped(Shape.SAME, Shape.AFFINE, Shape.MONOTONE)
+        cuts = [self.cuts(route, source, structure.cuts_of(source))[0] for source in monotone]
+        return np.unique(np.concatenate([self.bin_cuts(route), *cuts]))
+
     def cuts(self, route: Route, source: int, thresholds: Array) -> tuple[Array, bool]:
         """For a monotone input: the `t` at which `x < t` is `input < threshold`, or its opposite
         if the second result is True."""
@@ -95,6 +105,8 @@ def _crossings(
 ) -> tuple[Array, bool]:
     """The first value at which a monotone function is on the far side of each level."""
     at_low, at_high = function(np.array([route.low, route.high]))
+    if np.isnan([at_low, at_high]).any():
+        raise NotExactError("a transform is not defined on all of its range")
     falling = bool(at_high < at_low)
 
     def beyond(values: Any, levels: Array) -> Array:

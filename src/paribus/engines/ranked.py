@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.core.forest import LEAF, Forest
+from paribus.core.forest import LEAF, Forest, Tree
 from paribus.core.reading import Shape
 from paribus.engines.pullback import Pullback, Route
 
@@ -58,11 +58,16 @@ def on_columns(forest: Forest, pullback: Pullback, routes: list[Route]) -> Fores
         for source, each in route.inputs.items():
             nodes = by_input[source]
             feature[nodes], tested = column, old.threshold[nodes]
+            stepped = firsts is not None and each.shape == Shape.STEPS
             if blank is not None and not np.isnan(blank[source]):
-                blank_left[nodes] = blank[source] < tested
-            if firsts is not None and each.shape == Shape.STEPS:
+                blank_left[nodes] = (
+                    [_goes_left(old, node, blank[[source]])[0] for node in nodes.tolist()]
+                    if stepped
+                    else blank[source] < tested
+                )
+            if firsts is not None and stepped:
                 chains |= {
-                    n: (bin_cuts, firsts[:, source] < old.threshold[n]) for n in nodes.tolist()
+                    n: (bin_cuts, _goes_left(old, n, firsts[:, source])) for n in nodes.tolist()
                 }
                 continue
             threshold[nodes], falling = pullback.cuts(route, source, tested)
@@ -77,6 +82,12 @@ def on_columns(forest: Forest, pullback: Pullback, routes: list[Route]) -> Fores
     )
     moved = dataclasses.replace(forest, nodes=tests, width=forest.width + len(routes))
     return moved.rewired(chains) if chains else moved
+
+
+def _goes_left(nodes: Tree, node: int, values: Array) -> Array:
+    listed = nodes.sets.get(node)
+    left = values < nodes.threshold[node] if listed is None else np.isin(np.trunc(values), listed)
+    return np.where(np.isnan(values), nodes.blank_left[node], left)
 
 
 def _grouped(feature: Array, width: int) -> list[Array]:

@@ -6,76 +6,155 @@ The check can only refute. It never makes an unknown model exact.
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.errors import NotExactError
-from paribus.core.output import Oracle, batch_size
+from paribus.core.errors import ModelError, NotExactError
+from paribus.core.forest import Staircase
+from paribus.core.isolation import muted
+from paribus.core.output import Oracle, ask, batch_size
+from paribus.core.reading import Reading
 from paribus.core.rows import Rows
+from paribus.core.table import Axis, Table
 from paribus.engines.curves import Batch, Curves, Form
+from paribus.engines.kernel import kernel
 
-_SPOTS = 256
+_SPOTS = 192
+_RARE_ROWS = 16
+_FAR_ROWS = 128
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def _scattered(total: int, most: int) -> Array:
-    """At most `most` positions below `total`, well spread and with no period."""
-    if total <= most:
-        return np.arange(total)
-    return (np.arange(1, most + 1) * _GOLDEN % 1 * total).astype(np.int64)
+def _allowed(epsilon: float, size: float) -> float:
+    """Far above rounding, and far below what a misread node or weight would do."""
+    return max(1e-8, min(500 * epsilon, 8 * max(epsilon, 1e-4))) * size
+
+
+def _compare(low: Array, high: Array, own: Array, allowed: Array | float) -> None:
+    if (wrong := ~((low - allowed <= own) & (own <= high + allowed))).any():
+        at = int(wrong.argmax())
+        read = np.clip(own.flat[at], low.flat[at], high.flat[at])
+        raise NotExactError(
+            f"the self-check failed: what was read from the model gives {read:.9g} where "
+            f"the model itself gives {own.flat[at]:.9g}"
+        )
+
+
+def check_far_from_the_rows(reading: Reading, oracle: Oracle, table: Table, epsilon: float) -> None:
+    """On made-up rows, whose cells are bounds, blanks, any level or any other row's value."""
+    if isinstance(reading.structure, Staircase):
+        return
+    rows, output = table.decode(_far_values(table)), oracle.output
+    with muted():
+        try:
+            own = output.widen(ask(oracle.adapter, rows, output.scale).astype(np.float64))
+        except ModelError:  # A model need not take every combination, and then refutes nothing.
+            return
+        raw = reading.structure(reading.encode(rows.native))
+        read = output.widen(reading.links[output.scale](raw))
+    if read.shape != own.shape:
+        raise NotExactError("the self-check failed: what was read has another number of outputs")
+    _compare(read, read, own, _allowed(epsilon, max(1.0, float(np.abs(own).max()))))
+
+
+def _far_values(table: Table) -> Array:
+    rng = np.random.default_rng(0)
+    count = 2 if table.rows.is_image else max(2, min(_FAR_ROWS, 100_000 // len(table.axes)))
+    shape = count, table.values.shape[1]
+    values = np.take_along_axis(table.values, rng.integers(len(table), size=shape), axis=0)
+    if table.rows.is_image:
+        return rng.permuted(values, axis=1)
+    for column, axis in zip(values.T, table.axes, strict=True):
+        way, seen = rng.integers(8, size=count), table.values[:, axis.column]
+        if axis.feature.numeric:
+            way[: count // 4] = 0
+            column[way < 3] = _anywhere(axis, column, rng)[way < 3]
+        elif axis.feature.levels:
+            column[way < 6] = rng.integers(len(axis.feature.levels), size=count)[way < 6]
+        if np.isnan(seen).any():
+            column[way >= 6] = np.nan
+    return values
+
+
+def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
+    """Within the bounds, and often at one. The first rows are corners."""
+    low, high = np.clip([axis.feature.low, axis.feature.high], *axis.holds)
+    if not np.isfinite(axis.feature.high - axis.feature.low):
+        return values
+    drawn = low + (high - low) * rng.uniform(-0.5, 1.5, len(values))
+    drawn[: len(values) // 4] = rng.choice([low, high], len(values) // 4)
+    ends = axis.lattice.up(np.array([low])), axis.lattice.down(np.array([high]))
+    return np.asarray(np.clip(axis.lattice.nearest(drawn), *ends))
+
+
+def _rare_rows(table: Table) -> Array:
+    """Marks a row for each of the rarest levels and blanks, whose paths few other rows take."""
+    found: list[tuple[int, int]] = []
+    for at, column in enumerate(table.values.T if not table.rows.is_image else ()):
+        if at in table.levels:
+            _, first, counts = np.unique(column, return_index=True, return_counts=True)
+            found += zip(counts.tolist(), first.tolist(), strict=True)
+        elif (blank := np.isnan(column)).any():
+            found.append((int(blank.sum()), int(blank.argmax())))
+    marked = np.zeros(len(table), dtype=bool)
+    marked[[row for _, row in sorted(found)[:_RARE_ROWS]]] = True
+    return marked
 
 
 class SelfCheck:
-    """For one batch: every row at its own value, and some knots, from both sides of each step."""
+    """For one batch: every row at its own value, and the model along some of the curves.
+
+    Those are the curves with the largest range, rise and fall, and those of rare rows, at their
+    ends and extremes; and any others at scattered places, on both sides of a step and between two.
+    """
 
     def __init__(self, oracle: Oracle, batch: Batch, epsilon: float) -> None:
         self.oracle, self.batch, self.epsilon = oracle, batch, epsilon
+        self.rare = _rare_rows(batch.table)
+        self.wanted = min(_SPOTS, max(2, batch_size(batch.table.rows) // 3))
         self.spots: list[Array] = []
         self.size = float(np.abs(batch.predictions).max())
         if oracle.output.is_classifier:
             self.size = max(self.size, 1.0)
-
-    def allowed(self, size: float) -> float:
-        """Far above rounding, and far below what a misread node or weight would do."""
-        return max(1e-8, min(500 * self.epsilon, 8 * max(self.epsilon, 1e-4))) * size
-
-    def rows(self, row: Array, read: Array, size: float = 0.0) -> None:
-        self._compare(read, self.batch.predictions[row], self.allowed(max(self.size, size)))
 
     def curves(self, curves: Curves) -> None:
         if not len(curves):
             return
         size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 4_096]).max()))
         size = max(size, 1.0) if curves.form is Form.LINES else size
-        self.rows(curves.row, curves.y[curves.own], size)
-        share = len(curves) / self.batch.hood.value.size
-        wanted = min(_SPOTS, batch_size(self.batch.table.rows))
-        points = _scattered(len(curves.x), int(np.ceil(wanted * share)))
+        own, allowed = curves.y[curves.own], _allowed(self.epsilon, size)
+        _compare(own, own, self.batch.predictions[curves.row], allowed)
+        count = int(np.ceil(self.wanted * len(curves) / self.batch.hood.value.size))
+        rare = self.rare[curves.row]
+        points = _points(curves.starts, curves.y, curves.figures(), rare, count)
         curve = np.searchsorted(curves.starts, points, side="right") - 1
-        before = np.maximum(points - 1, curves.starts[curve])
-        slack = np.full(len(points), self.allowed(size) + curves.blur * size)
-        if curves.form is Form.LINES:
-            # A knot is rounded on its way into the model, which matters where the curve is steep.
-            after = np.minimum(points + 1, curves.starts[curve + 1] - 1)
-            with np.errstate(all="ignore"):
-                slopes = [
-                    (curves.y[n] - curves.y[points]) / (curves.x[n] - curves.x[points])
-                    for n in (before, after)
-                ]
-                steepest = np.nan_to_num(np.abs(slopes), posinf=1e300).max(axis=0)
-                slack += 8 * self.epsilon * np.abs(curves.x[points]) * steepest
-        line = [curves.row[curve], curves.axis[curve], curves.x[points], curves.y[points], slack]
-        self.spots.append(np.array([*line, np.zeros(len(points))]))
-        if curves.form is Form.STEPS:
-            other_side = np.array([*line[:3], curves.y[before], slack, np.ones(len(points))])
-            self.spots.append(other_side[:, before < points])
+        around = [np.maximum(points - 1, curves.starts[curve]), points]
+        around.append(np.minimum(points + 1, curves.starts[curve + 1] - 1))
+        x, y = curves.x[around], curves.y[around]
+        x[2] = np.where(around[2] > points, x[2], curves.right[curve])
+        same = np.tile([[curves.form is Form.STEPS], [allowed + curves.blur * size]], len(points))
+        self.spots.append(np.vstack([curves.row[curve], curves.axis[curve], x, y, same]))
 
     def replay(self) -> None:
+        """Each point; the float before it, if a step ends there; and a value before the next."""
         if not self.spots:
             return
-        row, axis, x, read, slack, just_before = np.hstack(self.spots)
-        row = row.astype(np.int64)
+        row, axis, x0, x1, x2, y0, y1, y2, steps, slack = np.hstack(self.spots)
+        with np.errstate(all="ignore"):
+            # A knot is rounded on its way into the model, which matters where the curve is steep.
+            slopes = np.abs([(y1 - y0) / (x1 - x0), (y2 - y1) / (x2 - x1)])
+            steepest = np.nan_to_num(slopes, posinf=1e300).max(axis=0) * (1 - steps)
+            slack = slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
+        inside = x1 + (x2 - x1) * ((np.arange(1, len(row) + 1) * _GOLDEN) % 1)
+        x = np.array([x1, x1, inside])
         for at, each in enumerate(self.batch.hood.axes):
-            moved = np.where(just_before, each.lattice.before(x), each.lattice.nearest(x))
-            x = np.where(axis == at, moved, x)
-        self._compare(read, self.oracle(self._moved(row, axis, x), self.batch.columns[row]), slack)
+            on, lattice = axis == at, each.lattice
+            x[:, on] = lattice.nearest(x[:, on])
+            x[1, on] = lattice.before(x[1, on])
+        y2 = np.where(steps, y1, y2)
+        low, high = (np.array([y1, y0, pick(y1, y2)]) for pick in (np.minimum, np.maximum))
+        kept = np.array([x1 == x1, (steps > 0) & (x0 < x1), (x1 < x[2]) & (x[2] < x2)])
+        row, axis, slack = (np.tile(each, (3, 1))[kept] for each in (row, axis, slack))
+        row = row.astype(np.int64)
+        own = self.oracle(self._moved(row, axis, x[kept]), self.batch.columns[row])
+        _compare(low[kept], high[kept], own, slack)
 
     def _moved(self, row: Array, axis: Array, x: Array) -> Rows:
         table, axes = self.batch.table, self.batch.hood.axes
@@ -93,10 +172,23 @@ class SelfCheck:
                 )
         return table.decode(values)
 
-    def _compare(self, read: Array, own: Array, allowed: Array | float) -> None:
-        if (wrong := ~(np.abs(read - own) <= allowed)).any():
-            at = int(wrong.argmax())
-            raise NotExactError(
-                f"the self-check failed: what was read from the model gives {read[at]:.9g} where "
-                f"the model itself gives {own[at]:.9g}"
-            )
+
+@kernel
+def _points(starts: Array, y: Array, figures: Array, rare: Array, count: int) -> Array:
+    """`count` scattered points, which may repeat, and those that the chosen curves rest on."""
+    points = [int(at * _GOLDEN % 1 * len(y)) for at in range(1, count + 1)]
+    for curve in np.flatnonzero(rare)[:count]:
+        first, end = starts[curve], starts[curve + 1]
+        points.extend([first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1])
+    for sign, column in ((1.0, 2), (-1.0, 3)):
+        # The curve that reaches furthest, and the two points of the largest rise or fall.
+        curve = (sign * figures[:, 1 if sign > 0 else 0]).argmax()
+        points.append(starts[curve] + (sign * y[starts[curve] : starts[curve + 1]]).argmax())
+        curve = figures[:, column].argmax()
+        least = a = b = starts[curve]
+        for at in range(starts[curve], starts[curve + 1]):
+            least = at if sign * y[at] < sign * y[least] else least
+            if sign * (y[at] - y[least]) > sign * (y[b] - y[a]):
+                a, b = least, at
+        points.extend([a, b])
+    return np.array(points)

@@ -13,12 +13,13 @@ import pandas as pd
 from paribus.core import limits, links
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, listing
+from paribus.core.fingerprint import fingerprint
 from paribus.core.forest import LEAF, Forest, Staircase, Tree
 from paribus.core.lattice import cut_through_float32
-from paribus.core.model import Adapter
+from paribus.core.model import Adapter, Threshold
 from paribus.core.reading import Reading, plain_inputs
 from paribus.models.categories import Levels, as_pandas
-from paribus.models.estimator import not_fitted, require_own
+from paribus.models.estimator import not_fitted, predicted, require_known, require_own
 
 _OWN = ("CatBoost", "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker")
 _CLASSIFYING: dict[str, links.Link] = {
@@ -26,8 +27,11 @@ _CLASSIFYING: dict[str, links.Link] = {
     "CrossEntropy": links.sigmoid,
     "Focal": links.sigmoid,
     "MultiClass": links.softmax,
-    "MultiClassOneVsAll": links.softmax,
+    "MultiClassOneVsAll": links.sigmoid,
+    "MultiLogloss": links.sigmoid,
+    "MultiCrossEntropy": links.sigmoid,
 }
+_PARTS = ("features_info", "model_info", "oblivious_trees", "trees", "scale_and_bias")
 Split = tuple[int, float, bool]
 
 
@@ -44,21 +48,22 @@ def load(path: Path, is_json: bool) -> Any:
 class CatBoost(Adapter):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        self.settings = obj.get_all_params()
-        self.loss = self.settings.get("loss_function", "RMSE").partition(":")[0]
+        metadata = dict(obj.get_metadata())
+        # A sum of models keeps no settings but its loss.
+        self.settings = obj.get_all_params() if "params" in metadata else {}
+        loss = json.loads(metadata.get("loss_function", "{}")).get("type", "")
+        self.loss = self.settings.get("loss_function", loss).partition(":")[0]
         names = obj.feature_names_
         self.width = len(names)
         self.names = None if names == [str(at) for at in range(len(names))] else tuple(names)
-        self.is_classifier = self.loss in _CLASSIFYING
+        self.is_classifier = self.loss in _CLASSIFYING or hasattr(obj, "predict_proba")
         if self.is_classifier:
             self.scales, self.classes = ("probability", "raw"), tuple(obj.classes_) or None
-        cutoff = dict(obj.get_metadata()).get("binclass_probability_threshold", 0.5)
-        self.has_cutoff = float(cutoff) != 0.5
         self.categorical = obj.get_cat_feature_indices()
         others = [*obj.get_text_feature_indices(), *obj.get_embedding_feature_indices()]
         self.floats = [at for at in range(self.width) if at not in (*self.categorical, *others)]
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def _prepared(self, rows: Any) -> Any:
         rows = as_pandas(rows)
         if isinstance(rows, pd.DataFrame):
             for at in self.floats:
@@ -70,6 +75,10 @@ class CatBoost(Adapter):
                     f"CatBoost takes no blank in a category, and there is one in {listing(blank)}. "
                     "Fill it with the level that stood for a blank in training."
                 )
+        return rows
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        rows = self._prepared(rows)
         if scale == "probability" and hasattr(self.obj, "predict_proba"):
             return self.obj.predict_proba(rows)
         if isinstance(self.obj, catboost.CatBoostRanker):
@@ -79,14 +88,35 @@ class CatBoost(Adapter):
         kind = "Exponent" if scale == "value" and self._link is links.exp else "RawFormulaVal"
         return self.obj.predict(rows, "Probability" if scale == "probability" else kind)
 
+    def threshold(self, column: int) -> Threshold | None:
+        if self.loss in ("MultiLogloss", "MultiCrossEntropy"):
+            return Threshold.exceeded("raw", column, 0.0)
+        cutoff = float(dict(self.obj.get_metadata()).get("binclass_probability_threshold", 0.5))
+        if cutoff == 0.5:
+            return None
+        return Threshold.exceeded("probability", 1, cutoff).for_class(column)
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        labels = self.obj.predict(self._prepared(rows), "Class")
+        return predicted(labels, list(self.obj.classes_) or [0, 1], column)
+
     @property
-    def _link(self) -> links.Link:
-        if self.loss == "MultiClassOneVsAll":
-            return links.sigmoid
-        if self.loss == "RMSEWithUncertainty" and isinstance(self.obj, catboost.CatBoostRegressor):
-            return lambda raw: np.column_stack([raw[:, 0], np.exp(2 * raw[:, 1])])
-        log = self.loss in ("Poisson", "Tweedie")
-        return _CLASSIFYING.get(self.loss, links.exp if log else links.identity)
+    def _link(self) -> links.Link | None:
+        """A regressor goes by the loss that its constructor was given, and not by the model's."""
+        if self.is_classifier:
+            return _CLASSIFYING.get(self.loss)
+        if not isinstance(self.obj, catboost.CatBoostRegressor):
+            log = (
+                self.loss in ("Poisson", "Tweedie")
+                and type(self.obj) is not catboost.CatBoostRanker
+            )
+            return links.exp if log else links.identity
+        by_kind: dict[str, links.Link] = {
+            "RawFormulaVal": links.identity,
+            "Exponent": links.exp,
+            "RMSEWithUncertainty": _mean_and_variance,
+        }
+        return by_kind.get(getattr(self.obj, "_get_default_prediction_type", str)())
 
     def levels(self, named: bool) -> Levels:
         return dict.fromkeys(self.categorical, ())
@@ -114,7 +144,7 @@ class CatBoost(Adapter):
         require_own(self.obj, "catboost", _OWN)
         if len(self.floats) + len(self.categorical) != self.width:
             raise NotExactError("the model has text or embedding features")
-        both = {"raw": links.identity, self.scales[0]: self._link}
+        both = {"raw": links.identity, **({self.scales[0]: link} if (link := self._link) else {})}
         leaves = int(self.obj.get_tree_leaf_counts().sum())
         if self.categorical or 2 * leaves > limits.TREE_NODES:
             # Category statistics also compare numbers with the borders, and with nothing else.
@@ -132,13 +162,19 @@ class CatBoost(Adapter):
         return dense((rows.iloc if isinstance(rows, pd.DataFrame) else rows)[:, self.floats])
 
     def _forest(self) -> Forest:
-        model = json.loads(self._exported("json"))
+        model = json.loads(self._exported())
+        require_known("the model holds", model, _PARTS)
         features = {
-            each["feature_index"]: each for each in model["features_info"]["float_features"]
+            each["feature_index"]: each for each in model["features_info"].get("float_features", [])
         }
 
         def split(test: dict[str, Any]) -> Split:
+            require_known(
+                "the trees have splits of the kind", [test["split_type"]], ["FloatFeature"]
+            )
             feature = features[test["float_feature_index"]]
+            blanks = [feature["nan_value_treatment"]]
+            require_known("the model takes blanks", blanks, ("AsIs", "AsFalse", "AsTrue"))
             border = float(np.float32(test["border"]))
             return feature["flat_feature_index"], border, feature["nan_value_treatment"] != "AsTrue"
 
@@ -149,13 +185,20 @@ class CatBoost(Adapter):
         ] + [_nested(tree, split, scale) for tree in model.get("trees", [])]
         return Forest.of(trees, np.zeros(trees[0].value.shape[1]) + bias, len(self.floats))
 
-    def _exported(self, kind: str) -> bytes:
+    def _exported(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            self.obj.save_model(path := f"{folder}/model", format=kind)
+            self.obj.save_model(path := f"{folder}/model", format="json")
             return Path(path).read_bytes()
 
     def serialised(self) -> bytes:
-        return self._exported("cbm")
+        """Its own files list their metadata in any order."""
+        model, names = self.obj, (self.names, self.classes, self.loss, self.threshold(0))
+        parts = model.get_leaf_values(), model.get_borders(), model.get_scale_and_bias()
+        return fingerprint((names, parts, model.get_tree_leaf_counts()))
+
+
+def _mean_and_variance(raw: Array) -> Array:
+    return np.column_stack([raw[:, 0], np.exp(2 * raw[:, 1])])
 
 
 def _tree(splits: Array, left: Array, right: Array, value: Array) -> Tree:

@@ -1,32 +1,46 @@
 """Anything with scikit-learn's methods, asked through them."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from paribus.core import links
 from paribus.core.arrays import Array
-from paribus.core.errors import ModelError, NotExactError
-from paribus.core.model import Adapter
+from paribus.core.errors import ModelError, NotExactError, listing
+from paribus.core.fingerprint import fingerprint
+from paribus.core.model import Adapter, Threshold
+from paribus.models import registry
+
+_METHODS = {"probability": "predict_proba", "raw": "decision_function"}
+_CLUSTERS = (
+    "{} predicts the number of a cluster, which is taken for an amount. Pass a function that "
+    "returns the score that you mean, such as the distance from one cluster."
+)
 
 
 class Estimator(Adapter):
-    """`link` leads from the raw scale to the default one, where a subclass knows it."""
+    """`link` leads from the raw scale to the default one, where a subclass knows it.
+
+    An outlier detector is a classifier of -1 and 1, whose raw score is its decision function.
+    """
 
     link: links.Link | None = None
+    detects = False
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        methods = {"probability": "predict_proba", "raw": "decision_function"}
-        classes = getattr(obj, "classes_", None)
+        mixins = {base.__name__ for base in type(obj).__mro__}
+        self.detects = "OutlierMixin" in mixins and hasattr(obj, "decision_function")
+        classes = (-1, 1) if self.detects else getattr(obj, "classes_", None)
         self.is_classifier = classes is not None or hasattr(obj, "predict_proba")
         if self.is_classifier:
-            self.scales = tuple(scale for scale in methods if hasattr(obj, methods[scale]))
+            self.scales = tuple(scale for scale in _METHODS if hasattr(obj, _METHODS[scale]))
             self._require_one_target(classes)
             self.classes = None if classes is None else tuple(classes)
-        if type(obj).__name__ in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
-            self.has_cutoff = getattr(obj, "threshold", None) not in ("auto", 0.5)
+        elif "ClusterMixin" in mixins:
+            self.cautions = (_CLUSTERS.format(self.description),)
         names = getattr(obj, "feature_names_in_", None)
         self.names = None if names is None else tuple(np.asarray(names).tolist())
         self.width = getattr(obj, "n_features_in_", None)
@@ -41,33 +55,75 @@ class Estimator(Adapter):
 
     def scores(self, rows: Any, scale: str) -> Any:
         if self.is_classifier:
-            raw = scale == "raw"
-            return self.obj.decision_function(rows) if raw else self.obj.predict_proba(rows)
+            return getattr(self.obj, _METHODS[scale])(rows)
         values = self.obj.predict(rows)
         return np.log(values) if scale == "raw" and self.link is links.exp else values
 
-    def labels(self, rows: Any) -> Array | None:
+    @cached_property
+    def is_multilabel(self) -> bool:
+        binarizer = getattr(self.obj, "_label_binarizer", None)
+        binarizer = binarizer or getattr(self.obj, "label_binarizer_", None)
+        return getattr(binarizer, "y_type_", "") == "multilabel-indicator"
+
+    def threshold(self, column: int) -> Threshold | None:
+        if self.is_multilabel:
+            scale = "raw" if "raw" in self.scales else "probability"
+            return Threshold.exceeded(scale, column, 0.5 * (scale == "probability"))
+        if self.detects:
+            return Threshold("raw", 1, 0.0).for_class(column)
+        if is_own(self.obj, "sklearn", ("SVC", "NuSVC")) and len(self.classes or ()) == 2:
+            # Its probabilities are fitted afterwards, and don't pass one half where it decides.
+            return Threshold("raw", 1, 0.0).for_class(column)
+        return None
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
         if self.classes is None or not hasattr(self.obj, "predict"):
             return None
-        own = np.asarray(self.obj.classes_)
-        return np.asarray((np.asarray(self.obj.predict(rows)).reshape(-1, 1) == own).argmax(axis=1))
+        own = (-1, 1) if self.detects else self.obj.classes_
+        return predicted(self.obj.predict(rows), own, column)
 
     def links(self) -> dict[str, links.Link]:
-        return {"raw": links.identity, **({self.scales[0]: self.link} if self.link else {})}
+        """A regressor's raw score is known only through its link."""
+        if self.link is None:
+            return {"raw": links.identity} if self.is_classifier else {}
+        return {self.scales[0]: self.link, "raw": links.identity}
+
+    def serialised(self) -> bytes:
+        return fingerprint(self.obj, registry.serialised_by_library)
+
+
+def predicted(labels: Any, classes: Any, column: int) -> Array:
+    """Where `predict` gave this class. With several labels a row, it gives a 0 or 1 for each."""
+    labels = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
+    labels = labels.reshape(len(labels), -1)
+    return np.asarray(
+        labels[:, column] == 1 if labels.shape[1] > 1 else labels[:, 0] == classes[column]
+    )
 
 
 def is_own(obj: Any, library: str, names: Container[str]) -> bool:
     """Whether `obj` is exactly one of a library's classes. A subclass could predict anything."""
     kind = type(obj)
-    overridden = any(callable(part) and hasattr(kind, name) for name, part in vars(obj).items())
-    return (
-        kind.__module__.partition(".")[0] == library and kind.__name__ in names and not overridden
-    )
+    if kind.__module__.partition(".")[0] != library or kind.__name__ not in names:
+        return False
+    return not any(callable(part) and hasattr(kind, name) for name, part in vars(obj).items())
 
 
 def require_own(obj: Any, library: str, names: Container[str]) -> None:
     if not is_own(obj, library, names):
         raise NotExactError(f"{type(obj).__name__} may predict differently from {library}'s own")
+
+
+def require_known(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
+    """Whatever a reader does not know could change the model's answers."""
+    if new := sorted(set(found) - set(known), key=str):
+        raise NotExactError(f"{what} {listing(new)}, which Paribus does not know")
+
+
+def require_present(what: str, found: Container[Any], needed: Iterable[str]) -> None:
+    """Another release of a library may keep its model in another way."""
+    if lacking := [name for name in needed if name not in found]:
+        raise NotExactError(f"{what} has no {listing(lacking)}, where Paribus looks for its parts")
 
 
 def not_fitted(obj: Any) -> ModelError:

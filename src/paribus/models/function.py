@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from paribus.core.fingerprint import fingerprint
 from paribus.core.model import Adapter
+from paribus.models import registry
 
 
 class Function(Adapter):
@@ -11,3 +13,6 @@ class Function(Adapter):
     def scores(self, rows: Any, scale: str) -> Any:
         answer = self.obj(rows)
         return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
+
+    def serialised(self) -> bytes:
+        return fingerprint(self.obj, registry.serialised_by_library)

@@ -15,12 +15,29 @@ from paribus.core.forest import LEAF, Forest, Tree
 from paribus.core.model import Adapter
 from paribus.core.reading import Reading, plain_inputs
 from paribus.models.categories import Levels, as_codes, with_training_levels
-from paribus.models.estimator import not_fitted, require_own
+from paribus.models.estimator import not_fitted, predicted, require_known, require_own
 
 _OWN = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
 _ZERO = float(np.float32(1e-35))
 """LightGBM takes anything this close to zero for zero."""
 _CLASSIFYING = ("binary", "multiclass", "multiclassova", "cross_entropy")
+_REGRESSING = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+_LINKS: dict[str, links.Link] = {
+    **dict.fromkeys((*_REGRESSING, "lambdarank", "rank_xendcg", "custom"), links.identity),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), links.exp),
+    **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), links.sigmoid),
+    "multiclass": links.softmax,
+    "cross_entropy_lambda": partial(np.logaddexp, 0),
+}
+_HEADER = """
+    tree version num_class num_tree_per_iteration label_index max_feature_idx objective
+    average_output feature_names monotone_constraints feature_infos tree_sizes
+"""
+_TREE = """
+    num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child
+    leaf_value leaf_weight leaf_count internal_value internal_weight internal_count cat_boundaries
+    cat_threshold is_linear shrinkage
+"""
 Fields = dict[str, str]
 
 
@@ -56,12 +73,20 @@ class LightGBM(Adapter):
             self.classes = None if obj is self.booster else tuple(obj.classes_)
 
     def scores(self, rows: Any, scale: str) -> Any:
-        rows = with_training_levels(rows, self.training_levels)
-        if isinstance(rows, np.ndarray) and rows.dtype == object:
-            rows = dense(rows)
+        rows = self._prepared(rows)
         if scale == "probability" and self.obj is not self.booster:
             return self.obj.predict_proba(rows)
         return self.obj.predict(rows, raw_score=scale == "raw")
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        if self.obj is self.booster or callable(self.obj.objective):  # Then it gives no labels.
+            return None
+        labels = self.obj.predict(self._prepared(rows))
+        return predicted(labels, self.obj.classes_, column)
+
+    def _prepared(self, rows: Any) -> Any:
+        rows = with_training_levels(rows, self.training_levels)
+        return dense(rows) if isinstance(rows, np.ndarray) and rows.dtype == object else rows
 
     @cached_property
     def training_levels(self) -> Levels:
@@ -101,7 +126,11 @@ class LightGBM(Adapter):
             raise NotExactError("the model has linear_tree leaves, which are not read")
         if self.obj is not self.booster and self.obj.get_params().get("pred_early_stop"):
             raise NotExactError("pred_early_stop makes each row use other trees")
-        forest, link = _forest(header, trees), _link(self.objective)
+        require_known("the model has the format", [header["version"]], ("v3", "v4"))
+        require_known("the model holds", filter(None, header), _HEADER.split())
+        keys = {key for tree in trees for key in list(tree)[1:] if key}
+        require_known("the trees hold", keys, _TREE.split())
+        forest, link = _forest(header, trees, hasattr(rows, "toarray")), _link(self.objective)
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
             forest = forest.in_float32()  # LightGBM rounds an array of integers to that.
         averaged = "average_output" in header
@@ -128,23 +157,16 @@ class LightGBM(Adapter):
 
 
 def _link(objective: list[str]) -> links.Link:
-    settings = dict(word.split(":") for word in objective if ":" in word)
-    if "sigmoid" in settings:
-        steepness = float(settings["sigmoid"])
-        return links.sigmoid if steepness == 1 else partial(_steep_sigmoid, steepness)
-    if "sqrt" in objective:
-        return lambda raw: np.asarray(raw * np.abs(raw))
-    by_name: dict[str, links.Link] = {
-        "multiclass": links.softmax,
-        "cross_entropy": links.sigmoid,
-        "cross_entropy_lambda": partial(np.logaddexp, 0),
-        **dict.fromkeys(("poisson", "gamma", "tweedie"), links.exp),
-    }
-    return by_name.get(objective[0], links.identity)
+    name, settings = objective[0], dict(word.partition(":")[::2] for word in objective[1:])
+    require_known("the model has the objective", [name], _LINKS)
+    require_known("the objective has the setting", settings, ("sigmoid", "sqrt", "num_class"))
+    if (steepness := float(settings.get("sigmoid", 1))) != 1:
+        return links.Steep(steepness)
+    return _signed_square if "sqrt" in settings and name in _REGRESSING else _LINKS[name]
 
 
-def _steep_sigmoid(steepness: float, raw: Array) -> Array:
-    return links.sigmoid(steepness * raw)
+def _signed_square(raw: Array) -> Array:
+    return np.asarray(raw * np.abs(raw))
 
 
 def _fields(block: str) -> Fields:
@@ -159,9 +181,9 @@ def _sections(text: str) -> tuple[Fields, list[Fields]]:
     return _fields(header), [_fields(tree) for tree in trees]
 
 
-def _forest(header: Fields, blocks: list[Fields]) -> Forest:
+def _forest(header: Fields, blocks: list[Fields], sparse: bool = False) -> Forest:
     outputs = int(header["num_tree_per_iteration"])
-    parsed = [_tree(block, number % outputs) for number, block in enumerate(blocks)]
+    parsed = [_tree(block, number % outputs, sparse) for number, block in enumerate(blocks)]
     trees = [tree for tree, _ in parsed]
     forest = Forest.of(trees, np.zeros(outputs), int(header["max_feature_idx"]) + 1)
     if any(zeros.any() for _, zeros in parsed):
@@ -170,7 +192,7 @@ def _forest(header: Fields, blocks: list[Fields]) -> Forest:
     return forest
 
 
-def _tree(block: Fields, column: int) -> tuple[Tree, Array]:
+def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
     """The tree, with its leaves after its splits, and the nodes at which zero is a blank."""
     leaves = np.array(block["leaf_value"].split(), np.float64)
 
@@ -181,11 +203,13 @@ def _tree(block: Fields, column: int) -> tuple[Tree, Array]:
     kind, threshold = splits("decision_type", np.int64), splits("threshold", np.float64)
     left, right = (splits(side, np.int64) for side in ("left_child", "right_child"))
     left, right = (np.where(child < 0, len(leaves) - 1 + ~child, child) for child in (left, right))
+    require_known("the trees have splits of the kind", kind[kind > 11].tolist(), ())
     is_set, blanks = kind & 1 > 0, kind >> 2 & 3
     # A split that saw no blanks in training reads them as 0.
     blank_left = np.where(blanks == 0, threshold >= 0, kind & 2 > 0) & ~is_set
     cut = np.where(np.abs(threshold) <= _ZERO, np.copysign(_ZERO, threshold + 0.0), threshold)
     cut = np.where(cut == -_ZERO, cut, np.nextafter(cut, np.inf))
+    cut = np.nextafter(threshold, np.inf) if sparse else cut  # Stored entries are not set to zero.
     bounds = np.array(block.get("cat_boundaries", "").split(), np.int64)
     words = np.array(block.get("cat_threshold", "").split(), "<u4")
     sets = {}

@@ -39,6 +39,21 @@ def adapt(model: Any) -> Adapter:
     )
 
 
+def serialised_by_library(part: Any) -> bytes | None:
+    """For a booster or a module inside another model, the bytes that its own adapter hashes."""
+    library = type(part).__module__.partition(".")[0]
+    if library not in _ADAPTERS:
+        return None
+    try:
+        return _adapt_with(_ADAPTERS[library], part).serialised() if _is_model(part) else None
+    except ModelError:  # A wrapper keeps the unfitted estimator that it was given, too.
+        return None
+
+
+def _is_model(part: Any) -> bool:
+    return hasattr(type(part), "predict") or hasattr(type(part), "forward")
+
+
 def _adapt_with(name: str, model: Any) -> Adapter:
     adapter: Adapter = importlib.import_module(f"paribus.models.{name}").adapt(model)
     return adapter

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from paribus.core.errors import NotExactError
-from paribus.core.model import Adapter
+from paribus.core.model import Adapter, Threshold
 from paribus.core.reading import Reading
 from paribus.models import registry, sklearn_dense, sklearn_trees
 from paribus.models.categories import Levels
@@ -18,6 +19,8 @@ _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "Halvi
 _WRAPPERS = {
     "CalibratedClassifierCV": lambda model: [c.estimator for c in model.calibrated_classifiers_],
     "TransformedTargetRegressor": lambda model: [model.regressor_],
+    "OneVsRestClassifier": lambda model: [e for e in model.estimators_ if hasattr(e, "classes_")],
+    "SelfTrainingClassifier": lambda model: [model.estimator_],
     "FixedThresholdClassifier": lambda model: [getattr(model, "estimator_", model.estimator)],
     "TunedThresholdClassifierCV": lambda model: [model.estimator_],
     **dict.fromkeys(
@@ -81,6 +84,33 @@ class Wrapper(Estimator):
     @property
     def numeric(self) -> frozenset[int]:
         return frozenset().union(*(member.numeric for member in self.members))
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        """The constraints that all members share."""
+        shared = set.intersection(*(set(member.monotone.items()) for member in self.members))
+        turned = False
+        if hasattr(self.obj, "transformer_"):
+            low, high = self.obj.transformer_.inverse_transform(np.array([[0.25], [0.5]])).ravel()
+            turned = high < low
+        return {at: -sign if turned else sign for at, sign in sorted(shared)}
+
+    def threshold(self, column: int) -> Threshold | None:
+        model = self.obj
+        if "Threshold" not in type(model).__name__:
+            return super().threshold(column)
+        by_probability = (
+            model.response_method != "decision_function" and "probability" in self.scales
+        )
+        value = getattr(model, "best_threshold_", None)
+        value = model.threshold if value is None else value
+        tuned = hasattr(model, "_curve_scorer")
+        label = model._curve_scorer._get_pos_label() if tuned else model.pos_label
+        return Threshold(
+            "probability" if by_probability else "raw",
+            1 if label is None else list(model.classes_).index(label),
+            0.5 * by_probability if value == "auto" else float(value),
+        ).for_class(column)
 
     def read(self, rows: Any) -> Reading:
         raise NotExactError(f"{self.description} reworks the output of the models inside it")

@@ -11,6 +11,7 @@ from paribus.core.errors import NotExactError
 from paribus.core.network import dense_network
 from paribus.core.reading import Reading
 from paribus.models.estimator import Estimator
+from paribus.models.sklearn_settings import require_known_settings
 
 
 class _Dense(Estimator):
@@ -24,25 +25,56 @@ class Linear(_Dense):
         super().__init__(obj)
         self.weights: Array = np.atleast_2d(dense(obj.coef_)).T
         self.epsilon = float(np.finfo(obj.coef_.dtype).eps)
-        outputs, name = self.weights.shape[1], type(obj).__name__
-        if not self.is_classifier:
-            link = type(getattr(getattr(obj, "_base_loss", None), "link", None)).__name__
-            self.link = links.exp if link == "LogLink" else links.identity
-        elif name.startswith(("Logistic", "LinearDiscriminant")):
-            self.link = links.for_logits(outputs)
-        elif name == "SGDClassifier" and obj.loss == "log_loss" and outputs == 1:
-            self.link = links.sigmoid
+        self.link = self._probability_link() if self.is_classifier else _regression_link(obj)
+
+    def _probability_link(self) -> links.Link | None:
+        """None where the classes' sigmoids are scaled to add up to 1, and for a clipped line."""
+        model, binary = self.obj, self.weights.shape[1] == 1
+        name = type(model).__name__
+        if name == "SGDClassifier":
+            return links.sigmoid if binary and model.loss == "log_loss" else None
+        if name == "LinearDiscriminantAnalysis":
+            return links.for_logits(self.weights.shape[1])
+        if not name.startswith("LogisticRegression"):
+            return None
+        scheme = getattr(model, "multi_class", "auto")
+        if scheme in ("auto", "deprecated"):
+            scheme = "ovr" if binary or model.solver == "liblinear" else "multinomial"
+        if scheme == "multinomial":
+            if binary:  # The softmax of -z and z is the sigmoid of 2z.
+                return links.Steep(2.0)
+            return links.softmax
+        return links.sigmoid if binary and scheme == "ovr" else None
 
     def read(self, rows: Any) -> Reading:
+        require_known_settings(self.obj)
         bias = np.zeros(self.weights.shape[1]) + self.obj.intercept_
         return Reading(dense_network([self.weights], [bias]), self.links())
+
+
+def _regression_link(model: Any) -> links.Link | None:
+    if type(model).__name__ not in ("PoissonRegressor", "GammaRegressor", "TweedieRegressor"):
+        return links.identity
+    return link_of(getattr(model, "_base_loss", None))
+
+
+def link_of(loss: Any) -> links.Link | None:
+    """The link that one of scikit-learn's loss objects holds."""
+    known: dict[str, links.Link] = {
+        "IdentityLink": links.identity,
+        "LogLink": links.exp,
+        "LogitLink": links.sigmoid,
+        "HalfLogitLink": links.Steep(2.0),
+        "MultinomialLogit": links.softmax,
+    }
+    return known.get(type(getattr(loss, "link", None)).__name__)
 
 
 class Perceptrons(_Dense):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         by_name = {"logistic": links.sigmoid, "softmax": links.softmax, "exp": links.exp}
-        self.link = by_name.get(obj.out_activation_, links.identity)
+        self.link = (by_name | {"identity": links.identity}).get(obj.out_activation_)
         self.epsilon = float(np.finfo(obj.coefs_[0].dtype).eps)
         self.scales = (self.scales[0], "raw")
 
@@ -55,6 +87,7 @@ class Perceptrons(_Dense):
 
     def read(self, rows: Any) -> Reading:
         model = self.obj
+        require_known_settings(model)
         if model.activation not in ("relu", "identity"):
             raise NotExactError(f"the network's activation, {model.activation}, is curved")
         leak = float(model.activation == "identity")

@@ -6,11 +6,12 @@ from typing import Any
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.core.model import Adapter
+from paribus.core.fingerprint import fingerprint
+from paribus.core.model import Adapter, Threshold
 from paribus.core.reading import Input, Reading, Shape, plain_inputs
 from paribus.models import registry
 from paribus.models.categories import Levels
-from paribus.models.sklearn_steps import Column, Tracer
+from paribus.models.sklearn_steps import Column, Tracer, then
 
 
 class Piped(Adapter):
@@ -24,7 +25,7 @@ class Piped(Adapter):
             last.classes,
         )
         self.epsilon, self.names, self.width = last.epsilon, last.names, last.width
-        self.has_cutoff, self.blank = last.has_cutoff, None if self.steps else last.blank
+        self.cautions, self.blank = last.cautions, None if self.steps else last.blank
         if self.steps:
             names = getattr(self.steps[0], "feature_names_in_", None)
             self.names = None if names is None else tuple(names)
@@ -42,8 +43,14 @@ class Piped(Adapter):
     def scores(self, rows: Any, scale: str) -> Any:
         return self.last.scores(self.transform(rows), scale)
 
-    def labels(self, rows: Any) -> Array | None:
-        return self.last.labels(self.transform(rows))
+    def threshold(self, column: int) -> Threshold | None:
+        return self.last.threshold(column)
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        return self.last.predicts(self.transform(rows), column)
+
+    def serialised(self) -> bytes:
+        return fingerprint(self.steps, registry.serialised_by_library) + self.last.serialised()
 
     def verify(self) -> None:
         self.last.verify()
@@ -91,13 +98,13 @@ class Piped(Adapter):
     def _behind(self, inner: Input) -> Input:
         """An input of the last model, in terms of the user's columns."""
         columns = [self.columns[source] for source in inner.sources]
+        domains = [then(self.transform, domain) for domain in inner.domains]
+        columns = [column.defined_on(*domains) for column in columns]
         if len(columns) == 1 and inner.bins is None:
             return columns[0].becoming(inner.shape, reason=inner.reason).input
         if len(columns) == 1 and inner.bins and columns[0].input.shape != Shape.UNKNOWN:
-            measure = inner.bins.measure
-            bins = dataclasses.replace(
-                inner.bins, measure=lambda rows: measure(self.transform(rows))
-            )
+            measure = then(self.transform, inner.bins.measure)
+            bins = dataclasses.replace(inner.bins, measure=measure)
             return columns[0].becoming(Shape.STEPS, bins=bins).input
         sources = frozenset().union(*(column.input.sources for column in columns))
         return Input(sources, Shape.UNKNOWN, reason=inner.reason or columns[0].input.reason)

@@ -15,8 +15,10 @@ from scipy import special
 from sklearn.utils import _safe_indexing
 
 from paribus.core.arrays import Array, dense
+from paribus.core.errors import NotExactError
 from paribus.core.reading import Bins, Input, Shape
 from paribus.models.estimator import is_own
+from paribus.models.sklearn_settings import unknown_settings
 
 Feed = Callable[[Any], Any]
 """From the user's rows to what one step receives."""
@@ -51,6 +53,13 @@ class Column:
         after = self.input if keep else dataclasses.replace(self.input, shape=shape, **details)
         return Column(after, verbatim=False, rising=self.rising and rising)
 
+    def defined_on(self, *domains: Callable[[Any], Array]) -> "Column":
+        """A step function is evaluated on each step, so it needs no domain."""
+        if self.input.shape >= Shape.STEPS:
+            return self
+        narrowed = dataclasses.replace(self.input, domains=self.input.domains + domains)
+        return dataclasses.replace(self, input=narrowed)
+
 
 class Tracer:
     """Besides the columns, it collects the levels and the numeric columns that the steps know."""
@@ -67,14 +76,14 @@ class Tracer:
         for step, following in zip(steps, [*steps[1:], None], strict=False):
             gives = width if following is None else getattr(following, "n_features_in_", None)
             columns = self.through(step, columns, feed, gives)
-            feed = _then(feed, step.transform)
+            feed = then(feed, step.transform)
         return columns
 
     def through(
         self, step: Any, columns: list[Column], feed: Feed, width: int | None
     ) -> list[Column]:
         traced = None
-        if is_own(step, "sklearn", _STEPS) and columns:
+        if is_own(step, "sklearn", _STEPS) and columns and not unknown_settings(step):
             traced = _STEPS[type(step).__name__](self, step, columns, feed, width)
         if traced is not None and width in (None, len(traced)):
             return traced
@@ -97,7 +106,7 @@ class Tracer:
 Traced = list[Column] | None
 
 
-def _then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
+def then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
     return lambda rows: step(feed(rows))
 
 
@@ -112,11 +121,12 @@ def _by_column(tracer: Tracer, step: Any, columns: list[Column], feed: Feed, _: 
         if outputs.stop == outputs.start:
             continue
         given = [columns[at] for at in step._transformer_to_input_indices[name]]
-        picked = _then(feed, partial(_safe_indexing, indices=chosen, axis=1))
+        picked = then(feed, partial(_safe_indexing, indices=chosen, axis=1))
         made = tracer.chain([branch], given, picked, outputs.stop - outputs.start)
         weighted = name in (step.transformer_weights or {})
         traced += [column.becoming(Shape.AFFINE, False) for column in made] if weighted else made
-    return traced
+    taken = [at for each in step._transformer_to_input_indices.values() for at in each]
+    return None if len(set(taken)) < len(taken) and _works_in_place(step) else traced
 
 
 def _union(tracer: Tracer, step: Any, columns: list[Column], feed: Feed, _: Any) -> Traced:
@@ -124,22 +134,34 @@ def _union(tracer: Tracer, step: Any, columns: list[Column], feed: Feed, _: Any)
     traced = [made for each in branches for made in tracer.chain([each], columns, feed, None)]
     # A branch that can't be followed has an unknown width, which would shift all the others.
     followed = all(len(column.input.sources) == 1 and not column.input.reason for column in traced)
-    return traced if followed and not step.transformer_weights else None
+    return traced if followed and not (step.transformer_weights or _works_in_place(step)) else None
 
 
-def _function(tracer: Tracer, step: Any, columns: list[Column], *_: Any) -> Traced:
+def _works_in_place(step: Any) -> bool:
+    """Then one branch may change the columns before the next one sees them."""
+    return any(name.endswith("__copy") and not copies for name, copies in step.get_params().items())
+
+
+def _function(tracer: Tracer, step: Any, columns: list[Column], feed: Feed, _: Any) -> Traced:
     if step.func is None:
         return columns
     known = any(step.func is function for function in _RISING) and not step.kw_args
-    return tracer.numbers(columns, Shape.MONOTONE) if known else None
+    return _curve(tracer, step, columns, feed, None) if known else None
 
 
 def _scaler(tracer: Tracer, step: Any, columns: list[Column], *_: Any) -> Traced:
     return tracer.numbers(columns, Shape.MONOTONE if getattr(step, "clip", False) else Shape.AFFINE)
 
 
-def _curve(tracer: Tracer, step: Any, columns: list[Column], *_: Any) -> Traced:
-    return tracer.numbers(columns, Shape.MONOTONE)
+def _curve(tracer: Tracer, step: Any, columns: list[Column], feed: Feed, _: Any) -> Traced:
+    def result(at: int, rows: Any) -> Array:
+        given = feed(rows)
+        if hasattr(given, "toarray") and hasattr(step, "quantiles_"):
+            raise NotExactError("QuantileTransformer skips the zeros of a sparse matrix")
+        return dense(step.transform(given))[:, at]
+
+    curved = tracer.numbers(columns, Shape.MONOTONE)
+    return [column.defined_on(partial(result, at)) for at, column in enumerate(curved)]
 
 
 def _blank_shape(step: Any) -> dict[str, Any]:

@@ -13,7 +13,19 @@ from paribus.core.forest import LEAF, Forest, Tree, as_shap_tree
 from paribus.core.lattice import cut_through_float32
 from paribus.core.reading import Reading, plain_inputs
 from paribus.models.categories import Levels
-from paribus.models.estimator import Estimator, is_own
+from paribus.models.estimator import Estimator, is_own, require_known, require_own, require_present
+from paribus.models.sklearn_dense import link_of
+from paribus.models.sklearn_settings import require_known_settings
+
+_TREES = tuple(f"{a}Tree{b}" for a in ("Decision", "Extra") for b in ("Classifier", "Regressor"))
+_NODE_FIELDS = """
+    left_child right_child feature threshold impurity n_node_samples weighted_n_node_samples
+    missing_go_to_left
+"""
+_BINNED_FIELDS = """
+    value count feature_idx num_threshold missing_go_to_left left right gain depth is_leaf
+    bin_threshold is_categorical bitset_idx
+"""
 
 
 def _tree(estimator: Any, scale: float, column: int = 0) -> Tree:
@@ -37,7 +49,19 @@ class _Trees(Estimator):
         self.forest()
 
     def read(self, rows: Any) -> Reading:
+        self.require_readable()
         return Reading(self.forest(), self.links())
+
+    def require_readable(self) -> None:
+        require_known_settings(self.obj)
+        members = getattr(self.obj, "estimators_", [self.obj])
+        for member in members.flat if isinstance(members, np.ndarray) else members:
+            require_own(member, "sklearn", _TREES)
+        require_known_settings(member)
+        fields = member.tree_.__getstate__()["nodes"].dtype.names
+        # A release that can split on categories keeps their fields in every tree.
+        if getattr(member, "categorical_features", None) is not None:
+            require_known("the trees' nodes hold", fields, _NODE_FIELDS.split())
 
     @property
     def numeric(self) -> frozenset[int]:
@@ -64,8 +88,7 @@ class Averaged(_Trees):
 class Boosted(_Trees):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        usual = links.for_logits(obj.estimators_.shape[1]) if self.is_classifier else links.identity
-        self.link = _doubled_sigmoid if obj.loss == "exponential" else usual
+        self.link = link_of(getattr(obj, "_loss", None))
 
     def forest(self) -> Forest:
         model = self.obj
@@ -77,6 +100,8 @@ class Boosted(_Trees):
         return Forest.of(trees, np.zeros(model.estimators_.shape[1]), model.n_features_in_)
 
     def read(self, rows: Any) -> Reading:
+        self.require_readable()
+        require_present(self.description, dir(self.obj), ["_raw_predict_init"])
         start = self.obj.init_
         dummy = start != "zero" and is_own(start, "sklearn", ("DummyClassifier", "DummyRegressor"))
         if start != "zero" and not dummy:
@@ -86,17 +111,12 @@ class Boosted(_Trees):
         return Reading(forest, self.links())
 
 
-def _doubled_sigmoid(raw: Array) -> Array:
-    return links.sigmoid(2 * raw)
-
-
 class Histogram(_Trees):
     """With categories it reorders its columns: their codes first, then the numbers."""
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
-        by_name = {"IdentityLink": links.identity, "LogLink": links.exp, "LogitLink": links.sigmoid}
-        self.link = by_name.get(type(obj._loss.link).__name__, links.softmax)
+        self.link = link_of(getattr(obj, "_loss", None))
         flags = obj.is_categorical_
         self.categorical: list[int] = [] if flags is None else np.flatnonzero(flags).tolist()
 
@@ -112,9 +132,17 @@ class Histogram(_Trees):
         trees = [_binned(member, at) for stage in stages for at, member in enumerate(stage)]
         return Forest.of(trees, self.obj._baseline_prediction.ravel(), self.obj.n_features_in_)
 
+    def require_readable(self) -> None:
+        require_known_settings(self.obj)
+        require_present(self.description, vars(self.obj), ["_predictors", "_baseline_prediction"])
+        for stage in self.obj._predictors[:1]:
+            fields = stage[0].nodes.dtype.names
+            require_known("the trees' nodes hold", fields, _BINNED_FIELDS.split())
+
     def read(self, rows: Any) -> Reading:
         if not self.categorical:
             return super().read(rows)
+        self.require_readable()
         inputs = plain_inputs([*self.categorical, *sorted(self.numeric)], self.categorical)
         return Reading(self.forest(), self.links(), self._encode, inputs)
 

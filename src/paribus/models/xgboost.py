@@ -1,9 +1,8 @@
 """XGBoost: its estimators, boosters and model files."""
 
 import json
-import warnings
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,19 @@ from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.forest import LEAF, Forest, Tree
+from paribus.core.isolation import muted
 from paribus.core.lattice import cut_below_float32, cut_through_float32
-from paribus.core.model import FLOAT32_EPSILON, Adapter
+from paribus.core.model import FLOAT32_EPSILON, Adapter, Threshold
 from paribus.core.reading import Reading, plain_inputs
 from paribus.models import ubjson
 from paribus.models.categories import Levels, as_codes, with_training_levels
-from paribus.models.estimator import not_fitted, require_own
+from paribus.models.estimator import (
+    not_fitted,
+    predicted,
+    require_known,
+    require_own,
+    require_present,
+)
 
 _OWN = (
     "Booster",
@@ -31,6 +37,25 @@ _OWN = (
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
 _LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_PLAIN = (
+    *("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror"),
+    *("reg:absoluteerror", "reg:quantileerror", "binary:logitraw"),
+    *("rank:ndcg", "rank:pairwise", "rank:map"),
+)
+_PARTS = {
+    "learner": """
+        attributes feature_names feature_types gradient_booster learner_model_param objective
+    """,
+    "settings": "base_score boost_from_average num_class num_feature num_target",
+    "booster": "name model gbtree weight_drop",
+    "model": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
+    "tree": """
+        base_weights categories categories_nodes categories_segments categories_sizes default_left
+        id leaf_weights left_children loss_changes parents right_children split_conditions
+        split_indices split_type sum_hessian tree_param
+    """,
+}
+"""All that each level of a saved model may hold."""
 
 
 def adapt(model: Any) -> Adapter:
@@ -48,7 +73,7 @@ def load(data: bytes) -> Any:
     kind = json.loads(learner["attributes"].get("scikit_learn", "{}")).get("_estimator_type")
     estimators = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor}
     model = estimators[kind](enable_categorical=True) if kind in estimators else xgboost.Booster()
-    with warnings.catch_warnings(action="ignore"):
+    with muted():
         model.load_model(bytearray(data))
     return model
 
@@ -70,13 +95,31 @@ class XGBoost(Adapter):
         missing = getattr(obj, "missing", None)
         self.blank = missing if missing and np.isfinite(missing) else None
         one_target = self.config["learner_model_param"]["num_target"] == "1"
+        multilabel = not one_target and self.objective == "binary:logistic"
         by_objective = obj is self.booster and self.objective in ("binary:logistic", *_SOFTMAX)
-        self.is_classifier = one_target and (by_objective or hasattr(obj, "predict_proba"))
+        labelling = by_objective or hasattr(obj, "predict_proba")
+        self.is_classifier = labelling and (one_target or multilabel)
         if self.is_classifier:
             self.scales = (
                 ("raw",) if self.objective == "binary:logitraw" else ("probability", "raw")
             )
-            self.classes = None if obj is self.booster else tuple(obj.classes_)
+            self.classes = tuple(obj.classes_) if one_target and obj is not self.booster else None
+
+    def threshold(self, column: int) -> Threshold | None:
+        """Its classifier compares whatever the objective gives with one half, even a margin."""
+        if self.config["learner_model_param"]["num_target"] != "1":
+            return Threshold.exceeded("probability", column, 0.5)
+        if self.objective == "binary:logitraw":
+            return Threshold.exceeded("raw", 1, 0.5).for_class(column)
+        return None
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        if self.obj is self.booster:
+            return None
+        rows = with_training_levels(rows, self.training_levels)
+        labels = self.obj.predict(rows, validate_features=False)
+        # With two classes under a softmax, it marks the predicted one in a row of two.
+        return predicted(labels, self.obj.classes_, column)
 
     def scores(self, rows: Any, scale: str) -> Any:
         rows, raw = with_training_levels(rows, self.training_levels), scale == "raw"
@@ -123,8 +166,7 @@ class XGBoost(Adapter):
     def read(self, rows: Any) -> Reading:
         require_own(self.obj, "xgboost", _OWN)
         learner = ubjson.loads(self._bytes)["learner"]
-        if learner["gradient_booster"]["name"] == "gblinear":
-            raise NotExactError("XGBoost's gblinear booster is not read")
+        _require_readable(learner)
         # An estimator stops at its best iteration, and a booster uses every tree.
         best = None if self.obj is self.booster else self.booster.attr("best_iteration")
         forest = _forest(learner, None if best is None else int(best) + 1)
@@ -136,10 +178,25 @@ class XGBoost(Adapter):
             forest = forest.blank_between(0.0, np.nextafter(0, 1))
         return Reading(
             forest,
-            {self.scales[0]: _link(self.objective), "raw": links.identity},
-            partial(as_codes, levels=self.training_levels),
+            {self.scales[0]: _LINKS[self.objective], "raw": links.identity},
+            self._encode,
             plain_inputs(range(forest.width), self.training_levels),
         )
+
+    def _encode(self, rows: Any) -> Array:
+        if hasattr(rows, "toarray"):
+            # A zero that is stored is no blank. The least float passes every test as it does.
+            rows = rows.tocsr().astype(np.float64)
+            rows.data[rows.data == 0] = np.nextafter(0, 1)
+        codes = as_codes(rows, self.training_levels)
+        missing = getattr(self.obj, "missing", None)
+        blanks = [np.nan if missing is None else missing, *[0] * hasattr(rows, "toarray")]
+        if levelled := list(self.training_levels):  # The setting applies to their codes too.
+            codes = codes.copy()
+            codes[:, levelled] = np.where(
+                np.isin(codes[:, levelled], blanks), np.nan, codes[:, levelled]
+            )
+        return codes
 
     def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
         best = None if self.obj is self.booster else self.booster.attr("best_iteration")
@@ -160,18 +217,35 @@ class XGBoost(Adapter):
         return self._bytes
 
 
-def _link(objective: str) -> links.Link:
-    if objective == "binary:hinge":
-        return lambda raw: np.asarray(raw > 0, dtype=np.float64)
-    if objective in _SOFTMAX:
-        return links.softmax
-    return (
-        links.sigmoid
-        if objective in _LOGISTIC
-        else links.exp
-        if objective in _LOG
-        else links.identity
-    )
+def _hinge(raw: Array) -> Array:
+    return np.asarray(raw > 0, dtype=np.float64)
+
+
+_LINKS: dict[str, links.Link] = {
+    **dict.fromkeys(_PLAIN, links.identity),
+    **dict.fromkeys(_LOGISTIC, links.sigmoid),
+    **dict.fromkeys(_SOFTMAX, links.softmax),
+    **dict.fromkeys(_LOG, links.exp),
+    "binary:hinge": _hinge,
+}
+
+
+def _require_readable(learner: dict[str, Any]) -> None:
+    booster = learner["gradient_booster"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise NotExactError(f"XGBoost's {booster['name']} booster is not read")
+    require_known("the model has the objective", [learner["objective"]["name"]], _LINKS)
+    model = booster.get("gbtree", booster)["model"]
+    require_present("the model", model, ["trees", "tree_info", "iteration_indptr"])
+    found = {
+        "learner": learner,
+        "settings": learner["learner_model_param"],
+        "booster": booster,
+        "model": model,
+        "tree": set().union(*model["trees"]),
+    }
+    for level, parts in found.items():
+        require_known("the model holds", parts, _PARTS[level].split())
 
 
 def _base(learner: dict[str, Any]) -> Array:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array, Seed
+from paribus.core.errors import warn
+from paribus.core.isolation import isolated
 from paribus.core.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.engines.curves import FIGURES, Curves
 from paribus.questions import cells
@@ -23,6 +25,7 @@ _ALONG_PATHS = (
 _ROUGH = "The tolerance rests on the outputs of only {}. To compare runs, pass tolerance=."
 
 
+@isolated
 def probe(
     model: Any,
     X: Any,
@@ -52,7 +55,7 @@ def probe(
 
 def anchored_figures(curves: Curves) -> Array:
     """The figures, with the extremes moved by the rounding between the curve and the prediction."""
-    figures = curves.figures()
+    figures = curves.figures().copy(order="F")
     own, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
     for extreme in figures.T[:2]:
         extreme[:] = prediction + (extreme - own)
@@ -77,7 +80,8 @@ class Probe:
         )
         figures, error_bound = solver.run(anchored_figures, len(FIGURES))
         delta = self.delta
-        notes = solver.notes
+        allowance = 0.0 if study.is_coarse else study.rounding
+        notes = [*study.cautions(axes), *solver.notes, *_hidden(study, figures, tolerance)]
         if self.tolerance is None and len(study.reference) < FEW_ROWS:
             notes = [*notes, _ROUGH.format(counted(len(study.reference), "row"))]
         provenance = study.provenance(
@@ -87,20 +91,40 @@ class Probe:
             if isinstance(delta, Mapping)
             else delta,
             tolerance=tolerance,
-            rounding=study.rounding,
+            rounding=allowance,
             **solver.settings(),
         )
-        limit = tolerance + study.rounding
+        limit = tolerance + allowance
         return Findings(
             lambda: {"main": findings_of(solver, figures, error_bound, limit)}, provenance, solver
         )
+
+
+def _hidden(study: Study, figures: Array, tolerance: float) -> list[str]:
+    """A note if the model's rounding, and not the tolerance, sets what can be told from none."""
+    if study.rounding <= tolerance:
+        return []
+    sizes = figures[:, :, 1] - figures[:, :, 0]
+    small = (sizes > tolerance + study.rounding / 16) & (sizes <= tolerance + study.rounding)
+    if not (study.is_coarse or small.any()):
+        return []
+    note = (
+        f"The model's own rounding can move the output by up to {study.rounding:.2g}, which is "
+        f"more than the tolerance of {tolerance:.2g}. A verdict says nothing about smaller "
+        "changes: run the model in a higher precision, or pass a larger tolerance."
+    )
+    warn(note)
+    return [note]
 
 
 def findings_of(solver: Solver, figures: Array, error_bound: Array, limit: float) -> pd.DataFrame:
     study, hood, shape = solver.study, solver.hood, error_bound.shape
     by_name = dict(zip(FIGURES, np.moveaxis(figures, 2, 0).reshape(len(FIGURES), -1), strict=True))
     if study.output.scale == "probability":
-        by_name |= {name: np.clip(by_name[name], 0, 1) for name in ("lowest", "highest")}
+        # Only our own rounding is undone: some models' "probabilities" really leave [0, 1].
+        lowest, highest = by_name["lowest"], by_name["highest"]
+        lowest[(lowest < 0) & (lowest >= -study.rounding)] = 0
+        highest[(highest > 1) & (highest <= 1 + study.rounding)] = 1
     verdict = (by_name["rise"] > limit) + np.int8(2) * (by_name["fall"] > limit)
     unordered = np.flatnonzero(np.tile([not axis.ordered for axis in hood.axes], len(study.table)))
     varies = by_name["highest"][unordered] - by_name["lowest"][unordered] > limit

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.core import draws
-from paribus.core.arrays import Array, Seed
+from paribus.core.arrays import Array, Seed, blocks
 from paribus.core.errors import InputError, ModelError
+from paribus.core.isolation import isolated
 from paribus.core.neighbourhoods import Features, choose_axes
-from paribus.core.output import ask, class_position
+from paribus.core.output import batch_size, class_position
 from paribus.core.rows import Rows
 from paribus.core.table import Axis
 from paribus.questions import cells
@@ -42,6 +42,7 @@ class Below(_CutOff):
     """An output strictly below the threshold."""
 
 
+@isolated
 def recourse(
     model: Any,
     X: Any,
@@ -83,11 +84,15 @@ class Seek:
         search = Search(deciding, target, self.engine)
         already = target.met(deciding.predictions)
         new, until, error_bound = search.nearest(axes, ~already)
-        for at, axis in enumerate(axes if deciding.output.lead else ()):
-            # Suggestions lie at the very edge, where another cut-off shows even for one row.
-            if len(rows := np.flatnonzero(~np.isnan(new[:, at]))[:100]):
-                _require_usual_decisions(study, study.table.moved(rows, axis, new[rows, at]))
-        provenance = study.provenance(search.notes, want=wanted, **search.settings)
+        if not isinstance(self.want, _CutOff):
+            wanted_class = class_position(self.want, study.output.classes)
+            _require_own_decision(study, study.table.rows, wanted_class, already)
+            for at, axis in enumerate(axes):
+                if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
+                    moved = study.table.moved(rows, axis, new[rows, at])
+                    _require_own_decision(study, moved, wanted_class, np.ones(len(rows), bool))
+        notes = [*study.cautions([axis for axis in axes if not axis.feature.frozen]), *search.notes]
+        provenance = study.provenance(notes, want=wanted, **search.settings)
         table = _table(study, axes, already, new, until, error_bound)
         return Recourse({"main": table}, provenance, study.given)
 
@@ -104,23 +109,23 @@ class Seek:
         if not output.is_classifier:
             raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
         column = class_position(want, output.classes)
-        _require_usual_decisions(study, study.table.rows)
+        words = f"class {output.classes[column]!r}"
+        if (own := study.adapter.threshold(column)) is not None:
+            deciding = dataclasses.replace(output, scale=own.scale, column=own.column)
+            return study.about(deciding), Target(own.value, own.above), words
         lead = dataclasses.replace(output, column=column, lead=True)
-        return study.about(lead), Target(0.0, True), f"class {output.classes[column]!r}"
+        return study.about(lead), Target(0.0, True), words
 
 
-def _require_usual_decisions(study: Study, rows: Rows) -> None:
-    """A class is sought as the highest score, so the model must decide by that on these rows."""
-    rows = rows.take(draws.sample(len(rows), 2_000, 0))
-    own, unusual = study.adapter.labels(rows.native), study.adapter.has_cutoff
-    if own is not None:
-        scores = study.output.widen(ask(study.adapter, rows, study.output.scale))
-        unusual |= (scores[np.arange(len(rows)), own] < scores.max(axis=1) - study.rounding).any()
-    if unusual:
-        raise ModelError(
-            "The model does not always predict the class with the highest score, so it has a "
-            "cut-off of its own. Give that as want=Above(t) or want=Below(t)."
-        )
+def _require_own_decision(study: Study, rows: Rows, column: int, expected: Array) -> None:
+    """The model's own `predict` has the last word on which rows get the class."""
+    for part in blocks(len(rows), batch_size(rows)):
+        own = study.adapter.predicts(rows.take(part).native, column)
+        if own is not None and (own != expected[part]).any():
+            raise ModelError(
+                "The model does not always predict the class with the highest score, so it has a "
+                "cut-off of its own. Give that as want=Above(t) or want=Below(t)."
+            )
 
 
 def _table(

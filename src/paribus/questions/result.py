@@ -1,6 +1,7 @@
 """What all results share: they are frozen, print, save, and know how they were made."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from paribus.core.errors import InputError
+from paribus.core.isolation import isolated
 from paribus.core.schema import Schema, from_entries
 from paribus.files import atomic, saved
 from paribus.report.page import Page, Section, making_of
@@ -29,6 +31,12 @@ class Result:
         self, tables: Tables | Callable[[], Tables], provenance: dict[str, Any], live: Any = None
     ) -> None:
         vars(self).update(_made=tables, _provenance=provenance, _live=live)
+
+    def __init_subclass__(cls) -> None:
+        for name in dir(cls):
+            shows = name in ("__repr__", "_repr_html_") or not name.startswith("_")
+            if shows and inspect.isfunction(method := getattr(cls, name)):
+                setattr(cls, name, isolated(method))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} is frozen. Change its to_frame() instead.")

@@ -1,6 +1,7 @@
 """Rules about a model, from Python or from a TOML file."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
@@ -20,6 +21,10 @@ from paribus.models.registry import adapt
 VERSION = 1
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
 """What each expectation forbids."""
+
+
+class _Position(int):
+    """A column of a model that knows no names, whatever the table calls it."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Rule:
         )
         return [
             cls(
-                feature := adapter.names[at] if adapter.names else at,
+                feature := adapter.names[at] if adapter.names else _Position(at),
                 expect := "never-decreases" if sign > 0 else "never-increases",
                 name=f"{feature}: {expect}"
                 + (f" for class {plain(output)!r}" * (len(outputs) > 1)),
@@ -92,6 +97,20 @@ class Rule:
             for at, sign in adapter.monotone.items()
             for output in outputs
         ]
+
+    def _for_columns(self, names: Sequence[Name], known: Sequence[Name] | None) -> "Rule":
+        """With the table's name for the feature, if the model has another one, or none."""
+        feature, texts = self.feature, [str(name) for name in known or ()]
+        if isinstance(feature, _Position) and feature < len(names):
+            name = names[feature]
+        elif isinstance(feature, str) and feature in texts and feature not in names:
+            name = names[texts.index(feature)]
+        else:
+            return self
+        own = re.sub(
+            f"^{re.escape(str(feature))}(?=: {self.expect})", lambda _: str(name), self.name
+        )
+        return dataclasses.replace(self, feature=name, name=own)
 
     def selects(self, rows: Rows) -> Array:
         chosen = np.ones(len(rows), dtype=bool)

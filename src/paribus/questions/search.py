@@ -14,6 +14,11 @@ from paribus.engines.curves import Curves, Form
 from paribus.questions.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.questions.study import Study
 
+_TOO_NEAR = (
+    "Some rows come nearer to what is wanted than the model's own rounding, so they are not called "
+    "impossible."
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -28,7 +33,8 @@ class Target:
 class _Brackets:
     """Reduces a curve to eight numbers: upward and then downward, the last value that fails and
     the first that meets the target, then the first that fails again and the last that meets it.
-    For a category, the second number is the level that meets the target best.
+    For a category, the second number is the level that meets the target best. A ninth number
+    tells whether a slope comes so near to the target that the model's rounding may meet it.
     """
 
     target: Target
@@ -37,13 +43,17 @@ class _Brackets:
 
     def __call__(self, curves: Curves) -> Array:
         y = self._settled(curves)
-        met, brackets = self.target.met(y), np.full((len(curves), 8), np.nan)
+        met, brackets = self.target.met(y), np.full((len(curves), 9), np.nan)
         first, last, own = curves.starts[:-1], curves.starts[1:] - 1, curves.own
         if curves.form is Form.LEVELS:
+            y = np.where(_against_direction(curves), -np.inf if self.target.above else np.inf, y)
+            met = self.target.met(y)
             best = np.lexsort((y if self.target.above else -y, curves.owner))[last]
             brackets[:, 1] = np.where(met[best], curves.x[best], np.nan)
             return brackets
         if curves.form is Form.LINES:
+            near = (y != self.target.threshold) & self.target.met(y, -self.rounding)
+            brackets[:, 8] = np.logical_or.reduceat(near, first)
             met &= ~self._on_the_edge(curves, y, met)
         # A step holds from its own x to just before the next; any other point, at its x alone.
         begins, ends = curves.x, curves.x
@@ -56,7 +66,7 @@ class _Brackets:
         up = _first_run(met, own, last, begins, ends)
         top = len(met) - 1
         down = _first_run(met[::-1], top - own, top - first, ends[::-1], begins[::-1])
-        brackets[:] = np.hstack([up, down])
+        brackets[:, :8] = np.hstack([up, down])
         brackets[np.ix_(met[own], np.array([0, 1, 4, 5]))] = curves.value[met[own], None]
         return brackets
 
@@ -84,6 +94,16 @@ class _Brackets:
             rows, x = curves.row[owner[chosen]], axis.lattice.nearest(curves.x[close[chosen]])
             y[close[chosen]] = self.oracle(batch.table.moved(rows, axis, x), batch.columns[rows])
         return y
+
+
+def _against_direction(curves: Curves) -> Array:
+    """The levels that lie on the forbidden side of the row's own. A blank has no sides."""
+    feature = curves.batch.hood.axes[curves.axis[0]].feature if len(curves) else None
+    if feature is None or feature.ranks is None or not feature.direction:
+        return np.zeros(len(curves.x), dtype=bool)
+    rank = np.append(feature.ranks, np.nan)[np.fmin(curves.x, len(feature.ranks)).astype(int)]
+    change = rank - rank[curves.own][curves.owner]
+    return np.asarray(change < 0 if feature.direction == "up" else change > 0)
 
 
 def _first_run(met: Array, start: Array, last: Array, near: Array, far: Array) -> Array:
@@ -148,7 +168,8 @@ class Search:
     def _brackets(
         self, study: Study, hood: Neighbourhoods, wanted: Array | None
     ) -> tuple[Array, Array]:
-        ways = np.array([axis.feature.direction for axis in hood.axes])
+        ways = np.array([axis.feature.direction for axis in hood.axes], dtype=object)
+        ways[[not axis.ordered for axis in hood.axes]] = None
         left, right = (
             np.where(ways == "up", hood.value, hood.left),
             np.where(ways == "down", hood.value, hood.right),
@@ -159,10 +180,18 @@ class Search:
             self.engine,
             WHOLE_RANGE_QUERIES,
         )
-        answers = solver.run(_Brackets(self.target, study.oracle, study.rounding), 8, wanted)
+        answers, bound = solver.run(_Brackets(self.target, study.oracle, study.rounding), 9, wanted)
         self.notes += solver.notes
         self.settings = solver.settings()
-        return answers
+        doubtful = (answers[:, :, 8] == 1) & np.isnan(answers[:, :, [1, 5]]).all(axis=2)
+        if doubtful.any():
+            bound[doubtful] = np.nan
+            self.notes.append(_TOO_NEAR)
+        # A run that reaches the horizon of a step function holds for ever.
+        for end, own, closed in ((3, right, solver.hood.right), (7, left, solver.hood.left)):
+            endless = np.isinf(own) & (answers[:, :, end] == closed) & (bound == 0)
+            answers[endless, end - 1 : end + 1] = own[endless, None]
+        return answers[:, :, :8], bound
 
     def _refined(self, axis: Axis, value: Array, brackets: Array) -> tuple[Array, Array]:
         """The nearer of the two directions, upward in a tie, and the end of its run."""
@@ -187,7 +216,7 @@ class Search:
         """
         study, lattice, columns = self.study, axis.lattice, self.study.columns
         no, edge = lattice.nearest(no), lattice.nearest(yes)
-        known = np.flatnonzero(~np.isnan(edge))
+        known = np.flatnonzero(np.isfinite(edge))
         gaps = known[~lattice.touch(no[known], edge[known])]
         if not len(gaps):
             return edge

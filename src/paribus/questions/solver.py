@@ -17,6 +17,8 @@ from paribus.core.errors import (
     warn,
 )
 from paribus.core.neighbourhoods import Neighbourhoods, position_of
+from paribus.core.reading import Reading
+from paribus.engines import horizon
 from paribus.engines.choice import Choice, choose
 from paribus.engines.curves import Batch, Curves, Form
 from paribus.engines.queries import Queries, QueryEngine
@@ -101,6 +103,11 @@ class Solver:
     ) -> None:
         if not isinstance(engine, Queries) and engine not in ("auto", "exact"):
             raise InputError(f"engine is {engine!r}. Give 'auto', 'exact' or Queries(n).")
+        reads = not isinstance(engine, Queries) and any(
+            axis.ordered and np.isinf(axis.feature.high - axis.feature.low) for axis in hood.axes
+        )
+        reading = study.reading if reads and isinstance(study.reading, Reading) else None
+        hood, self.unfinished = horizon.closed(hood, reading, study.table)
         self.study, self.hood, self.engine = study, hood, engine
         self.batch = study.batch(hood)
         self.plan = engine if isinstance(engine, Queries) else Queries(points)
@@ -137,6 +144,8 @@ class Solver:
     def _checked(self, work: Callable[[], Any]) -> Any:
         """If the self-check refutes the reading, start again with queries alone."""
         try:
+            if self.choice.engine is not None and self.study.refutation:
+                raise NotExactError(self.study.refutation)
             return work()
         except NotExactError as error:
             if self.choice.engine is None or self.engine == "exact":
@@ -155,6 +164,8 @@ class Solver:
             asked = np.isin(np.arange(wanted.shape[1]), list(self.choice.reasons))
             self._explain(wanted & asked & ~few & ~self.hood.single)
         answers = self._checked(lambda: self._run(reduce, width, wanted))
+        for at in self.unfinished:
+            answers[wanted[:, at], at, width] = np.nan
         self._explain(answers[:, :, width] != 0)
         return answers[:, :, :width], answers[:, :, width]
 
@@ -192,6 +203,8 @@ class Solver:
             reason = self.choice.reasons.get(
                 at, usual if axis.ordered else "the changes are random"
             )
+            if at in self.unfinished:
+                reason = f"it has no bound, and is followed for {horizon.SPANS} spans past the rows"
             by_reason.setdefault(reason, []).append(axis.name)
         for reason, names in by_reason.items():
             if self.engine == "exact":

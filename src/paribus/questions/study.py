@@ -15,9 +15,7 @@ from paribus.core.errors import (
     InputError,
     ModelError,
     NotExactError,
-    ParibusError,
     amount,
-    first_line,
     listing,
     warn,
 )
@@ -27,11 +25,13 @@ from paribus.core.output import Oracle, Output, ask, choose_output, choose_scale
 from paribus.core.reading import Reading
 from paribus.core.rows import Rows, as_rows
 from paribus.core.schema import Schema, to_entries
-from paribus.core.table import Table
+from paribus.core.table import Axis, Table
 from paribus.core.version import __version__
 from paribus.engines.curves import Batch
+from paribus.engines.selfcheck import check_far_from_the_rows
 from paribus.models.registry import adapt
 from paribus.questions import matching
+from paribus.questions.suspicions import Suspicion, suspicions_of
 from paribus.questions.totals import suspected_totals
 from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
@@ -97,6 +97,23 @@ class Study:
         size = float(np.abs(self.reference_outputs).max())
         return _last_places(self.epsilon) * max(size, float(self.output.is_classifier))
 
+    @property
+    def is_coarse(self) -> bool:
+        """Whether the model computes in half precision, whose rounding anyone can see."""
+        return self.epsilon > FLOAT32_EPSILON
+
+    def cautions(self, axes: list[Axis]) -> list[str]:
+        """Warn of what may be wrong with moving these axes, and return that as notes."""
+        moved = {axis.column for axis in axes}
+        notes = [each.message for each in self.suspicions if moved & each.columns]
+        for note in notes:
+            warn(note)
+        return notes
+
+    @cached_property
+    def suspicions(self) -> list[Suspicion]:
+        return suspicions_of(self.reference)
+
     def tolerance(self, given: float | None) -> float:
         if given is not None:
             self.doubt("The tolerance", amount("tolerance", given, zero=True))
@@ -116,7 +133,11 @@ class Study:
         if output == self.output:
             return self
         study = dataclasses.replace(self, oracle=Oracle(self.adapter, output))
+        vars(study)["suspicions"] = self.suspicions
         if output.scale == self.output.scale:
+            vars(study).update(
+                {k: v for k, v in vars(self).items() if k in ("reading", "refutation")}
+            )
             return study
         scores = ask(self.adapter, self.table.rows, output.scale)
         same = self.reference is self.table
@@ -129,7 +150,9 @@ class Study:
         table.positions = positions
         scores = ask(self.adapter, table.rows, self.output.scale)
         study = dataclasses.replace(self, given=given, table=table, scores=scores)
-        vars(study)["reading"] = self.reading
+        vars(study).update(
+            reading=self.reading, refutation=self.refutation, suspicions=self.suspicions
+        )
         return study
 
     @cached_property
@@ -139,13 +162,19 @@ class Study:
             reading = self.adapter.read(self.table.rows.take(np.zeros(2, np.int64)).native)
         except NotExactError as error:
             return str(error)
-        except (ParibusError, MemoryError):
-            raise
-        except Exception as error:  # A new release of a library may keep its model differently.
-            return f"reading the model failed ({first_line(error)})"
         if self.output.scale not in reading.links:
             return f"how {self.adapter.description} reaches this scale is not read"
         return reading
+
+    @cached_property
+    def refutation(self) -> str:
+        """Why the reading is wrong far from the rows, if it is."""
+        try:
+            if isinstance(self.reading, Reading):
+                check_far_from_the_rows(self.reading, self.oracle, self.table, self.epsilon)
+        except NotExactError as error:
+            return str(error)
+        return ""
 
     def _like(self, data: Any, what: str) -> Table:
         rows = matching.with_blanks(matching.like(data, self.table.rows, what), self.adapter)
@@ -198,7 +227,8 @@ def open_study(
     rows = matching.with_blanks(matching.aligned(given, adapter.names, adapter.width, "X"), adapter)
     settled, reference = matching.settle_schema(schema, rows, adapter)
     table = Table(rows, settled)
-    warnings = matching.unseen_levels(table, matching.known_levels(adapter, rows))
+    warnings = [*adapter.cautions]
+    warnings += matching.unseen_levels(table, matching.known_levels(adapter, rows))
     scores = ask(adapter, rows, scale)
     warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))

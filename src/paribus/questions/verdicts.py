@@ -14,7 +14,7 @@ from paribus.report.page import Page, Response
 
 
 class CheckError(ParibusError, AssertionError):
-    """Some rules did not pass."""
+    """Some rules did not pass. It is an `AssertionError`, so a test runner reports a failure."""
 
 
 class Worst(NamedTuple):

@@ -38,17 +38,26 @@ class Witness:
         return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
 
 
-def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:
-    """The pair of one curve with the largest "rise", "fall", or either of them."""
+def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool = False) -> Witness:
+    """The pair of one curve with the largest "rise", "fall", or either of them.
+
+    If `apart`, each input is asked alone, so that its place in a batch can't round it.
+    """
     batch, row = curve.batch, curve.row[:1]
     axis = batch.hood.axes[curve.axis[0]]
-    if curve.form is Form.LEVELS:
+    if curve.form is Form.LEVELS and kind != "range" and axis.feature.ranks is not None:
+        ranked = curve.ranked()
+        x = ranked.x[_pair(ranked.y, kind)]
+    elif curve.form is Form.LEVELS:
         x = curve.x[[curve.y.argmin(), len(curve.y) - 1 - curve.y[::-1].argmax()]]
         x = x[::-1] if x[1] == curve.x[0] else x
     else:
         x = _inside(curve, axis, _pair(curve.y, kind))
     rows = batch.table.moved(row.repeat(2), axis, x)
-    a, b = oracle(rows, batch.columns[row].repeat(2)).tolist()
+    parts = [rows.take(np.array([at])) for at in (0, 1)] if apart else [rows]
+    a, b = np.concatenate(
+        [oracle(part, batch.columns[row].repeat(len(part))) for part in parts]
+    ).tolist()
     low, high = axis.feature.bulk or (-np.inf, np.inf)
     first, second = (shown(batch.table.cells(axis.column, x), axis, at) for at in (0, 1))
     return Witness(

@@ -2,13 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
 
 from paribus.report.page import Page, Picture, Response, Section
-from paribus.report.text import counted, number, position, printable, share, witness_sentence
+from paribus.report.text import (
+    called,
+    counted,
+    number,
+    position,
+    printable,
+    share,
+    witness_sentence,
+)
 
 _COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
 _CAPTION = "The black dot is the row as it is. The rule is broken across the shaded band."
@@ -30,10 +39,39 @@ def outcomes(table: pd.DataFrame, provenance: Mapping[str, Any]) -> list[Outcome
         Outcome(
             printable(line["rule"]),
             line["status"],
-            printable(_explanation(line, rule, settings["queries"])),
+            printable(f"{_statement(line, rule)} {_explanation(line, rule, settings['queries'])}"),
         )
         for line, rule in zip(table.to_dict("records"), settings["rules"], strict=True)
     ]
+
+
+def _statement(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
+    """The whole rule, since its name may say anything."""
+    feature, tolerance = called(line["feature"]), rule["tolerance"]
+    claim = {
+        "never-increases": f"never rises{{}} as {feature} grows",
+        "never-decreases": f"never falls{{}} as {feature} grows",
+        "flat": f"never changes{{}} with {feature}",
+    }[rule["expect"]].replace("{}", f" by more than {tolerance:g}" * bool(tolerance), 1)
+    if rule["delta"] or rule["radius"]:
+        claim += f" by up to {_reach(rule)}"
+    if rule["where"]:
+        claim += ", among rows where " + " and ".join(starmap(_condition, rule["where"].items()))
+    if rule["allowed_share"]:
+        claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
+    return f"Rule: the {line['output']} {claim}."
+
+
+def _condition(name: str, test: Any) -> str:
+    if isinstance(test, Mapping):
+        words = {"min": "at least", "max": "at most"}
+        return f"{name} is " + " and ".join(f"{words[key]} {end}" for key, end in test.items())
+    values = test if isinstance(test, list | tuple | set) else [test]
+    return f"{name} is " + " or ".join(map(position, values))
+
+
+def _reach(rule: Mapping[str, Any]) -> str:
+    return number(rule["delta"]) if rule["delta"] else f"{100 * rule['radius']:g}% of its span"
 
 
 def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int) -> str:
@@ -54,7 +92,7 @@ def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int)
                 f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
                 f"of {counted(int(line['flips']), 'row')}."
             )
-    elif not line["unproved"]:
+    elif not line["unproved"] and not line.get("within_rounding"):
         told.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
         told.append(
@@ -65,6 +103,13 @@ def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int)
             "The rule accepts that."
             if rule["accept"] == "sampled"
             else 'To let that pass, give the rule accept = "sampled".'
+        )
+    if line.get("within_rounding") and line["status"] != "failed":
+        told.append(
+            f"On {counted(line['within_rounding'], 'row')} the model's own rounding is larger than "
+            f"the tolerance, and a change of up to {number(line['worst'], 2)} against the rule "
+            "can't be told from it. Give the rule a larger tolerance, or run the model in a "
+            "higher precision."
         )
     if line["skipped"]:
         told.append(
@@ -93,8 +138,7 @@ def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
     if pd.isna(line["low"]):
         return f"for every level of {line['feature']}{tolerance}"
     if rule["delta"] or rule["radius"]:
-        reach = number(rule["delta"]) if rule["delta"] else f"{100 * rule['radius']:g}% of its span"
-        return f"for {line['feature']} within {reach} of each row's own{tolerance}"
+        return f"for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
     return (
         f"for {line['feature']} from {position(line['low'])} to {position(line['high'])}{tolerance}"
     )

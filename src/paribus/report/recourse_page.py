@@ -1,6 +1,7 @@
 """Recourse in plain sentences."""
 
 import decimal
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -92,12 +93,14 @@ def _range(name: Any, provenance: Mapping[str, Any]) -> str:
         return "its path" if entry is None else "frozen"
     if entry["kind"] == "categorical":
         return counted(len(entry.get("levels", ())), "level")
-    low, high = (position(float(entry.get(end, "nan"))) for end in ("low", "high"))
+    low, high = position(float(entry.get("low", "-inf"))), position(float(entry.get("high", "inf")))
     return f"{low} to {high}" + (f", {entry['direction']} only" if "direction" in entry else "")
 
 
 def _short(value: float, inward: float) -> float:
     """Six digits, rounded toward `inward`, since every value on that side holds."""
+    if math.isinf(value):
+        return value
     rounding = decimal.ROUND_CEILING if inward > value else decimal.ROUND_FLOOR
     digits = max(6, len(str(int(abs(value)))))
     short = float(decimal.Context(digits, rounding).create_decimal(repr(value)))
@@ -117,5 +120,6 @@ def _suggestion(line: Mapping[str, Any]) -> str:
         last = _short(last, first)
     new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
+    holds = "That holds from there on" if math.isinf(last) else holds
     move = f"{verb} {called(line['feature'])} from {position(line['value'])} to {new}"
     return f"{move}, {result}. {holds}{seen}."
