@@ -57,13 +57,15 @@ class Onnx(Adapter):
     """One input takes the whole table, or each column has an input of its own name."""
 
     scales: tuple[str, ...] = ("value",)
+    epsilon = FLOAT32_EPSILON
+    given = False
+    """Whether the session is the user's own. `asked` then keeps some rows that it has taken."""
+    asked: dict[str, Array] | None = None
 
     def __init__(self, obj: Any, session: Any = None) -> None:
         super().__init__(obj)
-        self.given = session is not None
-        self.asked: dict[str, Array] | None = None
-        if self.given:
-            self.session = session
+        if session is not None:
+            self.session, self.given = session, True
         self.inputs = [
             (each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
         ]
