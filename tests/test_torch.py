@@ -249,3 +249,11 @@ def test_a_module_on_cuda(convolves):
     assert all(weights.is_cuda for weights in module.parameters())
     assert guarantees(Plus(lambda v: 0 * torch.rand_like(v)).cuda()) == {"sampled"}
     assert torch.equal(generator, torch.cuda.get_rng_state())
+
+
+@pytest.mark.parametrize("how", ["lambda x: inner(x)", "lambda x, m=inner: m(x)"])
+def test_a_forward_that_names_part_of_the_module_reaches_the_copy(how):
+    module = nn.Sequential(inner := network())
+    module.forward = eval(how, {"inner": inner})
+    assert guarantees(module) == {"exact"}
+    assert inner[1].num_batches_tracked == 0

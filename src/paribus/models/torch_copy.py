@@ -19,7 +19,7 @@ _COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
 
 def evaluating_copy(module: Any, shared: list[Any]) -> Any:
     """A copy in evaluation mode. Its counterparts of the `shared` tensors use the same memory."""
-    copier = _Copier(shared)
+    copier = _Copier(module, shared)
     made = copier(module)
     for each in list(copier.memo.values()):
         for part in each.modules() if isinstance(each, torch.jit.ScriptModule) else [each]:
@@ -32,7 +32,8 @@ def evaluating_copy(module: Any, shared: list[Any]) -> Any:
 
 
 class _Copier:
-    def __init__(self, shared: list[Any]) -> None:
+    def __init__(self, module: Any, shared: list[Any]) -> None:
+        self.own = set(map(id, [*module.modules(), *module.parameters(), *module.buffers()]))
         self.shared = set(map(id, shared))
         self.memo: dict[int, Any] = {}
 
@@ -86,19 +87,25 @@ class _Copier:
         return made
 
     def _function(self, function: Any) -> Any:
-        """A hook, or a `forward` set on the instance, that has closed over part of the module."""
-        cells = function.__closure__ or ()
-        if not any(map(_holds_module, cells)):
+        """A hook, or a `forward` set on the instance, may refer to parts of the module itself."""
+        cells, defaults = function.__closure__ or (), function.__defaults__ or ()
+        scope = function.__globals__
+        names = [name for name in function.__code__.co_names if self._owns(scope.get(name))]
+        fresh = tuple(types.CellType() if self._owns(_held(cell)) else cell for cell in cells)
+        if not names and not any(map(self._owns, [*map(_held, cells), *defaults])):
             return function
-        fresh = tuple(types.CellType() if _holds_module(cell) else cell for cell in cells)
-        made = self.memo[id(function)] = types.FunctionType(
-            function.__code__, function.__globals__, None, function.__defaults__, fresh
-        )
-        made.__kwdefaults__ = function.__kwdefaults__
+        scope = dict(scope) if names else scope
+        made = types.FunctionType(function.__code__, scope, None, None, fresh)
+        self.memo[id(function)], made.__kwdefaults__ = made, function.__kwdefaults__
+        made.__defaults__ = tuple(self(each) if self._owns(each) else each for each in defaults)
+        scope.update({name: self(scope[name]) for name in names})
         for old, new in zip(cells, fresh, strict=True):
             if new is not old:
                 new.cell_contents = self(old.cell_contents)
         return made
+
+    def _owns(self, part: Any) -> bool:
+        return id(part.__self__ if type(part) is types.MethodType else part) in self.own
 
     def _other(self, part: Any) -> Any:
         memo = dict(self.memo)  # A failure must leave no half-made copies behind.
@@ -111,9 +118,8 @@ class _Copier:
         return made
 
 
-def _holds_module(cell: Any) -> bool:
+def _held(cell: Any) -> Any:
     try:
-        held = cell.cell_contents
+        return cell.cell_contents
     except ValueError:
-        return False
-    return isinstance(getattr(held, "__self__", held), torch.nn.Module)
+        return None
