@@ -111,3 +111,9 @@ def test_users_text_stays_text_in_the_terminal(cli):
     assert "[bold]x" in run.out
     assert "\x1b" not in run.out
     assert json.loads(Path("out.json").read_text())["provenance"]["schema"][0]["name"] == name
+
+
+@pytest.mark.parametrize(("line", "lacking"), [("recourse m x", "--want"), ("forge m x", "--row")])
+def test_a_required_flag_is_asked_for(cli, line, lacking):
+    run = cli(line)
+    assert (run.status, lacking in run.err) == (2, True)

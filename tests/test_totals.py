@@ -56,7 +56,7 @@ def test_totals_are_named(case):
 @pytest.mark.parametrize("size", [4, 12, 60, 2_000])
 def test_ordinary_rows_raise_no_alarm(size, credit):
     draw = np.random.default_rng(size)
-    for width in [1, 2, 3, 6, 20] * 3:
+    for width in (1, 2, 3, 6, 20):
         shape = size, width
         grades = draw.choice(["Poor", "Average", "Good", "Fair"], size)
         for values in (

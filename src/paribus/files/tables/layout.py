@@ -13,7 +13,7 @@ from paribus.files.tables.cells import MISSING
 
 Record = tuple[int, list[str]]
 """The line on which a record ends, and its cells."""
-_VALUE = re.compile(r"[+-]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?|\d{4}-\d\d-\d\d.*|true|false")
+_VALUE = re.compile(r"[+-]?[.,]?\d([\d.,]|[ ']\d{3})*(e[+-]?\d+)?|\d{4}-\d\d-\d\d.*|true|false")
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 
