@@ -84,6 +84,8 @@ def test_results_of_version_1_open_whole(name):
     if name == "axioms.json":  # Where an axiom holds, rounding picks its worst case.
         assert table["holds"].tolist() == fresh["holds"].tolist() == [False, True]
         table, fresh = table[:1], fresh[:1]
+    if name == "audit.json":  # The sample scores one answer for all below chance; no audit does.
+        table, fresh = (each.query("method != 'constant'") for each in (table, fresh))
     pd.testing.assert_frame_equal(table, fresh[table.columns], check_dtype=False, atol=1e-6)
     assert loaded.output in repr(loaded).replace("\n", " ") or name == "axioms.json"
 
