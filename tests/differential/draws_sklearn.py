@@ -141,7 +141,11 @@ def draw_pipelines(rng):
         lambda: draws_boosters.lightgbm.LGBMClassifier(n_estimators=4, verbose=-1),
     )()
     model = make_pipeline(ColumnTransformer(branches, **settings), last)
-    return _case(rng, model, last, X, y, drawn, exact=False)
+    case = _case(rng, model, last, X, y, drawn, exact=False)
+    if type(last).__name__.startswith("MLP"):
+        # Behind a curved step, corners are placed to 1e-7. Large amounts cancel in float32.
+        case.epsilon = 2.0**-17 if drawn["unit"] > 1 and is_float32(X) else 2.0**-23
+    return case
 
 
 DRAWS = {"sklearn_trees": draw_trees, "sklearn_dense": draw_dense, "pipelines": draw_pipelines}
