@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
-def table(seed=0, rows=300, blanks=True, levels=True):
+def table(seed=0, rows=300, missing=True, levels=True):
     """X, and a continuous target."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
@@ -21,7 +21,7 @@ def table(seed=0, rows=300, blanks=True, levels=True):
         }
     )
     y = np.sin(2 * X["size"]) + X["age"] / 30 * (X["home"] != "rent") - np.log(X["rate"])
-    if blanks:
+    if missing:
         X.loc[[1, *rng.choice(rows, 30)], "size"] = np.nan
         X.loc[[2, *rng.choice(rows, 10)], "home"] = np.nan
     return X if levels else X.drop(columns="home"), (y + rng.normal(size=rows) / 4).to_numpy()

@@ -12,7 +12,7 @@ from lightgbm import LGBMClassifier
 
 import paribus
 from paribus import attribute, audit
-from paribus.core.rows import as_rows
+from paribus.data.rows import as_rows
 
 DRAW = np.random.default_rng(0)
 X = DRAW.normal(size=(120, 3))

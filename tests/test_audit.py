@@ -7,7 +7,7 @@ from sklearn.neural_network import MLPRegressor
 
 import paribus
 from paribus import InputError, Queries, Task, audit
-from paribus.attribution.statistics import Sample
+from paribus.attribution.audit.statistics import Sample
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(400, 4)), columns=list("abcd"))

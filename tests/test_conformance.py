@@ -139,7 +139,7 @@ def test_trees_with_blanks(model, kind):
 
 @named(PLAIN_TREES)
 def test_trees_on_numbers(model, kind):
-    X, y = table(blanks=False, levels=False)
+    X, y = table(missing=False, levels=False)
     conforms(model, X, target(y, kind))
 
 
@@ -207,7 +207,7 @@ def test_rankers():
 
 @pytest.mark.parametrize("library", [xgb, lgb, hist])
 def test_blanks_that_training_never_saw(library):
-    model = library("value")[0].fit(*table(blanks=False))
+    model = library("value")[0].fit(*table(missing=False))
     assert_exact(model, model.predict, table()[0], rounding=FLOAT32)
 
 

@@ -44,7 +44,7 @@ def test_a_softmax_does_not_peak_between_two_bins():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_table_of_a_curved_transform_passes_the_self_check(seed):
-    X, y = made.table(seed, blanks=False, levels=False)
+    X, y = made.table(seed, missing=False, levels=False)
     X["rate"] = X["rate"].astype(float)
     network = MLPRegressor(hidden_layer_sizes=(13, 7), learning_rate_init=0.02, random_state=seed)
     model = make_pipeline(PowerTransformer(), network).fit(X, y)

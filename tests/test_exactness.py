@@ -27,9 +27,10 @@ from slow import assert_exact
 
 import paribus
 from paribus import Rule, check, probe
-from paribus.core.model import Adapter
-from paribus.models import registry, sklearn_settings
+from paribus.ir.adapter import Adapter
+from paribus.models import registry
 from paribus.models import xgboost as xgboost_reader
+from paribus.models.sklearn import settings
 
 LINE = np.linspace(-1, 4, 501)[:, None]
 
@@ -74,7 +75,7 @@ def test_bins_that_a_model_takes_as_a_category():
 
 
 def test_what_a_reader_does_not_know_is_sampled(monkeypatch):
-    X, y = table(blanks=False, levels=False)
+    X, y = table(missing=False, levels=False)
     booster = LGBMRegressor(n_estimators=2, verbose=-1).fit(X, y).booster_
     adapter = registry.adapt(Booster(model_str=booster.model_to_string()))
     adapter.text = adapter.text.replace("\nshrinkage=", "\nleaf_scale=2\nshrinkage=")
@@ -84,7 +85,7 @@ def test_what_a_reader_does_not_know_is_sampled(monkeypatch):
     monkeypatch.delitem(xgboost_reader._LINKS, "reg:pseudohubererror")
     assert "objective 'reg:pseudohubererror'" in reason(model, X)
 
-    monkeypatch.setattr(sklearn_settings, "KNOWN", sklearn_settings.KNOWN - {"positive"})
+    monkeypatch.setattr(sklearn_settings, "KNOWN", settings.KNOWN - {"positive"})
     assert "setting 'positive'" in reason(LinearRegression(positive=True).fit(X, y), X)
     assert probe(LinearRegression().fit(X, y), X, engine="exact")
 

@@ -25,7 +25,7 @@ from paribus.core.isolation import isolated, muted
 from paribus.models.registry import adapt
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-X, VALUES = table(blanks=False, levels=False)
+X, VALUES = table(missing=False, levels=False)
 X, Y = X.astype(float), target(VALUES, "binary")
 
 

@@ -18,7 +18,7 @@ from xgboost import XGBClassifier
 import paribus
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-X, Y = made.table(rows=120, blanks=False, levels=False)
+X, Y = made.table(rows=120, missing=False, levels=False)
 X = X.astype({"rate": float})
 
 

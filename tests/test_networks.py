@@ -18,7 +18,7 @@ from torch import nn
 
 import paribus
 from paribus.attribution import generated
-from paribus.engines import lines
+from paribus.engines.networks import lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X = np.random.default_rng(0).normal(size=(120, 6))
@@ -119,7 +119,7 @@ def test_exports(batch, tmp_path):
 
 
 def test_scikit_learn_in_onnx():
-    rows, y = table(blanks=False, levels=False)
+    rows, y = table(missing=False, levels=False)
     rows, y = rows.to_numpy(np.float32), target(y, "classes")
     network = make_pipeline(StandardScaler(), MLPClassifier(8, max_iter=20)).fit(rows, y)
     graph = to_onnx(network, rows[:1])

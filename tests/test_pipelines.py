@@ -75,7 +75,7 @@ def test_encoders_with_a_remainder_and_frames_inside(encoder):
 
 
 def test_a_column_used_twice_and_a_falling_weight():
-    X, y = table(blanks=False)
+    X, y = table(missing=False)
     branches = [
         ("a", prep.StandardScaler(), NUMBERS),
         ("b", prep.FunctionTransformer(np.log), ["rate"]),
@@ -86,7 +86,7 @@ def test_a_column_used_twice_and_a_falling_weight():
 
 
 def test_a_sparse_zero_is_a_blank_to_xgboost():
-    X, y = table(blanks=False)
+    X, y = table(missing=False)
     columns = make_column_transformer(
         (prep.OneHotEncoder(), ["home"]), remainder="passthrough", sparse_threshold=1
     )
@@ -122,7 +122,7 @@ UNREAD = {
 
 @pytest.mark.parametrize("reason", UNREAD)
 def test_everything_else_is_asked_and_says_why(reason):
-    X, y = table(blanks=False, levels=False)
+    X, y = table(missing=False, levels=False)
     model, kind = UNREAD[reason]
     model.fit(X, target(y, kind))
     found = paribus.probe(model, X[:4], schema=X)
@@ -137,7 +137,7 @@ def test_everything_else_is_asked_and_says_why(reason):
 
 
 def test_a_derived_column_does_not_cost_the_others_their_guarantee():
-    X, y = table(blanks=False)
+    X, y = table(missing=False)
     columns = make_column_transformer((PCA(1), ["age", "rate"]), (prep.StandardScaler(), ["size"]))
     model = make_pipeline(columns, DecisionTreeRegressor(random_state=0)).fit(X, y)
     guarantees = paribus.probe(model, X).summary().set_index("feature")["guarantee"]
@@ -151,9 +151,9 @@ def test_a_derived_column_does_not_cost_the_others_their_guarantee():
 
 
 def test_the_self_check_refutes_a_wrong_reading(monkeypatch):
-    X, y = table(blanks=False, levels=False)
+    X, y = table(missing=False, levels=False)
     model = DecisionTreeRegressor(random_state=0).fit(X, y)
-    monkeypatch.setattr("paribus.models.sklearn_trees.cut_through_float32", lambda cuts: cuts)
+    monkeypatch.setattr("paribus.models.sklearn.tree_models.cut_through_float32", lambda cuts: cuts)
     with pytest.warns(paribus.ParibusWarning, match="self-check failed"):
         found = paribus.probe(model, X, features="size")
     assert set(found.to_frame()["guarantee"]) == {"sampled"}

@@ -189,7 +189,7 @@ class Busy(nn.Module):
 
 @pytest.mark.parametrize("most", [0, 2**26])
 def test_nothing_is_written_into_a_module(most, monkeypatch):
-    monkeypatch.setattr("paribus.models.torch_standin._MOST_COPIED", most)
+    monkeypatch.setattr("paribus.models.torch.standin._MOST_COPIED", most)
     module = Busy()
     before, generator = copy.deepcopy(module.state_dict()), torch.get_rng_state()
     with ThreadPoolExecutor(3) as pool:
@@ -203,7 +203,7 @@ def test_nothing_is_written_into_a_module(most, monkeypatch):
 
 
 def test_large_weights_are_shared(monkeypatch):
-    monkeypatch.setattr("paribus.models.torch_standin._MOST_COPIED", 0)
+    monkeypatch.setattr("paribus.models.torch.standin._MOST_COPIED", 0)
     module = network()
     adapter = adapt(module)
     assert guarantees(adapter) == {"exact"}

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import paribus
-from paribus.core.rows import as_rows
-from paribus.questions.totals import suspected_totals
+from paribus.data.rows import as_rows
+from paribus.study.totals import suspected_totals
 
 RNG = np.random.default_rng(2)
 X = pd.DataFrame({"pay": RNG.lognormal(5, 1, 300), "debt": RNG.normal(size=300)})

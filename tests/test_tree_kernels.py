@@ -24,7 +24,7 @@ MODELS = {
 
 
 def walking():
-    return patch("paribus.engines.tree_masks.compiled", return_value=None)
+    return patch("paribus.engines.trees.masks.compiled", return_value=None)
 
 
 def was_swept(found):

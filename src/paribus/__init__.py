@@ -34,12 +34,12 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from paribus.attribution.attribute import Attributions, attribute
-    from paribus.attribution.audit import audit
+    from paribus.attribution.audit.result import Audit
+    from paribus.attribution.audit.tasks import Task
+    from paribus.attribution.audit.verb import audit
     from paribus.attribution.axioms import Axioms, axioms
-    from paribus.attribution.forge import forge
-    from paribus.attribution.scorecard import Audit
-    from paribus.attribution.tasks import Task
-    from paribus.attribution.twin import Twin
+    from paribus.attribution.forge.result import Twin
+    from paribus.attribution.forge.verb import forge
     from paribus.core.errors import (
         InputError,
         ModelError,
@@ -47,21 +47,21 @@ if TYPE_CHECKING:
         ParibusError,
         ParibusWarning,
     )
-    from paribus.core.model import Model
-    from paribus.core.paths import Noise, Overlay, Patch, tiles
-    from paribus.core.schema import Feature, Schema
+    from paribus.data.paths import Noise, Overlay, Patch, tiles
+    from paribus.data.schema import Feature, Schema
     from paribus.engines.queries import Queries
     from paribus.experiments.credit import credit_data
     from paribus.experiments.theorem import theorem
+    from paribus.ir.adapter import Model
     from paribus.loading import load
-    from paribus.questions.check import check
-    from paribus.questions.findings import Findings
-    from paribus.questions.options import Recourse
-    from paribus.questions.probe import probe
-    from paribus.questions.recourse import Above, Below, recourse
-    from paribus.questions.rules import Rule
-    from paribus.questions.verdicts import CheckError, CheckReport
-    from paribus.questions.witness import Witness
+    from paribus.questions.check.result import CheckError, CheckReport
+    from paribus.questions.check.rules import Rule
+    from paribus.questions.check.verb import check
+    from paribus.questions.probe.result import Findings
+    from paribus.questions.probe.verb import probe
+    from paribus.questions.recourse.result import Recourse
+    from paribus.questions.recourse.verb import Above, Below, recourse
+    from paribus.study.witness import Witness
 
 
 __all__ = [

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from paribus.attribution.attribute import Attributions
+from paribus.attribution.audit.result import Audit
 from paribus.attribution.axioms import Axioms
-from paribus.attribution.scorecard import Audit
-from paribus.attribution.twin import Twin
+from paribus.attribution.forge.result import Twin
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.files import saved
-from paribus.questions.findings import Findings
-from paribus.questions.options import Recourse
-from paribus.questions.streaming import gathered
-from paribus.questions.verdicts import CheckReport
+from paribus.questions.check.result import CheckReport
+from paribus.questions.probe.result import Findings
+from paribus.questions.recourse.result import Recourse
+from paribus.streaming.partitions import gathered
 
 _KINDS = {
     kind._kind: kind

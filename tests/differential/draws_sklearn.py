@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.utils import all_estimators
 from sklearn.utils._param_validation import StrOptions
 
-from paribus.models import sklearn_dense, sklearn_trees
+from paribus.models.sklearn import dense_models, tree_models
 
 CLASSES = dict(all_estimators())
 _SMALL = {"n_estimators": 4, "max_iter": 8, "hidden_layer_sizes": (6, 5), "max_subpopulation": 20}
@@ -77,17 +77,17 @@ def _case(rng, model, last, X, y, drawn, exact=True):
 
 
 def draw_trees(rng):
-    name = pick(rng, *sklearn_trees.KINDS)
+    name = pick(rng, *tree_models.KINDS)
     binned, boosted = name.startswith("Hist"), name.startswith("Gradient")
-    X, y, drawn = table(rng, blanks=not boosted, levels=binned)
+    X, y, drawn = table(rng, missing=not boosted, levels=binned)
     model = drawn_instance(rng, name)
     return _case(rng, model, model, X, y, drawn)
 
 
 def draw_dense(rng):
     usual = ("LogisticRegression", "SGDClassifier", "MLPClassifier", "MLPRegressor")
-    X, y, drawn = table(rng, blanks=False, levels=False)
-    model = drawn_instance(rng, pick(rng, *sklearn_dense.KINDS, *usual * 4))
+    X, y, drawn = table(rng, missing=False, levels=False)
+    model = drawn_instance(rng, pick(rng, *dense_models.KINDS, *usual * 4))
     # Unscaled amounts make some fits diverge, until float32 can't tell the rows apart.
     return _case(
         rng, model, model, X, y, drawn, exact=drawn["unit"] <= 1 and "SGD" not in repr(model)
@@ -135,7 +135,7 @@ def draw_pipelines(rng):
     settings = some(rng, 0.3, sparse_threshold=(0, 1), transformer_weights=[{"0": -2.0, "1": 0.0}])
     last = pick(
         rng,
-        lambda: drawn_instance(rng, pick(rng, *sklearn_trees.KINDS), 0),
+        lambda: drawn_instance(rng, pick(rng, *tree_models.KINDS), 0),
         lambda: drawn_instance(rng, pick(rng, "LogisticRegression", "Ridge", "MLPClassifier"), 0),
         lambda: draws_boosters.xgboost.XGBRegressor(n_estimators=4, missing=pick(rng, np.nan, 0)),
         lambda: draws_boosters.lightgbm.LGBMClassifier(n_estimators=4, verbose=-1),

@@ -98,7 +98,7 @@ def _hints(found):
     solver, hints = found._live, {}
     for curves in solver.curves():
         for at in np.unique(curves.axis):
-            axis, chosen = solver.hood.axes[at], curves.axis[curves.owner] == at
+            axis, chosen = solver.neighbourhoods.axes[at], curves.axis[curves.owner] == at
             if axis.ordered:
                 row, x = curves.row[curves.owner][chosen], axis.lattice.nearest(curves.x[chosen])
                 both = np.tile(row, 2), np.append(x, axis.lattice.before(x))

@@ -6,7 +6,7 @@ from differential.case import RefusedError, pick
 from scipy import sparse
 
 
-def table(rng, *, blanks=True, levels=True, layouts=("frame", "frame", "array", "sparse")):
+def table(rng, *, missing=True, levels=True, layouts=("frame", "frame", "array", "sparse")):
     """X, a continuous target, and what was drawn."""
     rows, layout = 240, pick(rng, *layouts)
     columns = {
@@ -25,7 +25,7 @@ def table(rng, *, blanks=True, levels=True, layouts=("frame", "frame", "array", 
     X = X.astype(
         {"a": drawn["float"], "b": drawn["int"], "c": pick(rng, "float64", drawn["float"])}
     )
-    if blanks and rng.random() < 0.7:
+    if missing and rng.random() < 0.7:
         gone = rng.random(rows) < pick(rng, 0.01, 0.2)
         X.loc[gone, "a"], y, drawn["blanks"] = np.nan, y + gone, True
     if levels and layout == "frame" and rng.random() < 0.7:

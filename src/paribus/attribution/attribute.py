@@ -9,17 +9,23 @@ import numpy as np
 import pandas as pd
 
 from paribus.attribution.completeness import Sums
-from paribus.attribution.job import Background, Explained, Job, Method, choose_background
+from paribus.attribution.job import (
+    Background,
+    ExplanationJob,
+    Method,
+    MethodOutput,
+    choose_background,
+)
 from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
 from paribus.core.arrays import Array, Seed, blocks
 from paribus.core.errors import InputError, count, warn
 from paribus.core.isolation import isolated
-from paribus.questions import cells
-from paribus.questions.result import Result
-from paribus.questions.study import Study, open_study
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
 from paribus.report.text import counted, number
+from paribus.study import cells
+from paribus.study.result import Result
+from paribus.study.study import Study, open_study
 
 
 class Attributions(Result):
@@ -103,7 +109,7 @@ def attribute(
         shape=list(table.shape),
         seconds=found.seconds,
         evaluations=found.evaluations,
-        doubts=found.doubts,
+        caveats=found.caveats,
     )
     return Attributions(
         {"main": frame},
@@ -112,9 +118,9 @@ def attribute(
 
 
 @dataclass(frozen=True)
-class Found:
+class Explanation:
     """`study` is that of the output which was really explained. `evaluations` are per row.
-    The `doubts` are among the `notes`."""
+    The `caveats` are among the `notes`."""
 
     study: Study
     values: Array
@@ -122,11 +128,11 @@ class Found:
     seconds: float
     evaluations: float
     notes: list[str]
-    doubts: list[str]
+    caveats: list[str]
 
     def warn(self) -> None:
-        for doubt in self.doubts:
-            warn(doubt)
+        for ambiguous in self.caveats:
+            warn(ambiguous)
 
 
 def explain(
@@ -137,7 +143,7 @@ def explain(
     background: Background,
     steps: int | None = None,
     samples: int | None = None,
-) -> Found:
+) -> Explanation:
     if reason := method.unfit(study):
         raise InputError(
             f"{name} does not fit this model: {reason}. Choose another, such as 'shap'."
@@ -151,7 +157,9 @@ def explain(
     groups = [np.flatnonzero(columns == column) for column in np.unique(columns)]
     parts = [group[block] for group in groups for block in blocks(len(group), size)]
     jobs = [
-        Job(study, study.table.take(rows[part]), background, int(columns[part[0]]), steps, samples)
+        ExplanationJob(
+            study, study.table.take(rows[part]), background, int(columns[part[0]]), steps, samples
+        )
         for part in parts
     ]
     if name in ("shap", "tree_shap"):
@@ -170,21 +178,25 @@ def explain(
     values = np.vstack([result.values for result in results])[order]
     expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])
     sums = Sums(study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order])
-    whole = Job(study, study.table.take(rows), background, int(columns[0]))
-    doubts = [f"{name} {doubt}" for doubt in _doubts(method, whole, values, sums) if doubt]
+    whole = ExplanationJob(study, study.table.take(rows), background, int(columns[0]))
+    caveats = [
+        f"{name} {ambiguous}" for ambiguous in _caveats(method, whole, values, sums) if ambiguous
+    ]
     residuals = sums.sums - sums.gaps
-    return Found(study, values, residuals, seconds, evaluations or np.nan, notes + doubts, doubts)
+    return Explanation(
+        study, values, residuals, seconds, evaluations or np.nan, notes + caveats, caveats
+    )
 
 
-def _expected(study: Study, job: Job, result: Explained) -> Array:
+def _expected(study: Study, job: ExplanationJob, result: MethodOutput) -> Array:
     if result.expected is None:
         return dataclasses.replace(job, study=study).expected()
     return np.full(len(job.table), result.expected)
 
 
-def _doubts(method: Method, job: Job, values: Array, sums: Sums) -> list[str]:
+def _caveats(method: Method, job: ExplanationJob, values: Array, sums: Sums) -> list[str]:
     if method not in METHODS.values():
         # A user's method need not add up, so it is doubted only if it adds up to something else.
         return [sums.of_another_output() or sums.of_another_baseline(job.background.is_drawn)]
     incomplete = method.complete and sums.incomplete(method.complete, method.allowance)
-    return [*method.doubts(job, values), incomplete]
+    return [*method.caveats(job, values), incomplete]

@@ -13,12 +13,12 @@ from paribus.core import draws
 from paribus.core.arrays import Array, Seed, dense
 from paribus.core.errors import InputError, amount
 from paribus.core.isolation import isolated, muted
-from paribus.core.rows import as_rows
-from paribus.core.schema import numbers_in
-from paribus.models.plain import Plain
-from paribus.questions.result import Result
+from paribus.data.rows import as_rows
+from paribus.data.schema import numbers_in
+from paribus.models.generated import GeneratedAdapter
 from paribus.report.page import Page, Section
 from paribus.report.text import number
+from paribus.study.result import Result
 
 _MODELS, _ROWS, _FEATURES, _STEPS = 3, 4, 4, 400
 
@@ -107,7 +107,9 @@ class _Trials:
         rows = as_rows(np.asarray(background)[None] if one_row else background, "background")
         numeric = all(numbers_in(rows.column(at)) is not None for at in range(len(rows.names)))
         if rows.is_image or not numeric or np.isnan(dense(rows.data)).any():
-            raise InputError("The axioms need a background that is a table of numbers, no blanks.")
+            raise InputError(
+                "The axioms need a background that is a table of numbers, no missing values."
+            )
         self.method, self.rows, self.background = method, rows, dense(rows.data)
         self.seed = draws.seed_of(rng)
         self.rng, deviation = np.random.default_rng(self.seed), self.background.std(axis=0)
@@ -118,7 +120,7 @@ class _Trials:
     def cases(self) -> list[Iterator[dict[str, Any]]]:
         return [self._completeness(), self._linearity()]
 
-    def _attributions(self, model: Plain, columns: list[int]) -> Array:
+    def _attributions(self, model: GeneratedAdapter, columns: list[int]) -> Array:
         X, background = self.X[:, columns], self.background[:, columns]
         tables: list[Any] = [X, background, np.vstack([X, background])]
         if self.rows.named:
@@ -131,14 +133,14 @@ class _Trials:
         return found.values
 
     def _case(
-        self, axiom: str, model: Plain, feature: Any, expected: Array, found: Array
+        self, axiom: str, model: GeneratedAdapter, feature: Any, expected: Array, found: Array
     ) -> dict[str, Any]:
         size = np.ptp(model.scores(np.vstack([self.X, self.background]), "value")) or 1.0
         residuals = np.nan_to_num(np.abs(found - expected) / size, nan=np.inf)
         at = int(residuals.argmax())
-        figures = {"residual": residuals[at], "expected": expected[at], "found": found[at]}
+        statistics = {"residual": residuals[at], "expected": expected[at], "found": found[at]}
         where = {"feature": feature, "x": tuple(self.X[at].tolist()), "model": model}
-        return {"axiom": axiom, **figures, **where}
+        return {"axiom": axiom, **statistics, **where}
 
     def _completeness(self) -> Iterator[dict[str, Any]]:
         make = generated.forest if self.method == "tree_shap" else generated.network

@@ -12,8 +12,8 @@ import pandas as pd
 
 from paribus.core.arrays import Array, spread
 from paribus.core.errors import ModelError
-from paribus.core.output import ask
-from paribus.questions.study import Study
+from paribus.ir.output import predict_scores
+from paribus.study.study import Study
 
 _FEW_ROWS = 5
 _CLOSE = 0.01
@@ -77,7 +77,7 @@ class Sums:
         for scale in study.adapter.scales:
             output = dataclasses.replace(study.output, scale=scale)
             try:
-                scores = ask(study.adapter, rows, scale).astype(np.float64)
+                scores = predict_scores(study.adapter, rows, scale).astype(np.float64)
             except ModelError:  # A probability of 0 or 1 has no finite raw score.
                 continue
             if scores.shape[1] not in (1, len(output.classes)):

@@ -3,26 +3,26 @@
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.forest import LEAF, Forest, Tree
-from paribus.core.network import dense_network
-from paribus.models.plain import Plain
+from paribus.ir.forest import LEAF, Forest, Tree
+from paribus.ir.network import dense_network
+from paribus.models.generated import GeneratedAdapter
 
 _UNITS = 8
 
 
-def network(rng: np.random.Generator, centre: Array, scale: Array) -> Plain:
+def network(rng: np.random.Generator, centre: Array, scale: Array) -> GeneratedAdapter:
     """A ReLU network in which all features interact."""
     sizes = [(len(centre), 2 * _UNITS), (2 * _UNITS, _UNITS), (_UNITS, 1)]
     weights = [rng.normal(size=size) * np.sqrt(2 / size[0]) for size in sizes]
     biases = [rng.normal(size=size[1]) / 2 for size in sizes]
     weights[0] /= scale[:, None]
     biases[0] -= centre @ weights[0]
-    return Plain(dense_network(weights, biases))
+    return GeneratedAdapter(dense_network(weights, biases))
 
 
 def additive_network(
     rng: np.random.Generator, centre: Array, scale: Array
-) -> tuple[Plain, list[Plain]]:
+) -> tuple[GeneratedAdapter, list[GeneratedAdapter]]:
     """A sum of one ReLU network per feature, and those one-feature networks."""
     width = len(centre)
     first = rng.normal(size=(width, _UNITS)) / scale[:, None]
@@ -31,7 +31,7 @@ def additive_network(
     apart = (np.eye(width)[:, :, None] * first).reshape(width, -1)
     whole = dense_network([apart, last.reshape(-1, 1)], [bias.ravel(), zero])
     parts = (dense_network([first[[j]], last[j]], [bias[j], zero]) for j in range(width))
-    return Plain(whole), list(map(Plain, parts))
+    return GeneratedAdapter(whole), list(map(GeneratedAdapter, parts))
 
 
 def _tree(features: Array, thresholds: Array, values: Array) -> Tree:
@@ -41,19 +41,19 @@ def _tree(features: Array, thresholds: Array, values: Array) -> Tree:
     return Tree(*tests, left, left + 1, np.ones(7, bool), np.append(np.zeros(3), values))
 
 
-def forest(rng: np.random.Generator, centre: Array, scale: Array) -> Plain:
+def forest(rng: np.random.Generator, centre: Array, scale: Array) -> GeneratedAdapter:
     trees = [
         _tree(tested, rng.normal(centre[tested], scale[tested]), rng.normal(size=4))
         for tested in rng.integers(len(centre), size=(4 * len(centre), 3))
     ]
-    return Plain(Forest.of(trees, np.zeros(1), len(centre)))
+    return GeneratedAdapter(Forest.of(trees, np.zeros(1), len(centre)))
 
 
 def additive_forest(
     rng: np.random.Generator, centre: Array, scale: Array
-) -> tuple[Plain, list[Plain]]:
+) -> tuple[GeneratedAdapter, list[GeneratedAdapter]]:
     width, zero = len(centre), np.zeros(1)
     drawn = [(rng.normal(centre[j], scale[j], 3), rng.normal(size=4)) for j in range(width)]
     whole = Forest.of([_tree(np.full(3, j), *each) for j, each in enumerate(drawn)], zero, width)
     parts = (Forest.of([_tree(np.zeros(3), *each)], zero, 1) for each in drawn)
-    return Plain(whole), list(map(Plain, parts))
+    return GeneratedAdapter(whole), list(map(GeneratedAdapter, parts))

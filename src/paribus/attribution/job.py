@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from paribus.core import draws, paths
+from paribus.core import draws
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError, one_of
-from paribus.core.output import batch_size
-from paribus.core.rows import PandasRows, Rows
-from paribus.core.table import Table
-from paribus.questions.study import Study
+from paribus.data import paths
+from paribus.data.rows import PandasRows, Rows
+from paribus.data.table import Table
+from paribus.ir.output import batch_size
+from paribus.study.study import Study
 
 BACKGROUND_ROWS = 100
 
@@ -39,7 +40,7 @@ class Background:
         ).reshape(1, -1)
 
     def means(self, table: Table) -> Array:
-        """The baseline's mean for each cell of the table, blanks aside."""
+        """The baseline's mean for each cell of the table, missing values aside."""
         if self.values is None:
             return np.vstack([self.of(row, table) for row in table.values])
         return np.broadcast_to(_column_means(self.values), table.values.shape)
@@ -88,7 +89,7 @@ def as_one_or_more(data: Any, like: Rows | None) -> Any:
 
 
 @dataclass
-class Job:
+class ExplanationJob:
     """Some rows that all follow one column of the output. It counts the model's evaluations."""
 
     study: Study
@@ -123,7 +124,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Explained:
+class MethodOutput:
     """One line of `values` per row. A method that explains the raw score where another scale was
     asked for says so, and one with a baseline of its own gives its `expected` output."""
 
@@ -138,11 +139,11 @@ class Method:
     """`unfit` gives the reason why a model is not for this method, or "". A `slow` method runs on
     a sample in an audit, and is run a few rows at a time. A `complete` one should add up, to within
     the `allowance`, a share of the output's span, and gives the remedy for when it does not.
-    `doubts` finds other faults in the values for some rows."""
+    `caveats` finds other faults in the values for some rows."""
 
-    run: Callable[[Job], Explained]
+    run: Callable[[ExplanationJob], MethodOutput]
     unfit: Callable[[Study], str] = lambda _: ""
     slow: bool = True
     complete: str = ""
     allowance: float = 1e-3
-    doubts: Callable[[Job, Array], list[str]] = lambda *_: []
+    caveats: Callable[[ExplanationJob, Array], list[str]] = lambda *_: []

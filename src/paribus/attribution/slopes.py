@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution.job import Job
+from paribus.attribution.job import ExplanationJob
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import NotExactError
-from paribus.core.forest import Forest, Staircase
-from paribus.core.network import Network
-from paribus.core.reading import Reading
-from paribus.engines.lines import Knots
-from paribus.engines.linked import Head
-from paribus.questions.study import Study
+from paribus.engines.networks.head import OutputHead
+from paribus.engines.networks.lines import Knots
+from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.network import Network
+from paribus.ir.parsed import ParsedModel
+from paribus.study.study import Study
 
 _FLOATS = 2**23
 
 
 def unfit(study: Study) -> str:
-    reading = study.reading
-    if isinstance(reading, Reading) and isinstance(reading.structure, Forest | Staircase):
+    parsed = study.parsed
+    if isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Forest | StepFunction):
         return "trees are flat between their thresholds, so their gradient is zero"
     return (
         "whole-numbered pixels have no gradient"
@@ -33,34 +33,34 @@ def is_torch(study: Study) -> bool:
     return study.adapter.differentiable(study.output.scale) is not None
 
 
-class Read:
+class ParsedNetwork:
     """A model that was read as a network, on its own inputs: those after any pipeline."""
 
-    def __init__(self, study: Study, reading: Reading, network: Network) -> None:
-        self.study, self.reading, self.network = study, reading, network
-        self.head = Head(reading.links[study.output.scale], study.output)
+    def __init__(self, study: Study, parsed: ParsedModel, network: Network) -> None:
+        self.study, self.parsed, self.network = study, parsed, network
+        self.head = OutputHead(parsed.links[study.output.scale], study.output)
 
     @classmethod
-    def of(cls, study: Study) -> "Read | None":
-        reading = study.reading
-        if not (isinstance(reading, Reading) and isinstance(reading.structure, Network)):
+    def of(cls, study: Study) -> "ParsedNetwork | None":
+        parsed = study.parsed
+        if not (isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Network)):
             return None
-        if any(len(each.sources) > 1 for each in reading.inputs or ()):
+        if any(len(each.sources) > 1 for each in parsed.inputs or ()):
             return None
         try:
-            return cls(study, reading, reading.structure)
+            return cls(study, parsed, parsed.structure)
         except NotExactError:
             return None
 
     def encode(self, values: Array) -> Array:
-        return self.reading.encode(self.study.table.decode(values).native)
+        return self.parsed.encode(self.study.table.decode(values).native)
 
     def fold(self, shares: Array) -> Array:
         """Shares of the network's inputs, added up by the user's column that each comes from."""
-        if self.reading.inputs is None:
+        if self.parsed.inputs is None:
             return shares
         folded = np.zeros((self.study.table.values.shape[1], len(shares)))
-        np.add.at(folded, [min(each.sources) for each in self.reading.inputs], shares.T)
+        np.add.at(folded, [min(each.sources) for each in self.parsed.inputs], shares.T)
         return folded.T
 
     def pulled(self, points: Array, weights: Array) -> Array:
@@ -76,10 +76,10 @@ class Read:
         return self.pulled(points, weights)
 
 
-def gradient(job: Job, values: Array) -> Array:
+def gradient(job: ExplanationJob, values: Array) -> Array:
     """The gradient in the user's columns, without torch. NaN where there is none."""
-    read = Read.of(job.study)
-    if read is not None and read.reading.inputs is None:
+    read = ParsedNetwork.of(job.study)
+    if read is not None and read.parsed.inputs is None:
         job.evaluations += len(values)
         return read.gradient(values, job.column)
     slopes, table = np.full(values.shape, np.nan), job.table
@@ -93,7 +93,7 @@ def gradient(job: Job, values: Array) -> Array:
     return slopes
 
 
-def torch_function(job: Job, encoded: bool) -> Callable[[Any], Any]:
+def torch_function(job: ExplanationJob, encoded: bool) -> Callable[[Any], Any]:
     """The output as a differentiable function of a tensor: of the network's inputs if `encoded`."""
     import torch
 
@@ -105,7 +105,7 @@ def torch_function(job: Job, encoded: bool) -> Callable[[Any], Any]:
             return pick(own(rows), job.column, len(study.output.classes), study.output.scale)
 
         return picked
-    read = Read.of(study) if encoded else None
+    read = ParsedNetwork.of(study) if encoded else None
 
     class Bridge(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod

@@ -16,19 +16,19 @@ def command(
     tasks: Annotated[list[str] | None, flag("recourse, spurious, or both.", "A,B")] = None,
     background: flags.BackgroundFlag = None,
     sample: Annotated[int | None, flag("The rows on which slow methods run.", "N")] = None,
-    writing: flags.Writing,
-    choosing: flags.Choosing,
+    writing: flags.OutputFlags,
+    choosing: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     tolerance: flags.Tolerance = None,
-    engines: flags.Engine,
-    asking: flags.Asking,
-    reading: flags.Reading,
+    engines: flags.EngineFlags,
+    asking: flags.ModelFlags,
+    reading: flags.TableFlags,
 ) -> None:
     """Score attribution methods against what the model really does."""
-    from paribus.attribution.audit import audit
+    from paribus.attribution.audit.verb import audit
     from paribus.cli.inputs import Inputs, features_of
-    from paribus.cli.running import hand_over, require_destinations
+    from paribus.cli.running import deliver, require_destinations
 
     files = {}
     for given in attributions or ():
@@ -52,7 +52,7 @@ def command(
         engine=engines.chosen(),
         **inputs.shared,
     )
-    hand_over(result, writing)
+    deliver(result, writing)
 
 
 def _listed(given: list[str] | None) -> list[str] | None:

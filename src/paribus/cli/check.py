@@ -19,27 +19,29 @@ def command(
         bool, switch("--declared", "Test the monotone constraints that the model declares.")
     ] = False,
     junit: Annotated[Path | None, flag("Write JUnit XML.", "FILE.xml")] = None,
-    writing: flags.Streaming,
-    engines: flags.Engine,
-    asking: flags.Asking,
-    reading: flags.Reading,
+    writing: flags.StreamFlags,
+    engines: flags.EngineFlags,
+    asking: flags.ModelFlags,
+    reading: flags.TableFlags,
 ) -> None:
     """Prove rules about the model on every row, or break them."""
     from paribus.cli.inputs import Inputs
-    from paribus.cli.running import Run, hand_over, require_destinations
-    from paribus.questions.check import Check
-    from paribus.questions.rules import Rule, as_rules
-    from paribus.questions.verdicts import CheckReport
+    from paribus.cli.running import Run, deliver, require_destinations
+    from paribus.questions.check.result import CheckReport
+    from paribus.questions.check.rules import Rule, as_rules
+    from paribus.questions.check.verb import CheckQuestion
 
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
     require_destinations(writing, junit, given=(model, data, asking.schema, rules))
     chosen, inputs = as_rules(rules) if rules else [], Inputs(model, asking, reading)
-    question = Check(chosen + (Rule.declared(inputs.adapter) if declared else []), engines.chosen())
+    question = CheckQuestion(
+        chosen + (Rule.declared(inputs.adapter) if declared else []), engines.chosen()
+    )
     result = Run(inputs, data, writing, question.validated, ("check", question), lines=False)()
     assert isinstance(result, CheckReport)
     if junit is not None:
         result.junit(junit)
-    hand_over(result, writing)
+    deliver(result, writing)
     if not result.passed:
         raise typer.Exit(FAILED if "failed" in result.to_frame()["status"].array else UNDECIDED)

@@ -14,8 +14,8 @@ def command(
 ) -> None:
     """Does more income lower an applicant's risk? Ask a real credit model."""
     from paribus.experiments import demo
-    from paribus.questions.result import require_report
     from paribus.report.text import printable
+    from paribus.study.result import require_report
 
     require_report(report)
     print(demo.run(report, progress))

@@ -40,7 +40,7 @@ BackgroundFlag = Annotated[
 
 
 @dataclass(frozen=True)
-class Asking:
+class ModelFlags:
     output: Annotated[str | None, flag("The class under study.", "CLASS")] = None
     scale: Annotated[str | None, flag("probability or raw.", "SCALE")] = None
     schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
@@ -58,7 +58,7 @@ class Asking:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableFlags:
     id_column: Annotated[str | None, flag("A column to carry into the results.", "NAME")] = None
     drop: Annotated[list[str] | None, flag("A column to leave out.", "NAME")] = None
     separator: Annotated[str | None, flag("The character between cells, tab or space.", "CHAR")] = (
@@ -69,7 +69,9 @@ class Reading:
     no_header: Annotated[
         bool, switch("--no-header", "The file has no names: its columns are 0, 1, 2 and so on.")
     ] = dataclasses.field(default=False, repr=False)  # Saved folders hold the repr of this group.
-    missing: Annotated[list[str] | None, flag("Another spelling of a blank.", "TEXT")] = None
+    missing: Annotated[list[str] | None, flag("Another spelling of a missing value.", "TEXT")] = (
+        None
+    )
     sheet: Annotated[str | None, flag("The sheet of a workbook.", "NAME")] = None
     encoding: Annotated[str, flag("The text encoding; UTF-8 by default.", "NAME")] = "utf-8-sig"
     image_size: Annotated[int | None, flag("Resize image files to N by N pixels.", "N")] = None
@@ -79,7 +81,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Choosing:
+class FeatureFlags:
     features: Annotated[list[str] | None, flag("The features to ask about.", "A,B")] = None
     tiles: Annotated[int | None, flag("For images: square patches, N pixels a side.", "N")] = None
     pixel: Annotated[list[str] | None, flag("For images: one pixel.", "ROW,COLUMN")] = None
@@ -91,7 +93,7 @@ class Choosing:
 
 
 @dataclass(frozen=True)
-class Engine:
+class EngineFlags:
     engine: Annotated[str, flag("auto (the default), exact, or queries.", "NAME")] = "auto"
     queries: Annotated[int | None, flag("Ask at N points, and never read the model.", "N")] = None
     design: Annotated[str | None, flag("Where to ask: grid or uniform.", "NAME")] = None
@@ -101,7 +103,7 @@ class Engine:
 
     def chosen(self) -> Any:
         from paribus.engines.queries import Queries
-        from paribus.questions.solver import NEAR_QUERIES
+        from paribus.study.solver import NEAR_QUERIES
 
         detailed = self.queries is not None or self.design or self.lipschitz
         if self.engine == "exact" and detailed:
@@ -113,13 +115,13 @@ class Engine:
 
 
 @dataclass(frozen=True)
-class Writing:
+class OutputFlags:
     save: Annotated[Path | None, flag("Write a .csv, .parquet or .json file.", "PATH")] = None
     report: Report = None
 
 
 @dataclass(frozen=True)
-class Streaming(Writing):
+class StreamFlags(OutputFlags):
     save: Annotated[
         Path | None, flag("Write a .csv, .parquet or .json file, or stream to a folder.", "PATH")
     ] = None

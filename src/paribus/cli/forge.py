@@ -25,29 +25,29 @@ def command(
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     save_model: Annotated[Path | None, flag("Write the twin, as .pt2 or .pkl.", "FILE")] = None,
-    writing: flags.Writing,
-    asking: flags.Asking,
-    reading: flags.Reading,
+    writing: flags.OutputFlags,
+    asking: flags.ModelFlags,
+    reading: flags.TableFlags,
 ) -> None:
     """Build a twin of the model that an attribution can't tell from it."""
     import numpy as np
 
-    from paribus.attribution.forge import forge
+    from paribus.attribution.forge.verb import forge
     from paribus.cli.inputs import Inputs, features_of, one_row
-    from paribus.cli.running import hand_over, require_destinations
-    from paribus.questions.cells import local_row
-    from paribus.questions.probe import probe
+    from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.probe.verb import probe
+    from paribus.study.cells import local_row
 
     require_destinations(writing, save_model, given=(model, data, asking.schema, background))
     inputs = Inputs(model, asking, reading)
     rows, baseline = inputs.rows(data), inputs.background(background)
     inputs.look_for_totals(rows, data)
     x = one_row(rows, local_row(row, np.arange(len(rows))))
-    choosing = flags.Choosing([feature])
+    choosing = flags.FeatureFlags([feature])
     if rows.is_image and re.fullmatch(r"[\d, ]+", feature):
-        choosing = flags.Choosing(pixel=[feature])
+        choosing = flags.FeatureFlags(pixel=[feature])
     elif rows.is_image:
-        choosing = flags.Choosing(patch=[Path(feature)])
+        choosing = flags.FeatureFlags(patch=[Path(feature)])
     chosen = features_of(choosing, rows, reading.image_size) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")
@@ -70,4 +70,4 @@ def command(
     verified = twin.verify()
     if save_model is not None:
         twin.save_model(save_model)
-    hand_over(twin, writing, verified=verified)
+    deliver(twin, writing, verified=verified)

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.cli.flags import Asking, Choosing, Reading
-from paribus.core import paths
+from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
-from paribus.core.model import Adapter, Model
-from paribus.core.output import ask
-from paribus.core.rows import Rows, as_rows
-from paribus.core.schema import Schema
+from paribus.data import paths
+from paribus.data.rows import Rows, as_rows
+from paribus.data.schema import Schema
+from paribus.data.spelling import key
 from paribus.files import images
-from paribus.files.layout import key
 from paribus.files.saved import file_hash
 from paribus.files.tables import Expected, Options, TableFile, joined, open_table
+from paribus.ir.adapter import Adapter, Model
+from paribus.ir.output import predict_scores
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
-from paribus.questions import matching
-from paribus.questions.totals import suspected_totals
+from paribus.study import matching
+from paribus.study.totals import suspected_totals
 
 
-def _open_model(source: str, asking: Asking) -> Adapter:
+def _open_model(source: str, asking: ModelFlags) -> Adapter:
     model = load_model(source, asking.trust_model)
     if asking.returns or asking.classes:
         classes = asking.classes and [label.strip() for label in asking.classes.split(",")]
@@ -38,7 +38,7 @@ def _open_model(source: str, asking: Asking) -> Adapter:
 class Inputs:
     """Reads each file as the model expects it, if there is a model."""
 
-    def __init__(self, model: str | None, asking: Asking, reading: Reading) -> None:
+    def __init__(self, model: str | None, asking: ModelFlags, reading: TableFlags) -> None:
         self.model, self.asking, self.reading = model, asking, reading
         is_toml = asking.schema is not None and asking.schema.suffix.lower() == ".toml"
         self.written = Schema.from_toml(asking.schema or "") if is_toml else None
@@ -117,7 +117,7 @@ class Inputs:
         rows = matching.aligned(self.as_rows(frame), adapter.names, adapter.width, "The table")
         try:
             with muted():
-                return ask(adapter, rows, adapter.scales[0])
+                return predict_scores(adapter, rows, adapter.scales[0])
         except ModelError:
             return None
 
@@ -186,7 +186,7 @@ def one_row(rows: Rows, position: int) -> Rows:
     return row
 
 
-def features_of(choosing: Choosing, rows: Rows, size: int | None) -> list[Any] | None:
+def features_of(choosing: FeatureFlags, rows: Rows, size: int | None) -> list[Any] | None:
     """A name with a comma in it is taken whole, if a column has that name. Masks and overlays
     are resized to `size`, as the images were."""
     known, chosen = {key(name): name for name in rows.names}, list[Any]()

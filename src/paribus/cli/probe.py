@@ -5,19 +5,19 @@ def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
-    writing: flags.Streaming,
-    choosing: flags.Choosing,
+    writing: flags.StreamFlags,
+    choosing: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     tolerance: flags.Tolerance = None,
-    engines: flags.Engine,
-    asking: flags.Asking,
-    reading: flags.Reading,
+    engines: flags.EngineFlags,
+    asking: flags.ModelFlags,
+    reading: flags.TableFlags,
 ) -> None:
     """Find what the output does when one feature moves."""
     from paribus.cli.inputs import Inputs, features_of
-    from paribus.cli.running import Run, hand_over, require_destinations
-    from paribus.questions.probe import Probe
+    from paribus.cli.running import Run, deliver, require_destinations
+    from paribus.questions.probe.verb import ProbeQuestion
 
     require_destinations(writing, given=(model, data, asking.schema))
     settings = radius, flags.amounts("--delta", delta), tolerance, engines.chosen()
@@ -25,7 +25,9 @@ def command(
         Inputs(model, asking, reading),
         data,
         writing,
-        lambda study: Probe(features_of(choosing, study.table.rows, reading.image_size), *settings),
+        lambda study: ProbeQuestion(
+            features_of(choosing, study.table.rows, reading.image_size), *settings
+        ),
         ("probe", choosing, settings),
     )
-    hand_over(run(), writing)
+    deliver(run(), writing)

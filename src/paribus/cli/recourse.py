@@ -10,7 +10,7 @@ _CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IG
 
 
 def _wanted(text: str) -> Any:
-    from paribus.questions.recourse import Above, Below
+    from paribus.questions.recourse.verb import Above, Below
 
     if not (found := _CUT_OFF.fullmatch(text.strip())):
         return text
@@ -29,29 +29,31 @@ def command(
     *,
     want: Annotated[str, flag("A class, above:T (at least T) or below:T.", "WHAT")],
     by: Annotated[str | None, flag("Also summarise by this column.", "NAME")] = None,
-    writing: flags.Streaming,
-    choosing: flags.Choosing,
-    engines: flags.Engine,
-    asking: flags.Asking,
-    reading: flags.Reading,
+    writing: flags.StreamFlags,
+    choosing: flags.FeatureFlags,
+    engines: flags.EngineFlags,
+    asking: flags.ModelFlags,
+    reading: flags.TableFlags,
 ) -> None:
     """Find the smallest change that gets what is wanted."""
     from paribus.cli.inputs import Inputs, features_of
-    from paribus.cli.running import Run, hand_over, require_destinations
-    from paribus.core.neighbourhoods import position_of
-    from paribus.questions.recourse import Seek, output_for
-    from paribus.questions.study import Study
+    from paribus.cli.running import Run, deliver, require_destinations
+    from paribus.data.neighbourhoods import position_of
+    from paribus.questions.recourse.verb import RecourseQuestion, output_for
+    from paribus.study.study import Study
 
     require_destinations(writing, given=(model, data, asking.schema))
     wanted = _wanted(want)
     asking = dataclasses.replace(asking, output=output_for(wanted, asking.output))
     engine = engines.chosen()
 
-    def prepare(study: Study) -> Seek:
+    def prepare(study: Study) -> RecourseQuestion:
         if by is not None:
             position_of(by, study.given.names, "column for --by:")
-        return Seek(wanted, features_of(choosing, study.table.rows, reading.image_size), engine)
+        return RecourseQuestion(
+            wanted, features_of(choosing, study.table.rows, reading.image_size), engine
+        )
 
     settings = "recourse", want, choosing, engine
     result = Run(Inputs(model, asking, reading), data, writing, prepare, settings, by)()
-    hand_over(result, writing, by=by)
+    deliver(result, writing, by=by)

@@ -10,21 +10,21 @@ from typing import Any
 
 import pandas as pd
 
-from paribus.cli.flags import Streaming, Writing
+from paribus.cli.flags import OutputFlags, StreamFlags
 from paribus.cli.inputs import Inputs
 from paribus.core.errors import InputError, count
-from paribus.core.rows import Rows
 from paribus.core.version import __version__
+from paribus.data.rows import Rows
 from paribus.files import images, saved
 from paribus.files.atomic import require_writable
-from paribus.files.folders import Folder
 from paribus.files.tables import joined
-from paribus.questions import streaming
-from paribus.questions.result import Result, require_report, write_report
-from paribus.questions.study import Study, open_study
-from paribus.questions.survey import reference_rows
-from paribus.questions.totals import Sample
 from paribus.report import terminal
+from paribus.streaming import partitions
+from paribus.streaming.folders import Folder
+from paribus.streaming.survey import reference_rows
+from paribus.study.result import Result, require_report, write_report
+from paribus.study.study import Study, open_study
+from paribus.study.totals import Sample
 
 _PARTITION_CELLS = 1_000_000
 _MOST_CELLS_IN_A_FILE = 10_000_000
@@ -35,7 +35,9 @@ def is_folder(path: Path | None) -> bool:
     return path is not None and (path.is_dir() or not path.suffix)
 
 
-def require_destinations(writing: Writing, *others: Path | None, given: tuple[Any, ...]) -> None:
+def require_destinations(
+    writing: OutputFlags, *others: Path | None, given: tuple[Any, ...]
+) -> None:
     """Refuse now what could not be written later, or would overwrite an input."""
     taken = {Path(each).resolve() for each in given if each}
     for path in filter(None, (writing.save, writing.report, *others)):
@@ -46,11 +48,11 @@ def require_destinations(writing: Writing, *others: Path | None, given: tuple[An
             require_report(path)
         elif path is not writing.save:
             require_writable(path)
-        elif not (isinstance(writing, Streaming) and is_folder(path)):
+        elif not (isinstance(writing, StreamFlags) and is_folder(path)):
             saved.require_destination(path)
 
 
-def hand_over(result: Result, writing: Writing, **details: Any) -> None:
+def deliver(result: Result, writing: OutputFlags, **details: Any) -> None:
     """`details` go to the result's page."""
     page: Any = result._page
     if writing.save is not None and not writing.save.is_dir():
@@ -69,7 +71,7 @@ class Run:
 
     inputs: Inputs
     data: Path
-    writing: Streaming
+    writing: StreamFlags
     prepare: Callable[[Study], Question]
     settings: tuple[Any, ...]
     by: str | None = None
@@ -119,13 +121,13 @@ class Run:
     ) -> Result:
         folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
         try:
-            survey = streaming.stage(pieces, folder, size)
+            survey = partitions.stage(pieces, folder, size)
             study = self._study(Sample(self.inputs.as_rows(survey.rows).data, survey.totals))
             if survey.count > len(survey.rows) and self.inputs.schema is None:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
-            work = streaming.Work(study, self.prepare(study), self.by, keep)
-            return streaming.stream(work, folder, survey.count, size, self.writing.scheduler)
+            work = partitions.PartitionTask(study, self.prepare(study), self.by, keep)
+            return partitions.stream(work, folder, survey.count, size, self.writing.scheduler)
         except BaseException:
             folder.abandon()
             raise

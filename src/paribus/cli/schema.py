@@ -9,18 +9,18 @@ def command(
     data: flags.DataArgument,
     *,
     save: Annotated[Path | None, flag("Write it to a file instead.", "FILE.toml")] = None,
-    reading: flags.Reading,
+    reading: flags.TableFlags,
 ) -> None:
     """Print the schema that a table implies, as TOML to edit."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import require_destinations
     from paribus.core.errors import warn
-    from paribus.core.schema import Schema
+    from paribus.data.schema import Schema
     from paribus.files import atomic, images
-    from paribus.questions.survey import Survey
+    from paribus.streaming.survey import ReferenceSample
 
-    require_destinations(flags.Writing(), save, given=(data,))
-    inputs, survey = Inputs(None, flags.Asking(), reading), Survey()
+    require_destinations(flags.OutputFlags(), save, given=(data,))
+    inputs, survey = Inputs(None, flags.ModelFlags(), reading), ReferenceSample()
     for piece in [] if images.is_array(data) else inputs.table(data).pieces():
         survey.add(piece)
     for note in survey.totals.notes(str(data)):

@@ -1,1 +1,1 @@
-"""The terms that every other package shares: schema, tables, outputs, forests and networks."""
+"""What every other package shares: errors, limits, the guarantee and array helpers."""

@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from paribus.core import paths
 from paribus.core.errors import NotExactError
-from paribus.core.forest import Forest
-from paribus.core.neighbourhoods import Neighbourhoods
-from paribus.core.network import Network
-from paribus.core.output import Oracle
-from paribus.core.reading import Reading
-from paribus.core.table import Axis, Table
+from paribus.data import paths
+from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.data.table import Axis, Table
 from paribus.engines.curves import Engine
-from paribus.engines.networks import Course, NetworkEngine, course_of
-from paribus.engines.pullback import Pullback, Route
-from paribus.engines.queries import StairEngine
-from paribus.engines.trees import TreeEngine
+from paribus.engines.networks.engine import InputPath, NetworkEngine, input_path_of
+from paribus.engines.pullback import ColumnMapping, Pullback
+from paribus.engines.queries import StepQueryEngine
+from paribus.engines.trees.engine import TreeEngine
+from paribus.ir.forest import Forest
+from paribus.ir.network import Network
+from paribus.ir.output import Oracle
+from paribus.ir.parsed import ParsedModel
 
 
 @dataclass
-class Choice:
+class EngineChoice:
     """`engine` answers the `axes`, by position. `reasons` says why others have to be asked."""
 
     engine: Engine | None = None
@@ -26,20 +26,22 @@ class Choice:
     reasons: dict[int, str] = field(default_factory=dict)
 
 
-def choose(reading: Reading, oracle: Oracle, table: Table, hood: Neighbourhoods) -> Choice:
-    structure, pullback, choice = reading.structure, Pullback(reading, table), Choice()
-    routes: list[Route] = []
-    courses: list[Course | None] = []
-    for at, axis in enumerate(hood.axes):
+def choose_engine(
+    parsed: ParsedModel, oracle: Oracle, table: Table, neighbourhoods: Neighbourhoods
+) -> EngineChoice:
+    structure, pullback, choice = parsed.structure, Pullback(parsed, table), EngineChoice()
+    routes: list[ColumnMapping] = []
+    input_paths: list[InputPath | None] = []
+    for at, axis in enumerate(neighbourhoods.axes):
         try:
             if axis.ordered and axis.path:
-                _require_straight(reading, table, axis)
-                courses.append(None)
+                _require_straight(parsed, table, axis)
+                input_paths.append(None)
             elif axis.ordered:
-                route = pullback.route(hood, at)
+                mapping = pullback.mapping(neighbourhoods, at)
                 if isinstance(structure, Network):
-                    courses.append(course_of(pullback, route, structure.widths[0]))
-                routes.append(route)
+                    input_paths.append(input_path_of(pullback, mapping, structure.widths[0]))
+                routes.append(mapping)
         except NotExactError as error:
             choice.reasons[at] = str(error)
         else:
@@ -49,14 +51,16 @@ def choose(reading: Reading, oracle: Oracle, table: Table, hood: Neighbourhoods)
     if isinstance(structure, Forest):
         choice.engine = TreeEngine(structure, pullback, routes, oracle.output)
     elif isinstance(structure, Network):
-        choice.engine = NetworkEngine(structure, pullback, courses, oracle.output)
+        choice.engine = NetworkEngine(structure, pullback, input_paths, oracle.output)
     else:
-        choice.engine = StairEngine(oracle, [pullback.all_cuts(each, structure) for each in routes])
+        choice.engine = StepQueryEngine(
+            oracle, [pullback.all_cuts(each, structure) for each in routes]
+        )
     return choice
 
 
-def _require_straight(reading: Reading, table: Table, axis: Axis) -> None:
-    if not isinstance(reading.structure, Network) or reading.inputs is not None:
+def _require_straight(parsed: ParsedModel, table: Table, axis: Axis) -> None:
+    if not isinstance(parsed.structure, Network) or parsed.inputs is not None:
         raise NotExactError("a path is followed exactly only through a network with no pipeline")
     if table.rows.data.dtype.kind != "f" or isinstance(axis.path, paths.Noise):
         raise NotExactError("the pixels are whole numbers, which round and saturate along a path")

@@ -9,14 +9,14 @@ from typing import Protocol
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.core.neighbourhoods import Neighbourhoods
-from paribus.core.table import Table
+from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.data.table import Table
 from paribus.engines.kernel import kernel
 
-FIGURES = ("lowest", "highest", "rise", "fall", "trend")
+STATISTICS = ("lowest", "highest", "rise", "fall", "trend")
 
 
-class Form(Enum):
+class Interpolation(Enum):
     """What the output does between two neighbouring points of a curve."""
 
     STEPS = auto()
@@ -34,7 +34,7 @@ class Batch:
     """Rows, their neighbourhoods, and for each row the output's column and its value."""
 
     table: Table
-    hood: Neighbourhoods
+    neighbourhoods: Neighbourhoods
     columns: Array
     predictions: Array
 
@@ -42,7 +42,7 @@ class Batch:
         return len(self.columns)
 
     def take(self, rows: Array) -> "Batch":
-        parts = self.table.take(rows), self.hood.take(rows)
+        parts = self.table.take(rows), self.neighbourhoods.take(rows)
         return Batch(*parts, self.columns[rows], self.predictions[rows])
 
 
@@ -60,7 +60,7 @@ class Curves:
     starts: Array
     x: Array
     y: Array
-    form: Form
+    form: Interpolation
     exact: Array | bool = True
     trend: Array | None = None
     blur: float = 0.0
@@ -71,15 +71,15 @@ class Curves:
     @cached_property
     def cell(self) -> Array:
         """Each curve's place in a flattened array of shape (rows, axes)."""
-        return np.asarray(self.row * len(self.batch.hood.axes) + self.axis)
+        return np.asarray(self.row * len(self.batch.neighbourhoods.axes) + self.axis)
 
     @cached_property
     def value(self) -> Array:
-        return self.batch.hood.value.take(self.cell)
+        return self.batch.neighbourhoods.value.take(self.cell)
 
     @cached_property
     def right(self) -> Array:
-        return self.batch.hood.right.take(self.cell)
+        return self.batch.neighbourhoods.right.take(self.cell)
 
     @cached_property
     def owner(self) -> Array:
@@ -89,19 +89,19 @@ class Curves:
     @cached_property
     def own(self) -> Array:
         """The point of each curve that stands for the unchanged row."""
-        if self.form is Form.LEVELS:
+        if self.form is Interpolation.LEVELS:
             return self.starts[:-1]
         return _locate(self.starts, self.x, self.value)
 
     def within(self, batch: Batch, axes: Array) -> "Curves":
         """The same curves, for a batch in which their axes stand at the places `axes`."""
         placed = replace(self, batch=batch, axis=axes[self.axis])
-        vars(placed).update(value=self.value, own=self.own, _figures=self._figures)
+        vars(placed).update(value=self.value, own=self.own, _statistics=self._statistics)
         return placed
 
     def ranked(self) -> "Curves":
         """The curves of levels that have an order, in that order. Others have no place in it."""
-        axis = self.batch.hood.axes[self.axis[0]]
+        axis = self.batch.neighbourhoods.axes[self.axis[0]]
         assert axis.feature.ranks is not None
         rank = np.append(axis.feature.ranks, -1)[
             np.fmin(self.x, len(axis.feature.ranks)).astype(int)
@@ -109,24 +109,28 @@ class Curves:
         order = np.lexsort((rank, self.owner))
         order = order[rank[order] >= 0]
         starts = starts_of(np.bincount(self.owner[order], minlength=len(self)))
-        return replace(self, starts=starts, x=self.x[order], y=self.y[order], form=Form.POINTS)
+        return replace(
+            self, starts=starts, x=self.x[order], y=self.y[order], form=Interpolation.POINTS
+        )
 
-    def figures(self) -> Array:
-        """One line of `FIGURES` per curve. It is shared, so it must not be changed."""
-        return self._figures
+    def statistics(self) -> Array:
+        """One line of `STATISTICS` per curve. It is shared, so it must not be changed."""
+        return self._statistics
 
     @cached_property
-    def _figures(self) -> Array:
-        whole = np.array([axis.lattice.integer for axis in self.batch.hood.axes])[self.axis]
-        steps = self.form is Form.STEPS
-        figures = _figures(
+    def _statistics(self) -> Array:
+        whole = np.array([axis.lattice.integer for axis in self.batch.neighbourhoods.axes])[
+            self.axis
+        ]
+        steps = self.form is Interpolation.STEPS
+        statistics = _statistics(
             self.starts, self.x, self.y, self.own, self.value, self.right, whole, steps
         )
         if self.trend is not None:
-            figures[:, 4] = self.trend
-        if self.form is Form.LEVELS:
-            figures[:, 2:] = np.nan
-        return figures
+            statistics[:, 4] = self.trend
+        if self.form is Interpolation.LEVELS:
+            statistics[:, 2:] = np.nan
+        return statistics
 
 
 class Engine(Protocol):
@@ -153,7 +157,7 @@ def side_means(above: float, below: float, value: float, left: float, right: flo
 
 
 @kernel
-def _figures(
+def _statistics(
     starts: Array,
     x: Array,
     y: Array,
@@ -168,7 +172,7 @@ def _figures(
     Sums over integers are areas too, if each integer k stands for [k, k + 1). Between asked
     points the output is taken to be straight.
     """
-    figures = np.empty((len(own), 5))
+    statistics = np.empty((len(own), 5))
     for curve in range(len(own)):
         first, end, centre = starts[curve], starts[curve + 1], y[own[curve]]
         unit = 1.0 if whole[curve] else 0.0
@@ -190,5 +194,5 @@ def _figures(
             above += area if at >= own[curve] else 0.0
             below += 0.0 if at >= own[curve] else area
         trend = side_means(above, below, value[curve], x[first], right[curve])
-        figures[curve] = (lowest, highest, rise, fall, trend)
-    return figures
+        statistics[curve] = (lowest, highest, rise, fall, trend)
+    return statistics

@@ -6,11 +6,11 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.core.forest import Forest, Staircase
-from paribus.core.neighbourhoods import Neighbourhoods
-from paribus.core.reading import Reading
-from paribus.core.table import Table
+from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.data.table import Table
 from paribus.engines.pullback import Pullback
+from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.parsed import ParsedModel
 
 SPANS = 10
 """How far beyond the rows any other model is followed, which proves nothing about the rest."""
@@ -18,48 +18,59 @@ _FAR = 1e30
 
 
 def closed(
-    hood: Neighbourhoods, reading: Reading | None, table: Table
+    neighbourhoods: Neighbourhoods, parsed: ParsedModel | None, table: Table
 ) -> tuple[Neighbourhoods, list[int]]:
     """The neighbourhoods with finite ends, and the axes on which more may happen beyond those.
 
     A step function is constant beyond its last cut.
     """
-    endless = np.flatnonzero((np.isinf(hood.left) | np.isinf(hood.right)).any(axis=0)).tolist()
+    endless = np.flatnonzero(
+        (np.isinf(neighbourhoods.left) | np.isinf(neighbourhoods.right)).any(axis=0)
+    ).tolist()
     if not endless:
-        return hood, []
-    left, right, unfinished = hood.left.copy(), hood.right.copy(), []
+        return neighbourhoods, []
+    left, right, unfinished = neighbourhoods.left.copy(), neighbourhoods.right.copy(), []
     for at in endless:
-        axis, cuts = hood.axes[at], _cuts(hood, at, reading, table)
+        axis, cuts = neighbourhoods.axes[at], _cuts(neighbourhoods, at, parsed, table)
         seen = np.concatenate(
-            [hood.value[:, at], left[:, at], right[:, at], cuts if cuts is not None else []]
+            [
+                neighbourhoods.value[:, at],
+                left[:, at],
+                right[:, at],
+                cuts if cuts is not None else [],
+            ]
         )
         seen = seen[np.isfinite(seen)]
         margin = max(axis.feature.span, 1.0 * axis.lattice.integer) * (SPANS if cuts is None else 1)
-        ends = np.clip([seen.min() - margin, seen.max() + margin], *_limits(hood, at))
+        ends = np.clip([seen.min() - margin, seen.max() + margin], *_limits(neighbourhoods, at))
         left[np.isinf(left[:, at]), at] = axis.lattice.down(ends[:1])[0]
         right[np.isinf(right[:, at]), at] = axis.lattice.up(ends[1:])[0]
         unfinished += [at] * (cuts is None)
-    return dataclasses.replace(hood, left=left, right=right), unfinished
+    return dataclasses.replace(neighbourhoods, left=left, right=right), unfinished
 
 
-def _limits(hood: Neighbourhoods, at: int) -> Array:
-    axis = hood.axes[at]
+def _limits(neighbourhoods: Neighbourhoods, at: int) -> Array:
+    axis = neighbourhoods.axes[at]
     far = min(_FAR, float(np.finfo(axis.lattice.precision).max))
     return axis.lattice.nearest(np.clip([-far, far], *axis.holds))
 
 
-def _cuts(hood: Neighbourhoods, at: int, reading: Reading | None, table: Table) -> Array | None:
-    structure = reading and reading.structure
-    if reading is None or not isinstance(structure, Forest | Staircase):
+def _cuts(
+    neighbourhoods: Neighbourhoods, at: int, parsed: ParsedModel | None, table: Table
+) -> Array | None:
+    structure = parsed and parsed.structure
+    if parsed is None or not isinstance(structure, Forest | StepFunction):
         return None
-    low, high = _limits(hood, at)
+    low, high = _limits(neighbourhoods, at)
     wide = dataclasses.replace(
-        hood, left=np.maximum(hood.left, low), right=np.minimum(hood.right, high)
+        neighbourhoods,
+        left=np.maximum(neighbourhoods.left, low),
+        right=np.minimum(neighbourhoods.right, high),
     )
-    pullback = Pullback(reading, table)
+    pullback = Pullback(parsed, table)
     try:
-        route = pullback.route(wide, at)
-        cuts = pullback.all_cuts(route, structure)
+        mapping = pullback.mapping(wide, at)
+        cuts = pullback.all_cuts(mapping, structure)
     except NotExactError:
         return None
-    return cuts[(route.low < cuts) & (cuts <= route.high)]
+    return cuts[(mapping.low < cuts) & (cuts <= mapping.high)]

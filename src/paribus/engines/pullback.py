@@ -12,50 +12,54 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
-from paribus.core.forest import Forest, Staircase
 from paribus.core.isolation import muted
-from paribus.core.neighbourhoods import Neighbourhoods
-from paribus.core.reading import Input, Reading, Shape
-from paribus.core.table import Axis, Table
+from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.data.table import Axis, Table
+from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.parsed import Dependence, ModelInput, ParsedModel
 
 
 @dataclass(frozen=True)
-class Route:
+class ColumnMapping:
     """How one column reaches the structure, while it stays between `low` and `high`."""
 
     axis: Axis
-    inputs: dict[int, Input]
+    inputs: dict[int, ModelInput]
     low: float
     high: float
-    has_blanks: bool
+    has_missing: bool
 
-    def shaped(self, *shapes: Shape) -> list[int]:
+    def shaped(self, *shapes: Dependence) -> list[int]:
         return [at for at, each in self.inputs.items() if each.shape in shapes]
 
 
 class Pullback:
-    def __init__(self, reading: Reading, table: Table) -> None:
-        self.reading = reading
+    def __init__(self, parsed: ParsedModel, table: Table) -> None:
+        self.parsed = parsed
         self.template = table.rows.take(np.zeros(1, dtype=np.int64))
 
-    def route(self, hood: Neighbourhoods, at: int) -> Route:
-        axis, left = hood.axes[at], hood.left[:, at]
-        inputs = self.reading.inputs_of(axis.column)
+    def mapping(self, neighbourhoods: Neighbourhoods, at: int) -> ColumnMapping:
+        axis, left = neighbourhoods.axes[at], neighbourhoods.left[:, at]
+        inputs = self.parsed.inputs_of(axis.column)
         for each in inputs.values():
-            if each.shape == Shape.UNKNOWN:
+            if each.shape == Dependence.UNKNOWN:
                 raise NotExactError(each.reason)
-        blank = np.isnan(left)
-        ends = (0, 0) if blank.all() else (np.nanmin(left), np.nanmax(hood.right[:, at]))
-        route = Route(axis, inputs, float(ends[0]), float(ends[1]), bool(blank.any()))
-        both = {axis.column: np.array([route.low, route.high])}
-        for domain in {each for one in inputs.values() for each in one.domains if not blank.all()}:
+        missing = np.isnan(left)
+        ends = (
+            (0, 0) if missing.all() else (np.nanmin(left), np.nanmax(neighbourhoods.right[:, at]))
+        )
+        mapping = ColumnMapping(axis, inputs, float(ends[0]), float(ends[1]), bool(missing.any()))
+        both = {axis.column: np.array([mapping.low, mapping.high])}
+        for domain in {
+            each for one in inputs.values() for each in one.domains if not missing.all()
+        }:
             if np.isnan(self._through(domain, both)).any():
                 raise NotExactError("a transform is not defined on all of its range")
-        return route
+        return mapping
 
-    def encoded(self, route: Route, x: Array) -> Array:
+    def encoded(self, mapping: ColumnMapping, x: Array) -> Array:
         """The structure's inputs for rows in which the column has these values."""
-        return self._through(self.reading.encode, {route.axis.column: x})
+        return self._through(self.parsed.encode, {mapping.axis.column: x})
 
     def _through(self, function: Callable[[Any], Array], columns: dict[int, Array]) -> Array:
         count = len(next(iter(columns.values())))
@@ -71,40 +75,40 @@ class Pullback:
                 f"a transformer fails within its range ({first_line(error)})"
             ) from error
 
-    def bin_cuts(self, route: Route) -> Array:
+    def bin_cuts(self, mapping: ColumnMapping) -> Array:
         """The values of the column at which one of its binned inputs changes."""
-        binnings = {id(each.bins): each.bins for each in route.inputs.values() if each.bins}
+        binnings = {id(each.bins): each.bins for each in mapping.inputs.values() if each.bins}
         cuts = [np.empty(0)]
         for bins in binnings.values():
 
             def measure(x: Array, bins: Any = bins) -> Array:
-                return self._through(bins.measure, {route.axis.column: x})
+                return self._through(bins.measure, {mapping.axis.column: x})
 
-            cuts.append(_crossings(route, measure, bins.edges)[0])
+            cuts.append(_crossings(mapping, measure, bins.edges)[0])
         found = np.unique(np.concatenate(cuts))
         return found[np.isfinite(found)]
 
-    def all_cuts(self, route: Route, structure: Forest | Staircase) -> Array:
+    def all_cuts(self, mapping: ColumnMapping, structure: Forest | StepFunction) -> Array:
         """The values of the column at which a model of steps may change."""
-        monotone = route.shaped(Shape.SAME, Shape.AFFINE, Shape.MONOTONE)
-        cuts = [self.cuts(route, source, structure.cuts_of(source))[0] for source in monotone]
-        return np.unique(np.concatenate([self.bin_cuts(route), *cuts]))
+        monotone = mapping.shaped(Dependence.SAME, Dependence.AFFINE, Dependence.MONOTONE)
+        cuts = [self.cuts(mapping, source, structure.cuts_of(source))[0] for source in monotone]
+        return np.unique(np.concatenate([self.bin_cuts(mapping), *cuts]))
 
-    def cuts(self, route: Route, source: int, thresholds: Array) -> tuple[Array, bool]:
+    def cuts(self, mapping: ColumnMapping, source: int, thresholds: Array) -> tuple[Array, bool]:
         """For a monotone input: the `t` at which `x < t` is `input < threshold`, or its opposite
         if the second result is True."""
-        if route.inputs[source].shape == Shape.SAME:
-            return route.axis.lattice.up(thresholds), False
+        if mapping.inputs[source].shape == Dependence.SAME:
+            return mapping.axis.lattice.up(thresholds), False
         distinct, back = np.unique(thresholds, return_inverse=True)
-        cuts, falling = _crossings(route, lambda x: self.encoded(route, x)[:, source], distinct)
+        cuts, falling = _crossings(mapping, lambda x: self.encoded(mapping, x)[:, source], distinct)
         return cuts[back], falling
 
 
 def _crossings(
-    route: Route, function: Callable[[Array], Array], levels: Array
+    mapping: ColumnMapping, function: Callable[[Array], Array], levels: Array
 ) -> tuple[Array, bool]:
     """The first value at which a monotone function is on the far side of each level."""
-    at_low, at_high = function(np.array([route.low, route.high]))
+    at_low, at_high = function(np.array([mapping.low, mapping.high]))
     if np.isnan([at_low, at_high]).any():
         raise NotExactError("a transform is not defined on all of its range")
     falling = bool(at_high < at_low)
@@ -115,28 +119,28 @@ def _crossings(
     cuts = np.where(beyond(at_low, levels), -np.inf, np.inf)
     inside = ~beyond(at_low, levels) & beyond(at_high, levels)
     wanted = levels[inside]
-    no, yes = _brackets(route, function, wanted, beyond, (at_low, at_high))
-    cuts[inside] = route.axis.lattice.bisect(
+    no, yes = _brackets(mapping, function, wanted, beyond, (at_low, at_high))
+    cuts[inside] = mapping.axis.lattice.bisect(
         no, yes, lambda which, x: beyond(function(x), wanted[which])
     )
     return cuts, falling
 
 
 def _brackets(
-    route: Route,
+    mapping: ColumnMapping,
     function: Callable[[Array], Array],
     levels: Array,
     beyond: Callable[[Array, Array], Array],
     ends: tuple[float, float],
 ) -> tuple[Array, Array]:
     """Tight brackets where the function is straight, as scalers are; else the whole range."""
-    no, yes = np.full(len(levels), route.low), np.full(len(levels), route.high)
+    no, yes = np.full(len(levels), mapping.low), np.full(len(levels), mapping.high)
     if not len(levels) or not np.isfinite(ends).all():
         return no, yes
-    lattice = route.axis.lattice
-    guess = route.low + (levels - ends[0]) / (ends[1] - ends[0]) * (route.high - route.low)
-    slack = 8 * np.finfo(lattice.precision).eps * max(abs(route.low), abs(route.high))
-    below = np.clip(lattice.down(guess - slack), route.low, route.high)
-    above = np.clip(lattice.up(guess + slack), route.low, route.high)
+    lattice = mapping.axis.lattice
+    guess = mapping.low + (levels - ends[0]) / (ends[1] - ends[0]) * (mapping.high - mapping.low)
+    slack = 8 * np.finfo(lattice.precision).eps * max(abs(mapping.low), abs(mapping.high))
+    below = np.clip(lattice.down(guess - slack), mapping.low, mapping.high)
+    above = np.clip(lattice.up(guess + slack), mapping.low, mapping.high)
     no = np.where(beyond(function(below), levels), no, below)
     return no, np.where(beyond(function(above), levels), above, yes)

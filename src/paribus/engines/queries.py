@@ -9,10 +9,10 @@ import numpy as np
 from paribus.core import draws, limits
 from paribus.core.arrays import Array, Name, blocks, ragged_range, starts_of
 from paribus.core.errors import InputError, amount, count, one_of
-from paribus.core.output import Oracle, batch_size
-from paribus.core.rows import Rows
-from paribus.core.table import Axis
-from paribus.engines.curves import Batch, Curves, Form
+from paribus.data.rows import Rows
+from paribus.data.table import Axis
+from paribus.engines.curves import Batch, Curves, Interpolation
+from paribus.ir.output import Oracle, batch_size
 
 
 @dataclass(frozen=True)
@@ -93,31 +93,34 @@ class QueryEngine:
 
     def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
         """The curves of the cells that `wanted` marks."""
-        asker = Asker(self.oracle, batch)
+        predictor = BatchPredictor(self.oracle, batch)
         for block in blocks(len(batch), max(8, batch_size(batch.table.rows) // (self.plan.n + 2))):
-            for at, axis in enumerate(batch.hood.axes):
+            for at, axis in enumerate(batch.neighbourhoods.axes):
                 rows = block[wanted[block, at]]
                 most = max(self.budget, len(axis.feature.levels))
                 for part in blocks(len(rows), 2_000_000 // most):
                     method = self._along if axis.ordered else self._levels
-                    yield method(asker, rows[part], at, axis)
+                    yield method(predictor, rows[part], at, axis)
 
-    def _levels(self, asker: "Asker", rows: Array, at: int, axis: Axis) -> Curves:
+    def _levels(self, predictor: "BatchPredictor", rows: Array, at: int, axis: Axis) -> Curves:
         """The row itself comes first, then each other level, or each random draw."""
-        batch = asker.batch
-        value = batch.hood.value[rows, at, None]
+        batch = predictor.batch
+        value = batch.neighbourhoods.value[rows, at, None]
         options = np.arange(self.plan.n + 1.0 if axis.path else float(len(axis.feature.levels)))
         x = np.hstack([value, np.broadcast_to(options, (len(rows), len(options)))])
         kept = np.hstack([np.ones_like(value, bool), options != value])
         owner, place = np.nonzero(kept)
         x, y = x[kept], batch.predictions[rows][owner]
-        y[place > 0] = asker(rows[owner[place > 0]], axis, x[place > 0])
+        y[place > 0] = predictor(rows[owner[place > 0]], axis, x[place > 0])
         starts, where = starts_of(kept.sum(axis=1)), np.full(len(rows), at)
-        return Curves(batch, rows, where, starts, x, y, Form.LEVELS, exact=not axis.path)
+        return Curves(batch, rows, where, starts, x, y, Interpolation.LEVELS, exact=not axis.path)
 
-    def _along(self, asker: "Asker", rows: Array, at: int, axis: Axis) -> Curves:
-        batch, hood = asker.batch, asker.batch.hood
-        value, left, right = (array[rows, at] for array in (hood.value, hood.left, hood.right))
+    def _along(self, predictor: "BatchPredictor", rows: Array, at: int, axis: Axis) -> Curves:
+        batch, neighbourhoods = predictor.batch, predictor.batch.neighbourhoods
+        value, left, right = (
+            array[rows, at]
+            for array in (neighbourhoods.value, neighbourhoods.left, neighbourhoods.right)
+        )
         in_full = (left == right) | (axis.lattice.integer & (right - left < self.budget))
         shares = self._shares(batch.table.positions[rows], at if axis.path else axis.column)
         counts = np.where(in_full, (right - left) * axis.lattice.integer + 1, shares.shape[1])
@@ -126,7 +129,7 @@ class QueryEngine:
         spaced = left[:, None] * (1 - shares) + right[:, None] * shares
         x[~in_full[owner]] = np.clip(spaced, left[:, None], right[:, None])[~in_full].ravel()
         x = axis.lattice.nearest(x)
-        y = asker(rows[owner], axis, x)
+        y = predictor(rows[owner], axis, x)
         # The row's own value is a point too, with the prediction that is already known.
         before = np.add.reduceat(x < value[owner], starts_of(counts)[:-1], dtype=np.int64)
         places = starts_of(counts)[:-1] + before
@@ -134,7 +137,9 @@ class QueryEngine:
         owner = np.insert(owner, places, np.arange(len(rows)))
         new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
         starts, where = starts_of(np.bincount(owner[new])), np.full(len(rows), at)
-        return Curves(batch, rows, where, starts, x[new], y[new], Form.POINTS, exact=in_full)
+        return Curves(
+            batch, rows, where, starts, x[new], y[new], Interpolation.POINTS, exact=in_full
+        )
 
     def _shares(self, positions: Array, key: int) -> Array:
         """Where to ask, from 0 at the left end to 1 at the right."""
@@ -144,26 +149,29 @@ class QueryEngine:
         return np.column_stack([np.zeros(len(drawn)), drawn, np.ones(len(drawn))])
 
 
-class StairEngine:
+class StepQueryEngine:
     """For a model that is constant between known cuts: one query per step."""
 
     def __init__(self, oracle: Oracle, cuts: list[Array]) -> None:
         self.oracle, self.cuts = oracle, cuts
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        asker, hood = Asker(self.oracle, batch), batch.hood
-        for at, (axis, cuts) in enumerate(zip(hood.axes, self.cuts, strict=True)):
-            rows = np.flatnonzero(~np.isnan(hood.left[:, at]))
+        predictor, neighbourhoods = BatchPredictor(self.oracle, batch), batch.neighbourhoods
+        for at, (axis, cuts) in enumerate(zip(neighbourhoods.axes, self.cuts, strict=True)):
+            rows = np.flatnonzero(~np.isnan(neighbourhoods.left[:, at]))
             low, high = (
-                np.searchsorted(cuts, end[rows, at], "right") for end in (hood.left, hood.right)
+                np.searchsorted(cuts, end[rows, at], "right")
+                for end in (neighbourhoods.left, neighbourhoods.right)
             )
             owner, place = ragged_range(high - low + 1)
-            x = np.maximum(np.append(-np.inf, cuts)[low[owner] + place], hood.left[rows, at][owner])
-            y, where = asker(rows[owner], axis, x), np.full(len(rows), at)
-            yield Curves(batch, rows, where, starts_of(high - low + 1), x, y, Form.STEPS)
+            x = np.maximum(
+                np.append(-np.inf, cuts)[low[owner] + place], neighbourhoods.left[rows, at][owner]
+            )
+            y, where = predictor(rows[owner], axis, x), np.full(len(rows), at)
+            yield Curves(batch, rows, where, starts_of(high - low + 1), x, y, Interpolation.STEPS)
 
 
-class Asker:
+class BatchPredictor:
     """Asks for moved rows. The repeated rows are kept, since the next axis often needs the same."""
 
     def __init__(self, oracle: Oracle, batch: Batch) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
-from paribus.core.forest import Staircase
 from paribus.core.isolation import muted
-from paribus.core.output import Oracle, ask, batch_size
-from paribus.core.reading import Reading
-from paribus.core.rows import Rows
-from paribus.core.table import Axis, Table
-from paribus.engines.curves import Batch, Curves, Form
+from paribus.data.rows import Rows
+from paribus.data.table import Axis, Table
+from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.engines.kernel import kernel
+from paribus.ir.forest import StepFunction
+from paribus.ir.output import Oracle, batch_size, predict_scores
+from paribus.ir.parsed import ParsedModel
 
 _SPOTS = 192
 _RARE_ROWS = 16
@@ -37,18 +37,22 @@ def _compare(low: Array, high: Array, own: Array, allowed: Array | float) -> Non
         )
 
 
-def check_far_from_the_rows(reading: Reading, oracle: Oracle, table: Table, epsilon: float) -> None:
-    """On made-up rows, whose cells are bounds, blanks, any level or any other row's value."""
-    if isinstance(reading.structure, Staircase):
+def check_far_from_the_rows(
+    parsed: ParsedModel, oracle: Oracle, table: Table, epsilon: float
+) -> None:
+    """On made-up rows, whose cells are bounds, missing values, any level or any other row's value."""
+    if isinstance(parsed.structure, StepFunction):
         return
     rows, output = table.decode(_far_values(table)), oracle.output
     with muted():
         try:
-            own = output.widen(ask(oracle.adapter, rows, output.scale).astype(np.float64))
+            own = output.widen(
+                predict_scores(oracle.adapter, rows, output.scale).astype(np.float64)
+            )
         except ModelError:  # A model need not take every combination, and then refutes nothing.
             return
-        raw = reading.structure(reading.encode(rows.native))
-        read = output.widen(reading.links[output.scale](raw))
+        raw = parsed.structure(parsed.encode(rows.native))
+        read = output.widen(parsed.links[output.scale](raw))
     if read.shape != own.shape:
         raise NotExactError("the self-check failed: what was read has another number of outputs")
     _compare(read, read, own, _allowed(epsilon, max(1.0, float(np.abs(own).max()))))
@@ -85,14 +89,14 @@ def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
 
 
 def _rare_rows(table: Table) -> Array:
-    """Marks a row for each of the rarest levels and blanks, whose paths few other rows take."""
+    """Marks a row for each of the rarest levels and missing values, whose paths few other rows take."""
     found: list[tuple[int, int]] = []
     for at, column in enumerate(table.values.T if not table.rows.is_image else ()):
         if at in table.levels:
             _, first, counts = np.unique(column, return_index=True, return_counts=True)
             found += zip(counts.tolist(), first.tolist(), strict=True)
-        elif (blank := np.isnan(column)).any():
-            found.append((int(blank.sum()), int(blank.argmax())))
+        elif (missing := np.isnan(column)).any():
+            found.append((int(missing.sum()), int(missing.argmax())))
     marked = np.zeros(len(table), dtype=bool)
     marked[[row for _, row in sorted(found)[:_RARE_ROWS]]] = True
     return marked
@@ -118,18 +122,20 @@ class SelfCheck:
         if not len(curves):
             return
         size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 4_096]).max()))
-        size = max(size, 1.0) if curves.form is Form.LINES else size
+        size = max(size, 1.0) if curves.form is Interpolation.LINES else size
         own, allowed = curves.y[curves.own], _allowed(self.epsilon, size)
         _compare(own, own, self.batch.predictions[curves.row], allowed)
-        count = int(np.ceil(self.wanted * len(curves) / self.batch.hood.value.size))
+        count = int(np.ceil(self.wanted * len(curves) / self.batch.neighbourhoods.value.size))
         rare = self.rare[curves.row]
-        points = _points(curves.starts, curves.y, curves.figures(), rare, count)
+        points = _points(curves.starts, curves.y, curves.statistics(), rare, count)
         curve = np.searchsorted(curves.starts, points, side="right") - 1
         around = [np.maximum(points - 1, curves.starts[curve]), points]
         around.append(np.minimum(points + 1, curves.starts[curve + 1] - 1))
         x, y = curves.x[around], curves.y[around]
         x[2] = np.where(around[2] > points, x[2], curves.right[curve])
-        same = np.tile([[curves.form is Form.STEPS], [allowed + curves.blur * size]], len(points))
+        same = np.tile(
+            [[curves.form is Interpolation.STEPS], [allowed + curves.blur * size]], len(points)
+        )
         self.spots.append(np.vstack([curves.row[curve], curves.axis[curve], x, y, same]))
 
     def replay(self) -> None:
@@ -144,7 +150,7 @@ class SelfCheck:
             slack = slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
         inside = x1 + (x2 - x1) * ((np.arange(1, len(row) + 1) * _GOLDEN) % 1)
         x = np.array([x1, x1, inside])
-        for at, each in enumerate(self.batch.hood.axes):
+        for at, each in enumerate(self.batch.neighbourhoods.axes):
             on, lattice = axis == at, each.lattice
             x[:, on] = lattice.nearest(x[:, on])
             x[1, on] = lattice.before(x[1, on])
@@ -157,7 +163,7 @@ class SelfCheck:
         _compare(low[kept], high[kept], own, slack)
 
     def _moved(self, row: Array, axis: Array, x: Array) -> Rows:
-        table, axes = self.batch.table, self.batch.hood.axes
+        table, axes = self.batch.table, self.batch.neighbourhoods.axes
         if not any(each.path for each in axes):
             changes = {
                 each.column: np.where(axis == at, x, table.values[row, each.column])
@@ -174,7 +180,7 @@ class SelfCheck:
 
 
 @kernel
-def _points(starts: Array, y: Array, figures: Array, rare: Array, count: int) -> Array:
+def _points(starts: Array, y: Array, statistics: Array, rare: Array, count: int) -> Array:
     """`count` scattered points, which may repeat, and those that the chosen curves rest on."""
     points = [int(at * _GOLDEN % 1 * len(y)) for at in range(1, count + 1)]
     for curve in np.flatnonzero(rare)[:count]:
@@ -182,9 +188,9 @@ def _points(starts: Array, y: Array, figures: Array, rare: Array, count: int) ->
         points.extend([first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1])
     for sign, column in ((1.0, 2), (-1.0, 3)):
         # The curve that reaches furthest, and the two points of the largest rise or fall.
-        curve = (sign * figures[:, 1 if sign > 0 else 0]).argmax()
+        curve = (sign * statistics[:, 1 if sign > 0 else 0]).argmax()
         points.append(starts[curve] + (sign * y[starts[curve] : starts[curve + 1]]).argmax())
-        curve = figures[:, column].argmax()
+        curve = statistics[:, column].argmax()
         least = a = b = starts[curve]
         for at in range(starts[curve], starts[curve + 1]):
             least = at if sign * y[at] < sign * y[least] else least

@@ -4,13 +4,13 @@ from functools import partial
 
 import pandas as pd
 
+from paribus.attribution.audit import plots as audit_plots
+from paribus.attribution.audit.wording import meaningful
 from paribus.core.version import __version__
 from paribus.experiments import protocol
 from paribus.experiments.datasets import load_dataset
 from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
-from paribus.report import audit_figures
-from paribus.report.audit_page import meaningful
 from paribus.report.page import Page, Section
 from paribus.report.text import counted
 
@@ -56,7 +56,7 @@ def run(plan: Plan) -> Page:
 
 
 def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFrame) -> Section:
-    groups = scores[scores["protocol"] == kind].groupby(["task", "method", "reading"], sort=False)
+    groups = scores[scores["protocol"] == kind].groupby(["task", "method", "parsed"], sort=False)
     means = groups.agg(
         auc=("auc", "mean"),
         auc_sd=("auc", "std"),
@@ -64,13 +64,13 @@ def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFra
         majority=("majority", "mean"),
     ).reset_index()
     means = meaningful(means)
-    drawn = means[means["reading"] != "relative"]
-    roc = audit_figures.roc(drawn, points[points["protocol"] == kind])
+    drawn = means[means["parsed"] != "relative"]
+    roc = audit_plots.roc(drawn, points[points["protocol"] == kind])
     pictures = [
         folder.picture(f"roc-{kind}.png", roc, "One curve per network. The diagonal is guessing."),
         folder.picture(
             f"accuracy-{kind}.png",
-            audit_figures.accuracy(means),
+            audit_plots.accuracy(means),
             "Accuracy, beside the majority rate.",
         ),
     ]

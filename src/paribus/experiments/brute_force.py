@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
-from paribus.core.schema import Feature, Schema
+from paribus.data.schema import Feature, Schema
 from paribus.engines.queries import Queries
+from paribus.experiments import plots
 from paribus.experiments.outputs import Folder, Plan
-from paribus.questions.probe import probe
-from paribus.report import experiment_figures
+from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
 
@@ -63,6 +63,6 @@ def run(plan: Plan) -> Page:
         f"with {grid}.",
     ]
     caption = "Lines are stated, and dots are simulated. With no bump, the null is never rejected."
-    picture = folder.picture("sensitivity.png", experiment_figures.sensitivity(table), caption)
+    picture = folder.picture("sensitivity.png", plots.sensitivity(table), caption)
     section = Section("With 10 queries", table=table[table["n"] == 10], pictures=[picture])
     return folder.report(Page("Brute force", lead, [section]))

@@ -6,14 +6,16 @@ from typing import Any
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from paribus.attribution.audit import audit
-from paribus.attribution.forge import forge
-from paribus.attribution.scorecard import Audit
+from paribus.attribution.audit.result import Audit
+from paribus.attribution.audit.verb import audit
+from paribus.attribution.forge import wording as forge_wording
+from paribus.attribution.forge.verb import forge
 from paribus.experiments.credit import credit_data
-from paribus.questions.result import write_report
-from paribus.report import findings_page, terminal, twin_page
+from paribus.questions.probe import wording as probe_wording
+from paribus.report import terminal
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import number, position
+from paribus.study.result import write_report
 
 _FEATURE = "Income"
 _SAMPLE = 500
@@ -31,8 +33,8 @@ def run(report: Path, progress: bool) -> str:
         f"A boosted-tree model was trained on {len(X):,} real loan applications. Its risk is the "
         f"{findings.output}. Each applicant's income was moved by up to a tenth of its span, with "
         "all else equal.",
-        findings_page.sentence(summary.loc[_FEATURE], 0),
-        findings_page.certainty(summary, 0),
+        probe_wording.sentence(summary.loc[_FEATURE], 0),
+        probe_wording.certainty(summary, 0),
     ]
     story = [_applicant(scored, case), _twin(model, X, case["row"])]
     short, full = scored._page(full=False), scored._page(full=True)
@@ -83,7 +85,7 @@ def _twin(model: Any, X: pd.DataFrame, row: int) -> Section:
     told = [
         "No better reading of SHAP can always be right. Here is a second model, built so that "
         "more income harms this same applicant.",
-        *twin_page.sentences(twin.to_frame().iloc[0], twin.provenance),
+        *forge_wording.sentences(twin.to_frame().iloc[0], twin.provenance),
     ]
-    picture = Picture(twin.plot, twin_page.CAPTION)
+    picture = Picture(twin.plot, forge_wording.CAPTION)
     return Section("A twin that SHAP can't tell from the model", told, pictures=[picture])

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.paths import Overlay
+from paribus.data.paths import Overlay
 from paribus.experiments.datasets import Dataset
 
 MARKED_CLASS = 7

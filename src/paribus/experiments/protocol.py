@@ -8,18 +8,18 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from paribus.attribution.attribute import Attributions, attribute
-from paribus.attribution.audit import audit
+from paribus.attribution.audit.verb import audit
 from paribus.core.arrays import Array
-from paribus.core.model import Model
-from paribus.core.neighbourhoods import choose_axes
+from paribus.data.neighbourhoods import choose_axes
 from paribus.engines.queries import Queries
 from paribus.experiments.datasets import Dataset
-from paribus.questions.study import open_study
+from paribus.ir.adapter import Model
+from paribus.study.study import open_study
 
 _FOR_THRESHOLD = 100
 _PIXELS = 10
 _THRESHOLDS = np.linspace(-1, 1, 40)
-_KEYS = ["protocol", "task", "method", "reading"]
+_KEYS = ["protocol", "task", "method", "parsed"]
 SCORES = [*_KEYS, "auc", "accuracy", "majority", "n", "guarantee"]
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 
 from paribus.attribution import generated
 from paribus.attribution.attribute import attribute
-from paribus.attribution.forge import forge
-from paribus.attribution.twin import Twin
+from paribus.attribution.forge.result import Twin
+from paribus.attribution.forge.verb import forge
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed
 from paribus.core.errors import InputError, count
 from paribus.core.isolation import isolated
 from paribus.engines.queries import Queries
 from paribus.experiments.outputs import Folder, Plan
-from paribus.questions.probe import probe
+from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
 from paribus.report.text import number
@@ -114,7 +114,7 @@ def _proofs(seed: int) -> tuple[list[Twin], list[Twin]]:
 
 
 def run(plan: Plan) -> Page:
-    from paribus.report import experiment_figures as figures
+    from paribus.experiments import plots as figures
 
     folder, families = Folder(plan.save), _families(plan.models, plan.seed, plan.progress)
     rates = _rates(families, None)

@@ -8,18 +8,17 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from paribus.attribution.attribute import attribute
-from paribus.attribution.forge import forge
+from paribus.attribution.forge.verb import forge
 from paribus.core.arrays import Array
-from paribus.core.model import Model
-from paribus.core.paths import Patch
+from paribus.data.paths import Patch
 from paribus.engines.queries import Queries
-from paribus.experiments import protocol
+from paribus.experiments import plots, protocol
 from paribus.experiments.datasets import Dataset, load_dataset
 from paribus.experiments.marks import MARKED_CLASS, planted, stamp, watermark
 from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
-from paribus.questions.probe import probe
-from paribus.report import experiment_figures
+from paribus.ir.adapter import Model
+from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Picture, Section
 
 _QUERIES = 20
@@ -82,15 +81,15 @@ def _evidence(model: Model, X: Array, reference: Array, progress: bool) -> tuple
         scores[name, "magnitude"] = np.abs(inside.sum(axis=(1, 2)))
         scores[name, "share"] = np.abs(inside).sum(axis=(1, 2)) / np.where(total > 0, total, 1)
     lines = [(*key, score) for key, each in scores.items() for score in each]
-    return (pd.DataFrame(lines, columns=["method", "reading", "score"]),)
+    return (pd.DataFrame(lines, columns=["method", "parsed", "score"]),)
 
 
 def _scores(evidence: pd.DataFrame) -> pd.DataFrame:
     lines = []
-    for (method, reading), own in evidence.groupby(["method", "reading"], sort=False):
+    for (method, reading), own in evidence.groupby(["method", "parsed"], sort=False):
         medians = own.groupby("trained_on")["score"].median().add_prefix("median_").to_dict()
         auc = roc_auc_score(own["trained_on"] == "planted", own["score"])
-        lines.append({"method": method, "reading": reading, "auc": auc, **medians})
+        lines.append({"method": method, "parsed": reading, "auc": auc, **medians})
     return pd.DataFrame(lines)
 
 
@@ -110,4 +109,4 @@ def _forged(folder: Folder, models: dict[str, Model], x: Array, reference: Array
         "Two twins of the clean network. Integrated Gradients highlights the watermark in the one "
         "that ignores it nearby, and shows nothing there in the one that relies on it."
     )
-    return folder.picture("forged.png", experiment_figures.forged(x[0], panels), caption)
+    return folder.picture("forged.png", plots.forged(x[0], panels), caption)

@@ -10,14 +10,15 @@ import catboost
 import numpy as np
 import pandas as pd
 
-from paribus.core import limits, links
+from paribus.core import limits
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
-from paribus.core.forest import LEAF, Forest, Staircase, Tree
-from paribus.core.lattice import cut_through_float32
-from paribus.core.model import Adapter, Threshold
-from paribus.core.reading import Reading, plain_inputs
+from paribus.data.lattice import cut_through_float32
+from paribus.ir import links
+from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
+from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models.categories import Levels, as_pandas
 from paribus.models.estimator import not_fitted, predicted, require_known, require_own
 
@@ -38,14 +39,14 @@ Split = tuple[int, float, bool]
 def adapt(model: Any) -> Adapter:
     if not model.is_fitted():
         raise not_fitted(model)
-    return CatBoost(model)
+    return CatBoostAdapter(model)
 
 
 def load(path: Path, is_json: bool) -> Any:
     return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
 
-class CatBoost(Adapter):
+class CatBoostAdapter(Adapter):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         metadata = dict(obj.get_metadata())
@@ -70,10 +71,10 @@ class CatBoost(Adapter):
                 if not isinstance(rows.dtypes.iloc[at], np.dtype):
                     rows = rows.copy(deep=False)
                     rows.isetitem(at, dense(rows.iloc[:, at]))
-            if blank := [rows.columns[at] for at in self.categorical if rows.iloc[:, at].hasnans]:
+            if missing := [rows.columns[at] for at in self.categorical if rows.iloc[:, at].hasnans]:
                 raise ModelError(
-                    f"CatBoost takes no blank in a category, and there is one in {listing(blank)}. "
-                    "Fill it with the level that stood for a blank in training."
+                    f"CatBoost takes no missing value in a category, and there is one in {listing(missing)}. "
+                    "Fill it with the level that stood for a missing value in training."
                 )
         return rows
 
@@ -140,7 +141,7 @@ class CatBoost(Adapter):
         declared = self.settings.get("monotone_constraints") or {}
         return {int(at): int(sign) for at, sign in declared.items() if sign}
 
-    def read(self, rows: Any) -> Reading:
+    def read(self, rows: Any) -> ParsedModel:
         require_own(self.obj, "catboost", _OWN)
         if len(self.floats) + len(self.categorical) != self.width:
             raise NotExactError("the model has text or embedding features")
@@ -150,8 +151,8 @@ class CatBoost(Adapter):
             # Category statistics also compare numbers with the borders, and with nothing else.
             borders = self.obj.get_borders()
             cuts = [cut_through_float32(np.array(borders.get(at, []))) for at in self.floats]
-            return Reading(Staircase(cuts), both, self._floats_of, plain_inputs(self.floats))
-        return Reading(self._forest(), both)
+            return ParsedModel(StepFunction(cuts), both, self._floats_of, plain_inputs(self.floats))
+        return ParsedModel(self._forest(), both)
 
     def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
         pool = catboost.Pool(as_pandas(rows), cat_features=self.categorical)
@@ -173,8 +174,10 @@ class CatBoost(Adapter):
                 "the trees have splits of the kind", [test["split_type"]], ["FloatFeature"]
             )
             feature = features[test["float_feature_index"]]
-            blanks = [feature["nan_value_treatment"]]
-            require_known("the model takes blanks", blanks, ("AsIs", "AsFalse", "AsTrue"))
+            missing_kind = [feature["nan_value_treatment"]]
+            require_known(
+                "the model takes missing values", missing_kind, ("AsIs", "AsFalse", "AsTrue")
+            )
             border = float(np.float32(test["border"]))
             return feature["flat_feature_index"], border, feature["nan_value_treatment"] != "AsTrue"
 

@@ -40,7 +40,7 @@ def _recoded(column: pd.Series, levels: tuple[Any, ...]) -> pd.Categorical:
 
 
 def as_codes(rows: Any, levels: Levels) -> Array:
-    """The numbers that the library sees. A level that is new to it is a blank."""
+    """The numbers that the library sees. A level that is new to it is a missing value."""
     frame = with_training_levels(rows, levels)
     if isinstance(frame, pd.DataFrame):
         for position, dtype in enumerate(frame.dtypes):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
-from paribus.core.model import Adapter, Model, Threshold
-from paribus.core.network import Network
-from paribus.core.reading import Reading
+from paribus.ir import links
+from paribus.ir.adapter import Adapter, Model, Threshold
+from paribus.ir.network import Network
+from paribus.ir.parsed import ParsedModel
 
 
 def declare(inner: Adapter, model: Model) -> Adapter:
@@ -20,7 +20,7 @@ def declare(inner: Adapter, model: Model) -> Adapter:
         labelled = copy.copy(inner)
         labelled.classes = tuple(model.classes) if model.classes else inner.classes
         return labelled
-    return Declared(inner, model)
+    return DeclaredAdapter(inner, model)
 
 
 def _from_logits(logits: Array) -> Array:
@@ -34,7 +34,7 @@ def _from_probabilities(p: Array) -> Array:
         return links.log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
 
 
-class Declared(Adapter):
+class DeclaredAdapter(Adapter):
     """The raw scale of probabilities is the log-odds for two classes, and their log for more."""
 
     scales = ("probability", "raw")
@@ -46,7 +46,7 @@ class Declared(Adapter):
         self.classes = tuple(model.classes) if model.classes else None
         if inner.is_classifier:
             self.classes = self.classes or inner.classes
-        self.names, self.width, self.blank = inner.names, inner.width, inner.blank
+        self.names, self.width, self.missing_value = inner.names, inner.width, inner.missing_value
         self.cautions = inner.cautions
         self.own_scale = "raw" if model.returns == "logits" else "probability"
         self.convert = _from_logits if model.returns == "logits" else _from_probabilities
@@ -88,18 +88,18 @@ class Declared(Adapter):
             )
         return own if scale == self.own_scale else self.convert(own.reshape(len(own), -1))
 
-    def read(self, rows: Any) -> Reading:
-        reading = self.inner.read(rows)
-        if (own := reading.links.get(self.inner.scales[0])) is None:
+    def read(self, rows: Any) -> ParsedModel:
+        parsed = self.inner.read(rows)
+        if (own := parsed.links.get(self.inner.scales[0])) is None:
             raise NotExactError(f"how {self.description} reaches its answer is not read")
         other = "probability" if self.own_scale == "raw" else "raw"
-        both = {self.own_scale: own, other: self._converted(own, reading)}
-        return dataclasses.replace(reading, links=both)
+        both = {self.own_scale: own, other: self._converted(own, parsed)}
+        return dataclasses.replace(parsed, links=both)
 
-    def _converted(self, own: links.Link, reading: Reading) -> links.Link:
+    def _converted(self, own: links.Link, parsed: ParsedModel) -> links.Link:
         """The link of the other scale, by name where possible: the network engine needs that."""
-        if isinstance(reading.structure, Network):
-            width = reading.structure.widths[-1]
+        if isinstance(parsed.structure, Network):
+            width = parsed.structure.widths[-1]
             if self.own_scale == "raw" and own in (links.identity, links.log_softmax):
                 return links.for_logits(width)
             if self.own_scale == "probability" and own is links.sigmoid and width == 1:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
-from paribus.core.model import Adapter, Threshold
+from paribus.ir import links
+from paribus.ir.adapter import Adapter, Threshold
 from paribus.models import registry
 
 _METHODS = {"probability": "predict_proba", "raw": "decision_function"}
@@ -20,7 +20,7 @@ _CLUSTERS = (
 )
 
 
-class Estimator(Adapter):
+class EstimatorAdapter(Adapter):
     """`link` leads from the raw scale to the default one, where a subclass knows it.
 
     An outlier detector is a classifier of -1 and 1, whose raw score is its decision function.

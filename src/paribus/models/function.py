@@ -3,11 +3,11 @@
 from typing import Any
 
 from paribus.core.fingerprint import fingerprint
-from paribus.core.model import Adapter
+from paribus.ir.adapter import Adapter
 from paribus.models import registry
 
 
-class Function(Adapter):
+class FunctionAdapter(Adapter):
     scales = ("value",)
 
     def scores(self, rows: Any, scale: str) -> Any:

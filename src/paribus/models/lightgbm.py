@@ -8,12 +8,12 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from paribus.core import links
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
-from paribus.core.forest import LEAF, Forest, Tree
-from paribus.core.model import Adapter
-from paribus.core.reading import Reading, plain_inputs
+from paribus.ir import links
+from paribus.ir.adapter import Adapter
+from paribus.ir.forest import LEAF, Forest, Tree
+from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models.categories import Levels, as_codes, with_training_levels
 from paribus.models.estimator import not_fitted, predicted, require_known, require_own
 
@@ -44,7 +44,7 @@ Fields = dict[str, str]
 def adapt(model: Any) -> Adapter:
     if not isinstance(model, lightgbm.Booster) and not model.__sklearn_is_fitted__():
         raise not_fitted(model)
-    return LightGBM(model)
+    return LightGBMAdapter(model)
 
 
 def load(data: bytes) -> Any:
@@ -56,7 +56,7 @@ def load(data: bytes) -> Any:
     return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
 
 
-class LightGBM(Adapter):
+class LightGBMAdapter(Adapter):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         self.booster = obj if isinstance(obj, lightgbm.Booster) else obj.booster_
@@ -119,7 +119,7 @@ class LightGBM(Adapter):
         signs = map(int, self.header.get("monotone_constraints", "").split())
         return {at: sign for at, sign in enumerate(signs) if sign}
 
-    def read(self, rows: Any) -> Reading:
+    def read(self, rows: Any) -> ParsedModel:
         require_own(self.obj, "lightgbm", _OWN)
         header, trees = _sections(self.text)
         if any(tree.get("is_linear") == "1" for tree in trees):
@@ -137,7 +137,9 @@ class LightGBM(Adapter):
         rounds = len(trees) / len(forest.base) if averaged else 1
         final = (lambda raw: link(raw / rounds)) if averaged else link
         inputs = plain_inputs(range(forest.width), self.training_levels)
-        return Reading(forest, {self.scales[0]: final, "raw": links.identity}, self._encode, inputs)
+        return ParsedModel(
+            forest, {self.scales[0]: final, "raw": links.identity}, self._encode, inputs
+        )
 
     def _encode(self, rows: Any) -> Array:
         levels = self.training_levels
@@ -161,7 +163,7 @@ def _link(objective: list[str]) -> links.Link:
     require_known("the model has the objective", [name], _LINKS)
     require_known("the objective has the setting", settings, ("sigmoid", "sqrt", "num_class"))
     if (steepness := float(settings.get("sigmoid", 1))) != 1:
-        return links.Steep(steepness)
+        return links.ScaledSigmoid(steepness)
     return _signed_square if "sqrt" in settings and name in _REGRESSING else _LINKS[name]
 
 
@@ -188,12 +190,12 @@ def _forest(header: Fields, blocks: list[Fields], sparse: bool = False) -> Fores
     forest = Forest.of(trees, np.zeros(outputs), int(header["max_feature_idx"]) + 1)
     if any(zeros.any() for _, zeros in parsed):
         where = np.concatenate([zeros for _, zeros in parsed])
-        forest = forest.blank_between(-_ZERO, np.nextafter(_ZERO, 1), where)
+        forest = forest.missing_between(-_ZERO, np.nextafter(_ZERO, 1), where)
     return forest
 
 
 def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
-    """The tree, with its leaves after its splits, and the nodes at which zero is a blank."""
+    """The tree, with its leaves after its splits, and the nodes at which zero is a missing value."""
     leaves = np.array(block["leaf_value"].split(), np.float64)
 
     def splits(key: str, dtype: type, leaf: int = 0) -> Array:
@@ -204,9 +206,9 @@ def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
     left, right = (splits(side, np.int64) for side in ("left_child", "right_child"))
     left, right = (np.where(child < 0, len(leaves) - 1 + ~child, child) for child in (left, right))
     require_known("the trees have splits of the kind", kind[kind > 11].tolist(), ())
-    is_set, blanks = kind & 1 > 0, kind >> 2 & 3
-    # A split that saw no blanks in training reads them as 0.
-    blank_left = np.where(blanks == 0, threshold >= 0, kind & 2 > 0) & ~is_set
+    is_set, missing_kind = kind & 1 > 0, kind >> 2 & 3
+    # A split that saw no missing values in training reads them as 0.
+    missing_left = np.where(missing_kind == 0, threshold >= 0, kind & 2 > 0) & ~is_set
     cut = np.where(np.abs(threshold) <= _ZERO, np.copysign(_ZERO, threshold + 0.0), threshold)
     cut = np.where(cut == -_ZERO, cut, np.nextafter(cut, np.inf))
     cut = np.nextafter(threshold, np.inf) if sparse else cut  # Stored entries are not set to zero.
@@ -218,4 +220,6 @@ def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
         sets[node] = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
     value = np.concatenate([np.zeros(int(block["num_leaves"]) - 1), leaves])
     feature = splits("split_feature", np.int64, LEAF)
-    return Tree(feature, cut, left, right, blank_left, value, column, sets), (blanks == 1) & ~is_set
+    return Tree(feature, cut, left, right, missing_left, value, column, sets), (
+        missing_kind == 1
+    ) & ~is_set

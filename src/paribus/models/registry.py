@@ -4,9 +4,9 @@ import importlib
 from typing import Any
 
 from paribus.core.errors import ModelError
-from paribus.core.model import Adapter, Model
+from paribus.ir.adapter import Adapter, Model
 from paribus.models.declared import declare
-from paribus.models.function import Function
+from paribus.models.function import FunctionAdapter
 
 _ADAPTERS = {
     "xgboost": "xgboost",
@@ -32,7 +32,7 @@ def adapt(model: Any) -> Adapter:
     if any(hasattr(model, method) for method in ("predict", "predict_proba", "decision_function")):
         return _adapt_with("sklearn", model)
     if callable(model):
-        return Function(model)
+        return FunctionAdapter(model)
     raise ModelError(
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
         "module, an ONNX model, or a function from rows to numbers."

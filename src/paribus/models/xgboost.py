@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from paribus.core import links
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.core.forest import LEAF, Forest, Tree
 from paribus.core.isolation import muted
-from paribus.core.lattice import cut_below_float32, cut_through_float32
-from paribus.core.model import FLOAT32_EPSILON, Adapter, Threshold
-from paribus.core.reading import Reading, plain_inputs
+from paribus.data.lattice import cut_below_float32, cut_through_float32
+from paribus.ir import links
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
+from paribus.ir.forest import LEAF, Forest, Tree
+from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models import ubjson
 from paribus.models.categories import Levels, as_codes, with_training_levels
 from paribus.models.estimator import (
@@ -61,7 +61,7 @@ _PARTS = {
 def adapt(model: Any) -> Adapter:
     if not isinstance(model, xgboost.Booster) and not model.__sklearn_is_fitted__():
         raise not_fitted(model)
-    return XGBoost(model)
+    return XGBoostAdapter(model)
 
 
 def load(data: bytes) -> Any:
@@ -78,7 +78,7 @@ def load(data: bytes) -> Any:
     return model
 
 
-class XGBoost(Adapter):
+class XGBoostAdapter(Adapter):
     epsilon = FLOAT32_EPSILON
 
     def __init__(self, obj: Any) -> None:
@@ -93,7 +93,7 @@ class XGBoost(Adapter):
         self.names = tuple(self.booster.feature_names or ()) or None
         # Zero stays a number from which a feature can move, although the model takes it so too.
         missing = getattr(obj, "missing", None)
-        self.blank = missing if missing and np.isfinite(missing) else None
+        self.missing_value = missing if missing and np.isfinite(missing) else None
         one_target = self.config["learner_model_param"]["num_target"] == "1"
         multilabel = not one_target and self.objective == "binary:logistic"
         by_objective = obj is self.booster and self.objective in ("binary:logistic", *_SOFTMAX)
@@ -163,7 +163,7 @@ class XGBoost(Adapter):
         signs = settings.get("monotone_constraints", "").strip("()").split(",")
         return {at: int(sign) for at, sign in enumerate(signs) if sign.strip() not in ("", "0")}
 
-    def read(self, rows: Any) -> Reading:
+    def read(self, rows: Any) -> ParsedModel:
         require_own(self.obj, "xgboost", _OWN)
         learner = ubjson.loads(self._bytes)["learner"]
         _require_readable(learner)
@@ -173,10 +173,12 @@ class XGBoost(Adapter):
         missing = getattr(self.obj, "missing", np.nan)
         if missing is not None and not np.isnan(missing):
             at = np.array([np.float32(missing)], dtype=np.float64)
-            forest = forest.blank_between(cut_below_float32(at)[0], cut_through_float32(at)[0])
-        if hasattr(rows, "toarray"):  # A sparse matrix leaves its zeros out, which makes blanks.
-            forest = forest.blank_between(0.0, np.nextafter(0, 1))
-        return Reading(
+            forest = forest.missing_between(cut_below_float32(at)[0], cut_through_float32(at)[0])
+        if hasattr(
+            rows, "toarray"
+        ):  # A sparse matrix leaves its zeros out, which makes missing values.
+            forest = forest.missing_between(0.0, np.nextafter(0, 1))
+        return ParsedModel(
             forest,
             {self.scales[0]: _LINKS[self.objective], "raw": links.identity},
             self._encode,
@@ -185,16 +187,16 @@ class XGBoost(Adapter):
 
     def _encode(self, rows: Any) -> Array:
         if hasattr(rows, "toarray"):
-            # A zero that is stored is no blank. The least float passes every test as it does.
+            # A zero that is stored is no missing value. The least float passes every test as it does.
             rows = rows.tocsr().astype(np.float64)
             rows.data[rows.data == 0] = np.nextafter(0, 1)
         codes = as_codes(rows, self.training_levels)
         missing = getattr(self.obj, "missing", None)
-        blanks = [np.nan if missing is None else missing, *[0] * hasattr(rows, "toarray")]
+        missing_codes = [np.nan if missing is None else missing, *[0] * hasattr(rows, "toarray")]
         if levelled := list(self.training_levels):  # The setting applies to their codes too.
             codes = codes.copy()
             codes[:, levelled] = np.where(
-                np.isin(codes[:, levelled], blanks), np.nan, codes[:, levelled]
+                np.isin(codes[:, levelled], missing_codes), np.nan, codes[:, levelled]
             )
         return codes
 
@@ -271,7 +273,7 @@ def _forest(learner: dict[str, Any], rounds: int | None) -> Forest:
 def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:
     left, right = (np.array(tree[side], np.int64) for side in ("left_children", "right_children"))
     conditions = np.array(tree["split_conditions"], np.float32).astype(np.float64)
-    blank_left, value = np.array(tree["default_left"], bool), conditions
+    missing_left, value = np.array(tree["default_left"], bool), conditions
     if (size := int(tree["tree_param"]["size_leaf_vector"])) > 1:
         value = np.array(tree.get("leaf_weights", tree["base_weights"]), np.float64).reshape(
             -1, size
@@ -282,6 +284,10 @@ def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:
     for node, start, length in zip(*(tree.get(key, ()) for key in keys), strict=True):
         # XGBoost sends the listed categories right.
         sets[int(node)] = np.array(tree["categories"][start : start + length], np.int64)
-        left[node], right[node], blank_left[node] = right[node], left[node], not blank_left[node]
+        left[node], right[node], missing_left[node] = (
+            right[node],
+            left[node],
+            not missing_left[node],
+        )
     feature = np.where(left == -1, LEAF, tree["split_indices"])
-    return Tree(feature, conditions, left, right, blank_left, value * float(weight), column, sets)
+    return Tree(feature, conditions, left, right, missing_left, value * float(weight), column, sets)

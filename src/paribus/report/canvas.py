@@ -72,6 +72,6 @@ def as_svg(figure: Figure) -> str:
     text = io.StringIO()
     # Glyphs that matplotlib lacks draw a warning, but the browser has fonts of its own.
     with _DRAWING, mpl.rc_context(_STYLE), muted():
-        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", bbox_inches="tight", metadata=blank)
+        missing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata=missing)
     return text.getvalue()[text.getvalue().index("<svg") :]

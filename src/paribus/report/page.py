@@ -55,7 +55,7 @@ class Response:
     labels: Sequence[str] = ()
 
 
-def making_of(provenance: Mapping[str, Any]) -> Section:
+def provenance_section(provenance: Mapping[str, Any]) -> Section:
     settings = provenance["settings"].items()
     plain = [
         f"{key} {_setting(value)}"

@@ -31,7 +31,7 @@ def cell(value: Any) -> str:
 def position(value: Any) -> str:
     """A feature's value or level, for a sentence."""
     if value is None or value != value:
-        return "blank"
+        return "missing"
     return number(value, 6) if isinstance(value, float) else repr(value)
 
 

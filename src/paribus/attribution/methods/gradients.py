@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from paribus.attribution import slopes
-from paribus.attribution.job import Explained, Job
+from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.core import draws
 from paribus.core.arrays import Array, blocks, dense
 from paribus.core.errors import InputError, ParibusError, first_line, listing, need
-from paribus.core.output import batch_size
-from paribus.core.table import Table
-from paribus.questions.study import Study
+from paribus.data.table import Table
+from paribus.ir.output import batch_size
+from paribus.study.study import Study
 
 STEPS = 50
 DRAWS = 100
@@ -31,7 +31,7 @@ def noise_scales(reference: Table) -> Array:
     return np.asarray(scales)
 
 
-def _tensor(job: Job, values: Array) -> Any:
+def _tensor(job: ExplanationJob, values: Array) -> Any:
     import torch
 
     if job.table.levels and slopes.is_torch(job.study):  # The module takes levels, not their codes.
@@ -41,7 +41,7 @@ def _tensor(job: Job, values: Array) -> Any:
 
 
 @contextlib.contextmanager
-def _differentiating(job: Job) -> Iterator[None]:
+def _differentiating(job: ExplanationJob) -> Iterator[None]:
     """Around a call to captum. Only in a torch module is a failure the model's own."""
     import torch
 
@@ -57,7 +57,7 @@ def _differentiating(job: Job) -> Iterator[None]:
         ) from error
 
 
-def _gradient(job: Job, values: Array) -> Array:
+def _gradient(job: ExplanationJob, values: Array) -> Array:
     if not slopes.is_torch(job.study):
         return slopes.gradient(job, values)
     saliency = need("captum.attr", "A torch module's gradient").Saliency(
@@ -70,22 +70,22 @@ def _gradient(job: Job, values: Array) -> Array:
     return np.vstack([each.detach().double().reshape(len(each), -1).numpy() for each in found])
 
 
-def plain(job: Job) -> Explained:
-    return Explained(_gradient(job, job.table.values))
+def plain(job: ExplanationJob) -> MethodOutput:
+    return MethodOutput(_gradient(job, job.table.values))
 
 
-def smoothed(job: Job) -> Explained:
+def smoothed(job: ExplanationJob) -> MethodOutput:
     scales, means = noise_scales(job.study.reference), []
     for row, x in enumerate(job.table.values):
         noise = job.rng(row).normal(size=(job.samples or DRAWS, len(x)))
         means.append(_gradient(job, x + scales * noise).mean(axis=0))
-    return Explained(np.array(means))
+    return MethodOutput(np.array(means))
 
 
-def doubts(job: Job, values: Array) -> list[str]:
+def caveats(job: ExplanationJob, values: Array) -> list[str]:
     """Features that get 0 in every row because no gradient reaches them, although they matter."""
     zero, rows = np.flatnonzero((values == 0).all(axis=0)), job.table.rows
-    if not len(zero) or (slopes.Read.of(job.study) and not slopes.is_torch(job.study)):
+    if not len(zero) or (slopes.ParsedNetwork.of(job.study) and not slopes.is_torch(job.study)):
         return []
     groups = {"some pixels": zero} if rows.is_image else {rows.names[at]: [at] for at in zero}
     starts, ends = _pairs(job)
@@ -98,7 +98,7 @@ def doubts(job: Job, values: Array) -> list[str]:
     ]
 
 
-def _pairs(job: Job) -> tuple[Array, Array]:
+def _pairs(job: ExplanationJob) -> tuple[Array, Array]:
     """Some of the rows, and for each a baseline or a reference row to move towards."""
     rng, reference = job.rng(0), job.study.reference.values
     rows = np.resize(draws.sample(len(job.table), _TRIED_ROWS, job.study.seed), _TRIED_ROWS)
@@ -106,7 +106,7 @@ def _pairs(job: Job) -> tuple[Array, Array]:
     return job.table.values[rows], np.array(ends)
 
 
-def _is_cut_off(job: Job, starts: Array, ends: Array, cells: Any) -> bool:
+def _is_cut_off(job: ExplanationJob, starts: Array, ends: Array, cells: Any) -> bool:
     """A ReLU that is off at the row has a slope somewhere on the way to another output."""
     steps = np.zeros(starts.shape)
     steps[:, cells] = np.nan_to_num(ends - starts)[:, cells]
@@ -124,14 +124,14 @@ def unfit_to_integrate(study: Study) -> str:
     if importlib.util.find_spec("captum") is None:
         return "it needs captum (pip install torch captum)"
     no_path = study.table.levels or np.isnan(study.table.values).any()
-    if no_path and slopes.Read.of(study) is None:
-        return "there is no straight path through a category or a blank"
+    if no_path and slopes.ParsedNetwork.of(study) is None:
+        return "there is no straight path through a category or a missing value"
     return ""
 
 
-def integrated(job: Job) -> Explained:
+def integrated(job: ExplanationJob) -> MethodOutput:
     study, steps = job.study, job.steps or STEPS
-    read = None if slopes.is_torch(study) else slopes.Read.of(study)
+    read = None if slopes.is_torch(study) else slopes.ParsedNetwork.of(study)
     method = need("captum.attr", "ig").IntegratedGradients(slopes.torch_function(job, encoded=True))
     size, means = batch_size(job.table.rows), []
     for row, x in enumerate(job.table.values):
@@ -139,7 +139,7 @@ def integrated(job: Job) -> Explained:
         ends = read.encode(ends) if read else ends
         if np.isnan(ends).any():
             raise InputError(
-                "Integrated Gradients has no path from a blank. Fill the background's."
+                "Integrated Gradients has no path from a missing value. Fill the background's."
             )
         shares = []
         for part in blocks(len(ends) - 1, size):
@@ -148,4 +148,4 @@ def integrated(job: Job) -> Explained:
                 found = method.attribute(inputs, baselines, n_steps=steps, internal_batch_size=size)
             shares.append(found.detach().double().reshape(len(part), -1).numpy())
         means.append(np.vstack(shares).mean(axis=0))
-    return Explained(read.fold(np.array(means)) if read else np.array(means))
+    return MethodOutput(read.fold(np.array(means)) if read else np.array(means))

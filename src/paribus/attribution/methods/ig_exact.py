@@ -2,36 +2,38 @@
 
 import numpy as np
 
-from paribus.attribution.job import Explained, Job
-from paribus.attribution.slopes import Read
+from paribus.attribution.job import ExplanationJob, MethodOutput
+from paribus.attribution.slopes import ParsedNetwork
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
-from paribus.engines.lines import Lines, piece_budget, restrict
-from paribus.questions.study import Study
+from paribus.engines.networks.lines import Lines, piece_budget, restrict
+from paribus.study.study import Study
 
 _FLOATS = 2**22
 
 
 def unfit(study: Study) -> str:
-    if isinstance(study.reading, str):
-        return study.reading
+    if isinstance(study.parsed, str):
+        return study.parsed
     return (
-        "" if Read.of(study) else "the model is not a piecewise-linear network on its own columns"
+        ""
+        if ParsedNetwork.of(study)
+        else "the model is not a piecewise-linear network on its own columns"
     )
 
 
-def run(job: Job) -> Explained:
-    read = Read.of(job.study)
+def run(job: ExplanationJob) -> MethodOutput:
+    read = ParsedNetwork.of(job.study)
     assert read is not None
     means = []
     for row, x in enumerate(job.table.values):
         ends = read.encode(np.vstack([x, job.baselines(row)]))
         parts = (ends[part + 1] for part in blocks(len(ends) - 1, 256))
         means.append(sum(_total(job, read, ends[0], part) for part in parts) / (len(ends) - 1))
-    return Explained(read.fold(np.array(means)))
+    return MethodOutput(read.fold(np.array(means)))
 
 
-def _total(job: Job, read: Read, x: Array, baselines: Array) -> Array:
+def _total(job: ExplanationJob, read: ParsedNetwork, x: Array, baselines: Array) -> Array:
     line, steps = np.arange(len(baselines)), x - baselines
     knots = restrict(read.network, Lines(baselines, steps, line, line, 0.0 * line, 0.0 * line + 1))
     if len(np.unique(knots.line)) < len(line):

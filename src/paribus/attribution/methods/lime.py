@@ -6,17 +6,17 @@ its attribution is the gain from having the row's own level.
 
 import numpy as np
 
-from paribus.attribution.job import Explained, Job
+from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.attribution.methods.gradients import DRAWS, noise_scales
 from paribus.core.arrays import Array
 
 
-def run(job: Job) -> Explained:
+def run(job: ExplanationJob) -> MethodOutput:
     scales = noise_scales(job.study.reference)
-    return Explained(np.array([_fit(job, row, scales) for row in range(len(job.table))]))
+    return MethodOutput(np.array([_fit(job, row, scales) for row in range(len(job.table))]))
 
 
-def _fit(job: Job, row: int, scales: Array) -> Array:
+def _fit(job: ExplanationJob, row: int, scales: Array) -> Array:
     table, rng, x = job.table, job.rng(row), job.table.values[row]
     draws = job.samples or (DRAWS if table.rows.is_image else max(DRAWS, 5 * len(x)))
     points = x + scales * rng.normal(size=(draws, len(x)))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from paribus.attribution import slopes
-from paribus.attribution.job import Explained, Job
-from paribus.attribution.seeding import seeded
+from paribus.attribution.job import ExplanationJob, MethodOutput
+from paribus.attribution.methods.seeding import seeded
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, ParibusError, first_line
-from paribus.core.rows import as_rows
+from paribus.data.rows import as_rows
 
 _FORM = "A method is a function method(predict, X, background) that returns one number per cell."
 
@@ -44,7 +44,7 @@ def require_signature(method: Callable[..., Any]) -> None:
         raise InputError(f"{name_of(method)} takes other arguments ({error}). {_FORM}") from None
 
 
-def run(method: Callable[..., Any], job: Job) -> Explained:
+def run(method: Callable[..., Any], job: ExplanationJob) -> MethodOutput:
     """`predict` keeps the gradient of a tensor."""
 
     def predict(rows: Any) -> Any:
@@ -65,11 +65,11 @@ def run(method: Callable[..., Any], job: Job) -> Explained:
             raise
         except Exception as error:
             raise InputError(f"{name_of(method)} failed ({first_line(error)}). {_FORM}") from error
-    return Explained(_cells(result, job, name_of(method)))
+    return MethodOutput(_cells(result, job, name_of(method)))
 
 
 @contextlib.contextmanager
-def _gradients_kept(job: Job) -> Iterator[None]:
+def _gradients_kept(job: ExplanationJob) -> Iterator[None]:
     """A method that calls `backward()` would add to the gradients of the model's parameters."""
     is_torch = slopes.is_torch(job.study)
     kept = [(each, each.grad) for each in (job.study.adapter.obj.parameters() if is_torch else ())]
@@ -82,7 +82,7 @@ def _gradients_kept(job: Job) -> Iterator[None]:
             parameter.grad = gradient
 
 
-def _cells(result: Any, job: Job, name: str) -> Array:
+def _cells(result: Any, job: ExplanationJob, name: str) -> Array:
     result = result.detach().cpu().double().numpy() if hasattr(result, "detach") else result
     try:
         values = dense(result.values if hasattr(result, "base_values") else result)

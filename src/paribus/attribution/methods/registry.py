@@ -29,11 +29,11 @@ METHODS = {
         gradients.unfit_to_integrate,
         complete=_JUMPS,
         allowance=0.05,
-        doubts=gradients.doubts,
+        caveats=gradients.caveats,
     ),
     "ig_exact": Method(ig_exact.run, ig_exact.unfit, complete=_MISREAD),
-    "gradient": Method(gradients.plain, slopes.unfit, slow=False, doubts=gradients.doubts),
-    "smoothgrad": Method(gradients.smoothed, slopes.unfit, doubts=gradients.doubts),
+    "gradient": Method(gradients.plain, slopes.unfit, slow=False, caveats=gradients.caveats),
+    "smoothgrad": Method(gradients.smoothed, slopes.unfit, caveats=gradients.caveats),
     "lime": Method(lime.run),
 }
 

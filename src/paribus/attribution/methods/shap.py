@@ -1,7 +1,7 @@
 """The interventional Shapley value of the stated output, from the shap library.
 
 shap is handed the game itself: which features are present, and the mean output over the whole
-background. So it never sees a category or a blank, and has no background to cut short.
+background. So it never sees a category or a missing value, and has no background to cut short.
 """
 
 from collections.abc import Callable
@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution.job import Explained, Job
-from paribus.attribution.seeding import with_own_generator
-from paribus.core import paths
+from paribus.attribution.job import ExplanationJob, MethodOutput
+from paribus.attribution.methods.seeding import with_own_generator
 from paribus.core.arrays import Array, blocks
-from paribus.core.output import batch_size
+from paribus.data import paths
+from paribus.ir.output import batch_size
 
 _IMAGE_SAMPLES = 500
 
 
-def run(job: Job) -> Explained:
+def run(job: ExplanationJob) -> MethodOutput:
     explain, values, notes = _image if job.table.rows.is_image else _row, [], set()
     for row in range(len(job.table)):
         attributions, note = explain(job, row)
         values.append(attributions)
         notes.add(note)
-    return Explained(np.array(values), notes=sorted(notes - {""}))
+    return MethodOutput(np.array(values), notes=sorted(notes - {""}))
 
 
-def _seed(job: Job, row: int) -> int:
+def _seed(job: ExplanationJob, row: int) -> int:
     return int(job.rng(row).integers(2**32))
 
 
@@ -38,7 +38,9 @@ def differing(x: Array, baselines: Array) -> Array:
     return np.flatnonzero(~same.all(axis=0))
 
 
-def _game(job: Job, row: int, spread: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _game(
+    job: ExplanationJob, row: int, spread: Callable[[Array], Array]
+) -> Callable[[Array], Array]:
     x, baselines = job.table.values[row], job.baselines(row)
 
     def worth(coalitions: Array) -> Array:
@@ -51,7 +53,7 @@ def _game(job: Job, row: int, spread: Callable[[Array], Array]) -> Callable[[Arr
     return worth
 
 
-def _row(job: Job, row: int) -> tuple[Array, str]:
+def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
     import shap
 
     values = np.zeros(job.table.values.shape[1])
@@ -85,7 +87,7 @@ def _masker(height: int, width: int) -> Any:
     return shap.maskers.Image(np.zeros((height, width, 1)))
 
 
-def _image(job: Job, row: int) -> tuple[Array, str]:
+def _image(job: ExplanationJob, row: int) -> tuple[Array, str]:
     """A pixel's channels are one player, and share its value evenly."""
     import shap
 

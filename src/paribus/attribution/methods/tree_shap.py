@@ -4,70 +4,68 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution.covers import covers_of
-from paribus.attribution.job import Explained, Job
-from paribus.attribution.path_shap import path_shap
-from paribus.attribution.unfolding import unfolded
-from paribus.core import links
+from paribus.attribution.job import ExplanationJob, MethodOutput
+from paribus.attribution.methods.covers import covers_of
+from paribus.attribution.methods.path_shap import path_shap
+from paribus.attribution.methods.unfolding import unfolded
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
-from paribus.core.forest import Forest, Staircase
 from paribus.core.isolation import muted
-from paribus.core.reading import Reading
-from paribus.questions.study import Study
+from paribus.ir import links
+from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.parsed import ParsedModel
+from paribus.study.study import Study
 
 
 def unfit(study: Study) -> str:
-    reading = study.reading
+    parsed = study.parsed
     if study.table.rows.is_image or study.adapter.differentiable(study.output.scale):
         return "the model is not made of trees"
-    if isinstance(reading, str):
-        return reading
-    if not isinstance(reading.structure, Forest | Staircase):
+    if isinstance(parsed, str):
+        return parsed
+    if not isinstance(parsed.structure, Forest | StepFunction):
         return "the model is not made of trees"
-    if any(len(each.sources) > 1 for each in reading.inputs or ()):
+    if any(len(each.sources) > 1 for each in parsed.inputs or ()):
         return "the trees test columns that are derived from several features"
-    if not any(_is_sum(reading, scale) for scale in (study.output.scale, "raw")):
+    if not any(_is_sum(parsed, scale) for scale in (study.output.scale, "raw")):
         return "neither the output nor a raw score is the sum of the trees"
     return ""
 
 
-def _is_sum(reading: Reading, scale: str) -> bool:
-    if scale not in reading.links:
+def _is_sum(parsed: ParsedModel, scale: str) -> bool:
+    if scale not in parsed.links:
         return False
-    width = len(reading.structure.base) if isinstance(reading.structure, Forest) else 2
+    width = len(parsed.structure.base) if isinstance(parsed.structure, Forest) else 2
     scores = np.outer([-3.0, 0.25, 40.0], np.arange(1, width + 1))
     with np.errstate(all="ignore"):
-        return np.array_equal(reading.links[scale](scores), scores)
+        return np.array_equal(parsed.links[scale](scores), scores)
 
 
 def unfit_to_unfold(study: Study) -> str:
     if reason := unfit(study):
         return reason
-    assert isinstance(study.reading, Reading)
-    return (
-        "" if isinstance(study.reading.structure, Forest) else "the trees use category statistics"
-    )
+    assert isinstance(study.parsed, ParsedModel)
+    return "" if isinstance(study.parsed.structure, Forest) else "the trees use category statistics"
 
 
-def _of_column(job: Job, scores: int) -> tuple[int, float]:
+def _of_column(job: ExplanationJob, scores: int) -> tuple[int, float]:
     """The raw score to explain, and -1 for the first class of two that share one score."""
     mirrored = scores < len(job.study.output.classes) and not job.column
     return min(job.column, scores - 1), -1.0 if mirrored else 1.0
 
 
-def interventional(job: Job) -> Explained:
+def interventional(job: ExplanationJob) -> MethodOutput:
     import shap
 
-    study, reading, baselines = job.study, job.study.reading, job.baselines(0)
-    assert isinstance(reading, Reading)
-    assert isinstance(reading.structure, Forest)
-    column, sign = _of_column(job, len(reading.structure.base))
-    forest, values = reading.structure.one_column(column), np.vstack([job.table.values, baselines])
+    study, parsed, baselines = job.study, job.study.parsed, job.baselines(0)
+    assert isinstance(parsed, ParsedModel)
+    assert isinstance(parsed.structure, Forest)
+    column, sign = _of_column(job, len(parsed.structure.base))
+    forest, values = parsed.structure.one_column(column), np.vstack([job.table.values, baselines])
     trees, codes = unfolded(
-        forest, reading, values, reading.encode(study.table.decode(values).native)
+        forest, parsed, values, parsed.encode(study.table.decode(values).native)
     )
-    link = reading.links[study.output.scale]
+    link = parsed.links[study.output.scale]
     explainer = shap.TreeExplainer(
         {"trees": trees, "base_offset": forest.base[0], "tree_output": "log_odds"},
         shap.maskers.Independent(codes[len(job.table) :], max_samples=len(baselines)),
@@ -76,31 +74,31 @@ def interventional(job: Job) -> Explained:
     )
     found = explainer.shap_values(codes[: len(job.table)], check_additivity=False)
     note = "tree_shap adds up to the probability, but is not the Shapley value of the probability."
-    raw = link is not links.sigmoid and not _is_sum(reading, study.output.scale)
-    return Explained(sign * found, raw, notes=[note] * (link is links.sigmoid))
+    raw = link is not links.sigmoid and not _is_sum(parsed, study.output.scale)
+    return MethodOutput(sign * found, raw, notes=[note] * (link is links.sigmoid))
 
 
-def path_dependent(job: Job) -> Explained:
-    study, reading = job.study, job.study.reading
-    assert isinstance(reading, Reading)
+def path_dependent(job: ExplanationJob) -> MethodOutput:
+    study, parsed = job.study, job.study.parsed
+    assert isinstance(parsed, ParsedModel)
     model, matrix, sources = study.adapter.trees_for_shap(job.table.rows.native)
-    forest = reading.structure
+    forest = parsed.structure
     if isinstance(forest, Forest) and (covers := covers_of(model, forest)) is not None:
         column, sign = _of_column(job, len(forest.base))
-        encoded = reading.encode(job.table.rows.native)
+        encoded = parsed.encode(job.table.rows.native)
         found, expected = path_shap(forest.one_column(column), covers, encoded)
-        sources = [min(each.sources) for each in reading.inputs or ()] or list(range(forest.width))
+        sources = [min(each.sources) for each in parsed.inputs or ()] or list(range(forest.width))
     else:
         scores, means = _by_shap(model, matrix)
         column, sign = _of_column(job, len(means))
         found, expected = scores.reshape(len(scores), len(sources), -1)[:, :, column], means[column]
     values: Array = np.zeros(job.table.values.shape)
     np.add.at(values.T, sources, sign * found.T)
-    raw = not _is_sum(reading, study.output.scale)
+    raw = not _is_sum(parsed, study.output.scale)
     if sign < 0 and not raw and study.output.scale == "probability":
         expected -= 1
     note = "tree_shap_path uses the trees' training counts, so it is not the paper's SHAP."
-    return Explained(values, raw, sign * float(expected), [note])
+    return MethodOutput(values, raw, sign * float(expected), [note])
 
 
 def _by_shap(model: Any, matrix: Any) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paribus.core.errors import InputError
-from paribus.files.layout import key
+from paribus.data.spelling import key
 
 _MISSING_TEXTS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>")
 MISSING = (
@@ -53,7 +53,7 @@ class Text:
 
     @property
     def present(self) -> Any:
-        """Trimmed, and null for every spelling of a blank."""
+        """Trimmed, and null for every spelling of a missing value."""
         cells, missing = self.trimmed, [*MISSING, *(text.strip().lower() for text in self.missing)]
         return pc.replace_substring(_without(cells, missing, pc.utf8_lower(cells)), "\u2212", "-")
 
@@ -79,7 +79,7 @@ class Text:
             raise InputError(
                 f"{self.where(at)}: {self.cells[at].as_py()!r} is not a finite number with the "
                 f"decimal mark {mark!r}. Remove any unit or row of totals, name it with "
-                "--missing if it means a blank, list it as a level in --schema, or set --decimal."
+                "--missing if it means a missing value, list it as a level in --schema, or set --decimal."
             )
         cells = pc.replace_substring_regex(cells, f"^[+]|[{_GROUPS[mark]}]", "")
         if (found := self._cast(pc.replace_substring(cells, mark, "."))) is None:
@@ -105,7 +105,7 @@ class Text:
         exact, loose = {str(level): level for level in known}, dict[Any, list[Any]]()
         for level in known:
             loose.setdefault(key(level) if isinstance(level, str) else level, []).append(level)
-        blanks, found = {*MISSING, *map(key, self.missing)}, []
+        missing_values, found = {*MISSING, *map(key, self.missing)}, []
         for code, cell in enumerate(seen):
             meant = [exact[each] for each in (cell, cell.strip()) if each in exact][:1]
             meant = meant or loose.get(key(cell)) or loose.get(_as_value(cell, mark), [])
@@ -115,7 +115,7 @@ class Text:
                     f"{meant}. Write it as one of them."
                 )
             new = cell.strip() if isinstance(known[0], str) else _as_value(cell, mark)
-            found.append(meant[0] if meant else np.nan if key(cell) in blanks else new)
+            found.append(meant[0] if meant else np.nan if key(cell) in missing_values else new)
         return pd.Series(np.array([*found, np.nan], dtype=object)[codes]).infer_objects()
 
     def texts(self, tidy: bool = True) -> pd.Series:
@@ -147,7 +147,7 @@ def _as_value(cell: str, mark: str) -> Any:
 def decimal_mark(columns: Iterable[Text], point_is_usual: bool) -> str:
     """The mark under which all these numbers make sense. 1,234 makes sense under both."""
     proof: dict[str, str] = {}
-    doubt = ""
+    ambiguous = ""
     for column in columns:
         cells = column.present
         fits = {mark: _matches(cells, _grammar(mark)) for mark in ".,"}
@@ -155,12 +155,12 @@ def decimal_mark(columns: Iterable[Text], point_is_usual: bool) -> str:
             if mark not in proof and (at := _first(pc.and_not(fits[mark], fits[other]))) >= 0:
                 proof[mark] = f"{column.where(at)} has {cells[at].as_py()!r}"
         marked = _matches(cells, "," if point_is_usual else "[.,]")
-        if not doubt and (at := _first(pc.and_(pc.and_(*fits.values()), marked))) >= 0:
-            doubt = f"{column.where(at)}: {cells[at].as_py()!r}"
+        if not ambiguous and (at := _first(pc.and_(pc.and_(*fits.values()), marked))) >= 0:
+            ambiguous = f"{column.where(at)}: {cells[at].as_py()!r}"
     if len(proof) > 1:
         raise InputError(f"{proof['.']}, but {proof[',']}. Use one decimal mark throughout.")
-    if doubt and not proof:
+    if ambiguous and not proof:
         raise InputError(
-            f"{doubt} could have decimals or thousands. Settle it with --decimal . or --decimal ,"
+            f"{ambiguous} could have decimals or thousands. Settle it with --decimal . or --decimal ,"
         )
     return next(iter(proof), ".")

@@ -8,7 +8,7 @@ from typing import Any
 
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion
-from paribus.files.layout import key
+from paribus.data.spelling import key
 from paribus.files.tables.cells import MISSING
 
 Record = tuple[int, list[str]]

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ParibusError, first_line, warn
-from paribus.files.layout import key
+from paribus.data.spelling import key
 from paribus.files.tables.cells import Text, decimal_mark
 from paribus.files.tables.formats import format_of
 from paribus.files.tables.layout import Expected, Options, match_columns

@@ -13,7 +13,7 @@ import pandas as pd
 
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
-from paribus.core.model import MADE_UP_LEVEL
+from paribus.ir.adapter import MADE_UP_LEVEL
 
 Answers = Callable[[pd.DataFrame], Array | None]
 """The model's scores for a frame, or None if it refuses the frame."""

@@ -1,0 +1,1 @@
+"""`audit`: scoring attribution methods against what the model does."""

@@ -1,0 +1,184 @@
+"""All that an audit scores: methods, attributions that the user brings, and direct queries."""
+
+import dataclasses
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paribus.attribution import slopes
+from paribus.attribution.attribute import Attributions, explain
+from paribus.attribution.audit.precomputed import Precomputed
+from paribus.attribution.job import Background
+from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
+from paribus.core import draws
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError
+from paribus.data import paths
+from paribus.engines.curves import STATISTICS, Curves
+from paribus.engines.queries import BatchPredictor, Queries
+from paribus.study.solver import Solver
+
+Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
+_OVERLAYS = (
+    "A method's score for an Overlay is the sum over its pixels, and ignores whether it brightens "
+    "or darkens them. Judge methods by the spurious task there, and not by their sign."
+)
+
+
+@dataclass(frozen=True)
+class MethodScores:
+    """`values` and `offsets` have a line for each of `rows` and a column per axis.
+
+    Direct queries have no baseline, and so no offsets; they measure `sizes` apart from directions.
+    `pixels` keeps an image's attributions before they are summed.
+    """
+
+    name: str
+    rows: Array
+    values: Array
+    offsets: Array | None = None
+    sizes: Array | None = None
+    seconds: float = np.nan
+    evaluations: float = np.nan
+    pixels: Array | None = None
+
+
+class MethodRunner:
+    """Makes the methods for one probe."""
+
+    def __init__(self, solver: Solver, background: Background, sample: int) -> None:
+        self.solver, self.study, self.background = solver, solver.study, background
+        self.everything = np.arange(len(self.study.table))
+        self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
+        self.notes = [_OVERLAYS] * any(
+            isinstance(a.path, paths.Overlay) for a in solver.neighbourhoods.axes
+        )
+
+    def methods(self, methods: Methods) -> list[MethodScores]:
+        if methods is None:
+            return self._fitting()
+        if isinstance(methods, Mapping):
+            return [
+                dataclasses.replace(self._method(each), name=name) for name, each in methods.items()
+            ]
+        single = isinstance(methods, str | Queries) or not isinstance(methods, Iterable)
+        chosen: Any = [methods] if single else methods
+        return [self._method(method) for method in chosen]
+
+    def _fitting(self) -> list[MethodScores]:
+        study, all_scores, left_out = self.study, [], dict[str, list[str]]()
+        smooth = slopes.is_torch(study) or slopes.ParsedNetwork.of(study) is not None
+        for name, method in METHODS.items():
+            reason = method.unfit(study)
+            if not reason and name in ("ig", "gradient", "smoothgrad") and not smooth:
+                reason = "the model is not known to have a gradient"
+            if not reason and name == "ig_exact" and study.table.rows.is_image:
+                reason = "a path between two images has too many pieces"
+            if not reason:
+                try:
+                    all_scores.append(self._method(name))
+                    continue
+                except InputError as error:
+                    reason = str(error).rstrip(".")
+            left_out.setdefault(reason, []).append(name)
+        self.notes += [
+            f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()
+        ]
+        return all_scores
+
+    def _method(self, method: MethodLike | Queries) -> MethodScores:
+        if isinstance(method, Queries):
+            return self.queries(method)
+        name, chosen = resolve(method)
+        rows = self.sample if chosen.slow else self.everything
+        table = self.study.table
+        # About the paper's 500 coalitions, a quarter of shap's own default.
+        samples = 500 + 2 * table.shape[0] if name == "shap" and not table.rows.is_image else None
+        found = explain(self.study, rows, name, chosen, self.background, samples=samples)
+        self.notes += found.notes
+        found.warn()
+        if len(rows) < len(self.everything):
+            self.notes.append(
+                f"Slow methods ran on a sample of {len(rows):,} of {len(self.everything):,} rows."
+            )
+        made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
+        return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
+
+    def _of_cells(self, name: str, rows: Array, values: Array, means: Array) -> MethodScores:
+        """From a value per cell of the table. A path's score is the sum over its pixels."""
+        table = self.study.table
+        flat, scores, offsets = table.values[rows], [], []
+        away = flat - means[rows]
+        for axis in self.solver.neighbourhoods.axes:
+            if axis.path is None:
+                scores.append(values[:, axis.column])
+                offsets.append(away[:, axis.column] if axis.ordered else np.full(len(rows), np.nan))
+            else:
+                scores.append(values[:, paths.weights(axis.path, table.shape) > 0].sum(axis=1))
+                offsets.append((away * paths.direction(axis.path, flat, table.shape)).sum(axis=1))
+        pixels = values if table.rows.is_image else None
+        return MethodScores(
+            name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels
+        )
+
+    def precomputed(self, name: str, given: Any) -> MethodScores:
+        table, means, costs = self.study.table, self.background.means(self.study.table), {}
+        reader = Precomputed(
+            self.study, self.solver.neighbourhoods.axes, self.background, f"attributions[{name!r}]"
+        )
+        values = reader.cells(given)
+        self.notes += reader.notes
+        if isinstance(given, Attributions):
+            costs = {key: given._settings[key] for key in ("seconds", "evaluations")}
+            own = given._array("baseline").reshape(len(values), -1)
+            means = own if own.shape == table.values.shape else means
+        return dataclasses.replace(self._of_cells(name, self.everything, values, means), **costs)
+
+    def two_queries(self) -> MethodScores:
+        """The output at the right end minus that at the left; for a category, two of its levels."""
+        batch, neighbourhoods, start = (
+            self.solver.batch,
+            self.solver.neighbourhoods,
+            time.perf_counter(),
+        )
+        predictor, values = (
+            BatchPredictor(self.study.oracle, batch),
+            np.full(neighbourhoods.value.shape, np.nan),
+        )
+        for at, axis in enumerate(neighbourhoods.axes):
+            rows = np.flatnonzero(neighbourhoods.askable[:, at] & ~neighbourhoods.single[:, at])
+            pair = [0.0, len(axis.feature.levels) - 1.0 if axis.path is None else 1.0]
+            ends = (
+                [neighbourhoods.left[rows, at], neighbourhoods.right[rows, at]]
+                if axis.ordered
+                else np.outer(pair, np.ones(len(rows)))
+            )
+            values[rows, at] = predictor(rows, axis, ends[1]) - predictor(rows, axis, ends[0])
+        seconds = time.perf_counter() - start
+        return MethodScores(
+            "two_queries",
+            self.everything,
+            values,
+            None,
+            np.abs(values),
+            seconds,
+            2 * len(neighbourhoods.axes),
+        )
+
+    def queries(self, plan: Queries) -> MethodScores:
+        start, neighbourhoods = time.perf_counter(), self.solver.neighbourhoods
+        statistics, _ = Solver(self.study, neighbourhoods, plan).run(
+            Curves.statistics, len(STATISTICS)
+        )
+        asked = plan.n + 2 * (plan.design == "uniform")
+        cost = sum(
+            len(axis.feature.levels) - 1 if axis.feature.levels else asked
+            for axis in neighbourhoods.axes
+        )
+        sizes, seconds = statistics[:, :, 1] - statistics[:, :, 0], time.perf_counter() - start
+        return MethodScores(
+            f"queries_{plan.n}", self.everything, statistics[:, :, 4], None, sizes, seconds, cost
+        )

@@ -1,0 +1,1 @@
+"""`forge`: twins that an attribution method can't tell from the model."""

@@ -1,0 +1,171 @@
+"""The result of `forge`."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from paribus.attribution import slopes
+from paribus.attribution.attribute import Explanation, explain
+from paribus.attribution.forge import wording
+from paribus.attribution.forge.model import Term
+from paribus.attribution.job import Background
+from paribus.attribution.methods.registry import METHODS
+from paribus.attribution.methods.shap import differing
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError
+from paribus.data.schema import plain
+from paribus.files.atomic import replacing
+from paribus.ir import links
+from paribus.ir.parsed import ParsedModel
+from paribus.questions.probe.result import Findings
+from paribus.questions.probe.verb import anchored_statistics, findings_of
+from paribus.report.page import Page
+from paribus.study.result import Result
+from paribus.study.solver import Solver
+from paribus.study.study import Study, open_study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_EVALUATIONS = 7_000_000
+_MOST_PLAYERS = 16
+
+
+def finest(study: Study, method: str, background: Background) -> Explanation:
+    """The one row's attributions, by whichever algorithm gives the method's values most exactly."""
+    parsed = study.parsed
+    linear = isinstance(parsed, ParsedModel) and parsed.links[study.output.scale] is links.identity
+    name = "ig_exact" if method == "ig" else "tree_shap"
+    if (method == "ig" or linear) and not METHODS[name].unfit(study):
+        try:
+            return explain(study, np.arange(1), name, METHODS[name], background)
+        except InputError:  # The trees or the paths are too large for it.
+            pass
+    return by_library(study, method, background)
+
+
+def by_library(study: Study, method: str, background: Background) -> Explanation:
+    """From shap, with every coalition where that is affordable, or from captum."""
+    x, is_image = study.table.values[0], study.table.rows.is_image
+    baselines = background.of(x, study.table)
+    players = min(len(differing(x, baselines)), _MOST_PLAYERS)
+    samples = None if is_image else max(2, min(2**players, _MOST_EVALUATIONS // len(baselines)))
+    steps = 500 if is_image else 2_000
+    return explain(study, np.arange(1), method, METHODS[method], background, steps, samples)
+
+
+@dataclass(frozen=True)
+class TwinContext:
+    """A twin with all that it was made from. `touched` marks the feature's cells in a row."""
+
+    study: Study
+    model: Any
+    term: Term
+    findings: Findings
+    background: Background
+    method: str
+    touched: Array
+
+    def tables(self, before: float, after: float) -> dict[str, pd.DataFrame]:
+        study, line, cell = self.study, self.term.line, self.findings.to_frame().iloc[0]
+        u = line.position(study.reference.values)
+        change = self.term(u)
+        outputs = study.outputs_of(study.reference_scores, line.column) + change
+        sizes = np.abs(change)[np.abs(change) > study.rounding]
+        strays = ((outputs < -study.rounding) | (outputs > 1 + study.rounding)).sum()
+        kept = ("id", "feature", "value", "left", "right", "prediction", "verdict")
+        summary = {key: plain(cell[key]) for key in kept} | {
+            "twin_prediction": cell["prediction"] + self.term(np.array([cell["value"]]))[0],
+            "attribution": before,
+            "twin_attribution": after,
+            "rows": len(u),
+            "changed": len(sizes),
+            "mean_change": sizes.mean() if len(sizes) else 0.0,
+            "max_change": sizes.max(initial=0),
+            "outside_unit": float(strays) if study.output.scale == "probability" else np.nan,
+        }
+        return {"main": pd.DataFrame([summary]), "curves": self._curves(cell, u)}
+
+    def _curves(self, cell: pd.Series, u: Array) -> pd.DataFrame:
+        line, ends = self.term.line, (cell["left"], cell["right"])
+        baselines = line.position(self.background.of(line.table.values[0], line.table))
+        seen = np.concatenate([ends, u, baselines])
+        count = 60 if line.table.rows.is_image else 400
+        spaced = np.linspace(np.nanmin(seen), np.nanmax(seen), count), np.linspace(*ends, count)
+        x = np.unique(line.axis.lattice.nearest(np.concatenate([*spaced, [cell["value"]]])))
+        own = line.outputs(x)
+        return pd.DataFrame({"value": x, "original": own, "twin": own + self.term(x)})
+
+    def twin_study(self) -> Study:
+        study = self.study
+        return open_study(self.model, study.table.rows, schema=study.schema, rng=study.seed)
+
+    def behaviour(self, study: Study) -> pd.Series:
+        solver = Solver(study, self.findings._live.neighbourhoods, "auto")
+        answers = solver.run(anchored_statistics, 5)
+        limit = self.findings.tolerance + self.study.rounding + study.rounding
+        return findings_of(solver, *answers, limit).iloc[0]
+
+
+class Twin(Result):
+    """One line: the feature's attribution in both models, and how many reference rows changed."""
+
+    _kind = "twin"
+
+    @property
+    def model(self) -> Any:
+        """Callable on rows, for the twin's output. The twin of a torch module is one too."""
+        return self._with_model("The twin's model").model
+
+    def verify(self) -> pd.DataFrame:
+        """Both models side by side, a line per feature: attributions computed anew by shap or
+        captum, and for the forged feature what `probe` finds."""
+        context: TwinContext = self._with_model("Verifying a twin")
+        study, touched = context.study, context.touched
+        twin_study = context.twin_study()
+        twin_study.table.levels.update(study.table.levels)
+        cell, lines = self._tables["main"].iloc[0], {}
+        is_path = context.term.line.axis.path is not None
+        names = [cell["feature"], "all other pixels"] if is_path else list(study.table.rows.names)
+        own = pd.Series([name == cell["feature"] for name in names])
+        for side, each in (("original", study), ("twin", twin_study)):
+            found = by_library(each, context.method, context.background).values[0]
+            lines[side] = [found[touched].sum(), found[~touched].sum()] if is_path else found
+        table = pd.DataFrame({"feature": names, **lines})
+        table["wanted"] = table["original"].mask(own, cell["twin_attribution"])
+        seen = {"original": context.behaviour(study), "twin": context.behaviour(twin_study)}
+        for figure in ("verdict", "trend", "guarantee"):
+            for side, line in seen.items():
+                table[f"{side}_{figure}"] = pd.Series([line[figure]] * len(names)).where(own)
+        return table
+
+    def plot(self) -> "Figure":
+        """Both models along the feature: near the row, and over the whole range."""
+        from paribus.attribution.forge.plots import twins
+
+        return twins(self._tables["main"].iloc[0], self._tables["curves"], self.output)
+
+    def save_model(self, path: str | PathLike[str]) -> None:
+        """Write the twin as .pt2, if it is a torch module, or else as .pkl."""
+        context: TwinContext = self._with_model("The twin's model")
+        suffix = ".pt2" if slopes.is_torch(context.study) else ".pkl"
+        if Path(path).suffix != suffix:
+            raise InputError(f"This twin is saved as a {suffix} file. End the name in {suffix}.")
+        with replacing(Path(path)) as partial:
+            if suffix == ".pkl":
+                partial.write_bytes(cloudpickle.dumps(context.model))
+                return
+            from paribus.attribution.forge.torch_model import export
+
+            export(context.model, context.study.table.rows.native, partial)
+
+    def _page(self, full: bool, verified: pd.DataFrame | None = None) -> Page:
+        if verified is None and full and self._live is not None:
+            verified = self.verify()
+        line = self._tables["main"].iloc[0]
+        return wording.page(line, self._provenance, verified, self.plot if full else None)

@@ -1,0 +1,1 @@
+"""Rows, schemas and the ways to move a row. Nothing here knows a model."""

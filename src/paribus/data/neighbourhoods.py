@@ -1,0 +1,194 @@
+"""Which axes are asked about, and how far each row may move along each."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array, Name
+from paribus.core.errors import InputError, amount, listing, unknown, warn
+from paribus.data import paths
+from paribus.data.lattice import Lattice
+from paribus.data.rows import ArrayRows
+from paribus.data.schema import Feature
+from paribus.data.table import Axis, Table
+
+FeatureLike = Name | tuple[int, ...] | paths.Path
+Features = Sequence[FeatureLike] | FeatureLike | None
+Delta = Mapping[Name, float] | float | None
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered axes."""
+
+    axes: list[Axis]
+    value: Array
+    left: Array
+    right: Array
+
+    @property
+    def askable(self) -> Array:
+        """Every cell but the missing values of numeric features."""
+        return np.asarray(~np.isnan(self.left) | [not axis.ordered for axis in self.axes])
+
+    @property
+    def single(self) -> Array:
+        """The cells whose neighbourhood is one point."""
+        single: Array = self.left == self.right
+        for at, axis in enumerate(self.axes):
+            if axis.feature.kind == "categorical" and len(axis.feature.levels) < 2:
+                single[:, at] = (self.value[:, at] == 0) | (not axis.feature.levels)
+        return single
+
+    def only(self, wanted: Array) -> "Neighbourhoods":
+        return dataclasses.replace(self, left=np.where(wanted, self.left, np.nan))
+
+    def take(self, rows: Array | slice, axes: Sequence[int] | None = None) -> "Neighbourhoods":
+        arrays = [array[rows] for array in (self.value, self.left, self.right)]
+        if axes is None or list(axes) == list(range(len(self.axes))):
+            return Neighbourhoods(self.axes, *map(np.ascontiguousarray, arrays))
+        chosen = [np.ascontiguousarray(array[:, axes]) for array in arrays]
+        return Neighbourhoods([self.axes[axis] for axis in axes], *chosen)
+
+
+def choose_axes(table: Table, features: Features) -> list[Axis]:
+    if features is None and table.rows.is_image:
+        features = paths.tiles(table.shape, math.ceil(max(paths.plane_of(table.shape)) / 4))
+    if features is None:
+        axes = [axis for axis in table.axes if axis.feature.kind != "fixed"]
+    else:
+        single = isinstance(features, str | int | np.integer | paths.Path)
+        if table.rows.is_image and isinstance(features, tuple):
+            single = bool(features) and isinstance(features[0], int | np.integer)
+        chosen: Any = [features] if single else features
+        axes = [axis_for(table, feature) for feature in chosen]
+    names = [axis.name for axis in axes]
+    if not names:
+        raise InputError("There is no feature to ask about. Name at least one that can move.")
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"The features name {listing(twice)} more than once. Name each once.")
+    return axes
+
+
+def axis_for(table: Table, feature: Any) -> Axis:
+    if isinstance(feature, paths.Path):
+        return _path_axis(table, feature)
+    if table.rows.is_image:
+        if not isinstance(feature, tuple):
+            raise InputError(
+                f"Images have no feature {feature!r}. Give a pixel as (row, column), "
+                "or a Patch, an Overlay or a Noise."
+            )
+        return _path_axis(table, paths.pixel(feature, table.shape))
+    axis = table.axes[position_of(feature, [axis.name for axis in table.axes])]
+    if axis.feature.kind == "fixed":
+        raise InputError(
+            f"{feature!r} is held fixed, as dates and free text are. To ask about it, "
+            "give it the kind 'categorical' and its levels in a schema."
+        )
+    return axis
+
+
+def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> int:
+    name: Any = feature.name if isinstance(feature, paths.Path) else feature
+    if isinstance(name, tuple) and name not in names:
+        name = "pixel " + ",".join(map(str, name))
+    if name in names:
+        return names.index(name)
+    texts = [str(known) for known in names]
+    if str(name) in texts:
+        return texts.index(str(name))
+    raise unknown(what, name, names)
+
+
+def _path_axis(table: Table, path: paths.Path) -> Axis:
+    if not isinstance(table.rows, ArrayRows) or table.levels:
+        raise InputError(f"The path {path.name!r} needs X as an array or tensor of numbers.")
+    paths.direction(path, table.values[:1], table.shape)
+    if isinstance(path, paths.Overlay):
+        _warn_of_scale(table, path)
+        return Axis(Feature(path.name, "continuous", 0.0, 1.0, 1.0), Lattice(), path=path)
+    span = max(axis.feature.span for axis in table.axes)
+    mask = paths.weights(path, table.shape)
+    whole = table.rows.data.dtype.kind in "iu" and bool((mask == np.floor(mask)).all())
+    feature = Feature(path.name, "integer" if whole else "continuous", -span, span, span)
+    return Axis(feature, Lattice(integer=whole), path=path)
+
+
+def _warn_of_scale(table: Table, overlay: paths.Overlay) -> None:
+    """One of the two may go up to 1, and the other up to 255."""
+    own, other = float(overlay.image.max()), max(axis.feature.high for axis in table.axes)
+    if table.rows.is_image and (own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf)):
+        warn(f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale.")
+
+
+def around(
+    table: Table, axes: list[Axis], radius: float | None, delta: Delta, seed: int = 0
+) -> Neighbourhoods:
+    """Each row's neighbourhood on each axis. Without a radius it is the axis's whole range."""
+    deltas = _deltas(axes, radius, delta)
+    value, left, right = np.full((3, len(axes), len(table)), np.nan)
+    axes = list(axes)
+    for at, (axis, reach) in enumerate(zip(axes, deltas, strict=True)):
+        value[at] = table.position_on(axis)
+        if isinstance(axis.path, paths.Noise):
+            amplitude = reach if math.isfinite(reach) else axis.feature.span
+            axes[at] = dataclasses.replace(axis, amplitude=amplitude, seed=seed)
+        elif axis.ordered:
+            left[at], right[at] = _ends(axis, value[at], reach)
+    return Neighbourhoods(axes, value.T, left.T, right.T)
+
+
+def _deltas(axes: list[Axis], radius: float | None, delta: Delta) -> list[float]:
+    radius = None if radius is None else amount("radius", radius)
+    names = [axis.name for axis in axes]
+    given: dict[int, float] = {}
+    if isinstance(delta, Mapping):
+        for name, size in delta.items():
+            given[at := position_of(name, names)] = amount(f"delta for {name!r}", size)
+            if not axes[at].feature.numeric:
+                raise InputError(f"{name!r} is a category, so it takes no delta. Remove it.")
+    elif delta is not None:
+        given = dict.fromkeys(range(len(axes)), amount("delta", delta))
+    return [given.get(at) or _default_delta(axis, radius) for at, axis in enumerate(axes)]
+
+
+def _default_delta(axis: Axis, radius: float | None) -> float:
+    if radius is None or isinstance(axis.path, paths.Overlay):
+        return math.inf
+    feature = axis.feature
+    unknown_scale = feature.span == 0 and feature.low < feature.high
+    return math.nan if unknown_scale else radius * feature.span
+
+
+def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
+    low, high = axis.feature.low, axis.feature.high
+    if isinstance(axis.path, paths.Patch) and math.isfinite(reach):
+        low, high = -math.inf, math.inf
+    unbounded = reach == math.inf and not math.isfinite(high - low)
+    if (math.isnan(reach) or (unbounded and not axis.feature.span)) and not np.isnan(value).all():
+        lacking = "bounds" if unbounded else "span"
+        raise InputError(
+            f"{axis.name!r} has no {lacking}, and one row is too few to infer that from. Pass "
+            "schema= (a Schema, or reference data), or delta= in the feature's own units."
+        )
+    if axis.lattice.integer:
+        # 0.29 * 100 is just under 29, and should not be floored to 28.
+        reach = max(1.0, float(np.floor(reach * (1 + 1e-12))))
+    left = np.maximum(value - reach, np.minimum(low, value))
+    right = np.minimum(value + reach, np.maximum(high, value))
+    left, right = axis.lattice.up(left), axis.lattice.down(right)
+    beyond = (
+        (left < axis.holds[0]) & np.isfinite(left),
+        (right > axis.holds[1]) & np.isfinite(right),
+    )
+    if np.any(beyond):
+        raise InputError(
+            f"The dtype of {axis.name!r} holds only {axis.holds[0]:g} to {axis.holds[1]:g}, and "
+            f"its schema goes from {low:g} to {high:g}. Convert it to int64, or narrow the bounds."
+        )
+    return left, right

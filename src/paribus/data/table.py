@@ -1,0 +1,175 @@
+"""Rows seen through a schema: a matrix of numbers, and the way back to the user's own types."""
+
+import copy
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core import draws
+from paribus.core.arrays import Array, Name
+from paribus.core.errors import InputError
+from paribus.data import paths
+from paribus.data.lattice import Lattice
+from paribus.data.rows import ArrayRows, Rows
+from paribus.data.schema import Feature, Schema, numbers_in
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One way to move a row: a column, or a path. A position on it is a value, a level's code, a
+    path's t, or the number of a random draw (0 leaves the row as it is)."""
+
+    feature: Feature
+    lattice: Lattice
+    column: int = -1
+    path: paths.Path | None = None
+    amplitude: float = 0.0
+    seed: int = 0
+    holds: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def name(self) -> Name:
+        return self.feature.name
+
+    @property
+    def ordered(self) -> bool:
+        return self.feature.numeric and not isinstance(self.path, paths.Noise)
+
+
+class Table:
+    """`values` has one float per cell: a number, or a code into that column's `levels`.
+
+    A column's levels are the schema's, followed by any others that its rows hold. `positions`
+    says where each row stands in the user's whole table.
+    """
+
+    def __init__(self, rows: Rows, schema: Schema, like: "Table | None" = None) -> None:
+        self.rows = rows
+        self.positions: Array = np.arange(len(rows))
+        self.axes: list[Axis] = []
+        self.levels: dict[int, Array] = {}
+        self.values: Array
+        if rows.is_image:
+            feature = schema["pixels"]
+            self.values = _pixels(rows)
+            self.axes.append(_numeric_axis(feature, rows.data.dtype, -1))
+            return
+        self.values = np.empty((len(rows), len(rows.names)), order="F")
+        for position, name in enumerate(rows.names):
+            self._add(position, schema[name], like)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row."""
+        return tuple(self.rows.data.shape[1:])
+
+    def _add(self, position: int, feature: Feature, like: "Table | None") -> None:
+        column = self.rows.column(position).rename(feature.name)
+        if feature.numeric:
+            values = numbers_in(column)
+            if values is None:
+                raise InputError(
+                    f"The schema says that {feature.name!r} is {feature.kind}, but its column is "
+                    f"of type {column.dtype}. Convert it to numbers, or change its kind."
+                )
+            self.values[:, position] = values
+            self.axes.append(_numeric_axis(feature, column.dtype, position))
+            _require_whole(self.axes[-1], values)
+        else:
+            known = like.levels[position][:-1] if like else feature.levels
+            self.values[:, position], self.levels[position] = _codes(column, list(known))
+            self.axes.append(Axis(feature, Lattice(integer=True), position))
+
+    def take(self, positions: Array) -> "Table":
+        part = copy.copy(self)
+        part.rows, part.values = self.rows.take(positions), self.values[positions]
+        part.positions = self.positions[positions]
+        return part
+
+    def position_on(self, axis: Axis) -> Array:
+        return np.zeros(len(self)) if axis.path else self.values[:, axis.column]
+
+    def cells(self, column: int, values: Array) -> Array:
+        """Numbers as they are, and codes as their levels."""
+        if column not in self.levels:
+            return values
+        return self.levels[column][np.nan_to_num(values, nan=-1).astype(np.int64)]
+
+    def moved(self, which: Array, axis: Axis, to: Array) -> Rows:
+        """The rows `which`, each moved to a position on the axis."""
+        if axis.path is None:
+            return self.rows.take(which).replace({axis.column: self.cells(axis.column, to)})
+        flat = self.values[which]
+        step = paths.direction(axis.path, flat, self.shape)
+        if isinstance(axis.path, paths.Noise):
+            inside = np.flatnonzero(step[0])
+            noise = draws.uniform(axis.seed, self.positions[which, None], to[:, None], inside)
+            flat[:, inside] += (
+                step[:, inside] * axis.amplitude * (2 * noise - 1) * (to[:, None] > 0)
+            )
+        else:
+            flat += step * to[:, None]
+        assert isinstance(self.rows, ArrayRows)
+        return self.rows.holding(flat)
+
+    def decode(self, values: Array) -> Rows:
+        """Rows of the user's type that hold these values. Integers may become floats."""
+        rows = self.rows
+        if isinstance(rows, ArrayRows) and rows.data.dtype.kind == "f" and not self.levels:
+            return rows.holding(values)
+        if isinstance(rows, ArrayRows) and rows.is_image:
+            return rows.holding(values)
+        missing = rows.take(np.zeros(len(values), dtype=np.int64))
+        return missing.replace({j: self.cells(j, values[:, j]) for j in range(values.shape[1])})
+
+
+def _pixels(rows: Rows) -> Array:
+    if rows.data.dtype.kind not in "iuf" or not np.isfinite(rows.data).all():
+        raise InputError("The images must hold finite numbers only. Convert or fill the rest.")
+    return np.asarray(rows.data.reshape(len(rows), -1), dtype=np.float64)
+
+
+def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
+    """An integer dtype makes the feature an integer, and supplies the bounds that it lacks."""
+    stored = np.dtype(getattr(dtype, "numpy_dtype", dtype))
+    holds = (-np.inf, np.inf)
+    if stored.kind in "iu":
+        holds = float(np.iinfo(stored).min), float(np.iinfo(stored).max)
+        low, high = np.nan_to_num([feature.low, feature.high], neginf=holds[0], posinf=holds[1])
+        if stored.itemsize == 8:  # As good as endless, and beyond what a float counts exactly.
+            holds = max(holds[0], -(2.0**53)), 2.0**53
+            low, high = feature.low if stored.kind == "i" else low, feature.high
+        feature = dataclasses.replace(feature, kind="integer", low=float(low), high=float(high))
+    precision = stored.type if stored.kind == "f" and stored.itemsize < 8 else np.float64
+    return Axis(feature, Lattice(feature.kind == "integer", precision), position, holds=holds)
+
+
+def _require_whole(axis: Axis, values: Array) -> None:
+    if axis.lattice.integer and (broken := values - np.floor(values) > 0).any():
+        raise InputError(
+            f"The schema says that {axis.name!r} is an integer, but the row at position "
+            f"{int(broken.argmax())} holds {values[broken.argmax()]}. Round it, or give the "
+            "feature the kind 'continuous'."
+        )
+
+
+def _codes(column: pd.Series, known: list[Any]) -> tuple[Array, Array]:
+    """Each cell's code, and the levels. The last level is the column's own kind of missing value."""
+    try:
+        found, seen = pd.factorize(column)
+        cells = list(seen)
+        lookup = {level: code for code, level in enumerate(known)}
+        codes = [lookup.setdefault(level, len(lookup)) for level in cells]
+        levels = list(lookup)
+    except TypeError:  # Cells such as lists have no hash, so each is a level of its own.
+        found, levels = np.arange(len(column)), [*known, *column]
+        codes = list(range(len(known), len(levels)))
+    missing = column.iloc[int(found.argmin())] if found.min() < 0 else np.nan
+    as_objects = np.fromiter([*levels, missing], dtype=object, count=len(levels) + 1)
+    return np.array([*codes, np.nan], dtype=np.float64)[found], as_objects

@@ -1,0 +1,1 @@
+"""The forms that adapters write and engines read: forests, networks and links."""

@@ -1,0 +1,145 @@
+"""What Paribus needs from a model, and how a user describes a module or a function."""
+
+import hashlib
+import math
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from paribus.core.arrays import Array, Name, dense
+from paribus.core.errors import InputError, NotExactError, one_of
+from paribus.core.fingerprint import fingerprint
+from paribus.ir.parsed import ParsedModel
+
+FLOAT32_EPSILON = 2.0**-23
+FLOAT64_EPSILON = 2.0**-52
+MADE_UP_LEVEL = "a level that no model knows"
+
+
+@dataclass(frozen=True)
+class Model:
+    """Says what a module or a function returns: "logits", "probabilities" or a "value".
+
+    It is needed for several columns or a change of scale. `classes` labels the columns; one
+    column of logits or probabilities belongs to the second of two classes.
+    """
+
+    obj: Any
+    returns: str = "value"
+    classes: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        one_of("returns:", self.returns, ("logits", "probabilities", "value"))
+        if self.classes is not None:
+            object.__setattr__(self, "classes", tuple(self.classes))
+            if len(set(self.classes)) < len(self.classes):
+                raise InputError("classes holds a label twice. Give each column its own label.")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The model predicts a class where the score of `column` is at least `value`, or if not
+    `above`, where it is less."""
+
+    scale: str
+    column: int
+    value: float
+    above: bool = True
+
+    @classmethod
+    def exceeded(cls, scale: str, column: int, value: float) -> "Threshold":
+        """For a library that tests `score > value`."""
+        return cls(scale, column, math.nextafter(value, math.inf))
+
+    def for_class(self, column: int) -> "Threshold":
+        """Of two classes, the other one is predicted wherever this one is not."""
+        return replace(self, above=column == self.column)
+
+
+class Adapter(ABC):
+    """One model, as the rest of Paribus sees it.
+
+    `scales` lists those that it answers on, the default first: "probability" and "raw" for a
+    classifier, "value" and "raw" otherwise. `names` and `width` describe its columns where it
+    knows them, and `epsilon` is the precision of its arithmetic. Columns are told by position.
+    """
+
+    scales: tuple[str, ...] = ("value", "raw")
+    is_classifier = False
+    classes: tuple[Any, ...] | None = None
+    names: tuple[Name, ...] | None = None
+    width: int | None = None
+    epsilon = FLOAT64_EPSILON
+    missing_value: float | None = None
+    """A number, such as -999, that the model takes for a missing value just as it takes NaN."""
+    cautions: tuple[str, ...] = ()
+    """What a user should be warned of about this kind of model."""
+
+    def __init__(self, obj: Any) -> None:
+        self.obj = obj
+
+    @abstractmethod
+    def scores(self, rows: Any, scale: str) -> Any:
+        """The model's own answer. A binary classifier may give its second class's column alone."""
+
+    def read(self, rows: Any) -> ParsedModel:
+        """The model's structure, for rows of the same type as these."""
+        raise NotExactError(f"{self.description} is not a kind of model that Paribus can read")
+
+    def threshold(self, column: int) -> Threshold | None:
+        """When the model predicts this class, if that is not simply when it scores highest."""
+        return None
+
+    def predicts(self, rows: Any, column: int) -> Array | None:
+        """For which rows the model's own `predict` gives this class, if it gives classes."""
+        return None
+
+    def differentiable(self, scale: str) -> Callable[[Any], Any] | None:
+        """The scores as a function from tensor to tensor, if the model is made of those."""
+        return None
+
+    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+        """What shap's TreeExplainer takes, and for each of its columns the user's column."""
+        return self.obj, dense(rows), list(range(rows.shape[1]))
+
+    def verify(self) -> None:
+        """Refuse a damaged model before its own library runs it, which could end the process."""
+        return
+
+    def levels(self, named: bool) -> Mapping[int, tuple[Any, ...]]:
+        """The levels that each categorical column had in training; () where it does not say.
+
+        `named` tells whether the rows come as a frame: some libraries take an array of codes.
+        """
+        return {}
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        """The categories that it uses, and takes any text for, with their shares of importance."""
+        return {}
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        """The columns that the model is known to take as numbers."""
+        return frozenset()
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        """The constraints that the model declares on its raw score: 1 or -1. Never trusted."""
+        return {}
+
+    @property
+    def description(self) -> str:
+        return str(getattr(self.obj, "__name__", type(self.obj).__name__))
+
+    def digest(self) -> str | None:
+        """A hash of the model, or None for an object that can't be serialised."""
+        try:
+            return hashlib.sha256(self.serialised()).hexdigest()
+        except (pickle.PicklingError, RecursionError):
+            return None
+
+    def serialised(self) -> bytes:
+        return fingerprint(self.obj)

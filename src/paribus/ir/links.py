@@ -1,0 +1,63 @@
+"""Links: the last step from a model's raw scores, one row each, to what it reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from paribus.core.arrays import Array
+
+Link = Callable[[Array], Array]
+
+
+def identity(raw: Array) -> Array:
+    return raw
+
+
+def sigmoid(raw: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-raw)))
+
+
+def exp(raw: Array) -> Array:
+    return np.asarray(np.exp(raw))
+
+
+def log_softmax(raw: Array) -> Array:
+    shifted = raw - raw.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+
+def softmax(raw: Array) -> Array:
+    weight = np.exp(raw - raw.max(axis=1, keepdims=True))
+    return np.asarray(weight / weight.sum(axis=1, keepdims=True))
+
+
+def log_odds(raw: Array) -> Array:
+    """The margin of the second of two logits."""
+    return np.asarray(raw[:, 1:] - raw[:, :1])
+
+
+def for_logits(width: int) -> Link:
+    return sigmoid if width == 1 else softmax
+
+
+@dataclass(frozen=True)
+class ScaledSigmoid:
+    """The sigmoid of a multiple of the raw score."""
+
+    factor: float
+
+    def __call__(self, raw: Array) -> Array:
+        return sigmoid(self.factor * raw)
+
+
+@dataclass(frozen=True)
+class SelectedColumns:
+    """Some of a link's columns, as in `softmax(raw)[:, 1]`."""
+
+    link: Link
+    columns: Array
+
+    def __call__(self, raw: Array) -> Array:
+        return self.link(raw)[:, self.columns]

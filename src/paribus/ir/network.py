@@ -1,0 +1,258 @@
+"""The one form that every piecewise-linear network is read into.
+
+Values are float64 matrices with one flattened input per row. Value 0 is the network's input,
+value i + 1 is the result of step i, and the last value holds the raw scores.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array
+
+_WIDEST_LAYER = 2_048
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A linear map of some values, plus a constant. `pull` is its transpose."""
+
+    inputs: tuple[int, ...]
+    push: Callable[..., Array]
+    pull: Callable[[Array], Sequence[Array]]
+
+
+@dataclass(frozen=True)
+class Activation:
+    """Clips each unit to [low, high], but keeps `leak` times its shortfall below `low`."""
+
+    inputs: tuple[int, ...]
+    low: float = 0.0
+    high: float = np.inf
+    leak: Array | float = 0.0
+
+    def push(self, value: Array) -> Array:
+        crooked = np.clip(value, self.low, self.high)
+        if np.any(self.leak):
+            crooked += self.leak * np.minimum(value - self.low, 0)
+        return crooked
+
+    def slope(self, value: Array) -> Array:
+        return np.where(value <= self.low, self.leak, value < self.high)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`x @ weights + bias`, then a ReLU that keeps `leak` of each negative unit (1: no ReLU)."""
+
+    weights: Array
+    bias: Array
+    leak: Array
+
+
+@dataclass(frozen=True)
+class Network:
+    steps: tuple[Affine | Activation, ...]
+    widths: tuple[int, ...]
+
+    def values(self, inputs: Array) -> list[Array]:
+        values = [inputs]
+        for step in self.steps:
+            values.append(step.push(*(values[source] for source in step.inputs)))
+        return values
+
+    def __call__(self, inputs: Array) -> Array:
+        return self.values(inputs)[-1]
+
+    def gradient(self, inputs: Array, weights: Array) -> Array:
+        """For each input, the gradient of its raw scores' sum under its row of `weights`."""
+        values = self.values(inputs)
+        owed = {len(self.steps): weights}
+        for number, step in reversed(list(enumerate(self.steps, 1))):
+            if (due := owed.pop(number, None)) is None:
+                continue
+            if isinstance(step, Activation):
+                shares: Sequence[Array] = [due * step.slope(values[step.inputs[0]])]
+            else:
+                shares = step.pull(due)
+            for source, share in zip(step.inputs, shares, strict=True):
+                owed[source] = owed[source] + share if source in owed else share
+        return owed.get(0, np.zeros_like(inputs))
+
+    @cached_property
+    def layers(self) -> list[Layer] | None:
+        """The same function as plain dense layers, if it is a narrow chain of ReLU-like steps."""
+        chain = all(step.inputs == (number,) for number, step in enumerate(self.steps))
+        if not chain or max(self.widths) > _WIDEST_LAYER:
+            return None
+        layers, basis = [], _basis(self.widths[0])
+        for step, width in zip(self.steps, self.widths[1:], strict=True):
+            if isinstance(step, Affine):
+                basis = step.push(basis)
+            elif (step.low, step.high) == (0, np.inf):
+                layers.append(_layer(basis, step.leak))
+                basis = _basis(width)
+            else:
+                return None
+        return [*layers, _layer(basis, 1.0)]
+
+
+def scattered(row: Array, count: int) -> Array:
+    """Inputs around `row`, each at its own distance: from far away down to a tenth of its size."""
+    distances = np.resize([30, 1, 0.1, 5, 1_000], count)[:, None]
+    row = np.where(np.isfinite(row), row, 0)
+    noise = np.random.default_rng(count).uniform(-1, 1, (count, len(row)))
+    return np.asarray(row + distances * noise * np.maximum(np.abs(row), 1))
+
+
+def agrees(
+    network: Network, link: Callable[[Array], Array], inputs: Array, own: Array, epsilon: float
+) -> bool:
+    """Whether a library's `own` answers are the network's, wherever they have not overflowed.
+
+    Rounding grows with the largest value on the way, which may cancel before the end.
+    """
+    with np.errstate(all="ignore"):
+        values = network.values(inputs)
+        read = link(values[-1])
+        if read.shape != own.shape:
+            return False
+        size = np.max([np.abs(value).max(axis=1) for value in values], axis=0)[:, None]
+        slack = min(max(500 * epsilon, 1e-10), 8 * max(epsilon, 1e-4)) * np.maximum(size, 1)
+        spread = np.maximum(np.abs(link(values[-1] + slack) - read), slack)
+        kept = np.isfinite(own) & (size < (6e4 if epsilon > 1e-4 else 1e38))
+        return bool((np.abs(read - own) <= spread)[kept].all())
+
+
+def _basis(width: int) -> Array:
+    return np.vstack([np.zeros(width), np.eye(width)])
+
+
+def _layer(image: Array, leak: Array | float) -> Layer:
+    leaks = np.broadcast_to(leak, image.shape[1]).astype(np.float64)
+    return Layer(np.ascontiguousarray(image[1:] - image[0]), image[0].copy(), leaks)
+
+
+class NetworkBuilder:
+    """Adds steps one at a time. Each method returns the number of the value that it makes."""
+
+    def __init__(self, width: int) -> None:
+        self.steps: list[Affine | Activation] = []
+        self.widths = [width]
+
+    def inline(self, network: Network, source: int) -> int:
+        """Add a whole network, with `source` as its input."""
+        made = [source]
+        for step, width in zip(network.steps, network.widths[1:], strict=True):
+            made.append(self.add(replace(step, inputs=tuple(made[i] for i in step.inputs)), width))
+        return made[-1]
+
+    def add(self, step: Affine | Activation, width: int) -> int:
+        self.steps.append(step)
+        self.widths.append(width)
+        return len(self.steps)
+
+    def linear(self, terms: dict[int, Any], bias: Array | float = 0.0) -> int:
+        """The sum of `value @ matrix` over the terms, plus `bias`. Matrices may be sparse."""
+        matrices = list(terms.values())
+
+        def push(*values: Array) -> Array:
+            return np.asarray(sum(map(_times, values, matrices)) + bias)
+
+        def pull(due: Array) -> list[Array]:
+            return [_times(due, matrix.T) for matrix in matrices]
+
+        return self.add(Affine(tuple(terms), push, pull), matrices[0].shape[1])
+
+    def activation(
+        self, source: int, low: float = 0.0, high: float = np.inf, leak: Array | float = 0.0
+    ) -> int:
+        if (low, high) == (-np.inf, np.inf):
+            return source
+        return self.add(Activation((source,), low, high, leak), self.widths[source])
+
+    def maximum(self, source: int, windows: Array) -> int:
+        """The largest unit of each row of `windows`, by rounds of max(a, b) = a + relu(b - a)."""
+        windows = np.where(windows < 0, windows.max(axis=1, keepdims=True), windows)
+        while True:
+            if windows.shape[1] % 2:
+                windows = np.column_stack([windows, windows[:, -1]])
+            source = self._larger(source, windows[:, 0::2].ravel(), windows[:, 1::2].ravel())
+            windows = np.arange(self.widths[source]).reshape(len(windows), -1)
+            if windows.shape[1] == 1:
+                return source
+
+    def _larger(self, source: int, a: Array, b: Array) -> int:
+        pick_a, pick_b = (selection(index, self.widths[source]) for index in (a, b))
+        gap = Affine(
+            (source,),
+            lambda value: value.take(b, axis=1) - value.take(a, axis=1),
+            lambda due: [_times(due, (pick_b - pick_a).T)],
+        )
+        excess = self.activation(self.add(gap, len(a)))
+        larger = Affine(
+            (source, excess),
+            lambda value, extra: value.take(a, axis=1) + extra,
+            lambda due: [_times(due, pick_a.T), due],
+        )
+        return self.add(larger, len(a))
+
+    def finish(self, result: int) -> Network:
+        """The network that ends at `result`, without the steps that it does not depend on."""
+        needed = {0, result}
+        for number in range(result, 0, -1):
+            if number in needed:
+                needed.update(self.steps[number - 1].inputs)
+        renumbered = {old: new for new, old in enumerate(sorted(needed))}
+        steps = [self.steps[old - 1] for old in renumbered if old]
+        moved = (replace(step, inputs=tuple(renumbered[i] for i in step.inputs)) for step in steps)
+        return Network(tuple(moved), tuple(self.widths[old] for old in renumbered))
+
+
+def _times(value: Array, matrix: Any) -> Array:
+    return np.ascontiguousarray(value @ matrix)
+
+
+def selection(index: Array, width: int, scale: Array | float = 1.0) -> Any:
+    """The sparse matrix that picks these units, times `scale`. An index of -1 picks 0."""
+    from scipy import sparse
+
+    used = np.flatnonzero(index >= 0)
+    entries = np.broadcast_to(scale, index.shape)[used].astype(np.float64)
+    return sparse.csr_array((entries, (index[used], used)), shape=(width, len(index)))
+
+
+def dense_network(weights: Sequence[Array], biases: Sequence[Array], leak: float = 0.0) -> Network:
+    """Dense layers with a ReLU between each two."""
+    builder, value = NetworkBuilder(len(weights[0])), 0
+    for number, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
+        if number and leak != 1:
+            value = builder.activation(value, leak=leak)
+        value = builder.linear({value: np.array(matrix, np.float64)}, np.array(bias, np.float64))
+    return builder.finish(value)
+
+
+def pooling_windows(
+    shape: Sequence[int],
+    pooled: Sequence[int],
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+) -> Array:
+    """For each output of a sliding window, the flat units that it covers; -1 in the padding.
+
+    The window slides over the last axes of `shape`, and leaves them with the sizes `pooled`.
+    """
+    leading = len(shape) - len(kernel)
+    index = np.arange(int(np.prod(shape[:leading])))[:, None]
+    geometry = zip(shape[leading:], pooled, kernel, stride, padding, dilation, strict=True)
+    for size, outputs, taps, step, before, gap in geometry:
+        along = np.arange(outputs)[:, None] * step + np.arange(taps) * gap - before
+        outer, inner = index[:, None, :, None], along[None, :, None, :]
+        inside = (outer >= 0) & (inner >= 0) & (inner < size)
+        index = np.where(inside, outer * size + inner, -1).reshape(len(index) * outputs, -1)
+    return index

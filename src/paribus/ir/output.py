@@ -1,0 +1,177 @@
+"""The one number under study: which class, on which scale, and how to ask the model for it."""
+
+import math
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import InputError, ModelError, ParibusError, first_line, one_of, unknown
+from paribus.data.rows import Rows
+from paribus.data.schema import plain
+from paribus.ir.adapter import Adapter
+
+_BATCH_ROWS = 40_000
+_BATCH_CELLS = 4_000_000
+_BATCH_PIXELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Output:
+    """`column` is None where each row follows the class that is predicted for it.
+
+    With `lead`, the number is that class's score minus the best other's, and is at least 0
+    exactly where the class is the one predicted.
+    """
+
+    scale: str
+    classes: tuple[Any, ...]
+    is_classifier: bool
+    column: int | None
+    lead: bool = False
+
+    def columns(self, scores: Array) -> Array:
+        """The column that each of these unchanged rows follows."""
+        if self.column is None:
+            return np.asarray(scores.argmax(axis=1))
+        return np.full(len(scores), self.column)
+
+    def widen(self, scores: Array) -> Array:
+        """One column per class, also where a binary classifier gave only the second."""
+        if scores.shape[1] == len(self.classes):
+            return scores
+        return np.column_stack([(self.scale == "probability") - scores, scores])
+
+    def pick(self, scores: Array, columns: Array) -> Array:
+        if self.lead:
+            return _lead(self.widen(scores), columns)
+        if self.column is None:
+            return scores[np.arange(len(scores)), columns]
+        if scores.shape[1] == 1 and self.column == len(self.classes) - 1:
+            return scores[:, 0]
+        return self.widen(scores)[:, self.column]
+
+    def words(self, column: int | None = None) -> str:
+        column = self.column if column is None else column
+        if not self.is_classifier:
+            noun = "raw score" if self.scale == "raw" else "prediction"
+            return noun if len(self.classes) == 1 else f"{noun} {self.classes[column or 0]!r}"
+        noun = "probability" if self.scale == "probability" else "raw score"
+        which = "the predicted class" if column is None else f"class {self.classes[column]!r}"
+        return f"{noun} of {which}"
+
+
+def _lead(scores: Array, columns: Array) -> Array:
+    rows = np.arange(len(scores))
+    others = scores.copy()
+    others[rows, columns] = -np.inf
+    lead = scores[rows, columns] - others.max(axis=1)
+    loses_tie = (lead == 0) & (scores.argmax(axis=1) != columns)
+    return np.where(loses_tie, -np.finfo(np.float64).tiny, lead)
+
+
+def choose_scale(adapter: Adapter, scale: str | None) -> str:
+    one_of("scale", scale, ("probability", "raw", None))
+    if scale is None or scale in adapter.scales:
+        return scale or adapter.scales[0]
+    remedy = "Leave scale out"
+    if adapter.scales == ("value",):
+        remedy += ', or say what it returns with paribus.Model(model, returns="logits")'
+    raise InputError(f"{adapter.description} has no {scale} scale. {remedy}.")
+
+
+def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Output:
+    """Decide which column is meant, for a model that answers with `width` columns."""
+    expected = max(width, 2) if adapter.is_classifier else width
+    classes = tuple(map(plain, adapter.classes or range(expected)))
+    if len(classes) != expected:
+        raise ModelError(
+            f"{adapter.description} has {len(classes)} classes but returns {width} columns. "
+            "Give one label per column, or wrap the column that you mean in a function."
+        )
+    if output is not None and expected == 1 and str(output) != str(classes[0]):
+        raise InputError(
+            f"{adapter.description} returns one value, and has no class {output!r}. Name no "
+            "output, and for recourse want one above or below a cut-off."
+        )
+    if output is not None:
+        column: int | None = class_position(output, classes)
+    elif adapter.is_classifier:
+        column = 1 if expected == 2 else None
+    elif width == 1:
+        column = 0
+    else:
+        raise InputError(
+            f"{adapter.description} returns {width} values per row. Choose one with output=, or "
+            'say what they are with paribus.Model(model, returns="logits" or "probabilities").'
+        )
+    return Output(scale, classes, adapter.is_classifier, column)
+
+
+def class_position(label: Any, classes: tuple[Any, ...]) -> int:
+    for position, known in enumerate(classes):
+        if plain(label) == known:
+            return position
+    texts = [str(known) for known in classes]
+    if str(label) in texts:
+        return texts.index(str(label))
+    raise unknown("class", label, classes)
+
+
+def batch_size(rows: Rows) -> int:
+    cells = math.prod(rows.data.shape[1:])
+    return max(1, min(_BATCH_ROWS, (_BATCH_PIXELS if rows.is_image else _BATCH_CELLS) // cells))
+
+
+def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
+    """The model's scores for these rows, in its own precision, refused unless all are finite."""
+    if len(rows) > (size := batch_size(rows)):
+        parts = [
+            predict_scores(adapter, rows.take(part), scale) for part in blocks(len(rows), size)
+        ]
+        return np.concatenate(parts)
+    try:
+        scores = np.asarray(adapter.scores(rows.native, scale))
+        scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
+    except (ParibusError, MemoryError):
+        raise
+    except Exception as error:
+        takes = "these columns and types, and every value within the schema"
+        if rows.is_image:
+            takes = f"a batch of images of shape {rows.data.shape[1:]}, with the channels there"
+        raise ModelError(
+            f"{adapter.description} failed on the rows that it was given ({first_line(error)}). "
+            f"Check that it takes {takes}."
+        ) from error
+    if scores.shape[:1] != (len(rows),) or scores.ndim > 2 or not scores.size:
+        raise ModelError(
+            f"{adapter.description} returned shape {scores.shape} for {len(rows)} rows. "
+            "It must return one number, or one list of numbers, per row."
+        )
+    if not np.isfinite(scores).all():
+        raise ModelError(
+            f"{adapter.description} returned NaN or an infinity, so nothing can be said about "
+            "it. Fill the missing values that it can't take, or narrow the bounds in the schema."
+        )
+    return scores.reshape(len(rows), -1)
+
+
+class Oracle:
+    """The user's own model, reduced to the output. Everything that is replayed goes through it.
+
+    It is never called from two threads at once, since not every model can take that.
+    """
+
+    def __init__(self, adapter: Adapter, output: Output) -> None:
+        self.adapter, self.output = adapter, output
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Oracle, (self.adapter, self.output)
+
+    def __call__(self, rows: Rows, columns: Array) -> Array:
+        with self._lock:
+            scores = predict_scores(self.adapter, rows, self.output.scale)
+        return self.output.pick(scores.astype(np.float64, copy=False), columns)

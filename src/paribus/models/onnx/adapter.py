@@ -1,0 +1,258 @@
+"""ONNX models, asked through onnxruntime."""
+
+import copy
+import math
+import pickle
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import ModelError, NotExactError, first_line
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
+from paribus.ir.network import agrees, scattered
+from paribus.ir.parsed import ParsedModel
+from paribus.models.categories import Levels, as_pandas
+from paribus.models.onnx.graph import needed, read_graph
+from paribus.models.onnx.operators import session_of
+
+_DTYPES = {"float": np.float32, "double": np.float64, "string": object, "bool": np.bool_}
+_FLOATS = ("float", "double", "float16")
+_COARSE = {"FLOAT16": 2.0**-10, "BFLOAT16": 2.0**-7, "FLOAT8E4": 2.0**-3, "FLOAT8E5": 2.0**-2}
+_STALE = "the session does not answer as the file that it was made from now does"
+_LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
+
+
+def adapt(model: Any) -> Adapter:
+    if isinstance(model, onnxruntime.InferenceSession):
+        return OnnxAdapter(_source(model), model)
+    if not isinstance(model, onnx.ModelProto):
+        raise ModelError(
+            f"A {type(model).__name__} is not a model. Pass an ONNX model or an InferenceSession."
+        )
+    return OnnxAdapter(model)
+
+
+def _source(session: Any) -> Any:
+    """The model that a session says it was made from, or an empty one if that can't be had."""
+    try:
+        data, path = session._model_bytes, session._model_path
+        return onnx.load_from_string(data) if data else onnx.load(path)
+    except Exception:  # The file is gone, or is in onnxruntime's own format.
+        return onnx.ModelProto()
+
+
+def load(path: Path) -> Any:
+    model = onnx.load(path)
+    onnx.checker.check_model(model)
+    return model
+
+
+class OnnxAdapter(Adapter):
+    """One input takes the whole table, or each column has an input of its own name."""
+
+    scales: tuple[str, ...] = ("value",)
+    epsilon = FLOAT32_EPSILON
+    given = False
+    """Whether the session is the user's own. `asked` then keeps some rows that it has taken."""
+    asked: dict[str, Array] | None = None
+
+    def __init__(self, obj: Any, session: Any = None) -> None:
+        super().__init__(obj)
+        if session is not None:
+            self.session, self.given = session, True
+        self.inputs = [
+            (each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
+        ]
+        shape = self.inputs[0][2]
+        self.fixed_batch = (
+            shape[0] if shape and isinstance(shape[0], int) and shape[0] > 0 else None
+        )
+        if len(self.inputs) > 1:
+            self.names, self.width = tuple(name for name, _, _ in self.inputs), len(self.inputs)
+        elif len(shape) == 2 and isinstance(shape[1], int):
+            self.width = shape[1]
+        outputs = self.session.get_outputs()
+        scored = [each.name for each in outputs if "float" in each.type or "double" in each.type]
+        if not scored:
+            raise ModelError("The ONNX model has no output of floats. Export its scores too.")
+        self.output = scored[0]
+        self.epsilon = _epsilon(obj, [*self.session.get_inputs(), *outputs], self.output)
+        self.is_classifier = len(outputs) > 1 and "probabilit" in self.output
+        if self.is_classifier:
+            self.classes = self._classes()
+            self.scales = ("raw",) if self._leaves_the_unit_range() else ("probability",)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A session can't be pickled, so a worker makes its own from the graph."""
+        if self.given and not self._is_its_graph(self.asked or self._made_up()):
+            raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
+        state = {key: value for key, value in vars(self).items() if key != "session"}
+        return {**state, "given": False}
+
+    def __copy__(self) -> "OnnxAdapter":
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
+
+    @cached_property
+    def session(self) -> Any:
+        try:
+            return session_of(self.obj.SerializeToString())
+        except Exception as error:
+            raise ModelError(
+                f"onnxruntime can't run the ONNX model ({first_line(error)}). Upgrade it, or pass "
+                "an InferenceSession that can."
+            ) from error
+
+    def _made_up(self) -> dict[str, Array]:
+        """Rows near to 0 and far from it, for a model whose data is not at hand."""
+        count, feed = self.fixed_batch or 40, {}
+        for at, (name, kind, shape) in enumerate(self.inputs):
+            sizes = [size if isinstance(size, int) and size > 0 else 1 for size in shape[1:]]
+            values = np.roll(scattered(np.zeros(math.prod(sizes)), count), at, axis=0)
+            feed[name] = _cast(values * (kind in _FLOATS), kind).reshape(count, *sizes)
+        return feed
+
+    def _leaves_the_unit_range(self) -> bool:
+        """Exporters give the name "probabilities" to a classifier's margins too."""
+        try:
+            scores = self._run(self.session, self._made_up())
+        except Exception:  # It takes no made-up rows. Nothing is clipped, whatever the scale.
+            return False
+        return bool(((scores < -1e-3) | (scores > 1 + 1e-3)).any())
+
+    def _is_its_graph(self, feed: dict[str, Array]) -> bool:
+        """A session's file may have been rewritten since, and its options can replace weights."""
+        try:
+            own = self._run(self.session, feed)
+            fresh = self._run(session_of(self.obj.SerializeToString()), feed)
+        except Exception:
+            return False
+        slack = 64 * self.epsilon * np.abs(np.nan_to_num(own)).max(axis=-1, keepdims=True)
+        return own.shape == fresh.shape and not (np.abs(own - fresh) > slack).any()
+
+    def _classes(self) -> tuple[Any, ...] | None:
+        nodes = self.obj.graph.node
+        lists = [each for node in nodes for each in node.attribute if each.name in _LABEL_LISTS]
+        stored = [each for each in self.obj.graph.initializer if each.name == "classes"]
+        labels = [onnx.helper.get_attribute_value(each) for each in lists]
+        labels += [onnx.numpy_helper.to_array(each).tolist() for each in stored]
+        return self._zipped or (tuple(map(_text, labels[0])) if labels else None)
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        feed, count = self._feed(as_pandas(rows)), len(rows)
+        size, parts = self.fixed_batch or count, []
+        for start in range(0, count, size):
+            chosen = np.minimum(np.arange(start, start + size), count - 1)
+            batch = {name: values[chosen] for name, values in feed.items()}
+            parts.append(self._run(self.session, batch))
+        if self.given and self.asked is None:
+            self.asked = {
+                name: each[: self.fixed_batch or 64].copy() for name, each in batch.items()
+            }
+        return np.concatenate(parts)[:count]
+
+    def _run(self, session: Any, feed: dict[str, Array]) -> Array:
+        (scores,) = session.run([self.output], feed)
+        if not isinstance(scores, list):
+            return np.asarray(scores)
+        return np.asarray(pd.DataFrame(scores)[list(self._zipped or scores[0])])
+
+    @cached_property
+    def _zipped(self) -> tuple[Any, ...]:
+        """The keys of a ZipMap in the order of its columns. The maps themselves come sorted."""
+        nodes = [n for n in needed(self.obj.graph.node, self.output) if n.op_type == "ZipMap"]
+        lists = [onnx.helper.get_attribute_value(each) for n in nodes for each in n.attribute]
+        return tuple(_text(label) for labels in lists for label in labels)
+
+    def _feed(self, rows: Any) -> dict[str, Array]:
+        if len(self.inputs) == 1:
+            return {self.inputs[0][0]: _cast(rows, self.inputs[0][1])}
+        frame = pd.DataFrame(rows)
+        return {
+            name: _cast(frame.iloc[:, at], kind).reshape(-1, *[1] * (len(shape) - 1))
+            for at, (name, kind, shape) in enumerate(self.inputs)
+        }
+
+    def levels(self, named: bool) -> Levels:
+        texts = (at for at, (_, kind, _) in enumerate(self.inputs) if kind == "string")
+        return dict.fromkeys(texts, ()) if self.names else {}
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        kinds = [kind for _, kind, _ in self.inputs] * (1 if self.names else self.width or 0)
+        return frozenset(at for at, kind in enumerate(kinds) if kind != "string")
+
+    def read(self, rows: Any) -> ParsedModel:
+        name, kind, _ = self.inputs[0]
+        if len(self.inputs) > 1 or kind not in ("float", "double"):
+            raise NotExactError("the ONNX graph does not take a single tensor of floats")
+        if not self.obj.graph.node:
+            raise NotExactError("the graph behind the ONNX session can't be found")
+        shape = dense(rows).shape[1:]
+        count = self.fixed_batch or int(np.clip(2**16 // math.prod(shape), 2, 500))
+        inputs = _cast(scattered(_flattened(rows)[0], count), kind)
+        feed = {name: inputs.reshape(count, *shape)}
+        if self.given and not self._is_its_graph(feed):
+            raise NotExactError(_STALE)
+        network, link = read_graph(self.obj, name, shape, self.fixed_batch, self.output)
+        try:
+            own = self._run(self.session, feed).reshape(count, -1)
+        except Exception as error:
+            raise NotExactError(f"the ONNX model failed ({first_line(error)})") from error
+        some = slice(max(2, 2**21 // sum(network.widths)))
+        if not agrees(network, link, inputs[some].astype(np.float64), own[some], self.epsilon):
+            raise NotExactError("onnxruntime's answers are not those of the graph as it was read")
+        return ParsedModel(network, {self.scales[0]: link}, _flattened)
+
+    @property
+    def description(self) -> str:
+        return "an ONNX model"
+
+    def serialised(self) -> bytes:
+        if not self.obj.graph.node:
+            raise pickle.PicklingError("The graph behind the ONNX session can't be found.")
+        # Loading weights from a file of their own leaves a mark on each, which saving does not.
+        bare = copy.deepcopy(self.obj)
+        for each in bare.graph.initializer:
+            each.ClearField("data_location")
+        return bytes(bare.SerializeToString(deterministic=True))
+
+
+def _epsilon(model: Any, ends: list[Any], output: str) -> float:
+    """The coarsest type that the input takes on its way, and float32 at the least."""
+    kinds = [each.type[7:-1].upper() for each in ends]
+    moving = {each.name for each in ends}
+    inner = [node for function in model.functions for node in function.node]
+    for node in [*needed(model.graph.node, output), *inner]:
+        if moving & set(node.input) or node in inner:
+            moving.update(node.output)
+            cast = [
+                each.i for each in node.attribute if (node.op_type, each.name) == ("Cast", "to")
+            ]
+            kinds += map(onnx.TensorProto.DataType.Name, cast)
+    return max(_COARSE.get(kind[:8], FLOAT32_EPSILON) for kind in kinds)
+
+
+def _text(label: Any) -> Any:
+    return label.decode() if isinstance(label, bytes) else label
+
+
+def _flattened(rows: Any) -> Array:
+    return dense(rows).reshape(len(rows), -1)
+
+
+def _cast(values: Any, kind: str) -> Array:
+    if kind == "string":
+        cells = np.asarray(values, dtype=object)
+        return np.where(pd.isna(cells), "", cells.astype(str)).astype(object)
+    numbers = dense(values)
+    if "int" in kind and not (numbers == np.floor(numbers)).all():
+        raise ValueError(f"an input of type {kind} can't take missing values or fractions")
+    return numbers.astype(_DTYPES.get(kind, kind))

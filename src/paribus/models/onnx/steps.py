@@ -1,0 +1,240 @@
+"""The ONNX operators that are piecewise linear, each as steps of a Network."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import onnx
+from scipy import sparse
+
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError
+from paribus.ir import links
+from paribus.ir.network import NetworkBuilder, pooling_windows, selection
+from paribus.models.onnx.operators import Operators
+
+MIXES = "the ONNX graph mixes the rows of a batch"
+_MOST_ENTRIES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor that depends on the input: its value in the network, and its shape for one row."""
+
+    number: int
+    shape: tuple[int, ...]
+    link: links.Link | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def units(self) -> Array:
+        return np.arange(self.size).reshape(self.shape)
+
+
+class Steps:
+    """Each method named after an operator takes the node's attributes and inputs."""
+
+    def __init__(self, operators: Operators, shape: tuple[int, ...]) -> None:
+        self.operators, self.batch = operators, shape[0]
+        self.builder = NetworkBuilder(math.prod(shape[1:]))
+
+    def apply(self, kind: str, settings: dict[str, Any], inputs: list[Any]) -> Value:
+        """Only sums, products and extremes take the input anywhere but in their first place."""
+        anywhere = kind in ("Add", "Sub", "Mul", "Sum", "Max", "Min")
+        if not anywhere and any(isinstance(each, Value) for each in inputs[1:]):
+            raise NotExactError(f"the ONNX graph uses {kind} in a way that is not read")
+        made: Value = getattr(self, f"_{kind.lower()}")(settings, *inputs)
+        return made
+
+    def combined(self, parts: list[tuple[Value, Array, Any]], bias: Any) -> Value:
+        """The sum of each value's units at an index, times a factor, plus a bias, broadcast."""
+        shapes = [np.shape(array) for _, *arrays in parts for array in arrays]
+        shape = np.broadcast_shapes(np.shape(bias), *shapes)
+        shifted = self.batch > 1 and any(index.ndim != len(shape) for _, index, _ in parts)
+        if shape[0] != 1 or shifted:
+            raise NotExactError(MIXES)
+        terms: dict[int, Any] = {}
+        for value, index, factor in parts:
+            flat = [np.broadcast_to(array, shape).ravel() for array in (index, factor)]
+            term = selection(flat[0], value.size, flat[1])
+            terms[value.number] = terms[value.number] + term if value.number in terms else term
+        offset = np.broadcast_to(bias, shape).ravel().astype(np.float64)
+        return Value(self.builder.linear(terms, offset), shape)
+
+    def scaled(self, x: Value, factor: Any, bias: Any = 0) -> Value:
+        return self.combined([(x, x.units, factor)], bias)
+
+    def _add(self, _: Any, a: Any, b: Any, sign: int = 1) -> Value:
+        terms = [(a, 1), (b, sign)]
+        parts = [(each, each.units, factor) for each, factor in terms if isinstance(each, Value)]
+        constants = (factor * each for each, factor in terms if not isinstance(each, Value))
+        return self.combined(parts, sum(constants))
+
+    def _sub(self, settings: Any, a: Any, b: Any) -> Value:
+        return self._add(settings, a, b, -1)
+
+    def _sum(self, settings: Any, *terms: Any) -> Value:
+        first, *rest = sorted(terms, key=lambda each: not isinstance(each, Value))
+        return cast(Value, functools.reduce(functools.partial(self._add, settings), rest, first))
+
+    def _max(self, settings: Any, *terms: Any, sign: int = 1) -> Value:
+        """max(a, b) is a + relu(b - a), and min(a, b) is a - relu(a - b)."""
+        best, *rest = sorted(terms, key=lambda each: not isinstance(each, Value))
+        for other in rest:
+            excess = self._activated(self._sub(settings, *(other, best)[::sign]))
+            best = self._add(settings, best, excess, sign)
+        return cast(Value, best)
+
+    def _min(self, settings: Any, *terms: Any) -> Value:
+        return self._max(settings, *terms, sign=-1)
+
+    def _mul(self, _: Any, a: Any, b: Any) -> Value:
+        if isinstance(a, Value) and isinstance(b, Value):
+            raise NotExactError("the ONNX graph multiplies two values that depend on its input")
+        return self.scaled(a, b) if isinstance(a, Value) else self.scaled(b, a)
+
+    def _div(self, _: Any, x: Value, divisor: Array) -> Value:
+        return self.scaled(x, 1 / divisor.astype(np.float64))
+
+    def _neg(self, _: Any, x: Value) -> Value:
+        return self.scaled(x, -1)
+
+    def _scaler(self, settings: Any, x: Value) -> Value:
+        if len(x.shape) != 2 or len(settings) != 2:
+            raise NotExactError("the ONNX graph uses Scaler in a way that is not read")
+        scale = np.array(settings["scale"])
+        return self.scaled(x, scale, -scale * settings["offset"])
+
+    def _batchnormalization(self, settings: Any, x: Value, *constants: Array) -> Value:
+        per_channel = (-1,) + (1,) * (len(x.shape) - 2)
+        scale, bias, mean, variance = (c.astype(np.float64).reshape(per_channel) for c in constants)
+        factor = scale / np.sqrt(variance + settings.get("epsilon", float(np.float32(1e-5))))
+        return self.scaled(x, factor, bias - mean * factor)
+
+    def _matmul(self, _: Any, x: Value, weights: Array) -> Value:
+        if weights.ndim > 2 or len(x.shape) < 2:
+            raise NotExactError("the ONNX graph uses MatMul in a way that is not read")
+        matrix: Any = weights.astype(np.float64).reshape(len(weights), -1)
+        if x.size > len(weights):
+            matrix = sparse.kron(sparse.eye_array(x.size // len(weights)), matrix, format="csr")
+        return Value(self.builder.linear({x.number: matrix}), (*x.shape[:-1], *weights.shape[1:]))
+
+    def _gemm(self, settings: Any, x: Value, weights: Array, bias: Any = None) -> Value:
+        product = self._matmul(settings, x, weights.T if settings.get("transB") else weights)
+        offset = 0 if bias is None else settings.get("beta", 1) * bias.astype(np.float64)
+        return self.scaled(product, settings.get("alpha", 1), offset)
+
+    def _activated(self, x: Value, low: float = 0, high: float = np.inf, leak: Any = 0) -> Value:
+        if np.shape(leak)[: -len(x.shape) + 1 or None] not in ((), (1,)):
+            raise NotExactError(MIXES)
+        leaks = np.broadcast_to(leak, x.shape).ravel().astype(np.float64)
+        return Value(self.builder.activation(x.number, float(low), float(high), leaks), x.shape)
+
+    def _relu(self, _: Any, x: Value) -> Value:
+        return self._activated(x)
+
+    def _abs(self, _: Any, x: Value) -> Value:
+        return self._activated(x, leak=-1)
+
+    def _leakyrelu(self, settings: Any, x: Value) -> Value:
+        return self._activated(x, leak=settings.get("alpha", np.float32(0.01)))
+
+    def _prelu(self, _: Any, x: Value, slope: Array) -> Value:
+        return self._activated(x, leak=slope)
+
+    def _clip(self, settings: Any, x: Value, low: Any = None, high: Any = None) -> Value:
+        low = settings.get("min", -np.inf) if low is None else low.item()
+        return self._activated(x, low, settings.get("max", np.inf) if high is None else high.item())
+
+    def _windows(self, settings: Any, x: Value, kernel: Any) -> tuple[Array, tuple[int, ...]]:
+        """The units under each window, and the sizes of the axes that the windows leave."""
+        axes, sizes = len(kernel), np.array(x.shape[2:])
+        stride, gap = (np.array(settings.get(key, [1] * axes)) for key in ("strides", "dilations"))
+        reach, pads = (np.array(kernel) - 1) * gap + 1, settings.get("pads", [0] * 2 * axes)
+        before, total = np.array(pads[:axes]), np.add(pads[:axes], pads[axes:])
+        if (mode := settings.get("auto_pad", b"")).startswith(b"SAME"):
+            total = np.maximum(0, (-(-sizes // stride) - 1) * stride + reach - sizes)
+            before = (total + (mode == b"SAME_LOWER")) // 2
+        elif mode == b"VALID":
+            before, total = 0 * before, 0 * total
+        room = sizes + total - reach
+        pooled = (-(-room // stride) if settings.get("ceil_mode") else room // stride) + 1
+        pooled -= bool(settings.get("ceil_mode")) & ((pooled - 1) * stride >= sizes + before)
+        pooled = np.maximum(pooled, 1)  # onnxruntime lets a lone window overhang its input.
+        geometry = [np.asarray(each).tolist() for each in (pooled, kernel, stride, before, gap)]
+        return pooling_windows(x.shape, *geometry), tuple(geometry[0])
+
+    def _weighted(self, x: Value, windows: Array, weights: Any, bias: Any = 0.0) -> int:
+        """For each row of `windows`, the weighted sum of its units."""
+        outputs, taps = np.nonzero(windows >= 0)
+        entries = np.broadcast_to(weights, windows.shape)[outputs, taps].astype(np.float64)
+        matrix = sparse.csr_array(
+            (entries, (windows[outputs, taps], outputs)), (x.size, len(windows))
+        )
+        return self.builder.linear({x.number: matrix}, bias)
+
+    def _conv(self, settings: Any, x: Value, kernels: Array, bias: Any = None) -> Value:
+        windows, pooled = self._windows(settings, x, kernels.shape[2:])
+        groups, places, filters = settings.get("group", 1), math.prod(pooled), len(kernels)
+        if kernels.size * places > _MOST_ENTRIES:
+            raise NotExactError("the ONNX graph's convolutions are too large to read")
+        by_group = windows.reshape(groups, -1, places, windows.shape[1]).swapaxes(1, 2)
+        taps = np.repeat(by_group, filters // groups, axis=0).reshape(filters * places, -1)
+        weights = np.repeat(kernels.reshape(filters, -1), places, axis=0)
+        offset = 0.0 if bias is None else np.repeat(bias.astype(np.float64), places)
+        return Value(self._weighted(x, taps, weights, offset), (1, filters, *pooled))
+
+    def _maxpool(self, settings: Any, x: Value) -> Value:
+        windows, pooled = self._windows(settings, x, settings["kernel_shape"])
+        # The last and the first unit under each window tell where onnxruntime puts it.
+        ends = windows.max(axis=1), -np.where(windows < 0, x.size, windows).min(axis=1)
+        for sign, end in zip((1, -1), ends, strict=True):
+            if not np.array_equal(self._pooled("MaxPool", settings, sign * x.units), end):
+                raise NotExactError("the ONNX graph uses MaxPool in a way that is not read")
+        return Value(self.builder.maximum(x.number, windows), (*x.shape[:2], *pooled))
+
+    def _averagepool(self, settings: Any, x: Value) -> Value:
+        windows, pooled = self._windows(settings, x, settings["kernel_shape"])
+        # Whether a window's overhang counts varies, so the divisors come from onnxruntime itself.
+        shares, inside = self._pooled("AveragePool", settings, np.ones(x.shape)), windows >= 0
+        if len(shares) != len(windows) or not (shares > 0).all():
+            raise NotExactError("the ONNX graph uses AveragePool in a way that is not read")
+        weights = 1 / np.round(inside.sum(axis=1) / shares)[:, None]
+        return Value(self._weighted(x, windows, weights), (*x.shape[:2], *pooled))
+
+    def _pooled(self, kind: str, settings: Any, values: Array) -> Array:
+        node = onnx.helper.make_node(kind, ["x"], ["y"], **settings)
+        return self.operators.run(node, [values.astype(np.float32)])[0].ravel()
+
+    def _reduced(self, settings: Any, x: Value, axes: Any, how: str) -> Value:
+        axes = np.ravel(settings.get("axes", []) if axes is None else axes).astype(np.int64)
+        if not len(axes) and settings.get("noop_with_empty_axes"):
+            return x
+        over = sorted(set((axes % len(x.shape)).tolist()))
+        if 0 in over or not over:
+            raise NotExactError(MIXES)
+        shape = x.units.sum(axis=tuple(over), keepdims=bool(settings.get("keepdims", 1))).shape
+        windows = np.moveaxis(x.units, over, range(-len(over), 0)).reshape(math.prod(shape), -1)
+        if how == "max":
+            return Value(self.builder.maximum(x.number, windows), shape)
+        return Value(self._weighted(x, windows, 1 if how == "sum" else 1 / windows.shape[1]), shape)
+
+    def _reducemean(self, settings: Any, x: Value, axes: Any = None) -> Value:
+        return self._reduced(settings, x, axes, "mean")
+
+    def _reducesum(self, settings: Any, x: Value, axes: Any = None) -> Value:
+        return self._reduced(settings, x, axes, "sum")
+
+    def _reducemax(self, settings: Any, x: Value, axes: Any = None) -> Value:
+        return self._reduced(settings, x, axes, "max")
+
+    def _globalaveragepool(self, _: Any, x: Value) -> Value:
+        return self._reducemean({}, x, range(2, len(x.shape)))
+
+    def _globalmaxpool(self, _: Any, x: Value) -> Value:
+        return self._reducemax({}, x, range(2, len(x.shape)))

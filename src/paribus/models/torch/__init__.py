@@ -1,0 +1,1 @@
+"""torch modules and exported programs."""

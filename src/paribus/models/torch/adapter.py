@@ -1,0 +1,178 @@
+"""torch: modules and exported programs, asked through a stand-in in evaluation mode."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves
+
+from paribus.core.arrays import Array, dense
+from paribus.core.errors import ModelError, NotExactError, first_line
+from paribus.ir.adapter import Adapter
+from paribus.ir.parsed import ParsedModel
+from paribus.models.torch import scripts
+from paribus.models.torch.standin import StandIn
+from paribus.models.torch.tracing import trace
+
+
+def adapt(model: Any) -> Adapter:
+    if isinstance(model, torch.export.ExportedProgram):
+        model = model.module()
+    if not isinstance(model, torch.nn.Module):
+        raise ModelError(f"A {type(model).__name__} is not a model. Pass a torch module.")
+    return TorchAdapter(model)
+
+
+def load(path: Path) -> Any:
+    if path.suffix == ".pt2":
+        return torch.export.load(path)
+    model = torch.load(path, map_location="cpu", weights_only=False)
+    if isinstance(model, dict):
+        raise ModelError(
+            f"{path} holds weights but no network. Build the network in a Python module, and "
+            "pass it as module:object."
+        )
+    return model
+
+
+class TorchAdapter(Adapter):
+    scales = ("value",)
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        self.stand_in = StandIn(obj)
+        self.fixed_batch = _fixed_batch(obj)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy needs one module only, and the stand-in's is in evaluation mode."""
+        return {**vars(self), "obj": self.stand_in.module}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "stand_in" not in state:  # Twins of earlier releases hold their own copy of the module.
+            self.stand_in = StandIn(self.obj)
+            if not any(getattr(part, "training", False) for part in self.obj.modules()):
+                self.stand_in.module = self.obj
+
+    def __copy__(self) -> "TorchAdapter":
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
+
+    @property
+    def epsilon(self) -> float:  # type: ignore[override]
+        """The module's dtype tells only part of it. The rest is known once it has been asked."""
+        return max(float(torch.finfo(self._home[1] or torch.float64).eps), self.stand_in.epsilon)
+
+    @property
+    def _home(self) -> tuple[Any, Any]:
+        """The module's device and dtype."""
+        first = next((each for each in _tensors(self.obj) if each.is_floating_point()), None)
+        return (torch.device("cpu"), None) if first is None else (first.device, first.dtype)
+
+    def tensor(self, rows: Any) -> Any:
+        if not isinstance(rows, torch.Tensor):
+            plain = isinstance(rows, np.ndarray) and rows.dtype.kind == "f"
+            rows = torch.from_numpy(np.array(rows if plain else dense(rows), order="C"))
+        device, dtype = self._home
+        return rows.to(device, dtype if rows.is_floating_point() else None)
+
+    def forward(self, rows: Any) -> Any:
+        if not (size := self.fixed_batch):
+            return _answer(self.stand_in(rows))
+        padded = torch.cat([rows, rows[-1:].expand(-len(rows) % size, *rows.shape[1:])])
+        return torch.cat([_answer(self.stand_in(part)) for part in padded.split(size)])[: len(rows)]
+
+    def scores(self, rows: Any, scale: str) -> Any:
+        with torch.no_grad():
+            given = self.tensor(rows)
+            answer = self.forward(given.clone() if isinstance(rows, torch.Tensor) else given)
+            # The copy is for a module that answers in the same buffer each time.
+            answer = answer.detach().cpu().clone()
+        answer = answer.float() if answer.element_size() < 4 else answer
+        return answer.numpy().reshape(1, -1) if len(rows) == 1 else answer.numpy()
+
+    def differentiable(self, scale: str) -> Callable[[Any], Any]:
+        # The copy protects the caller's tensor from in-place layers.
+        return lambda rows: self.forward(self.tensor(rows).clone()).reshape(rows.shape[0], -1)
+
+    def read(self, rows: Any) -> ParsedModel:
+        module = self.stand_in.module
+        row = self.tensor(rows)[:1].detach()
+        if not row.is_floating_point():
+            raise NotExactError("the module takes a tensor of whole numbers")
+        example = row.expand(self.fixed_batch or 2, *row.shape[1:]).contiguous()
+        self._require_stateless(example)
+        network, link = trace(
+            lambda batch: _answer(module(batch)), example, self.epsilon, bool(self.fixed_batch)
+        )
+        return ParsedModel(network, {"value": link}, _flattened)
+
+    def _require_stateless(self, example: Any) -> None:
+        """What a module does on a later call can't be seen in a trace of this one."""
+        states = []
+        for _ in range(2):
+            try:
+                self.scores(example, "value")
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise NotExactError(f"the module failed ({first_line(error)})") from error
+            states.append(self.stand_in.counters())
+        if self.stand_in.draws:
+            raise NotExactError("the module draws random numbers")
+        if states[0] != states[1]:
+            raise NotExactError("the module keeps a count that changes from call to call")
+
+    def serialised(self) -> bytes:
+        """The layers and the weights, without the names and addresses that loading changes."""
+        held = [*tree_leaves(self.obj.state_dict()), *scripts.constants(self.obj)]
+        tensors = (each.detach().cpu().to_dense() for each in held if torch.is_tensor(each))
+        plain = (each.dequantize() if each.is_quantized else each for each in tensors)
+        raw = (each.flatten().clone().view(torch.uint8).numpy().tobytes() for each in plain)
+        return _outline(self.obj).encode() + b"".join(raw)
+
+
+def _tensors(module: Any) -> Iterator[Any]:
+    yield from module.parameters()
+    yield from module.buffers()
+    yield from (each for each in scripts.constants(module) if each.dim())
+
+
+def _outline(module: Any) -> str:
+    if isinstance(module, torch.jit.ScriptModule):
+        kinds = (node.kind() for node in scripts.nodes(module))
+        return " ".join(kind for kind in kinds if kind.startswith("aten::"))
+    if isinstance(module, torch.fx.GraphModule):
+        targets = (str(node.target) for node in module.graph.nodes)
+        if steps := [each for each in targets if re.match(r"aten\.(?!sym_|_assert)", each)]:
+            return " ".join(steps)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(module))
+
+
+def _flattened(rows: Any) -> Array:
+    return dense(rows.double().cpu() if isinstance(rows, torch.Tensor) else rows).reshape(
+        len(rows), -1
+    )
+
+
+def _answer(result: Any) -> Any:
+    result = getattr(result, "logits", result)
+    if not isinstance(result, torch.Tensor):
+        raise ModelError(
+            f"The module returns a {type(result).__name__}. Wrap it in a module that returns "
+            "one tensor."
+        )
+    return result
+
+
+def _fixed_batch(module: Any) -> int | None:
+    """The batch size that an exported module insists on."""
+    if isinstance(module, torch.fx.GraphModule):
+        for node in module.graph.find_nodes(op="placeholder"):
+            size = getattr(node.meta.get("val"), "shape", [None])[0]
+            return size if type(size) is int else None
+    return None

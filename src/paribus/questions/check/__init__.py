@@ -1,0 +1,1 @@
+"""`check`: proving or breaking rules."""

@@ -1,0 +1,181 @@
+"""The outcome of each rule, in sentences and as JUnit XML."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import Any
+from xml.etree import ElementTree
+
+import pandas as pd
+
+from paribus.report.page import Page, Picture, Response, Section
+from paribus.report.text import (
+    called,
+    counted,
+    number,
+    position,
+    printable,
+    share,
+    witness_sentence,
+)
+
+_COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
+_CAPTION = "The black dot is the row as it is. The rule is broken across the shaded band."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rule: str
+    status: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.status.upper()}: {self.rule}. {self.text}"
+
+
+def outcomes(table: pd.DataFrame, provenance: Mapping[str, Any]) -> list[Outcome]:
+    settings = provenance["settings"]
+    return [
+        Outcome(
+            printable(line["rule"]),
+            line["status"],
+            printable(f"{_statement(line, rule)} {_explanation(line, rule, settings['queries'])}"),
+        )
+        for line, rule in zip(table.to_dict("records"), settings["rules"], strict=True)
+    ]
+
+
+def _statement(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
+    """The whole rule, since its name may say anything."""
+    feature, tolerance = called(line["feature"]), rule["tolerance"]
+    claim = {
+        "never-increases": f"never rises{{}} as {feature} grows",
+        "never-decreases": f"never falls{{}} as {feature} grows",
+        "flat": f"never changes{{}} with {feature}",
+    }[rule["expect"]].replace("{}", f" by more than {tolerance:g}" * bool(tolerance), 1)
+    if rule["delta"] or rule["radius"]:
+        claim += f" by up to {_reach(rule)}"
+    if rule["where"]:
+        claim += ", among rows where " + " and ".join(starmap(_condition, rule["where"].items()))
+    if rule["allowed_share"]:
+        claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
+    return f"Rule: the {line['output']} {claim}."
+
+
+def _condition(name: str, test: Any) -> str:
+    if isinstance(test, Mapping):
+        words = {"min": "at least", "max": "at most"}
+        return f"{name} is " + " and ".join(f"{words[key]} {end}" for key, end in test.items())
+    values = test if isinstance(test, list | tuple | set) else [test]
+    return f"{name} is " + " or ".join(map(position, values))
+
+
+def _reach(rule: Mapping[str, Any]) -> str:
+    return number(rule["delta"]) if rule["delta"] else f"{100 * rule['radius']:g}% of its span"
+
+
+def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int) -> str:
+    if not line["rows"]:
+        return "No row could be tested: the filter selects none, or the feature is missing or constant."
+    rows, told = counted(line["rows"], "row"), []
+    if line["violations"]:
+        allowed = f", where {100 * rule['allowed_share']:g}% may" if rule["allowed_share"] else ""
+        told.append(
+            f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) "
+            f"break it{allowed}."
+        )
+        told.append(_worst(line))
+        if rule["cutoff"] is not None:
+            told.append(
+                f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
+                f"of {counted(int(line['flips']), 'row')}."
+            )
+    elif not line["unproved"] and not line.get("within_rounding"):
+        told.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
+    if line["unproved"] and line["status"] != "failed":
+        told.append(
+            f"No violation seen in {queries} queries on each of "
+            f"{counted(line['unproved'], 'row')}, which is no proof."
+        )
+        told.append(
+            "The rule accepts that."
+            if rule["accept"] == "sampled"
+            else 'To let that pass, give the rule accept = "sampled".'
+        )
+    if line.get("within_rounding") and line["status"] != "failed":
+        told.append(
+            f"On {counted(line['within_rounding'], 'row')} the model's own rounding is larger than "
+            f"the tolerance, and a change of up to {number(line['worst'], 2)} against the rule "
+            "can't be told from it. Give the rule a larger tolerance, or run the model in a "
+            "higher precision."
+        )
+    if line["skipped"]:
+        told.append(
+            f"Skipped, since the value is missing or can't move: {counted(line['skipped'], 'row')}."
+        )
+    return " ".join(told)
+
+
+def _worst(line: Mapping[str, Any]) -> str:
+    if line["witness_row"] is None:
+        return "The worst case is so small that the model's own rounding hides it."
+    values, outputs = (
+        (line["witness_from"], line["witness_to"]),
+        (line["output_from"], line["output_to"]),
+    )
+    named = (
+        "" if str(line["witness_id"]) == str(line["witness_row"]) else f" ({line['witness_id']})"
+    )
+    told = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
+    within = " This lies within the bulk of the data." * line["in_bulk"]
+    return f"The worst is row {line['witness_row']}{named}. {told}{within}"
+
+
+def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
+    tolerance = f", to a tolerance of {number(rule['tolerance'])}" if rule["tolerance"] else ""
+    if pd.isna(line["low"]):
+        return f"for every level of {line['feature']}{tolerance}"
+    if rule["delta"] or rule["radius"]:
+        return f"for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
+    return (
+        f"for {line['feature']} from {position(line['low'])} to {position(line['high'])}{tolerance}"
+    )
+
+
+def page(table: pd.DataFrame, provenance: Mapping[str, Any], curves: Sequence[Response]) -> Page:
+    counts = table["status"].value_counts()
+    tally = ", ".join(
+        f"{counts[status]} {status}"
+        for status in ("failed", "undecided", "passed")
+        if status in counts
+    )
+    lead = [str(outcome) for outcome in outcomes(table, provenance)]
+    sections = [Section("Each rule", table=table[_COLUMNS])]
+    if curves:
+        from paribus.report.charts import responses
+
+        picture = Picture(lambda: responses(curves), _CAPTION)
+        sections.append(Section("The worst case of each broken rule", pictures=[picture]))
+    return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
+
+
+def junit(results: Sequence[Outcome]) -> str:
+    statuses = [outcome.status for outcome in results]
+    counts = {
+        "tests": len(results),
+        "failures": statuses.count("failed"),
+        "errors": statuses.count("undecided"),
+    }
+    root = ElementTree.Element("testsuites", {key: str(value) for key, value in counts.items()})
+    suite = ElementTree.SubElement(
+        root, "testsuite", root.attrib, name="paribus check", skipped="0"
+    )
+    for outcome in results:
+        case = ElementTree.SubElement(suite, "testcase", classname="paribus", name=outcome.rule)
+        tag = {"failed": "failure", "undecided": "error"}.get(outcome.status, "system-out")
+        attributes = (
+            {} if outcome.status == "passed" else {"type": outcome.status, "message": outcome.text}
+        )
+        ElementTree.SubElement(case, tag, attributes).text = outcome.text
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"

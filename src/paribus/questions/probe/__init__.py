@@ -1,0 +1,1 @@
+"""`probe`: what the output does when one feature moves a little."""

@@ -1,0 +1,157 @@
+"""Gathering, from a live model, the plain data that the figures of findings draw."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.arrays import Array
+from paribus.data import paths
+from paribus.data.neighbourhoods import position_of
+from paribus.data.rows import as_rows
+from paribus.data.schema import plain
+from paribus.engines.curves import Curves
+from paribus.report.page import Picture, Response, Section
+from paribus.report.text import position
+from paribus.study import cells
+from paribus.study.solver import Solver
+from paribus.study.witness import Witness, corners
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from paribus.questions.probe.result import Findings
+
+_CONTEXT = 240
+
+
+def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Some rows of one feature, from the smallest range of the output to the largest."""
+    size = (lines["highest"] - lines["lowest"]).dropna().sort_values(kind="stable")
+    return lines.loc[
+        size.index[np.unique(np.linspace(0, len(size) - 1, min(most, len(size))).astype(int))]
+    ]
+
+
+def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> Response:
+    """A row's curve, and a grid of queries around it that shows the wider picture."""
+    study, table = solver.study, solver.study.table
+    axis = solver.neighbourhoods.axes[
+        position_of(line["feature"], [each.name for each in solver.neighbourhoods.axes])
+    ]
+    row, curve = (
+        cells.local_row(line["row"], table.positions),
+        findings.curve(line["row"], axis.name),
+    )
+    title = f"{axis.name}, row {line['row']}: {line['verdict']}"
+    x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
+    if not axis.ordered:
+        labels = (
+            [f"draw {draw:.0f}" for draw in x] if axis.path else list(map(position, curve["level"]))
+        )
+        return Response(
+            title, str(axis.name), line["output"], np.arange(len(y)), y, 0, y[0], labels=labels
+        )
+    left, right, reach = (
+        line["left"],
+        line["right"],
+        0 if axis.path else line["right"] - line["left"],
+    )
+    low, high = (
+        min(left, max(left - reach, axis.feature.low)),
+        max(right, min(right + reach, axis.feature.high)),
+    )
+    wide = np.unique(
+        axis.lattice.nearest(np.linspace(low, high, 24 if table.rows.is_image else _CONTEXT))
+    )
+    rows = np.full(len(wide), row)
+    x, first = np.unique(np.append(x, wide), return_index=True)
+    y = np.append(y, study.oracle(table.moved(rows, axis, wide), study.columns[rows]))[first]
+    return Response(
+        title,
+        str(axis.name),
+        line["output"],
+        x,
+        y,
+        line["value"],
+        line["prediction"],
+        (left, right),
+    )
+
+
+def violation_curve(curve: Curves, witness: Witness, rule: str) -> Response:
+    """The curve on which a rule is broken worst, with its witness's stretch as the band."""
+    axis, (x, y) = curve.batch.neighbourhoods.axes[curve.axis[0]], corners(curve)
+    words = f"{rule} (row {witness.row})", str(axis.name), witness.output
+    if axis.ordered:
+        own = curve.value[0], curve.batch.predictions[curve.row[0]]
+        return Response(*words, x, y, *own, witness.values)
+    order = pd.unique(np.r_[0, y.argmin(), y.argmax(), : len(y)])  # A figure shows only the first.
+    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x[order])]
+    return Response(*words, x[order], y[order], 0, y[0], labels=labels)
+
+
+def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Section:
+    from paribus.report import charts
+
+    size = table["highest"] - table["lowest"]
+    if solver.study.table.rows.is_image:
+        rows = size.groupby(table["row"]).max().nlargest(4).index
+        shown = [
+            Picture(partial(image_figure, findings, solver, row, {}), image_caption(solver, row))
+            for row in rows
+        ]
+        return Section("Images", pictures=shown)
+    largest = size.groupby(table["feature"], sort=False).mean().nlargest(9).dropna().index
+    typical = [
+        representative_rows(table[table["feature"] == name], 5).tail(2).head(1) for name in largest
+    ]
+    responses = [
+        response(findings, solver, line) for each in typical for line in each.to_dict("records")
+    ]
+    caption = (
+        "For each of the features that matter most, a row on which it matters more than for three "
+        "in four. The dot is the row as it is, and the shaded band is its neighbourhood."
+    )
+    return Section(
+        "Response curves",
+        pictures=[Picture(partial(charts.responses, responses), caption)] * bool(responses),
+    )
+
+
+def image_caption(solver: Solver, row: int) -> str:
+    name = solver.study.ids[cells.local_row(row, solver.study.table.positions)]
+    return (
+        f"Image {name}. The direct map shows how far each path can move the output. The witness is "
+        "the pair of images on one path that the model tells apart most."
+    )
+
+
+def image_figure(
+    findings: "Findings", solver: Solver, row: int, attributions: Mapping[str, Array]
+) -> "Figure":
+    """`attributions` holds each method's value for every pixel of this image."""
+    from paribus.report import images
+
+    table, frame = solver.study.table, findings._tables["main"]
+    image = table.values[cells.local_row(row, table.positions)]
+    lines = frame[frame["row"] == row]
+    size = (lines["highest"] - lines["lowest"]).to_numpy()
+    direct = np.full(image.shape, np.nan)
+    for axis, reach in zip(solver.neighbourhoods.axes, size, strict=True):
+        assert axis.path is not None
+        direct = np.fmax(direct, np.where(paths.weights(axis.path, table.shape) > 0, reach, np.nan))
+    witness = findings.witness(row, solver.neighbourhoods.axes[int(size.argmax())].name)
+    pair = as_rows(witness.inputs).data
+    shown = {
+        f"{witness.feature}, {_place(value)}\noutput {output:.3g}": each
+        for value, output, each in zip(witness.values, witness.outputs, pair, strict=True)
+    }
+    maps = {name: values.reshape(table.shape) for name, values in attributions.items()}
+    return images.panel(image.reshape(table.shape), direct.reshape(table.shape), maps, shown)
+
+
+def _place(value: Any) -> str:
+    return value if isinstance(value, str) else f"t = {value:.3g}"

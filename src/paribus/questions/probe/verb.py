@@ -1,0 +1,157 @@
+"""`probe`: what the output does when one feature moves a little and all else stays equal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.arrays import Array, Seed
+from paribus.core.errors import warn
+from paribus.core.isolation import isolated
+from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
+from paribus.engines.curves import STATISTICS, Curves
+from paribus.questions.probe.result import VERDICTS, Findings
+from paribus.report.text import counted
+from paribus.study import cells
+from paribus.study.solver import EngineLike, Solver
+from paribus.study.study import FEW_ROWS, Study, open_study
+
+_ALONG_PATHS = (
+    "Each answer covers its own path. Flat along a path does not prove that the model ignores "
+    "those pixels: a Noise changes each of them on its own."
+)
+_ROUGH = "The tolerance rests on the outputs of only {}. To compare runs, pass tolerance=."
+
+
+@isolated
+def probe(
+    model: Any,
+    X: Any,
+    *,
+    features: Features = None,
+    radius: float = 0.1,
+    delta: Delta = None,
+    tolerance: float | None = None,
+    engine: EngineLike = "auto",
+    output: Any = None,
+    scale: str | None = None,
+    schema: Any = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Findings:
+    """For each row and feature, find what the output does on the feature's neighbourhood.
+
+    A numeric feature moves by up to `radius` times its span, or by its `delta`; a category takes
+    every level. Changes up to `tolerance` count as none, by default 1% of the output's spread.
+    `engine` is "auto", "exact" or `Queries(n)`. docs/interface.md describes the other arguments,
+    which every verb shares.
+    """
+    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
+    return ProbeQuestion(features, radius, delta, tolerance, engine)(study)
+
+
+def anchored_statistics(curves: Curves) -> Array:
+    """The statistics, with the extremes moved by the rounding between the curve and the prediction."""
+    statistics = curves.statistics().copy(order="F")
+    own, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
+    for extreme in statistics.T[:2]:
+        extreme[:] = prediction + (extreme - own)
+    return statistics
+
+
+@dataclass(frozen=True)
+class ProbeQuestion:
+    """The question, apart from the rows that it is put to."""
+
+    features: Features = None
+    radius: float = 0.1
+    delta: Delta = None
+    tolerance: float | None = None
+    engine: EngineLike = "auto"
+
+    def __call__(self, study: Study) -> Findings:
+        tolerance = study.tolerance(self.tolerance)
+        axes = choose_axes(study.table, self.features)
+        solver = Solver(
+            study, around(study.table, axes, self.radius, self.delta, study.seed), self.engine
+        )
+        statistics, error_bound = solver.run(anchored_statistics, len(STATISTICS))
+        delta = self.delta
+        allowance = 0.0 if study.is_coarse else study.rounding
+        notes = [*study.cautions(axes), *solver.notes, *_hidden(study, statistics, tolerance)]
+        if self.tolerance is None and len(study.reference) < FEW_ROWS:
+            notes = [*notes, _ROUGH.format(counted(len(study.reference), "row"))]
+        provenance = study.provenance(
+            notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
+            radius=float(self.radius),
+            delta={str(k): float(v) for k, v in delta.items()}
+            if isinstance(delta, Mapping)
+            else delta,
+            tolerance=tolerance,
+            rounding=allowance,
+            **solver.settings(),
+        )
+        limit = tolerance + allowance
+        return Findings(
+            lambda: {"main": findings_of(solver, statistics, error_bound, limit)},
+            provenance,
+            solver,
+        )
+
+
+def _hidden(study: Study, statistics: Array, tolerance: float) -> list[str]:
+    """A note if the model's rounding, and not the tolerance, sets what can be told from none."""
+    if study.rounding <= tolerance:
+        return []
+    sizes = statistics[:, :, 1] - statistics[:, :, 0]
+    small = (sizes > tolerance + study.rounding / 16) & (sizes <= tolerance + study.rounding)
+    if not (study.is_coarse or small.any()):
+        return []
+    note = (
+        f"The model's own rounding can move the output by up to {study.rounding:.2g}, which is "
+        f"more than the tolerance of {tolerance:.2g}. A verdict says nothing about smaller "
+        "changes: run the model in a higher precision, or pass a larger tolerance."
+    )
+    warn(note)
+    return [note]
+
+
+def findings_of(
+    solver: Solver, statistics: Array, error_bound: Array, limit: float
+) -> pd.DataFrame:
+    study, neighbourhoods, shape = solver.study, solver.neighbourhoods, error_bound.shape
+    by_name = dict(
+        zip(STATISTICS, np.moveaxis(statistics, 2, 0).reshape(len(STATISTICS), -1), strict=True)
+    )
+    if study.output.scale == "probability":
+        # Only our own rounding is undone: some models' "probabilities" really leave [0, 1].
+        lowest, highest = by_name["lowest"], by_name["highest"]
+        lowest[(lowest < 0) & (lowest >= -study.rounding)] = 0
+        highest[(highest > 1) & (highest <= 1 + study.rounding)] = 1
+    verdict = (by_name["rise"] > limit) + np.int8(2) * (by_name["fall"] > limit)
+    unordered = np.flatnonzero(
+        np.tile([not axis.ordered for axis in neighbourhoods.axes], len(study.table))
+    )
+    varies = by_name["highest"][unordered] - by_name["lowest"][unordered] > limit
+    verdict[unordered[varies]] = VERDICTS.index("varies")
+    verdict[neighbourhoods.single.ravel()] = VERDICTS.index("untested")
+    verdict[~neighbourhoods.askable.ravel()] = VERDICTS.index("missing")
+    words = [study.output.words(column) for column in range(len(study.output.classes))]
+    value, level = cells.values_and_levels(study.table, neighbourhoods.axes, neighbourhoods.value)
+    columns = {
+        **cells.keys(study, [axis.name for axis in neighbourhoods.axes]),
+        "value": value,
+        "level": level,
+        "output": cells.labelled(words, np.broadcast_to(study.columns[:, None], shape)),
+        "prediction": study.predictions.repeat(len(neighbourhoods.axes)),
+        "left": neighbourhoods.left.ravel(),
+        "right": neighbourhoods.right.ravel(),
+        **by_name,
+        "verdict": cells.labelled(VERDICTS, verdict.reshape(shape)),
+        "guarantee": cells.guarantee_column(error_bound, neighbourhoods.askable),
+        "error_bound": np.where(neighbourhoods.askable, error_bound, np.nan).ravel(),
+    }
+    return pd.DataFrame(columns, copy=False)

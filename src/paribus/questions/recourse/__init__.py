@@ -1,0 +1,1 @@
+"""`recourse`: the smallest change that gets what is wanted."""

@@ -1,0 +1,1 @@
+"""Putting a question to a table of any size, one partition at a time."""

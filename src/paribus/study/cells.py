@@ -1,0 +1,69 @@
+"""The columns that results with one line per row and feature have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.arrays import Array, Name
+from paribus.core.errors import InputError
+from paribus.data.schema import plain
+from paribus.data.table import Axis, Table
+from paribus.study.solver import GUARANTEES, guarantees
+from paribus.study.study import Study
+
+_BLOCK = 2_048
+
+
+def labelled(labels: Sequence[Any], codes: Array) -> pd.Index:
+    """Codes of shape (rows, axes) as text. If all rows are alike, they share one block of it."""
+    index = pd.Index(labels, tupleize_cols=False)
+    if len(codes) <= _BLOCK or (codes != codes[0]).any():
+        return index.take(codes.ravel())
+    block = index.take(codes[:_BLOCK].ravel())
+    return block.append([block] * (len(codes) // _BLOCK))[: codes.size]
+
+
+def keys(study: Study, names: Sequence[Name]) -> dict[str, Any]:
+    shape = len(study.table), len(names)
+    return {
+        "row": study.table.positions.repeat(len(names)),
+        "id": study.ids.repeat(len(names)),
+        "feature": labelled(names, np.broadcast_to(np.arange(len(names)), shape)),
+    }
+
+
+def values_and_levels(
+    table: Table, axes: Sequence[Axis], positions: Array
+) -> tuple[Array, pd.Series]:
+    """Positions of shape (rows, axes), as a column of numbers and a column of levels."""
+    value, level = positions.copy(order="C"), np.full(positions.shape, None, dtype=object)
+    for at, axis in enumerate(axes):
+        if axis.column in table.levels:
+            levels = np.array([*map(plain, table.levels[axis.column][:-1]), None], dtype=object)
+            level[:, at] = levels[np.nan_to_num(positions[:, at], nan=-1).astype(np.int64)]
+            value[:, at] = np.nan
+    return value.ravel(), pd.Series(level.ravel(), dtype=object, copy=False)
+
+
+def guarantee_column(error_bound: Array, asked: Array) -> pd.Index:
+    """A cell that was not asked shows the weakest guarantee of its feature."""
+    codes = guarantees(error_bound)
+    return labelled(GUARANTEES, codes if asked.all() else np.where(asked, codes, codes.max(axis=0)))
+
+
+def weakest(labels: Any) -> str:
+    present = set(pd.unique(labels))
+    return next((name for name in reversed(GUARANTEES) if name in present), "exact")
+
+
+def local_row(row: Any, positions: Array) -> int:
+    """The place among `positions` of a row that the user names."""
+    found: Any = np.flatnonzero(positions == row) if isinstance(row, int | np.integer) else []
+    if not len(found):
+        raise InputError(
+            f"There is no row {plain(row)!r}. Give its position in X, from {positions.min()} to "
+            f"{positions.max()}, and not its index label."
+        )
+    return int(found[0])

@@ -1,0 +1,171 @@
+"""Matching the user's columns and levels with those that the model was trained on."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paribus.core import draws
+from paribus.core.arrays import Name
+from paribus.core.errors import InputError, listing, suggestion, warn
+from paribus.data import schema as schemas
+from paribus.data.rows import Rows, as_rows
+from paribus.data.schema import Feature, Schema
+from paribus.data.spelling import key
+from paribus.data.table import Table
+from paribus.ir.adapter import MADE_UP_LEVEL, Adapter
+from paribus.ir.output import predict_scores
+
+Known = Mapping[Name, tuple[Any, ...]]
+
+
+def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: str) -> Rows:
+    """The columns with these names, in their order. Without names, only the count is checked."""
+    if names is not None and rows.named:
+        # LightGBM stores names as text, with underscores for spaces.
+        place = {str(name).replace(" ", "_"): at for at, name in enumerate(rows.names)}
+        place |= {str(name): at for at, name in enumerate(rows.names)}
+        if lacking := [name for name in names if str(name) not in place]:
+            spare = [name for name in rows.names if name not in names]
+            hint = f" {suggestion(lacking[0], spare)}" if spare else ""
+            raise InputError(
+                f"{what} has no column {listing(lacking)}, which the model needs. "
+                f"Add it, or rename the one that is meant.{hint}"
+            )
+        chosen = [place[str(name)] for name in names]
+        return rows if chosen == list(range(len(rows.names))) else rows.select(chosen)
+    if width is not None and not rows.is_image and len(rows.names) != width:
+        raise InputError(
+            f"{what} has {len(rows.names)} columns, but the model takes {width}. They can't be "
+            "matched by name, so pass exactly those columns, in their training order."
+        )
+    return rows
+
+
+def like(data: Any, rows: Rows, what: str) -> Rows:
+    """Other data with the columns of `rows`."""
+    other = as_rows(data, what)
+    if (other.is_image or rows.is_image) and other.data.shape[1:] != rows.data.shape[1:]:
+        raise InputError(
+            f"A row of {what} has shape {other.data.shape[1:]}, and one of X has "
+            f"{rows.data.shape[1:]}. Give both in the same layout."
+        )
+    other = aligned(other, rows.names if rows.named else None, len(rows.names), what)
+    if other.names == rows.names:
+        return other
+    columns = {name: other.column(at).reset_index(drop=True) for at, name in enumerate(rows.names)}
+    frame = pd.DataFrame(columns)
+    return as_rows(frame if rows.named else frame.to_numpy())
+
+
+def with_missing_as_nan(rows: Rows, adapter: Adapter) -> Rows:
+    """The rows with NaN for the number that the model takes for a missing value."""
+    changes = {}
+    for at in adapter.numeric if adapter.missing_value is not None else ():
+        values = schemas.numbers_in(rows.column(at))
+        if values is not None and (found := values == adapter.missing_value).any():
+            changes[at] = np.where(found, np.nan, values)
+    return rows.replace(changes) if changes else rows
+
+
+def known_levels(adapter: Adapter, rows: Rows) -> Known:
+    known = adapter.levels(rows.named)
+    return {rows.names[at]: tuple(map(schemas.plain, levels)) for at, levels in known.items()}
+
+
+def resolve_schema(given: Any, rows: Rows, adapter: Adapter) -> tuple[Schema, Rows | None]:
+    """The schema, and the reference rows if `given` is data."""
+    known = known_levels(adapter, rows)
+    if isinstance(given, str | PathLike):
+        given = Schema.from_toml(given)
+    if not isinstance(given, Schema):
+        reference = (
+            None if given is None else with_missing_as_nan(like(given, rows, "schema"), adapter)
+        )
+        return schemas.infer(rows if reference is None else reference, known), reference
+    features = []
+    for at, name in enumerate(rows.names):
+        entry = name if name in given else str(name)
+        if entry not in given:
+            raise InputError(f"The schema has no feature {name!r}. {suggestion(name, list(given))}")
+        feature = dataclasses.replace(given[entry], name=name)
+        features.append(_as_trained(feature, known[name], rows, at) if name in known else feature)
+    return Schema(features), None
+
+
+def _as_trained(feature: Feature, levels: tuple[Any, ...], rows: Rows, at: int) -> Feature:
+    """What the model takes as a category is one, and has only levels that the model knows."""
+    if feature.kind == "fixed" or (feature.kind == "categorical" and not levels):
+        return feature
+    if feature.numeric:
+        inferred = schemas.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
+        return dataclasses.replace(*inferred.values(), name=feature.name, frozen=feature.frozen)
+    spelt = {key(level): level for level in levels}
+    meant = {each: each if each in levels else spelt.get(key(each)) for each in feature.levels}
+    new = [each for each, level in meant.items() if level is None]
+    if new and len(new) == len(meant):
+        raise InputError(
+            f"The schema lists {listing(new)} for {feature.name!r}, and the model knows none of "
+            f"them. Choose from {listing(levels)}."
+        )
+    if new:
+        warn(f"The model never saw {listing(new)} in {feature.name!r}, so they are not tried.")
+    return dataclasses.replace(
+        feature, levels=tuple(meant[each] for each in meant if each not in new)
+    )
+
+
+def unseen_levels(table: Table, known: Known) -> list[str]:
+    """A note for each column with levels that are new. A near miss is surely a slip, and raises."""
+    notes = []
+    for at, levels in table.levels.items():
+        feature = table.axes[at].feature
+        if feature.kind != "categorical":
+            continue
+        usual = known.get(feature.name) or feature.levels
+        codes = np.unique(table.values[:, at])
+        held = levels[codes[codes >= len(feature.levels)].astype(np.int64)]
+        new = [schemas.plain(level) for level in held if level not in usual]
+        spelt = {str(level).strip().casefold(): level for level in usual}
+        who = "the model never saw" if known.get(feature.name) else "the schema does not list"
+        for level in new:
+            if (text := str(level).strip().casefold()) in spelt:
+                other = "" if known.get(feature.name) else ", or correct the schema"
+                raise InputError(
+                    f"{feature.name!r} holds the level {level!r}, which {who}. "
+                    f"Write it as {spelt[text]!r}{other}."
+                )
+        if new:
+            notes.append(
+                f"{feature.name!r} holds {listing(new)}, which {who}. Those rows get whatever "
+                "the model does with an unknown level."
+            )
+    return notes
+
+
+def unrecognised_levels(table: Table, adapter: Adapter) -> list[str]:
+    """A model that hashes its levels can't list them. If it uses a feature, and yet answers for
+    every level as for a made-up one, the levels are not spelt as they were in training."""
+    if not (hashed := adapter.hashed):
+        return []
+    notes, sample = [], table.rows.take(draws.sample(len(table), 50, 0))
+    for at, importance in hashed.items():
+        feature = table.axes[at].feature
+
+        def answers(level: Any, at: int = at) -> Any:
+            rows = sample.replace({at: np.full(len(sample), level, dtype=object)})
+            return predict_scores(adapter, rows, adapter.scales[0])
+
+        unknown = answers(MADE_UP_LEVEL)
+        if len(feature.levels) > 1 and all((answers(x) == unknown).all() for x in feature.levels):
+            notes.append(
+                f"The model uses {feature.name!r}, but takes {listing(feature.levels, 4)} as it "
+                "takes an unknown level. Spell them as in training, or give a schema with the "
+                "other levels."
+            )
+            if importance > 0.005:  # A split that fits noise can leave all levels on one side.
+                raise InputError(notes[-1])
+    return notes

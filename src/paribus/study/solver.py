@@ -1,0 +1,247 @@
+"""Running the engines over a study's neighbourhoods, in parallel, with the self-check."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import InputError, NotExactError, listing, warn
+from paribus.data.neighbourhoods import Neighbourhoods, position_of
+from paribus.engines import horizon
+from paribus.engines.choice import EngineChoice, choose_engine
+from paribus.engines.curves import Batch, Curves, Interpolation
+from paribus.engines.queries import Queries, QueryEngine
+from paribus.engines.selfcheck import SelfCheck
+from paribus.ir.parsed import ParsedModel
+from paribus.report.progress import track
+from paribus.study.study import Study
+
+EngineLike = str | Queries
+Reduce = Callable[[Curves], Array]
+GUARANTEES = ("exact", "bounded", "sampled")
+
+NEAR_QUERIES = 32
+WHOLE_RANGE_QUERIES = 128
+_ALL_VALUES = 256
+_ALL_VALUES_IF_EXACT = 100_000
+_TASK_ROWS = 8_192
+
+
+def guarantees(error_bound: Array) -> Array:
+    """The position in `GUARANTEES` for a bound of 0, a positive one, and none."""
+    return np.asarray((error_bound != 0).astype(np.int8) + np.isnan(error_bound))
+
+
+@dataclass(frozen=True)
+class _Worker:
+    """All that one task needs. It holds no rows, so it is cheap to send to another machine."""
+
+    choice: EngineChoice
+    queries: QueryEngine
+    epsilon: float
+    rounding: float
+
+    def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
+        """The exact engine's curves, then queries for every wanted cell that it left."""
+        left, axes = wanted.copy(), np.array(self.choice.axes, dtype=np.int64)
+        if self.choice.engine is not None:
+            part = replace(
+                batch,
+                neighbourhoods=batch.neighbourhoods.only(wanted).take(
+                    slice(None), self.choice.axes
+                ),
+            )
+            check = SelfCheck(self.queries.oracle, part, self.epsilon)
+            for curves in self.choice.engine.curves(part):
+                check.curves(curves)
+                placed = curves.within(batch, axes)
+                left.put(placed.cell, False)
+                yield placed
+            check.replay()
+        if left.any():
+            yield from self.queries.curves(batch, left)
+
+    def __call__(self, batch: Batch, wanted: Array, reduce: Reduce, width: int) -> Array:
+        """One array of shape (rows, axes) for each number, and one for the bound."""
+        answers = np.full((width + 1, wanted.size), np.nan)
+        answers[width] = 0
+        for curves in self.curves(batch, wanted):
+            places = curves.axis * len(batch) + curves.row  # Most engines go axis by axis.
+            for answer, found in zip(answers[:width], reduce(curves).T, strict=True):
+                answer[places] = found
+            if curves.exact is not True:
+                answers[width, places] = np.where(curves.exact, 0, self._bound(curves))
+        return answers.reshape(width + 1, -1, len(batch)).swapaxes(1, 2)
+
+    def _bound(self, curves: Curves) -> Array | float:
+        axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
+        lipschitz = self.queries.plan.bound_for(axis.name)
+        if lipschitz is None or curves.form is not Interpolation.POINTS:
+            return np.nan
+        gaps = np.append(np.diff(curves.x), 0)
+        gaps[curves.starts[1:] - 1] = 0
+        changes = np.abs(np.append(np.diff(curves.y), 0)) * (gaps > 0)
+        # The model may round its input, which moves the output by the slope times that much.
+        excess = changes - lipschitz * (gaps + 2 * self.epsilon * np.abs(curves.x)) - self.rounding
+        if excess[at := int(excess.argmax())] > 0:
+            raise InputError(
+                f"lipschitz={lipschitz:g} is wrong for {axis.name!r}: from {curves.x[at]:.6g} to "
+                f"{curves.x[at + 1]:.6g} the output changes by {changes[at] / gaps[at]:.6g} per "
+                "unit. Give a true bound, or leave it out."
+            )
+        return np.asarray(lipschitz * np.maximum.reduceat(gaps, curves.starts[:-1]))
+
+
+class Solver:
+    def __init__(
+        self,
+        study: Study,
+        neighbourhoods: Neighbourhoods,
+        engine: EngineLike,
+        points: int = NEAR_QUERIES,
+    ) -> None:
+        if not isinstance(engine, Queries) and engine not in ("auto", "exact"):
+            raise InputError(f"engine is {engine!r}. Give 'auto', 'exact' or Queries(n).")
+        reads = not isinstance(engine, Queries) and any(
+            axis.ordered and np.isinf(axis.feature.high - axis.feature.low)
+            for axis in neighbourhoods.axes
+        )
+        parsed = study.parsed if reads and isinstance(study.parsed, ParsedModel) else None
+        neighbourhoods, self.unfinished = horizon.closed(neighbourhoods, parsed, study.table)
+        self.study, self.neighbourhoods, self.engine = study, neighbourhoods, engine
+        self.batch = study.batch(neighbourhoods)
+        self.plan = engine if isinstance(engine, Queries) else Queries(points)
+        self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(
+            str(engine), self.plan.n
+        )
+        for name in self.plan.lipschitz if isinstance(self.plan.lipschitz, dict) else ():
+            position_of(name, [axis.name for axis in neighbourhoods.axes])
+        self.notes: list[str] = []
+        self.choice = self._choose()
+
+    def _choose(self) -> EngineChoice:
+        study = self.study
+        if isinstance(self.engine, Queries):
+            return self._nothing("queries were asked for")
+        if not any(axis.ordered for axis in self.neighbourhoods.axes):
+            return EngineChoice()
+        if isinstance(study.parsed, str):
+            return self._nothing(study.parsed)
+        try:
+            return choose_engine(study.parsed, study.oracle, study.table, self.neighbourhoods)
+        except NotExactError as error:
+            return self._nothing(str(error))
+
+    def _nothing(self, reason: str) -> EngineChoice:
+        ordered = (at for at, axis in enumerate(self.neighbourhoods.axes) if axis.ordered)
+        return EngineChoice(reasons=dict.fromkeys(ordered, reason))
+
+    @property
+    def _worker(self) -> _Worker:
+        queries = QueryEngine(self.study.oracle, self.plan, self.budget, self.study.seed)
+        return _Worker(self.choice, queries, self.study.epsilon, self.study.rounding)
+
+    def _checked(self, work: Callable[[], Any]) -> Any:
+        """If the self-check refutes the reading, start again with queries alone."""
+        try:
+            if self.choice.engine is not None and self.study.refutation:
+                raise NotExactError(self.study.refutation)
+            return work()
+        except NotExactError as error:
+            if self.choice.engine is None or self.engine == "exact":
+                raise NotExactError(f"No exact answer: {error}. Use engine='auto'.") from error
+            warn(f"Falling back to queries, since {error}.")
+            self.choice = self._nothing(str(error))
+            return work()
+
+    def run(self, reduce: Reduce, width: int, wanted: Array | None = None) -> tuple[Array, Array]:
+        """`width` numbers for each row and axis, from its curve, and the bound on their error."""
+        wanted = (
+            self.neighbourhoods.askable if wanted is None else self.neighbourhoods.askable & wanted
+        )
+        if self.engine == "exact":
+            few = [axis.lattice.integer for axis in self.neighbourhoods.axes] & (
+                self.neighbourhoods.right - self.neighbourhoods.left < self.budget
+            )
+            asked = np.isin(np.arange(wanted.shape[1]), list(self.choice.reasons))
+            self._explain(wanted & asked & ~few & ~self.neighbourhoods.single)
+        answers = self._checked(lambda: self._run(reduce, width, wanted))
+        for at in self.unfinished:
+            answers[wanted[:, at], at, width] = np.nan
+        self._explain(answers[:, :, width] != 0)
+        return answers[:, :, :width], answers[:, :, width]
+
+    def _run(self, reduce: Reduce, width: int, wanted: Array) -> Array:
+        study, worker = self.study, self._worker
+        jobs = joblib.effective_n_jobs(study.n_jobs or -1)
+        in_threads = getattr(get_active_backend(prefer="threads")[0], "uses_threads", False)
+        if in_threads and (self.choice.engine is None or study.table.rows.is_image):
+            jobs = 1  # The model is asked from one thread at a time, and brings its own.
+        size = 4 if study.table.rows.is_image else _TASK_ROWS
+        rounds = -(-len(wanted) // (size * jobs))
+        parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
+        batch = self.batch
+        # Dask would scatter an argument to one worker, and lose it if that one died.
+        tasks = (
+            joblib.delayed(partial(worker, batch.take(part), wanted[part], reduce, width))()
+            for part in parts
+        )
+        pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
+        done = pool(tasks)
+        # Each statistic lies in one block of memory, which becomes a column of the table as it is.
+        answers = np.empty((width + 1, *wanted.shape))
+        for result, part in zip(
+            track(done, len(parts), "Asking the model", study.progress), parts, strict=True
+        ):
+            answers[:, part[0] : part[-1] + 1] = result
+        return np.moveaxis(answers, 0, 2)
+
+    def _explain(self, inexact: Array) -> None:
+        """Note why these cells are not exact, or refuse them."""
+        by_reason: dict[str, list[Any]] = {}
+        for at in np.flatnonzero(inexact.any(axis=0)).tolist():
+            axis = self.neighbourhoods.axes[at]
+            usual = "a line through the network has more pieces than the budget"
+            reason = self.choice.reasons.get(
+                at, usual if axis.ordered else "the changes are random"
+            )
+            if at in self.unfinished:
+                reason = f"it has no bound, and is followed for {horizon.SPANS} spans past the rows"
+            by_reason.setdefault(reason, []).append(axis.name)
+        for reason, names in by_reason.items():
+            if self.engine == "exact":
+                raise NotExactError(
+                    f"No exact answer for {listing(names)}: {reason}. Use engine='auto' for a "
+                    "sampled one, or leave those features out."
+                )
+            self.notes.append(f"Not exact for {listing(names)}: {reason}.")
+
+    def curves(self) -> Iterator[Curves]:
+        """All the curves, without reducing them."""
+        return self._worker.curves(self.batch, self.neighbourhoods.askable)
+
+    def curve(self, row: int, axis: int) -> Curves | None:
+        """One cell's curve, or None for a missing value."""
+        batch = self.batch.take(np.array([row]))
+        wanted = batch.neighbourhoods.askable & (np.arange(len(self.neighbourhoods.axes)) == axis)
+        found = self._checked(
+            lambda: [each for each in self._worker.curves(batch, wanted) if len(each)]
+        )
+        return found[0] if found else None
+
+    def settings(self) -> dict[str, Any]:
+        plan = self.plan
+        bound = plan.lipschitz
+        return {
+            "engine": "queries" if isinstance(self.engine, Queries) else self.engine,
+            "queries": plan.n + 2 * (plan.design == "uniform"),
+            "design": plan.design,
+            "lipschitz": {str(k): v for k, v in bound.items()}
+            if isinstance(bound, dict)
+            else bound,
+        }

@@ -1,0 +1,120 @@
+"""Witnesses: two inputs that differ in one feature, replayed through the user's own model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from paribus.core.arrays import Array, Name
+from paribus.data.paths import Noise
+from paribus.data.schema import plain
+from paribus.data.table import Axis
+from paribus.engines.curves import Curves, Interpolation
+from paribus.ir.output import Oracle
+from paribus.report.text import witness_sentence
+
+
+@dataclass(frozen=True)
+class Witness:
+    """The feature takes the two `values` (or levels), for which the model gives the `outputs`.
+
+    `inputs` holds both rows, in the type of X. `in_bulk` is False if either value lies outside
+    the 5th to 95th percentile of the data.
+    """
+
+    row: int
+    feature: Name
+    values: tuple[Any, Any]
+    outputs: tuple[float, float]
+    output: str
+    in_bulk: bool
+    inputs: Any = field(repr=False, compare=False)
+
+    @property
+    def change(self) -> float:
+        return self.outputs[1] - self.outputs[0]
+
+    def __str__(self) -> str:
+        return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
+
+
+def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool = False) -> Witness:
+    """The pair of one curve with the largest "rise", "fall", or either of them.
+
+    If `apart`, each input is asked alone, so that its place in a batch can't round it.
+    """
+    batch, row = curve.batch, curve.row[:1]
+    axis = batch.neighbourhoods.axes[curve.axis[0]]
+    if curve.form is Interpolation.LEVELS and kind != "range" and axis.feature.ranks is not None:
+        ranked = curve.ranked()
+        x = ranked.x[_pair(ranked.y, kind)]
+    elif curve.form is Interpolation.LEVELS:
+        x = curve.x[[curve.y.argmin(), len(curve.y) - 1 - curve.y[::-1].argmax()]]
+        x = x[::-1] if x[1] == curve.x[0] else x
+    else:
+        x = _inside(curve, axis, _pair(curve.y, kind))
+    rows = batch.table.moved(row.repeat(2), axis, x)
+    parts = [rows.take(np.array([at])) for at in (0, 1)] if apart else [rows]
+    a, b = np.concatenate(
+        [oracle(part, batch.columns[row].repeat(len(part))) for part in parts]
+    ).tolist()
+    low, high = axis.feature.bulk or (-np.inf, np.inf)
+    first, second = (shown(batch.table.cells(axis.column, x), axis, at) for at in (0, 1))
+    return Witness(
+        int(batch.table.positions[row[0]]),
+        axis.name,
+        (first, second),
+        (a, b),
+        oracle.output.words(batch.columns[row[0]]),
+        not axis.ordered or bool(low <= x.min() and x.max() <= high),
+        rows.native,
+    )
+
+
+def shown(values: Array, axis: Axis, at: int) -> Any:
+    value = plain(values[at])
+    if isinstance(axis.path, Noise):
+        return f"draw {value:.0f}" if value else "no noise"
+    return int(value) if axis.feature.kind == "integer" else value
+
+
+def _pair(y: Array, kind: str) -> Array:
+    pairs = {}
+    for name, signed in (("rise", y), ("fall", -y)):
+        gain = signed - np.minimum.accumulate(signed)
+        b = int(gain.argmax())
+        pairs[name] = gain[b], b - int(signed[: b + 1][::-1].argmin()), b
+    size, a, b = pairs.get(kind) or max(pairs.values())
+    return np.array([a, b] if size > 0 else [0, len(y) - 1])
+
+
+def _inside(curve: Curves, axis: Axis, pair: Array) -> Array:
+    """A step is shown by the row's own value if it holds that, else by a round number within it."""
+    if curve.form is not Interpolation.STEPS:
+        return axis.lattice.nearest(curve.x[pair])
+    low, high = curve.x[pair], _step_ends(curve, axis)[pair]
+    if pair[0] == pair[1]:
+        return np.array([low[0], high[0]])
+    chosen = np.array([high[0], low[1]])
+    for digits in range(12, 0, -1) if not axis.lattice.integer else ():
+        rounded = axis.lattice.nearest(
+            np.array([float(f"{m:.{digits}g}") for m in low / 2 + high / 2])
+        )
+        chosen = np.where((low <= rounded) & (rounded <= high), rounded, chosen)
+    return np.where(pair == curve.own[0], curve.value[0], chosen)
+
+
+def corners(curve: Curves) -> tuple[Array, Array]:
+    """The points of one curve, with both ends of each step."""
+    if curve.form is not Interpolation.STEPS:
+        return curve.x, curve.y
+    both = np.column_stack(
+        [curve.x, _step_ends(curve, curve.batch.neighbourhoods.axes[curve.axis[0]])]
+    )
+    x, first = np.unique(both, return_index=True)
+    return x, curve.y[first // 2]
+
+
+def _step_ends(curve: Curves, axis: Axis) -> Array:
+    """The last value of each step of one curve."""
+    return np.append(axis.lattice.before(curve.x[1:]), curve.right[0])
