@@ -9,7 +9,7 @@ NEWEST_PYTHON ?= 3.14
 # Two workers that each start a thread per core spend most of their time waiting for each other.
 PYTEST = OMP_NUM_THREADS=1 $(<D)/bin/pytest -n 2 --dist worksteal $(TESTS)
 
-.PHONY: demo test test-oldest test-newest lint bench
+.PHONY: docs demo test test-oldest test-newest lint bench
 
 demo: $(VENV)/.plain
 	$(BIN)/paribus demo
@@ -29,6 +29,9 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -41,6 +44,10 @@ $(VENV)/.plain: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile "$(TORCH)" --editable ".[test]"
+	touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.test

@@ -85,7 +85,7 @@ def test_what_a_reader_does_not_know_is_sampled(monkeypatch):
     monkeypatch.delitem(xgboost_reader._LINKS, "reg:pseudohubererror")
     assert "objective 'reg:pseudohubererror'" in reason(model, X)
 
-    monkeypatch.setattr(sklearn_settings, "KNOWN", settings.KNOWN - {"positive"})
+    monkeypatch.setattr(settings, "KNOWN", settings.KNOWN - {"positive"})
     assert "setting 'positive'" in reason(LinearRegression(positive=True).fit(X, y), X)
     assert probe(LinearRegression().fit(X, y), X, engine="exact")
 

@@ -15,6 +15,8 @@ from paribus.questions.check.result import CheckReport
 from paribus.questions.probe.result import Findings
 from paribus.questions.recourse.result import Recourse
 from paribus.streaming.partitions import gathered
+from paribus.streaming.streamable import Streamable
+from paribus.study.result import Result
 
 _KINDS = {
     kind._kind: kind
@@ -26,7 +28,17 @@ _KINDS = {
 def load(path: str | PathLike[str]) -> Any:
     """Read a saved result, or the folder of a streamed one. It holds everything but the model."""
     place = Path(path)
-    found = gathered(place) if place.is_dir() else saved.read(place)
-    if found.kind not in _KINDS:
-        raise InputError(f"{path} holds a result of the kind {found.kind!r}. Upgrade Paribus.")
-    return _KINDS[found.kind](found.tables, found.provenance)
+    if not place.is_dir():
+        found = saved.read(place)
+        return _class_of(found.kind, place)(found.tables, found.provenance)
+    kind, parts, provenance = gathered(place)
+    streamed = _class_of(kind, place)
+    if not issubclass(streamed, Streamable):
+        raise InputError(f"{path} is not a folder of results. Name another.")
+    return streamed._joined(parts, provenance)
+
+
+def _class_of(kind: str, path: Path) -> type[Result]:
+    if kind not in _KINDS:
+        raise InputError(f"{path} holds a result of the kind {kind!r}. Upgrade Paribus.")
+    return _KINDS[kind]

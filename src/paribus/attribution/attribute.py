@@ -89,7 +89,7 @@ def attribute(
     found = explain(study, np.arange(len(study.table)), name, chosen, baseline, steps, samples)
     found.warn()
     table = study.table
-    names = range(table.values.shape[1]) if table.rows.is_image else table.rows.names
+    names = table.kind.cell_names(table.rows.names, table.values.shape[1])
     means = baseline.means(table).copy()
     means[:, list(table.levels)] = np.nan
     frame = pd.DataFrame(

@@ -106,7 +106,7 @@ class _Trials:
         one_row = np.ndim(background) == 1
         rows = as_rows(np.asarray(background)[None] if one_row else background, "background")
         numeric = all(numbers_in(rows.column(at)) is not None for at in range(len(rows.names)))
-        if rows.is_image or not numeric or np.isnan(dense(rows.data)).any():
+        if not rows.kind.has_columns or not numeric or np.isnan(dense(rows.data)).any():
             raise InputError(
                 "The axioms need a background that is a table of numbers, no missing values."
             )

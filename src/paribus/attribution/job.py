@@ -61,7 +61,7 @@ def choose_background(study: Study, given: Any) -> Background:
         return Background(other.values, f"{len(other)} rows given, with hash {other.rows.digest()}")
     one_of("background", given, ("zero", "mean", "minimum", "blur"))
     if given == "blur":
-        if not study.table.rows.is_image:
+        if study.table.kind.plane(study.table.shape) is None:
             raise InputError("Only images can be blurred. Choose another background.")
         return Background(None, given)
     by_name = {"zero": np.zeros(reference.shape[1]), "minimum": np.fmin.reduce(reference)}

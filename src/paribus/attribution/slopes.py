@@ -24,7 +24,7 @@ def unfit(study: Study) -> str:
         return "trees are flat between their thresholds, so their gradient is zero"
     return (
         "whole-numbered pixels have no gradient"
-        if study.table.rows.is_image and study.table.rows.data.dtype.kind != "f"
+        if not study.table.columns and study.table.rows.data.dtype.kind != "f"
         else ""
     )
 
@@ -84,7 +84,7 @@ def gradient(job: ExplanationJob, values: Array) -> Array:
         return read.gradient(values, job.column)
     slopes, table = np.full(values.shape, np.nan), job.table
     for column in set(range(values.shape[1])) - set(table.levels):
-        axis = table.axes[0 if table.rows.is_image else column]
+        axis = table.kind.per_cell(table.axes, column)
         step = np.cbrt(job.study.epsilon) * (axis.feature.span or 1) / 4
         up, down = values.copy(), values.copy()
         for moved, sign in ((up, 1), (down, -1)):

@@ -1,6 +1,5 @@
 """The `paribus` command, and its exit statuses. Heavy libraries load only once a command runs."""
 
-import re
 import sys
 import traceback
 import warnings
@@ -10,12 +9,12 @@ import typer
 
 from paribus.cli import audit, check, demo, forge, probe, recourse, reproduce, schema
 from paribus.cli.flags import with_flags
+from paribus.core import errors
 from paribus.core.errors import ParibusError, ParibusWarning
 from paribus.core.version import __version__
 from paribus.report.text import printable
 
 BAD_INPUT, FAULT = 2, 4
-_KEYWORD = re.compile(r"(?<= )(schema|delta|output|tolerance|attribution|shape)=(?=[ .,])")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,7 +47,7 @@ def _paribus(
 
 
 def _say(kind: str, message: object) -> None:
-    text = _KEYWORD.sub(r"--\1", printable(message))
+    text = printable(errors.with_flags(message))
     print(f"{kind}: {text}", file=sys.stderr)
 
 

@@ -44,10 +44,13 @@ def command(
     inputs.look_for_totals(rows, data)
     x = one_row(rows, local_row(row, np.arange(len(rows))))
     choosing = flags.FeatureFlags([feature])
-    if rows.is_image and re.fullmatch(r"[\d, ]+", feature):
-        choosing = flags.FeatureFlags(pixel=[feature])
-    elif rows.is_image:
-        choosing = flags.FeatureFlags(patch=[Path(feature)])
+    if not rows.kind.has_columns:
+        is_pixel = re.fullmatch(r"[\d, ]+", feature)
+        choosing = (
+            flags.FeatureFlags(pixel=[feature])
+            if is_pixel
+            else flags.FeatureFlags(patch=[Path(feature)])
+        )
     chosen = features_of(choosing, rows, reading.image_size) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")

@@ -149,7 +149,7 @@ class Inputs:
             self._warn(
                 f"{path} is passed as it is. --image-size and --channels-last are for image files."
             )
-        if rows.is_image and rows.data.dtype.kind in "iu":
+        if not rows.kind.has_columns and rows.data.dtype.kind in "iu":
             self._warn(
                 f"{path} holds whole numbers, and the model gets them so, not scaled to [0, 1]."
             )

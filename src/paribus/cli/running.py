@@ -21,6 +21,7 @@ from paribus.files.tables import joined
 from paribus.report import terminal
 from paribus.streaming import partitions
 from paribus.streaming.folders import Folder
+from paribus.streaming.streamable import Question
 from paribus.streaming.survey import reference_rows
 from paribus.study.result import Result, require_report, write_report
 from paribus.study.study import Study, open_study
@@ -28,7 +29,6 @@ from paribus.study.totals import Sample
 
 _PARTITION_CELLS = 1_000_000
 _MOST_CELLS_IN_A_FILE = 10_000_000
-Question = Callable[[Study], Result]
 
 
 def is_folder(path: Path | None) -> bool:

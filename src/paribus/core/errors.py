@@ -5,11 +5,39 @@ import importlib
 import math
 import numbers
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 
-class ParibusError(Exception):
+class Argument(str):
+    """In a message, the name of a keyword argument, which is a flag on the command line."""
+
+
+class _Message(Exception):
+    """Its `args` are the parts of one message: text, and the `Argument`s that it names."""
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The keyword arguments that the remedy names."""
+        return tuple(str(part) for part in self.args if isinstance(part, Argument))
+
+    def _spelt(self, argument: Callable[[str], str]) -> str:
+        return "".join(
+            argument(part) if isinstance(part, Argument) else str(part) for part in self.args
+        )
+
+    def __str__(self) -> str:
+        return self._spelt("{}=".format)
+
+
+def with_flags(message: object) -> str:
+    """A message as the command shows it."""
+    if not isinstance(message, _Message):
+        return str(message)
+    return message._spelt(lambda name: "--" + name.replace("_", "-"))
+
+
+class ParibusError(_Message):
     """The base of every error that Paribus raises on purpose."""
 
 
@@ -25,18 +53,21 @@ class NotExactError(ParibusError):
     """An exact answer can't be had. With `engine="auto"` its reason becomes a note instead."""
 
 
-class ParibusWarning(UserWarning):
+class ParibusWarning(_Message, UserWarning):
     """The result stands, but something about it deserves a look."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, ParibusWarning, stacklevel=3)
+def warn(*parts: str) -> str:
+    """Returns the message, for a result's notes."""
+    warning = ParibusWarning(*parts)
+    warnings.warn(warning, stacklevel=3)
+    return str(warning)
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [repr(name) for name in names]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+def listing(names: Iterable[object], most: int = 12, shown: Callable[[object], str] = repr) -> str:
+    texts = list(map(shown, names))
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def suggestion(name: object, known: Sequence[object]) -> str:

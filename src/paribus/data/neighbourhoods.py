@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError, amount, listing, unknown, warn
+from paribus.core.errors import Argument, InputError, amount, listing, unknown, warn
 from paribus.data import paths
 from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows
@@ -56,14 +56,13 @@ class Neighbourhoods:
 
 
 def choose_axes(table: Table, features: Features) -> list[Axis]:
-    if features is None and table.rows.is_image:
-        features = paths.tiles(table.shape, math.ceil(max(paths.plane_of(table.shape)) / 4))
     if features is None:
-        axes = [axis for axis in table.axes if axis.feature.kind != "fixed"]
+        axes = [axis for axis in table.columns if axis.feature.kind != "fixed"]
+        axes += [_path_axis(table, path) for path in table.kind.default_paths(table.shape)]
     else:
-        single = isinstance(features, str | int | np.integer | paths.Path)
-        if table.rows.is_image and isinstance(features, tuple):
-            single = bool(features) and isinstance(features[0], int | np.integer)
+        single = isinstance(features, str | int | np.integer | paths.Path) or (
+            isinstance(features, tuple) and table.kind.is_one_feature(features)
+        )
         chosen: Any = [features] if single else features
         axes = [axis_for(table, feature) for feature in chosen]
     names = [axis.name for axis in axes]
@@ -75,15 +74,9 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
 
 
 def axis_for(table: Table, feature: Any) -> Axis:
-    if isinstance(feature, paths.Path):
-        return _path_axis(table, feature)
-    if table.rows.is_image:
-        if not isinstance(feature, tuple):
-            raise InputError(
-                f"Images have no feature {feature!r}. Give a pixel as (row, column), "
-                "or a Patch, an Overlay or a Noise."
-            )
-        return _path_axis(table, paths.pixel(feature, table.shape))
+    path = feature if isinstance(feature, paths.Path) else table.kind.path_to(feature, table.shape)
+    if path is not None:
+        return _path_axis(table, path)
     axis = table.axes[position_of(feature, [axis.name for axis in table.axes])]
     if axis.feature.kind == "fixed":
         raise InputError(
@@ -122,7 +115,7 @@ def _path_axis(table: Table, path: paths.Path) -> Axis:
 def _warn_of_scale(table: Table, overlay: paths.Overlay) -> None:
     """One of the two may go up to 1, and the other up to 255."""
     own, other = float(overlay.image.max()), max(axis.feature.high for axis in table.axes)
-    if table.rows.is_image and (own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf)):
+    if not table.columns and (own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf)):
         warn(f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale.")
 
 
@@ -173,8 +166,11 @@ def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
     if (math.isnan(reach) or (unbounded and not axis.feature.span)) and not np.isnan(value).all():
         lacking = "bounds" if unbounded else "span"
         raise InputError(
-            f"{axis.name!r} has no {lacking}, and one row is too few to infer that from. Pass "
-            "schema= (a Schema, or reference data), or delta= in the feature's own units."
+            f"{axis.name!r} has no {lacking}, and one row is too few to infer that from. Pass ",
+            Argument("schema"),
+            " (a Schema, or reference data), or ",
+            Argument("delta"),
+            " in the feature's own units.",
         )
     if axis.lattice.integer:
         # 0.29 * 100 is just under 29, and should not be floored to 28.

@@ -1,6 +1,7 @@
 """The user's rows in their own container: take some, or change a column, and keep the types."""
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ import pandas as pd
 from paribus.core import limits
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, listing
+from paribus.data.kinds import TABULAR, InputKind, kind_of
 
 
 class Rows(ABC):
@@ -20,7 +22,7 @@ class Rows(ABC):
 
     names: tuple[Name, ...]
     named = True
-    is_image = False
+    kind: InputKind = TABULAR
     labels: pd.Index | None = None
     notes: tuple[str, ...] = ()
     """What their reader has warned of, which every result about these rows repeats."""
@@ -73,8 +75,8 @@ class ArrayRows(Rows):
     def __init__(self, data: Array, wrap: Callable[[Array], Any] | None = None) -> None:
         super().__init__(data)
         self.wrap = wrap
-        self.is_image = data.ndim > 2
-        self.names = ("pixels",) if self.is_image else tuple(range(data.shape[1]))
+        self.kind = kind_of(data)
+        self.names = self.kind.feature_names(data.shape[1:])
 
     @property
     def native(self) -> Any:
@@ -82,7 +84,7 @@ class ArrayRows(Rows):
         return self.wrap(self.data) if self.wrap else self.data.copy()
 
     def column(self, position: int) -> pd.Series:
-        values = self.data.ravel() if self.is_image else self.data[:, position]
+        values = self.kind.values_of(self.data, position)
         if values.dtype == np.float16:
             return pd.Series(values, dtype=np.float16)
         return pd.Series(values, copy=False).infer_objects()
@@ -283,7 +285,7 @@ def as_rows(data: Any, what: str = "X") -> Rows:
         twice = pd.Index(rows.names)[pd.Index(rows.names).duplicated()].unique()
         raise InputError(f"{what} has more than one column named {listing(twice)}. Keep just one.")
     remedy = "Pass fewer rows at a time, or stream a file with --save FOLDER on the command line."
-    cells = rows.data.size if rows.is_image else len(rows) * len(rows.names)
+    cells = math.prod(rows.data.shape)
     limits.within(f"Cells in {what}", cells, limits.CELLS, remedy)
     return rows
 

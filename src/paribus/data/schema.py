@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import tomli_w
 
 from paribus.core import limits
+from paribus.core.aliases import FilePath, TableLike
 from paribus.core.arrays import Array, Name, spread
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
@@ -145,6 +146,10 @@ class _Entry(Section):
     ordered: bool = False
 
 
+SchemaLike: TypeAlias = "Schema | FilePath | TableLike | None"
+"""A schema, its file, or reference data to infer one from."""
+
+
 def to_entries(schema: Schema) -> list[dict[str, Any]]:
     """Each feature as a plain table of the fields that are not at their defaults."""
     entries = []
@@ -210,13 +215,13 @@ def infer(rows: Rows, known: Mapping[Name, tuple[Any, ...]]) -> Schema:
             features.append(Feature(name, "categorical", levels=tuple(levels), ordered=ordered))
         elif (values := numbers_in(column)) is not None:
             whole_dtype = column.dtype.kind in "iu"
-            features.append(_numeric(name, values, whole_dtype, rows.is_image))
+            features.append(_numeric(name, values, whole_dtype, rows.kind.has_columns))
         else:
             features.append(_levelled(name, column))
     return Schema(features)
 
 
-def _numeric(name: Name, values: Array, whole_dtype: bool, is_image: bool) -> Feature:
+def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> Feature:
     present = np.sort(values[~np.isnan(values)])
     if not len(present):
         return Feature(name, "continuous")
@@ -226,7 +231,7 @@ def _numeric(name: Name, values: Array, whole_dtype: bool, is_image: bool) -> Fe
         return Feature(name, "fixed")
     if len(values) == 1:  # One row says nothing about bounds, nor whether floats stay whole.
         return Feature(name, "integer" if whole_dtype else "continuous")
-    whole = not (is_image or too_large) and bool((present == np.floor(present)).all())
+    whole = is_column and not too_large and bool((present == np.floor(present)).all())
     kind = "integer" if whole_dtype or whole else "continuous"
     bulk = np.percentile(present, [5, 95]).tolist()
     return Feature(name, kind, low, high, spread(present), (bulk[0], bulk[1]))

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from paribus.core import draws
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.kinds import InputKind
 from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows, Rows
 from paribus.data.schema import Feature, Schema, numbers_in
@@ -52,8 +54,8 @@ class Table:
         self.axes: list[Axis] = []
         self.levels: dict[int, Array] = {}
         self.values: Array
-        if rows.is_image:
-            feature = schema["pixels"]
+        if not rows.kind.has_columns:
+            feature = schema[rows.names[0]]
             self.values = _pixels(rows)
             self.axes.append(_numeric_axis(feature, rows.data.dtype, -1))
             return
@@ -68,6 +70,15 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         """The shape of one row."""
         return tuple(self.rows.data.shape[1:])
+
+    @property
+    def kind(self) -> InputKind:
+        return self.rows.kind
+
+    @property
+    def columns(self) -> Sequence[Axis]:
+        """The axes that are single cells of a row."""
+        return self.kind.columns(self.axes)
 
     def _add(self, position: int, feature: Feature, like: "Table | None") -> None:
         column = self.rows.column(position).rename(feature.name)
@@ -121,12 +132,13 @@ class Table:
     def decode(self, values: Array) -> Rows:
         """Rows of the user's type that hold these values. Integers may become floats."""
         rows = self.rows
-        if isinstance(rows, ArrayRows) and rows.data.dtype.kind == "f" and not self.levels:
+        plain = not self.columns or (
+            not self.levels and isinstance(rows, ArrayRows) and rows.data.dtype.kind == "f"
+        )
+        if plain and isinstance(rows, ArrayRows):
             return rows.holding(values)
-        if isinstance(rows, ArrayRows) and rows.is_image:
-            return rows.holding(values)
-        missing = rows.take(np.zeros(len(values), dtype=np.int64))
-        return missing.replace({j: self.cells(j, values[:, j]) for j in range(values.shape[1])})
+        template = rows.take(np.zeros(len(values), dtype=np.int64))
+        return template.replace({j: self.cells(j, values[:, j]) for j in range(values.shape[1])})
 
 
 def _pixels(rows: Rows) -> Array:

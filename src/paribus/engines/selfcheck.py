@@ -18,7 +18,6 @@ from paribus.ir.parsed import ParsedModel
 
 _SPOTS = 192
 _RARE_ROWS = 16
-_FAR_ROWS = 128
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -60,10 +59,10 @@ def check_far_from_the_rows(
 
 def _far_values(table: Table) -> Array:
     rng = np.random.default_rng(0)
-    count = 2 if table.rows.is_image else max(2, min(_FAR_ROWS, 100_000 // len(table.axes)))
+    count = max(2, min(table.kind.budget.check_rows, 100_000 // len(table.axes)))
     shape = count, table.values.shape[1]
     values = np.take_along_axis(table.values, rng.integers(len(table), size=shape), axis=0)
-    if table.rows.is_image:
+    if not table.columns:
         return rng.permuted(values, axis=1)
     for column, axis in zip(values.T, table.axes, strict=True):
         way, seen = rng.integers(8, size=count), table.values[:, axis.column]
@@ -91,7 +90,7 @@ def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
 def _rare_rows(table: Table) -> Array:
     """Marks a row for each of the rarest levels and missing values, whose paths few other rows take."""
     found: list[tuple[int, int]] = []
-    for at, column in enumerate(table.values.T if not table.rows.is_image else ()):
+    for at, column in enumerate(table.values.T[: len(table.columns)]):
         if at in table.levels:
             _, first, counts = np.unique(column, return_index=True, return_counts=True)
             found += zip(counts.tolist(), first.tolist(), strict=True)

@@ -30,7 +30,7 @@ class Dataset:
     ordered: int = 0
 
     @property
-    def is_image(self) -> bool:
+    def is_vision(self) -> bool:
         return self.train.ndim > 2
 
     def digest(self) -> str:

@@ -38,12 +38,12 @@ class Setting:
         rng = np.random.default_rng(0)
         rows = data.test[rng.permutation(len(data.test))[: max(examples, _FOR_THRESHOLD)]]
         features: list[Any] = list(range(data.ordered))
-        if data.is_image:
+        if data.is_vision:
             side = data.test.shape[-1]
             features = [
                 divmod(int(at), side) for at in rng.choice(side * side, _PIXELS, replace=False)
             ]
-        reference = data.train[:1_000] if data.is_image else data.train
+        reference = data.train[:1_000] if data.is_vision else data.train
         return cls(data, rows, min(examples, len(rows)), features, reference)
 
     def model(self, network: Any) -> Model:
@@ -111,7 +111,7 @@ def _grid(setting: Setting, model: Model) -> Array:
 
 def _scaled(setting: Setting, found: Attributions) -> Array:
     """Each example's attributions stretched to [-1, 1], for the features that are asked about."""
-    values = found.values.sum(axis=1) if setting.data.is_image else found.values
+    values = found.values.sum(axis=1) if setting.data.is_vision else found.values
     flat = np.nan_to_num(values.reshape(len(values), -1))
     width = np.ptp(flat, axis=1, keepdims=True)
     scaled = (

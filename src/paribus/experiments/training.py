@@ -82,7 +82,7 @@ def trained(name: str, data: Dataset, seed: int, folder: Path, progress: bool) -
         torch.manual_seed(seed)
         last = nn.Linear(recipe.width, data.classes if data.classes > 2 else 1)
         network = nn.Sequential(*recipe.hidden(data.train.shape[1]), last).to(device)
-        if data.is_image:
+        if data.is_vision:
             network = network.to(memory_format=torch.channels_last)
         key = repr((data.digest(), network, recipe.epochs, recipe.batch, recipe.cooling)).encode()
         path = folder / f"{name}-{seed}-{hashlib.sha256(key).hexdigest()[:12]}.pt"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from paribus.core.arrays import Array
 
@@ -15,8 +16,7 @@ def identity(raw: Array) -> Array:
 
 
 def sigmoid(raw: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(-raw)))
+    return np.asarray(special.expit(raw))
 
 
 def exp(raw: Array) -> Array:
@@ -24,13 +24,11 @@ def exp(raw: Array) -> Array:
 
 
 def log_softmax(raw: Array) -> Array:
-    shifted = raw - raw.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+    return np.asarray(special.log_softmax(raw, axis=1))
 
 
 def softmax(raw: Array) -> Array:
-    weight = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return np.asarray(weight / weight.sum(axis=1, keepdims=True))
+    return np.asarray(special.softmax(raw, axis=1))
 
 
 def log_odds(raw: Array) -> Array:

@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from paribus.core.arrays import Array, blocks
-from paribus.core.errors import InputError, ModelError, ParibusError, first_line, one_of, unknown
+from paribus.core.errors import (
+    Argument,
+    InputError,
+    ModelError,
+    ParibusError,
+    first_line,
+    one_of,
+    unknown,
+)
 from paribus.data.rows import Rows
 from paribus.data.schema import plain
 from paribus.ir.adapter import Adapter
 
 _BATCH_ROWS = 40_000
-_BATCH_CELLS = 4_000_000
-_BATCH_PIXELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -104,8 +110,9 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
         column = 0
     else:
         raise InputError(
-            f"{adapter.description} returns {width} values per row. Choose one with output=, or "
-            'say what they are with paribus.Model(model, returns="logits" or "probabilities").'
+            f"{adapter.description} returns {width} values per row. Choose one with ",
+            Argument("output"),
+            ', or say what they are with paribus.Model(model, returns="logits" or "probabilities").',
         )
     return Output(scale, classes, adapter.is_classifier, column)
 
@@ -122,7 +129,7 @@ def class_position(label: Any, classes: tuple[Any, ...]) -> int:
 
 def batch_size(rows: Rows) -> int:
     cells = math.prod(rows.data.shape[1:])
-    return max(1, min(_BATCH_ROWS, (_BATCH_PIXELS if rows.is_image else _BATCH_CELLS) // cells))
+    return max(1, min(_BATCH_ROWS, rows.kind.budget.batch_cells // cells))
 
 
 def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
@@ -138,9 +145,7 @@ def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
     except (ParibusError, MemoryError):
         raise
     except Exception as error:
-        takes = "these columns and types, and every value within the schema"
-        if rows.is_image:
-            takes = f"a batch of images of shape {rows.data.shape[1:]}, with the channels there"
+        takes = rows.kind.expected(rows.data.shape[1:])
         raise ModelError(
             f"{adapter.description} failed on the rows that it was given ({first_line(error)}). "
             f"Check that it takes {takes}."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
@@ -30,7 +31,7 @@ def _from_logits(logits: Array) -> Array:
 def _from_probabilities(p: Array) -> Array:
     with np.errstate(divide="ignore"):
         if p.shape[1] == 1:
-            return np.asarray(np.log(p) - np.log1p(-p))
+            return np.asarray(special.logit(p))
         return links.log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, listing, need
-from paribus.models.registry import adapt
+from paribus.models.registry import adapt, adapter_module
 
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
 _SAFE_TYPES = ("numpy.dtype", "sklearn.", "builtins.slice")
@@ -83,7 +83,7 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
 
 def _reader(library: str, path: Path) -> Any:
     need(library, f"Loading {path}")
-    return importlib.import_module(f"paribus.models.{library}")
+    return adapter_module(library)
 
 
 def _skops(path: Path, trusted: bool) -> Any:

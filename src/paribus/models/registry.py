@@ -1,6 +1,7 @@
 """Finding the adapter for a model. A library is imported only if the model comes from it."""
 
 import importlib
+from types import ModuleType
 from typing import Any
 
 from paribus.core.errors import ModelError
@@ -12,9 +13,9 @@ _ADAPTERS = {
     "xgboost": "xgboost",
     "lightgbm": "lightgbm",
     "catboost": "catboost",
-    "torch": "torch",
-    "onnx": "onnx",
-    "onnxruntime": "onnx",
+    "torch": "torch.adapter",
+    "onnx": "onnx.adapter",
+    "onnxruntime": "onnx.adapter",
 }
 """For each library, the module of this package whose `adapt` takes its models."""
 
@@ -30,7 +31,7 @@ def adapt(model: Any) -> Adapter:
         if name := _ADAPTERS.get(base.__module__.partition(".")[0]):
             return _adapt_with(name, model)
     if any(hasattr(model, method) for method in ("predict", "predict_proba", "decision_function")):
-        return _adapt_with("sklearn", model)
+        return _adapt_with("sklearn.adapter", model)
     if callable(model):
         return FunctionAdapter(model)
     raise ModelError(
@@ -54,6 +55,14 @@ def _is_model(part: Any) -> bool:
     return hasattr(type(part), "predict") or hasattr(type(part), "forward")
 
 
+def adapter_module(library: str) -> ModuleType:
+    return _module(_ADAPTERS[library])
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"paribus.models.{name}")
+
+
 def _adapt_with(name: str, model: Any) -> Adapter:
-    adapter: Adapter = importlib.import_module(f"paribus.models.{name}").adapt(model)
+    adapter: Adapter = _module(name).adapt(model)
     return adapter

@@ -1,29 +1,27 @@
-"""Putting a question to a table of any size, one partition at a time, here or on a Dask cluster."""
+"""Putting a question to a table of any size, one partition at a time."""
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paribus.core.errors import InputError, first_line, need, warn
 from paribus.data.rows import as_rows
 from paribus.files import saved
 from paribus.files.atomic import replacing
-from paribus.questions import digests
 from paribus.report.progress import track
 from paribus.report.text import counted
 from paribus.streaming import folders
+from paribus.streaming.cluster import on_dask
 from paribus.streaming.folders import Folder
+from paribus.streaming.streamable import Question
 from paribus.streaming.survey import ReferenceSample, partitions
-from paribus.study.result import Result
+from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
 
@@ -32,7 +30,7 @@ class PartitionTask:
     """What every partition needs. `study` is of the survey's rows, and holds the model."""
 
     study: Study
-    question: Callable[[Study], Result]
+    question: Question
     by: str | None
     keeps_lines: bool
     run_id: str = ""
@@ -46,7 +44,7 @@ class PartitionTask:
         result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
         lines = result._tables["main"]
         tables = {"main": lines if self.keeps_lines else lines[:0]}
-        tables |= digests.digest(result, self.by)
+        tables |= result._digest(self.by)
         provenance = result._provenance | {"run": self.run_id}
         saved.write(target, saved.Saved(result._kind, provenance, tables))
         source.unlink(missing_ok=True)
@@ -93,7 +91,7 @@ def stream(
     ]
     quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
     work = dataclasses.replace(work, study=quiet, run_id=folder.run)
-    done = _on_dask(work, tasks, scheduler) if scheduler else itertools.starmap(work.run, tasks)
+    done = on_dask(work.run, tasks, scheduler) if scheduler else itertools.starmap(work.run, tasks)
     what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
     for part in track(done, len(tasks), what, study.progress):
         folder.record(part)
@@ -101,55 +99,11 @@ def stream(
     provenance = _provenance(parts, folder.identity)
     if len(tasks) < count:
         provenance["notes"].append(f"{count - len(tasks):,} of them were kept from an earlier run.")
-    whole = digests.merged(parts[0].kind, [part.tables for part in parts], provenance)
+    whole = work.question.result._merged([part.tables for part in parts], provenance)
     with replacing(folder.work / "_summary.csv") as partial:
         saved.write_csv(partial, whole.to_frame())
     folder.finish(count)
     return whole
-
-
-@functools.lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> PartitionTask:
-    """Dask would hide why a model fails to load, so it carries the work as plain bytes."""
-    try:
-        work: PartitionTask = cloudpickle.loads(packed)
-    except Exception as error:
-        raise InputError(
-            f"A worker can't load the model ({first_line(error)}). Install the same libraries "
-            "there, and put the folder of the model's module on its PYTHONPATH."
-        ) from error
-    return work
-
-
-def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> Path:
-    return _unpacked(packed).run(source, first, target)
-
-
-def _on_dask(
-    work: PartitionTask, tasks: list[tuple[Path, int, Path]], address: str
-) -> Iterator[Path]:
-    distributed = need("distributed", "--scheduler")
-    try:
-        client = distributed.Client(address, timeout=15, set_as_default=False)
-        if not client.nthreads():
-            warn(f"The scheduler at {address} has no worker. Waiting up to two minutes for one.")
-        client.wait_for_workers(1, timeout=120)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Can't reach a Dask scheduler with a worker at {address} ({first_line(error)}). "
-            "Start them, and give the address that the scheduler prints."
-        ) from error
-    with client:
-        try:
-            (shared,) = client.scatter([cloudpickle.dumps(work)], broadcast=True, hash=False)
-            futures = [client.submit(_on_worker, shared, *task, pure=False) for task in tasks]
-            for future in distributed.as_completed(futures, loop=client.loop):
-                yield future.result()
-        except (OSError, distributed.KilledWorker, distributed.CancelledError) as error:
-            raise InputError(
-                f"The cluster could not finish ({first_line(error)}). Its workers need enough "
-                "memory, and the folder of results at the same path. Run again to resume."
-            ) from error
 
 
 def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str, Any]:
@@ -161,12 +115,8 @@ def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str,
     }
 
 
-def gathered(path: Path) -> saved.Saved:
-    """A finished folder as one result in memory."""
+def gathered(path: Path) -> tuple[str, list[Tables], dict[str, Any]]:
+    """The kind of a finished folder's result, each part's tables, and the whole's provenance."""
     parts = folders.read_parts(path)
-    kind, provenance = parts[0].kind, _provenance(parts, folders.manifest_of(path)["identity"])
-    if kind == "check":
-        whole = digests.merged(kind, [part.tables for part in parts], provenance).to_frame()
-    else:
-        whole = pd.concat([part.tables["main"] for part in parts], ignore_index=True)
-    return saved.Saved(kind, provenance, {"main": whole})
+    provenance = _provenance(parts, folders.manifest_of(path)["identity"])
+    return parts[0].kind, [part.tables for part in parts], provenance

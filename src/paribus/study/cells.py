@@ -8,9 +8,9 @@ import pandas as pd
 
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
+from paribus.core.guarantee import Guarantee
 from paribus.data.schema import plain
 from paribus.data.table import Axis, Table
-from paribus.study.solver import GUARANTEES, guarantees
 from paribus.study.study import Study
 
 _BLOCK = 2_048
@@ -49,13 +49,15 @@ def values_and_levels(
 
 def guarantee_column(error_bound: Array, asked: Array) -> pd.Index:
     """A cell that was not asked shows the weakest guarantee of its feature."""
-    codes = guarantees(error_bound)
-    return labelled(GUARANTEES, codes if asked.all() else np.where(asked, codes, codes.max(axis=0)))
+    codes = Guarantee.codes(error_bound)
+    return labelled(
+        [each.value for each in Guarantee],
+        codes if asked.all() else np.where(asked, codes, codes.max(axis=0)),
+    )
 
 
-def weakest(labels: Any) -> str:
-    present = set(pd.unique(labels))
-    return next((name for name in reversed(GUARANTEES) if name in present), "exact")
+def weakest(labels: pd.Series) -> str:
+    return Guarantee.weakest(labels.unique()).value
 
 
 def local_row(row: Any, positions: Array) -> int:

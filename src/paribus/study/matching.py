@@ -37,7 +37,7 @@ def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: s
             )
         chosen = [place[str(name)] for name in names]
         return rows if chosen == list(range(len(rows.names))) else rows.select(chosen)
-    if width is not None and not rows.is_image and len(rows.names) != width:
+    if width is not None and rows.kind.has_columns and len(rows.names) != width:
         raise InputError(
             f"{what} has {len(rows.names)} columns, but the model takes {width}. They can't be "
             "matched by name, so pass exactly those columns, in their training order."
@@ -48,7 +48,10 @@ def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: s
 def like(data: Any, rows: Rows, what: str) -> Rows:
     """Other data with the columns of `rows`."""
     other = as_rows(data, what)
-    if (other.is_image or rows.is_image) and other.data.shape[1:] != rows.data.shape[1:]:
+    if (
+        not (other.kind.has_columns and rows.kind.has_columns)
+        and other.data.shape[1:] != rows.data.shape[1:]
+    ):
         raise InputError(
             f"A row of {what} has shape {other.data.shape[1:]}, and one of X has "
             f"{rows.data.shape[1:]}. Give both in the same layout."

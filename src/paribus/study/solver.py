@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import joblib
 import numpy as np
@@ -21,20 +21,13 @@ from paribus.ir.parsed import ParsedModel
 from paribus.report.progress import track
 from paribus.study.study import Study
 
-EngineLike = str | Queries
+EngineLike = Literal["auto", "exact"] | Queries
 Reduce = Callable[[Curves], Array]
-GUARANTEES = ("exact", "bounded", "sampled")
 
 NEAR_QUERIES = 32
 WHOLE_RANGE_QUERIES = 128
 _ALL_VALUES = 256
 _ALL_VALUES_IF_EXACT = 100_000
-_TASK_ROWS = 8_192
-
-
-def guarantees(error_bound: Array) -> Array:
-    """The position in `GUARANTEES` for a bound of 0, a positive one, and none."""
-    return np.asarray((error_bound != 0).astype(np.int8) + np.isnan(error_bound))
 
 
 @dataclass(frozen=True)
@@ -180,9 +173,10 @@ class Solver:
         study, worker = self.study, self._worker
         jobs = joblib.effective_n_jobs(study.n_jobs or -1)
         in_threads = getattr(get_active_backend(prefer="threads")[0], "uses_threads", False)
-        if in_threads and (self.choice.engine is None or study.table.rows.is_image):
-            jobs = 1  # The model is asked from one thread at a time, and brings its own.
-        size = 4 if study.table.rows.is_image else _TASK_ROWS
+        budget = study.table.kind.budget
+        if in_threads:  # The model is asked from one thread at a time, and brings its own.
+            jobs = 1 if self.choice.engine is None else min(jobs, budget.threads or jobs)
+        size = budget.task_rows
         rounds = -(-len(wanted) // (size * jobs))
         parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
         batch = self.batch

@@ -11,7 +11,15 @@ import pandas as pd
 
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed, spread
-from paribus.core.errors import InputError, ModelError, NotExactError, amount, listing, warn
+from paribus.core.errors import (
+    Argument,
+    InputError,
+    ModelError,
+    NotExactError,
+    amount,
+    listing,
+    warn,
+)
 from paribus.core.version import __version__
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.rows import Rows, as_rows
@@ -231,13 +239,13 @@ def open_study(
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     source = rows if reference is None else reference
     inferred = schema is None or reference is not None
-    if inferred and needs_schema and len(source) < FEW_ROWS and not rows.is_image:
-        warnings.append(
-            f"The schema was inferred from only {counted(len(source), 'row')}, so its bounds and "
-            "spans are rough. Pass schema= with more data, such as the training set."
-        )
+    warnings += [] if reference is None else suspected_totals(reference, "schema")
     for warning in warnings:
         warn(warning)
+    if inferred and needs_schema and len(source) < FEW_ROWS and table.columns:
+        few = f"The schema was inferred from only {counted(len(source), 'row')}, so its bounds and "
+        rest = " with more data, such as the training set."
+        warnings.append(warn(few, "spans are rough. Pass ", Argument("schema"), rest))
     origin = (
         INFERRED_FROM_X if schema is None else "The schema was inferred from the reference data."
     )

@@ -26,10 +26,8 @@ class Suspicion:
 
 
 def suspicions_of(table: Table) -> list[Suspicion]:
-    if table.rows.is_image:
-        return []
     rows = draws.sample(len(table), _ROWS, 0)
-    columns = {axis: table.values[rows, axis.column] for axis in table.axes}
+    columns = {axis: table.values[rows, axis.column] for axis in table.columns}
     numbers = {axis: values for axis, values in columns.items() if axis.feature.numeric}
     codes = (_code_among_amounts(axis, values) for axis, values in numbers.items())
     return [*_indicator_groups(table, columns), *filter(None, codes)]

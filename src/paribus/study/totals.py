@@ -191,7 +191,7 @@ def suspected_totals(given: Rows, what: str = "X") -> list[str]:
     """A note for rows that look like sums of the others."""
     if isinstance(given, Sample):
         return given.totals
-    if given.is_image:
+    if not given.kind.has_columns:
         return []
     totals = Totals()
     totals.add(given)

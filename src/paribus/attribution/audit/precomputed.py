@@ -88,7 +88,7 @@ class Precomputed:
             values[:, columns] = np.transpose([dense(rows.column(at)) for at in range(len(axes))])
             return values
         array = dense(rows.data)
-        if array.shape[1:] == (len(study.given.names),) and not table.rows.is_image:
+        if array.shape[1:] == (len(study.given.names),) and table.columns:
             return array[:, [study.given.names.index(name) for name in table.rows.names]]
         if array.shape[1:] == table.shape:
             return array.reshape(len(array), -1)

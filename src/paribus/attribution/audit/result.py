@@ -107,14 +107,14 @@ class Audit(Result):
         from paribus.report import charts
 
         live: AuditContext = self._live
-        if live.field.study.table.rows.is_image:
+        if not live.field.study.table.columns:
             return [
                 Section("Attribution maps", pictures=list(map(self._maps, live.field.sample[:3])))
             ]
         cases = self.misleading(12).drop_duplicates(["row", "feature"]).head(3).to_dict("records")
         lines = live.scorer.lines.set_index(["row", "feature"], drop=False)
         shown = [lines.loc[case["row"], case["feature"]].to_dict() for case in cases]
-        curves = [probe_plots.response(live.findings, live.field.solver, line) for line in shown]
+        curves = [probe_plots.response(live.field.solver, line) for line in shown]
         caption = "What the model really does in these cases. The shaded band is the neighbourhood."
         picture = Picture(partial(charts.responses, curves), caption)
         return [
@@ -128,5 +128,7 @@ class Audit(Result):
             for each in live.all_scores
             if each.pixels is not None
         }
-        draw = partial(probe_plots.image_figure, live.findings, live.field.solver, int(row), maps)
+        draw = partial(
+            probe_plots.image_figure, live.field.solver, live.findings.to_frame(), int(row), maps
+        )
         return Picture(draw, probe_plots.image_caption(live.field.solver, row))

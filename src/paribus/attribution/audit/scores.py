@@ -75,7 +75,7 @@ class MethodRunner:
             reason = method.unfit(study)
             if not reason and name in ("ig", "gradient", "smoothgrad") and not smooth:
                 reason = "the model is not known to have a gradient"
-            if not reason and name == "ig_exact" and study.table.rows.is_image:
+            if not reason and name == "ig_exact" and not study.table.kind.budget.exact_integrals:
                 reason = "a path between two images has too many pieces"
             if not reason:
                 try:
@@ -96,7 +96,7 @@ class MethodRunner:
         rows = self.sample if chosen.slow else self.everything
         table = self.study.table
         # About the paper's 500 coalitions, a quarter of shap's own default.
-        samples = 500 + 2 * table.shape[0] if name == "shap" and not table.rows.is_image else None
+        samples = 500 + 2 * table.shape[0] if name == "shap" and table.columns else None
         found = explain(self.study, rows, name, chosen, self.background, samples=samples)
         self.notes += found.notes
         found.warn()
@@ -119,7 +119,7 @@ class MethodRunner:
             else:
                 scores.append(values[:, paths.weights(axis.path, table.shape) > 0].sum(axis=1))
                 offsets.append((away * paths.direction(axis.path, flat, table.shape)).sum(axis=1))
-        pixels = values if table.rows.is_image else None
+        pixels = None if table.columns else values
         return MethodScores(
             name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels
         )

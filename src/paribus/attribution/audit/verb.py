@@ -50,7 +50,7 @@ def audit(
         raise InputError("attributions needs a name for each set. Give {'mine': values}.")
     chosen = as_tasks(tasks)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
-    size = (10 if study.table.rows.is_image else 100) if sample is None else count("sample", sample)
+    size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
     baseline = choose_background(study, background)
     findings = ProbeQuestion(features, radius, delta, tolerance, engine)(study)
     field = MethodRunner(findings._live, baseline, size)

@@ -80,7 +80,7 @@ class TwinModel(Adapter):
         self.term, self.line, self.base = term, term.line, term.line.oracle.adapter
         rows = self.line.table.rows
         self.names = rows.names if rows.named else None
-        self.width = None if rows.is_image else len(rows.names)
+        self.width = len(self.line.table.columns) or None
         self.epsilon = self.base.epsilon
 
     @isolated

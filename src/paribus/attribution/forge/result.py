@@ -51,11 +51,13 @@ def finest(study: Study, method: str, background: Background) -> Explanation:
 
 def by_library(study: Study, method: str, background: Background) -> Explanation:
     """From shap, with every coalition where that is affordable, or from captum."""
-    x, is_image = study.table.values[0], study.table.rows.is_image
+    x, kind = study.table.values[0], study.table.kind
     baselines = background.of(x, study.table)
     players = min(len(differing(x, baselines)), _MOST_PLAYERS)
-    samples = None if is_image else max(2, min(2**players, _MOST_EVALUATIONS // len(baselines)))
-    steps = 500 if is_image else 2_000
+    samples = (
+        max(2, min(2**players, _MOST_EVALUATIONS // len(baselines))) if kind.has_columns else None
+    )
+    steps = kind.budget.finest_steps
     return explain(study, np.arange(1), method, METHODS[method], background, steps, samples)
 
 
@@ -95,7 +97,7 @@ class TwinContext:
         line, ends = self.term.line, (cell["left"], cell["right"])
         baselines = line.position(self.background.of(line.table.values[0], line.table))
         seen = np.concatenate([ends, u, baselines])
-        count = 60 if line.table.rows.is_image else 400
+        count = 2 * line.table.kind.budget.curve_points
         spaced = np.linspace(np.nanmin(seen), np.nanmax(seen), count), np.linspace(*ends, count)
         x = np.unique(line.axis.lattice.nearest(np.concatenate([*spaced, [cell["value"]]])))
         own = line.outputs(x)

@@ -16,7 +16,8 @@ from paribus.attribution.forge.terms import PiecewiseLinear, ReferenceRows
 from paribus.attribution.job import as_one_or_more, choose_background
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed, spread
-from paribus.core.errors import InputError, one_of
+from paribus.core.errors import Argument, InputError, one_of
+from paribus.core.guarantee import Guarantee
 from paribus.core.isolation import isolated
 from paribus.data import paths
 from paribus.data.neighbourhoods import Delta, FeatureLike
@@ -110,7 +111,13 @@ def forge(
 def _require_a_wish(attribution: Any, shape: ShapeLike, method: str) -> None:
     one_of("method", method, list(_RAMPS))
     if attribution is None and shape is None:
-        raise InputError("The twin would be the model itself. Give attribution=, shape=, or both.")
+        raise InputError(
+            "The twin would be the model itself. Give ",
+            Argument("attribution"),
+            ", ",
+            Argument("shape"),
+            ", or both.",
+        )
     if not callable(shape):
         one_of("shape", shape, [*_SIGNS, None])
     finite = isinstance(attribution, numbers.Real) and math.isfinite(attribution)
@@ -173,7 +180,7 @@ def _shaping(
         wanted = PiecewiseLinear(
             ends, cell["prediction"] + rise * (ends - cell["value"]) / np.ptp(ends)
         )
-    if cell["guarantee"] != "exact" or not _is_broken_line(study, line):
+    if cell["guarantee"] != Guarantee.EXACT or not _is_broken_line(study, line):
         return Term(line, wanted.tapered(ramp), terms.level(*ends).tapered(ramp)), notes
     curve = findings.curve(0, line.axis.name).drop_duplicates("value")
     own = PiecewiseLinear(curve["value"].to_numpy(), curve["prediction"].to_numpy())

@@ -23,10 +23,7 @@ _TRIED_ROWS, _TRIED_POINTS = 16, 9
 
 def noise_scales(reference: Table) -> Array:
     """The paper's noise has a variance of 0.1, on standardised features or on pixels in [0, 1]."""
-    if reference.rows.is_image:
-        return np.full(reference.values.shape[1], np.sqrt(0.1) * np.ptp(reference.values))
-    deviations = np.ma.masked_invalid(reference.values).std(axis=0).filled(0)
-    scales = np.sqrt(0.1) * np.where(deviations > 0, deviations, 1)
+    scales = np.sqrt(0.1) * reference.kind.cell_scales(reference.values)
     scales[list(reference.levels)] = 0
     return np.asarray(scales)
 
@@ -87,13 +84,13 @@ def caveats(job: ExplanationJob, values: Array) -> list[str]:
     zero, rows = np.flatnonzero((values == 0).all(axis=0)), job.table.rows
     if not len(zero) or (slopes.ParsedNetwork.of(job.study) and not slopes.is_torch(job.study)):
         return []
-    groups = {"some pixels": zero} if rows.is_image else {rows.names[at]: [at] for at in zero}
+    groups = rows.kind.grouped(rows.names, zero)
     starts, ends = _pairs(job)
     cut = [name for name, cells in groups.items() if _is_cut_off(job, starts, ends, cells)]
     if not cut:
         return []
     return [
-        f"gives 0 to {cut[0] if rows.is_image else listing(cut)}, where the output moves although "
+        f"gives 0 to {listing(cut, shown=str)}, where the output moves although "
         "its gradient is zero, as through an embedding, a rounding or detach(). Use method='shap'."
     ]
 

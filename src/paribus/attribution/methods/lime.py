@@ -18,9 +18,9 @@ def run(job: ExplanationJob) -> MethodOutput:
 
 def _fit(job: ExplanationJob, row: int, scales: Array) -> Array:
     table, rng, x = job.table, job.rng(row), job.table.values[row]
-    draws = job.samples or (DRAWS if table.rows.is_image else max(DRAWS, 5 * len(x)))
+    draws = job.samples or max(DRAWS, table.kind.budget.lime_draws_per_cell * len(x))
     points = x + scales * rng.normal(size=(draws, len(x)))
-    for column, axis in enumerate([] if table.rows.is_image else table.axes):
+    for column, axis in enumerate(table.columns):
         if column in table.levels:
             others = rng.choice(job.baselines(row)[:, column], draws)
             points[:, column] = np.where(rng.random(draws) < 0.5, others, x[column])

@@ -20,7 +20,7 @@ _IMAGE_SAMPLES = 500
 
 
 def run(job: ExplanationJob) -> MethodOutput:
-    explain, values, notes = _image if job.table.rows.is_image else _row, [], set()
+    explain, values, notes = _row if job.table.columns else _image, [], set()
     for row in range(len(job.table)):
         attributions, note = explain(job, row)
         values.append(attributions)

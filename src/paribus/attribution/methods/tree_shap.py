@@ -19,7 +19,7 @@ from paribus.study.study import Study
 
 def unfit(study: Study) -> str:
     parsed = study.parsed
-    if study.table.rows.is_image or study.adapter.differentiable(study.output.scale):
+    if not study.table.columns or study.adapter.differentiable(study.output.scale):
         return "the model is not made of trees"
     if isinstance(parsed, str):
         return parsed

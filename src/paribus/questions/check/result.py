@@ -1,15 +1,18 @@
 """The result of `check`."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from paribus.core.errors import InputError, ParibusError
 from paribus.data.neighbourhoods import position_of
 from paribus.files import atomic
-from paribus.questions.check import wording
+from paribus.questions.check import tallies, wording
+from paribus.questions.check.rules import Rule
 from paribus.report.page import Page, Response
-from paribus.study.result import Result
+from paribus.streaming.streamable import Streamable
+from paribus.study.result import Tables
 from paribus.study.witness import Witness
 
 
@@ -22,7 +25,7 @@ class WorstCase(NamedTuple):
     response: Response
 
 
-class CheckReport(Result):
+class CheckReport(Streamable):
     """One line per rule."""
 
     _kind = "check"
@@ -51,6 +54,20 @@ class CheckReport(Result):
         """Write JUnit XML, with a failure for each failed rule and an error for each undecided."""
         outcomes = wording.outcomes(self._tables["main"], self._provenance)
         atomic.write_text(Path(path), wording.junit(outcomes))
+
+    def _digest(self, by: str | None) -> Tables:
+        return {"summary": self._tables["main"]}
+
+    @classmethod
+    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Self:
+        rules = [Rule(**rule) for rule in provenance["settings"]["rules"]]
+        return cls(
+            {"main": tallies.merged([each["summary"] for each in digests], rules)}, provenance
+        )
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Tables], provenance: dict[str, Any]) -> Self:
+        return cls._merged(parts, provenance)
 
     def _page(self, full: bool) -> Page:
         curves = [worst.response for worst in self._live or () if worst and full]

@@ -208,5 +208,5 @@ def _read(path: str | PathLike[str]) -> list[Rule]:
         try:
             rules.append(Rule(**fields))
         except InputError as error:
-            raise InputError(f"{place}: {error}") from error
+            raise InputError(f"{place}: ", *error.args) from error
     return rules

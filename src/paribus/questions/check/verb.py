@@ -1,26 +1,25 @@
 """`check`: prove each rule on the given rows, or break it with a replayed witness."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.arrays import Array, Seed
+from paribus.core.arrays import Seed
 from paribus.core.errors import InputError
+from paribus.core.guarantee import Guarantee
 from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import around, axis_for
-from paribus.engines.curves import Curves, Interpolation
-from paribus.engines.kernel import kernel
-from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.ir.output import choose_output, choose_scale
+from paribus.questions.check import plots
 from paribus.questions.check.result import CheckReport, WorstCase
 from paribus.questions.check.rules import EXPECTATIONS, Rule, Rules, as_rules, require_known_levels
-from paribus.questions.probe import plots as probe_plots
-from paribus.study import cells
-from paribus.study.solver import GUARANTEES, WHOLE_RANGE_QUERIES, EngineLike, Solver, guarantees
+from paribus.questions.check.tallies import with_status
+from paribus.questions.check.violations import Violation, against, within_rounding
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.study.study import Study, open_study
-from paribus.study.witness import Witness, witness_of
+from paribus.study.witness import witness_of
 
 
 @isolated
@@ -48,82 +47,10 @@ def check(
 
 
 @dataclass(frozen=True)
-class _Violation:
-    """Reduces a curve to how far it breaks a rule, whether it crosses the cut-off against the
-    rule, the size of its outputs, and whether those are the model's own answers."""
-
-    forbidden: str
-    cutoff: float | None
-
-    def __call__(self, curves: Curves) -> Array:
-        asked = np.full(len(curves), curves.form in (Interpolation.POINTS, Interpolation.LEVELS))
-        y = curves.y
-        if self.cutoff is not None and not asked.any():
-            y = y + (curves.batch.predictions[curves.row] - y[curves.own])[curves.owner]
-        if curves.form is Interpolation.LEVELS and self.forbidden != "range" and len(curves):
-            curves = curves.ranked()
-            y = curves.y
-        size = self._size(curves.starts, curves.y)
-        flips = (
-            0 * asked
-            if self.cutoff is None
-            else self._size(curves.starts, 1.0 * (y >= self.cutoff))
-        )
-        magnitude = np.maximum.reduceat(np.abs(y), curves.starts[:-1]) if len(y) else y
-        return np.column_stack([size, flips, magnitude, asked])
-
-    def _size(self, starts: Array, y: Array) -> Array:
-        signs = {"rise": [1.0], "fall": [-1.0], "range": [1.0, -1.0]}[self.forbidden]
-        return np.asarray(np.max([_largest_rises(starts, sign * y) for sign in signs], axis=0))
-
-
-@kernel
-def _largest_rises(starts: Array, y: Array) -> Array:
-    rises = np.zeros(len(starts) - 1)
-    for curve in range(len(rises)):
-        lowest = np.inf
-        for value in y[starts[curve] : starts[curve + 1]]:
-            lowest = min(lowest, value)
-            rises[curve] = max(rises[curve], value - lowest)
-    return rises
-
-
-def _within_rounding(solver: Solver, rule: Rule, rows: Array, found: Array) -> Array:
-    """The rows that the allowance for rounding would excuse, although the change may be real.
-
-    A change that was read out of the model is real once it exceeds the error of float64. Below
-    that, and where the model was asked in batches that may round differently, the worst pairs are
-    replayed one by one. Half precision can break a rule that its weights keep.
-    """
-    study, (size, _, magnitude, asked) = solver.study, found.T
-    excess, magnitude = size - rule.tolerance, np.maximum(magnitude, study.output.is_classifier)
-    excused = excess <= study.rounding
-    if study.is_coarse:
-        return np.asarray(excused & (excess > np.where(asked, 0, -study.rounding)))
-    doubtful = excused & (excess > 16 * FLOAT64_EPSILON * magnitude)
-    real = (
-        doubtful & (asked == 0) & (excess > 1e-12 * np.abs(study.reference_outputs).max(initial=1))
-    )
-    for at in np.argsort(-doubtful.astype(int) * excess / (magnitude + 1e-300))[
-        : min(8, doubtful.sum())
-    ]:
-        curve = solver.curve(rows[at], 0)
-        assert curve is not None
-        witness = witness_of(curve, study.oracle, EXPECTATIONS[rule.expect], apart=True)
-        if _against(rule, witness) - rule.tolerance > 16 * FLOAT64_EPSILON * magnitude[at]:
-            return np.asarray(doubtful)
-    return np.asarray(real)
-
-
-def _against(rule: Rule, witness: Witness) -> float:
-    signed = {"rise": witness.change, "fall": -witness.change}
-    return signed.get(EXPECTATIONS[rule.expect], abs(witness.change))
-
-
-@dataclass(frozen=True)
 class CheckQuestion:
     """The question, apart from the rows that it is put to."""
 
+    result: ClassVar[type[CheckReport]] = CheckReport
     rules: list[Rule]
     engine: EngineLike = "auto"
 
@@ -143,7 +70,7 @@ class CheckQuestion:
                 if _output_of(study, rule).column is None:
                     raise InputError("The model has several classes. Name one with output.")
             except InputError as error:
-                raise InputError(f"Rule {number} ({rule.name}): {error}") from error
+                raise InputError(f"Rule {number} ({rule.name}): ", *error.args) from error
         return replace(self, rules=rules)
 
     def __call__(self, study: Study) -> CheckReport:
@@ -175,10 +102,10 @@ class CheckQuestion:
             rule.tolerance + study.rounding,
         )
         forbidden = EXPECTATIONS[rule.expect]
-        answers, bound = solver.run(_Violation(forbidden, rule.cutoff), 4, tested[:, None])
+        answers, bound = solver.run(Violation(forbidden, rule.cutoff), 4, tested[:, None])
         found, bound = answers[tested, 0], bound[tested, 0]
         size, flips = found.T[:2]
-        rounded = _within_rounding(solver, rule, np.flatnonzero(tested), found)
+        rounded = within_rounding(solver, rule, np.flatnonzero(tested), found)
         broken, witness, row, worst = size > limit, None, None, None
         if broken.any():
             row = int(np.flatnonzero(tested)[size.argmax()])
@@ -186,10 +113,10 @@ class CheckQuestion:
             assert curve is not None
             witness = witness_of(curve, study.oracle, forbidden)
             witness = (
-                witness if _against(rule, witness) > rule.tolerance + study.rounding / 2 else None
+                witness if against(rule, witness) > rule.tolerance + study.rounding / 2 else None
             )
             worst = (
-                WorstCase(witness, probe_plots.violation_curve(curve, witness, rule.name))
+                WorstCase(witness, plots.violation_curve(curve, witness, rule.name))
                 if witness
                 else None
             )
@@ -201,7 +128,7 @@ class CheckQuestion:
             "rows": int(tested.sum()),
             "skipped": int((selected & ~tested).sum()),
             "worst": size.max() if len(size) else np.nan,
-            "guarantee": GUARANTEES[guarantees(bound).max(initial=0)],
+            "guarantee": Guarantee.of(bound).value,
             "output": study.output.words(),
             "unproved": int((~broken & ~rounded & ~(size + bound <= limit)).sum()),
             "flips": np.nan if rule.cutoff is None else flips[broken].sum(),
@@ -226,32 +153,3 @@ def _output_of(study: Study, rule: Rule) -> Any:
         rule.output if rule.output is not None or own.column is None else own.classes[own.column]
     )
     return choose_output(study.adapter, label, scale, len(own.classes))
-
-
-_COUNTS = ["violations", "rows", "skipped", "unproved", "within_rounding"]
-_FLOATS = ["worst", "flips", "low", "high", "output_from", "output_to"]
-
-
-def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
-    """The tallies, one line per rule, with each rule's status."""
-    table = tallies.astype(dict.fromkeys(_COUNTS, np.int64) | dict.fromkeys(_FLOATS, np.float64))
-    table = table.astype(dict.fromkeys(["rule", "scope", "guarantee", "output"], str))
-    allowed = np.array([rule.allowed_share for rule in rules]) * table["rows"] * (1 + 1e-12)
-    unproved = table["unproved"] * [rule.accept != "sampled" for rule in rules]
-    unproved += table["within_rounding"]
-    failed = (table["violations"] > allowed) & table["witness_row"].notna()
-    passed = (table["violations"] + unproved <= allowed) & (table["rows"] > 0)
-    table.insert(3, "status", np.select([failed, passed], ["failed", "passed"], "undecided"))
-    return table
-
-
-def merged(tables: list[pd.DataFrame], rules: list[Rule]) -> pd.DataFrame:
-    """The report of a whole table, from those of its partitions."""
-    lines = []
-    tables = [table.assign(within_rounding=table.get("within_rounding", 0)) for table in tables]
-    for _, parts in pd.concat(tables).drop(columns="status").groupby(level=0):
-        line = parts.iloc[int(parts["worst"].fillna(-1).argmax())].to_dict()
-        line |= parts[_COUNTS].sum().to_dict() | {"flips": parts["flips"].sum(min_count=1)}
-        ends = {"low": parts["low"].min(), "high": parts["high"].max()}
-        lines.append(line | ends | {"guarantee": cells.weakest(parts["guarantee"])})
-    return with_status(pd.DataFrame(lines, dtype=object), rules)

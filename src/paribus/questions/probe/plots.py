@@ -11,20 +11,15 @@ from paribus.core.arrays import Array
 from paribus.data import paths
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import as_rows
-from paribus.data.schema import plain
-from paribus.engines.curves import Curves
+from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.page import Picture, Response, Section
 from paribus.report.text import position
 from paribus.study import cells
 from paribus.study.solver import Solver
-from paribus.study.witness import Witness, corners
+from paribus.study.witness import witness_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from paribus.questions.probe.result import Findings
-
-_CONTEXT = 240
 
 
 def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -35,7 +30,7 @@ def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
     ]
 
 
-def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> Response:
+def response(solver: Solver, line: Mapping[str, Any]) -> Response:
     """A row's curve, and a grid of queries around it that shows the wider picture."""
     study, table = solver.study, solver.study.table
     axis = solver.neighbourhoods.axes[
@@ -43,7 +38,7 @@ def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> R
     ]
     row, curve = (
         cells.local_row(line["row"], table.positions),
-        findings.curve(line["row"], axis.name),
+        curve_frame(solver, line["row"], axis.name),
     )
     title = f"{axis.name}, row {line['row']}: {line['verdict']}"
     x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
@@ -63,9 +58,7 @@ def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> R
         min(left, max(left - reach, axis.feature.low)),
         max(right, min(right + reach, axis.feature.high)),
     )
-    wide = np.unique(
-        axis.lattice.nearest(np.linspace(low, high, 24 if table.rows.is_image else _CONTEXT))
-    )
+    wide = np.unique(axis.lattice.nearest(np.linspace(low, high, table.kind.budget.curve_points)))
     rows = np.full(len(wide), row)
     x, first = np.unique(np.append(x, wide), return_index=True)
     y = np.append(y, study.oracle(table.moved(rows, axis, wide), study.columns[rows]))[first]
@@ -81,26 +74,14 @@ def response(findings: "Findings", solver: Solver, line: Mapping[str, Any]) -> R
     )
 
 
-def violation_curve(curve: Curves, witness: Witness, rule: str) -> Response:
-    """The curve on which a rule is broken worst, with its witness's stretch as the band."""
-    axis, (x, y) = curve.batch.neighbourhoods.axes[curve.axis[0]], corners(curve)
-    words = f"{rule} (row {witness.row})", str(axis.name), witness.output
-    if axis.ordered:
-        own = curve.value[0], curve.batch.predictions[curve.row[0]]
-        return Response(*words, x, y, *own, witness.values)
-    order = pd.unique(np.r_[0, y.argmin(), y.argmax(), : len(y)])  # A figure shows only the first.
-    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x[order])]
-    return Response(*words, x[order], y[order], 0, y[0], labels=labels)
-
-
-def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Section:
+def examples(solver: Solver, table: pd.DataFrame) -> Section:
     from paribus.report import charts
 
     size = table["highest"] - table["lowest"]
-    if solver.study.table.rows.is_image:
+    if not solver.study.table.columns:
         rows = size.groupby(table["row"]).max().nlargest(4).index
         shown = [
-            Picture(partial(image_figure, findings, solver, row, {}), image_caption(solver, row))
+            Picture(partial(image_figure, solver, table, row, {}), image_caption(solver, row))
             for row in rows
         ]
         return Section("Images", pictures=shown)
@@ -108,9 +89,7 @@ def examples(findings: "Findings", solver: Solver, table: pd.DataFrame) -> Secti
     typical = [
         representative_rows(table[table["feature"] == name], 5).tail(2).head(1) for name in largest
     ]
-    responses = [
-        response(findings, solver, line) for each in typical for line in each.to_dict("records")
-    ]
+    responses = [response(solver, line) for each in typical for line in each.to_dict("records")]
     caption = (
         "For each of the features that matter most, a row on which it matters more than for three "
         "in four. The dot is the row as it is, and the shaded band is its neighbourhood."
@@ -130,12 +109,12 @@ def image_caption(solver: Solver, row: int) -> str:
 
 
 def image_figure(
-    findings: "Findings", solver: Solver, row: int, attributions: Mapping[str, Array]
+    solver: Solver, frame: pd.DataFrame, row: int, attributions: Mapping[str, Array]
 ) -> "Figure":
     """`attributions` holds each method's value for every pixel of this image."""
     from paribus.report import images
 
-    table, frame = solver.study.table, findings._tables["main"]
+    table = solver.study.table
     image = table.values[cells.local_row(row, table.positions)]
     lines = frame[frame["row"] == row]
     size = (lines["highest"] - lines["lowest"]).to_numpy()
@@ -143,7 +122,10 @@ def image_figure(
     for axis, reach in zip(solver.neighbourhoods.axes, size, strict=True):
         assert axis.path is not None
         direct = np.fmax(direct, np.where(paths.weights(axis.path, table.shape) > 0, reach, np.nan))
-    witness = findings.witness(row, solver.neighbourhoods.axes[int(size.argmax())].name)
+    witness = witness_of(
+        curve_of(solver, row, solver.neighbourhoods.axes[int(size.argmax())].name),
+        solver.study.oracle,
+    )
     pair = as_rows(witness.inputs).data
     shown = {
         f"{witness.feature}, {_place(value)}\noutput {output:.3g}": each

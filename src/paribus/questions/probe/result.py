@@ -1,5 +1,6 @@
 """The result of `probe`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,13 +8,14 @@ import pandas as pd
 
 from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.engines.curves import Curves
 from paribus.questions.probe import plots, wording
+from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.page import Page
+from paribus.streaming.streamable import Streamable
 from paribus.study import cells
-from paribus.study.result import Result
+from paribus.study.result import Result, Tables
 from paribus.study.solver import Solver
-from paribus.study.witness import Witness, corners, witness_of
+from paribus.study.witness import Witness, witness_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 VERDICTS = ("flat", "increasing", "decreasing", "mixed", "varies", "missing", "untested")
 
 
-class Findings(Result):
+class Findings(Streamable):
     """One line per row and feature. Curves and witnesses are computed when asked for."""
 
     _kind = "findings"
@@ -35,29 +37,16 @@ class Findings(Result):
         output (highest minus lowest), and the weakest guarantee."""
         return summarise(self._tables["main"])
 
-    def _curve(self, row: int, feature: FeatureLike) -> tuple[Solver, Curves]:
-        solver: Solver = self._with_model("A curve or a witness")
-        at = position_of(feature, [axis.name for axis in solver.neighbourhoods.axes])
-        curve = solver.curve(cells.local_row(row, solver.study.table.positions), at)
-        if curve is None:
-            raise InputError(
-                f"Row {row} has no value for {feature!r}, so nothing is near it. Choose another."
-            )
-        return solver, curve
-
     def curve(self, row: int, feature: FeatureLike) -> pd.DataFrame:
         """The `prediction` at each `value` or `level` that matters: both ends of each step, each
         corner of a network, or each point that was asked."""
-        solver, curve = self._curve(row, feature)
-        axis, (x, y) = solver.neighbourhoods.axes[curve.axis[0]], corners(curve)
-        value, level = cells.values_and_levels(solver.study.table, [axis], x[:, None])
-        return pd.DataFrame({"value": value, "level": level, "prediction": y})
+        return curve_frame(self._with_model("A curve or a witness"), row, feature)
 
     def witness(self, row: int, feature: FeatureLike, kind: str = "range") -> Witness:
         """The two inputs that show the largest "rise", the largest "fall", or the whole "range"."""
         one_of("kind", kind, ("range", "rise", "fall"))
-        solver, curve = self._curve(row, feature)
-        return witness_of(curve, solver.study.oracle, kind)
+        solver: Solver = self._with_model("A curve or a witness")
+        return witness_of(curve_of(solver, row, feature), solver.study.oracle, kind)
 
     def plot(self, row: int | None = None, feature: FeatureLike | None = None) -> "Figure":
         """The verdicts of all rows; a row's response curves; or its curve for one feature.
@@ -70,9 +59,9 @@ class Findings(Result):
             return charts.verdicts(self.summary())
         solver: Solver = self._with_model("A response curve")
         table = self._tables["main"]
-        if feature is None and solver.study.table.rows.is_image:
+        if feature is None and not solver.study.table.columns:
             assert row is not None
-            return plots.image_figure(self, solver, row, {})
+            return plots.image_figure(solver, table, row, {})
         names = [axis.name for axis in solver.neighbourhoods.axes]
         names = names if feature is None else [names[position_of(feature, names)]]
         if row is None:
@@ -80,13 +69,25 @@ class Findings(Result):
         else:
             cells.local_row(row, solver.study.table.positions)
             lines = table[(table["row"] == row) & table["feature"].isin(names)]
-        return charts.responses([plots.response(self, solver, line) for line in _records(lines)])
+        return charts.responses([plots.response(solver, line) for line in _records(lines)])
 
     def _page(self, full: bool) -> Page:
         page = wording.page(self.summary(), self._provenance, full)
         if full and self._live is not None:
-            return page.then(plots.examples(self, self._live, self._tables["main"]))
+            return page.then(plots.examples(self._live, self._tables["main"]))
         return page
+
+    def _digest(self, by: str | None) -> Tables:
+        return {"summary": self.summary()}
+
+    @classmethod
+    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Result:
+        return _Digest({"main": merged([each["summary"] for each in digests])}, provenance)
+
+
+class _Digest(Result):
+    def _page(self, full: bool) -> Page:
+        return wording.page(self._tables["main"], self._provenance, full)
 
 
 def _records(lines: pd.DataFrame) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,7 @@ def anchored_statistics(curves: Curves) -> Array:
 class ProbeQuestion:
     """The question, apart from the rows that it is put to."""
 
+    result: ClassVar[type[Findings]] = Findings
     features: Features = None
     radius: float = 0.1
     delta: Delta = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from paribus.core.guarantee import Guarantee
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import called, counted, number, share
 
@@ -60,7 +61,7 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
     rows = "of rows" if not line["missing"] else "of the rows with a value"
     if not tested:
         return f"{name} could not be moved in any row."
-    proved = line["guarantee"] == "exact"
+    proved = line["guarantee"] == Guarantee.EXACT
     flat = "changes nothing" if proved else f"shows no change in {queries} queries"
     if line["flat"] == tested:
         return (
@@ -83,12 +84,12 @@ def sentence(line: Mapping[str, Any], queries: int) -> str:
 
 def certainty(summary: pd.DataFrame, queries: int) -> str:
     kinds = summary["guarantee"].value_counts()
-    if set(kinds.index) == {"exact"}:
+    if set(kinds.index) == {Guarantee.EXACT}:
         return "Every answer is exact: all of each neighbourhood was accounted for."
     meanings = {
-        "exact": "exact",
-        "bounded": "bounded by the Lipschitz constant that was given",
-        "sampled": f"sampled (what was seen is real, but more may hide between {queries} queries)",
+        Guarantee.EXACT: "exact",
+        Guarantee.BOUNDED: "bounded by the Lipschitz constant that was given",
+        Guarantee.SAMPLED: f"sampled (what was seen is real, but more may hide between {queries} queries)",
     }
     parts = [
         f"{meaning} for {counted(kinds[kind], 'feature')}"

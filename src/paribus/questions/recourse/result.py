@@ -1,6 +1,6 @@
 """The result of `recourse`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,16 @@ from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows
 from paribus.questions.recourse import wording
 from paribus.report.page import Page
+from paribus.streaming.streamable import Streamable
 from paribus.study import cells
-from paribus.study.result import Result
+from paribus.study.result import Result, Tables
 
 STATUSES = ("found", "already", "impossible", "not_found", "missing")
+_EXAMPLE_ROWS = 5
 _OUTCOMES = ["already", "found", "impossible", "not_found", "missing"]
 
 
-class Recourse(Result):
+class Recourse(Streamable):
     """One line per row and feature. Every suggestion has been replayed through the model."""
 
     _kind = "recourse"
@@ -77,6 +79,30 @@ class Recourse(Result):
             full,
             by,
         )
+
+    def _digest(self, by: str | None) -> Tables:
+        table = self._tables["main"]
+        needing = table.loc[table["status"] != "already", "row"].unique()[:_EXAMPLE_ROWS]
+        return {
+            "summary": self.summary(),
+            "features": by_feature(table),
+            "examples": table[table["row"].isin([table["row"].iloc[0], *needing])],
+            **({"groups": self.summary(by)} if by else {}),
+        }
+
+    @classmethod
+    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Result:
+        whole = {name: pd.concat([each[name] for each in digests]) for name in digests[0]}
+        whole |= {name: totals(whole[name]) for name in ("summary", "groups") if name in whole}
+        whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()
+        return _Digest(whole | {"main": whole["summary"]}, provenance)
+
+
+class _Digest(Result):
+    def _page(self, full: bool, by: Any = None) -> Page:
+        main, features, examples = (self._tables[key] for key in ("main", "features", "examples"))
+        groups = self._tables.get("groups")
+        return wording.page(main, groups, features, examples, self._provenance, full, by)
 
 
 def outcomes(table: pd.DataFrame, frozen: list[Name], groups: Any) -> pd.DataFrame:

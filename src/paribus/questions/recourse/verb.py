@@ -4,13 +4,13 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array, Seed, blocks
-from paribus.core.errors import InputError, ModelError
+from paribus.core.errors import Argument, InputError, ModelError
 from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import Features, choose_axes
 from paribus.data.rows import Rows
@@ -74,6 +74,7 @@ def output_for(want: Any, output: Any) -> Any:
 class RecourseQuestion:
     """The question, apart from the rows that it is put to."""
 
+    result: ClassVar[type[Recourse]] = Recourse
     want: Any
     features: Features = None
     engine: EngineLike = "auto"
@@ -101,7 +102,9 @@ class RecourseQuestion:
         output, want = study.output, self.want
         if isinstance(want, _CutOff):
             if output.column is None:
-                raise InputError("A cut-off needs one class to apply to. Name it with output=.")
+                raise InputError(
+                    "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."
+                )
             study.warn_if_percentage("The cut-off", want.threshold)
             side = "of at least" if isinstance(want, Above) else "below"
             words = f"a {output.words()} {side} {want.threshold:g}"

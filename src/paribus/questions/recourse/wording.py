@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from paribus.core.guarantee import Guarantee
 from paribus.report.page import INFERRED_FROM_X, Page, Section
 from paribus.report.text import called, counted, number, position, printable, share
 
@@ -115,7 +116,7 @@ def _suggestion(line: Mapping[str, Any]) -> str:
     verb = "Raise" if line["new_value"] > line["value"] else "Lower"
     first, last = float(line["new_value"]), float(line["holds_until"])
     seen = ", as far as the queries saw"
-    if line["guarantee"] == "exact":
+    if line["guarantee"] == Guarantee.EXACT:
         first, seen = _short(first, last), ""
         last = _short(last, first)
     new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))

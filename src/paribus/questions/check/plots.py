@@ -1,0 +1,22 @@
+"""The plain data behind the figure of a broken rule."""
+
+import numpy as np
+import pandas as pd
+
+from paribus.data.schema import plain
+from paribus.engines.curves import Curves
+from paribus.report.page import Response
+from paribus.report.text import position
+from paribus.study.witness import Witness, corners
+
+
+def violation_curve(curve: Curves, witness: Witness, rule: str) -> Response:
+    """The curve on which a rule is broken worst, with its witness's stretch as the band."""
+    axis, (x, y) = curve.batch.neighbourhoods.axes[curve.axis[0]], corners(curve)
+    words = f"{rule} (row {witness.row})", str(axis.name), witness.output
+    if axis.ordered:
+        own = curve.value[0], curve.batch.predictions[curve.row[0]]
+        return Response(*words, x, y, *own, witness.values)
+    order = pd.unique(np.r_[0, y.argmin(), y.argmax(), : len(y)])  # A figure shows only the first.
+    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x[order])]
+    return Response(*words, x[order], y[order], 0, y[0], labels=labels)

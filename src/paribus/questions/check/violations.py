@@ -1,0 +1,86 @@
+"""How far a curve breaks a rule, and whether rounding could explain that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.engines.curves import Curves, Interpolation
+from paribus.engines.kernel import kernel
+from paribus.ir.adapter import FLOAT64_EPSILON
+from paribus.questions.check.rules import EXPECTATIONS, Rule
+from paribus.study.solver import Solver
+from paribus.study.witness import Witness, witness_of
+
+
+@dataclass(frozen=True)
+class Violation:
+    """Reduces a curve to how far it breaks a rule, whether it crosses the cut-off against the
+    rule, the size of its outputs, and whether those are the model's own answers."""
+
+    forbidden: str
+    cutoff: float | None
+
+    def __call__(self, curves: Curves) -> Array:
+        asked = np.full(len(curves), curves.form in (Interpolation.POINTS, Interpolation.LEVELS))
+        y = curves.y
+        if self.cutoff is not None and not asked.any():
+            y = y + (curves.batch.predictions[curves.row] - y[curves.own])[curves.owner]
+        if curves.form is Interpolation.LEVELS and self.forbidden != "range" and len(curves):
+            curves = curves.ranked()
+            y = curves.y
+        size = self._size(curves.starts, curves.y)
+        flips = (
+            0 * asked
+            if self.cutoff is None
+            else self._size(curves.starts, 1.0 * (y >= self.cutoff))
+        )
+        magnitude = np.maximum.reduceat(np.abs(y), curves.starts[:-1]) if len(y) else y
+        return np.column_stack([size, flips, magnitude, asked])
+
+    def _size(self, starts: Array, y: Array) -> Array:
+        signs = {"rise": [1.0], "fall": [-1.0], "range": [1.0, -1.0]}[self.forbidden]
+        return np.asarray(np.max([_largest_rises(starts, sign * y) for sign in signs], axis=0))
+
+
+@kernel
+def _largest_rises(starts: Array, y: Array) -> Array:
+    rises = np.zeros(len(starts) - 1)
+    for curve in range(len(rises)):
+        lowest = np.inf
+        for value in y[starts[curve] : starts[curve + 1]]:
+            lowest = min(lowest, value)
+            rises[curve] = max(rises[curve], value - lowest)
+    return rises
+
+
+def within_rounding(solver: Solver, rule: Rule, rows: Array, found: Array) -> Array:
+    """The rows that the allowance for rounding would excuse, although the change may be real.
+
+    A change that was read out of the model is real once it exceeds the error of float64. Below
+    that, and where the model was asked in batches that may round differently, the worst pairs are
+    replayed one by one. Half precision can break a rule that its weights keep.
+    """
+    study, (size, _, magnitude, asked) = solver.study, found.T
+    excess, magnitude = size - rule.tolerance, np.maximum(magnitude, study.output.is_classifier)
+    excused = excess <= study.rounding
+    if study.is_coarse:
+        return np.asarray(excused & (excess > np.where(asked, 0, -study.rounding)))
+    doubtful = excused & (excess > 16 * FLOAT64_EPSILON * magnitude)
+    real = (
+        doubtful & (asked == 0) & (excess > 1e-12 * np.abs(study.reference_outputs).max(initial=1))
+    )
+    for at in np.argsort(-doubtful.astype(int) * excess / (magnitude + 1e-300))[
+        : min(8, doubtful.sum())
+    ]:
+        curve = solver.curve(rows[at], 0)
+        assert curve is not None
+        witness = witness_of(curve, study.oracle, EXPECTATIONS[rule.expect], apart=True)
+        if against(rule, witness) - rule.tolerance > 16 * FLOAT64_EPSILON * magnitude[at]:
+            return np.asarray(doubtful)
+    return np.asarray(real)
+
+
+def against(rule: Rule, witness: Witness) -> float:
+    signed = {"rise": witness.change, "fall": -witness.change}
+    return signed.get(EXPECTATIONS[rule.expect], abs(witness.change))
