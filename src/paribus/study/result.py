@@ -3,12 +3,12 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.data.schema import Schema, from_entries
@@ -20,17 +20,17 @@ _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class Result:
-    """`_tables["main"]` is `to_frame()`. `_live` holds what needs the model, and is not saved."""
+    """`_tables["main"]` is `to_frame()`. `_context` holds what needs the model and is not saved."""
 
     _kind: ClassVar[str]
-    _made: Tables | Callable[[], Tables]
-    _provenance: dict[str, Any]
-    _live: Any
+    _lazy_tables: Tables | Callable[[], Tables]
+    _provenance: Provenance
+    _context: Any
 
     def __init__(
-        self, tables: Tables | Callable[[], Tables], provenance: dict[str, Any], live: Any = None
+        self, tables: Tables | Callable[[], Tables], provenance: Provenance, context: Any = None
     ) -> None:
-        vars(self).update(_made=tables, _provenance=provenance, _live=live)
+        vars(self).update(_lazy_tables=tables, _provenance=provenance, _context=context)
 
     def __init_subclass__(cls) -> None:
         for name in dir(cls):
@@ -49,9 +49,9 @@ class Result:
 
     @property
     def _tables(self) -> Tables:
-        made = self._made() if callable(self._made) else self._made
-        vars(self)["_made"] = made
-        return made
+        tables = self._lazy_tables() if callable(self._lazy_tables) else self._lazy_tables
+        vars(self)["_lazy_tables"] = tables
+        return tables
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -59,40 +59,152 @@ class Result:
         return settings
 
     def _with_model(self, what: str) -> Any:
-        if self._live is None:
+        if self._context is None:
             raise InputError(
                 f"{what} needs the model, which a saved result does not hold. Ask the model again."
             )
-        return self._live
+        return self._context
 
     @property
-    def provenance(self) -> dict[str, Any]:
-        """How the result was made: settings, seed, versions, and hashes of the model and data."""
+    def provenance(self) -> Provenance:
+        """How the result was made: settings, seed, versions, and hashes of the model and data.
+
+        Returns
+        -------
+        dict
+            Plain data, as a copy.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.provenance["rows"], findings.provenance["seed"]
+        (100, 0)
+        """
         return copy.deepcopy(self._provenance)
 
     @property
     def output(self) -> str:
-        """The number under study, in words."""
+        """The number under study, in words.
+
+        Returns
+        -------
+        str
+            Such as "probability of 'bad'".
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.output
+        'prediction'
+        """
         return str(self._provenance["output"])
 
     @property
     def schema(self) -> Schema:
+        """The schema that was used, whether given or inferred.
+
+        Returns
+        -------
+        Schema
+            Pass it as `schema` to judge other rows by the same bounds and spans.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.schema["Amount"].kind
+        'integer'
+        """
         return from_entries(self._provenance["schema"], "The result's schema")
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What a reader should know, such as why an answer is not exact."""
+        """What a reader should know, such as why an answer is not exact.
+
+        Returns
+        -------
+        tuple of str
+            The notes, with every warning of the run among them.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> any("inferred" in note for note in findings.notes)
+        True
+        """
         return tuple(self._provenance["notes"])
 
     def to_frame(self) -> pd.DataFrame:
+        """The result as a table.
+
+        Returns
+        -------
+        DataFrame
+            A copy, with the lines and columns that the result's class describes.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.to_frame().loc[0, ["left", "value", "right"]].tolist()
+        [750.0, 800.0, 850.0]
+        """
         return self._tables["main"].copy(deep=not _COPIES_ON_WRITE)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a .json, .parquet or .csv file that `paribus.load` reads back."""
+    def save(self, path: FilePath) -> None:
+        """Write a file that `paribus.load` reads back.
+
+        It holds the tables and the provenance, and not the model.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Its ending chooses the format: .json, .parquet or .csv.
+
+        Raises
+        ------
+        InputError
+            If the ending is none of those, or the file can't be written.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.save("findings.json")
+        >>> len(paribus.load("findings.json").to_frame())
+        100
+        """
         saved.write(Path(path), saved.Saved(self._kind, self._provenance, self._tables))
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write one HTML page that needs no network and no scripts."""
+    def report(self, path: FilePath) -> None:
+        """Write one HTML page that needs no network and no scripts.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, ending in .html.
+
+        Raises
+        ------
+        InputError
+            If the name has another ending, or the file can't be written.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.report("findings.html")
+        """
         write_report(Path(path), self._page(full=True), self._provenance)
 
     def _page(self, full: bool) -> Page:
@@ -117,7 +229,7 @@ def require_report(path: Path) -> None:
     atomic.require_writable(path)
 
 
-def write_report(path: Path, page: Page, provenance: dict[str, Any]) -> None:
+def write_report(path: Path, page: Page, provenance: Provenance) -> None:
     from paribus.report import html
 
     require_report(path)

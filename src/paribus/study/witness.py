@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.data.paths import Noise
 from paribus.data.schema import plain
@@ -16,10 +17,35 @@ from paribus.report.text import witness_sentence
 
 @dataclass(frozen=True)
 class Witness:
-    """The feature takes the two `values` (or levels), for which the model gives the `outputs`.
+    """Two inputs that differ in one feature, with the model's own outputs for them.
 
-    `inputs` holds both rows, in the type of X. `in_bulk` is False if either value lies outside
-    the 5th to 95th percentile of the data.
+    `Findings.witness` and `CheckReport.witness` make one. It prints as a sentence.
+
+    Attributes
+    ----------
+    row : int
+        The position in X of the row that was changed.
+    feature : str or int
+        The feature that differs.
+    values : tuple
+        The two values, or levels, that it takes.
+    outputs : tuple of float
+        What the model gives for each.
+    output : str
+        The number under study, in words.
+    in_bulk : bool
+        False if either value lies outside the 5th to 95th percentile of the data.
+    inputs : DataFrame, array or tensor
+        Both rows, in the type of X, ready to be passed to the model.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+    >>> witness = findings.witness(0, "Amount")
+    >>> witness.values, witness.outputs
+    ((750, 850), (7.5, 8.5))
     """
 
     row: int
@@ -28,10 +54,25 @@ class Witness:
     outputs: tuple[float, float]
     output: str
     in_bulk: bool
-    inputs: Any = field(repr=False, compare=False)
+    inputs: TableLike = field(repr=False, compare=False)
 
     @property
     def change(self) -> float:
+        """The second output minus the first.
+
+        Returns
+        -------
+        float
+            Negative for a fall.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.witness(0, "Amount").change
+        1.0
+        """
         return self.outputs[1] - self.outputs[0]
 
     def __str__(self) -> str:
@@ -59,7 +100,7 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         [oracle(part, batch.columns[row].repeat(len(part))) for part in parts]
     ).tolist()
     low, high = axis.feature.bulk or (-np.inf, np.inf)
-    first, second = (shown(batch.table.cells(axis.column, x), axis, at) for at in (0, 1))
+    first, second = (display_value(batch.table.cells(axis.column, x), axis, at) for at in (0, 1))
     return Witness(
         int(batch.table.positions[row[0]]),
         axis.name,
@@ -71,7 +112,7 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
     )
 
 
-def shown(values: Array, axis: Axis, at: int) -> Any:
+def display_value(values: Array, axis: Axis, at: int) -> Any:
     value = plain(values[at])
     if isinstance(axis.path, Noise):
         return f"draw {value:.0f}" if value else "no noise"

@@ -1,10 +1,10 @@
 """The result of `check`."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError, ParibusError
 from paribus.data.neighbourhoods import position_of
 from paribus.files import atomic
@@ -17,7 +17,20 @@ from paribus.study.witness import Witness
 
 
 class CheckError(ParibusError, AssertionError):
-    """Some rules did not pass. It is an `AssertionError`, so a test runner reports a failure."""
+    """Some rules did not pass. It is an `AssertionError`, so a test runner reports a failure.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+    >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+    >>> try:
+    ...     report.raise_for_failures()
+    ... except paribus.CheckError as error:
+    ...     print(error)
+    FAILED: age never hurts. ...
+    """
 
 
 class WorstCase(NamedTuple):
@@ -26,32 +39,127 @@ class WorstCase(NamedTuple):
 
 
 class CheckReport(Streamable):
-    """One line per rule."""
+    """What `check` returns: one line per rule.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `rule`, `feature`, `scope`, `output`: the rule's name, and what it is about.
+    - `status`: "passed", "failed" or "undecided".
+    - `rows`, `violations`, `skipped`: the rows that were tested, that break the rule, and whose
+      value is missing or can't move.
+    - `worst`: the largest change against the rule.
+    - `guarantee`: "exact", "bounded" or "sampled".
+    - `unproved`, `within_rounding`: the rows on which queries saw no violation, which is no proof,
+      and those on which the model's rounding hides the answer.
+    - `flips`: the rows whose decision at the rule's `cutoff` flips against the rule.
+    - `low`, `high`: the least and the greatest value tested.
+    - `witness_row`, `witness_id`, `witness_from`, `witness_to`, `output_from`, `output_to`,
+      `in_bulk`: the worst violation, as in `Witness`.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+    >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+    >>> report.to_frame()["status"].tolist()
+    ['failed']
+    """
 
     _kind = "check"
 
     @property
     def passed(self) -> bool:
-        """Whether every rule passed. An undecided rule has not."""
+        """Whether every rule passed.
+
+        Returns
+        -------
+        bool
+            False if any rule failed or is undecided.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+        >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+        >>> report.passed
+        False
+        """
         return bool((self._tables["main"]["status"] == "passed").all())
 
     def raise_for_failures(self) -> None:
-        """Raise an AssertionError that explains each rule that failed or is undecided."""
+        """Fail a test unless every rule passed.
+
+        Raises
+        ------
+        CheckError
+            An `AssertionError` that explains each rule that failed or is undecided.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+        >>> report = paribus.check(lambda X: -X["Age"], X, [rule])
+        >>> report.raise_for_failures()
+        """
         __tracebackhide__ = True
         if not self.passed:
             outcomes = wording.outcomes(self._tables["main"], self._provenance)
             raise CheckError("\n".join(str(each) for each in outcomes if each.status != "passed"))
 
     def witness(self, rule: str) -> Witness:
-        """The worst violation of the rule with this name."""
+        """The worst violation of one rule.
+
+        Parameters
+        ----------
+        rule : str
+            The rule's name, as in the `rule` column.
+
+        Returns
+        -------
+        Witness
+            The two inputs that break it most, and the model's outputs for them.
+
+        Raises
+        ------
+        InputError
+            If there is no such rule, no row breaks it, or the report was loaded from a file.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+        >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+        >>> report.witness("age never hurts").change > 0
+        True
+        """
         at = position_of(rule, self._tables["main"]["rule"].tolist(), "rule")
         worst: WorstCase | None = self._with_model("A witness's inputs")[at]
         if worst is None:
             raise InputError(f"No row breaks {rule!r}, so it has no witness. Choose another rule.")
         return worst.witness
 
-    def junit(self, path: str | PathLike[str]) -> None:
-        """Write JUnit XML, with a failure for each failed rule and an error for each undecided."""
+    def junit(self, path: FilePath) -> None:
+        """Write JUnit XML, with a failure for each failed rule and an error for each undecided.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+        >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+        >>> report.junit("rules.xml")
+        """
         outcomes = wording.outcomes(self._tables["main"], self._provenance)
         atomic.write_text(Path(path), wording.junit(outcomes))
 
@@ -59,16 +167,16 @@ class CheckReport(Streamable):
         return {"summary": self._tables["main"]}
 
     @classmethod
-    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Self:
+    def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Self:
         rules = [Rule(**rule) for rule in provenance["settings"]["rules"]]
         return cls(
             {"main": tallies.merged([each["summary"] for each in digests], rules)}, provenance
         )
 
     @classmethod
-    def _joined(cls, parts: Sequence[Tables], provenance: dict[str, Any]) -> Self:
+    def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         return cls._merged(parts, provenance)
 
     def _page(self, full: bool) -> Page:
-        curves = [worst.response for worst in self._live or () if worst and full]
+        curves = [worst.response for worst in self._context or () if worst and full]
         return wording.page(self._tables["main"], self._provenance, curves)

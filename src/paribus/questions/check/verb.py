@@ -1,45 +1,80 @@
 """`check`: prove each rule on the given rows, or break it with a replayed witness."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level, ModelLike, Record, Scale, TableLike
 from paribus.core.arrays import Seed
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError
 from paribus.core.guarantee import Guarantee
 from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import around, axis_for
-from paribus.ir.output import choose_output, choose_scale
+from paribus.data.schema import SchemaLike
+from paribus.ir.output import Output, choose_output, choose_scale
 from paribus.questions.check import plots
 from paribus.questions.check.result import CheckReport, WorstCase
 from paribus.questions.check.rules import EXPECTATIONS, Rule, Rules, as_rules, require_known_levels
 from paribus.questions.check.tallies import with_status
-from paribus.questions.check.violations import Violation, against, within_rounding
+from paribus.questions.check.violations import Violation, violation_size, within_rounding
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.study.study import Study, open_study
 from paribus.study.witness import witness_of
 
 
 @isolated
+@shared_parameters
 def check(
-    model: Any,
-    X: Any,
+    model: ModelLike,
+    X: TableLike,
     rules: Rules,
     *,
     engine: EngineLike = "auto",
-    output: Any = None,
-    scale: str | None = None,
-    schema: Any = None,
+    output: Level | None = None,
+    scale: Scale | None = None,
+    schema: SchemaLike = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> CheckReport:
     """Test rules such as "risk never rises with income" on every row of X.
 
-    `rules` is a TOML file or `Rule` objects. A rule's own output and scale come before the
-    arguments of those names.
+    Each rule is proved on these rows, broken with a witness that is replayed through the model, or
+    left undecided. A rule's own output and scale come before the arguments of those names.
+
+    Parameters
+    ----------
+    {model, X}
+    rules : path, Rule or list of Rule
+        The rules, or a TOML file that holds them.
+    {engine, output, scale, schema, rng, n_jobs, progress}
+
+    Returns
+    -------
+    CheckReport
+        One line per `rule`. Its main columns are `status` ("passed", "failed" or "undecided"),
+        `violations`, `rows`, `skipped`, `worst` and `guarantee`. `CheckReport` describes them all.
+
+    Raises
+    ------
+    InputError
+        If a rule, an argument or the data can't be used. A rule that fails raises nothing: see
+        `CheckReport.raise_for_failures`.
+    NotExactError
+        If `engine="exact"` and no exact answer can be had.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> rule = paribus.Rule("Age", "never-increases", name="age never hurts")
+    >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+    >>> report.to_frame()[["rule", "status", "violations"]]
+                  rule  status  violations
+    0  age never hurts  failed         100
     """
     question = CheckQuestion(as_rules(rules), engine)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
@@ -87,7 +122,7 @@ class CheckQuestion:
         table = with_status(pd.DataFrame(list(lines), dtype=object), self.rules)
         return CheckReport({"main": table}, provenance, list(worst))
 
-    def _tally(self, study: Study, rule: Rule) -> tuple[dict[str, Any], WorstCase | None, Solver]:
+    def _tally(self, study: Study, rule: Rule) -> tuple[Record, WorstCase | None, Solver]:
         study = study.about(_output_of(study, rule))
         study.warn_if_percentage(f"The tolerance of {rule.name!r}", rule.tolerance)
         study.warn_if_percentage(f"The cutoff of {rule.name!r}", rule.cutoff or 0)
@@ -113,7 +148,9 @@ class CheckQuestion:
             assert curve is not None
             witness = witness_of(curve, study.oracle, forbidden)
             witness = (
-                witness if against(rule, witness) > rule.tolerance + study.rounding / 2 else None
+                witness
+                if violation_size(rule, witness) > rule.tolerance + study.rounding / 2
+                else None
             )
             worst = (
                 WorstCase(witness, plots.violation_curve(curve, witness, rule.name))
@@ -146,10 +183,12 @@ class CheckQuestion:
         return line, worst, solver
 
 
-def _output_of(study: Study, rule: Rule) -> Any:
+def _output_of(study: Study, rule: Rule) -> Output:
     scale = choose_scale(study.adapter, rule.scale) if rule.scale else study.output.scale
-    own = study.output
+    default = study.output
     label = (
-        rule.output if rule.output is not None or own.column is None else own.classes[own.column]
+        rule.output
+        if rule.output is not None or default.column is None
+        else default.classes[default.column]
     )
-    return choose_output(study.adapter, label, scale, len(own.classes))
+    return choose_output(study.adapter, label, scale, len(default.classes))

@@ -66,21 +66,21 @@ def within_rounding(solver: Solver, rule: Rule, rows: Array, found: Array) -> Ar
     excused = excess <= study.rounding
     if study.is_coarse:
         return np.asarray(excused & (excess > np.where(asked, 0, -study.rounding)))
-    doubtful = excused & (excess > 16 * FLOAT64_EPSILON * magnitude)
+    uncertain = excused & (excess > 16 * FLOAT64_EPSILON * magnitude)
     real = (
-        doubtful & (asked == 0) & (excess > 1e-12 * np.abs(study.reference_outputs).max(initial=1))
+        uncertain & (asked == 0) & (excess > 1e-12 * np.abs(study.reference_outputs).max(initial=1))
     )
-    for at in np.argsort(-doubtful.astype(int) * excess / (magnitude + 1e-300))[
-        : min(8, doubtful.sum())
+    for at in np.argsort(-uncertain.astype(int) * excess / (magnitude + 1e-300))[
+        : min(8, uncertain.sum())
     ]:
         curve = solver.curve(rows[at], 0)
         assert curve is not None
         witness = witness_of(curve, study.oracle, EXPECTATIONS[rule.expect], apart=True)
-        if against(rule, witness) - rule.tolerance > 16 * FLOAT64_EPSILON * magnitude[at]:
-            return np.asarray(doubtful)
+        if violation_size(rule, witness) - rule.tolerance > 16 * FLOAT64_EPSILON * magnitude[at]:
+            return np.asarray(uncertain)
     return np.asarray(real)
 
 
-def against(rule: Rule, witness: Witness) -> float:
+def violation_size(rule: Rule, witness: Witness) -> float:
     signed = {"rise": witness.change, "fall": -witness.change}
     return signed.get(EXPECTATIONS[rule.expect], abs(witness.change))

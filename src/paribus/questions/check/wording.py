@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap
-from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.report.page import Page, Picture, Response, Section
 from paribus.report.text import (
     called,
@@ -33,7 +33,7 @@ class Outcome:
         return f"{self.status.upper()}: {self.rule}. {self.text}"
 
 
-def outcomes(table: pd.DataFrame, provenance: Mapping[str, Any]) -> list[Outcome]:
+def outcomes(table: pd.DataFrame, provenance: Record) -> list[Outcome]:
     settings = provenance["settings"]
     return [
         Outcome(
@@ -45,7 +45,7 @@ def outcomes(table: pd.DataFrame, provenance: Mapping[str, Any]) -> list[Outcome
     ]
 
 
-def _statement(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
+def _statement(line: Record, rule: Record) -> str:
     """The whole rule, since its name may say anything."""
     feature, tolerance = called(line["feature"]), rule["tolerance"]
     claim = {
@@ -62,7 +62,7 @@ def _statement(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
     return f"Rule: the {line['output']} {claim}."
 
 
-def _condition(name: str, test: Any) -> str:
+def _condition(name: str, test: object) -> str:
     if isinstance(test, Mapping):
         words = {"min": "at least", "max": "at most"}
         return f"{name} is " + " and ".join(f"{words[key]} {end}" for key, end in test.items())
@@ -70,53 +70,56 @@ def _condition(name: str, test: Any) -> str:
     return f"{name} is " + " or ".join(map(position, values))
 
 
-def _reach(rule: Mapping[str, Any]) -> str:
+def _reach(rule: Record) -> str:
     return number(rule["delta"]) if rule["delta"] else f"{100 * rule['radius']:g}% of its span"
 
 
-def _explanation(line: Mapping[str, Any], rule: Mapping[str, Any], queries: int) -> str:
+def _explanation(line: Record, rule: Record, queries: int) -> str:
     if not line["rows"]:
-        return "No row could be tested: the filter selects none, or the feature is missing or constant."
-    rows, told = counted(line["rows"], "row"), []
+        return (
+            "No row could be tested: the filter selects none, "
+            "or the feature is missing or constant."
+        )
+    rows, parts = counted(line["rows"], "row"), []
     if line["violations"]:
         allowed = f", where {100 * rule['allowed_share']:g}% may" if rule["allowed_share"] else ""
-        told.append(
+        parts.append(
             f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) "
             f"break it{allowed}."
         )
-        told.append(_worst(line))
+        parts.append(_worst(line))
         if rule["cutoff"] is not None:
-            told.append(
+            parts.append(
                 f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
                 f"of {counted(int(line['flips']), 'row')}."
             )
     elif not line["unproved"] and not line.get("within_rounding"):
-        told.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
+        parts.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
-        told.append(
+        parts.append(
             f"No violation seen in {queries} queries on each of "
             f"{counted(line['unproved'], 'row')}, which is no proof."
         )
-        told.append(
+        parts.append(
             "The rule accepts that."
             if rule["accept"] == "sampled"
             else 'To let that pass, give the rule accept = "sampled".'
         )
     if line.get("within_rounding") and line["status"] != "failed":
-        told.append(
+        parts.append(
             f"On {counted(line['within_rounding'], 'row')} the model's own rounding is larger than "
             f"the tolerance, and a change of up to {number(line['worst'], 2)} against the rule "
             "can't be told from it. Give the rule a larger tolerance, or run the model in a "
             "higher precision."
         )
     if line["skipped"]:
-        told.append(
+        parts.append(
             f"Skipped, since the value is missing or can't move: {counted(line['skipped'], 'row')}."
         )
-    return " ".join(told)
+    return " ".join(parts)
 
 
-def _worst(line: Mapping[str, Any]) -> str:
+def _worst(line: Record) -> str:
     if line["witness_row"] is None:
         return "The worst case is so small that the model's own rounding hides it."
     values, outputs = (
@@ -126,12 +129,12 @@ def _worst(line: Mapping[str, Any]) -> str:
     named = (
         "" if str(line["witness_id"]) == str(line["witness_row"]) else f" ({line['witness_id']})"
     )
-    told = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
+    sentence = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
     within = " This lies within the bulk of the data." * line["in_bulk"]
-    return f"The worst is row {line['witness_row']}{named}. {told}{within}"
+    return f"The worst is row {line['witness_row']}{named}. {sentence}{within}"
 
 
-def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
+def _extent(line: Record, rule: Record) -> str:
     tolerance = f", to a tolerance of {number(rule['tolerance'])}" if rule["tolerance"] else ""
     if pd.isna(line["low"]):
         return f"for every level of {line['feature']}{tolerance}"
@@ -142,7 +145,7 @@ def _extent(line: Mapping[str, Any], rule: Mapping[str, Any]) -> str:
     )
 
 
-def page(table: pd.DataFrame, provenance: Mapping[str, Any], curves: Sequence[Response]) -> Page:
+def page(table: pd.DataFrame, provenance: Record, curves: Sequence[Response]) -> Page:
     counts = table["status"].value_counts()
     tally = ", ".join(
         f"{counts[status]} {status}"

@@ -1,4 +1,4 @@
-"""Gathering, from a live model, the plain data that the figures of findings draw."""
+"""Gathering, from the model, the plain data that the figures of findings draw."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.data import paths
 from paribus.data.neighbourhoods import position_of
@@ -30,7 +31,7 @@ def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
     ]
 
 
-def response(solver: Solver, line: Mapping[str, Any]) -> Response:
+def response(solver: Solver, line: Record) -> Response:
     """A row's curve, and a grid of queries around it that shows the wider picture."""
     study, table = solver.study, solver.study.table
     axis = solver.neighbourhoods.axes[

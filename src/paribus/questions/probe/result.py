@@ -1,11 +1,12 @@
 """The result of `probe`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Provenance, Record
 from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.questions.probe import plots, wording
@@ -20,38 +21,170 @@ from paribus.study.witness import Witness, witness_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+WitnessKind = Literal["range", "rise", "fall"]
 VERDICTS = ("flat", "increasing", "decreasing", "mixed", "varies", "missing", "untested")
 
 
 class Findings(Streamable):
-    """One line per row and feature. Curves and witnesses are computed when asked for."""
+    """What `probe` returns: one line per row and feature.
+
+    Curves and witnesses are computed when asked for. They need the model, so findings that were
+    loaded from a file have none.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `row`, `id`: the position in X, and its index label.
+    - `feature`, and its `value` if it is a number or its `level` if it is a category.
+    - `output`, `prediction`: the number under study in words, and its value for the row.
+    - `left`, `right`: the ends of the neighbourhood.
+    - `lowest`, `highest`: the least and the greatest output there.
+    - `rise`, `fall`: the most that the output goes up, and down, from one value to a larger one.
+    - `trend`: the mean output above the value, minus the mean below it.
+    - `verdict`: "flat", "increasing", "decreasing" or "mixed", by which of `rise` and `fall` exceed
+      the tolerance. A category is "flat" or "varies". It is "missing" if the number is, and
+      "untested" if there is no other value to take.
+    - `guarantee`: "exact", "bounded" (to within `error_bound`) or "sampled".
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+    >>> findings.to_frame()[["lowest", "highest", "verdict"]].head(1)
+       lowest  highest     verdict
+    0     7.5      8.5  increasing
+    """
 
     _kind = "findings"
 
     @property
     def tolerance(self) -> float:
+        """The change of the output that counted as none.
+
+        Returns
+        -------
+        float
+            The tolerance that was given, or else 1% of the output's span.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> paribus.probe(lambda X: X["Age"], X, features="Age", tolerance=0.5).tolerance
+        0.5
+        """
         return float(self._settings["tolerance"])
 
     def summary(self) -> pd.DataFrame:
-        """One line per feature: the rows with each verdict, the mean and the largest range of the
-        output (highest minus lowest), and the weakest guarantee."""
+        """Count the verdicts of each feature.
+
+        Returns
+        -------
+        DataFrame
+            One line per `feature`: its `rows`, a count for each verdict, `mean_range` and
+            `max_range` of the output (highest minus lowest), and the weakest `guarantee`.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.summary()[["feature", "flat", "increasing"]]
+          feature  flat  increasing
+        0  Amount     0         100
+        """
         return summarise(self._tables["main"])
 
     def curve(self, row: int, feature: FeatureLike) -> pd.DataFrame:
-        """The `prediction` at each `value` or `level` that matters: both ends of each step, each
-        corner of a network, or each point that was asked."""
+        """One row's output along one feature.
+
+        Parameters
+        ----------
+        row : int
+            A position in X, and not an index label.
+        feature : str, int, Patch, Overlay or Noise
+            One of the features that were probed.
+
+        Returns
+        -------
+        DataFrame
+            The `prediction` at each `value` or `level` that matters: both ends of each step, each
+            corner of a network, or each point that was asked.
+
+        Raises
+        ------
+        InputError
+            If the row or the feature is unknown, the value is missing, or the result was loaded.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.curve(0, "Amount")["prediction"].iloc[[0, -1]].tolist()
+        [7.5, 8.5]
+        """
         return curve_frame(self._with_model("A curve or a witness"), row, feature)
 
-    def witness(self, row: int, feature: FeatureLike, kind: str = "range") -> Witness:
-        """The two inputs that show the largest "rise", the largest "fall", or the whole "range"."""
-        one_of("kind", kind, ("range", "rise", "fall"))
+    def witness(self, row: int, feature: FeatureLike, kind: WitnessKind = "range") -> Witness:
+        """The two inputs that show a finding, replayed through the model.
+
+        Parameters
+        ----------
+        row : int
+            A position in X, and not an index label.
+        feature : str, int, Patch, Overlay or Noise
+            One of the features that were probed.
+        kind : {"range", "rise", "fall"}, default="range"
+            Whether to show the whole range of the output, its largest rise or its largest fall.
+
+        Returns
+        -------
+        Witness
+            Both inputs, and the model's outputs for them.
+
+        Raises
+        ------
+        InputError
+            If the row or the feature is unknown, the value is missing, or the result was loaded.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.witness(0, "Amount", kind="rise").values
+        (750, 850)
+        """
+        one_of("kind", kind, get_args(WitnessKind))
         solver: Solver = self._with_model("A curve or a witness")
         return witness_of(curve_of(solver, row, feature), solver.study.oracle, kind)
 
     def plot(self, row: int | None = None, feature: FeatureLike | None = None) -> "Figure":
-        """The verdicts of all rows; a row's response curves; or its curve for one feature.
+        """Draw the verdicts of all rows, or response curves.
 
-        For an image, a row's plot shows the image, its direct map and its strongest witness.
+        Parameters
+        ----------
+        row : int, default=None
+            Draw this row's curves. For an image, draw the image, its direct map and its strongest
+            witness.
+        feature : str, int, Patch, Overlay or Noise, default=None
+            Draw this feature's curves: for `row`, or else for up to six rows that range from the
+            least to the most affected. With neither argument, the verdicts are drawn.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which pyplot does not hold.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
+        >>> findings.plot(0, "Amount").savefig("curve.png")
         """
         from paribus.report import charts
 
@@ -73,15 +206,15 @@ class Findings(Streamable):
 
     def _page(self, full: bool) -> Page:
         page = wording.page(self.summary(), self._provenance, full)
-        if full and self._live is not None:
-            return page.then(plots.examples(self._live, self._tables["main"]))
+        if full and self._context is not None:
+            return page.then(plots.examples(self._context, self._tables["main"]))
         return page
 
     def _digest(self, by: str | None) -> Tables:
         return {"summary": self.summary()}
 
     @classmethod
-    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Result:
+    def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
         return _Digest({"main": merged([each["summary"] for each in digests])}, provenance)
 
 
@@ -90,7 +223,7 @@ class _Digest(Result):
         return wording.page(self._tables["main"], self._provenance, full)
 
 
-def _records(lines: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(lines: pd.DataFrame) -> list[Record]:
     lines = lines[lines["verdict"] != "missing"]
     if lines.empty:
         raise InputError(

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Seed
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import warn
 from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
+from paribus.data.schema import SchemaLike
 from paribus.engines.curves import STATISTICS, Curves
 from paribus.questions.probe.result import VERDICTS, Findings
 from paribus.report.text import counted
@@ -22,43 +25,82 @@ _ALONG_PATHS = (
     "Each answer covers its own path. Flat along a path does not prove that the model ignores "
     "those pixels: a Noise changes each of them on its own."
 )
-_ROUGH = "The tolerance rests on the outputs of only {}. To compare runs, pass tolerance=."
+_ROUGH_TOLERANCE = (
+    "The tolerance rests on the outputs of only {}. To compare runs, pass tolerance=."
+)
 
 
 @isolated
+@shared_parameters
 def probe(
-    model: Any,
-    X: Any,
+    model: ModelLike,
+    X: TableLike,
     *,
     features: Features = None,
     radius: float = 0.1,
     delta: Delta = None,
     tolerance: float | None = None,
     engine: EngineLike = "auto",
-    output: Any = None,
-    scale: str | None = None,
-    schema: Any = None,
+    output: Level | None = None,
+    scale: Scale | None = None,
+    schema: SchemaLike = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Findings:
-    """For each row and feature, find what the output does on the feature's neighbourhood.
+    """For each row and feature, find what the output does when that feature moves a little.
 
-    A numeric feature moves by up to `radius` times its span, or by its `delta`; a category takes
-    every level. Changes up to `tolerance` count as none, by default 1% of the output's spread.
-    `engine` is "auto", "exact" or `Queries(n)`. docs/interface.md describes the other arguments,
-    which every verb shares.
+    All other features stay as they are. Trees, linear models and piecewise linear networks are
+    read, so that the answer covers the whole neighbourhood. Any other model is queried. Each
+    answer states its guarantee.
+
+    Parameters
+    ----------
+    {model, X, features, radius, delta, tolerance, engine}
+    {output, scale, schema, rng, n_jobs, progress}
+
+    Returns
+    -------
+    Findings
+        One line per row and feature. Its main columns are `prediction`; `left` and `right`, the
+        ends of the neighbourhood; `lowest` and `highest`, the extremes of the output there; `rise`
+        and `fall`, the most that it goes up and down as the feature grows; `verdict` ("flat",
+        "increasing", "decreasing", "mixed", "varies", "missing" or "untested"); and `guarantee`
+        ("exact", "bounded" or "sampled"). `Findings` describes them all.
+
+    Raises
+    ------
+    InputError
+        If an argument or the data can't be used.
+    ModelError
+        If the model can't be asked, or answers differently when asked twice.
+    NotExactError
+        If `engine="exact"` and no exact answer can be had.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+    >>> model = DecisionTreeRegressor().fit(X, X["Amount"] > 820)
+    >>> findings = paribus.probe(model, X)
+    >>> findings.to_frame()[["row", "feature", "rise", "verdict", "guarantee"]].head(2)
+       row feature  rise     verdict guarantee
+    0    0     Age   0.0        flat     exact
+    1    0  Amount   1.0  increasing     exact
+    >>> findings.witness(0, "Amount").outputs
+    (0.0, 1.0)
     """
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
     return ProbeQuestion(features, radius, delta, tolerance, engine)(study)
 
 
 def anchored_statistics(curves: Curves) -> Array:
-    """The statistics, with the extremes moved by the rounding between the curve and the prediction."""
+    """The statistics, with the extremes moved by the rounding between curve and prediction."""
     statistics = curves.statistics().copy(order="F")
-    own, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
+    at_value, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
     for extreme in statistics.T[:2]:
-        extreme[:] = prediction + (extreme - own)
+        extreme[:] = prediction + (extreme - at_value)
     return statistics
 
 
@@ -82,9 +124,13 @@ class ProbeQuestion:
         statistics, error_bound = solver.run(anchored_statistics, len(STATISTICS))
         delta = self.delta
         allowance = 0.0 if study.is_coarse else study.rounding
-        notes = [*study.cautions(axes), *solver.notes, *_hidden(study, statistics, tolerance)]
+        notes = [
+            *study.cautions(axes),
+            *solver.notes,
+            *_rounding_notes(study, statistics, tolerance),
+        ]
         if self.tolerance is None and len(study.reference) < FEW_ROWS:
-            notes = [*notes, _ROUGH.format(counted(len(study.reference), "row"))]
+            notes = [*notes, _ROUGH_TOLERANCE.format(counted(len(study.reference), "row"))]
         provenance = study.provenance(
             notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
             radius=float(self.radius),
@@ -103,7 +149,7 @@ class ProbeQuestion:
         )
 
 
-def _hidden(study: Study, statistics: Array, tolerance: float) -> list[str]:
+def _rounding_notes(study: Study, statistics: Array, tolerance: float) -> list[str]:
     """A note if the model's rounding, and not the tolerance, sets what can be told from none."""
     if study.rounding <= tolerance:
         return []

@@ -1,13 +1,16 @@
 """Findings in plain sentences."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import called, counted, number, share
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _DIRECTIONS = {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
 _TERMS = (
@@ -17,7 +20,7 @@ _TERMS = (
 )
 
 
-def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Page:
+def page(summary: pd.DataFrame, provenance: Record, full: bool) -> Page:
     settings = provenance["settings"]
     leading = summary.sort_values("mean_range", ascending=False, kind="stable").head(
         5 if full else 3
@@ -43,7 +46,7 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
     if not full:
         return Page("Findings", lead, [Section("", table=table)])
 
-    def draw() -> Any:
+    def draw() -> "Figure":
         from paribus.report.charts import verdicts
 
         return verdicts(summary)
@@ -56,7 +59,7 @@ def page(summary: pd.DataFrame, provenance: Mapping[str, Any], full: bool) -> Pa
     )
 
 
-def sentence(line: Mapping[str, Any], queries: int) -> str:
+def sentence(line: Record, queries: int) -> str:
     name, tested = called(line["feature"]), line["rows"] - line["missing"] - line["untested"]
     rows = "of rows" if not line["missing"] else "of the rows with a value"
     if not tested:
@@ -89,7 +92,9 @@ def certainty(summary: pd.DataFrame, queries: int) -> str:
     meanings = {
         Guarantee.EXACT: "exact",
         Guarantee.BOUNDED: "bounded by the Lipschitz constant that was given",
-        Guarantee.SAMPLED: f"sampled (what was seen is real, but more may hide between {queries} queries)",
+        Guarantee.SAMPLED: (
+            f"sampled (what was seen is real, but more may hide between {queries} queries)"
+        ),
     }
     parts = [
         f"{meaning} for {counted(kinds[kind], 'feature')}"

@@ -185,9 +185,9 @@ class Search:
         answers, bound = solver.run(_Brackets(self.target, study.oracle, study.rounding), 9, wanted)
         self.notes += solver.notes
         self.settings = solver.settings()
-        doubtful = (answers[:, :, 8] == 1) & np.isnan(answers[:, :, [1, 5]]).all(axis=2)
-        if doubtful.any():
-            bound[doubtful] = np.nan
+        too_near = (answers[:, :, 8] == 1) & np.isnan(answers[:, :, [1, 5]]).all(axis=2)
+        if too_near.any():
+            bound[too_near] = np.nan
             self.notes.append(_TOO_NEAR)
         # A run that reaches the horizon of a step function holds for ever.
         for end, own, closed in (

@@ -4,16 +4,19 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Seed, blocks
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import Argument, InputError, ModelError
 from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import Features, choose_axes
 from paribus.data.rows import Rows
+from paribus.data.schema import SchemaLike
 from paribus.data.table import Axis
 from paribus.ir.output import batch_size, class_position
 from paribus.questions.recourse.result import STATUSES, Recourse
@@ -35,38 +38,105 @@ class _CutOff:
 
 
 class Above(_CutOff):
-    """An output at or above the threshold."""
+    """For `recourse`: an output at or above a threshold.
+
+    Parameters
+    ----------
+    threshold : float
+        A finite cut-off, on the scale of the output.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
+    >>> result.best().loc[0, ["value", "new_value"]].tolist()
+    [30.0, 40.0]
+    """
 
 
 class Below(_CutOff):
-    """An output strictly below the threshold."""
+    """For `recourse`: an output strictly below a threshold.
+
+    Parameters
+    ----------
+    threshold : float
+        A finite cut-off, on the scale of the output.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Below(25), features="Age")
+    >>> result.best().loc[0, ["value", "new_value"]].tolist()
+    [30.0, 24.0]
+    """
+
+
+Want: TypeAlias = Above | Below | Level
 
 
 @isolated
+@shared_parameters
 def recourse(
-    model: Any,
-    X: Any,
+    model: ModelLike,
+    X: TableLike,
     *,
-    want: Any,
+    want: Want,
     features: Features = None,
     engine: EngineLike = "auto",
-    output: Any = None,
-    scale: str | None = None,
-    schema: Any = None,
+    output: Level | None = None,
+    scale: Scale | None = None,
+    schema: SchemaLike = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Recourse:
-    """For each row and feature, the nearest allowed value that gets what is wanted.
+    """For each row and feature, find the nearest allowed value that gets what is wanted.
 
-    `want` is a class, `Above(t)` or `Below(t)`. With a class, the output defaults to that class.
-    The schema sets each feature's bounds, and whether it is frozen or moves one way only.
+    One feature changes at a time. The schema sets its bounds, and whether it is frozen or moves
+    one way only. Every suggestion is replayed through the model.
+
+    Parameters
+    ----------
+    {model, X}
+    want : class label, Above or Below
+        The class that the model's own `predict` should give, or a cut-off on the output. With a
+        class, `output` defaults to that class.
+    {features, engine, output, scale, schema, rng, n_jobs, progress}
+
+    Returns
+    -------
+    Recourse
+        One line per row and feature. Its main columns are `status` ("found", "already",
+        "impossible", "not_found" or "missing"), `new_value` or `new_level`, `new_prediction`,
+        `holds_until`, `cost` and `guarantee`. `Recourse` describes them all.
+
+    Raises
+    ------
+    InputError
+        If an argument or the data can't be used.
+    ModelError
+        If `want` is a class and `predict` follows a rule that Paribus does not know.
+    NotExactError
+        If `engine="exact"` and no exact answer can be had.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> def risk(X):
+    ...     return X["Amount"] / 100
+    >>> result = paribus.recourse(risk, X, want=paribus.Below(5), features="Amount")
+    >>> result.to_frame()[["value", "status", "new_value"]].head(1)
+       value status  new_value
+    0  800.0  found      499.0
     """
     study = open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
     return RecourseQuestion(want, features, engine)(study)
 
 
-def output_for(want: Any, output: Any) -> Any:
+def output_for(want: Want, output: Level | None) -> Level | None:
     return want if output is None and not isinstance(want, _CutOff) else output
 
 
@@ -75,7 +145,7 @@ class RecourseQuestion:
     """The question, apart from the rows that it is put to."""
 
     result: ClassVar[type[Recourse]] = Recourse
-    want: Any
+    want: Want
     features: Features = None
     engine: EngineLike = "auto"
 
@@ -87,11 +157,11 @@ class RecourseQuestion:
         new, until, error_bound = search.nearest(axes, ~already)
         if not isinstance(self.want, _CutOff):
             wanted_class = class_position(self.want, study.output.classes)
-            _require_own_decision(study, study.table.rows, wanted_class, already)
+            _require_same_prediction(study, study.table.rows, wanted_class, already)
             for at, axis in enumerate(axes):
                 if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
                     moved = study.table.moved(rows, axis, new[rows, at])
-                    _require_own_decision(study, moved, wanted_class, np.ones(len(rows), bool))
+                    _require_same_prediction(study, moved, wanted_class, np.ones(len(rows), bool))
         notes = [*study.cautions([axis for axis in axes if not axis.feature.frozen]), *search.notes]
         provenance = study.provenance(notes, want=wanted, **search.settings)
         table = _table(study, axes, already, new, until, error_bound)
@@ -113,18 +183,18 @@ class RecourseQuestion:
             raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
         column = class_position(want, output.classes)
         words = f"class {output.classes[column]!r}"
-        if (own := study.adapter.threshold(column)) is not None:
-            deciding = dataclasses.replace(output, scale=own.scale, column=own.column)
-            return study.about(deciding), Target(own.value, own.above), words
+        if (cutoff := study.adapter.threshold(column)) is not None:
+            deciding = dataclasses.replace(output, scale=cutoff.scale, column=cutoff.column)
+            return study.about(deciding), Target(cutoff.value, cutoff.above), words
         lead = dataclasses.replace(output, column=column, lead=True)
         return study.about(lead), Target(0.0, True), words
 
 
-def _require_own_decision(study: Study, rows: Rows, column: int, expected: Array) -> None:
+def _require_same_prediction(study: Study, rows: Rows, column: int, expected: Array) -> None:
     """The model's own `predict` has the last word on which rows get the class."""
     for part in blocks(len(rows), batch_size(rows)):
-        own = study.adapter.predicts(rows.take(part).native, column)
-        if own is not None and (own != expected[part]).any():
+        predicted = study.adapter.predicts(rows.take(part).native, column)
+        if predicted is not None and (predicted != expected[part]).any():
             raise ModelError(
                 "The model does not always predict the class with the highest score, so it has a "
                 "cut-off of its own. Give that as want=Above(t) or want=Below(t)."

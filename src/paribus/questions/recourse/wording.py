@@ -2,11 +2,11 @@
 
 import decimal
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
+from paribus.core.aliases import Record
+from paribus.core.arrays import Name
 from paribus.core.guarantee import Guarantee
 from paribus.report.page import INFERRED_FROM_X, Page, Section
 from paribus.report.text import called, counted, number, position, printable, share
@@ -19,9 +19,9 @@ def page(
     groups: pd.DataFrame | None,
     features: pd.DataFrame,
     table: pd.DataFrame,
-    provenance: Mapping[str, Any],
+    provenance: Record,
     full: bool,
-    by: Any,
+    by: str | None,
 ) -> Page:
     """`table` holds some or all of the lines, and supplies the examples."""
     if provenance["rows"] == 1:
@@ -36,7 +36,9 @@ def page(
         "found": "can get there by changing one feature",
         "impossible": "provably can't, by any one of the features below within its range",
         "not_found": "showed no way in the queries made, which proves nothing",
-        "missing": "can't by the values that they have, but filling in a missing value was not tried",
+        "missing": (
+            "can't by the values that they have, but filling in a missing value was not tried"
+        ),
     }
     lead += [
         f"{total[key]:,} of those ({share(total[key], needing)}) {words}."
@@ -61,19 +63,19 @@ def page(
     )
 
 
-def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
+def sentences(lines: pd.DataFrame, provenance: Record) -> list[str]:
     first, settings = lines.iloc[0], provenance["settings"]
     who = f"Row {first['row']}" + (
         "" if str(first["id"]) == str(first["row"]) else f" ({first['id']})"
     )
-    told = [
+    parts = [
         f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. "
         f"Wanted: {settings['want']}."
     ]
     if first["status"] == "already":
-        return [printable(told[0] + " It has that already.")]
+        return [printable(parts[0] + " It has that already.")]
     found = lines[lines["status"] == "found"].sort_values("cost", kind="stable")
-    told += map(_suggestion, found.to_dict("records"))
+    parts += map(_suggestion, found.to_dict("records"))
     others = {
         "impossible": "No allowed value of any one of these gets there",
         "not_found": f"No way was seen in {settings['queries']} queries for",
@@ -83,11 +85,11 @@ def sentences(lines: pd.DataFrame, provenance: Mapping[str, Any]) -> list[str]:
         if names := lines.loc[lines["status"] == status, "feature"].tolist():
             if status != "missing":
                 names = [f"{name} ({_range(name, provenance)})" for name in names]
-            told.append(f"{words}: {', '.join(map(str, names))}.")
-    return list(map(printable, told))
+            parts.append(f"{words}: {', '.join(map(str, names))}.")
+    return list(map(printable, parts))
 
 
-def _range(name: Any, provenance: Mapping[str, Any]) -> str:
+def _range(name: Name, provenance: Record) -> str:
     """What the schema allows a feature. A path is not in it."""
     entry = next((each for each in provenance["schema"] if each["name"] == name), None)
     if entry is None or entry.get("frozen"):
@@ -98,7 +100,7 @@ def _range(name: Any, provenance: Mapping[str, Any]) -> str:
     return f"{low} to {high}" + (f", {entry['direction']} only" if "direction" in entry else "")
 
 
-def _short(value: float, inward: float) -> float:
+def _rounded_inward(value: float, inward: float) -> float:
     """Six digits, rounded toward `inward`, since every value on that side holds."""
     if math.isinf(value):
         return value
@@ -108,7 +110,7 @@ def _short(value: float, inward: float) -> float:
     return short if min(value, inward) <= short <= max(value, inward) else value
 
 
-def _suggestion(line: Mapping[str, Any]) -> str:
+def _suggestion(line: Record) -> str:
     result = f"which gives {number(line['new_prediction'], 3)}"
     if line["new_level"] is not None:
         old, new = position(line["level"]), position(line["new_level"])
@@ -117,8 +119,8 @@ def _suggestion(line: Mapping[str, Any]) -> str:
     first, last = float(line["new_value"]), float(line["holds_until"])
     seen = ", as far as the queries saw"
     if line["guarantee"] == Guarantee.EXACT:
-        first, seen = _short(first, last), ""
-        last = _short(last, first)
+        first, seen = _rounded_inward(first, last), ""
+        last = _rounded_inward(last, first)
     new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))
     holds = "That holds at this value only" if new == until else f"That holds until {until}"
     holds = "That holds from there on" if math.isinf(last) else holds
