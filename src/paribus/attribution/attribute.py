@@ -144,7 +144,7 @@ def explain(
     steps: int | None = None,
     samples: int | None = None,
 ) -> Explanation:
-    if reason := method.unfit(study):
+    if reason := method.why_unsupported(study):
         raise InputError(
             f"{name} does not fit this model: {reason}. Choose another, such as 'shap'."
         )

@@ -53,7 +53,7 @@ class Axioms(Result):
         if failed.empty:
             return None
         line: dict[str, Any] = failed.nlargest(1, "residual").to_dict("records")[0]
-        model = self._live and self._live[line["axiom"]]
+        model = self._context and self._context[line["axiom"]]
         return line | {"x": np.array(line["x"]), "model": model}
 
     def _page(self, full: bool) -> Page:

@@ -136,13 +136,13 @@ class MethodOutput:
 
 @dataclass(frozen=True)
 class Method:
-    """`unfit` gives the reason why a model is not for this method, or "". A `slow` method runs on
-    a sample in an audit, and is run a few rows at a time. A `complete` one should add up, to within
-    the `allowance`, a share of the output's span, and gives the remedy for when it does not.
-    `caveats` finds other faults in the values for some rows."""
+    """`why_unsupported` gives the reason why a model is not for this method, or "". A `slow`
+    method runs on a sample in an audit, and is run a few rows at a time. A `complete` one should
+    add up, to within the `allowance`, a share of the output's span, and gives the remedy for when
+    it does not. `caveats` finds other faults in the values for some rows."""
 
     run: Callable[[ExplanationJob], MethodOutput]
-    unfit: Callable[[Study], str] = lambda _: ""
+    why_unsupported: Callable[[Study], str] = lambda _: ""
     slow: bool = True
     complete: str = ""
     allowance: float = 1e-3

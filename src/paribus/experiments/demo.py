@@ -47,7 +47,7 @@ def run(report: Path, progress: bool) -> str:
 
 def _misled(scored: Audit) -> dict[str, Any]:
     """An applicant with much to gain from more income, and a SHAP value that blames it."""
-    live = scored._live
+    live = scored._context
     shap, lines = live.contenders[0], live.scorer.lines
     at = [axis.name for axis in live.field.solver.hood.axes].index(_FEATURE)
     own = lines[lines["feature"] == _FEATURE].iloc[shap.rows].assign(shap=shap.values[:, at])

@@ -78,7 +78,7 @@ class Audit(Result):
         )
 
     def _witness(self, case: dict[str, Any]) -> Witness | None:
-        if self._live is None:
+        if self._context is None:
             return None
         by_direction = case["reading"] in ("signed", "relative") and abs(case["trend"]) > 0
         kind = ("rise" if case["trend"] > 0 else "fall") if by_direction else "range"
@@ -99,14 +99,14 @@ class Audit(Result):
     def _page(self, full: bool) -> Page:
         table = wording.meaningful(self._tables["main"])
         page = wording.page(table, self._provenance, self.plot if full else None)
-        if not full or self._live is None:
+        if not full or self._context is None:
             return page
         return page.then(*self._cases(), *self.findings._page(full=True).sections)
 
     def _cases(self) -> list[Section]:
         from paribus.report import charts
 
-        live: AuditContext = self._live
+        live: AuditContext = self._context
         if not live.field.study.table.columns:
             return [
                 Section("Attribution maps", pictures=list(map(self._maps, live.field.sample[:3])))
@@ -122,7 +122,7 @@ class Audit(Result):
         ] * bool(cases)
 
     def _maps(self, row: int) -> Picture:
-        live: AuditContext = self._live
+        live: AuditContext = self._context
         maps = {
             each.name: each.pixels[np.searchsorted(each.rows, row)]
             for each in live.all_scores

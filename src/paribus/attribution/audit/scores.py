@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.attribute import Attributions, explain
 from paribus.attribution.audit.precomputed import Precomputed
 from paribus.attribution.job import Background
@@ -70,9 +70,11 @@ class MethodRunner:
 
     def _fitting(self) -> list[MethodScores]:
         study, all_scores, left_out = self.study, [], dict[str, list[str]]()
-        smooth = slopes.is_torch(study) or slopes.ParsedNetwork.of(study) is not None
+        smooth = (
+            differentiation.is_torch(study) or differentiation.ParsedNetwork.of(study) is not None
+        )
         for name, method in METHODS.items():
-            reason = method.unfit(study)
+            reason = method.why_unsupported(study)
             if not reason and name in ("ig", "gradient", "smoothgrad") and not smooth:
                 reason = "the model is not known to have a gradient"
             if not reason and name == "ig_exact" and not study.table.kind.budget.exact_integrals:

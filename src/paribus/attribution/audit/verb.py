@@ -53,7 +53,7 @@ def audit(
     size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
     baseline = choose_background(study, background)
     findings = ProbeQuestion(features, radius, delta, tolerance, engine)(study)
-    field = MethodRunner(findings._live, baseline, size)
+    field = MethodRunner(findings._context, baseline, size)
     precomputed = [
         field.precomputed(str(name), given) for name, given in (attributions or {}).items()
     ]

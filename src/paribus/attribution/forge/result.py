@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.attribute import Explanation, explain
 from paribus.attribution.forge import wording
 from paribus.attribution.forge.model import Term
@@ -41,7 +41,7 @@ def finest(study: Study, method: str, background: Background) -> Explanation:
     parsed = study.parsed
     linear = isinstance(parsed, ParsedModel) and parsed.links[study.output.scale] is links.identity
     name = "ig_exact" if method == "ig" else "tree_shap"
-    if (method == "ig" or linear) and not METHODS[name].unfit(study):
+    if (method == "ig" or linear) and not METHODS[name].why_unsupported(study):
         try:
             return explain(study, np.arange(1), name, METHODS[name], background)
         except InputError:  # The trees or the paths are too large for it.
@@ -108,7 +108,7 @@ class TwinContext:
         return open_study(self.model, study.table.rows, schema=study.schema, rng=study.seed)
 
     def behaviour(self, study: Study) -> pd.Series:
-        solver = Solver(study, self.findings._live.neighbourhoods, "auto")
+        solver = Solver(study, self.findings._context.neighbourhoods, "auto")
         answers = solver.run(anchored_statistics, 5)
         limit = self.findings.tolerance + self.study.rounding + study.rounding
         return findings_of(solver, *answers, limit).iloc[0]
@@ -155,7 +155,7 @@ class Twin(Result):
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the twin as .pt2, if it is a torch module, or else as .pkl."""
         context: TwinContext = self._with_model("The twin's model")
-        suffix = ".pt2" if slopes.is_torch(context.study) else ".pkl"
+        suffix = ".pt2" if differentiation.is_torch(context.study) else ".pkl"
         if Path(path).suffix != suffix:
             raise InputError(f"This twin is saved as a {suffix} file. End the name in {suffix}.")
         with replacing(Path(path)) as partial:
@@ -167,7 +167,7 @@ class Twin(Result):
             export(context.model, context.study.table.rows.native, partial)
 
     def _page(self, full: bool, verified: pd.DataFrame | None = None) -> Page:
-        if verified is None and full and self._live is not None:
+        if verified is None and full and self._context is not None:
             verified = self.verify()
         line = self._tables["main"].iloc[0]
         return wording.page(line, self._provenance, verified, self.plot if full else None)

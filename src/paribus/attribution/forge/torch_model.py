@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from paribus.attribution.differentiation import pick
 from paribus.attribution.forge.model import Term
 from paribus.attribution.forge.terms import PiecewiseLinear
-from paribus.attribution.slopes import pick
 from paribus.core.arrays import Array
 from paribus.core.isolation import isolated
 from paribus.models.torch.adapter import TorchAdapter

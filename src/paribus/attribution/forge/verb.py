@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.forge import terms
 from paribus.attribution.forge.model import STRAIGHT_LINKS, Line, Term, TwinModel
 from paribus.attribution.forge.result import Twin, TwinContext, finest
@@ -71,7 +71,7 @@ def forge(
     row = _one_row(x, schema)
     study = open_study(model, row, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
     findings = ProbeQuestion([feature], radius, delta)(study)
-    cell, axis = findings.to_frame().iloc[0], findings._live.neighbourhoods.axes[0]
+    cell, axis = findings.to_frame().iloc[0], findings._context.neighbourhoods.axes[0]
     line = Line(study.oracle, study.table, axis, int(study.columns[0]))
     baseline = choose_background(study, background)
     baselines = line.position(baseline.of(study.table.values[0], study.table))
@@ -210,7 +210,7 @@ def _reference_rows(study: Study, line: Line, shaping: Term, baselines: Array) -
 
 
 def _model(study: Study, term: Term) -> Any:
-    if not slopes.is_torch(study):
+    if not differentiation.is_torch(study):
         return TwinModel(term)
     from paribus.attribution.forge.torch_model import TwinModule
 

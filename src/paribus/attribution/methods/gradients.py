@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.core import draws
 from paribus.core.arrays import Array, blocks, dense
@@ -31,10 +31,14 @@ def noise_scales(reference: Table) -> Array:
 def _tensor(job: ExplanationJob, values: Array) -> Any:
     import torch
 
-    if job.table.levels and slopes.is_torch(job.study):  # The module takes levels, not their codes.
+    if job.table.levels and differentiation.is_torch(
+        job.study
+    ):  # The module takes levels, not their codes.
         values = dense(job.study.table.decode(values).data)
     rows = torch.tensor(values)
-    return rows.reshape(len(rows), *job.table.shape) if slopes.is_torch(job.study) else rows
+    return (
+        rows.reshape(len(rows), *job.table.shape) if differentiation.is_torch(job.study) else rows
+    )
 
 
 @contextlib.contextmanager
@@ -46,7 +50,7 @@ def _differentiating(job: ExplanationJob) -> Iterator[None]:
         with torch.inference_mode(False):
             yield
     except (RuntimeError, IndexError, TypeError, AssertionError) as error:
-        if isinstance(error, ParibusError) or not slopes.is_torch(job.study):
+        if isinstance(error, ParibusError) or not differentiation.is_torch(job.study):
             raise
         raise InputError(
             f"torch can't take the gradient of this module ({first_line(error)}). An embedding, "
@@ -55,10 +59,10 @@ def _differentiating(job: ExplanationJob) -> Iterator[None]:
 
 
 def _gradient(job: ExplanationJob, values: Array) -> Array:
-    if not slopes.is_torch(job.study):
-        return slopes.gradient(job, values)
+    if not differentiation.is_torch(job.study):
+        return differentiation.gradient(job, values)
     saliency = need("captum.attr", "A torch module's gradient").Saliency(
-        slopes.torch_function(job, False)
+        differentiation.torch_function(job, False)
     )
     parts = blocks(len(values), batch_size(job.table.rows))
     with _differentiating(job):
@@ -82,7 +86,9 @@ def smoothed(job: ExplanationJob) -> MethodOutput:
 def caveats(job: ExplanationJob, values: Array) -> list[str]:
     """Features that get 0 in every row because no gradient reaches them, although they matter."""
     zero, rows = np.flatnonzero((values == 0).all(axis=0)), job.table.rows
-    if not len(zero) or (slopes.ParsedNetwork.of(job.study) and not slopes.is_torch(job.study)):
+    if not len(zero) or (
+        differentiation.ParsedNetwork.of(job.study) and not differentiation.is_torch(job.study)
+    ):
         return []
     groups = rows.kind.grouped(rows.names, zero)
     starts, ends = _pairs(job)
@@ -115,21 +121,23 @@ def _is_cut_off(job: ExplanationJob, starts: Array, ends: Array, cells: Any) -> 
     return not np.nan_to_num(_gradient(job, points)[:, cells]).any()
 
 
-def unfit_to_integrate(study: Study) -> str:
-    if reason := slopes.unfit(study):
+def why_not_integrable(study: Study) -> str:
+    if reason := differentiation.why_unsupported(study):
         return reason
     if importlib.util.find_spec("captum") is None:
         return "it needs captum (pip install torch captum)"
     no_path = study.table.levels or np.isnan(study.table.values).any()
-    if no_path and slopes.ParsedNetwork.of(study) is None:
+    if no_path and differentiation.ParsedNetwork.of(study) is None:
         return "there is no straight path through a category or a missing value"
     return ""
 
 
 def integrated(job: ExplanationJob) -> MethodOutput:
     study, steps = job.study, job.steps or STEPS
-    read = None if slopes.is_torch(study) else slopes.ParsedNetwork.of(study)
-    method = need("captum.attr", "ig").IntegratedGradients(slopes.torch_function(job, encoded=True))
+    read = None if differentiation.is_torch(study) else differentiation.ParsedNetwork.of(study)
+    method = need("captum.attr", "ig").IntegratedGradients(
+        differentiation.torch_function(job, encoded=True)
+    )
     size, means = batch_size(job.table.rows), []
     for row, x in enumerate(job.table.values):
         ends = np.vstack([x, job.baselines(row)])

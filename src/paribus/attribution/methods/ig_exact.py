@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from paribus.attribution.differentiation import ParsedNetwork
 from paribus.attribution.job import ExplanationJob, MethodOutput
-from paribus.attribution.slopes import ParsedNetwork
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
 from paribus.engines.networks.lines import Lines, piece_budget, restrict
@@ -12,7 +12,7 @@ from paribus.study.study import Study
 _FLOATS = 2**22
 
 
-def unfit(study: Study) -> str:
+def why_unsupported(study: Study) -> str:
     if isinstance(study.parsed, str):
         return study.parsed
     return (

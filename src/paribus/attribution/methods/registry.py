@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.job import Method
-from paribus.attribution.methods import gradients, ig_exact, lime, own, shap, tree_shap
+from paribus.attribution.methods import custom, gradients, ig_exact, lime, shap, tree_shap
 from paribus.core.errors import unknown
 
 MethodLike = str | Callable[..., Any]
@@ -20,29 +20,33 @@ _JUMPS = (
 
 METHODS = {
     "shap": Method(shap.run, complete=_UNSTEADY),
-    "tree_shap": Method(tree_shap.interventional, tree_shap.unfit_to_unfold, complete=_MISREAD),
+    "tree_shap": Method(tree_shap.interventional, tree_shap.why_not_unfoldable, complete=_MISREAD),
     "tree_shap_path": Method(
-        tree_shap.path_dependent, tree_shap.unfit, slow=False, complete=_MISREAD
+        tree_shap.path_dependent, tree_shap.why_unsupported, slow=False, complete=_MISREAD
     ),
     "ig": Method(
         gradients.integrated,
-        gradients.unfit_to_integrate,
+        gradients.why_not_integrable,
         complete=_JUMPS,
         allowance=0.05,
         caveats=gradients.caveats,
     ),
-    "ig_exact": Method(ig_exact.run, ig_exact.unfit, complete=_MISREAD),
-    "gradient": Method(gradients.plain, slopes.unfit, slow=False, caveats=gradients.caveats),
-    "smoothgrad": Method(gradients.smoothed, slopes.unfit, caveats=gradients.caveats),
+    "ig_exact": Method(ig_exact.run, ig_exact.why_unsupported, complete=_MISREAD),
+    "gradient": Method(
+        gradients.plain, differentiation.why_unsupported, slow=False, caveats=gradients.caveats
+    ),
+    "smoothgrad": Method(
+        gradients.smoothed, differentiation.why_unsupported, caveats=gradients.caveats
+    ),
     "lime": Method(lime.run),
 }
 
 
 def resolve(method: MethodLike) -> tuple[str, Method]:
-    own.refuse_captum(method)
+    custom.refuse_captum(method)
     if callable(method):
-        own.require_signature(method)
-        return own.name_of(method), Method(partial(own.run, method), slow=False)
+        custom.require_signature(method)
+        return custom.name_of(method), Method(partial(custom.run, method), slow=False)
     if not isinstance(method, str) or method not in METHODS:
         raise unknown("method", method, list(METHODS))
     return method, METHODS[method]

@@ -17,7 +17,7 @@ from paribus.ir.parsed import ParsedModel
 from paribus.study.study import Study
 
 
-def unfit(study: Study) -> str:
+def why_unsupported(study: Study) -> str:
     parsed = study.parsed
     if not study.table.columns or study.adapter.differentiable(study.output.scale):
         return "the model is not made of trees"
@@ -41,8 +41,8 @@ def _is_sum(parsed: ParsedModel, scale: str) -> bool:
         return np.array_equal(parsed.links[scale](scores), scores)
 
 
-def unfit_to_unfold(study: Study) -> str:
-    if reason := unfit(study):
+def why_not_unfoldable(study: Study) -> str:
+    if reason := why_unsupported(study):
         return reason
     assert isinstance(study.parsed, ParsedModel)
     return "" if isinstance(study.parsed.structure, Forest) else "the trees use category statistics"

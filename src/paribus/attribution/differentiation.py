@@ -18,7 +18,7 @@ from paribus.study.study import Study
 _FLOATS = 2**23
 
 
-def unfit(study: Study) -> str:
+def why_unsupported(study: Study) -> str:
     parsed = study.parsed
     if isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Forest | StepFunction):
         return "trees are flat between their thresholds, so their gradient is zero"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from paribus.attribution import slopes
+from paribus.attribution import differentiation
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.attribution.methods.seeding import seeded
 from paribus.core.arrays import Array, dense
@@ -49,7 +49,7 @@ def run(method: Callable[..., Any], job: ExplanationJob) -> MethodOutput:
 
     def predict(rows: Any) -> Any:
         if hasattr(rows, "requires_grad"):
-            return slopes.torch_function(job, encoded=False)(rows)
+            return differentiation.torch_function(job, encoded=False)(rows)
         return job.ask(as_rows(rows))
 
     if job.background.values is None:
@@ -71,7 +71,7 @@ def run(method: Callable[..., Any], job: ExplanationJob) -> MethodOutput:
 @contextlib.contextmanager
 def _gradients_kept(job: ExplanationJob) -> Iterator[None]:
     """A method that calls `backward()` would add to the gradients of the model's parameters."""
-    is_torch = slopes.is_torch(job.study)
+    is_torch = differentiation.is_torch(job.study)
     kept = [(each, each.grad) for each in (job.study.adapter.obj.parameters() if is_torch else ())]
     try:
         for parameter, _ in kept:
