@@ -6,6 +6,7 @@ from .attribution.audit.tasks import Task as Task
 from .attribution.audit.verb import audit as audit
 from .attribution.axioms import Axioms as Axioms
 from .attribution.axioms import axioms as axioms
+from .attribution.forge.model import TwinModel as TwinModel
 from .attribution.forge.result import Twin as Twin
 from .attribution.forge.verb import forge as forge
 from .core.errors import InputError as InputError

@@ -1,6 +1,5 @@
 """`load`: a saved result of any kind."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from paribus.attribution.attribute import Attributions
 from paribus.attribution.audit.result import Audit
 from paribus.attribution.axioms import Axioms
 from paribus.attribution.forge.result import Twin
+from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.files import saved
@@ -25,8 +25,36 @@ _KINDS = {
 
 
 @isolated
-def load(path: str | PathLike[str]) -> Any:
-    """Read a saved result, or the folder of a streamed one. It holds everything but the model."""
+def load(path: FilePath) -> Any:
+    """Read a saved result, or the folder of a streamed one.
+
+    Parameters
+    ----------
+    path : str or path
+        A .json, .parquet or .csv file that a result's `save` wrote, or a folder from ``--save``.
+        One from an earlier release is brought up to date as it is read, and is left as it is.
+
+    Returns
+    -------
+    Findings, Recourse, CheckReport, Attributions, Audit, Axioms or Twin
+        The result that was saved. It holds everything but the model.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or from a newer release.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, paribus
+    >>> X = np.random.default_rng(0).uniform(size=(20, 2))
+    >>> findings = paribus.probe(lambda X: X[:, 0] - X[:, 1], X)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     findings.save(f"{folder}/findings.json")
+    ...     loaded = paribus.load(f"{folder}/findings.json")
+    >>> loaded.to_frame().equals(findings.to_frame())
+    True
+    """
     place = Path(path)
     if not place.is_dir():
         found = saved.read(place)

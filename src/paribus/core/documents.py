@@ -2,13 +2,14 @@
 
 import tomllib
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError, suggestion
+from paribus.core.formats import Document, Format, unchanged
 
 
 class Section(BaseModel):
@@ -18,7 +19,7 @@ class Section(BaseModel):
 S = TypeVar("S", bound=Section)
 
 
-def read_text(path: str | PathLike[str]) -> str:
+def read_text(path: FilePath) -> str:
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -27,19 +28,18 @@ def read_text(path: str | PathLike[str]) -> str:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
 
 
-def parse_toml(text: str, place: str, version: int) -> dict[str, Any]:
+def parse_toml(text: str, place: str, kind: Format | int) -> Document:
+    """The document, at the latest version of its format. A number is a format with no changes."""
+    kind = Format("file", (unchanged,) * (kind - 1)) if isinstance(kind, int) else kind
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{place} is not valid TOML: {error}. Correct that line.") from error
     if "version" not in document:
-        raise InputError(f"{place} has no version. Add `version = {version}` as its first line.")
-    if document["version"] != version:
         raise InputError(
-            f"{place} has version {document['version']!r}, and this Paribus reads version "
-            f"{version}. Upgrade Paribus, or write `version = {version}`."
+            f"{place} has no version. Add `version = {kind.version}` as its first line."
         )
-    return document
+    return kind.upgraded(document, place)
 
 
 def validate(section: type[S], data: Mapping[str, Any], place: str) -> S:

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 
 from paribus.core.errors import InputError, first_line
 from paribus.files.atomic import replacing, require_writable, write_text
+from paribus.files.migrations import RESULT
 
-VERSION = 1
 SUFFIXES = (".csv", ".parquet", ".json")
 _KEY = b"paribus"
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -78,11 +78,9 @@ def _read(path: Path, with_main: bool) -> Saved:
         with pq.ParquetFile(_companion(path) if is_csv else path) as file:
             main = file.read() if with_main else file.schema_arrow.empty_table()
         header = json.loads(main.schema.metadata[_KEY])
-    if header["format"] != "paribus" or header["version"] != VERSION:
-        raise InputError(
-            f"{path} has format version {header['version']!r}, and this Paribus reads version "
-            f"{VERSION}. Upgrade Paribus."
-        )
+    if header["format"] != "paribus":
+        raise ValueError(f"its format is {header['format']!r}")
+    version = RESULT.version_of(header, path)
     if is_csv and header["csv_hash"] != file_hash(path):
         raise InputError(
             f"{path} was changed after it was saved. Load {_companion(path).name} for the "
@@ -91,7 +89,14 @@ def _read(path: Path, with_main: bool) -> Saved:
     tables = {name: _from_columns(columns) for name, columns in header["tables"].items()}
     if main is not None:
         tables["main"] = _from_arrow(main, header["objects"])
-    return Saved(header["kind"], _decoded(header["provenance"]), {"main": tables["main"], **tables})
+    provenance, tables = _decoded(header["provenance"]), {"main": tables["main"], **tables}
+    return upgraded(Saved(header["kind"], provenance, tables), version, path)
+
+
+def upgraded(saved: Saved, version: int, place: object) -> Saved:
+    """A result of this version of the format, as the latest has it."""
+    result = RESULT.upgraded(vars(saved) | {"version": version}, place)
+    return Saved(result["kind"], result["provenance"], result["tables"])
 
 
 def file_hash(path: Path) -> str:
@@ -106,7 +111,7 @@ def _companion(path: Path) -> Path:
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
-    def defused(cell: Any) -> Any:
+    def defused(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     safe = table.copy(deep=False)
@@ -121,7 +126,7 @@ def _header(saved: Saved, with_main: bool) -> dict[str, Any]:
     tables = {name: table for name, table in saved.tables.items() if with_main or name != "main"}
     return {
         "format": "paribus",
-        "version": VERSION,
+        "version": RESULT.version,
         "kind": saved.kind,
         "provenance": _encoded(saved.provenance),
         "tables": {name: _as_columns(table) for name, table in tables.items()},
@@ -193,7 +198,7 @@ def _write_parquet(path: Path, saved: Saved, extra: dict[str, str]) -> None:
     pq.write_table(arrow.replace_schema_metadata(metadata), path, use_dictionary=texts_only)
 
 
-def _from_arrow(arrow: Any, objects: dict[str, str]) -> pd.DataFrame:
+def _from_arrow(arrow: pa.Table, objects: dict[str, str]) -> pd.DataFrame:
     table = arrow.to_pandas()
     for name, kind in objects.items():
         cells = arrow[name].to_pylist()

@@ -16,8 +16,8 @@ from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.files import saved
 from paribus.files.atomic import PARTIAL, make_folder, write_text
+from paribus.files.migrations import FOLDER
 
-VERSION = 1
 _MANIFEST = "_paribus.json"
 _REMEDY = "Repeat the command that made it, which mends the folder."
 
@@ -26,12 +26,14 @@ def _manifest(folder: Path) -> dict[str, Any] | None:
     """None if it is missing or damaged."""
     try:
         manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
-        version = manifest["version"]
+        if "version" not in manifest:
+            return None
+        manifest = FOLDER.upgraded(manifest, folder)
         np.array(manifest.get("answers", 0), np.float64)
+    except InputError:
+        raise
     except (OSError, ValueError, LookupError, TypeError):
         return None
-    if version != VERSION:
-        raise InputError(f"{folder} has format version {version!r}. Upgrade Paribus.")
     identity, hashes, parts = (manifest.get(key) for key in ("identity", "hashes", "parts"))
     whole = isinstance(identity, dict) and "table" in identity
     whole &= isinstance(hashes, dict | None) and isinstance(parts, int | None)
@@ -160,9 +162,9 @@ class Folder:
         if "answers" not in manifest:
             self._write_manifest(**manifest | {"answers": answers.tolist()})
 
-    def _write_manifest(self, **more: Any) -> None:
-        manifest = {"format": "paribus", "version": VERSION, "identity": self.identity, **more}
-        write_text(self.work / _MANIFEST, json.dumps(manifest, indent=1))
+    def _write_manifest(self, **more: object) -> None:
+        header = {"format": "paribus", "version": FOLDER.version, "identity": self.identity}
+        write_text(self.work / _MANIFEST, json.dumps(header | more, indent=1))
 
     def part(self, number: int) -> Path:
         return _part(self.work, number)
@@ -183,7 +185,7 @@ class Folder:
         self.hashes[part.name] = saved.file_hash(part)
         self._update()
 
-    def _update(self, **more: Any) -> None:
+    def _update(self, **more: object) -> None:
         manifest = manifest_of(self.work) | {"hashes": dict(sorted(self.hashes.items())), **more}
         self._write_manifest(**{key: each for key, each in manifest.items() if each is not None})
 

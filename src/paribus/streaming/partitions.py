@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from paribus.core.aliases import Provenance
 from paribus.data.rows import as_rows
 from paribus.files import saved
 from paribus.files.atomic import replacing
@@ -70,7 +71,7 @@ def _storable(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.set_axis(rows.index.astype(str)) if _is_mixed(rows.index) else rows
 
 
-def _is_mixed(cells: Any) -> bool:
+def _is_mixed(cells: pd.Series | pd.Index) -> bool:
     return bool(cells.dtype == "object" and pd.api.types.infer_dtype(cells).startswith("mixed"))
 
 
@@ -106,7 +107,7 @@ def stream(
     return whole
 
 
-def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str, Any]:
+def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> Provenance:
     notes = dict.fromkeys(note for part in parts for note in part.provenance["notes"])
     return {key: each for key, each in parts[0].provenance.items() if key != "run"} | {
         "rows": sum(part.provenance["rows"] for part in parts),
@@ -115,7 +116,7 @@ def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> dict[str,
     }
 
 
-def gathered(path: Path) -> tuple[str, list[Tables], dict[str, Any]]:
+def gathered(path: Path) -> tuple[str, list[Tables], Provenance]:
     """The kind of a finished folder's result, each part's tables, and the whole's provenance."""
     parts = folders.read_parts(path)
     provenance = _provenance(parts, folders.manifest_of(path)["identity"])

@@ -1,10 +1,11 @@
 """What a question and its result must offer to be streamed."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import pandas as pd
 
+from paribus.core.aliases import Provenance
 from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
@@ -17,12 +18,12 @@ class Streamable(Result):
         raise NotImplementedError
 
     @classmethod
-    def _merged(cls, digests: Sequence[Tables], provenance: dict[str, Any]) -> Result:
+    def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
         """What the command shows of the whole table."""
         raise NotImplementedError
 
     @classmethod
-    def _joined(cls, parts: Sequence[Tables], provenance: dict[str, Any]) -> Self:
+    def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         """The whole result, from each partition's lines and digest."""
         lines = pd.concat([part["main"] for part in parts], ignore_index=True)
         return cls({"main": lines}, provenance)

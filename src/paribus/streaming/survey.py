@@ -33,7 +33,7 @@ def partitions(pieces: Iterable[pd.DataFrame], size: int) -> Iterator[pd.DataFra
 
 
 class ReferenceSample:
-    """Keeps a random sample, and the first rows to hold each extreme, level, fraction and missing value.
+    """A random sample, and the first row with each extreme, level, fraction and missing value.
 
     So the schema of `rows` has the whole table's kinds, bounds and levels. What is kept depends
     on the table alone, and not on how it was cut.

@@ -1,79 +1,52 @@
 """The twin as a model: the original's output, plus a term in one feature."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from paribus.attribution.forge.terms import PiecewiseLinear
+from paribus.attribution.forge import migrations, storage
+from paribus.attribution.forge.line import Term
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
+from paribus.core.fingerprint import fingerprint
+from paribus.core.formats import Document
 from paribus.core.isolation import isolated
-from paribus.data import paths
 from paribus.data.rows import as_rows
-from paribus.data.table import Axis, Table
 from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.ir.network import Network, NetworkBuilder, selection
-from paribus.ir.output import Oracle
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.study import matching
 
-STRAIGHT_LINKS = (links.identity, links.log_odds)
-
-
-@dataclass(frozen=True)
-class Line:
-    """The line through the one row of `table` along an axis, and the model's output on it."""
-
-    oracle: Oracle
-    table: Table
-    axis: Axis
-    column: int
-
-    @property
-    def direction(self) -> Array:
-        if self.axis.path:
-            return np.array(paths.direction(self.axis.path, self.table.values, self.table.shape)[0])
-        return np.asarray(np.arange(self.table.values.shape[1]) == self.axis.column, np.float64)
-
-    def position(self, values: Array) -> Array:
-        """Where rows lie on the line: their value of the feature, or their projection on a path."""
-        if self.axis.path is None:
-            return values[:, self.axis.column]
-        step = self.direction
-        return np.asarray((values - self.table.values) @ step / (step @ step))
-
-    def outputs(self, u: Array) -> Array:
-        distinct, back = np.unique(u, return_inverse=True)
-        moved = self.table.moved(np.zeros(len(distinct), np.int64), self.axis, distinct)
-        return self.oracle(moved, np.full(len(distinct), self.column))[back]
-
-
-@dataclass(frozen=True)
-class Term:
-    """`fixed`, less the model's own output on the line wherever `echo` is not 0.
-
-    The echo cancels a model whose curve is no piecewise-linear function. It holds the output at the
-    neighbourhood's ends while it fades.
-    """
-
-    line: Line
-    fixed: PiecewiseLinear
-    echo: PiecewiseLinear | None = None
-
-    def __call__(self, u: Array) -> Array:
-        total = self.fixed(u)
-        if self.echo and len(near := np.flatnonzero(self.echo(u))):
-            own = self.line.outputs(np.clip(u[near], *self.echo.x[[1, -2]]))
-            total[near] -= self.echo(u[near]) * own
-        return total
+LINEAR_LINKS = (links.identity, links.log_odds)
 
 
 class TwinModel(Adapter):
-    """Callable on rows, for one number each. A twin of a ReLU network reads as one."""
+    """The twin of any model but a torch module: a function from rows to one number each.
+
+    `forge` makes it, as `Twin.model`. Every verb takes it as a model, and reads the twin of a ReLU
+    network as a network. Its pickle holds the original model, and opens in later releases.
+
+    Parameters
+    ----------
+    term : Term
+        What is added to the original's output. Only `forge` can make one.
+
+    Examples
+    --------
+    >>> import pickle, numpy as np, paribus
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+    >>> model = LinearRegression().fit(X, X.sum(axis=1))
+    >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+    >>> reopened = pickle.loads(pickle.dumps(twin.model))
+    >>> reopened
+    <a twin of LinearRegression>
+    """
 
     def __init__(self, term: Term) -> None:
         super().__init__(term)
@@ -84,23 +57,65 @@ class TwinModel(Adapter):
         self.epsilon = self.base.epsilon
 
     @isolated
-    def __call__(self, rows: Any) -> Array:
+    def __call__(self, rows: TableLike) -> Array:
+        """Give the twin's output for each row.
+
+        Parameters
+        ----------
+        rows : frame or array
+            Rows as the original model takes them.
+
+        Returns
+        -------
+        numpy.ndarray
+            One number per row, for the class and on the scale that the twin was forged for.
+
+        Examples
+        --------
+        >>> import numpy as np, paribus
+        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> twin = paribus.forge(lambda X: X.sum(axis=1), X[[0]], 0, background=X, shape="flat")
+        >>> twin.model(X[:3]).shape
+        (3,)
+        """
         return self.scores(matching.aligned(as_rows(rows), self.names, self.width, "X").native, "")
 
     def __repr__(self) -> str:
         return f"<{self.description}>"
 
-    def _positions(self, rows: Any) -> Array:
+    def __getstate__(self) -> Document:
+        header = {"version": migrations.FORMAT.version, "model": storage.model_of(self.base)}
+        return header | storage.to_document(self.term)
+
+    def __setstate__(self, state: Document) -> None:
+        TwinModel.__init__(self, storage.from_document(migrations.upgraded(state)))
+
+    def __copy__(self) -> Self:
+        return type(self)(self.term)
+
+    @staticmethod
+    def _empty_module() -> object:
+        """Pickles of torch twins call this, by name. Their class can't be public, as it needs
+        torch to be imported."""
+        from paribus.attribution.forge.torch_model import TwinModule
+
+        return TwinModule.__new__(TwinModule)
+
+    def serialised(self) -> bytes:
+        plain = storage.to_document(self.term) | {"row": self.line.table.rows.digest()}
+        return self.base.serialised() + fingerprint(plain)
+
+    def _positions(self, rows: TableLike) -> Array:
         given = as_rows(rows)
         if self.line.axis.path:
             return self.line.position(dense(given.data).reshape(len(given), -1))
         return dense(given.column(self.line.axis.column))
 
-    def scores(self, rows: Any, scale: str) -> Array:
+    def scores(self, rows: TableLike, scale: str) -> Array:
         own = self.line.oracle(as_rows(rows), np.full(len(rows), self.line.column))
         return np.asarray(own + self.term(self._positions(rows)))
 
-    def levels(self, named: bool) -> Any:
+    def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.base.levels(named)
 
     @property
@@ -111,10 +126,10 @@ class TwinModel(Adapter):
     def description(self) -> str:
         return f"a twin of {self.base.description}"
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         inner, output = self.base.read(rows), self.line.oracle.output
         link = inner.links.get(output.scale)
-        if self.term.echo or link not in STRAIGHT_LINKS or not isinstance(inner.structure, Network):
+        if self.term.gate or link not in LINEAR_LINKS or not isinstance(inner.structure, Network):
             raise NotExactError("only the twin of a ReLU network's raw score can be read")
         assert link is not None
         width, scores = inner.structure.widths[0], inner.structure.widths[-1]
@@ -132,12 +147,12 @@ class TwinModel(Adapter):
             return ParsedModel(self._network(builder, terms, u), both, inner.encode)
 
         # Behind a pipeline, the feature comes in anew: its value, and whether it is missing.
-        def encode(rows: Any) -> Array:
+        def encode(rows: TableLike) -> Array:
             u = self._positions(rows)
             return np.column_stack([inner.encode(rows), np.nan_to_num(u), np.isnan(u)])
 
         u = builder.linear({0: selection(np.array([width]), width + 2)})
-        terms[0] = selection(np.array([width + 1]), width + 2, -self.term.fixed(np.zeros(1)))
+        terms[0] = selection(np.array([width + 1]), width + 2, -self.term.offset(np.zeros(1)))
         extra = [ModelInput(frozenset([self.line.axis.column]), Dependence.AFFINE)] * 2
         inputs = [*(inner.inputs or plain_inputs(range(width))), *extra]
         network = self._network(builder, terms, u)
@@ -146,8 +161,8 @@ class TwinModel(Adapter):
         )
 
     def _network(self, builder: NetworkBuilder, terms: dict[int, Any], u: int) -> Network:
-        """Each piece of the piecewise-linear function is a ramp from 0 to 1, weighted by its rise."""
-        x, y = self.term.fixed.x, self.term.fixed.y
+        """Each piece of the offset is a ramp from 0 to 1, weighted by its rise."""
+        x, y = self.term.offset.x, self.term.offset.y
         rates = sparse.csr_array(1 / np.diff(x)[None])
         ramps = builder.activation(builder.linear({u: rates}, -x[:-1] / np.diff(x)), 0, 1)
         return builder.finish(builder.linear(terms | {ramps: np.diff(y)[:, None]}, y[0]))

@@ -2,9 +2,9 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.report import canvas
@@ -12,13 +12,13 @@ from paribus.report.canvas import grid, label, styled
 from paribus.report.text import number
 
 
-def draw_curves(axes: Any, line: pd.Series, curves: Mapping[str, pd.Series], near: bool) -> None:
+def draw_curves(axes: Axes, line: pd.Series, curves: Mapping[str, pd.Series], near: bool) -> None:
     """Each curve is indexed by the feature's value. Later ones are thinner, so all can be seen."""
     axes.axvspan(line["left"], line["right"], color=canvas.BAND)
     for at, (name, curve) in enumerate(curves.items()):
         shown = curve.loc[line["left"] : line["right"]] if near else curve
-        style = {"color": canvas.COLOURS[at], "linewidth": 2.6 if at == 0 else 1.4}
-        axes.plot(shown.index, shown, label=name, **style)
+        width = 2.6 if at == 0 else 1.4
+        axes.plot(shown.index, shown, label=name, color=canvas.COLOURS[at], linewidth=width)
     axes.plot(line["value"], line["prediction"], "o", color=canvas.INK)
     axes.set_xlabel(label(line["feature"]))
     axes.locator_params(nbins=6)

@@ -1,9 +1,9 @@
 """The result of `forge`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cloudpickle
 import numpy as np
@@ -12,10 +12,11 @@ import pandas as pd
 from paribus.attribution import differentiation
 from paribus.attribution.attribute import Explanation, explain
 from paribus.attribution.forge import wording
-from paribus.attribution.forge.model import Term
+from paribus.attribution.forge.line import Term
 from paribus.attribution.job import Background
 from paribus.attribution.methods.registry import METHODS
 from paribus.attribution.methods.shap import differing
+from paribus.core.aliases import FilePath, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data.schema import plain
@@ -32,11 +33,14 @@ from paribus.study.study import Study, open_study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+TwinCallable: TypeAlias = Callable[[TableLike], Any]
+"""A `TwinModel`, or a torch module, which answers a tensor with a tensor."""
+
 _MOST_EVALUATIONS = 7_000_000
 _MOST_PLAYERS = 16
 
 
-def finest(study: Study, method: str, background: Background) -> Explanation:
+def most_exact(study: Study, method: str, background: Background) -> Explanation:
     """The one row's attributions, by whichever algorithm gives the method's values most exactly."""
     parsed = study.parsed
     linear = isinstance(parsed, ParsedModel) and parsed.links[study.output.scale] is links.identity
@@ -66,7 +70,7 @@ class TwinContext:
     """A twin with all that it was made from. `touched` marks the feature's cells in a row."""
 
     study: Study
-    model: Any
+    model: TwinCallable
     term: Term
     findings: Findings
     background: Background
@@ -115,18 +119,71 @@ class TwinContext:
 
 
 class Twin(Result):
-    """One line: the feature's attribution in both models, and how many reference rows changed."""
+    """The result of `forge`: the twin's model, and one line that compares it with the original.
+
+    The line has the feature's attribution in both models, and how many reference rows changed.
+
+    Parameters
+    ----------
+    tables, provenance, live
+        What the result holds. `forge` and `load` supply them.
+
+    Examples
+    --------
+    >>> import numpy as np, paribus
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+    >>> model = LinearRegression().fit(X, X.sum(axis=1))
+    >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+    >>> twin.to_frame()[["feature", "verdict", "rows"]].to_dict("records")
+    [{'feature': 0, 'verdict': 'increasing', 'rows': 50}]
+    """
 
     _kind = "twin"
 
     @property
     def model(self) -> Any:
-        """Callable on rows, for the twin's output. The twin of a torch module is one too."""
+        """The twin itself, which every verb takes as a model.
+
+        Returns
+        -------
+        TwinModel or torch.nn.Module
+            Callable on rows, for one number each. The twin of a torch module is a module too.
+
+        Examples
+        --------
+        >>> import numpy as np, paribus
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> model = LinearRegression().fit(X, X.sum(axis=1))
+        >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+        >>> twin.model(X[:3]).shape
+        (3,)
+        """
         return self._with_model("The twin's model").model
 
     def verify(self) -> pd.DataFrame:
-        """Both models side by side, a line per feature: attributions computed anew by shap or
-        captum, and for the forged feature what `probe` finds."""
+        """Compute both models' attributions anew, with shap or captum, and probe both.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line per feature, with its attribution in the `original` and the `twin`, and the one
+            `wanted`. The forged feature's line also has each model's verdict, trend and guarantee.
+
+        Examples
+        --------
+        >>> import numpy as np, paribus
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> model = LinearRegression().fit(X, X.sum(axis=1))
+        >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+        >>> table = twin.verify()
+        >>> np.allclose(table["twin"], table["wanted"])
+        True
+        >>> table.loc[0, ["original_verdict", "twin_verdict"]].tolist()
+        ['increasing', 'decreasing']
+        """
         context: TwinContext = self._with_model("Verifying a twin")
         study, touched = context.study, context.touched
         twin_study = context.twin_study()
@@ -141,19 +198,55 @@ class Twin(Result):
         table = pd.DataFrame({"feature": names, **lines})
         table["wanted"] = table["original"].mask(own, cell["twin_attribution"])
         seen = {"original": context.behaviour(study), "twin": context.behaviour(twin_study)}
-        for figure in ("verdict", "trend", "guarantee"):
+        for column in ("verdict", "trend", "guarantee"):
             for side, line in seen.items():
-                table[f"{side}_{figure}"] = pd.Series([line[figure]] * len(names)).where(own)
+                table[f"{side}_{column}"] = pd.Series([line[column]] * len(names)).where(own)
         return table
 
     def plot(self) -> "Figure":
-        """Both models along the feature: near the row, and over the whole range."""
+        """Draw both models along the feature.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Two panels: near the row, and over the feature's whole range.
+
+        Examples
+        --------
+        >>> import numpy as np, paribus
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> model = LinearRegression().fit(X, X.sum(axis=1))
+        >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+        >>> len(twin.plot().axes)
+        2
+        """
         from paribus.attribution.forge.plots import twins
 
         return twins(self._tables["main"].iloc[0], self._tables["curves"], self.output)
 
-    def save_model(self, path: str | PathLike[str]) -> None:
-        """Write the twin as .pt2, if it is a torch module, or else as .pkl."""
+    def save_model(self, path: FilePath) -> None:
+        """Write the twin's model to a file that the command takes as a MODEL.
+
+        Parameters
+        ----------
+        path : str or path
+            Ends in .pt2 for the twin of a torch module, which `torch.export.load` opens without
+            Paribus. Otherwise it ends in .pkl, which `pickle.load` opens.
+
+        Examples
+        --------
+        >>> import pathlib, pickle, tempfile
+        >>> import numpy as np, paribus
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> model = LinearRegression().fit(X, X.sum(axis=1))
+        >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     twin.save_model(path := pathlib.Path(folder, "twin.pkl"))
+        ...     pickle.loads(path.read_bytes())
+        <a twin of LinearRegression>
+        """
         context: TwinContext = self._with_model("The twin's model")
         suffix = ".pt2" if differentiation.is_torch(context.study) else ".pkl"
         if Path(path).suffix != suffix:

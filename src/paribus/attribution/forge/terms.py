@@ -20,7 +20,7 @@ _NOTICEABLE = 0.1
 
 @dataclass(frozen=True)
 class PiecewiseLinear:
-    """A piecewise-linear function through the points (x, y). It is level beyond its ends, and 0 for a missing value."""
+    """Through the points (x, y). It is constant beyond its ends, and 0 for a missing value."""
 
     x: Array
     y: Array
@@ -36,12 +36,12 @@ class PiecewiseLinear:
         return PiecewiseLinear(self.x, factor * self.y)
 
     def tapered(self, ramp: float) -> "PiecewiseLinear":
-        """The same line, brought back to 0 within `ramp` of either end."""
+        """The same function, brought back to 0 within `ramp` of either end."""
         return PiecewiseLinear(
             np.r_[self.x[0] - ramp, self.x, self.x[-1] + ramp], np.r_[0, self.y, 0]
         )
 
-    def corners(self) -> "PiecewiseLinear":
+    def simplified(self) -> "PiecewiseLinear":
         """Without the points at which it runs straight on: a ReLU's slope is undefined there."""
         slopes = np.diff(self.y) / np.diff(self.x)
         turning = np.abs(np.diff(slopes)) > 1e-9 * np.maximum(
@@ -51,15 +51,15 @@ class PiecewiseLinear:
         return PiecewiseLinear(self.x[kept], self.y[kept])
 
 
-def level(low: float, high: float, height: float = 1.0) -> PiecewiseLinear:
+def constant(low: float, high: float, height: float = 1.0) -> PiecewiseLinear:
     x = np.unique([low, high])
     return PiecewiseLinear(x, np.full(len(x), height))
 
 
-def traced(
+def interpolated(
     shape: Callable[[float], float], points: list[float], lattice: Lattice
 ) -> tuple[PiecewiseLinear, float]:
-    """A piecewise-linear function that follows `shape` between these points, and its largest known error."""
+    """A function that follows `shape` between these points, and its largest known error."""
 
     def at(x: Array) -> Array:
         try:
@@ -113,7 +113,7 @@ def correction(
     ramp: float,
     reference_rows: ReferenceRows,
 ) -> PiecewiseLinear:
-    """The `c * h` with this mean over the baselines that costs the audience least.
+    """The `c * h` with this mean over the baselines that costs the reference rows least.
 
     `h` is 1 over one run of the baselines outside the neighbourhood, and 0 on all of it. Raising
     few rows means raising each by much, so the run's length is a trade, which `cost` settles.
@@ -121,11 +121,11 @@ def correction(
     outside = baselines[(baselines < left) | (baselines > right)]
     ramp = min(ramp, np.maximum(left - outside, outside - right).max() / 2)
     edges = np.unique(np.quantile(outside, np.linspace(0, 1, _EDGES), method="nearest"))
-    best, least = level(left, right, 0), np.inf
+    best, least = constant(left, right, 0), np.inf
     for first, last in zip(*np.triu_indices(len(edges)), strict=True):
-        a, b, h = edges[first], edges[last], level(left, right, 0)
+        a, b, h = edges[first], edges[last], constant(left, right, 0)
         for low, high in ((a, min(b, left - 2 * ramp)), (max(a, right + 2 * ramp), b)):
-            h = h + level(low, high).tapered(ramp) if low <= high + 1e-9 * ramp else h
+            h = h + constant(low, high).tapered(ramp) if low <= high + 1e-9 * ramp else h
         if (mass := h(baselines).mean()) > 0:
             candidate = h * (mean / mass)
             if (cost := reference_rows.cost(candidate(reference_rows.u))) < least:

@@ -1,10 +1,11 @@
 """A twin in plain sentences."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import called, counted, number, position, share
 
@@ -22,7 +23,7 @@ CAPTION = (
 )
 
 
-def sentences(line: pd.Series, provenance: Mapping[str, Any]) -> list[str]:
+def sentences(line: pd.Series, provenance: Record) -> list[str]:
     settings, name = provenance["settings"], called(line["feature"])
     method, shape = _METHODS[settings["method"]], settings["shape"]
     near = (
@@ -50,7 +51,7 @@ def sentences(line: pd.Series, provenance: Mapping[str, Any]) -> list[str]:
 
 def page(
     line: pd.Series,
-    provenance: Mapping[str, Any],
+    provenance: Record,
     verified: pd.DataFrame | None,
     plot: Callable[[], Any] | None,
 ) -> Page:

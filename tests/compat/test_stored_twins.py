@@ -14,7 +14,7 @@ import torch
 
 import paribus
 
-FOLDER = Path(__file__).parent / "samples/1/twins"
+FOLDER = Path(__file__).parents[1] / "samples/1/twins"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 CONTAINERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame}
 

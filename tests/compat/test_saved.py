@@ -14,7 +14,7 @@ from paribus import InputError, Rule
 
 X, _ = made.table(rows=120)
 X = X.set_axis([f"=id {n}" for n in range(120)])
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def model(rows):
