@@ -23,7 +23,8 @@ Delta = Mapping[Name, float] | float | None
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered axes."""
+    """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered
+    axes."""
 
     axes: list[Axis]
     value: Array

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import limits
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, listing
 from paribus.data.kinds import TABULAR, InputKind, kind_of
@@ -27,14 +28,14 @@ class Rows(ABC):
     notes: tuple[str, ...] = ()
     """What their reader has warned of, which every result about these rows repeats."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: TableLike) -> None:
         self.data = data
 
     def __len__(self) -> int:
         return len(self.data)
 
     @property
-    def native(self) -> Any:
+    def native(self) -> TableLike:
         return self.data
 
     @property
@@ -79,7 +80,7 @@ class ArrayRows(Rows):
         self.names = self.kind.feature_names(data.shape[1:])
 
     @property
-    def native(self) -> Any:
+    def native(self) -> TableLike:
         # A copy, since some models scale their input in place.
         return self.wrap(self.data) if self.wrap else self.data.copy()
 
@@ -127,7 +128,7 @@ class SparseRows(Rows):
 
     named = False
 
-    def __init__(self, data: Any, layout: str | None = None) -> None:
+    def __init__(self, data: TableLike, layout: str | None = None) -> None:
         super().__init__(data.tocsr(copy=layout is None))
         self.layout, self.names = layout or data.format, tuple(range(data.shape[1]))
         self.data.sum_duplicates()
@@ -136,7 +137,7 @@ class SparseRows(Rows):
         return int(self.data.shape[0])
 
     @property
-    def native(self) -> Any:
+    def native(self) -> TableLike:
         return self.data.asformat(self.layout, copy=True)
 
     @cached_property
@@ -176,7 +177,7 @@ class PandasRows(Rows):
         self.names = tuple(data.columns.tolist())
 
     @property
-    def native(self) -> Any:
+    def native(self) -> TableLike:
         # Copy-on-write is no protection: scikit-learn makes a frame's memory writable again.
         return self.data.copy(deep=True)
 
@@ -211,7 +212,7 @@ class FrameRows(Rows):
         self.names = tuple(data.columns)
 
     @property
-    def native(self) -> Any:
+    def native(self) -> TableLike:
         return self.data[np.arange(len(self))].to_native()  # A clone would share its memory.
 
     def column(self, position: int) -> pd.Series:
@@ -267,14 +268,14 @@ def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
 
 
 class _AsTensor:
-    def __init__(self, like: Any) -> None:
+    def __init__(self, like: TableLike) -> None:
         self.empty = like.new_empty(0)
 
     def __call__(self, data: Array) -> Any:
         return self.empty.new_tensor(data)
 
 
-def as_rows(data: Any, what: str = "X") -> Rows:
+def as_rows(data: TableLike, what: str = "X") -> Rows:
     """Wrap a frame, an array or a tensor, and refuse what is not a table of rows."""
     if isinstance(data, Rows):
         return data
@@ -290,7 +291,7 @@ def as_rows(data: Any, what: str = "X") -> Rows:
     return rows
 
 
-def _wrap(data: Any, what: str) -> Rows:
+def _wrap(data: TableLike, what: str) -> Rows:
     if isinstance(data, pd.DataFrame):
         return PandasRows(data)
     frame = nw.from_native(data, eager_only=True, pass_through=True)

@@ -13,7 +13,7 @@ import pandas as pd
 import tomli_w
 
 from paribus.core import limits
-from paribus.core.aliases import FilePath, TableLike
+from paribus.core.aliases import FilePath, Level, TableLike
 from paribus.core.arrays import Array, Name, spread
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
@@ -40,7 +40,7 @@ class Feature:
     high: float = math.inf
     span: float = 0.0
     bulk: tuple[float, float] | None = None
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Level, ...] = ()
     frozen: bool = False
     direction: str | None = None
     ordered: bool = False
@@ -100,7 +100,7 @@ class Schema(Mapping[Name, Feature]):
 
     @classmethod
     @isolated
-    def infer(cls, X: Any) -> "Schema":
+    def infer(cls, X: TableLike) -> "Schema":
         """Kinds, bounds, spans and levels as they are in the rows `X`."""
         return infer(as_rows(X), {})
 
@@ -202,7 +202,7 @@ def numbers_in(column: pd.Series) -> Array | None:
     return values
 
 
-def infer(rows: Rows, known: Mapping[Name, tuple[Any, ...]]) -> Schema:
+def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> Schema:
     """The schema of `rows`. `known` holds the levels that the model was trained on."""
     features = []
     for position, name in enumerate(rows.names):

@@ -172,7 +172,8 @@ def _require_whole(axis: Axis, values: Array) -> None:
 
 
 def _codes(column: pd.Series, known: list[Any]) -> tuple[Array, Array]:
-    """Each cell's code, and the levels. The last level is the column's own kind of missing value."""
+    """Each cell's code, and the levels. The last level is the column's own kind of missing
+    value."""
     try:
         found, seen = pd.factorize(column)
         cells = list(seen)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
@@ -61,7 +62,7 @@ class Pullback:
         """The structure's inputs for rows in which the column has these values."""
         return self._through(self.parsed.encode, {mapping.axis.column: x})
 
-    def _through(self, function: Callable[[Any], Array], columns: dict[int, Array]) -> Array:
+    def _through(self, function: Callable[[TableLike], Array], columns: dict[int, Array]) -> Array:
         count = len(next(iter(columns.values())))
         rows = self.template.take(np.zeros(count, dtype=np.int64)).replace(columns)
         native = rows.native

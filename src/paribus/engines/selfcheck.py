@@ -39,7 +39,8 @@ def _compare(low: Array, high: Array, own: Array, allowed: Array | float) -> Non
 def check_far_from_the_rows(
     parsed: ParsedModel, oracle: Oracle, table: Table, epsilon: float
 ) -> None:
-    """On made-up rows, whose cells are bounds, missing values, any level or any other row's value."""
+    """On made-up rows, whose cells are bounds, missing values, any level or any other row's
+    value."""
     if isinstance(parsed.structure, StepFunction):
         return
     rows, output = table.decode(_far_values(table)), oracle.output
@@ -88,7 +89,8 @@ def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
 
 
 def _rare_rows(table: Table) -> Array:
-    """Marks a row for each of the rarest levels and missing values, whose paths few other rows take."""
+    """Marks a row for each of the rarest levels and missing values, whose paths few other rows
+    take."""
     found: list[tuple[int, int]] = []
     for at, column in enumerate(table.values.T[: len(table.columns)]):
         if at in table.levels:

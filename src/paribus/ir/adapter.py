@@ -4,10 +4,11 @@ import hashlib
 import math
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import fingerprint
@@ -68,7 +69,7 @@ class Adapter(ABC):
 
     scales: tuple[str, ...] = ("value", "raw")
     is_classifier = False
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[Level, ...] | None = None
     names: tuple[Name, ...] | None = None
     width: int | None = None
     epsilon = FLOAT64_EPSILON
@@ -81,10 +82,15 @@ class Adapter(ABC):
         self.obj = obj
 
     @abstractmethod
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         """The model's own answer. A binary classifier may give its second class's column alone."""
 
-    def read(self, rows: Any) -> ParsedModel:
+    @property
+    def special(self) -> Mapping[int, tuple[float, ...]]:
+        """The numbers in each column that the model was told are codes, and not amounts."""
+        return {}
+
+    def read(self, rows: TableLike) -> ParsedModel:
         """The model's structure, for rows of the same type as these."""
         raise NotExactError(f"{self.description} is not a kind of model that Paribus can read")
 
@@ -92,15 +98,15 @@ class Adapter(ABC):
         """When the model predicts this class, if that is not simply when it scores highest."""
         return None
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         """For which rows the model's own `predict` gives this class, if it gives classes."""
         return None
 
-    def differentiable(self, scale: str) -> Callable[[Any], Any] | None:
+    def differentiable(self, scale: str) -> TensorFunction | None:
         """The scores as a function from tensor to tensor, if the model is made of those."""
         return None
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         """What shap's TreeExplainer takes, and for each of its columns the user's column."""
         return self.obj, dense(rows), list(range(rows.shape[1]))
 
@@ -108,7 +114,7 @@ class Adapter(ABC):
         """Refuse a damaged model before its own library runs it, which could end the process."""
         return
 
-    def levels(self, named: bool) -> Mapping[int, tuple[Any, ...]]:
+    def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         """The levels that each categorical column had in training; () where it does not say.
 
         `named` tells whether the rows come as a frame: some libraries take an array of codes.

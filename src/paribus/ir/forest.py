@@ -18,9 +18,9 @@ LEAF = -1
 class Tree:
     """Nodes, with the root first. A row goes to `left` if `row[feature] < threshold` in float64.
 
-    A missing value goes by `missing_left`. A node in `sets` tests a category code instead, and sends the
-    listed codes left. A leaf has the feature `LEAF`, and adds its row of `value` to the raw
-    scores, from `column` on.
+    A missing value goes by `missing_left`. A node in `sets` tests a category code instead, and
+    sends the listed codes left. A leaf has the feature `LEAF`, and adds its row of `value` to the
+    raw scores, from `column` on.
     """
 
     feature: Array

@@ -50,6 +50,18 @@ class ScaledSigmoid:
         return sigmoid(self.factor * raw)
 
 
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """`then(raw @ weights)`. Engines add up a composite's members without laying them side by
+    side."""
+
+    weights: Array
+    then: Link = identity
+
+    def __call__(self, raw: Array) -> Array:
+        return self.then(raw @ self.weights)
+
+
 @dataclass(frozen=True)
 class SelectedColumns:
     """Some of a link's columns, as in `softmax(raw)[:, 1]`."""

@@ -112,7 +112,8 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
         raise InputError(
             f"{adapter.description} returns {width} values per row. Choose one with ",
             Argument("output"),
-            ', or say what they are with paribus.Model(model, returns="logits" or "probabilities").',
+            ', or say what they are with paribus.Model(model, returns="logits" or '
+            '"probabilities").',
         )
     return Output(scale, classes, adapter.is_classifier, column)
 

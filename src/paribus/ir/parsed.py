@@ -1,14 +1,22 @@
 """What is read out of a model: its structure, and how the user's columns reach that structure."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any
 
+import numpy as np
+
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
+from paribus.data.expression import Expression
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.links import Link
 from paribus.ir.network import Network
+
+FORCED: ContextVar[Mapping[int, Array] | None] = ContextVar("forced", default=None)
+"""Values for a pipeline's own derived columns, while an engine finds what later steps make of
+them."""
 
 
 class Dependence(IntEnum):
@@ -25,7 +33,7 @@ class Dependence(IntEnum):
 class Bins:
     """An input is constant while `measure(rows)`, which is monotone, stays between two `edges`."""
 
-    measure: Callable[[Any], Array]
+    measure: Callable[[TableLike], Array]
     edges: Array
 
 
@@ -33,28 +41,81 @@ class Bins:
 class ModelInput:
     """One input of the structure: the user's columns that it depends on, and how.
 
-    That holds only where each of `domains` gives numbers: the log of a negative is missing, which
-    a later step may fill in with anything.
+    One with several sources is AFFINE in all of them together, or UNKNOWN. That holds only where
+    each of `domains` gives numbers: the log of a negative is missing, which a later step may fill
+    in with anything.
     """
 
     sources: frozenset[int]
     shape: Dependence = Dependence.SAME
     bins: Bins | None = None
     reason: str = ""
-    domains: tuple[Callable[[Any], Array], ...] = ()
+    domains: tuple[Callable[[TableLike], Array], ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    """A model inside another one, which uses its scores on this scale."""
+
+    model: "ParsedModel"
+    scale: str
+
+
+@dataclass(frozen=True)
+class Composite:
+    """Models side by side. The raw scores are their scores, one member's columns after another's.
+
+    Each member takes the user's rows itself, so a composite has no `encode` and no `inputs`.
+    """
+
+    members: tuple[Member, ...]
 
 
 @dataclass(frozen=True)
 class ParsedModel:
     """`links[scale](structure(encode(rows)))` is what the model answers on that scale.
 
-    `inputs` is None where the structure takes the user's columns as they are.
+    `inputs` is None where the structure takes the user's columns as they are. A source of an input
+    may be `derived`: a function of the user's columns, by position. Columns that a pipeline derives
+    for itself have numbers below -1, and take their values from `FORCED` while that has any.
     """
 
-    structure: Forest | Network | StepFunction
+    structure: Forest | Network | StepFunction | Composite
     links: Mapping[str, Link]
-    encode: Callable[[Any], Array] = dense
+    encode: Callable[[TableLike], Array] = dense
     inputs: list[ModelInput] | None = None
+    derived: Mapping[int, Expression] = field(default_factory=dict)
+
+    @property
+    def leaves(self) -> list["ParsedModel"]:
+        """The models in it that are no composites."""
+        if not isinstance(self.structure, Composite):
+            return [self]
+        return [leaf for member in self.structure.members for leaf in member.model.leaves]
+
+    @property
+    def is_per_column(self) -> bool:
+        """Whether each input of one structure comes from one of the user's columns."""
+        single = all(len(each.sources) == 1 for each in self.inputs or ())
+        return single and not self.derived and not isinstance(self.structure, Composite)
+
+    def mapped(self, change: Callable[["ParsedModel"], "ParsedModel"]) -> "ParsedModel":
+        """With this change made to each of its `leaves`."""
+        if not isinstance(self.structure, Composite):
+            return change(self)
+        members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
+        return replace(self, structure=Composite(tuple(members)))
+
+    def scores(self, rows: Callable[[], TableLike], scale: str) -> Array:
+        """The slow, obvious answer. `rows` gives a new copy each time, since a step may change
+        it."""
+        structure = self.structure
+        if isinstance(structure, Composite):
+            raw = np.hstack([each.model.scores(rows, each.scale) for each in structure.members])
+        else:
+            assert not isinstance(structure, StepFunction)
+            raw = structure(self.encode(rows()))
+        return self.links[scale](raw)
 
     def inputs_of(self, column: int) -> dict[int, ModelInput]:
         """The inputs that change when this column does, by position."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import limits
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
@@ -36,18 +37,18 @@ _PARTS = ("features_info", "model_info", "oblivious_trees", "trees", "scale_and_
 Split = tuple[int, float, bool]
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: catboost.CatBoost) -> Adapter:
     if not model.is_fitted():
         raise not_fitted(model)
     return CatBoostAdapter(model)
 
 
-def load(path: Path, is_json: bool) -> Any:
+def load(path: Path, is_json: bool) -> catboost.CatBoost:
     return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
 
 class CatBoostAdapter(Adapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: catboost.CatBoost) -> None:
         super().__init__(obj)
         metadata = dict(obj.get_metadata())
         # A sum of models keeps no settings but its loss.
@@ -64,7 +65,7 @@ class CatBoostAdapter(Adapter):
         others = [*obj.get_text_feature_indices(), *obj.get_embedding_feature_indices()]
         self.floats = [at for at in range(self.width) if at not in (*self.categorical, *others)]
 
-    def _prepared(self, rows: Any) -> Any:
+    def _prepared(self, rows: TableLike) -> TableLike:
         rows = as_pandas(rows)
         if isinstance(rows, pd.DataFrame):
             for at in self.floats:
@@ -73,12 +74,12 @@ class CatBoostAdapter(Adapter):
                     rows.isetitem(at, dense(rows.iloc[:, at]))
             if missing := [rows.columns[at] for at in self.categorical if rows.iloc[:, at].hasnans]:
                 raise ModelError(
-                    f"CatBoost takes no missing value in a category, and there is one in {listing(missing)}. "
-                    "Fill it with the level that stood for a missing value in training."
+                    "CatBoost takes no missing value in a category, and there is one in "
+                    f"{listing(missing)}. Fill it with the level that stood for one in training."
                 )
         return rows
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         rows = self._prepared(rows)
         if scale == "probability" and hasattr(self.obj, "predict_proba"):
             return self.obj.predict_proba(rows)
@@ -97,7 +98,7 @@ class CatBoostAdapter(Adapter):
             return None
         return Threshold.exceeded("probability", 1, cutoff).for_class(column)
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         labels = self.obj.predict(self._prepared(rows), "Class")
         return predicted(labels, list(self.obj.classes_) or [0, 1], column)
 
@@ -141,7 +142,7 @@ class CatBoostAdapter(Adapter):
         declared = self.settings.get("monotone_constraints") or {}
         return {int(at): int(sign) for at, sign in declared.items() if sign}
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "catboost", _OWN)
         if len(self.floats) + len(self.categorical) != self.width:
             raise NotExactError("the model has text or embedding features")
@@ -154,11 +155,11 @@ class CatBoostAdapter(Adapter):
             return ParsedModel(StepFunction(cuts), both, self._floats_of, plain_inputs(self.floats))
         return ParsedModel(self._forest(), both)
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         pool = catboost.Pool(as_pandas(rows), cat_features=self.categorical)
         return self.obj, pool, list(range(rows.shape[1]))
 
-    def _floats_of(self, rows: Any) -> Array:
+    def _floats_of(self, rows: TableLike) -> Array:
         rows = as_pandas(rows)
         return dense((rows.iloc if isinstance(rows, pd.DataFrame) else rows)[:, self.floats])
 

@@ -1,24 +1,24 @@
 """Frames for the libraries that store each category's training levels and work on their codes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 
-Levels = Mapping[int, tuple[Any, ...]]
+Levels = Mapping[int, tuple[Level, ...]]
 
 
-def as_pandas(rows: Any) -> Any:
+def as_pandas(rows: TableLike) -> TableLike:
     """Any frame as a pandas one; arrays as they are."""
     frame = nw.from_native(rows, eager_only=True, pass_through=True)
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) else rows
 
 
-def with_training_levels(rows: Any, levels: Levels) -> Any:
+def with_training_levels(rows: TableLike, levels: Levels) -> TableLike:
     """The rows with each category in its training order, and plain dtypes for the numbers."""
     frame = as_pandas(rows)
     if not isinstance(frame, pd.DataFrame):
@@ -32,14 +32,14 @@ def with_training_levels(rows: Any, levels: Levels) -> Any:
     return frame
 
 
-def _recoded(column: pd.Series, levels: tuple[Any, ...]) -> pd.Categorical:
+def _recoded(column: pd.Series, levels: tuple[Level, ...]) -> pd.Categorical:
     found, seen = pd.factorize(column)
     lookup = {level: code for code, level in enumerate(levels)}
     codes = [lookup.setdefault(level, len(lookup)) for level in list(seen)]
     return pd.Categorical.from_codes(np.array([*codes, -1])[found], list(lookup))
 
 
-def as_codes(rows: Any, levels: Levels) -> Array:
+def as_codes(rows: TableLike, levels: Levels) -> Array:
     """The numbers that the library sees. A level that is new to it is a missing value."""
     frame = with_training_levels(rows, levels)
     if isinstance(frame, pd.DataFrame):

@@ -2,12 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
 from paribus.ir import links
@@ -59,13 +60,13 @@ class DeclaredAdapter(Adapter):
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column) if self.own_scale in self.inner.scales[:1] else None
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         return self.inner.predicts(rows, column) if self.inner.is_classifier else None
 
     def verify(self) -> None:
         self.inner.verify()
 
-    def levels(self, named: bool) -> Mapping[int, tuple[Any, ...]]:
+    def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.inner.levels(named)
 
     @property
@@ -80,7 +81,7 @@ class DeclaredAdapter(Adapter):
     def monotone(self) -> Mapping[int, int]:
         return self.inner.monotone
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         own = np.asarray(self.inner.scores(rows, self.inner.scales[0]))
         if self.own_scale == "probability" and (own.min() < -1e-6 or own.max() > 1 + 1e-6):
             raise ModelError(
@@ -89,7 +90,7 @@ class DeclaredAdapter(Adapter):
             )
         return own if scale == self.own_scale else self.convert(own.reshape(len(own), -1))
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         parsed = self.inner.read(rows)
         if (own := parsed.links.get(self.inner.scales[0])) is None:
             raise NotExactError(f"how {self.description} reaches its answer is not read")
@@ -109,12 +110,12 @@ class DeclaredAdapter(Adapter):
                 return links.log_odds if width == 2 else links.log_softmax
         return lambda raw: self.convert(own(raw))
 
-    def differentiable(self, scale: str) -> Callable[[Any], Any] | None:
+    def differentiable(self, scale: str) -> TensorFunction | None:
         own = self.inner.differentiable(self.inner.scales[0])
         if own is None or scale == self.own_scale:
             return own
 
-        def converted(rows: Any) -> Any:
+        def converted(rows: TableLike) -> Any:
             scores = own(rows)
             width = scores.shape[1]
             if scale == "probability":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
@@ -53,7 +54,7 @@ class EstimatorAdapter(Adapter):
             fault = "several targets" if np.ndim(classes[0]) else "a single class"
             raise ModelError(f"{self.description} was fitted on {fault}. {remedy}")
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         if self.is_classifier:
             return getattr(self.obj, _METHODS[scale])(rows)
         values = self.obj.predict(rows)
@@ -76,7 +77,7 @@ class EstimatorAdapter(Adapter):
             return Threshold("raw", 1, 0.0).for_class(column)
         return None
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         if self.classes is None or not hasattr(self.obj, "predict"):
             return None
         own = (-1, 1) if self.detects else self.obj.classes_

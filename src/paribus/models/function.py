@@ -1,7 +1,6 @@
 """Any callable from rows to numbers."""
 
-from typing import Any
-
+from paribus.core.aliases import TableLike
 from paribus.core.fingerprint import fingerprint
 from paribus.ir.adapter import Adapter
 from paribus.models import registry
@@ -10,7 +9,7 @@ from paribus.models import registry
 class FunctionAdapter(Adapter):
     scales = ("value",)
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         answer = self.obj(rows)
         return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
 

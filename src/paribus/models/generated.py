@@ -1,7 +1,6 @@
 """A Network or a Forest as a model of its own. Generated models take this form."""
 
-from typing import Any
-
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import dense
 from paribus.ir import links
 from paribus.ir.adapter import Adapter
@@ -10,10 +9,10 @@ from paribus.ir.parsed import ParsedModel
 
 
 class GeneratedAdapter(Adapter):
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.obj(dense(rows))
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         return ParsedModel(self.obj, dict.fromkeys(self.scales, links.identity))
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.ir import links
@@ -41,13 +42,13 @@ _TREE = """
 Fields = dict[str, str]
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: lightgbm.Booster | lightgbm.LGBMModel) -> Adapter:
     if not isinstance(model, lightgbm.Booster) and not model.__sklearn_is_fitted__():
         raise not_fitted(model)
     return LightGBMAdapter(model)
 
 
-def load(data: bytes) -> Any:
+def load(data: bytes) -> lightgbm.Booster | lightgbm.LGBMModel:
     text = data.decode("utf-8-sig").replace("\r\n", "\n")
     _forest(*_sections(text))
     if "\nparameters:" in text and not re.search(r"\npandas_categorical:.*[\]l]\s*$", text):
@@ -57,7 +58,7 @@ def load(data: bytes) -> Any:
 
 
 class LightGBMAdapter(Adapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: lightgbm.Booster | lightgbm.LGBMModel) -> None:
         super().__init__(obj)
         self.booster = obj if isinstance(obj, lightgbm.Booster) else obj.booster_
         self.text: str = self.booster.model_to_string()
@@ -72,19 +73,19 @@ class LightGBMAdapter(Adapter):
             self.scales = ("probability", "raw") if self.objective[0] in _CLASSIFYING else ("raw",)
             self.classes = None if obj is self.booster else tuple(obj.classes_)
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         rows = self._prepared(rows)
         if scale == "probability" and self.obj is not self.booster:
             return self.obj.predict_proba(rows)
         return self.obj.predict(rows, raw_score=scale == "raw")
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         if self.obj is self.booster or callable(self.obj.objective):  # Then it gives no labels.
             return None
         labels = self.obj.predict(self._prepared(rows))
         return predicted(labels, self.obj.classes_, column)
 
-    def _prepared(self, rows: Any) -> Any:
+    def _prepared(self, rows: TableLike) -> TableLike:
         rows = with_training_levels(rows, self.training_levels)
         return dense(rows) if isinstance(rows, np.ndarray) and rows.dtype == object else rows
 
@@ -119,7 +120,7 @@ class LightGBMAdapter(Adapter):
         signs = map(int, self.header.get("monotone_constraints", "").split())
         return {at: sign for at, sign in enumerate(signs) if sign}
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "lightgbm", _OWN)
         header, trees = _sections(self.text)
         if any(tree.get("is_linear") == "1" for tree in trees):
@@ -141,7 +142,7 @@ class LightGBMAdapter(Adapter):
             forest, {self.scales[0]: final, "raw": links.identity}, self._encode, inputs
         )
 
-    def _encode(self, rows: Any) -> Array:
+    def _encode(self, rows: TableLike) -> Array:
         levels = self.training_levels
         if not self._levels_are_placed and hasattr(rows, "dtypes"):
             # Ordered categories are numbers to LightGBM, so only the frame tells where they are.
@@ -149,7 +150,7 @@ class LightGBMAdapter(Adapter):
             levels = dict(zip(columns, map(tuple, self.booster.pandas_categorical), strict=True))
         return as_codes(rows, levels)
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         # shap writes to the parameters of the booster that it is given, so it gets a copy.
         copy = lightgbm.Booster(model_str=self.text)
         return copy, self._encode(rows), list(range(rows.shape[1]))
@@ -195,7 +196,8 @@ def _forest(header: Fields, blocks: list[Fields], sparse: bool = False) -> Fores
 
 
 def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
-    """The tree, with its leaves after its splits, and the nodes at which zero is a missing value."""
+    """The tree, with its leaves after its splits, and the nodes at which zero is a missing
+    value."""
     leaves = np.array(block["leaf_value"].split(), np.float64)
 
     def splits(key: str, dtype: type, leaf: int = 0) -> Array:

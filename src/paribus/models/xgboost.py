@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.isolation import muted
@@ -58,13 +59,13 @@ _PARTS = {
 """All that each level of a saved model may hold."""
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: xgboost.Booster | xgboost.XGBModel) -> Adapter:
     if not isinstance(model, xgboost.Booster) and not model.__sklearn_is_fitted__():
         raise not_fitted(model)
     return XGBoostAdapter(model)
 
 
-def load(data: bytes) -> Any:
+def load(data: bytes) -> xgboost.Booster | xgboost.XGBModel:
     """A file saved by an estimator becomes one again, and so stops at its best iteration."""
     is_text = data[1:].lstrip().startswith(b'"')
     learner = (json.loads(data) if is_text else ubjson.loads(data))["learner"]
@@ -81,7 +82,7 @@ def load(data: bytes) -> Any:
 class XGBoostAdapter(Adapter):
     epsilon = FLOAT32_EPSILON
 
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: xgboost.Booster | xgboost.XGBModel) -> None:
         super().__init__(obj)
         self.booster = obj if isinstance(obj, xgboost.Booster) else obj.get_booster()
         try:
@@ -113,7 +114,7 @@ class XGBoostAdapter(Adapter):
             return Threshold.exceeded("raw", 1, 0.5).for_class(column)
         return None
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         if self.obj is self.booster:
             return None
         rows = with_training_levels(rows, self.training_levels)
@@ -121,7 +122,7 @@ class XGBoostAdapter(Adapter):
         # With two classes under a softmax, it marks the predicted one in a row of two.
         return predicted(labels, self.obj.classes_, column)
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         rows, raw = with_training_levels(rows, self.training_levels), scale == "raw"
         # Names were matched beforehand, and an array has none.
         if self.obj is not self.booster:
@@ -138,7 +139,7 @@ class XGBoostAdapter(Adapter):
     @cached_property
     def training_levels(self) -> Levels:
         kinds = self.booster.feature_types or ()
-        levels: dict[int, tuple[Any, ...]] = {
+        levels: dict[int, tuple[Level, ...]] = {
             at: () for at, kind in enumerate(kinds) if kind == "c"
         }
         if levels and hasattr(self.booster, "get_categories"):
@@ -163,7 +164,7 @@ class XGBoostAdapter(Adapter):
         signs = settings.get("monotone_constraints", "").strip("()").split(",")
         return {at: int(sign) for at, sign in enumerate(signs) if sign.strip() not in ("", "0")}
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "xgboost", _OWN)
         learner = ubjson.loads(self._bytes)["learner"]
         _require_readable(learner)
@@ -185,9 +186,10 @@ class XGBoostAdapter(Adapter):
             plain_inputs(range(forest.width), self.training_levels),
         )
 
-    def _encode(self, rows: Any) -> Array:
+    def _encode(self, rows: TableLike) -> Array:
         if hasattr(rows, "toarray"):
-            # A zero that is stored is no missing value. The least float passes every test as it does.
+            # A zero that is stored is no missing value. The least float passes every test as it
+            # does.
             rows = rows.tocsr().astype(np.float64)
             rows.data[rows.data == 0] = np.nextafter(0, 1)
         codes = as_codes(rows, self.training_levels)
@@ -200,7 +202,7 @@ class XGBoostAdapter(Adapter):
             )
         return codes
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         best = None if self.obj is self.booster else self.booster.attr("best_iteration")
         booster = self.booster[: int(best) + 1] if best else self.booster.copy()
         missing = getattr(self.obj, "missing", np.nan)

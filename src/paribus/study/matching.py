@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import draws
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion, warn
 from paribus.data import schema as schemas
@@ -19,7 +20,7 @@ from paribus.data.table import Table
 from paribus.ir.adapter import MADE_UP_LEVEL, Adapter
 from paribus.ir.output import predict_scores
 
-Known = Mapping[Name, tuple[Any, ...]]
+Known = Mapping[Name, tuple[Level, ...]]
 
 
 def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: str) -> Rows:
@@ -45,7 +46,7 @@ def aligned(rows: Rows, names: Sequence[Name] | None, width: int | None, what: s
     return rows
 
 
-def like(data: Any, rows: Rows, what: str) -> Rows:
+def like(data: TableLike, rows: Rows, what: str) -> Rows:
     """Other data with the columns of `rows`."""
     other = as_rows(data, what)
     if (
@@ -99,7 +100,7 @@ def resolve_schema(given: Any, rows: Rows, adapter: Adapter) -> tuple[Schema, Ro
     return Schema(features), None
 
 
-def _as_trained(feature: Feature, levels: tuple[Any, ...], rows: Rows, at: int) -> Feature:
+def _as_trained(feature: Feature, levels: tuple[Level, ...], rows: Rows, at: int) -> Feature:
     """What the model takes as a category is one, and has only levels that the model knows."""
     if feature.kind == "fixed" or (feature.kind == "categorical" and not levels):
         return feature

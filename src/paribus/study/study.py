@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import draws
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Seed, spread
 from paribus.core.errors import (
     Argument,
@@ -177,13 +178,13 @@ class Study:
             return str(error)
         return ""
 
-    def _like(self, data: Any, what: str) -> Table:
+    def _like(self, data: TableLike, what: str) -> Table:
         rows = matching.with_missing_as_nan(
             matching.like(data, self.table.rows, what), self.adapter
         )
         return Table(rows, self.schema, self.table)
 
-    def table_of(self, data: Any, what: str) -> Table:
+    def table_of(self, data: TableLike, what: str) -> Table:
         """Other data, in the codes of `table`, which learns any levels that it lacks."""
         other = self._like(data, what)
         for note in matching.unseen_levels(other, matching.known_levels(self.adapter, other.rows)):
@@ -213,7 +214,7 @@ class Study:
 
 def open_study(
     model: Any,
-    X: Any,
+    X: TableLike,
     output: Any = None,
     scale: str | None = None,
     schema: Any = None,
@@ -239,7 +240,11 @@ def open_study(
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     source = rows if reference is None else reference
     inferred = schema is None or reference is not None
-    warnings += [] if reference is None else suspected_totals(reference, "schema")
+    warnings += (
+        []
+        if reference is None or isinstance(schema, Rows)
+        else suspected_totals(reference, "schema")
+    )
     for warning in warnings:
         warn(warning)
     if inferred and needs_schema and len(source) < FEW_ROWS and table.columns:

@@ -29,8 +29,8 @@ class Program(NamedTuple):
     come the whole trees, which give the rows' own scores.
 
     A line of `passages` is (first test, first gain, set that reaches the node), and one of `tests`
-    is (set, condition). Condition `2 * cut + 1` sends missing values right, and `2 * cut` left. The rows of
-    the set `gainers[g]` gain `gains[g]` times the `unit`.
+    is (set, condition). Condition `2 * cut + 1` sends missing values right, and `2 * cut` left. The
+    rows of the set `gainers[g]` gain `gains[g]` times the `unit`.
     """
 
     by_cut: Array

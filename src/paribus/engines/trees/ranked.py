@@ -17,10 +17,11 @@ class RankedForest:
 
     Column c has the ascending cuts `cuts[offsets[c]:offsets[c + 1]]`, and a value's rank is the
     number of cuts at or below it. A line of `nodes` is (slot, rank, left, right): rows whose slot
-    holds at least that rank go right. Column c has the slots 2c and 2c + 1, in which a missing value ranks
-    lowest and highest. A negative rank is minus an offset into `routes`, which tells for each
-    category code whether it goes right; the `codes` of such a column count its entries, with missing values
-    first and unknown codes last. A negative child is the complement of a leaf's number.
+    holds at least that rank go right. Column c has the slots 2c and 2c + 1, in which a missing
+    value ranks lowest and highest. A negative rank is minus an offset into `routes`, which tells
+    for each category code whether it goes right; the `codes` of such a column count its entries,
+    with missing values first and unknown codes last. A negative child is the complement of a leaf's
+    number.
     """
 
     nodes: Array

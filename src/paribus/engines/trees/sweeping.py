@@ -23,7 +23,8 @@ _ONE = np.uint64(1)
 def sweep(
     forest: RankedForest, program: Program, values: Array, left: Array, right: Array
 ) -> Iterator[tuple[int, Array, Array, Array]]:
-    """Each feature, with each row's count of points (0 for a missing value), the points and the scores."""
+    """Each feature, with each row's count of points (0 for a missing value), the points and the
+    scores."""
     conditions = _conditions(values, forest.cuts, forest.offsets)
     own = forest.base[0] + program.unit * _own(program, conditions, len(values))
     for feature in np.flatnonzero(~np.isnan(left).all(axis=0)).tolist():

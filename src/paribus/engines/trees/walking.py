@@ -59,8 +59,8 @@ def walk(
 ) -> tuple[int, Array, Array, Array]:
     """Curves for as many of the rows as fit in about `room` points.
 
-    Returns the number of rows done, the count of points of each row and feature (0 for a missing value),
-    and the points with their raw scores.
+    Returns the number of rows done, the count of points of each row and feature (0 for a missing
+    value), and the points with their raw scores.
     """
     moving, size = left.shape[1], room + len(cuts) + left.shape[1] + 1
     x, raw = np.empty(size), np.empty((size, len(base)))

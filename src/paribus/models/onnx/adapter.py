@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
@@ -28,7 +29,7 @@ _STALE = "the session does not answer as the file that it was made from now does
 _LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: onnx.ModelProto) -> Adapter:
     if isinstance(model, onnxruntime.InferenceSession):
         return OnnxAdapter(_source(model), model)
     if not isinstance(model, onnx.ModelProto):
@@ -137,7 +138,7 @@ class OnnxAdapter(Adapter):
         slack = 64 * self.epsilon * np.abs(np.nan_to_num(own)).max(axis=-1, keepdims=True)
         return own.shape == fresh.shape and not (np.abs(own - fresh) > slack).any()
 
-    def _classes(self) -> tuple[Any, ...] | None:
+    def _classes(self) -> tuple[Level, ...] | None:
         nodes = self.obj.graph.node
         lists = [each for node in nodes for each in node.attribute if each.name in _LABEL_LISTS]
         stored = [each for each in self.obj.graph.initializer if each.name == "classes"]
@@ -145,7 +146,7 @@ class OnnxAdapter(Adapter):
         labels += [onnx.numpy_helper.to_array(each).tolist() for each in stored]
         return self._zipped or (tuple(map(_text, labels[0])) if labels else None)
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         feed, count = self._feed(as_pandas(rows)), len(rows)
         size, parts = self.fixed_batch or count, []
         for start in range(0, count, size):
@@ -165,13 +166,13 @@ class OnnxAdapter(Adapter):
         return np.asarray(pd.DataFrame(scores)[list(self._zipped or scores[0])])
 
     @cached_property
-    def _zipped(self) -> tuple[Any, ...]:
+    def _zipped(self) -> tuple[Level, ...]:
         """The keys of a ZipMap in the order of its columns. The maps themselves come sorted."""
         nodes = [n for n in needed(self.obj.graph.node, self.output) if n.op_type == "ZipMap"]
         lists = [onnx.helper.get_attribute_value(each) for n in nodes for each in n.attribute]
         return tuple(_text(label) for labels in lists for label in labels)
 
-    def _feed(self, rows: Any) -> dict[str, Array]:
+    def _feed(self, rows: TableLike) -> dict[str, Array]:
         if len(self.inputs) == 1:
             return {self.inputs[0][0]: _cast(rows, self.inputs[0][1])}
         frame = pd.DataFrame(rows)
@@ -189,7 +190,7 @@ class OnnxAdapter(Adapter):
         kinds = [kind for _, kind, _ in self.inputs] * (1 if self.names else self.width or 0)
         return frozenset(at for at, kind in enumerate(kinds) if kind != "string")
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         name, kind, _ = self.inputs[0]
         if len(self.inputs) > 1 or kind not in ("float", "double"):
             raise NotExactError("the ONNX graph does not take a single tensor of floats")
@@ -225,7 +226,7 @@ class OnnxAdapter(Adapter):
         return bytes(bare.SerializeToString(deterministic=True))
 
 
-def _epsilon(model: Any, ends: list[Any], output: str) -> float:
+def _epsilon(model: onnx.ModelProto, ends: list[Any], output: str) -> float:
     """The coarsest type that the input takes on its way, and float32 at the least."""
     kinds = [each.type[7:-1].upper() for each in ends]
     moving = {each.name for each in ends}
@@ -244,7 +245,7 @@ def _text(label: Any) -> Any:
     return label.decode() if isinstance(label, bytes) else label
 
 
-def _flattened(rows: Any) -> Array:
+def _flattened(rows: TableLike) -> Array:
     return dense(rows).reshape(len(rows), -1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
@@ -32,7 +33,7 @@ class _Sized:
 
 
 def read_graph(
-    model: Any, source: str, shape: tuple[int, ...], batch: int | None, result: str
+    model: onnx.ModelProto, source: str, shape: tuple[int, ...], batch: int | None, result: str
 ) -> tuple[Network, links.Link]:
     """`shape` is that of one row, and `batch` the size that the graph insists on."""
     model = inlined(model)
@@ -87,7 +88,7 @@ class _Reader:
         self.operators, self.batches, self.batch = operators, batches, batches[0]
         self.steps = Steps(operators, (self.batch, *shape))
 
-    def apply(self, node: Any, inputs: list[Any]) -> list[Any]:
+    def apply(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
         kind, moving = node.op_type, [each for each in inputs if isinstance(each, Value)]
         if any(each.type in (each.GRAPH, each.GRAPHS) for each in node.attribute):
             raise NotExactError(f"the ONNX graph branches or loops ({kind})")
@@ -102,7 +103,7 @@ class _Reader:
             return self._moved(node, settings, inputs, moving)
         return [self._computed(node, settings, list(map(_per_row, inputs)), moving)]
 
-    def _constants(self, node: Any, inputs: list[Any]) -> list[Any]:
+    def _constants(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
         if not any(isinstance(each, _Sized) for each in inputs):
             return self.operators.constant(node, inputs)
         results = [
@@ -111,7 +112,7 @@ class _Reader:
         ]
         return [_settled(list(values)) for values in zip(*results, strict=True)]
 
-    def _measured(self, kind: str, settings: Any, x: Value) -> Array | _Sized:
+    def _measured(self, kind: str, settings: Record, x: Value) -> Array | _Sized:
         shapes = [np.array([size, *x.shape[1:]], np.int64) for size in self.batches]
         part = slice(settings.get("start"), settings.get("end"))
         return _settled([each[part] if kind == "Shape" else each.prod() for each in shapes])
@@ -124,7 +125,9 @@ class _Reader:
             raise NotExactError("the ONNX graph uses Dropout in training mode")
         return True
 
-    def _computed(self, node: Any, settings: Any, inputs: list[Any], moving: list[Value]) -> Value:
+    def _computed(
+        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Value]
+    ) -> Value:
         kind = node.op_type
         if kind == "Sub" and _is_one(inputs[0]) and moving[0].link is links.sigmoid:
             return replace(self.steps.scaled(moving[0], -inputs[0]), link=links.sigmoid)
@@ -138,14 +141,16 @@ class _Reader:
             raise NotExactError("the ONNX graph uses BatchNormalization in training mode")
         return self.steps.apply(kind, settings, inputs)
 
-    def _spans_a_row(self, settings: Any, x: Value) -> bool:
+    def _spans_a_row(self, settings: Record, x: Value) -> bool:
         """Before opset 13 a softmax takes in all the axes from its own on."""
         old = self.operators.opsets[""] < 13
         axis = settings.get("axis", 1 if old else -1) % len(x.shape)
         over = math.prod(x.shape[axis:]) if old else x.shape[axis]
         return bool(over == x.size and (axis or self.batch == 1))
 
-    def _moved(self, node: Any, settings: Any, inputs: list[Any], moving: list[Value]) -> list[Any]:
+    def _moved(
+        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Value]
+    ) -> list[Any]:
         """Where units go is found by running the operation on their numbers, counted from 1."""
         data = inputs if node.op_type == "Concat" else inputs[:1]
         rest, sized = inputs[len(data) :], node.op_type in ("Reshape", "Expand")
@@ -189,7 +194,9 @@ def _at(constant: Any, at: int) -> Any:
     return constant.values[at] if isinstance(constant, _Sized) else constant
 
 
-def _unfilled(node: Any, settings: Any, rest: list[Any]) -> tuple[Any, list[Any], float]:
+def _unfilled(
+    node: onnx.NodeProto, settings: Record, rest: list[Any]
+) -> tuple[Any, list[Any], float]:
     """A Pad that fills with 0, which numbers no unit, and what it really fills with."""
     if node.op_type != "Pad":
         return node, rest, 0.0

@@ -12,6 +12,7 @@ import onnx.inliner
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from paribus.core.aliases import Level
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
 
@@ -55,7 +56,7 @@ _KNOWN: dict[tuple[str, str], tuple[int, int, str]] = {
     for name in names.split()
 }
 """For each operator that may take the input: its oldest and newest version, and its attributes."""
-_VALUES: dict[str, tuple[Any, ...]] = {
+_VALUES: dict[str, tuple[Level, ...]] = {
     "mode": (b"constant", b"reflect", b"edge", b"wrap"),
     "auto_pad": (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"),
     "spatial": (1,),
@@ -73,7 +74,7 @@ _REPEATABLE = {name for domain, name in _KNOWN if not domain and name != "Dropou
 """Operators that give the same result each time, so that onnxruntime can work out constants."""
 
 
-def inlined(model: Any) -> Any:
+def inlined(model: onnx.ModelProto) -> Any:
     """The model with its local functions written out."""
     for function in model.functions:
         standard = onnx.defs.has(function.name, domain_of(function))
@@ -101,13 +102,13 @@ def session_of(data: bytes, single: bool = False) -> Any:
 class Operators:
     """The operators in the versions that one model imports."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         self.opsets = {domain_of(each): each.version for each in model.opset_import}
         self.ir_version = model.ir_version
         if len({(domain_of(each), each.version) for each in model.opset_import}) > len(self.opsets):
             raise NotExactError("the ONNX file imports two versions of one set of operators")
 
-    def settings(self, node: Any) -> dict[str, Any]:
+    def settings(self, node: onnx.NodeProto) -> dict[str, Any]:
         """The attributes of a node that takes the input, if all about it is known."""
         domain, kind = domain_of(node), node.op_type
         if (domain, kind) not in _KNOWN or domain not in self.opsets:
@@ -125,7 +126,7 @@ class Operators:
                 raise NotExactError(f"the ONNX graph's {kind} with {name}={shown} is not read")
         return settings
 
-    def _version(self, node: Any) -> int:
+    def _version(self, node: onnx.NodeProto) -> int:
         """0 where the installed onnx is older than the file, and so can't tell."""
         domain = domain_of(node)
         latest = onnx.defs.onnx_ml_opset_version() if domain else onnx.defs.onnx_opset_version()
@@ -133,14 +134,14 @@ class Operators:
             return 0
         return int(onnx.defs.get_schema(node.op_type, self.opsets[domain], domain).since_version)
 
-    def constant(self, node: Any, inputs: Sequence[Any]) -> list[Array]:
+    def constant(self, node: onnx.NodeProto, inputs: Sequence[Any]) -> list[Array]:
         if domain_of(node) or node.op_type not in _REPEATABLE:
             raise NotExactError(f"the ONNX graph uses {node.op_type}, which is not read")
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             return [numpy_helper.to_array(node.attribute[0].t)]
         return [inputs[0]] if node.op_type == "Identity" else self.run(node, inputs)
 
-    def run(self, node: Any, inputs: Sequence[Any]) -> list[Array]:
+    def run(self, node: onnx.NodeProto, inputs: Sequence[Any]) -> list[Array]:
         """onnxruntime's own result, whatever this version of the operator means."""
         names = ["" if each is None else f"in{at}" for at, each in enumerate(inputs)]
         feed = {name: np.asarray(each) for name, each in zip(names, inputs, strict=True) if name}

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from scipy import sparse
 
+from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
@@ -43,7 +44,7 @@ class Steps:
         self.operators, self.batch = operators, shape[0]
         self.builder = NetworkBuilder(math.prod(shape[1:]))
 
-    def apply(self, kind: str, settings: dict[str, Any], inputs: list[Any]) -> Value:
+    def apply(self, kind: str, settings: Record, inputs: list[Any]) -> Value:
         """Only sums, products and extremes take the input anywhere but in their first place."""
         anywhere = kind in ("Add", "Sub", "Mul", "Sum", "Max", "Min")
         if not anywhere and any(isinstance(each, Value) for each in inputs[1:]):
@@ -69,20 +70,20 @@ class Steps:
     def scaled(self, x: Value, factor: Any, bias: Any = 0) -> Value:
         return self.combined([(x, x.units, factor)], bias)
 
-    def _add(self, _: Any, a: Any, b: Any, sign: int = 1) -> Value:
+    def _add(self, _: Record, a: Any, b: Any, sign: int = 1) -> Value:
         terms = [(a, 1), (b, sign)]
         parts = [(each, each.units, factor) for each, factor in terms if isinstance(each, Value)]
         constants = (factor * each for each, factor in terms if not isinstance(each, Value))
         return self.combined(parts, sum(constants))
 
-    def _sub(self, settings: Any, a: Any, b: Any) -> Value:
+    def _sub(self, settings: Record, a: Any, b: Any) -> Value:
         return self._add(settings, a, b, -1)
 
-    def _sum(self, settings: Any, *terms: Any) -> Value:
+    def _sum(self, settings: Record, *terms: Any) -> Value:
         first, *rest = sorted(terms, key=lambda each: not isinstance(each, Value))
         return cast(Value, functools.reduce(functools.partial(self._add, settings), rest, first))
 
-    def _max(self, settings: Any, *terms: Any, sign: int = 1) -> Value:
+    def _max(self, settings: Record, *terms: Any, sign: int = 1) -> Value:
         """max(a, b) is a + relu(b - a), and min(a, b) is a - relu(a - b)."""
         best, *rest = sorted(terms, key=lambda each: not isinstance(each, Value))
         for other in rest:
@@ -90,33 +91,33 @@ class Steps:
             best = self._add(settings, best, excess, sign)
         return cast(Value, best)
 
-    def _min(self, settings: Any, *terms: Any) -> Value:
+    def _min(self, settings: Record, *terms: Any) -> Value:
         return self._max(settings, *terms, sign=-1)
 
-    def _mul(self, _: Any, a: Any, b: Any) -> Value:
+    def _mul(self, _: Record, a: Any, b: Any) -> Value:
         if isinstance(a, Value) and isinstance(b, Value):
             raise NotExactError("the ONNX graph multiplies two values that depend on its input")
         return self.scaled(a, b) if isinstance(a, Value) else self.scaled(b, a)
 
-    def _div(self, _: Any, x: Value, divisor: Array) -> Value:
+    def _div(self, _: Record, x: Value, divisor: Array) -> Value:
         return self.scaled(x, 1 / divisor.astype(np.float64))
 
-    def _neg(self, _: Any, x: Value) -> Value:
+    def _neg(self, _: Record, x: Value) -> Value:
         return self.scaled(x, -1)
 
-    def _scaler(self, settings: Any, x: Value) -> Value:
+    def _scaler(self, settings: Record, x: Value) -> Value:
         if len(x.shape) != 2 or len(settings) != 2:
             raise NotExactError("the ONNX graph uses Scaler in a way that is not read")
         scale = np.array(settings["scale"])
         return self.scaled(x, scale, -scale * settings["offset"])
 
-    def _batchnormalization(self, settings: Any, x: Value, *constants: Array) -> Value:
+    def _batchnormalization(self, settings: Record, x: Value, *constants: Array) -> Value:
         per_channel = (-1,) + (1,) * (len(x.shape) - 2)
         scale, bias, mean, variance = (c.astype(np.float64).reshape(per_channel) for c in constants)
         factor = scale / np.sqrt(variance + settings.get("epsilon", float(np.float32(1e-5))))
         return self.scaled(x, factor, bias - mean * factor)
 
-    def _matmul(self, _: Any, x: Value, weights: Array) -> Value:
+    def _matmul(self, _: Record, x: Value, weights: Array) -> Value:
         if weights.ndim > 2 or len(x.shape) < 2:
             raise NotExactError("the ONNX graph uses MatMul in a way that is not read")
         matrix: Any = weights.astype(np.float64).reshape(len(weights), -1)
@@ -124,7 +125,7 @@ class Steps:
             matrix = sparse.kron(sparse.eye_array(x.size // len(weights)), matrix, format="csr")
         return Value(self.builder.linear({x.number: matrix}), (*x.shape[:-1], *weights.shape[1:]))
 
-    def _gemm(self, settings: Any, x: Value, weights: Array, bias: Any = None) -> Value:
+    def _gemm(self, settings: Record, x: Value, weights: Array, bias: Any = None) -> Value:
         product = self._matmul(settings, x, weights.T if settings.get("transB") else weights)
         offset = 0 if bias is None else settings.get("beta", 1) * bias.astype(np.float64)
         return self.scaled(product, settings.get("alpha", 1), offset)
@@ -135,23 +136,23 @@ class Steps:
         leaks = np.broadcast_to(leak, x.shape).ravel().astype(np.float64)
         return Value(self.builder.activation(x.number, float(low), float(high), leaks), x.shape)
 
-    def _relu(self, _: Any, x: Value) -> Value:
+    def _relu(self, _: Record, x: Value) -> Value:
         return self._activated(x)
 
-    def _abs(self, _: Any, x: Value) -> Value:
+    def _abs(self, _: Record, x: Value) -> Value:
         return self._activated(x, leak=-1)
 
-    def _leakyrelu(self, settings: Any, x: Value) -> Value:
+    def _leakyrelu(self, settings: Record, x: Value) -> Value:
         return self._activated(x, leak=settings.get("alpha", np.float32(0.01)))
 
-    def _prelu(self, _: Any, x: Value, slope: Array) -> Value:
+    def _prelu(self, _: Record, x: Value, slope: Array) -> Value:
         return self._activated(x, leak=slope)
 
-    def _clip(self, settings: Any, x: Value, low: Any = None, high: Any = None) -> Value:
+    def _clip(self, settings: Record, x: Value, low: Any = None, high: Any = None) -> Value:
         low = settings.get("min", -np.inf) if low is None else low.item()
         return self._activated(x, low, settings.get("max", np.inf) if high is None else high.item())
 
-    def _windows(self, settings: Any, x: Value, kernel: Any) -> tuple[Array, tuple[int, ...]]:
+    def _windows(self, settings: Record, x: Value, kernel: Any) -> tuple[Array, tuple[int, ...]]:
         """The units under each window, and the sizes of the axes that the windows leave."""
         axes, sizes = len(kernel), np.array(x.shape[2:])
         stride, gap = (np.array(settings.get(key, [1] * axes)) for key in ("strides", "dilations"))
@@ -178,7 +179,7 @@ class Steps:
         )
         return self.builder.linear({x.number: matrix}, bias)
 
-    def _conv(self, settings: Any, x: Value, kernels: Array, bias: Any = None) -> Value:
+    def _conv(self, settings: Record, x: Value, kernels: Array, bias: Any = None) -> Value:
         windows, pooled = self._windows(settings, x, kernels.shape[2:])
         groups, places, filters = settings.get("group", 1), math.prod(pooled), len(kernels)
         if kernels.size * places > _MOST_ENTRIES:
@@ -189,7 +190,7 @@ class Steps:
         offset = 0.0 if bias is None else np.repeat(bias.astype(np.float64), places)
         return Value(self._weighted(x, taps, weights, offset), (1, filters, *pooled))
 
-    def _maxpool(self, settings: Any, x: Value) -> Value:
+    def _maxpool(self, settings: Record, x: Value) -> Value:
         windows, pooled = self._windows(settings, x, settings["kernel_shape"])
         # The last and the first unit under each window tell where onnxruntime puts it.
         ends = windows.max(axis=1), -np.where(windows < 0, x.size, windows).min(axis=1)
@@ -198,7 +199,7 @@ class Steps:
                 raise NotExactError("the ONNX graph uses MaxPool in a way that is not read")
         return Value(self.builder.maximum(x.number, windows), (*x.shape[:2], *pooled))
 
-    def _averagepool(self, settings: Any, x: Value) -> Value:
+    def _averagepool(self, settings: Record, x: Value) -> Value:
         windows, pooled = self._windows(settings, x, settings["kernel_shape"])
         # Whether a window's overhang counts varies, so the divisors come from onnxruntime itself.
         shares, inside = self._pooled("AveragePool", settings, np.ones(x.shape)), windows >= 0
@@ -207,11 +208,11 @@ class Steps:
         weights = 1 / np.round(inside.sum(axis=1) / shares)[:, None]
         return Value(self._weighted(x, windows, weights), (*x.shape[:2], *pooled))
 
-    def _pooled(self, kind: str, settings: Any, values: Array) -> Array:
+    def _pooled(self, kind: str, settings: Record, values: Array) -> Array:
         node = onnx.helper.make_node(kind, ["x"], ["y"], **settings)
         return self.operators.run(node, [values.astype(np.float32)])[0].ravel()
 
-    def _reduced(self, settings: Any, x: Value, axes: Any, how: str) -> Value:
+    def _reduced(self, settings: Record, x: Value, axes: Any, how: str) -> Value:
         axes = np.ravel(settings.get("axes", []) if axes is None else axes).astype(np.int64)
         if not len(axes) and settings.get("noop_with_empty_axes"):
             return x
@@ -224,17 +225,17 @@ class Steps:
             return Value(self.builder.maximum(x.number, windows), shape)
         return Value(self._weighted(x, windows, 1 if how == "sum" else 1 / windows.shape[1]), shape)
 
-    def _reducemean(self, settings: Any, x: Value, axes: Any = None) -> Value:
+    def _reducemean(self, settings: Record, x: Value, axes: Any = None) -> Value:
         return self._reduced(settings, x, axes, "mean")
 
-    def _reducesum(self, settings: Any, x: Value, axes: Any = None) -> Value:
+    def _reducesum(self, settings: Record, x: Value, axes: Any = None) -> Value:
         return self._reduced(settings, x, axes, "sum")
 
-    def _reducemax(self, settings: Any, x: Value, axes: Any = None) -> Value:
+    def _reducemax(self, settings: Record, x: Value, axes: Any = None) -> Value:
         return self._reduced(settings, x, axes, "max")
 
-    def _globalaveragepool(self, _: Any, x: Value) -> Value:
+    def _globalaveragepool(self, _: Record, x: Value) -> Value:
         return self._reducemean({}, x, range(2, len(x.shape)))
 
-    def _globalmaxpool(self, _: Any, x: Value) -> Value:
+    def _globalmaxpool(self, _: Record, x: Value) -> Value:
         return self._reducemax({}, x, range(2, len(x.shape)))

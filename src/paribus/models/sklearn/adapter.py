@@ -1,12 +1,13 @@
 """scikit-learn: choosing the adapter for an estimator, and for those that wrap others."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from paribus.core.aliases import Level, TableLike
 from paribus.core.errors import NotExactError
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.parsed import ParsedModel
@@ -32,7 +33,7 @@ _WRAPPERS = {
 """Estimators whose members see the rows unchanged, and so know their levels."""
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: BaseEstimator) -> Adapter:
     if type(model).__module__.startswith("sklearn."):
         _require_fitted(model)
     if is_own(model, "sklearn", _SEARCHES):
@@ -49,7 +50,7 @@ def adapt(model: Any) -> Adapter:
     return EstimatorAdapter(model)
 
 
-def _require_fitted(model: Any) -> None:
+def _require_fitted(model: BaseEstimator) -> None:
     try:
         check_is_fitted(model)
     except NotFittedError as error:
@@ -61,7 +62,7 @@ def _require_fitted(model: Any) -> None:
 
 
 class MetaEstimatorAdapter(EstimatorAdapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.members = [registry.adapt(each) for each in _WRAPPERS[type(obj).__name__](obj)]
         missing_values = {member.missing_value for member in self.members}
@@ -72,7 +73,7 @@ class MetaEstimatorAdapter(EstimatorAdapter):
             member.verify()
 
     def levels(self, named: bool) -> Levels:
-        merged: dict[int, tuple[Any, ...]] = {}
+        merged: dict[int, tuple[Level, ...]] = {}
         for member in self.members:
             for at, levels in member.levels(named).items():
                 merged[at] = tuple(dict.fromkeys([*merged.get(at, ()), *levels]))
@@ -113,5 +114,5 @@ class MetaEstimatorAdapter(EstimatorAdapter):
             0.5 * by_probability if value == "auto" else float(value),
         ).for_class(column)
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         raise NotExactError(f"{self.description} reworks the output of the models inside it")

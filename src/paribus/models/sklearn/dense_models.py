@@ -4,7 +4,9 @@ import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.ir import links
@@ -21,7 +23,7 @@ class _DenseAdapter(EstimatorAdapter):
 
 
 class LinearAdapter(_DenseAdapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.weights: Array = np.atleast_2d(dense(obj.coef_)).T
         self.epsilon = float(np.finfo(obj.coef_.dtype).eps)
@@ -46,13 +48,13 @@ class LinearAdapter(_DenseAdapter):
             return links.softmax
         return links.sigmoid if binary and scheme == "ovr" else None
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         require_known_settings(self.obj)
         bias = np.zeros(self.weights.shape[1]) + self.obj.intercept_
         return ParsedModel(dense_network([self.weights], [bias]), self.links())
 
 
-def _regression_link(model: Any) -> links.Link | None:
+def _regression_link(model: BaseEstimator) -> links.Link | None:
     if type(model).__name__ not in ("PoissonRegressor", "GammaRegressor", "TweedieRegressor"):
         return links.identity
     return link_of(getattr(model, "_base_loss", None))
@@ -71,21 +73,21 @@ def link_of(loss: Any) -> links.Link | None:
 
 
 class MLPAdapter(_DenseAdapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         by_name = {"logistic": links.sigmoid, "softmax": links.softmax, "exp": links.exp}
         self.link = (by_name | {"identity": links.identity}).get(obj.out_activation_)
         self.epsilon = float(np.finfo(obj.coefs_[0].dtype).eps)
         self.scales = (self.scales[0], "raw")
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         if scale != "raw" or not self.is_classifier:
             return super().scores(rows, scale)
         unlinked = copy.copy(self.obj)
         unlinked.out_activation_ = "identity"
         return unlinked.predict_proba(rows)[:, -self.obj.n_outputs_ :]
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         model = self.obj
         require_known_settings(model)
         if model.activation not in ("relu", "identity"):

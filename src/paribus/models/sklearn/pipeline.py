@@ -4,6 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.fingerprint import fingerprint
@@ -15,7 +18,7 @@ from paribus.models.sklearn.transformers import ColumnTracer, TracedColumn, then
 
 
 class PipelineAdapter(Adapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.steps = [step for _, step in obj.steps[:-1] if step not in (None, "passthrough")]
         self.last = last = registry.adapt(obj.steps[-1][1])
@@ -38,18 +41,18 @@ class PipelineAdapter(Adapter):
         self.columns = self.tracer.chain(self.steps, given, lambda rows: rows, last.width)
         self.traced = bool(given) and len(self.columns) == last.width
 
-    def transform(self, rows: Any) -> Any:
+    def transform(self, rows: TableLike) -> TableLike:
         for step in self.steps:
             rows = step.transform(rows)
         return rows
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.last.scores(self.transform(rows), scale)
 
     def threshold(self, column: int) -> Threshold | None:
         return self.last.threshold(column)
 
-    def predicts(self, rows: Any, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
         return self.last.predicts(self.transform(rows), column)
 
     def serialised(self) -> bytes:
@@ -83,7 +86,7 @@ class PipelineAdapter(Adapter):
         )
         return {column.source: sign for column, sign in declared if column.rising}
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         inner = self.last.read(self.transform(rows))
         if not self.traced:
             raise NotExactError("a step of the pipeline does not say how many columns it takes")
@@ -94,7 +97,7 @@ class PipelineAdapter(Adapter):
             inputs=[self._behind(each) for each in inputs],
         )
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         model, matrix, sources = self.last.trees_for_shap(self.transform(rows))
         return model, matrix, [self.columns[source].source for source in sources]
 

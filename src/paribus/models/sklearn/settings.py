@@ -5,7 +5,8 @@ setting that a later release adds keeps the old behaviour at its default, so onl
 """
 
 import inspect
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from paribus.models.estimator import require_known
 
@@ -39,7 +40,7 @@ _STEPS = """
 KNOWN = frozenset((_MODELS + _STEPS).split())
 
 
-def unknown_settings(estimator: Any) -> list[str]:
+def unknown_settings(estimator: BaseEstimator) -> list[str]:
     parameters = inspect.signature(type(estimator).__init__).parameters
     return [
         name
@@ -49,5 +50,5 @@ def unknown_settings(estimator: Any) -> list[str]:
     ]
 
 
-def require_known_settings(estimator: Any) -> None:
+def require_known_settings(estimator: BaseEstimator) -> None:
     require_known(f"{type(estimator).__name__} has the setting", unknown_settings(estimator), ())

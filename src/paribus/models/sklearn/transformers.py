@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.ir.parsed import Bins, Dependence, ModelInput
@@ -36,12 +38,13 @@ _SELECTORS = (
 
 @dataclass(frozen=True)
 class TracedColumn:
-    """A column on its way. A `verbatim` one is the user's, with at most its missing values filled in."""
+    """A column on its way. A `verbatim` one is the user's, with at most its missing values filled
+    in."""
 
     input: ModelInput
     verbatim: bool = True
     rising: bool = True
-    fills: tuple[Any, ...] = ()
+    fills: tuple[Level, ...] = ()
 
     @property
     def source(self) -> int:
@@ -53,7 +56,7 @@ class TracedColumn:
         after = self.input if keep else dataclasses.replace(self.input, shape=shape, **details)
         return TracedColumn(after, verbatim=False, rising=self.rising and rising)
 
-    def defined_on(self, *domains: Callable[[Any], Array]) -> "TracedColumn":
+    def defined_on(self, *domains: Callable[[TableLike], Array]) -> "TracedColumn":
         """A step function is evaluated on each step, so it needs no domain."""
         if self.input.shape >= Dependence.STEPS:
             return self
@@ -65,7 +68,7 @@ class ColumnTracer:
     """Besides the columns, it collects the levels and the numeric columns that the steps know."""
 
     def __init__(self) -> None:
-        self.levels: dict[int, tuple[Any, ...]] = {}
+        self.levels: dict[int, tuple[Level, ...]] = {}
         self.numeric: set[int] = set()
 
     def chain(
@@ -80,7 +83,7 @@ class ColumnTracer:
         return columns
 
     def through(
-        self, step: Any, columns: list[TracedColumn], feed: Feed, width: int | None
+        self, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, width: int | None
     ) -> list[TracedColumn]:
         traced = None
         if is_own(step, "sklearn", _STEPS) and columns and not unknown_settings(step):
@@ -113,13 +116,17 @@ def then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
 
 
 def _pipeline(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, width: Any
+    tracer: ColumnTracer,
+    step: BaseEstimator,
+    columns: list[TracedColumn],
+    feed: Feed,
+    width: int | None,
 ) -> Traced:
     return tracer.chain([each for _, each in step.steps], columns, feed, width)
 
 
 def _by_column(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, _: Any
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     traced = []
     for name, branch, chosen in step.transformers_:
@@ -138,7 +145,7 @@ def _by_column(
 
 
 def _union(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, _: Any
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     branches = [branch for _, branch in step.transformer_list if branch != "drop"]
     traced = [made for each in branches for made in tracer.chain([each], columns, feed, None)]
@@ -147,13 +154,13 @@ def _union(
     return traced if followed and not (step.transformer_weights or _works_in_place(step)) else None
 
 
-def _works_in_place(step: Any) -> bool:
+def _works_in_place(step: BaseEstimator) -> bool:
     """Then one branch may change the columns before the next one sees them."""
     return any(name.endswith("__copy") and not copies for name, copies in step.get_params().items())
 
 
 def _function(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, _: Any
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     if step.func is None:
         return columns
@@ -161,16 +168,18 @@ def _function(
     return _curve(tracer, step, columns, feed, None) if known else None
 
 
-def _scaler(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: Any) -> Traced:
+def _scaler(
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+) -> Traced:
     return tracer.numbers(
         columns, Dependence.MONOTONE if getattr(step, "clip", False) else Dependence.AFFINE
     )
 
 
 def _curve(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, _: Any
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
-    def result(at: int, rows: Any) -> Array:
+    def result(at: int, rows: TableLike) -> Array:
         given = feed(rows)
         if hasattr(given, "toarray") and hasattr(step, "quantiles_"):
             raise NotExactError("QuantileTransformer skips the zeros of a sparse matrix")
@@ -180,7 +189,7 @@ def _curve(
     return [column.defined_on(partial(result, at)) for at, column in enumerate(curved)]
 
 
-def _missing_dependence(step: Any) -> dict[str, Any]:
+def _missing_dependence(step: BaseEstimator) -> dict[str, Any]:
     if pd.isna(step.missing_values):
         return {"shape": Dependence.AFFINE}
     return {
@@ -189,12 +198,16 @@ def _missing_dependence(step: Any) -> dict[str, Any]:
     }
 
 
-def _indicator(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: Any) -> Traced:
+def _indicator(
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+) -> Traced:
     flagged = (columns[at] for at in step.features_)
     return [column.becoming(rising=False, **_missing_dependence(step)) for column in flagged]
 
 
-def _imputer(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: Any) -> Traced:
+def _imputer(
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+) -> Traced:
     traced = []
     for column, fill in zip(columns, step.statistics_, strict=True):
         if step.strategy in ("mean", "median") and column.verbatim:
@@ -208,7 +221,9 @@ def _imputer(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: A
     return traced + (flags or [])
 
 
-def _encoder(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: Any) -> Traced:
+def _encoder(
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+) -> Traced:
     per_class = len(step.classes_) if getattr(step, "target_type_", "") == "multiclass" else 1
     one_hot = type(step).__name__ == "OneHotEncoder"
     widths = step._n_features_outs if one_hot else [per_class] * len(columns)
@@ -222,7 +237,7 @@ def _encoder(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: A
 
 
 def _binner(
-    tracer: ColumnTracer, step: Any, columns: list[TracedColumn], feed: Feed, _: Any
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     counts = getattr(step, "n_bins_", [2] * len(columns))
     one_hot = getattr(step, "encode", "ordinal") != "ordinal"
@@ -231,7 +246,7 @@ def _binner(
     for column, count in zip(columns, counts, strict=True):
         outputs = slice(len(traced), len(traced) + (count if one_hot else 1))
 
-        def bin_of(rows: Any, outputs: slice = outputs) -> Array:
+        def bin_of(rows: TableLike, outputs: slice = outputs) -> Array:
             made = dense(step.transform(feed(rows)))[:, outputs]
             return made.argmax(axis=1) if one_hot else made[:, 0]
 
@@ -242,14 +257,18 @@ def _binner(
     return traced
 
 
-def _selector(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *_: Any) -> Traced:
+def _selector(
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+) -> Traced:
     return [columns[at] for at in step.get_support(indices=True)]
 
 
 def _checked(trace: Callable[..., Traced]) -> Callable[..., Traced]:
     """After a step of unknown width, the columns can no longer be told apart."""
 
-    def guarded(tracer: ColumnTracer, step: Any, columns: list[TracedColumn], *rest: Any) -> Traced:
+    def guarded(
+        tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *rest: Any
+    ) -> Traced:
         fits = getattr(step, "n_features_in_", len(columns)) == len(columns)
         return trace(tracer, step, columns, *rest) if fits else None
 

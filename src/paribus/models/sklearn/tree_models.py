@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.data.lattice import cut_through_float32
@@ -34,7 +36,7 @@ _BINNED_FIELDS = """
 """
 
 
-def _tree(estimator: Any, scale: float, column: int = 0) -> Tree:
+def _tree(estimator: BaseEstimator, scale: float, column: int = 0) -> Tree:
     tree = estimator.tree_
     return Tree(
         np.where(tree.children_left == -1, LEAF, tree.feature),
@@ -54,7 +56,7 @@ class _TreeAdapter(EstimatorAdapter):
     def verify(self) -> None:
         self.forest()
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         self.require_readable()
         return ParsedModel(self.forest(), self.links())
 
@@ -92,7 +94,7 @@ class ForestAdapter(_TreeAdapter):
 
 
 class GradientBoostingAdapter(_TreeAdapter):
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.link = link_of(getattr(obj, "_loss", None))
 
@@ -105,7 +107,7 @@ class GradientBoostingAdapter(_TreeAdapter):
         ]
         return Forest.of(trees, np.zeros(model.estimators_.shape[1]), model.n_features_in_)
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         self.require_readable()
         require_present(self.description, dir(self.obj), ["_raw_predict_init"])
         start = self.obj.init_
@@ -120,7 +122,7 @@ class GradientBoostingAdapter(_TreeAdapter):
 class HistGradientBoostingAdapter(_TreeAdapter):
     """With categories it reorders its columns: their codes first, then the numbers."""
 
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.link = link_of(getattr(obj, "_loss", None))
         flags = obj.is_categorical_
@@ -145,17 +147,17 @@ class HistGradientBoostingAdapter(_TreeAdapter):
             fields = stage[0].nodes.dtype.names
             require_known("the trees' nodes hold", fields, _BINNED_FIELDS.split())
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         if not self.categorical:
             return super().read(rows)
         self.require_readable()
         inputs = plain_inputs([*self.categorical, *sorted(self.numeric)], self.categorical)
         return ParsedModel(self.forest(), self.links(), self._encode, inputs)
 
-    def _encode(self, rows: Any) -> Array:
+    def _encode(self, rows: TableLike) -> Array:
         return dense(self.obj._preprocessor.transform(rows))
 
-    def trees_for_shap(self, rows: Any) -> tuple[Any, Any, list[int]]:
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         """shap misreads this model's category tests, so each distinct one becomes a 0/1 column."""
         if not self.categorical:
             return super().trees_for_shap(rows)

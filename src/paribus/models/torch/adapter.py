@@ -1,7 +1,7 @@
 """torch: modules and exported programs, asked through a stand-in in evaluation mode."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
+from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.ir.adapter import Adapter
@@ -18,7 +19,7 @@ from paribus.models.torch.standin import StandIn
 from paribus.models.torch.tracing import trace
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: torch.nn.Module) -> Adapter:
     if isinstance(model, torch.export.ExportedProgram):
         model = model.module()
     if not isinstance(model, torch.nn.Module):
@@ -41,7 +42,7 @@ def load(path: Path) -> Any:
 class TorchAdapter(Adapter):
     scales = ("value",)
 
-    def __init__(self, obj: Any) -> None:
+    def __init__(self, obj: torch.nn.Module) -> None:
         super().__init__(obj)
         self.stand_in = StandIn(obj)
         self.fixed_batch = _fixed_batch(obj)
@@ -73,20 +74,20 @@ class TorchAdapter(Adapter):
         first = next((each for each in _tensors(self.obj) if each.is_floating_point()), None)
         return (torch.device("cpu"), None) if first is None else (first.device, first.dtype)
 
-    def tensor(self, rows: Any) -> Any:
+    def tensor(self, rows: TableLike) -> Any:
         if not isinstance(rows, torch.Tensor):
             plain = isinstance(rows, np.ndarray) and rows.dtype.kind == "f"
             rows = torch.from_numpy(np.array(rows if plain else dense(rows), order="C"))
         device, dtype = self._home
         return rows.to(device, dtype if rows.is_floating_point() else None)
 
-    def forward(self, rows: Any) -> Any:
+    def forward(self, rows: TableLike) -> Any:
         if not (size := self.fixed_batch):
             return _answer(self.stand_in(rows))
         padded = torch.cat([rows, rows[-1:].expand(-len(rows) % size, *rows.shape[1:])])
         return torch.cat([_answer(self.stand_in(part)) for part in padded.split(size)])[: len(rows)]
 
-    def scores(self, rows: Any, scale: str) -> Any:
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
         with torch.no_grad():
             given = self.tensor(rows)
             answer = self.forward(given.clone() if isinstance(rows, torch.Tensor) else given)
@@ -95,11 +96,11 @@ class TorchAdapter(Adapter):
         answer = answer.float() if answer.element_size() < 4 else answer
         return answer.numpy().reshape(1, -1) if len(rows) == 1 else answer.numpy()
 
-    def differentiable(self, scale: str) -> Callable[[Any], Any]:
+    def differentiable(self, scale: str) -> TensorFunction:
         # The copy protects the caller's tensor from in-place layers.
         return lambda rows: self.forward(self.tensor(rows).clone()).reshape(rows.shape[0], -1)
 
-    def read(self, rows: Any) -> ParsedModel:
+    def read(self, rows: TableLike) -> ParsedModel:
         module = self.stand_in.module
         row = self.tensor(rows)[:1].detach()
         if not row.is_floating_point():
@@ -111,7 +112,7 @@ class TorchAdapter(Adapter):
         )
         return ParsedModel(network, {"value": link}, _flattened)
 
-    def _require_stateless(self, example: Any) -> None:
+    def _require_stateless(self, example: torch.Tensor) -> None:
         """What a module does on a later call can't be seen in a trace of this one."""
         states = []
         for _ in range(2):
@@ -136,13 +137,13 @@ class TorchAdapter(Adapter):
         return _outline(self.obj).encode() + b"".join(raw)
 
 
-def _tensors(module: Any) -> Iterator[Any]:
+def _tensors(module: torch.nn.Module) -> Iterator[Any]:
     yield from module.parameters()
     yield from module.buffers()
     yield from (each for each in scripts.constants(module) if each.dim())
 
 
-def _outline(module: Any) -> str:
+def _outline(module: torch.nn.Module) -> str:
     if isinstance(module, torch.jit.ScriptModule):
         kinds = (node.kind() for node in scripts.nodes(module))
         return " ".join(kind for kind in kinds if kind.startswith("aten::"))
@@ -153,13 +154,13 @@ def _outline(module: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(module))
 
 
-def _flattened(rows: Any) -> Array:
+def _flattened(rows: TableLike) -> Array:
     return dense(rows.double().cpu() if isinstance(rows, torch.Tensor) else rows).reshape(
         len(rows), -1
     )
 
 
-def _answer(result: Any) -> Any:
+def _answer(result: torch.Tensor) -> Any:
     result = getattr(result, "logits", result)
     if not isinstance(result, torch.Tensor):
         raise ModelError(
@@ -169,7 +170,7 @@ def _answer(result: Any) -> Any:
     return result
 
 
-def _fixed_batch(module: Any) -> int | None:
+def _fixed_batch(module: torch.nn.Module) -> int | None:
     """The batch size that an exported module insists on."""
     if isinstance(module, torch.fx.GraphModule):
         for node in module.graph.find_nodes(op="placeholder"):

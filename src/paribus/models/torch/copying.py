@@ -17,7 +17,7 @@ _SHARED = (type, types.ModuleType, torch.fx.Graph, str, int, float, type(None))
 _COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
 
 
-def evaluating_copy(module: Any, shared: list[Any]) -> Any:
+def evaluating_copy(module: torch.nn.Module, shared: list[Any]) -> Any:
     """A copy in evaluation mode. Its counterparts of the `shared` tensors use the same memory."""
     copier = _Copier(module, shared)
     made = copier(module)
@@ -32,7 +32,7 @@ def evaluating_copy(module: Any, shared: list[Any]) -> Any:
 
 
 class _Copier:
-    def __init__(self, module: Any, shared: list[Any]) -> None:
+    def __init__(self, module: torch.nn.Module, shared: list[Any]) -> None:
         self.own = set(map(id, [*module.modules(), *module.parameters(), *module.buffers()]))
         self.shared = set(map(id, shared))
         self.memo: dict[int, Any] = {}
@@ -63,14 +63,14 @@ class _Copier:
             return kind(self(part.func), *self(part.args), **self(part.keywords))
         return self._function(part) if kind is types.FunctionType else self._other(part)
 
-    def _tensor(self, tensor: Any) -> Any:
+    def _tensor(self, tensor: torch.Tensor) -> Any:
         values = tensor.detach() if id(tensor) in self.shared else tensor.detach().clone()
         if type(tensor) is torch.nn.Parameter:
             values = torch.nn.Parameter(values, tensor.requires_grad)
         vars(values).update(vars(tensor))
         return values
 
-    def _module(self, module: Any) -> Any:
+    def _module(self, module: torch.nn.Module) -> Any:
         made = self.memo[id(module)] = object.__new__(type(module))
         state = {**vars(module), "_compiled_call_impl": None}
         vars(made).update({name: self(value) for name, value in state.items()})

@@ -58,7 +58,12 @@ class Call:
     """One operation, with its constants copied and its `moving` tensors as numbered slots."""
 
     def __init__(
-        self, op: Any, args: Any, kwargs: dict[str, Any], moving: list[Any], constants: bool
+        self,
+        op: torch._ops.OpOverload,
+        args: Any,
+        kwargs: dict[str, Any],
+        moving: list[Any],
+        constants: bool,
     ) -> None:
         name = op.overloadpacket.__name__
         self.in_place = name.endswith("_") and not name.endswith("__")
@@ -93,7 +98,7 @@ class Call:
     def moves(self, position: int) -> bool:
         return isinstance(self.args[position], _Slot)
 
-    def per_row(self, output: Any, part: int, batch: int) -> "_Linear":
+    def per_row(self, output: torch.Tensor, part: int, batch: int) -> "_Linear":
         if output.numel() % batch or not output.numel():
             raise NotExactError(f"the module mixes the rows of a batch ({self.name})")
         function: Any = _reshaped if self.name in _RESHAPES + _COPIES else self.op
@@ -112,7 +117,7 @@ def _same(a: Any, b: Any) -> bool:
     return type(a) is type(b) and bool(a == b)
 
 
-def _reshaped(tensor: Any, *_: Any, **__: Any) -> Any:
+def _reshaped(tensor: torch.Tensor, *_: Any, **__: Any) -> Any:
     return tensor
 
 
@@ -175,7 +180,7 @@ def add(
     builder: NetworkBuilder,
     call: Call,
     sources: tuple[int, ...],
-    output: Any,
+    output: torch.Tensor,
     part: int,
     batch: int,
 ) -> int:
@@ -214,7 +219,7 @@ def require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
         raise NotExactError(f"the module mixes the rows of a batch ({call.name})")
 
 
-def _is_restride(call: Call, output: Any) -> bool:
+def _is_restride(call: Call, output: torch.Tensor) -> bool:
     """Adaptive pooling to one pixel ends by rewriting strides that make no difference."""
     same = call.name == "as_strided" and tuple(output.shape) == call.shapes[0]
     return same and call.in_place and output.is_contiguous() and set(output.shape[2:]) == {1}
@@ -231,7 +236,9 @@ def _is_linear(call: Call) -> bool:
     return call.name in MOVES + _SUMS
 
 
-def _activation(call: Call, output: Any, batch: int) -> tuple[float, float, Array | float] | None:
+def _activation(
+    call: Call, output: torch.Tensor, batch: int
+) -> tuple[float, float, Array | float] | None:
     first, second = call.argument(1, "min"), call.argument(2, "max")
     if any(isinstance(each, _Slot) for each in (first, second)):
         return None
@@ -252,7 +259,7 @@ def _activation(call: Call, output: Any, batch: int) -> tuple[float, float, Arra
     return (0, np.inf, leaks[call.name]) if call.name in leaks else None
 
 
-def _windows(call: Call, output: Any, batch: int) -> Array | None:
+def _windows(call: Call, output: torch.Tensor, batch: int) -> Array | None:
     shape = call.shapes[0]
     if not shape or shape[0] % batch:
         return None

@@ -69,7 +69,9 @@ class ForwardError(NotExactError):
     """The module itself failed on the batch."""
 
 
-def record(forward: Callable[[Any], Any], batch: Any, constants: bool = True) -> Recording:
+def record(
+    forward: Callable[[torch.Tensor], torch.Tensor], batch: torch.Tensor, constants: bool = True
+) -> Recording:
     given = batch.clone()
     recorder = _Recorder(given, constants)
     guard = _Guard(recorder)
@@ -97,7 +99,7 @@ class _Recorder(Mode):
     """`origins` maps each tensor that depends on the input to the event that made it, and to
     what it then held. `spans` lists the memory of those tensors, in order."""
 
-    def __init__(self, example: Any, constants: bool) -> None:
+    def __init__(self, example: torch.Tensor, constants: bool) -> None:
         super().__init__()
         self.events: list[Event] = []
         self.origins: dict[int, tuple[int, Any]] = {}
@@ -114,7 +116,7 @@ class _Recorder(Mode):
         if scripts.last_graph_escapes():
             self.refuse("the module's scripted code turns tensors into Python numbers")
 
-    def depends(self, tensor: Any) -> bool:
+    def depends(self, tensor: torch.Tensor) -> bool:
         """By address, since DLPack can give the same memory to another storage."""
         with torch._C.DisableTorchFunction():
             if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
@@ -125,17 +127,17 @@ class _Recorder(Mode):
         at = bisect.bisect_right(self.spans, address, key=lambda span: span[0])
         return bool(at) and address < self.spans[at - 1][1]
 
-    def _share(self, tensor: Any) -> None:
+    def _share(self, tensor: torch.Tensor) -> None:
         if storage(tensor) not in self.sharing:
             memory = tensor.untyped_storage()
             bisect.insort(self.spans, (memory.data_ptr(), memory.data_ptr() + memory.nbytes()))
         self.sharing.setdefault(storage(tensor), []).append(tensor)
 
-    def _bind(self, tensor: Any) -> None:
+    def _bind(self, tensor: torch.Tensor) -> None:
         self.origins[id(tensor)] = len(self.events), tensor.detach().clone()
         self._share(tensor)
 
-    def origin(self, tensor: Any) -> int:
+    def origin(self, tensor: torch.Tensor) -> int:
         if not self.depends(tensor):
             raise NotExactError("the module's result is not computed by torch from its input")
         if id(tensor) not in self.origins:
@@ -147,12 +149,14 @@ class _Recorder(Mode):
             raise NotExactError("the module changes a tensor in a way that torch does not show")
         return event
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, op: torch._ops.OpOverload, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         self.check_script()
         with torch._C.DisableTorchFunction():
             return self._dispatch(op, args, kwargs or {})
 
-    def _dispatch(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, op: torch._ops.OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         moving = {id(each): each for each in tree_leaves((args, kwargs)) if self.depends(each)}
         name = op.overloadpacket.__name__
         self.seen += bool(moving)
@@ -174,7 +178,7 @@ class _Recorder(Mode):
             self._record(call, sources, result)
         return result
 
-    def _record(self, call: Call, sources: list[int], result: Any) -> None:
+    def _record(self, call: Call, sources: list[int], result: torch.Tensor) -> None:
         results = list(result) if isinstance(result, list | tuple) else [result]
         outputs = results if call.name in SPLITS else results[:1]
         if not all(isinstance(each, torch.Tensor) and each.is_floating_point() for each in outputs):
@@ -217,7 +221,7 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
         self.recorder, self.thread = recorder, threading.get_ident()
         self.marked: list[Any] = []
 
-    def mark(self, tensor: Any) -> None:
+    def mark(self, tensor: torch.Tensor) -> None:
         if type(tensor) is torch.Tensor:
             tensor.__class__, vars(tensor)["guard"] = _Marked, self
             self.marked.append(tensor)
@@ -242,7 +246,9 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
             self.mark(tensor)
         return result
 
-    def _stays(self, name: str, args: Any, moving: list[Any], result: Any, seen: bool) -> bool:
+    def _stays(
+        self, name: str, args: Any, moving: list[Any], result: torch.Tensor, seen: bool
+    ) -> bool:
         """Whether the input's values went nowhere but into tensors that the recorder follows."""
         only = moving[0] if len(moving) == 1 else None
         if name in _METADATA + _BLIND and (name != "new_tensor" or only is args[0]):

@@ -9,7 +9,7 @@ import torch
 _ESCAPES = ("prim::tolist", "aten::str")
 
 
-def nodes(module: Any) -> Iterator[Any]:
+def nodes(module: torch.nn.Module) -> Iterator[Any]:
     """Those of every scripted part of a module."""
     if isinstance(module, torch.jit.ScriptModule) and hasattr(module, "forward"):
         graph = module.inlined_graph  # Its nodes live no longer than it does.
@@ -26,7 +26,7 @@ def _within(block: Any) -> Iterator[Any]:
             yield from _within(inner)
 
 
-def constants(module: Any) -> Iterator[Any]:
+def constants(module: torch.nn.Module) -> Iterator[Any]:
     """A frozen module's weights. Saving reorders them, so they come in the order of their use."""
     for node in nodes(module):
         for source in (each.node() for each in node.inputs()):

@@ -32,7 +32,7 @@ def tensors_in(parts: Any) -> list[Any]:
     return [each for each in leaves if each.layout == torch.strided]
 
 
-def storage(tensor: Any) -> int:
+def storage(tensor: torch.Tensor) -> int:
     with torch._C.DisableTorchFunction():
         return int(tensor.untyped_storage()._cdata)
 
@@ -96,7 +96,9 @@ class _Watch(Mode):
         super().__init__()
         self.stand_in, self.moving = stand_in, set(map(storage, tensors_in(rows)))
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, op: torch._ops.OpOverload, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         kwargs = kwargs or {}
         given = tensors_in((args, kwargs))
         named = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
@@ -128,20 +130,20 @@ class _Watch(Mode):
                     each.set_state(state)
 
 
-def _draws(op: Any, given: dict[str, Any]) -> bool:
+def _draws(op: torch._ops.OpOverload, given: dict[str, Any]) -> bool:
     """Attention and RReLU bear the tag also where their randomness is switched off."""
     switches = [each for each in op._schema.arguments if each.name in _SWITCHES]
     on = all(given.get(each.name, each.default_value) != 0 for each in switches)
     return on and torch.Tag.nondeterministic_seeded in op.tags
 
 
-def _written(op: Any, given: dict[str, Any]) -> list[Any]:
+def _written(op: torch._ops.OpOverload, given: dict[str, Any]) -> list[Any]:
     declared = op._schema.arguments
     names = [each.name for each in declared if each.alias_info and each.alias_info.is_write]
     return tensors_in([given.get(name) for name in names])
 
 
-def _epsilon(op: Any, result: Any) -> float:
+def _epsilon(op: torch._ops.OpOverload, result: torch.Tensor) -> float:
     name, own = op.overloadpacket.__name__, float(torch.finfo(result.dtype).eps)
     kind = "conv" if "convolution" in name else "rnn" if "_rnn" in name else "matmul"
     if result.dtype != torch.float32 or (kind == "matmul" and name not in _PRODUCTS):

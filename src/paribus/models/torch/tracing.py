@@ -43,7 +43,10 @@ class _Linked:
 
 
 def trace(
-    forward: Callable[[Any], Any], example: Any, epsilon: float, fixed_batch: bool
+    forward: Callable[[torch.Tensor], torch.Tensor],
+    example: torch.Tensor,
+    epsilon: float,
+    fixed_batch: bool,
 ) -> tuple[Network, links.Link]:
     with torch.inference_mode(False), torch.no_grad():
         first = record(forward, example)
@@ -71,7 +74,7 @@ def _sizes(network: Network) -> list[int]:
 
 @dataclass(frozen=True)
 class _Check:
-    forward: Callable[[Any], Any]
+    forward: Callable[[torch.Tensor], torch.Tensor]
     example: Any
     first: Recording
     network: Network
@@ -98,7 +101,7 @@ class _Check:
         rows = scattered(_flat(self.example)[0], size)
         return torch.from_numpy(rows).reshape(size, *self.example.shape[1:]).to(self.example)
 
-    def _compare(self, batch: Any, again: Recording, same: bool, when: str) -> None:
+    def _compare(self, batch: torch.Tensor, again: Recording, same: bool, when: str) -> None:
         if again.fault:
             raise NotExactError(f"{again.fault}, {when}")
         if same and again.result.numel() * len(self.example) == self.first.result.numel() * len(
@@ -111,7 +114,7 @@ class _Check:
         raise NotExactError(f"the module does not do the same work {when}")
 
 
-def _flat(tensor: Any) -> Array:
+def _flat(tensor: torch.Tensor) -> Array:
     return np.asarray(tensor.detach().cpu().double().reshape(len(tensor), -1).numpy())
 
 
@@ -122,7 +125,7 @@ def _turns(recording: Recording) -> Counter[str]:
 class _Reader:
     """`values` holds what each event is in the network."""
 
-    def __init__(self, example: Any) -> None:
+    def __init__(self, example: torch.Tensor) -> None:
         self.batch, self.builder = len(example), NetworkBuilder(example[0].numel())
         self.values: list[int | _Linked] = [0]
 
@@ -130,7 +133,9 @@ class _Reader:
         sources = [self.values[source] for source in event.sources]
         self.values.append(self._step(event.call, sources, event.output, event.part))
 
-    def _step(self, call: Call, sources: list[Any], output: Any, part: int) -> int | _Linked:
+    def _step(
+        self, call: Call, sources: list[Any], output: torch.Tensor, part: int
+    ) -> int | _Linked:
         for linked in sources:
             if isinstance(linked, _Linked):
                 if (linked.name, call.name, call.argument(1, "eps")) == ("sigmoid", "logit", None):
@@ -148,7 +153,7 @@ class _Reader:
             return _Linked(sources[0], call.name, np.arange(width))
         return operations.add(self.builder, call, tuple(sources), output, part, self.batch)
 
-    def _spans_a_row(self, output: Any, axis: int, width: int) -> bool:
+    def _spans_a_row(self, output: torch.Tensor, axis: int, width: int) -> bool:
         shape = output.shape
         return bool(shape) and shape[axis] == width and math.prod(shape[:axis]) == self.batch
 

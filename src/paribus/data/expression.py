@@ -1,0 +1,180 @@
+"""Arithmetic on columns, as one small tree. It is parsed or traced, and never run as code."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from paribus.core.arrays import Array, Name
+from paribus.core.errors import InputError, suggestion
+
+_LONGEST = 1_000
+
+
+def _single(x: Array) -> Array:
+    return x.astype(np.float32).astype(np.float64)
+
+
+OPERATIONS: dict[str, Callable[..., Array]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": lambda x, power: x ** float(power),
+    "neg": np.negative,
+    "log": np.log,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "round": lambda x, digits: np.round(x, int(digits)),
+    "fill": lambda x, value: np.where(np.isnan(x), value, x),
+    "float32": _single,
+}
+"""All in float64. The second operand of "**", "round" and "fill" is a number."""
+_FUNCTIONS = {"log": 1, "log1p": 1, "exp": 1, "sqrt": 1, "abs": 1, "min": 2, "max": 2, "round": 2}
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """One of `OPERATIONS` on its operands, or a leaf: the "column" `name`, or a "number"."""
+
+    operation: str
+    operands: tuple["Expression", ...] = ()
+    name: Name = ""
+    value: float = 0.0
+
+    @classmethod
+    def column(cls, name: Name) -> "Expression":
+        return cls("column", name=name)
+
+    @classmethod
+    def number(cls, value: float) -> "Expression":
+        return cls("number", value=float(value))
+
+    @classmethod
+    def of(cls, operation: str, *operands: "Expression | float") -> "Expression":
+        parts = (each if isinstance(each, Expression) else cls.number(each) for each in operands)
+        return cls(operation, tuple(parts))
+
+    def __iter__(self) -> Iterator["Expression"]:
+        """Every node, with the leaves from left to right."""
+        for operand in self.operands:
+            yield from operand
+        yield self
+
+    @cached_property
+    def columns(self) -> tuple[Name, ...]:
+        return tuple(dict.fromkeys(node.name for node in self if node.operation == "column"))
+
+    def __call__(self, column: Callable[[Name], Array]) -> Array:
+        """The values, with infinity or NaN wherever numpy's own arithmetic gives those."""
+        with np.errstate(all="ignore"):
+            return self._values(column)
+
+    def _values(self, column: Callable[[Name], Array]) -> Array:
+        if self.operation == "column":
+            return column(self.name)
+        if self.operation == "number":
+            return np.array(self.value)
+        return OPERATIONS[self.operation](*(each._values(column) for each in self.operands))
+
+    def substituted(self, columns: Mapping[Name, "Expression"]) -> "Expression":
+        if self.operation == "column":
+            return columns.get(self.name, self)
+        operands = tuple(each.substituted(columns) for each in self.operands)
+        return Expression(self.operation, operands, value=self.value)
+
+    def is_affine_in(self, name: Name) -> bool:
+        """Whether it is a straight line in this column while the others are held."""
+        moving = [each for each in self.operands if name in each.columns]
+        if not moving:
+            return True
+        one_factor = len(moving) == 1 and (self.operation == "*" or moving[0] is self.operands[0])
+        straight = self.operation in ("+", "-", "neg", "float32", "fill") or (
+            one_factor and self.operation in ("*", "/")
+        )
+        return straight and all(each.is_affine_in(name) for each in moving)
+
+
+def parse(text: str) -> Expression:
+    """A formula such as ``log(`Loan amount` / Price)``."""
+    return _Parser(text).expression()
+
+
+class _Parser:
+    """Python's grammar reads the formula, with a plain name in place of each one in backticks."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str) or len(text) > _LONGEST:
+            raise InputError(
+                f"The formula {str(text)[:60]!r} is not text of up to {_LONGEST:,} characters. "
+                "Write it as text, and derive a long one in steps."
+            )
+        self.text, self.quoted = text, re.findall(r"`([^`]*)`", text)
+        self.stem = "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
+        numbers = iter(range(len(self.quoted)))
+        self.source = re.sub(r"`[^`]*`", lambda _: f" {self.stem}{next(numbers)} ", text).strip()
+
+    def refusal(self, fault: str) -> InputError:
+        return InputError(
+            f"The formula {self.text!r} {fault}. Use columns, numbers, + - * / **, brackets and "
+            f"{', '.join(_FUNCTIONS)}, with backticks around a name that has spaces."
+        )
+
+    def tree(self) -> ast.expr:
+        try:
+            tree = ast.parse(self.source, mode="eval").body
+        except (SyntaxError, ValueError, RecursionError) as error:
+            raise self.refusal("can't be read") from error
+        if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > 200:
+            raise self.refusal("has more than 200 parts")
+        return tree
+
+    def expression(self, node: ast.expr | None = None) -> Expression:
+        match node or self.tree():
+            case ast.Constant(value=int() | float() as value) if abs(value) < 1e308:
+                return Expression.number(value)
+            case ast.Name() as name:
+                return Expression.column(self._name(name))
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self.expression(operand)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return self._applied("neg", [operand])
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+                return self._applied(_OPERATORS[type(operator)], [left, right])
+            case ast.Call(func=ast.Name(id=function), args=arguments, keywords=[]):
+                return self._call(function, arguments)
+        raise self.refusal("holds something that is not arithmetic")
+
+    def _name(self, node: ast.Name) -> str:
+        if node.id.startswith(self.stem):
+            return str(self.quoted[int(node.id.removeprefix(self.stem))])
+        return ast.get_source_segment(self.source, node) or node.id  # Python would normalise it.
+
+    def _call(self, function: str, arguments: list[ast.expr]) -> Expression:
+        if function not in _FUNCTIONS:
+            hint = suggestion(function, list(_FUNCTIONS))
+            raise InputError(f"The formula {self.text!r} has no function {function!r}. {hint}")
+        if function in ("min", "max") and len(arguments) > 2:
+            operands = map(self.expression, arguments)
+            return reduce(lambda a, b: Expression.of(function, a, b), operands)
+        if function == "round" and len(arguments) == 1:
+            arguments = [*arguments, ast.Constant(0)]
+        if len(arguments) != _FUNCTIONS[function]:
+            raise self.refusal(f"gives {function} the wrong number of arguments")
+        return self._applied(function, arguments)
+
+    def _applied(self, operation: str, arguments: list[ast.expr]) -> Expression:
+        made = Expression.of(operation, *map(self.expression, arguments))
+        if operation in ("**", "round") and made.operands[1].columns:
+            raise self.refusal("has a column where a power or a count of digits must be a number")
+        if operation == "round" and not abs(made.operands[1].value) <= 20:
+            raise self.refusal("rounds to more than 20 digits")
+        return made if made.columns else Expression.number(float(made(lambda _: np.empty(0))))
