@@ -123,18 +123,30 @@ class XGBoostAdapter(Adapter):
         return predicted(labels, self.obj.classes_, column)
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
+        return self.scores_from(rows, scale, None)
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array | None) -> TableLike:
+        """The scores when each row starts from its raw `margin`, in place of `base_margin`."""
         rows, raw = with_training_levels(rows, self.training_levels), scale == "raw"
         # Names were matched beforehand, and an array has none.
         if self.obj is not self.booster:
+            options = {"base_margin": margin, "validate_features": False}
             if raw or not hasattr(self.obj, "predict_proba"):
-                return self.obj.predict(rows, output_margin=raw, validate_features=False)
-            return self.obj.predict_proba(rows, validate_features=False)
+                return self.obj.predict(rows, output_margin=raw, **options)
+            return self.obj.predict_proba(rows, **options)
         gives_labels = self.objective == "multi:softmax"
-        matrix = xgboost.DMatrix(rows, enable_categorical=True)
+        matrix = xgboost.DMatrix(rows, base_margin=margin, enable_categorical=True)
         scores = self.obj.predict(
             matrix, output_margin=raw or gives_labels, validate_features=False
         )
         return links.softmax(scores) if gives_labels and not raw else scores
+
+    @cached_property
+    def base_margin(self) -> Array:
+        """The raw scores that every row starts from, one for each output."""
+        learner = ubjson.loads(self._bytes)["learner"]
+        require_known("the model has the objective", [learner["objective"]["name"]], _LINKS)
+        return _base(learner)
 
     @cached_property
     def training_levels(self) -> Levels:
