@@ -14,14 +14,24 @@ from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.models import registry
 from paribus.models.categories import Levels
-from paribus.models.sklearn.transformers import ColumnTracer, TracedColumn, then
+from paribus.models.estimator import is_own
+from paribus.models.sklearn.transformers import ColumnTracer, TracedColumn, active, thawed, then
+
+
+def _flattened(model: BaseEstimator) -> list[BaseEstimator]:
+    """The steps and then the model, also of a pipeline that ends in a pipeline."""
+    if not is_own(thawed(model), "sklearn", ("Pipeline",)):
+        return [model]
+    *steps, last = (step for _, step in thawed(model).steps)
+    return steps + _flattened(last)
 
 
 class PipelineAdapter(Adapter):
     def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
-        self.steps = [step for _, step in obj.steps[:-1] if step not in (None, "passthrough")]
-        self.last = last = registry.adapt(obj.steps[-1][1])
+        *steps, model = _flattened(obj)
+        self.steps = active(steps)
+        self.last = last = registry.adapt(model)
         self.scales, self.is_classifier, self.classes = (
             last.scales,
             last.is_classifier,
@@ -67,6 +77,11 @@ class PipelineAdapter(Adapter):
         return {**own, **self.tracer.levels}
 
     @property
+    def special(self) -> Mapping[int, tuple[float, ...]]:
+        known = self.last.special.items() if self.traced else ()
+        return {self.columns[at].source: codes for at, codes in known if self.columns[at].verbatim}
+
+    @property
     def hashed(self) -> Mapping[int, float]:
         reaching = (
             (self.columns[at], share) for at, share in self.last.hashed.items() if self.traced
@@ -88,8 +103,15 @@ class PipelineAdapter(Adapter):
 
     def read(self, rows: TableLike) -> ParsedModel:
         inner = self.last.read(self.transform(rows))
+        if not self.steps:
+            return inner
         if not self.traced:
             raise NotExactError("a step of the pipeline does not say how many columns it takes")
+        return inner.mapped(self._in_front_of)
+
+    def _in_front_of(self, inner: ParsedModel) -> ParsedModel:
+        if inner.derived:
+            raise NotExactError("a pipeline inside this one derives columns from prepared ones")
         inputs = inner.inputs or plain_inputs(range(len(self.columns)))
         return dataclasses.replace(
             inner,

@@ -75,7 +75,7 @@ class ColumnTracer:
         self, steps: list[Any], columns: list[TracedColumn], feed: Feed, width: int | None
     ) -> list[TracedColumn]:
         """Through steps in a row, the last of which gives `width` columns."""
-        steps = [step for step in steps if step not in (None, "passthrough")]
+        steps = active(steps)
         for step, following in zip(steps, [*steps[1:], None], strict=False):
             gives = width if following is None else getattr(following, "n_features_in_", None)
             columns = self.through(step, columns, feed, gives)
@@ -109,6 +109,14 @@ class ColumnTracer:
 
 
 Traced = list[TracedColumn] | None
+
+
+def thawed(step: BaseEstimator) -> BaseEstimator:
+    return thawed(step.estimator) if is_own(step, "sklearn", ("FrozenEstimator",)) else step
+
+
+def active(steps: list[BaseEstimator]) -> list[BaseEstimator]:
+    return [thawed(step) for step in steps if step not in (None, "passthrough")]
 
 
 def then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
