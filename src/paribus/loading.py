@@ -47,7 +47,7 @@ def load(path: FilePath) -> Any:
     Examples
     --------
     >>> import tempfile, numpy as np, paribus
-    >>> X = np.random.default_rng(0).uniform(size=(20, 2))
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
     >>> findings = paribus.probe(lambda X: X[:, 0] - X[:, 1], X)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     findings.save(f"{folder}/findings.json")

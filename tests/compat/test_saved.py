@@ -4,39 +4,20 @@ import csv
 import json
 from pathlib import Path
 
-import made
 import numpy as np
 import pandas as pd
 import pytest
+from compat import stored
+from compat.stored import RESULTS, SAMPLES, VERSIONS, X, model
 
 import paribus
-from paribus import InputError, Rule
-
-X, _ = made.table(rows=120)
-X = X.set_axis([f"=id {n}" for n in range(120)])
-SAMPLES = Path(__file__).parents[1] / "samples"
+from paribus import InputError
+from paribus.files import saved
 
 
-def model(rows):
-    return np.sin(rows["size"].fillna(0) * 2) + rows["age"] / 50 + (rows["home"] == "own")
-
-
-MAKERS = {
-    "findings": lambda: paribus.probe(model, X[:4], schema=X),
-    "recourse": lambda: paribus.recourse(model, X[:4], want=paribus.Above(2), schema=X),
-    "check": lambda: paribus.check(
-        model, X[:4], [Rule("home", "flat"), Rule("age", "never-decreases")], schema=X
-    ),
-    "attributions": lambda: paribus.attribute(model, X[:4], background=X[:5]),
-    "audit": lambda: paribus.audit(model, X[:8], methods="lime", schema=X),
-    "axioms": lambda: paribus.axioms("gradient", background=np.eye(2)),
-    "twin": lambda: paribus.forge(model, X[3:4], "age", background=X[:30], shape="flat"),
-}
-
-
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("kind", RESULTS)
 def test_every_result_round_trips_in_every_format(kind, tmp_path):
-    result = MAKERS[kind]()
+    result = RESULTS[kind]()
     for suffix in ("json", "parquet", "csv"):
         result.save(tmp_path / f"a.{suffix}")
         loaded = paribus.load(tmp_path / f"a.{suffix}")
@@ -59,13 +40,13 @@ def test_the_hashes_follow_the_model_and_the_data():
 
 
 def test_a_csv_holds_no_formula(tmp_path):
-    MAKERS["findings"]().save(tmp_path / "a.csv")
+    RESULTS["findings"]().save(tmp_path / "a.csv")
     with (tmp_path / "a.csv").open() as file:
         assert next(csv.DictReader(file))["id"] == "'=id 0"
 
 
 def test_a_newer_or_a_damaged_file_is_refused(tmp_path):
-    MAKERS["findings"]().save(path := tmp_path / "a.json")
+    RESULTS["findings"]().save(path := tmp_path / "a.json")
     whole = path.read_text()
     path.write_text(json.dumps(json.loads(whole) | {"version": 99}))
     with pytest.raises(InputError, match="Upgrade Paribus"):
@@ -75,11 +56,12 @@ def test_a_newer_or_a_damaged_file_is_refused(tmp_path):
         paribus.load(path)
 
 
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize(
-    "name", [*(f"{kind}.json" for kind in MAKERS), "findings.parquet", "findings.csv"]
+    "name", [*(f"{kind}.json" for kind in RESULTS), "findings.parquet", "findings.csv"]
 )
-def test_results_of_version_1_open_whole(name):
-    loaded, fresh = paribus.load(SAMPLES / "1" / name), MAKERS[Path(name).stem]().to_frame()
+def test_results_of_every_version_open_whole(name, version):
+    loaded, fresh = paribus.load(SAMPLES / version / name), RESULTS[Path(name).stem]().to_frame()
     table = loaded.to_frame().drop(columns="seconds", errors="ignore")
     if name == "axioms.json":  # Where an axiom holds, rounding picks its worst case.
         assert table["holds"].tolist() == fresh["holds"].tolist() == [False, True]
@@ -90,11 +72,24 @@ def test_results_of_version_1_open_whole(name):
     assert loaded.output in repr(loaded).replace("\n", " ") or name == "axioms.json"
 
 
-def test_a_schema_rules_and_a_folder_of_version_1_open_whole():
-    schema = paribus.Schema.from_toml(SAMPLES / "1/schema.toml")
-    assert schema == paribus.Schema.infer(X).edit("age", direction="up").edit("home", frozen=True)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_schema_rules_and_a_folder_of_every_version_open_whole(version):
+    schema = paribus.Schema.from_toml(SAMPLES / version / "schema.toml")
+    assert schema == stored.schema()
     report = paribus.check(model, X, SAMPLES / "1/rules.toml")
     assert report.to_frame()["status"].tolist() == ["passed", "failed"]
-    folder = paribus.load(SAMPLES / "1/folder").to_frame()
+    folder = paribus.load(SAMPLES / version / "folder").to_frame()
     wanted = paribus.probe(model, X[:4], schema=schema).to_frame()
     pd.testing.assert_frame_equal(folder, wanted, check_dtype=False)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", ["check.json", "check_folder"])
+def test_a_check_of_every_version_counts_the_rows_within_rounding(name, version):
+    column = paribus.load(SAMPLES / version / name).to_frame()["within_rounding"]
+    assert (column.tolist(), column.dtype) == ([0, 0], np.int64)
+
+
+def test_the_parts_of_a_folder_are_migrated_one_by_one():
+    part = saved.read(SAMPLES / "1/check_folder/part-000000.parquet")
+    assert all("within_rounding" in table for table in part.tables.values())

@@ -34,7 +34,8 @@ def pickle_by_public_name(kind: type) -> None:
 def _reduced(instance: object) -> Any:
     """The instance's own reduction, with the public name in place of its class."""
     kind, name = type(instance), type(instance).__name__
-    make, args, *state = instance.__reduce_ex__(2)
+    reduction: Any = instance.__reduce_ex__(2)
+    make, args, *state = reduction
     if make is kind:
         return PublicName(name), args, *state
     if getattr(make, "__name__", "") == "__newobj__":

@@ -40,7 +40,7 @@ class TwinModel(Adapter):
     --------
     >>> import pickle, numpy as np, paribus
     >>> from sklearn.linear_model import LinearRegression
-    >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
     >>> model = LinearRegression().fit(X, X.sum(axis=1))
     >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
     >>> reopened = pickle.loads(pickle.dumps(twin.model))
@@ -73,7 +73,7 @@ class TwinModel(Adapter):
         Examples
         --------
         >>> import numpy as np, paribus
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> X = np.random.default_rng(0).uniform(size=(200, 2))
         >>> twin = paribus.forge(lambda X: X.sum(axis=1), X[[0]], 0, background=X, shape="flat")
         >>> twin.model(X[:3]).shape
         (3,)

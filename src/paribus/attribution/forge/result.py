@@ -132,11 +132,11 @@ class Twin(Result):
     --------
     >>> import numpy as np, paribus
     >>> from sklearn.linear_model import LinearRegression
-    >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
     >>> model = LinearRegression().fit(X, X.sum(axis=1))
     >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
     >>> twin.to_frame()[["feature", "verdict", "rows"]].to_dict("records")
-    [{'feature': 0, 'verdict': 'increasing', 'rows': 50}]
+    [{'feature': 0, 'verdict': 'increasing', 'rows': 200}]
     """
 
     _kind = "twin"
@@ -154,7 +154,7 @@ class Twin(Result):
         --------
         >>> import numpy as np, paribus
         >>> from sklearn.linear_model import LinearRegression
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> X = np.random.default_rng(0).uniform(size=(200, 2))
         >>> model = LinearRegression().fit(X, X.sum(axis=1))
         >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
         >>> twin.model(X[:3]).shape
@@ -175,7 +175,7 @@ class Twin(Result):
         --------
         >>> import numpy as np, paribus
         >>> from sklearn.linear_model import LinearRegression
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> X = np.random.default_rng(0).uniform(size=(200, 2))
         >>> model = LinearRegression().fit(X, X.sum(axis=1))
         >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
         >>> table = twin.verify()
@@ -215,7 +215,7 @@ class Twin(Result):
         --------
         >>> import numpy as np, paribus
         >>> from sklearn.linear_model import LinearRegression
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> X = np.random.default_rng(0).uniform(size=(200, 2))
         >>> model = LinearRegression().fit(X, X.sum(axis=1))
         >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
         >>> len(twin.plot().axes)
@@ -239,7 +239,7 @@ class Twin(Result):
         >>> import pathlib, pickle, tempfile
         >>> import numpy as np, paribus
         >>> from sklearn.linear_model import LinearRegression
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+        >>> X = np.random.default_rng(0).uniform(size=(200, 2))
         >>> model = LinearRegression().fit(X, X.sum(axis=1))
         >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
         >>> with tempfile.TemporaryDirectory() as folder:

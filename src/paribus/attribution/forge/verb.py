@@ -115,7 +115,7 @@ def forge(
 
     >>> import numpy as np, paribus
     >>> from sklearn.linear_model import LinearRegression
-    >>> X = np.random.default_rng(0).uniform(size=(50, 2))
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
     >>> model = LinearRegression().fit(X, X.sum(axis=1))
     >>> twin = paribus.forge(model, X[[0]], 0, background=X, shape="decreasing")
     >>> paribus.probe(twin.model, X[[0]], features=[0], schema=X).to_frame()["verdict"].tolist()

@@ -1,0 +1,72 @@
+"""Pickles of public classes open in later releases, wherever their modules have moved."""
+
+import copy
+import doctest
+import inspect
+import json
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from compat import stored
+from compat.pickles import internal_names
+from compat.stored import SAMPLES, VERSIONS
+
+import paribus
+
+
+def assert_same(found, wanted):
+    assert (type(found), repr(found), str(found)) == (type(wanted), repr(wanted), str(wanted))
+    np.testing.assert_equal({name: getattr(found, name) for name in vars(wanted)}, vars(wanted))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_pickled_arguments_witnesses_and_errors_open(version):
+    folder = SAMPLES / version / "pickles"
+    numpy = json.loads((folder / "versions.json").read_text())["numpy"]
+    stored.skip_on_other_versions({"numpy": numpy})
+    found = {type(each): each for each in pickle.loads((folder / "arguments.pkl").read_bytes())}
+    for wanted in stored.arguments():
+        assert_same(found[type(wanted)], wanted)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_pickled_results_open_as_saved_ones_do(version):
+    folder = SAMPLES / version / "pickles"
+    stored.skip_on_other_versions(json.loads((folder / "versions.json").read_text()))
+    for kind, result in pickle.loads((folder / "results.pkl").read_bytes()).items():
+        saved = paribus.load(SAMPLES / version / f"{kind}.json")
+        assert type(result) is type(saved)
+        pd.testing.assert_index_equal(result.to_frame().columns, saved.to_frame().columns)
+        assert repr(result) and result.schema == saved.schema
+
+
+@pytest.mark.parametrize("protocol", [0, 2, pickle.HIGHEST_PROTOCOL])
+def test_public_classes_are_pickled_under_their_public_names(protocol):
+    for each in stored.arguments():
+        data = pickle.dumps(each, protocol)
+        assert not internal_names(data)
+        for made in (pickle.loads(data), copy.copy(each), copy.deepcopy(each)):
+            assert_same(made, each)
+
+
+@pytest.mark.parametrize("kind", stored.RESULTS)
+def test_results_are_pickled_under_their_public_names(kind):
+    data = pickle.dumps(result := stored.RESULTS[kind]())
+    assert not internal_names(data)
+    pd.testing.assert_frame_equal(pickle.loads(data).to_frame(), result.to_frame())
+
+
+def test_tools_still_find_a_public_class_in_its_module():
+    assert inspect.getsource(paribus.TwinModel).startswith("class TwinModel")
+    found = doctest.DocTestFinder().find(sys.modules[paribus.TwinModel.__module__])
+    assert any(each.name.endswith(".TwinModel") and each.examples for each in found)
+
+
+def test_a_name_that_never_existed_is_still_an_error():
+    with pytest.raises(ImportError):
+        import paribus.core.nothing  # noqa: F401
+    with pytest.raises(ImportError):
+        from paribus.models.xgboost import Nothing  # noqa: F401
