@@ -14,7 +14,7 @@ from paribus.attribution.attribute import Explanation, explain
 from paribus.attribution.forge import wording
 from paribus.attribution.forge.line import Term
 from paribus.attribution.job import Background
-from paribus.attribution.methods.registry import METHODS
+from paribus.attribution.methods.registry import METHODS, MethodName
 from paribus.attribution.methods.shap import differing
 from paribus.core.aliases import FilePath, TableLike
 from paribus.core.arrays import Array
@@ -40,11 +40,11 @@ _MOST_EVALUATIONS = 7_000_000
 _MOST_PLAYERS = 16
 
 
-def most_exact(study: Study, method: str, background: Background) -> Explanation:
+def most_exact(study: Study, method: MethodName, background: Background) -> Explanation:
     """The one row's attributions, by whichever algorithm gives the method's values most exactly."""
     parsed = study.parsed
     linear = isinstance(parsed, ParsedModel) and parsed.links[study.output.scale] is links.identity
-    name = "ig_exact" if method == "ig" else "tree_shap"
+    name: MethodName = "ig_exact" if method == "ig" else "tree_shap"
     if (method == "ig" or linear) and not METHODS[name].why_unsupported(study):
         try:
             return explain(study, np.arange(1), name, METHODS[name], background)
@@ -53,7 +53,7 @@ def most_exact(study: Study, method: str, background: Background) -> Explanation
     return by_library(study, method, background)
 
 
-def by_library(study: Study, method: str, background: Background) -> Explanation:
+def by_library(study: Study, method: MethodName, background: Background) -> Explanation:
     """From shap, with every coalition where that is affordable, or from captum."""
     x, kind = study.table.values[0], study.table.kind
     baselines = background.of(x, study.table)
@@ -74,7 +74,7 @@ class TwinContext:
     term: Term
     findings: Findings
     background: Background
-    method: str
+    method: MethodName
     touched: Array
 
     def tables(self, before: float, after: float) -> dict[str, pd.DataFrame]:
