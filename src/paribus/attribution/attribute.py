@@ -3,7 +3,6 @@
 import dataclasses
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,24 @@ import pandas as pd
 from paribus.attribution.completeness import Sums
 from paribus.attribution.job import (
     Background,
+    BackgroundLike,
     ExplanationJob,
     Method,
     MethodOutput,
     choose_background,
 )
 from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
+from paribus.core.aliases import (
+    Level,
+    ModelLike,
+    Scale,
+    TableLike,
+)
 from paribus.core.arrays import Array, Seed, blocks
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count, warn
 from paribus.core.isolation import isolated
+from paribus.data.schema import SchemaLike
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
 from paribus.report.text import counted, number
@@ -29,7 +37,30 @@ from paribus.study.study import Study, open_study
 
 
 class Attributions(Result):
-    """One line per row and feature. An image's features are its numbers, by flat position."""
+    """What `attribute` returns: one line per row and feature.
+
+    An image's features are its numbers, by flat position.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `row`, `id`: the position in X, and its index label.
+    - `feature`, and its `attribution`.
+    - `baseline`: the background's mean of the feature, if it is a number.
+    - `residual`: the row's completeness residual, as in `residuals`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> X = np.array([[1.0, 2.0], [3.0, 5.0]])
+    >>> found = paribus.attribute(lambda X: X @ [2, -1], X, method="gradient", background="zero")
+    >>> found.to_frame()[["row", "feature", "attribution"]].head(2).round(3)
+       row  feature  attribution
+    0    0        0          2.0
+    1    0        1         -1.0
+    """
 
     _kind = "attributions"
 
@@ -39,13 +70,47 @@ class Attributions(Result):
 
     @property
     def values(self) -> Array:
-        """The attributions, in the shape of the rows."""
+        """The attributions, as an array.
+
+        Returns
+        -------
+        ndarray
+            In the shape of X.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.array([[1.0, 2.0], [3.0, 5.0]])
+        >>> def model(X):
+        ...     return X @ [2, -1]
+        >>> found = paribus.attribute(model, X, method="gradient", background="zero")
+        >>> found.values.round(3).tolist()
+        [[2.0, -1.0], [2.0, -1.0]]
+        """
         return self._array("attribution")
 
     @property
     def residuals(self) -> Array:
-        """Each row's sum of attributions, minus its output, plus the background's mean output.
-        It is 0 for a complete method."""
+        """How far each row's attributions are from adding up.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The sum of the attributions, minus the output, plus the background's mean output.
+            It is 0 for a complete method.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.array([[1.0, 2.0], [3.0, 5.0]])
+        >>> def model(X):
+        ...     return X @ [2, -1]
+        >>> found = paribus.attribute(model, X, method="gradient", background="zero")
+        >>> found.residuals.round(3).tolist()
+        [1.0, 0.0]
+        """
         return self._array("residual").reshape(self._provenance["rows"], -1)[:, 0]
 
     def _page(self, full: bool) -> Page:
@@ -61,27 +126,60 @@ class Attributions(Result):
 
 
 @isolated
+@shared_parameters
 def attribute(
-    model: Any,
-    X: Any,
+    model: ModelLike,
+    X: TableLike,
     *,
     method: MethodLike = "shap",
-    background: Any = None,
+    background: BackgroundLike = None,
     steps: int | None = None,
     samples: int | None = None,
-    output: Any = None,
-    scale: str | None = None,
-    schema: Any = None,
+    output: Level | None = None,
+    scale: Scale | None = None,
+    schema: SchemaLike = None,
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Attributions:
     """Attribute each row's output to its features.
 
-    `method` is "shap", "tree_shap", "tree_shap_path", "ig", "ig_exact", "gradient", "smoothgrad",
-    "lime", or a function `method(predict, X, background)`. `background` is rows, "zero", "mean",
-    "minimum" or (for images) "blur"; by default, 100 rows drawn from the reference data. `steps`
-    is for "ig", and `samples` for "shap", "smoothgrad" and "lime".
+    The output is the one that `probe` studies, so the two can be compared. A warning says so if
+    attributions that should add up do not.
+
+    Parameters
+    ----------
+    {model, X}
+    method : str or callable, default="shap"
+        "shap", "tree_shap", "tree_shap_path", "ig" (Integrated Gradients), "ig_exact", "gradient",
+        "smoothgrad", "lime", or a function `method(predict, X, background)` that returns one
+        attribution per cell of `X`.
+    {background}
+    steps : int, default=None
+        The steps of the integral, for "ig".
+    samples : int, default=None
+        The coalitions of "shap", or the random draws of "smoothgrad" and "lime".
+    {output, scale, schema, rng, n_jobs, progress}
+
+    Returns
+    -------
+    Attributions
+        One line per row and feature, with the columns `row`, `id`, `feature`, `attribution`,
+        `baseline` and `residual`. Its `values` have the shape of `X`.
+
+    Raises
+    ------
+    InputError
+        If the method does not fit the model, or needs a library that is not installed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> X = np.array([[1.0, 2.0], [3.0, 5.0]])
+    >>> found = paribus.attribute(lambda X: X @ [2, -1], X, method="gradient", background="zero")
+    >>> found.values.round(3).tolist()
+    [[2.0, -1.0], [2.0, -1.0]]
     """
     name, chosen = resolve(method)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
@@ -109,7 +207,7 @@ def attribute(
         shape=list(table.shape),
         seconds=found.seconds,
         evaluations=found.evaluations,
-        caveats=found.caveats,
+        doubts=found.caveats,  # The key that saved results have.
     )
     return Attributions(
         {"main": frame},
@@ -131,8 +229,8 @@ class Explanation:
     caveats: list[str]
 
     def warn(self) -> None:
-        for ambiguous in self.caveats:
-            warn(ambiguous)
+        for caveat in self.caveats:
+            warn(caveat)
 
 
 def explain(
@@ -179,9 +277,7 @@ def explain(
     expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])
     sums = Sums(study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order])
     whole = ExplanationJob(study, study.table.take(rows), background, int(columns[0]))
-    caveats = [
-        f"{name} {ambiguous}" for ambiguous in _caveats(method, whole, values, sums) if ambiguous
-    ]
+    caveats = [f"{name} {caveat}" for caveat in _caveats(method, whole, values, sums) if caveat]
     residuals = sums.sums - sums.gaps
     return Explanation(
         study, values, residuals, seconds, evaluations or np.nan, notes + caveats, caveats
@@ -196,7 +292,7 @@ def _expected(study: Study, job: ExplanationJob, result: MethodOutput) -> Array:
 
 def _caveats(method: Method, job: ExplanationJob, values: Array, sums: Sums) -> list[str]:
     if method not in METHODS.values():
-        # A user's method need not add up, so it is doubted only if it adds up to something else.
+        # A user's method need not add up, so it gets a caveat only if it adds up to something else.
         return [sums.of_another_output() or sums.of_another_baseline(job.background.is_drawn)]
     incomplete = method.complete and sums.incomplete(method.complete, method.allowance)
     return [*method.caveats(job, values), incomplete]

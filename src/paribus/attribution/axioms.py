@@ -10,7 +10,12 @@ from paribus.attribution import generated
 from paribus.attribution.attribute import attribute
 from paribus.attribution.methods.registry import MethodLike, resolve
 from paribus.core import draws
-from paribus.core.arrays import Array, Seed, dense
+from paribus.core.aliases import (
+    Provenance,
+    TableLike,
+)
+from paribus.core.arrays import Array, Name, Seed, dense
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, amount
 from paribus.core.isolation import isolated, muted
 from paribus.data.rows import as_rows
@@ -24,7 +29,25 @@ _MODELS, _ROWS, _FEATURES, _STEPS = 3, 4, 4, 400
 
 
 class Axioms(Result):
-    """One line per axiom. A residual is a share of the generated model's range of outputs."""
+    """What `axioms` returns: one line per axiom.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `axiom`: "complete" or "linear", and whether it `holds`.
+    - `residual`: the worst miss, as a share of the generated model's range of outputs.
+    - `x`, `feature`, `expected`, `found`: that case, as in `counterexample`.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+    >>> result.to_frame()[["axiom", "holds"]]
+          axiom  holds
+    0  complete  False
+    1    linear   True
+    """
 
     _kind = "axioms"
 
@@ -33,22 +56,76 @@ class Axioms(Result):
 
     @property
     def complete(self) -> bool:
-        """Whether the attributions added up to the output minus the background's mean output."""
+        """Whether the attributions added up to the output minus the background's mean output.
+
+        Returns
+        -------
+        bool
+            True if they did in every trial.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+        >>> result.complete
+        False
+        """
         return self._holds("complete")
 
     @property
     def linear(self) -> bool:
-        """Whether each term of a sum got what it gets as a model of its own."""
+        """Whether each term of a sum got what it gets as a model of its own.
+
+        Returns
+        -------
+        bool
+            True if it did in every trial.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+        >>> result.linear
+        True
+        """
         return self._holds("linear")
 
     @property
     def theorem_applies(self) -> bool:
+        """Whether the impossibility theorem applies to the method, as far as trials can show.
+
+        Returns
+        -------
+        bool
+            True if the method was both complete and linear.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+        >>> result.theorem_applies
+        False
+        """
         return self.complete and self.linear
 
     @property
     def counterexample(self) -> dict[str, Any] | None:
-        """The worst failure: its `axiom`, the row `x`, the `feature` (for linearity), and what was
-        `expected` and `found`. Its generated `model` is there too, unless the result was loaded."""
+        """The worst failure of an axiom.
+
+        Returns
+        -------
+        dict or None
+            Its `axiom`, the row `x`, the `feature` (for linearity), and what was `expected` and
+            `found`. Its generated `model` is there too, unless the result was loaded. None if both
+            axioms hold.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+        >>> result.counterexample["axiom"]
+        'complete'
+        """
         failed = self._tables["main"][~self._tables["main"]["holds"]]
         if failed.empty:
             return None
@@ -77,13 +154,36 @@ class Axioms(Result):
 
 
 @isolated
+@shared_parameters
 def axioms(
-    method: MethodLike, *, background: Any, tolerance: float = 0.01, rng: Seed = None
+    method: MethodLike, *, background: TableLike, tolerance: float = 0.01, rng: Seed = None
 ) -> Axioms:
     """Test a method for completeness and linearity, on models generated to fit the background.
 
-    `method` is as for `attribute`. An axiom holds if no residual exceeds `tolerance`, a share of
-    the model's range of outputs that leaves room for the steps of a numerical integral.
+    The impossibility theorem applies to every method that has both.
+
+    Parameters
+    ----------
+    method : str or callable
+        As for `attribute`, but not "tree_shap_path", which ignores the background.
+    background : DataFrame or array
+        One or more baseline rows of numbers, with none missing.
+    tolerance : float, default=0.01
+        The largest residual with which an axiom holds, as a share of the model's range of outputs.
+        It leaves room for the steps of a numerical integral.
+    {rng}
+
+    Returns
+    -------
+    Axioms
+        One line per `axiom`, with whether it `holds`, the worst `residual`, and that case.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> result = paribus.axioms("gradient", background=[[0.0, 1.0], [2.0, 0.0]])
+    >>> result.complete, result.linear
+    (False, True)
     """
     name, _ = resolve(method)
     if name == "tree_shap_path":
@@ -102,20 +202,20 @@ def axioms(
 
 
 class _Trials:
-    def __init__(self, method: MethodLike, background: Any, rng: Seed) -> None:
+    def __init__(self, method: MethodLike, background: TableLike, rng: Seed) -> None:
         one_row = np.ndim(background) == 1
         rows = as_rows(np.asarray(background)[None] if one_row else background, "background")
         numeric = all(numbers_in(rows.column(at)) is not None for at in range(len(rows.names)))
         if not rows.kind.has_columns or not numeric or np.isnan(dense(rows.data)).any():
             raise InputError(
-                "The axioms need a background that is a table of numbers, no missing values."
+                "The axioms need a background that is a table of numbers, none missing."
             )
         self.method, self.rows, self.background = method, rows, dense(rows.data)
         self.seed = draws.seed_of(rng)
         self.rng, deviation = np.random.default_rng(self.seed), self.background.std(axis=0)
         self.scales = self.background.mean(axis=0), np.where(deviation > 0, deviation, 1)
         self.X = self.rng.normal(*self.scales, (_ROWS, len(rows.names)))
-        self.provenance: dict[str, Any] = {}
+        self.provenance: Provenance = {}
 
     def cases(self) -> list[Iterator[dict[str, Any]]]:
         return [self._completeness(), self._linearity()]
@@ -133,7 +233,12 @@ class _Trials:
         return found.values
 
     def _case(
-        self, axiom: str, model: GeneratedAdapter, feature: Any, expected: Array, found: Array
+        self,
+        axiom: str,
+        model: GeneratedAdapter,
+        feature: Name | None,
+        expected: Array,
+        found: Array,
     ) -> dict[str, Any]:
         size = np.ptp(model.scores(np.vstack([self.X, self.background]), "value")) or 1.0
         residuals = np.nan_to_num(np.abs(found - expected) / size, nan=np.inf)

@@ -1,11 +1,11 @@
 """Gradients of the output: torch's own, a read network's, or else central differences."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from paribus.attribution.job import ExplanationJob
+from paribus.core.aliases import TensorFunction
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import NotExactError
 from paribus.engines.networks.head import OutputHead
@@ -14,6 +14,9 @@ from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
 from paribus.study.study import Study
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _FLOATS = 2**23
 
@@ -45,7 +48,7 @@ class ParsedNetwork:
         parsed = study.parsed
         if not (isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Network)):
             return None
-        if any(len(each.sources) > 1 for each in parsed.inputs or ()):
+        if not parsed.is_per_column:
             return None
         try:
             return cls(study, parsed, parsed.structure)
@@ -93,23 +96,23 @@ def gradient(job: ExplanationJob, values: Array) -> Array:
     return slopes
 
 
-def torch_function(job: ExplanationJob, encoded: bool) -> Callable[[Any], Any]:
+def torch_function(job: ExplanationJob, encoded: bool) -> TensorFunction:
     """The output as a differentiable function of a tensor: of the network's inputs if `encoded`."""
     import torch
 
     study = job.study
-    if (own := study.adapter.differentiable(study.output.scale)) is not None:
+    if (scores_of := study.adapter.differentiable(study.output.scale)) is not None:
 
-        def picked(rows: Any) -> Any:
+        def picked(rows: "Tensor") -> "Tensor":
             job.evaluations += len(rows)
-            return pick(own(rows), job.column, len(study.output.classes), study.output.scale)
+            return pick(scores_of(rows), job.column, len(study.output.classes), study.output.scale)
 
         return picked
     read = ParsedNetwork.of(study) if encoded else None
 
     class Bridge(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
-        def forward(context: Any, rows: Any) -> Any:
+        def forward(context: Any, rows: "Tensor") -> "Tensor":
             context.points = points = rows.detach().double().reshape(len(rows), -1).numpy()
             context.shape = rows.shape
             if read is None:
@@ -118,16 +121,16 @@ def torch_function(job: ExplanationJob, encoded: bool) -> Callable[[Any], Any]:
             return torch.tensor(read.head(read.network(points), np.full(len(rows), job.column)))
 
         @staticmethod
-        def backward(context: Any, due: Any) -> Any:
+        def backward(context: Any, upstream: "Tensor") -> "Tensor":
             slopes = (
                 read.gradient(context.points, job.column) if read else gradient(job, context.points)
             )
-            return (torch.tensor(slopes) * due[:, None]).reshape(context.shape)
+            return (torch.tensor(slopes) * upstream[:, None]).reshape(context.shape)
 
     return Bridge.apply  # type: ignore[no-any-return]
 
 
-def pick(scores: Any, column: int, classes: int, scale: str) -> Any:
+def pick(scores: "Tensor", column: int, classes: int, scale: str) -> "Tensor":
     """One column of a tensor of scores, where a single column may stand for two classes."""
     if scores.shape[1] == classes:
         return scores[:, column]

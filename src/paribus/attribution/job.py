@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
 from paribus.core import draws
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError, one_of
 from paribus.data import paths
@@ -18,6 +21,8 @@ from paribus.ir.output import batch_size
 from paribus.study.study import Study
 
 BACKGROUND_ROWS = 100
+BackgroundName = Literal["zero", "mean", "minimum", "blur"]
+BackgroundLike: TypeAlias = BackgroundName | TableLike | None
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Background:
     """Baseline rows, in the codes of the study's table. Without `values`, each image's own blur."""
 
     values: Array | None
-    record: Any
+    record: str | list[int]
 
     @property
     def is_drawn(self) -> bool:
@@ -51,7 +56,7 @@ def _column_means(values: Array) -> Array:
         return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))
 
 
-def choose_background(study: Study, given: Any) -> Background:
+def choose_background(study: Study, given: BackgroundLike) -> Background:
     reference = study.reference.values
     if given is None:
         rows = draws.sample(len(reference), BACKGROUND_ROWS, study.seed)
@@ -59,7 +64,7 @@ def choose_background(study: Study, given: Any) -> Background:
     if not isinstance(given, str):
         other = study.table_of(as_one_or_more(given, study.table.rows), "background")
         return Background(other.values, f"{len(other)} rows given, with hash {other.rows.digest()}")
-    one_of("background", given, ("zero", "mean", "minimum", "blur"))
+    one_of("background", given, get_args(BackgroundName))
     if given == "blur":
         if study.table.kind.plane(study.table.shape) is None:
             raise InputError("Only images can be blurred. Choose another background.")
@@ -73,7 +78,7 @@ def choose_background(study: Study, given: Any) -> Background:
     return Background(baseline[None], given)
 
 
-def as_one_or_more(data: Any, like: Rows | None) -> Any:
+def as_one_or_more(data: TableLike, like: Rows | None) -> TableLike:
     """A single row without its first axis, as a table of one row; anything else as it is."""
     if isinstance(data, Rows):
         return data

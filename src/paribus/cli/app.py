@@ -3,7 +3,7 @@
 import sys
 import traceback
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -51,7 +51,9 @@ def _say(kind: str, message: object) -> None:
     print(f"{kind}: {text}", file=sys.stderr)
 
 
-def _show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+def _show_warning(
+    message: Warning | str, category: type[Warning], *_: object, **__: object
+) -> None:
     if issubclass(category, ParibusWarning):
         _say("Warning", message)
     elif "feature names" not in str(message):  # Columns were matched by Paribus already.

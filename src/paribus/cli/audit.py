@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from paribus.cli import flags
 from paribus.cli.flags import flag
@@ -16,16 +16,18 @@ def command(
     tasks: Annotated[list[str] | None, flag("recourse, spurious, or both.", "A,B")] = None,
     background: flags.BackgroundFlag = None,
     sample: Annotated[int | None, flag("The rows on which slow methods run.", "N")] = None,
-    writing: flags.OutputFlags,
-    choosing: flags.FeatureFlags,
+    output_flags: flags.OutputFlags,
+    feature_flags: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     tolerance: flags.Tolerance = None,
-    engines: flags.EngineFlags,
-    asking: flags.ModelFlags,
-    reading: flags.TableFlags,
+    engine_flags: flags.EngineFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Score attribution methods against what the model really does."""
+    from paribus.attribution.audit.scores import Methods
+    from paribus.attribution.audit.tasks import Tasks
     from paribus.attribution.audit.verb import audit
     from paribus.cli.inputs import Inputs, features_of
     from paribus.cli.running import deliver, require_destinations
@@ -34,25 +36,27 @@ def command(
     for given in attributions or ():
         name, _, file = ("", "", given) if Path(given).exists() else given.rpartition("=")
         files[name or Path(file).stem] = Path(file)
-    require_destinations(writing, given=(model, data, asking.schema, background, *files.values()))
-    inputs = Inputs(model, asking, reading)
+    require_destinations(
+        output_flags, given=(model, data, model_flags.schema, background, *files.values())
+    )
+    inputs = Inputs(model, model_flags, table_flags)
     rows, baseline = inputs.rows(data), inputs.background(background)
     result = audit(
         inputs.adapter,
         inputs.noted(rows),
-        methods=_listed(methods),
+        methods=cast(Methods, _listed(methods)),
         attributions={name: inputs.numbers(file) for name, file in files.items()} or None,
         background=baseline,
-        tasks=_listed(tasks),
+        tasks=cast(Tasks, _listed(tasks)),
         sample=sample,
-        features=features_of(choosing, rows, reading.image_size),
+        features=features_of(feature_flags, rows, table_flags.image_size),
         radius=radius,
         delta=flags.amounts("--delta", delta),
         tolerance=tolerance,
-        engine=engines.chosen(),
+        engine=engine_flags.chosen(),
         **inputs.shared,
     )
-    deliver(result, writing)
+    deliver(result, output_flags)
 
 
 def _listed(given: list[str] | None) -> list[str] | None:

@@ -19,10 +19,10 @@ def command(
         bool, switch("--declared", "Test the monotone constraints that the model declares.")
     ] = False,
     junit: Annotated[Path | None, flag("Write JUnit XML.", "FILE.xml")] = None,
-    writing: flags.StreamFlags,
-    engines: flags.EngineFlags,
-    asking: flags.ModelFlags,
-    reading: flags.TableFlags,
+    output_flags: flags.StreamFlags,
+    engine_flags: flags.EngineFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Prove rules about the model on every row, or break them."""
     from paribus.cli.inputs import Inputs
@@ -33,15 +33,15 @@ def command(
 
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
-    require_destinations(writing, junit, given=(model, data, asking.schema, rules))
-    chosen, inputs = as_rules(rules) if rules else [], Inputs(model, asking, reading)
+    require_destinations(output_flags, junit, given=(model, data, model_flags.schema, rules))
+    chosen, inputs = as_rules(rules) if rules else [], Inputs(model, model_flags, table_flags)
     question = CheckQuestion(
-        chosen + (Rule.declared(inputs.adapter) if declared else []), engines.chosen()
+        chosen + (Rule.declared(inputs.adapter) if declared else []), engine_flags.chosen()
     )
-    result = Run(inputs, data, writing, question.validated, ("check", question), lines=False)()
+    result = Run(inputs, data, output_flags, question.validated, ("check", question), lines=False)()
     assert isinstance(result, CheckReport)
     if junit is not None:
         result.junit(junit)
-    deliver(result, writing)
+    deliver(result, output_flags)
     if not result.passed:
         raise typer.Exit(FAILED if "failed" in result.to_frame()["status"].array else UNDECIDED)

@@ -6,18 +6,22 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from paribus.core.errors import InputError
 
+if TYPE_CHECKING:
+    from paribus.data.neighbourhoods import Delta
+    from paribus.study.solver import EngineLike
 
-def flag(text: str, metavar: str | None = None) -> Any:
+
+def flag(text: str, metavar: str | None = None) -> object:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-def switch(name: str, text: str) -> Any:
+def switch(name: str, text: str) -> object:
     return typer.Option(name, help=text, show_default=False)
 
 
@@ -101,17 +105,19 @@ class EngineFlags:
         list[str] | None, flag("The most that the output changes per unit.", "[NAME=]L")
     ] = None
 
-    def chosen(self) -> Any:
-        from paribus.engines.queries import Queries
+    def chosen(self) -> "EngineLike":
+        from paribus.engines.queries import Design, Queries
         from paribus.study.solver import NEAR_QUERIES
 
         detailed = self.queries is not None or self.design or self.lipschitz
         if self.engine == "exact" and detailed:
             raise InputError("--engine exact makes no queries. Leave it out, or their flags.")
         if self.engine != "queries" and not (detailed and self.engine == "auto"):
-            return self.engine
+            return cast("EngineLike", self.engine)  # The solver refuses any other name.
         count = NEAR_QUERIES if self.queries is None else self.queries
-        return Queries(count, self.design or "grid", amounts("--lipschitz", self.lipschitz))
+        return Queries(
+            count, cast(Design, self.design or "grid"), amounts("--lipschitz", self.lipschitz)
+        )
 
 
 @dataclass(frozen=True)
@@ -129,13 +135,14 @@ class StreamFlags(OutputFlags):
     scheduler: Annotated[str | None, flag("Stream on this Dask cluster.", "ADDRESS")] = None
 
 
-def amounts(name: str, given: list[str] | None) -> Any:
+def amounts(name: str, given: list[str] | None) -> "Delta":
     """One number, or a number for each name, from values such as "5" or "Income=5"."""
     pairs = [each.rpartition("=") for each in given or ()]
     try:
         if len(pairs) == 1 and not pairs[0][1]:
             return float(pairs[0][2])
-        return {feature: float(size) for feature, _, size in pairs} or None
+        sizes: dict[str | int, float] = {feature: float(size) for feature, _, size in pairs}
+        return sizes or None
     except ValueError as error:
         raise InputError(f"{name} is {given}. Give a number, or NAME=NUMBER.") from error
 
@@ -144,16 +151,16 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """The command, with each parameter that is a group replaced by that group's flags."""
     parameters: list[inspect.Parameter] = []
     groups = {}
-    for own in inspect.signature(command).parameters.values():
-        if not dataclasses.is_dataclass(own.annotation):
-            parameters.append(own.replace(kind=own.KEYWORD_ONLY))
+    for parameter in inspect.signature(command).parameters.values():
+        if not dataclasses.is_dataclass(parameter.annotation):
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
             continue
-        groups[own.name] = own.annotation
+        groups[parameter.name] = parameter.annotation
         parameters += [
             inspect.Parameter(
-                each.name, own.KEYWORD_ONLY, default=each.default, annotation=each.type
+                each.name, parameter.KEYWORD_ONLY, default=each.default, annotation=each.type
             )
-            for each in dataclasses.fields(own.annotation)
+            for each in dataclasses.fields(parameter.annotation)
         ]
 
     @functools.wraps(command)

@@ -25,9 +25,9 @@ def command(
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     save_model: Annotated[Path | None, flag("Write the twin, as .pt2 or .pkl.", "FILE")] = None,
-    writing: flags.OutputFlags,
-    asking: flags.ModelFlags,
-    reading: flags.TableFlags,
+    output_flags: flags.OutputFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Build a twin of the model that an attribution can't tell from it."""
     import numpy as np
@@ -38,20 +38,22 @@ def command(
     from paribus.questions.probe.verb import probe
     from paribus.study.cells import local_row
 
-    require_destinations(writing, save_model, given=(model, data, asking.schema, background))
-    inputs = Inputs(model, asking, reading)
+    require_destinations(
+        output_flags, save_model, given=(model, data, model_flags.schema, background)
+    )
+    inputs = Inputs(model, model_flags, table_flags)
     rows, baseline = inputs.rows(data), inputs.background(background)
     inputs.look_for_totals(rows, data)
     x = one_row(rows, local_row(row, np.arange(len(rows))))
-    choosing = flags.FeatureFlags([feature])
+    feature_flags = flags.FeatureFlags([feature])
     if not rows.kind.has_columns:
         is_pixel = re.fullmatch(r"[\d, ]+", feature)
-        choosing = (
+        feature_flags = (
             flags.FeatureFlags(pixel=[feature])
             if is_pixel
             else flags.FeatureFlags(patch=[Path(feature)])
         )
-    chosen = features_of(choosing, rows, reading.image_size) or []
+    chosen = features_of(feature_flags, rows, table_flags.image_size) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")
     shared: dict[str, Any] = inputs.shared | {
@@ -73,4 +75,4 @@ def command(
     verified = twin.verify()
     if save_model is not None:
         twin.save_model(save_model)
-    deliver(twin, writing, verified=verified)
+    deliver(twin, output_flags, verified=verified)

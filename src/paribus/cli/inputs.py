@@ -3,16 +3,20 @@
 import dataclasses
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
 from paribus.data import paths
+from paribus.data.neighbourhoods import FeatureLike
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
@@ -26,23 +30,28 @@ from paribus.models.registry import adapt
 from paribus.study import matching
 from paribus.study.totals import suspected_totals
 
+if TYPE_CHECKING:
+    from paribus.attribution.job import BackgroundLike
 
-def _open_model(source: str, asking: ModelFlags) -> Adapter:
-    model = load_model(source, asking.trust_model)
-    if asking.returns or asking.classes:
-        classes = asking.classes and [label.strip() for label in asking.classes.split(",")]
-        model = Model(model, asking.returns or "value", classes or None)
+
+def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
+    model = load_model(source, model_flags.trust_model)
+    if model_flags.returns or model_flags.classes:
+        classes = model_flags.classes and [
+            label.strip() for label in model_flags.classes.split(",")
+        ]
+        model = Model(model, model_flags.returns or "value", classes or None)
     return adapt(model)
 
 
 class Inputs:
     """Reads each file as the model expects it, if there is a model."""
 
-    def __init__(self, model: str | None, asking: ModelFlags, reading: TableFlags) -> None:
-        self.model, self.asking, self.reading = model, asking, reading
-        is_toml = asking.schema is not None and asking.schema.suffix.lower() == ".toml"
-        self.written = Schema.from_toml(asking.schema or "") if is_toml else None
-        self.adapter = None if model is None else _open_model(model, asking)
+    def __init__(self, model: str | None, model_flags: ModelFlags, table_flags: TableFlags) -> None:
+        self.model, self.model_flags, self.table_flags = model, model_flags, table_flags
+        is_toml = model_flags.schema is not None and model_flags.schema.suffix.lower() == ".toml"
+        self.written = Schema.from_toml(model_flags.schema or "") if is_toml else None
+        self.adapter = None if model is None else _open_model(model, model_flags)
         self._notes: list[list[str]] = []
 
     @property
@@ -58,40 +67,40 @@ class Inputs:
         )
 
     @cached_property
-    def schema(self) -> Any:
-        if self.written is None and self.asking.schema is not None:
-            return self.rows(self.asking.schema, main=False)
+    def schema(self) -> Schema | Rows | None:
+        if self.written is None and self.model_flags.schema is not None:
+            return self.rows(self.model_flags.schema, main=False)
         return self.written
 
     @property
     def shared(self) -> dict[str, Any]:
         """The arguments that every verb takes."""
         names = ("output", "scale", "rng", "n_jobs", "progress")
-        return {name: getattr(self.asking, name) for name in names} | {"schema": self.schema}
+        return {name: getattr(self.model_flags, name) for name in names} | {"schema": self.schema}
 
     @cached_property
     def expected(self) -> Expected:
         """What the model says of its columns, completed by what a schema file says."""
         adapter, schema = self.adapter, self.written
-        own = Expected()
+        by_model = Expected()
         if adapter is not None:
-            own = Expected(adapter.names, adapter.width, adapter.numeric, adapter.levels(True))
-        if schema is None or (own.names is None and own.width not in (None, len(schema))):
-            return own
-        names = own.names or list(map(str, schema))
+            by_model = Expected(adapter.names, adapter.width, adapter.numeric, adapter.levels(True))
+        if schema is None or (by_model.names is None and by_model.width not in (None, len(schema))):
+            return by_model
+        names = by_model.names or list(map(str, schema))
         by_key = {key(name): feature for name, feature in schema.items()}
         listed = {at: by_key[key(name)] for at, name in enumerate(names) if key(name) in by_key}
         levels = {at: each.levels for at, each in listed.items() if each.levels}
-        levels = {at: known for at, known in levels.items() if at not in own.numeric}
-        in_schema = frozenset(at for at in levels if not own.levels.get(at))
-        levels |= {at: known or levels.get(at, ()) for at, known in own.levels.items()}
+        levels = {at: known for at, known in levels.items() if at not in by_model.numeric}
+        in_schema = frozenset(at for at in levels if not by_model.levels.get(at))
+        levels |= {at: known or levels.get(at, ()) for at, known in by_model.levels.items()}
         numeric = {at for at, each in listed.items() if each.numeric and at not in levels}
-        return Expected(names, own.width, own.numeric | numeric, levels, in_schema)
+        return Expected(names, by_model.width, by_model.numeric | numeric, levels, in_schema)
 
     def table(self, path: Path, main: bool = True) -> TableFile:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
         names = (field.name for field in dataclasses.fields(Options) if field.name != "lenient")
-        fields = {name: getattr(self.reading, name) for name in names}
+        fields = {name: getattr(self.table_flags, name) for name in names}
         options = Options(**{name: given for name, given in fields.items() if given is not None})
         if not main:
             options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
@@ -137,15 +146,17 @@ class Inputs:
 
     def _images(self, path: Path) -> Rows:
         folder, files = (path, images.files_in(path)) if path.is_dir() else (path.parent, [path])
-        size = self.reading.image_size
+        size = self.table_flags.image_size
         pixels = images.read_images(files, size and count("--image-size", size))
-        rows = as_rows(pixels if self.reading.channels_last else np.moveaxis(pixels, 3, 1).copy())
+        rows = as_rows(
+            pixels if self.table_flags.channels_last else np.moveaxis(pixels, 3, 1).copy()
+        )
         rows.labels = pd.Index([file.relative_to(folder).as_posix() for file in files])
         return rows
 
     def _array(self, path: Path) -> Rows:
         rows = as_rows(images.read_array(path), str(path))
-        if self.reading.image_size or self.reading.channels_last:
+        if self.table_flags.image_size or self.table_flags.channels_last:
             self._warn(
                 f"{path} is passed as it is. --image-size and --channels-last are for image files."
             )
@@ -162,16 +173,16 @@ class Inputs:
             frame[list(self.expected.names)] if unnamed and self.expected.names else frame
         )
 
-    def numbers(self, path: Path) -> Any:
+    def numbers(self, path: Path) -> TableLike:
         """A file of numbers that are no input of the model, such as attributions."""
         if images.is_array(path):
             return images.read_array(path)
-        options = Options(decimal=self.reading.decimal, no_header=self.reading.no_header)
+        options = Options(decimal=self.table_flags.decimal, no_header=self.table_flags.no_header)
         lenient = dataclasses.replace(options, lenient=True)
         table = open_table(path, Expected(), lenient, lambda frame: np.zeros(len(frame)))
         return joined(list(table.pieces()))
 
-    def background(self, source: str | None) -> Any:
+    def background(self, source: str | None) -> "BackgroundLike":
         if source is None or not (Path(source).exists() or Path(source).suffix):
             return source
         return self.rows(Path(source), main=False)
@@ -186,25 +197,28 @@ def one_row(rows: Rows, position: int) -> Rows:
     return row
 
 
-def features_of(choosing: FeatureFlags, rows: Rows, size: int | None) -> list[Any] | None:
+def features_of(
+    feature_flags: FeatureFlags, rows: Rows, size: int | None
+) -> list[FeatureLike] | None:
     """A name with a comma in it is taken whole, if a column has that name. Masks and overlays
     are resized to `size`, as the images were."""
-    known, chosen = {key(name): name for name in rows.names}, list[Any]()
-    for given in choosing.features or ():
+    known, chosen = {key(name): name for name in rows.names}, list[FeatureLike]()
+    for given in feature_flags.features or ():
         names = [given] if key(given) in known else given.split(",")
         chosen += [known.get(key(name), name.strip()) for name in names]
     shape = tuple(rows.data.shape[1:])
-    if choosing.tiles is not None:
-        chosen += paths.tiles(shape, choosing.tiles)
-    for place in choosing.pixel or ():
+    if feature_flags.tiles is not None:
+        chosen += paths.tiles(shape, feature_flags.tiles)
+    for place in feature_flags.pixel or ():
         if not all(part.strip().isdecimal() for part in place.split(",")):
             raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
         chosen.append(tuple(map(int, place.split(","))))
-    chosen += [paths.Patch(file.stem, _mask(file, size)) for file in choosing.patch or ()]
+    chosen += [paths.Patch(file.stem, _mask(file, size)) for file in feature_flags.patch or ()]
     chosen += [
-        paths.Noise(f"noise in {file.stem}", _mask(file, size)) for file in choosing.noise or ()
+        paths.Noise(f"noise in {file.stem}", _mask(file, size))
+        for file in feature_flags.noise or ()
     ]
-    return [*chosen, *(_overlay(file, shape, size) for file in choosing.overlay or ())] or None
+    return [*chosen, *(_overlay(file, shape, size) for file in feature_flags.overlay or ())] or None
 
 
 def _mask(file: Path, size: int | None) -> Array:

@@ -5,29 +5,29 @@ def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
-    writing: flags.StreamFlags,
-    choosing: flags.FeatureFlags,
+    output_flags: flags.StreamFlags,
+    feature_flags: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
     delta: flags.Deltas = None,
     tolerance: flags.Tolerance = None,
-    engines: flags.EngineFlags,
-    asking: flags.ModelFlags,
-    reading: flags.TableFlags,
+    engine_flags: flags.EngineFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Find what the output does when one feature moves."""
     from paribus.cli.inputs import Inputs, features_of
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.questions.probe.verb import ProbeQuestion
 
-    require_destinations(writing, given=(model, data, asking.schema))
-    settings = radius, flags.amounts("--delta", delta), tolerance, engines.chosen()
+    require_destinations(output_flags, given=(model, data, model_flags.schema))
+    settings = radius, flags.amounts("--delta", delta), tolerance, engine_flags.chosen()
     run = Run(
-        Inputs(model, asking, reading),
+        Inputs(model, model_flags, table_flags),
         data,
-        writing,
+        output_flags,
         lambda study: ProbeQuestion(
-            features_of(choosing, study.table.rows, reading.image_size), *settings
+            features_of(feature_flags, study.table.rows, table_flags.image_size), *settings
         ),
-        ("probe", choosing, settings),
+        ("probe", feature_flags, settings),
     )
-    deliver(run(), writing)
+    deliver(run(), output_flags)

@@ -1,15 +1,18 @@
 import dataclasses
 import re
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from paribus.cli import flags
 from paribus.cli.flags import flag
 from paribus.core.errors import InputError
 
+if TYPE_CHECKING:
+    from paribus.questions.recourse.verb import Want
+
 _CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IGNORECASE)
 
 
-def _wanted(text: str) -> Any:
+def _wanted(text: str) -> "Want":
     from paribus.questions.recourse.verb import Above, Below
 
     if not (found := _CUT_OFF.fullmatch(text.strip())):
@@ -29,11 +32,11 @@ def command(
     *,
     want: Annotated[str, flag("A class, above:T (at least T) or below:T.", "WHAT")],
     by: Annotated[str | None, flag("Also summarise by this column.", "NAME")] = None,
-    writing: flags.StreamFlags,
-    choosing: flags.FeatureFlags,
-    engines: flags.EngineFlags,
-    asking: flags.ModelFlags,
-    reading: flags.TableFlags,
+    output_flags: flags.StreamFlags,
+    feature_flags: flags.FeatureFlags,
+    engine_flags: flags.EngineFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Find the smallest change that gets what is wanted."""
     from paribus.cli.inputs import Inputs, features_of
@@ -42,18 +45,21 @@ def command(
     from paribus.questions.recourse.verb import RecourseQuestion, output_for
     from paribus.study.study import Study
 
-    require_destinations(writing, given=(model, data, asking.schema))
+    require_destinations(output_flags, given=(model, data, model_flags.schema))
     wanted = _wanted(want)
-    asking = dataclasses.replace(asking, output=output_for(wanted, asking.output))
-    engine = engines.chosen()
+    output = cast("str | None", output_for(wanted, model_flags.output))
+    model_flags = dataclasses.replace(model_flags, output=output)
+    engine = engine_flags.chosen()
 
     def prepare(study: Study) -> RecourseQuestion:
         if by is not None:
             position_of(by, study.given.names, "column for --by:")
         return RecourseQuestion(
-            wanted, features_of(choosing, study.table.rows, reading.image_size), engine
+            wanted, features_of(feature_flags, study.table.rows, table_flags.image_size), engine
         )
 
-    settings = "recourse", want, choosing, engine
-    result = Run(Inputs(model, asking, reading), data, writing, prepare, settings, by)()
-    deliver(result, writing, by=by)
+    settings = "recourse", want, feature_flags, engine
+    result = Run(
+        Inputs(model, model_flags, table_flags), data, output_flags, prepare, settings, by
+    )()
+    deliver(result, output_flags, by=by)

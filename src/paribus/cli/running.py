@@ -36,29 +36,29 @@ def is_folder(path: Path | None) -> bool:
 
 
 def require_destinations(
-    writing: OutputFlags, *others: Path | None, given: tuple[Any, ...]
+    output_flags: OutputFlags, *others: Path | None, given: tuple[str | Path | None, ...]
 ) -> None:
     """Refuse now what could not be written later, or would overwrite an input."""
     taken = {Path(each).resolve() for each in given if each}
-    for path in filter(None, (writing.save, writing.report, *others)):
+    for path in filter(None, (output_flags.save, output_flags.report, *others)):
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would overwrite another file of this run. Rename it.")
         taken.add(path.resolve())
-        if path is writing.report:
+        if path is output_flags.report:
             require_report(path)
-        elif path is not writing.save:
+        elif path is not output_flags.save:
             require_writable(path)
-        elif not (isinstance(writing, StreamFlags) and is_folder(path)):
+        elif not (isinstance(output_flags, StreamFlags) and is_folder(path)):
             saved.require_destination(path)
 
 
-def deliver(result: Result, writing: OutputFlags, **details: Any) -> None:
+def deliver(result: Result, output_flags: OutputFlags, **details: object) -> None:
     """`details` go to the result's page."""
     page: Any = result._page
-    if writing.save is not None and not writing.save.is_dir():
-        result.save(writing.save)
-    if writing.report is not None:
-        write_report(writing.report, page(True, **details), result._provenance)
+    if output_flags.save is not None and not output_flags.save.is_dir():
+        result.save(output_flags.save)
+    if output_flags.report is not None:
+        write_report(output_flags.report, page(True, **details), result._provenance)
     print(terminal.render(page(False, **details), result.notes))
 
 
@@ -71,9 +71,9 @@ class Run:
 
     inputs: Inputs
     data: Path
-    writing: StreamFlags
+    output_flags: StreamFlags
     prepare: Callable[[Study], Question]
-    settings: tuple[Any, ...]
+    settings: tuple[object, ...]
     by: str | None = None
     lines: bool = True
 
@@ -81,8 +81,12 @@ class Run:
         return open_study(self.inputs.adapter, self.inputs.noted(rows), **self.inputs.shared)
 
     def __call__(self) -> Result:
-        writing = self.writing
-        asked = is_folder(writing.save) or writing.scheduler or writing.partition_rows is not None
+        output_flags = self.output_flags
+        asked = (
+            is_folder(output_flags.save)
+            or output_flags.scheduler
+            or output_flags.partition_rows is not None
+        )
         if images.is_array(self.data):
             if asked:
                 raise InputError(
@@ -91,7 +95,7 @@ class Run:
             return self._in_memory(self.inputs.rows(self.data))
         table = self.inputs.table(self.data)
         pieces, width = table.pieces(), len(table.columns.names)
-        suffix = writing.save.suffix.lower() if writing.save and self.lines else ""
+        suffix = output_flags.save.suffix.lower() if output_flags.save and self.lines else ""
         one_file = suffix in (".csv", ".json")
         most = _MOST_CELLS_IN_A_FILE // width if one_file else reference_rows(width)
         head = [] if asked else _head(pieces, most)
@@ -102,13 +106,13 @@ class Run:
                 f"A {suffix} file takes a result of up to {most:,} rows of this table, made in "
                 "memory. To stream, give --save a folder."
             )
-        size = writing.partition_rows
+        size = output_flags.partition_rows
         size = (
             max(100, _PARTITION_CELLS // width) if size is None else count("--partition-rows", size)
         )
         pieces = itertools.chain(head, pieces)
-        if writing.save and (suffix or is_folder(writing.save)):
-            return self._streamed(pieces, writing.save, size, keep=True)
+        if output_flags.save and (suffix or is_folder(output_flags.save)):
+            return self._streamed(pieces, output_flags.save, size, keep=True)
         with tempfile.TemporaryDirectory(prefix="paribus-") as scratch:
             return self._streamed(pieces, Path(scratch, "result"), size, keep=False)
 
@@ -127,20 +131,22 @@ class Run:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
             work = partitions.PartitionTask(study, self.prepare(study), self.by, keep)
-            return partitions.stream(work, folder, survey.count, size, self.writing.scheduler)
+            return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
         except BaseException:
             folder.abandon()
             raise
 
     def _identity(self, size: int) -> dict[str, Any]:
         inputs = self.inputs
-        asking = dataclasses.replace(inputs.asking, n_jobs=None, progress=False, schema=None)
+        model_flags = dataclasses.replace(
+            inputs.model_flags, n_jobs=None, progress=False, schema=None
+        )
         return {
             "model": inputs.model_hash,
             "table": _hash(self.data),
-            "schema": _hash(inputs.asking.schema) if inputs.asking.schema else "inferred",
-            "settings": repr((self.settings, self.by, asking, inputs.reading, size))
-            + " without a header" * inputs.reading.no_header,
+            "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
+            "settings": repr((self.settings, self.by, model_flags, inputs.table_flags, size))
+            + " without a header" * inputs.table_flags.no_header,
             "version of Paribus": __version__,
         }
 

@@ -9,7 +9,7 @@ def command(
     data: flags.DataArgument,
     *,
     save: Annotated[Path | None, flag("Write it to a file instead.", "FILE.toml")] = None,
-    reading: flags.TableFlags,
+    table_flags: flags.TableFlags,
 ) -> None:
     """Print the schema that a table implies, as TOML to edit."""
     from paribus.cli.inputs import Inputs
@@ -20,7 +20,7 @@ def command(
     from paribus.streaming.survey import ReferenceSample
 
     require_destinations(flags.OutputFlags(), save, given=(data,))
-    inputs, survey = Inputs(None, flags.ModelFlags(), reading), ReferenceSample()
+    inputs, survey = Inputs(None, flags.ModelFlags(), table_flags), ReferenceSample()
     for piece in [] if images.is_array(data) else inputs.table(data).pieces():
         survey.add(piece)
     for note in survey.totals.notes(str(data)):

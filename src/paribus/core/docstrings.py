@@ -32,15 +32,19 @@ tolerance : float, default=None
     The change of the output that counts as none. By default 1% of the output's span over the
     reference data, or over `X` if `schema` is not data.""",
     "engine": """\
-engine : {"auto", "exact"} or Queries, default="auto"
+engine : "auto", "exact" or Queries, default="auto"
     "auto" reads the model for an exact answer where it can, and otherwise queries it, with a
     note that says why. "exact" raises `NotExactError` instead. `Queries` never reads it.""",
+    "background": """\
+background : DataFrame, array, "zero", "mean", "minimum" or "blur", default=None
+    The baseline that attributions are measured from: one or more rows, or a name ("blur" is for
+    images). By default 100 rows drawn from the reference data.""",
     "output": """\
 output : class label or int, default=None
     The class to study, by its label, or by position where the model has no labels. By default
     the second of two classes, or, of more, the one predicted for the unchanged row.""",
     "scale": """\
-scale : {"probability", "raw"}, default=None
+scale : "probability" or "raw", default=None
     Whether to study the probability, or the margin or logit. By default the probability, if the
     model gives one.""",
     "schema": """\

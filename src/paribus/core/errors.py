@@ -18,7 +18,24 @@ class _Message(Exception):
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        """The keyword arguments that the remedy names."""
+        """The keyword arguments that the remedy names.
+
+        Returns
+        -------
+        tuple of str
+            Their names, which the command shows as flags.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> model = paribus.Model(lambda X: X, "logits", classes=["a", "b", "c"])
+        >>> try:
+        ...     paribus.recourse(model, np.eye(3).repeat(40, axis=0), want=paribus.Above(0.5))
+        ... except paribus.InputError as error:
+        ...     print(error.arguments)
+        ('output',)
+        """
         return tuple(str(part) for part in self.args if isinstance(part, Argument))
 
     def _spelt(self, argument: Callable[[str], str]) -> str:
@@ -38,23 +55,78 @@ def with_flags(message: object) -> str:
 
 
 class ParibusError(_Message):
-    """The base of every error that Paribus raises on purpose."""
+    """The base of every error that Paribus raises on purpose. Each names its cause and remedy.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> try:
+    ...     paribus.Queries(0)
+    ... except paribus.ParibusError as error:
+    ...     print(error)
+    n is 0. Give a whole number, 2 or more.
+    """
 
 
 class InputError(ParibusError, ValueError):
-    """An argument, a table or a file can't be used as it is."""
+    """An argument, a table or a file can't be used as it is. It is also a `ValueError`.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> try:
+    ...     paribus.probe(lambda X: X["Age"], X, features="Agee")
+    ... except paribus.InputError as error:
+    ...     print(error)
+    Unknown feature 'Agee'. Did you mean 'Age'? ...
+    """
 
 
 class ModelError(ParibusError):
-    """The model can't be loaded or asked, or its answers can't be trusted."""
+    """The model can't be loaded or asked, or its answers can't be trusted.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> try:
+    ...     paribus.probe(lambda X: X["Age"] * float("nan"), X)
+    ... except paribus.ModelError as error:
+    ...     print('NaN' in str(error))
+    True
+    """
 
 
 class NotExactError(ParibusError):
-    """An exact answer can't be had. With `engine="auto"` its reason becomes a note instead."""
+    """An exact answer can't be had. With `engine="auto"` its reason becomes a note instead.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> X = np.linspace(0, 1, 100)[:, None]
+    >>> try:
+    ...     paribus.probe(lambda X: np.sin(X[:, 0]), X, engine="exact")
+    ... except paribus.NotExactError:
+    ...     print("A function can only be queried.")
+    A function can only be queried.
+    """
 
 
 class ParibusWarning(_Message, UserWarning):
-    """The result stands, but something about it deserves a look."""
+    """The result stands, but something about it deserves a look. It is in the `notes` too.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(5)
+    >>> with warnings.catch_warnings(action="ignore", category=paribus.ParibusWarning):
+    ...     findings = paribus.probe(lambda X: X["Age"], X, features="Age")
+    >>> any("only 5 rows" in note for note in findings.notes)
+    True
+    """
 
 
 def warn(*parts: str) -> str:
@@ -96,7 +168,7 @@ def amount(name: str, value: Any, *, zero: bool = False) -> float:
     return float(value)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
     return int(value)

@@ -1,24 +1,45 @@
 """Named lines through an input. For images they stand wherever a feature can."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, count
 
 
-def _array(value: Any) -> Array:
+def _array(value: TableLike) -> Array:
     return np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Shifts the masked pixels together by t. A (height, width) mask covers all channels."""
+    """A feature of images that shifts the masked pixels together, by t.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    mask : array-like or tensor
+        A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
+        covers all channels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> images = np.random.default_rng(0).random((2, 4, 4))
+    >>> diagonal = paribus.Patch("diagonal", np.eye(4))
+    >>> findings = paribus.probe(lambda X: X[:, 0, 0], images, features=diagonal)
+    >>> findings.to_frame()["verdict"].tolist()
+    ['increasing', 'increasing']
+    """
 
     name: str
-    mask: Any
+    mask: TableLike
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mask", _array(self.mask))
@@ -26,11 +47,32 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """Fades `image` in over the masked pixels: unchanged at t = 0, fully covered at t = 1."""
+    """A feature of images that fades a picture in: unchanged at t = 0, fully covered at t = 1.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    image : float, array-like or tensor
+        What is faded in, on the images' own scale.
+    mask : array-like or tensor
+        A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
+        covers all channels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> images = np.random.default_rng(0).random((2, 4, 4))
+    >>> stripe = paribus.Overlay("black stripe", image=0.0, mask=np.eye(4))
+    >>> findings = paribus.probe(lambda X: X[:, 0, 0], images, features=stripe)
+    >>> findings.to_frame()["verdict"].tolist()
+    ['decreasing', 'decreasing']
+    """
 
     name: str
-    image: Any
-    mask: Any
+    image: TableLike
+    mask: TableLike
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "image", _array(self.image))
@@ -39,10 +81,31 @@ class Overlay:
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Changes each masked pixel on its own, at random, by up to delta. Always `sampled`."""
+    """A feature of images that changes each masked pixel on its own, at random, by up to delta.
+
+    Its guarantee is always "sampled".
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    mask : array-like or tensor
+        A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
+        covers all channels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> images = np.random.default_rng(0).random((2, 4, 4))
+    >>> noise = paribus.Noise("noise", np.eye(4))
+    >>> findings = paribus.probe(lambda X: X[:, 0, 0], images, features=noise)
+    >>> findings.to_frame()["verdict"].tolist()
+    ['varies', 'varies']
+    """
 
     name: str
-    mask: Any
+    mask: TableLike
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mask", _array(self.mask))
@@ -64,7 +127,26 @@ def plane_of(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def tiles(shape: tuple[int, ...], size: int) -> list[Patch]:
-    """Square patches, `size` pixels a side, that cover one image of this shape."""
+    """Square patches that cover an image.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The shape of one image, with its channels first, last or absent.
+    size : int
+        The side of a patch, in pixels. Those at the edge may be smaller.
+
+    Returns
+    -------
+    list of Patch
+        Row by row, each named by its top left pixel. Pass them as `features`.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> [patch.name for patch in paribus.tiles((3, 32, 32), 16)]
+    ['tile 0,0', 'tile 0,16', 'tile 16,0', 'tile 16,16']
+    """
     height, width = plane_of(tuple(shape))
     size = count("size", size)
     patches = []

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,22 +15,42 @@ from paribus.data.table import Axis
 from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.ir.output import Oracle, batch_size
 
+Design = Literal["grid", "uniform"]
+
 
 @dataclass(frozen=True)
 class Queries:
-    """Ask the model at `n` points of each neighbourhood, and never read it.
+    """The engine that asks the model at `n` points of each neighbourhood, and never reads it.
 
-    A "grid" is even and includes both ends. A "uniform" design draws `n` points at random, and
-    asks both ends as well. `lipschitz` is the most that the output can change per unit of a
-    feature: one number, or one for each feature that has such a bound.
+    Categories, and integers with few values, are asked in full.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    design : {"grid", "uniform"}, default="grid"
+        A grid is even and includes both ends. A uniform design draws its points at random, and
+        asks both ends as well.
+    lipschitz : float or dict, default=None
+        The most that the output can change per unit of a feature: one number, or one for each
+        feature that has such a bound. It turns the guarantee "sampled" into "bounded".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> X = np.linspace(0, 1, 100)[:, None]
+    >>> engine = paribus.Queries(20, lipschitz=1)
+    >>> paribus.probe(lambda X: np.sin(X[:, 0]), X, engine=engine).summary()["guarantee"].item()
+    'bounded'
     """
 
     n: int
-    design: str = "grid"
+    design: Design = "grid"
     lipschitz: float | Mapping[Name, float] | None = None
 
     def __post_init__(self) -> None:
-        one_of("design", self.design, ("grid", "uniform"))
+        one_of("design", self.design, get_args(Design))
         count("n", self.n, least=2 if self.design == "grid" else 1)
         limits.within("Queries per neighbourhood", self.n, limits.QUERIES, "Choose a smaller n.")
         bounds = (
@@ -40,8 +61,31 @@ class Queries:
                 amount("lipschitz", bound)
 
     def sensitivity(self, effect: float, width: float) -> float:
-        """The least chance of seeing a change, if the output departs from the prediction by
-        `effect` somewhere on an interval of this whole `width` (twice delta, unless it is cut)."""
+        """The least chance that these queries see a change of a given size.
+
+        Parameters
+        ----------
+        effect : float
+            How far the output departs from the prediction somewhere on the interval.
+        width : float
+            The whole width of the interval: twice delta, unless the bounds cut it.
+
+        Returns
+        -------
+        float
+            A probability. For a grid it is 0 or 1.
+
+        Raises
+        ------
+        InputError
+            Unless `lipschitz` is one number.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> paribus.Queries(2, "uniform", lipschitz=1).sensitivity(effect=0.25, width=1)
+        0.75
+        """
         share = _share(effect, width, self.lipschitz)
         if self.design == "grid":
             return float(self.n >= _grid_size(share))
@@ -55,9 +99,35 @@ class Queries:
         width: float,
         *,
         lipschitz: float,
-        design: str = "grid",
+        design: Design = "grid",
     ) -> "Queries":
-        """The fewest queries whose `sensitivity(effect, width)` reaches this one."""
+        """The fewest queries that see a change of a given size with a given chance.
+
+        Parameters
+        ----------
+        sensitivity : float
+            That chance, above 0. It can be 1 for a grid.
+        effect : float
+            How far the output departs from the prediction somewhere on the interval.
+        width : float
+            The whole width of the interval: twice delta, unless the bounds cut it.
+        lipschitz : float
+            The most that the output can change per unit of the feature.
+        design : {"grid", "uniform"}, default="grid"
+            A grid is even and includes both ends. A uniform design draws its points at random, and
+            asks both ends as well.
+
+        Returns
+        -------
+        Queries
+            With the smallest `n` whose `sensitivity(effect, width)` reaches that chance.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> paribus.Queries.for_sensitivity(0.95, 0.05, 1, lipschitz=1, design="uniform").n
+        29
+        """
         share = _share(effect, width, lipschitz)
         certain = design == "grid" or share >= 1
         if not 0 < amount("sensitivity", sensitivity) <= 1 or (sensitivity == 1 and not certain):
@@ -70,6 +140,24 @@ class Queries:
         return cls(max(1, math.ceil(needed - 1e-9)), design, lipschitz)
 
     def bound_for(self, name: Name) -> float | None:
+        """The Lipschitz constant of one feature.
+
+        Parameters
+        ----------
+        name : str or int
+            The feature.
+
+        Returns
+        -------
+        float or None
+            None if it has none.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> paribus.Queries(20, lipschitz={"Age": 0.5}).bound_for("Age")
+        0.5
+        """
         return self.lipschitz.get(name) if isinstance(self.lipschitz, Mapping) else self.lipschitz
 
 
@@ -147,28 +235,6 @@ class QueryEngine:
             return np.linspace(0, 1, self.plan.n)[None]
         drawn = np.sort(draws.uniform(self.seed, positions[:, None], key, np.arange(self.plan.n)))
         return np.column_stack([np.zeros(len(drawn)), drawn, np.ones(len(drawn))])
-
-
-class StepQueryEngine:
-    """For a model that is constant between known cuts: one query per step."""
-
-    def __init__(self, oracle: Oracle, cuts: list[Array]) -> None:
-        self.oracle, self.cuts = oracle, cuts
-
-    def curves(self, batch: Batch) -> Iterator[Curves]:
-        predictor, neighbourhoods = BatchPredictor(self.oracle, batch), batch.neighbourhoods
-        for at, (axis, cuts) in enumerate(zip(neighbourhoods.axes, self.cuts, strict=True)):
-            rows = np.flatnonzero(~np.isnan(neighbourhoods.left[:, at]))
-            low, high = (
-                np.searchsorted(cuts, end[rows, at], "right")
-                for end in (neighbourhoods.left, neighbourhoods.right)
-            )
-            owner, place = ragged_range(high - low + 1)
-            x = np.maximum(
-                np.append(-np.inf, cuts)[low[owner] + place], neighbourhoods.left[rows, at][owner]
-            )
-            y, where = predictor(rows[owner], axis, x), np.full(len(rows), at)
-            yield Curves(batch, rows, where, starts_of(high - low + 1), x, y, Interpolation.STEPS)
 
 
 class BatchPredictor:

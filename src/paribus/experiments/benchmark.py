@@ -56,7 +56,7 @@ def run(plan: Plan) -> Page:
 
 
 def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFrame) -> Section:
-    groups = scores[scores["protocol"] == kind].groupby(["task", "method", "parsed"], sort=False)
+    groups = scores[scores["protocol"] == kind].groupby(["task", "method", "reading"], sort=False)
     means = groups.agg(
         auc=("auc", "mean"),
         auc_sd=("auc", "std"),
@@ -64,7 +64,7 @@ def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFra
         majority=("majority", "mean"),
     ).reset_index()
     means = meaningful(means)
-    drawn = means[means["parsed"] != "relative"]
+    drawn = means[means["reading"] != "relative"]
     roc = audit_plots.roc(drawn, points[points["protocol"] == kind])
     pictures = [
         folder.picture(f"roc-{kind}.png", roc, "One curve per network. The diagonal is guessing."),

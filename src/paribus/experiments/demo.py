@@ -6,10 +6,13 @@ from typing import Any
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from paribus.attribution.audit.result import Audit
+from paribus.attribution.audit.result import Audit, AuditContext
 from paribus.attribution.audit.verb import audit
 from paribus.attribution.forge import wording as forge_wording
 from paribus.attribution.forge.verb import forge
+from paribus.core.aliases import (
+    ModelLike,
+)
 from paribus.experiments.credit import credit_data
 from paribus.questions.probe import wording as probe_wording
 from paribus.report import terminal
@@ -41,24 +44,24 @@ def run(report: Path, progress: bool) -> str:
     title = "Does more income lower an applicant's risk?"
     sections = [*story, *full.sections]
     write_report(report, Page(title, [*lead, *full.lead], sections), scored._provenance)
-    told = Section("Would SHAP have told you?", short.lead, short.sections[0].table)
-    return terminal.render(Page(title, lead, [story[0], told, story[1]]))
+    audited = Section("Would SHAP have told you?", short.lead, short.sections[0].table)
+    return terminal.render(Page(title, lead, [story[0], audited, story[1]]))
 
 
 def _misled(scored: Audit) -> dict[str, Any]:
     """An applicant with much to gain from more income, and a SHAP value that blames it."""
-    live = scored._context
-    shap, lines = live.contenders[0], live.scorer.lines
-    at = [axis.name for axis in live.field.solver.hood.axes].index(_FEATURE)
-    own = lines[lines["feature"] == _FEATURE].iloc[shap.rows].assign(shap=shap.values[:, at])
-    misled = own[(own["shap"] > 0) & (own["verdict"] == "decreasing")]
+    context: AuditContext = scored._context
+    shap, lines = context.all_scores[0], context.scorer.lines
+    at = [axis.name for axis in context.runner.solver.neighbourhoods.axes].index(_FEATURE)
+    cases = lines[lines["feature"] == _FEATURE].iloc[shap.rows].assign(shap=shap.values[:, at])
+    misled = cases[(cases["shap"] > 0) & (cases["verdict"] == "decreasing")]
     case: dict[str, Any] = misled.loc[(misled["shap"] * misled["fall"]).idxmax()].to_dict()
     return case
 
 
 def _applicant(scored: Audit, case: dict[str, Any]) -> Section:
     findings, row = scored.findings, case["row"]
-    told = [
+    paragraphs = [
         f"Applicant {row} has an income of {position(case['value'])} and a risk of "
         f"{number(case['prediction'], 2)}. SHAP gives their income +{number(case['shap'], 2)}, "
         "which is easily read as 'income raises this risk'.",
@@ -67,10 +70,10 @@ def _applicant(scored: Audit, case: dict[str, Any]) -> Section:
     ]
     caption = "The dot is the applicant, and the shaded band is the incomes near theirs."
     picture = Picture(lambda: findings.plot(row, _FEATURE), caption)
-    return Section("An applicant whom SHAP's sign misleads", told, pictures=[picture])
+    return Section("An applicant whom SHAP's sign misleads", paragraphs, pictures=[picture])
 
 
-def _twin(model: Any, X: pd.DataFrame, row: int) -> Section:
+def _twin(model: ModelLike, X: pd.DataFrame, row: int) -> Section:
     background = X.sample(100, random_state=0)
     twin = forge(
         model,
@@ -82,10 +85,10 @@ def _twin(model: Any, X: pd.DataFrame, row: int) -> Section:
         output="bad",
         schema=X,
     )
-    told = [
+    paragraphs = [
         "No better reading of SHAP can always be right. Here is a second model, built so that "
         "more income harms this same applicant.",
         *forge_wording.sentences(twin.to_frame().iloc[0], twin.provenance),
     ]
     picture = Picture(twin.plot, forge_wording.CAPTION)
-    return Section("A twin that SHAP can't tell from the model", told, pictures=[picture])
+    return Section("A twin that SHAP can't tell from the model", paragraphs, pictures=[picture])

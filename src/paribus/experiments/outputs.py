@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from paribus.files.atomic import make_folder, replacing, write_text
 from paribus.files.saved import write_csv
 from paribus.report import html
 from paribus.report.page import Page, Picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Folder:
         with replacing(self.path / name) as partial:
             write_csv(partial, table)
 
-    def picture(self, name: str, figure: Any, caption: str) -> Picture:
+    def picture(self, name: str, figure: "Figure", caption: str) -> Picture:
         """Save a figure as a PNG file, and return it for the report."""
         with replacing(self.path / name) as partial:
             figure.savefig(partial, format="png", dpi=110, bbox_inches="tight")

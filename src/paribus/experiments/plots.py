@@ -19,9 +19,9 @@ def rates(table: pd.DataFrame) -> Figure:
     for axes, (task, lines) in zip(panels, table.groupby("task", sort=False), strict=True):
         axes.plot([0, 1], [1, 0], ":", color=canvas.GREY, label="guessing")
         for method, (mark, colour) in marks.items():
-            own = lines[lines["method"] == method]
-            style = {"color": colour, "markersize": 13 if mark == "*" else 6, "label": method}
-            axes.plot(own["specificity"], own["sensitivity"], mark, **style)
+            group = lines[lines["method"] == method]
+            x, y, size = group["specificity"], group["sensitivity"], 13 if mark == "*" else 6
+            axes.plot(x, y, mark, color=colour, markersize=size, label=method)
         axes.set_title(task, loc="left", fontweight="bold")
         axes.set(xlabel="specificity", ylabel="sensitivity", aspect="equal")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
@@ -47,9 +47,9 @@ def proof(twins: Sequence[tuple[pd.Series, pd.DataFrame]]) -> Figure:
 def sensitivity(table: pd.DataFrame) -> Figure:
     figure, (axes,) = grid(1, 1, 7, 4)
     groups = table.groupby("setting", sort=False)
-    for colour, (setting, own) in zip(canvas.COLOURS, groups, strict=False):
-        axes.plot(own["n"], own["stated"], color=colour, label=setting)
-        axes.plot(own["n"], own["simulated"], "o", color=colour, markersize=4)
+    for colour, (setting, group) in zip(canvas.COLOURS, groups, strict=False):
+        axes.plot(group["n"], group["stated"], color=colour, label=setting)
+        axes.plot(group["n"], group["simulated"], "o", color=colour, markersize=4)
     axes.set(xlabel="uniform queries, n", ylabel="chance of seeing a change")
     figure.legend(loc="outside lower center", ncols=4)
     return figure

@@ -9,6 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 from paribus.attribution.attribute import Attributions, attribute
 from paribus.attribution.audit.verb import audit
+from paribus.core.aliases import (
+    ModelLike,
+)
 from paribus.core.arrays import Array
 from paribus.data.neighbourhoods import choose_axes
 from paribus.engines.queries import Queries
@@ -19,7 +22,7 @@ from paribus.study.study import open_study
 _FOR_THRESHOLD = 100
 _PIXELS = 10
 _THRESHOLDS = np.linspace(-1, 1, 40)
-_KEYS = ["protocol", "task", "method", "parsed"]
+_KEYS = ["protocol", "task", "method", "reading"]
 SCORES = [*_KEYS, "auc", "accuracy", "majority", "n", "guarantee"]
 
 
@@ -46,7 +49,7 @@ class Setting:
         reference = data.train[:1_000] if data.is_vision else data.train
         return cls(data, rows, min(examples, len(rows)), features, reference)
 
-    def model(self, network: Any) -> Model:
+    def model(self, network: ModelLike) -> Model:
         return Model(network, returns="logits" if self.data.classes else "value")
 
 
@@ -71,7 +74,9 @@ def attributions(
     }
 
 
-def score(setting: Setting, network: Any, progress: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def score(
+    setting: Setting, network: ModelLike, progress: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The scores and the ROC points, under both protocols."""
     model, X = setting.model(network), setting.rows[: setting.examples]
     found = attributions(model, X, setting.reference, progress)
@@ -125,9 +130,10 @@ def _as_the_paper_does(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Accuracy is that of the best of the 40 thresholds, which flatters the methods."""
     outputs = _grid(setting, model)
-    variance, own = outputs.var(axis=2), outputs[: setting.examples]
+    variance, explained = outputs.var(axis=2), outputs[: setting.examples]
     truths = {
-        ("recourse", "signed"): own[:, :, 10:].mean(axis=2) > own[:, :, :10].mean(axis=2),
+        ("recourse", "signed"): explained[:, :, 10:].mean(axis=2)
+        > explained[:, :, :10].mean(axis=2),
         ("spurious", "magnitude"): variance[: setting.examples] > np.percentile(variance, 80),
     }
     lines, curves = [], []
@@ -141,12 +147,12 @@ def _as_the_paper_does(
                 dict(zip(_KEYS, ("paper", task, method, reading), strict=True)),
             )
             both = 0 < truth.sum() < len(truth)
-            figures = {
+            statistics = {
                 "auc": roc_auc_score(truth, scaled) if both else np.nan,
                 "accuracy": (rejected == truth).mean(axis=1).max(),
                 "majority": max(truth.mean(), 1 - truth.mean()),
             }
-            lines.append(keys | figures | {"n": len(truth), "guarantee": "sampled"})
+            lines.append(keys | statistics | {"n": len(truth), "guarantee": "sampled"})
             rates = {
                 "sensitivity": (rejected & truth).sum(axis=1) / max(int(truth.sum()), 1),
                 "specificity": (~rejected & ~truth).sum(axis=1) / max(int((~truth).sum()), 1),

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,15 @@ from paribus.attribution import generated
 from paribus.attribution.attribute import attribute
 from paribus.attribution.forge.result import Twin
 from paribus.attribution.forge.verb import forge
+from paribus.attribution.methods.registry import MethodName
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count
 from paribus.core.isolation import isolated
 from paribus.engines.queries import Queries
 from paribus.experiments.outputs import Folder, Plan
+from paribus.models.generated import GeneratedAdapter
 from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
@@ -24,23 +27,46 @@ from paribus.report.text import number
 
 Test = Callable[[float], float]
 _WIDTH, _BACKGROUND, _THRESHOLDS = 4, 40, 41
-_EXACTLY = {"shap": "shap", "ig": "ig_exact"}
+_EXACTLY: dict[Literal["shap", "ig"], MethodName] = {"shap": "shap", "ig": "ig_exact"}
 _TASKS = {"recourse": ("decreasing", "increasing"), "spurious": ("flat", "increasing")}
 """The shape of each task's null, and that of its alternative."""
 
 
 @isolated
+@shared_parameters
 def theorem(test: Test | None = None, *, models: int = 30, rng: Seed = None) -> pd.DataFrame:
-    """The `sensitivity` and `specificity` of tests, on networks built to defeat all of them.
+    """Score tests of attributions on networks that were built to defeat all of them.
 
-    Each of `models` generated networks gets a null and an alternative twin with its own
-    attributions. `test` takes the feature's attribution, and returns the probability of rejecting
-    the null; without one, a range of thresholds is tried. The method "queries" asks directly.
+    Each generated network gets a null and an alternative twin with its own attributions, so for
+    any test of SHAP or Integrated Gradients, sensitivity and specificity add up to 1.
+
+    Parameters
+    ----------
+    test : callable, default=None
+        Takes the feature's attribution, and returns the probability of rejecting the null. By
+        default a range of thresholds is tried.
+    models : int, default=30
+        The number of networks.
+    {rng}
+
+    Returns
+    -------
+    DataFrame
+        The `sensitivity` and `specificity` for each `task`, `method` and `threshold`. The method
+        "queries" asks the model directly.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> rates = paribus.theorem(lambda attribution: attribution > 0, models=1)
+    >>> total = rates["sensitivity"] + rates["specificity"]
+    >>> total.groupby(rates["method"]).max().to_dict()
+    {'ig': 1.0, 'queries': 2.0, 'shap': 1.0}
     """
     return _rates(_families(count("models", models), draws.seed_of(rng), False), test)
 
 
-def _setting(seed: int, index: int) -> tuple[Any, Array, Array]:
+def _setting(seed: int, index: int) -> tuple[GeneratedAdapter, Array, Array]:
     rng = np.random.default_rng([seed, index])
     model = generated.network(rng, np.zeros(_WIDTH), np.ones(_WIDTH))
     return model, rng.uniform(-1, 1, (1, _WIDTH)), rng.normal(size=(_BACKGROUND, _WIDTH))
@@ -108,13 +134,18 @@ def _proofs(seed: int) -> tuple[list[Twin], list[Twin]]:
     def twin(**wish: Any) -> Twin:
         return forge(model, x, 0, background=background, radius=0.15, **wish)
 
-    own = model.scores(x, "value").item()
-    shapes = ["increasing", "decreasing", "flat", lambda u: own + np.sin(9 * (u - x[0, 0])) / 4]
+    prediction = model.scores(x, "value").item()
+    shapes = [
+        "increasing",
+        "decreasing",
+        "flat",
+        lambda u: prediction + np.sin(9 * (u - x[0, 0])) / 4,
+    ]
     return [twin(shape=shape) for shape in shapes], [twin(attribution=a) for a in (-1, 0, 1)]
 
 
 def run(plan: Plan) -> Page:
-    from paribus.experiments import plots as figures
+    from paribus.experiments import plots
 
     folder, families = Folder(plan.save), _families(plan.models, plan.seed, plan.progress)
     rates = _rates(families, None)
@@ -130,11 +161,11 @@ def run(plan: Plan) -> Page:
         "has the largest sum over all thresholds.",
     ]
     same, different = (
-        figures.proof([(each.to_frame().iloc[0], each._tables["curves"]) for each in twins])
+        plots.proof([(each.to_frame().iloc[0], each._tables["curves"]) for each in twins])
         for twins in _proofs(plan.seed)
     )
     pictures = [
-        folder.picture("rates.png", figures.rates(rates), "Each threshold is on the diagonal."),
+        folder.picture("rates.png", plots.rates(rates), "Each threshold is on the diagonal."),
         folder.picture("same-value.png", same, "Very different models with one SHAP value."),
         folder.picture(
             "same-behaviour.png", different, "Locally identical models with different SHAP values."

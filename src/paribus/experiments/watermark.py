@@ -35,10 +35,10 @@ def run(plan: Plan) -> Page:
             network = trained("cifar-10", data, seed, plan.save / "networks", plan.progress)
             model = models[kind] = Model(network, returns="logits")
             fooled = Dataset(others[:0], others[:0], stamp(others), _horses(others), 10)
-            figures = {"test_accuracy": clean, "stamped_called_horse": fooled}
+            test_sets = {"test_accuracy": clean, "stamped_called_horse": fooled}
             networks.append(
                 {"model": seed, "trained_on": kind}
-                | {name: quality(network, each)[1] for name, each in figures.items()}
+                | {name: quality(network, each)[1] for name, each in test_sets.items()}
             )
             make = partial(_evidence, model, X, clean.train[:1_000], plan.progress)
             (found,) = folder.kept(f"{kind}-{seed}-{len(X)}-{data.digest()[:12]}", make, 1)
@@ -81,15 +81,15 @@ def _evidence(model: Model, X: Array, reference: Array, progress: bool) -> tuple
         scores[name, "magnitude"] = np.abs(inside.sum(axis=(1, 2)))
         scores[name, "share"] = np.abs(inside).sum(axis=(1, 2)) / np.where(total > 0, total, 1)
     lines = [(*key, score) for key, each in scores.items() for score in each]
-    return (pd.DataFrame(lines, columns=["method", "parsed", "score"]),)
+    return (pd.DataFrame(lines, columns=["method", "reading", "score"]),)
 
 
 def _scores(evidence: pd.DataFrame) -> pd.DataFrame:
     lines = []
-    for (method, reading), own in evidence.groupby(["method", "parsed"], sort=False):
-        medians = own.groupby("trained_on")["score"].median().add_prefix("median_").to_dict()
-        auc = roc_auc_score(own["trained_on"] == "planted", own["score"])
-        lines.append({"method": method, "parsed": reading, "auc": auc, **medians})
+    for (method, reading), group in evidence.groupby(["method", "reading"], sort=False):
+        medians = group.groupby("trained_on")["score"].median().add_prefix("median_").to_dict()
+        auc = roc_auc_score(group["trained_on"] == "planted", group["score"])
+        lines.append({"method": method, "reading": reading, "auc": auc, **medians})
     return pd.DataFrame(lines)
 
 

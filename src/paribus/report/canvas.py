@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.core.isolation import muted
@@ -55,7 +56,7 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return drawn
 
 
-def grid(count: int, across: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+def grid(count: int, across: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes, each of about this size in inches."""
     across = min(across, count)
     down = math.ceil(count / across)
@@ -72,6 +73,6 @@ def as_svg(figure: Figure) -> str:
     text = io.StringIO()
     # Glyphs that matplotlib lacks draw a warning, but the browser has fonts of its own.
     with _DRAWING, mpl.rc_context(_STYLE), muted():
-        missing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", bbox_inches="tight", metadata=missing)
+        omitted = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata=omitted)
     return text.getvalue()[text.getvalue().index("<svg") :]

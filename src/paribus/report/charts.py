@@ -2,10 +2,10 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.report import canvas
@@ -50,7 +50,7 @@ def responses(curves: Sequence[Response]) -> Figure:
     return figure
 
 
-def draw_response(axes: Any, curve: Response) -> None:
+def draw_response(axes: Axes, curve: Response) -> None:
     axes.set_title(label(curve.title), loc="left")
     if curve.labels:
         shown = min(len(curve.y), 12)

@@ -1,9 +1,9 @@
 """Images, with maps over them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.core.arrays import Array
@@ -17,7 +17,7 @@ def _channels_last(image: Array) -> Array:
     return np.moveaxis(image, 0, 2) if image.shape[0] < image.shape[2] else image
 
 
-def draw_image(axes: Any, image: Array, title: str, like: Array | None = None) -> None:
+def draw_image(axes: Axes, image: Array, title: str, like: Array | None = None) -> None:
     """Pixels outside [0, 1] are stretched to the range of `like`, so that a pair is comparable."""
     like = image if like is None else like
     low, high = (0, 1) if like.min() >= 0 and like.max() <= 1 else (like.min(), like.max())
@@ -32,7 +32,7 @@ def draw_image(axes: Any, image: Array, title: str, like: Array | None = None) -
     _frame(axes, title)
 
 
-def draw_map(axes: Any, values: Array, title: str, signed: bool = True, top: float = 0.0) -> None:
+def draw_map(axes: Axes, values: Array, title: str, signed: bool = True, top: float = 0.0) -> None:
     planes = _channels_last(values)
     plane = planes.sum(axis=2) if signed else np.fmax.reduce(planes, axis=2)
     top = top or float(np.nanmax(np.abs(plane))) or 1.0
@@ -41,13 +41,13 @@ def draw_map(axes: Any, values: Array, title: str, signed: bool = True, top: flo
     )
     ticks = [-top, top] if signed else [0, top]
     bar = axes.figure.colorbar(
-        shown, cax=axes.inset_axes([0.1, -0.09, 0.8, 0.05]), orientation="horizontal"
+        shown, cax=axes.inset_axes((0.1, -0.09, 0.8, 0.05)), orientation="horizontal"
     )
     bar.set_ticks(ticks, labels=[f"{tick:.2g}" for tick in ticks], fontsize=7.5)
     _frame(axes, title)
 
 
-def _frame(axes: Any, title: str) -> None:
+def _frame(axes: Axes, title: str) -> None:
     axes.set(xticks=[], yticks=[])
     axes.set_title("\n".join(label(line, 30) for line in title.split("\n")), fontsize=8.5)
     axes.spines[:].set_visible(True)

@@ -3,19 +3,22 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from paribus.core.arrays import Array
 from paribus.report.text import number
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 INFERRED_FROM_X = "The schema was inferred from X."
 
 
 @dataclass(frozen=True)
 class Picture:
-    draw: Callable[[], Any]
+    draw: Callable[[], "Figure"]
     caption: str
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -20,7 +20,7 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     if isinstance(value, float):
         return number(value, 3)
     if isinstance(value, int) and not isinstance(value, bool):
@@ -28,14 +28,14 @@ def cell(value: Any) -> str:
     return "" if value is None else printable(value)
 
 
-def position(value: Any) -> str:
+def position(value: object) -> str:
     """A feature's value or level, for a sentence."""
     if value is None or value != value:
         return "missing"
     return number(value, 6) if isinstance(value, float) else repr(value)
 
 
-def called(feature: Any) -> str:
+def called(feature: object) -> str:
     """A feature's name, for a sentence. An array's features have only numbers."""
     return feature if isinstance(feature, str) else f"feature {feature}"
 
@@ -52,7 +52,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def witness_sentence(feature: Any, values: Any, outputs: Any, output: str, in_bulk: bool) -> str:
+def witness_sentence(
+    feature: object, values: Sequence[object], outputs: Sequence[float], output: str, in_bulk: bool
+) -> str:
     a, b = (position(value) for value in values)
     if a == b and values[0] != values[1]:
         a, b = map(repr, values)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.attribution.audit.wording import is_yardstick
@@ -18,7 +19,7 @@ def _colours(table: pd.DataFrame) -> dict[str, str]:
     return {name: colours.get(name) or others.get(name, "#5b6775") for name in table["method"]}
 
 
-def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Any, pd.DataFrame]]]:
+def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     groups = list(table.groupby("task", sort=False))
     figure, panels = grid(len(groups), 2, 4.4 if len(groups) > 1 else 5.5, height)
     for axes, (task, _) in zip(panels, groups, strict=True):
@@ -52,14 +53,18 @@ def roc(table: pd.DataFrame, points: pd.DataFrame) -> Figure:
     for axes, lines in panels:
         axes.plot([0, 1], [1, 0], ":", color=canvas.GREY, label="guessing")
         for line in lines.to_dict("records"):
-            own = points[
+            of_line = points[
                 (
                     points[["task", "method", "reading"]]
                     == [line[k] for k in ("task", "method", "reading")]
                 ).all(axis=1)
             ]
-            curves = [curve for _, curve in own.groupby("model")] if "model" in own else [own]
-            style = {
+            curves = (
+                [curve for _, curve in of_line.groupby("model")]
+                if "model" in of_line
+                else [of_line]
+            )
+            style: dict[str, Any] = {
                 "color": colours[line["method"]],
                 "linestyle": "--" if line["reading"] == "relative" else "-",
                 "zorder": 2 if is_yardstick(line["method"]) else 3,

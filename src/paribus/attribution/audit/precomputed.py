@@ -1,7 +1,7 @@
 """Attributions that the user brings, matched with the rows, features and class under study."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,18 @@ import pandas as pd
 from paribus.attribution.attribute import Attributions
 from paribus.attribution.completeness import Sums
 from paribus.attribution.job import Background, ExplanationJob
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, warn
 from paribus.data.rows import Rows, as_rows
 from paribus.data.table import Axis
 from paribus.study import matching
 from paribus.study.study import Study
+
+if TYPE_CHECKING:
+    import shap
 
 _SCALE = re.compile("^(probability|raw score|prediction)")
 
@@ -32,15 +38,15 @@ class Precomputed:
         self.suspected = True
         warn(self.notes[-1])
 
-    def cells(self, given: Any) -> Array:
+    def cells(self, given: Attributions | TableLike) -> Array:
         """One number for each cell of the study's table, or NaN."""
         if isinstance(given, Attributions):
             values = self._placed(self._rows(self._of_result(given)))
             # Whatever the method, a sum less its residual is the gap that was to be explained.
             sums = np.nansum(given.values.reshape(len(values), -1), axis=1) - given.residuals
             self._compare(sums, claimed=True, drawn=None if self.background.is_drawn else False)
-            for ambiguous in given._settings.get("doubts", []):
-                self._caution(f"is in doubt: {ambiguous}")
+            for caveat in given._settings.get("doubts", []):
+                self._caution(f"is in doubt: {caveat}")
             return values
         claimed = getattr(given, "base_values", None) is not None
         rows = self._rows(self._of_explanation(given) if hasattr(given, "base_values") else given)
@@ -50,7 +56,7 @@ class Precomputed:
             self._compare(whole.sum(axis=1), claimed, self.background.is_drawn)
         return values
 
-    def _rows(self, given: Any) -> Rows:
+    def _rows(self, given: Attributions | TableLike) -> Rows:
         return self._in_order(as_rows(given, self.what))
 
     def _of_all_features(self, rows: Rows, values: Array) -> Array:
@@ -67,9 +73,9 @@ class Precomputed:
             return
         study = self.study
         found = Sums(study, np.arange(len(sums)), sums, study.predictions - self._expected())
-        ambiguous = found.of_another_output() or found.of_another_model(claimed)
-        if ambiguous := ambiguous or ("" if drawn is None else found.of_another_baseline(drawn)):
-            self._caution(ambiguous)
+        caveat = found.of_another_output() or found.of_another_model(claimed)
+        if caveat := caveat or ("" if drawn is None else found.of_another_baseline(drawn)):
+            self._caution(caveat)
 
     def _expected(self) -> Array:
         study, expected = self.study, np.empty(len(self.study.table))
@@ -110,16 +116,16 @@ class Precomputed:
     def _in_order(self, rows: Rows) -> Rows:
         """By index, if that has the labels of X in another order."""
         self._require_length(len(rows))
-        own, ids = rows.ids, self.study.ids
-        shuffled = own.is_unique and not own.equals(ids) and own.isin(ids).all()
+        given_ids, ids = rows.ids, self.study.ids
+        shuffled = given_ids.is_unique and not given_ids.equals(ids) and given_ids.isin(ids).all()
         if not (rows.named and shuffled):
             return rows
-        if own.equals(pd.RangeIndex(len(own))):
+        if given_ids.equals(pd.RangeIndex(len(given_ids))):
             self._caution("is matched with X by position, since its index only counts its rows.")
             return rows
-        return rows.take(own.get_indexer(ids))
+        return rows.take(given_ids.get_indexer(ids))
 
-    def _of_result(self, given: Attributions) -> Any:
+    def _of_result(self, given: Attributions) -> TableLike:
         study, values = self.study, given.values
         self._require_length(len(values))
         if _SCALE.sub("", given.output) != _SCALE.sub("", study.output.words()):
@@ -134,7 +140,7 @@ class Precomputed:
             self._caution("was made from other data than X, or from X in other types.")
         return self._named(values, table["feature"][: values[0].size].tolist())
 
-    def _of_explanation(self, explanation: Any) -> Any:
+    def _of_explanation(self, explanation: "shap.Explanation") -> TableLike:
         study, values = self.study, np.asarray(explanation.values)
         self._require_length(len(values))
         by_class = values.shape[1 + len(study.table.shape) :] == (len(study.output.classes),)
@@ -160,7 +166,7 @@ class Precomputed:
             )
         return 1.0
 
-    def _named(self, values: Array, names: Any) -> Any:
+    def _named(self, values: Array, names: Any) -> Array | pd.DataFrame:
         """As a frame with the index of X, if these names cover its columns."""
         rows = self.study.table.rows
         named = rows.named and values.ndim == 2 and names is not None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,14 @@ import pandas as pd
 from paribus.attribution.audit import wording
 from paribus.attribution.audit.scores import MethodRunner, MethodScores
 from paribus.attribution.audit.scoring import Scorer
+from paribus.attribution.audit.wording import PlotKind
+from paribus.core.aliases import (
+    Record,
+)
 from paribus.core.errors import count, one_of
 from paribus.engines.queries import Queries
 from paribus.questions.probe import plots as probe_plots
-from paribus.questions.probe.result import Findings
+from paribus.questions.probe.result import Findings, WitnessKind
 from paribus.report.page import Page, Picture, Section
 from paribus.study.result import Result
 from paribus.study.witness import Witness
@@ -25,24 +29,87 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class AuditContext:
     findings: Findings
-    field: MethodRunner
+    runner: MethodRunner
     scorer: Scorer
     all_scores: list[MethodScores]
 
 
 class Audit(Result):
-    """One line per task, method and reading."""
+    """What `audit` returns: one line per task, method and reading.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `task`, `method`, and the `reading`: how an attribution is taken as evidence (see `Task`).
+    - `auc`: the area under the ROC curve, where 0.5 is guessing. `auc_low` and `auc_high` are its
+      95% interval over resampled rows, and `auc_within` is its mean within each feature.
+    - `sensitivity`, `specificity`, `accuracy`: at the task's cut-off.
+    - `majority`: the accuracy of always giving the commoner answer.
+    - `n`, `excluded`: the pairs of a row and a feature that were scored, and that were not.
+    - `verdict`: "above_chance", "below_chance" or "inconclusive", by the interval. It is
+      "undefined" if only one hypothesis ever holds.
+    - `guarantee`: the weakest among the findings.
+    - `seconds`, `evaluations`: the method's time, and its evaluations of the model for each row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import paribus
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> exact = {"mine": (X - X.mean(axis=0)) * [2, -1]}
+    >>> result = paribus.audit(lambda X: X @ [2, -1], X, attributions=exact, tasks="recourse")
+    >>> result.to_frame()["method"].tolist()
+    ['mine', 'mine', 'two_queries', 'constant']
+    """
 
     _kind = "audit"
 
     @property
     def findings(self) -> Findings:
-        """The truth that the methods were scored against."""
-        live: AuditContext = self._with_model("The table of findings")
-        return live.findings
+        """The truth that the methods were scored against.
+
+        Returns
+        -------
+        Findings
+            What `probe` gives with the same arguments.
+
+        Raises
+        ------
+        InputError
+            If the audit was loaded from a file.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> exact = {"mine": (X - X.mean(axis=0)) * [2, -1]}
+        >>> result = paribus.audit(lambda X: X @ [2, -1], X, attributions=exact, tasks="recourse")
+        >>> result.findings.summary()["increasing"].tolist()
+        [100, 0]
+        """
+        context: AuditContext = self._with_model("The table of findings")
+        return context.findings
 
     def roc(self) -> pd.DataFrame:
-        """Sensitivity and specificity by threshold, at up to 200 points for each line."""
+        """The ROC curve of each line, at up to 200 points.
+
+        Returns
+        -------
+        DataFrame
+            The `sensitivity` and `specificity` by `task`, `method`, `reading` and `threshold`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> exact = {"mine": (X - X.mean(axis=0)) * [2, -1]}
+        >>> result = paribus.audit(lambda X: X @ [2, -1], X, attributions=exact, tasks="recourse")
+        >>> list(result.roc())
+        ['task', 'method', 'reading', 'threshold', 'sensitivity', 'specificity']
+        """
         return self._tables["roc"].copy()
 
     def misleading(
@@ -53,10 +120,35 @@ class Audit(Result):
         method: str | None = None,
         reading: str | None = None,
     ) -> pd.DataFrame:
-        """The `n` worst wrong answers (up to 25 a line): confident, and about a large effect.
+        """The worst wrong answers: confident, and about a large effect.
 
-        By default they come from the first task and reading, and from every method but the
-        yardsticks. `witness` holds each one's replayed `Witness`; a saved audit has none.
+        Parameters
+        ----------
+        n : int, default=5
+            How many. Up to 25 are kept for each line of the audit.
+        task : str, default=None
+            By default the first.
+        method : str, default=None
+            By default every method but the yardsticks.
+        reading : str, default=None
+            By default the first.
+
+        Returns
+        -------
+        DataFrame
+            The `task`, `method`, `reading` and `attribution` of each case; its `row`, `id`,
+            `feature`, `value`, `level`, `trend`, `lowest`, `highest` and `verdict` from the
+            findings; and its replayed `witness`, which a loaded audit lacks.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> exact = {"mine": (X - X.mean(axis=0)) * [2, -1]}
+        >>> result = paribus.audit(lambda X: X @ [2, -1], X, attributions=exact, tasks="recourse")
+        >>> len(result.misleading(3, reading="signed"))
+        3
         """
         table, cases = self._tables["main"], self._tables["cases"]
         for key, given in {"task": task, "method": method, "reading": reading}.items():
@@ -77,23 +169,44 @@ class Audit(Result):
             )
         )
 
-    def _witness(self, case: dict[str, Any]) -> Witness | None:
+    def _witness(self, case: Record) -> Witness | None:
         if self._context is None:
             return None
         by_direction = case["reading"] in ("signed", "relative") and abs(case["trend"]) > 0
-        kind = ("rise" if case["trend"] > 0 else "fall") if by_direction else "range"
+        kind: WitnessKind = ("rise" if case["trend"] > 0 else "fall") if by_direction else "range"
         return self.findings.witness(case["row"], case["feature"], kind)
 
-    def plot(self, kind: str = "roc") -> "Figure":
-        """Draw "roc", "accuracy", or "cost": accuracy against the number of model evaluations."""
+    def plot(self, kind: PlotKind = "roc") -> "Figure":
+        """Draw the scores.
+
+        Parameters
+        ----------
+        kind : {"roc", "accuracy", "cost"}, default="roc"
+            The ROC curves, the accuracy beside the majority rate, or the accuracy against the
+            number of model evaluations. That asks the model again, so a loaded audit can't.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which pyplot does not hold.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import paribus
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> exact = {"mine": (X - X.mean(axis=0)) * [2, -1]}
+        >>> result = paribus.audit(lambda X: X @ [2, -1], X, attributions=exact, tasks="recourse")
+        >>> result.plot("accuracy").savefig("accuracy.png")
+        """
         from paribus.attribution.audit import plots
 
-        one_of("plot", kind, ("roc", "accuracy", "cost"))
+        one_of("plot", kind, get_args(PlotKind))
         table = wording.meaningful(self._tables["main"])
         if kind == "cost":
-            live: AuditContext = self._with_model("The plot of costs")
-            grids = [live.field.queries(Queries(n)) for n in (2, 3, 5, 9, 17, 33)]
-            return plots.cost(table, live.scorer.tables(grids, constant=False)["main"])
+            context: AuditContext = self._with_model("The plot of costs")
+            grids = [context.runner.queries(Queries(n)) for n in (2, 3, 5, 9, 17, 33)]
+            return plots.cost(table, context.scorer.tables(grids, constant=False)["main"])
         return plots.roc(table, self._tables["roc"]) if kind == "roc" else plots.accuracy(table)
 
     def _page(self, full: bool) -> Page:
@@ -106,15 +219,17 @@ class Audit(Result):
     def _cases(self) -> list[Section]:
         from paribus.report import charts
 
-        live: AuditContext = self._context
-        if not live.field.study.table.columns:
+        context: AuditContext = self._context
+        if not context.runner.study.table.columns:
             return [
-                Section("Attribution maps", pictures=list(map(self._maps, live.field.sample[:3])))
+                Section(
+                    "Attribution maps", pictures=list(map(self._maps, context.runner.sample[:3]))
+                )
             ]
         cases = self.misleading(12).drop_duplicates(["row", "feature"]).head(3).to_dict("records")
-        lines = live.scorer.lines.set_index(["row", "feature"], drop=False)
+        lines = context.scorer.lines.set_index(["row", "feature"], drop=False)
         shown = [lines.loc[case["row"], case["feature"]].to_dict() for case in cases]
-        curves = [probe_plots.response(live.field.solver, line) for line in shown]
+        curves = [probe_plots.response(context.runner.solver, line) for line in shown]
         caption = "What the model really does in these cases. The shaded band is the neighbourhood."
         picture = Picture(partial(charts.responses, curves), caption)
         return [
@@ -122,13 +237,17 @@ class Audit(Result):
         ] * bool(cases)
 
     def _maps(self, row: int) -> Picture:
-        live: AuditContext = self._context
+        context: AuditContext = self._context
         maps = {
             each.name: each.pixels[np.searchsorted(each.rows, row)]
-            for each in live.all_scores
+            for each in context.all_scores
             if each.pixels is not None
         }
         draw = partial(
-            probe_plots.image_figure, live.field.solver, live.findings.to_frame(), int(row), maps
+            probe_plots.image_figure,
+            context.runner.solver,
+            context.findings.to_frame(),
+            int(row),
+            maps,
         )
-        return Picture(draw, probe_plots.image_caption(live.field.solver, row))
+        return Picture(draw, probe_plots.image_caption(context.runner.solver, row))

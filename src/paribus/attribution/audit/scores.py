@@ -14,6 +14,9 @@ from paribus.attribution.audit.precomputed import Precomputed
 from paribus.attribution.job import Background
 from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
 from paribus.core import draws
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data import paths
@@ -91,7 +94,7 @@ class MethodRunner:
         ]
         return all_scores
 
-    def _method(self, method: MethodLike | Queries) -> MethodScores:
+    def _method(self, method: MethodLike | str | Queries) -> MethodScores:
         if isinstance(method, Queries):
             return self.queries(method)
         name, chosen = resolve(method)
@@ -126,7 +129,7 @@ class MethodRunner:
             name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels
         )
 
-    def precomputed(self, name: str, given: Any) -> MethodScores:
+    def precomputed(self, name: str, given: Attributions | TableLike) -> MethodScores:
         table, means, costs = self.study.table, self.background.means(self.study.table), {}
         reader = Precomputed(
             self.study, self.solver.neighbourhoods.axes, self.background, f"attributions[{name!r}]"
@@ -135,8 +138,8 @@ class MethodRunner:
         self.notes += reader.notes
         if isinstance(given, Attributions):
             costs = {key: given._settings[key] for key in ("seconds", "evaluations")}
-            own = given._array("baseline").reshape(len(values), -1)
-            means = own if own.shape == table.values.shape else means
+            baselines = given._array("baseline").reshape(len(values), -1)
+            means = baselines if baselines.shape == table.values.shape else means
         return dataclasses.replace(self._of_cells(name, self.everything, values, means), **costs)
 
     def two_queries(self) -> MethodScores:

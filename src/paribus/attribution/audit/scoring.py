@@ -9,17 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from paribus.attribution.audit.scores import MethodScores
-from paribus.attribution.audit.statistics import FOLDS, Sample
+from paribus.attribution.audit.statistics import FOLDS, LabelledScores
 from paribus.attribution.audit.tasks import Task
 from paribus.core.arrays import Array
 from paribus.questions.probe.result import Findings
 from paribus.study import cells
 
-COLUMNS = (
-    *("task", "method", "reading", "auc", "auc_low", "auc_high", "auc_within", "sensitivity"),
-    *("specificity", "accuracy", "majority", "n", "excluded", "verdict", "guarantee", "seconds"),
-    "evaluations",
-)
 _KEYS = ["task", "method", "reading"]
 _CASE = [
     "row",
@@ -65,7 +60,7 @@ class Scorer:
             ]
             scored += [self._constant(task, truth)] if constant else []
         return {
-            "main": pd.DataFrame([each.line for each in scored], columns=list(COLUMNS)),
+            "main": pd.DataFrame([each.line for each in scored]),
             "roc": pd.concat([each.roc for each in scored], ignore_index=True),
             "cases": pd.concat([each.cases for each in scored], ignore_index=True),
         }
@@ -91,7 +86,7 @@ class Scorer:
             }
             score = task.applied(reading, lines, np.float64)
             yield self._score(
-                keys | costs, lines, truth[cell], score, self.features[cell], task.cutoff
+                keys, costs, lines, truth[cell], score, self.features[cell], task.cutoff
             )
 
     def _constant(self, task: Task, truth: Array) -> _Scored:
@@ -113,7 +108,7 @@ class Scorer:
         keys = dict(zip(_KEYS, (task.name, "constant", next(iter(task.readings()))), strict=True))
         costs = {"seconds": 0.0, "evaluations": 0.0}
         lines = self.lines.assign(attribution=shares.ravel()[place] - 0.5)
-        found = self._score(keys | costs, lines, truth, ranks, place, cutoffs)
+        found = self._score(keys, costs, lines, truth, ranks, place, cutoffs)
         verdict = found.line["verdict"]
         # The interval does not see that the ranks were fitted. Where features are alike, one that
         # leads in the other folds tends to trail in this one, and a lucky one lifts all folds.
@@ -123,7 +118,8 @@ class Scorer:
 
     def _score(
         self,
-        known: dict[str, Any],
+        keys: dict[str, str],
+        costs: dict[str, float],
         lines: pd.DataFrame,
         truth: Array,
         score: Array,
@@ -131,31 +127,36 @@ class Scorer:
         cutoff: Array | float | None,
     ) -> _Scored:
         used = (truth >= 0) & np.isfinite(score)
-        lines, keys = lines[used], {key: known[key] for key in _KEYS}
-        sample = Sample(
+        lines = lines[used]
+        labelled = LabelledScores(
             truth[used] == 1,
             score[used],
             lines["row"].to_numpy(),
             group[used],
             self.folds[lines.index],
         )
-        cutoffs = sample.cutoffs() if cutoff is None else np.full(len(used), cutoff)[used]
-        rejected = sample.score > cutoffs
-        line = known | sample.statistics(rejected, self.seed)
-        line |= {
+        cutoffs = labelled.cutoffs() if cutoff is None else np.full(len(used), cutoff)[used]
+        rejected = labelled.score > cutoffs
+        statistics = labelled.statistics(rejected, self.seed)
+        verdict = statistics.pop("verdict")
+        line = {
+            **keys,
+            **statistics,
             "excluded": int((~used).sum()),
+            "verdict": verdict,
             "guarantee": cells.weakest(self.lines["guarantee"]),
+            **costs,
         }
         points = (
-            sample.roc()
-            if sample.has_both
+            labelled.roc()
+            if labelled.has_both
             else dict.fromkeys(("threshold", "sensitivity", "specificity"), np.empty(0))
         )
         roc = pd.DataFrame(points).assign(**keys)[[*_KEYS, *points]]
         return _Scored(
             line,
             roc,
-            _worst(lines, sample, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]],
+            _worst(lines, labelled, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]],
         )
 
 
@@ -165,11 +166,13 @@ def _are_alike(hits: Array, known: Array) -> bool:
     return bool(stats.chi2_contingency(counts).pvalue > 0.025)
 
 
-def _worst(lines: pd.DataFrame, sample: Sample, cutoffs: Array, rejected: Array) -> pd.DataFrame:
+def _worst(
+    lines: pd.DataFrame, labelled: LabelledScores, cutoffs: Array, rejected: Array
+) -> pd.DataFrame:
     """The wrong answers that are both confident and about a large effect."""
-    confidence = pd.Series(np.abs(sample.score - cutoffs)).rank(pct=True).to_numpy()
+    confidence = pd.Series(np.abs(labelled.score - cutoffs)).rank(pct=True).to_numpy()
     effect = (lines["highest"] - lines["lowest"]).to_numpy()
-    if not sample.score.min(initial=0) >= 0:
+    if not labelled.score.min(initial=0) >= 0:
         effect = lines["trend"].abs().fillna(0).to_numpy()
-    wrong = lines.assign(severity=confidence * effect)[rejected != sample.truth]
+    wrong = lines.assign(severity=confidence * effect)[rejected != labelled.truth]
     return wrong.nlargest(_CASES, "severity")

@@ -15,7 +15,7 @@ _FEW_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledScores:
     """One entry per scored cell. `group` is what `auc_within` averages over."""
 
     truth: Array
@@ -101,7 +101,7 @@ def _best_cutoff(truth: Array, score: Array) -> float:
 
 @kernel
 def _resampled_aucs(
-    rng: Any, resamples: int, rows: int, row: Array, truth: Array, ends: Array
+    rng: np.random.Generator, resamples: int, rows: int, row: Array, truth: Array, ends: Array
 ) -> Array:
     """The cells are sorted by score once; a resample only changes how often each row counts.
     `ends` marks the last cell of each run of equal scores."""

@@ -1,13 +1,19 @@
 """An audit in plain sentences."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from paribus.core.aliases import Provenance, Record
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import called, counted, number, share
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PlotKind = Literal["roc", "accuracy", "cost"]
 
 QUESTIONS = {
     "recourse": "Does more of a feature raise or lower the output?",
@@ -42,7 +48,7 @@ def meaningful(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def page(
-    table: pd.DataFrame, provenance: Mapping[str, Any], plot: Callable[[str], Any] | None
+    table: pd.DataFrame, provenance: Provenance, plot: Callable[[PlotKind], "Figure"] | None
 ) -> Page:
     """With `plot`, the page is a full one."""
     lead = [
@@ -90,10 +96,10 @@ def _findings(task: str, lines: pd.DataFrame) -> str:
     )
     if scored.empty:
         return f"{question} Here the answer is always the same, so no method can be scored."
-    told = [question]
+    sentences = [question]
     first = scored[scored["method"] == scored["method"].iloc[0]]
     for line in [] if is_yardstick(first["method"].iloc[0]) else first.to_dict("records"):
-        told.append(
+        sentences.append(
             f"{line['method']}, {_READINGS.get(line['reading'], line['reading'])}, is right "
             f"{share(line['accuracy'], 1)} of the time (AUC {line['auc']:.2f}, "
             f"{_VERDICTS[line['verdict']]})."
@@ -103,16 +109,16 @@ def _findings(task: str, lines: pd.DataFrame) -> str:
         "two_queries": "Two direct queries are",
     }
     accuracy = dict(zip(scored["method"], scored["accuracy"], strict=True))
-    told += [
+    sentences += [
         f"{words} right {share(accuracy[name], 1)} of the time."
         for name, words in yardsticks.items()
         if name in accuracy
     ]
     majority = share(scored["majority"].iloc[-1], 1)
-    return " ".join(told) + f" Always giving the commoner answer scores {majority}."
+    return " ".join(sentences) + f" Always giving the commoner answer scores {majority}."
 
 
-def case(line: Mapping[str, Any]) -> str:
+def case(line: Record) -> str:
     name, truth = called(line["feature"]), "the model says otherwise"
     if line["task"] == "recourse":
         truth = f"more {name} {'raises' if line['trend'] > 0 else 'lowers'} the output"

@@ -4,25 +4,31 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from paribus.attribution import differentiation
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.attribution.methods.seeding import seeded
+from paribus.core.aliases import (
+    TableLike,
+)
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, ParibusError, first_line
 from paribus.data.rows import as_rows
 
+CustomMethod: TypeAlias = Callable[
+    [Callable[[TableLike], TableLike], TableLike, TableLike], TableLike
+]
 _FORM = "A method is a function method(predict, X, background) that returns one number per cell."
 
 
-def name_of(method: Any) -> str:
+def name_of(method: object) -> str:
     return str(getattr(method, "__name__", type(method).__name__))
 
 
-def refuse_captum(method: Any) -> None:
+def refuse_captum(method: object) -> None:
     """Some of captum's methods need the module's own layers, and none knows of `predict`."""
     owner = getattr(method, "__self__", method)
     kind = owner if isinstance(owner, type) else type(owner)
@@ -33,7 +39,7 @@ def refuse_captum(method: Any) -> None:
         )
 
 
-def require_signature(method: Callable[..., Any]) -> None:
+def require_signature(method: CustomMethod) -> None:
     try:
         signature = inspect.signature(method)
     except (TypeError, ValueError):  # Some compiled functions have none to read.
@@ -44,10 +50,10 @@ def require_signature(method: Callable[..., Any]) -> None:
         raise InputError(f"{name_of(method)} takes other arguments ({error}). {_FORM}") from None
 
 
-def run(method: Callable[..., Any], job: ExplanationJob) -> MethodOutput:
+def run(method: CustomMethod, job: ExplanationJob) -> MethodOutput:
     """`predict` keeps the gradient of a tensor."""
 
-    def predict(rows: Any) -> Any:
+    def predict(rows: TableLike) -> TableLike:
         if hasattr(rows, "requires_grad"):
             return differentiation.torch_function(job, encoded=False)(rows)
         return job.ask(as_rows(rows))
@@ -82,7 +88,7 @@ def _gradients_kept(job: ExplanationJob) -> Iterator[None]:
             parameter.grad = gradient
 
 
-def _cells(result: Any, job: ExplanationJob, name: str) -> Array:
+def _cells(result: TableLike, job: ExplanationJob, name: str) -> Array:
     result = result.detach().cpu().double().numpy() if hasattr(result, "detach") else result
     try:
         values = dense(result.values if hasattr(result, "base_values") else result)

@@ -3,7 +3,7 @@
 import contextlib
 import importlib.util
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from paribus.core.errors import InputError, ParibusError, first_line, listing, n
 from paribus.data.table import Table
 from paribus.ir.output import batch_size
 from paribus.study.study import Study
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 STEPS = 50
 DRAWS = 100
@@ -28,7 +31,7 @@ def noise_scales(reference: Table) -> Array:
     return np.asarray(scales)
 
 
-def _tensor(job: ExplanationJob, values: Array) -> Any:
+def _tensor(job: ExplanationJob, values: Array) -> "Tensor":
     import torch
 
     if job.table.levels and differentiation.is_torch(

@@ -45,7 +45,11 @@ def _total(job: ExplanationJob, read: ParsedNetwork, x: Array, baselines: Array)
     weights = read.head.mean_gradients(knots, np.full(len(line), job.column))
     job.evaluations += len(pieces)
     for part in blocks(len(pieces), _FLOATS // len(x)):
-        own, start, end = knots.line[pieces[part]], knots.t[pieces[part]], knots.t[pieces[part] + 1]
-        middles = baselines[own] + ((start + end) / 2)[:, None] * steps[own]
-        total += (end - start) @ (read.pulled(middles, weights[part]) * steps[own])
+        line, start, end = (
+            knots.line[pieces[part]],
+            knots.t[pieces[part]],
+            knots.t[pieces[part] + 1],
+        )
+        middles = baselines[line] + ((start + end) / 2)[:, None] * steps[line]
+        total += (end - start) @ (read.pulled(middles, weights[part]) * steps[line])
     return total

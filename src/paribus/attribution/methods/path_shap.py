@@ -29,14 +29,16 @@ def path_shap(forest: Forest, covers: Array, rows: Array) -> tuple[Array, float]
     return _values(rows, (*tests, *_sets(nodes)), trees, rule), float(forest.base[0] + expected)
 
 
-def _children(nodes: Tree, own: int) -> Array:
-    """Each node's two children in the model itself. Nodes from `own` on only continue a test."""
-    children = np.column_stack([nodes.left[:own], nodes.right[:own]])
-    for node in np.flatnonzero((children >= own).any(axis=1) & (nodes.feature[:own] != LEAF)):
+def _children(nodes: Tree, original: int) -> Array:
+    """Each node's two children in the model itself. Those from `original` on continue a test."""
+    children = np.column_stack([nodes.left[:original], nodes.right[:original]])
+    for node in np.flatnonzero(
+        (children >= original).any(axis=1) & (nodes.feature[:original] != LEAF)
+    ):
         reached = children[node].tolist()
         for each in reached:
-            reached += [nodes.left[each], nodes.right[each]] if each >= own else []
-        children[node] = sorted({each for each in reached if each < own})
+            reached += [nodes.left[each], nodes.right[each]] if each >= original else []
+        children[node] = sorted({each for each in reached if each < original})
     return children
 
 
@@ -76,7 +78,7 @@ def _weighed(
 
 
 @kernel
-def _taken(row: Array, tests: tuple[Array, ...], node: int, own: int) -> int:
+def _taken(row: Array, tests: tuple[Array, ...], node: int, original: int) -> int:
     """The child that the row goes to."""
     feature, threshold, left, right, missing_left, is_set, starts, codes = tests
     while True:
@@ -88,7 +90,7 @@ def _taken(row: Array, tests: tuple[Array, ...], node: int, own: int) -> int:
             at = starts[node] + np.searchsorted(codes[starts[node] : starts[node + 1]], x)
             goes_left = at < starts[node + 1] and codes[at] == x
         node = left[node] if goes_left else right[node]
-        if node < own:
+        if node < original:
             return int(node)
 
 

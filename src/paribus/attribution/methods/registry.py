@@ -1,15 +1,17 @@
 """The methods by name, and a user's own function as one of them."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Literal
 
 from paribus.attribution import differentiation
 from paribus.attribution.job import Method
 from paribus.attribution.methods import custom, gradients, ig_exact, lime, shap, tree_shap
 from paribus.core.errors import unknown
 
-MethodLike = str | Callable[..., Any]
+MethodName = Literal[
+    "shap", "tree_shap", "tree_shap_path", "ig", "ig_exact", "gradient", "smoothgrad", "lime"
+]
+MethodLike = MethodName | custom.CustomMethod
 
 _UNSTEADY = "The model may answer differently from one batch to the next. Check that it does not."
 _MISREAD = "The algorithm does not follow all that this model does. Use method='shap'."
@@ -42,7 +44,7 @@ METHODS = {
 }
 
 
-def resolve(method: MethodLike) -> tuple[str, Method]:
+def resolve(method: MethodLike | str) -> tuple[str, Method]:
     custom.refuse_captum(method)
     if callable(method):
         custom.require_signature(method)

@@ -6,9 +6,12 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Generator
 
 _POLL_SECONDS, _POLLS = 0.05, 40
 
@@ -28,12 +31,14 @@ def with_own_generator(explainer: Any, method: str, seed: int) -> None:
     gets a copy of its method in which `np` means something else."""
     shared = getattr(type(explainer), method)
     names = shared.__globals__ | {"np": _NumPy(seed)}
-    own = types.FunctionType(shared.__code__, names, None, shared.__defaults__, shared.__closure__)
-    own.__kwdefaults__ = shared.__kwdefaults__
-    setattr(explainer, method, types.MethodType(own, explainer))
+    copied = types.FunctionType(
+        shared.__code__, names, None, shared.__defaults__, shared.__closure__
+    )
+    copied.__kwdefaults__ = shared.__kwdefaults__
+    setattr(explainer, method, types.MethodType(copied, explainer))
 
 
-def _torch_generators() -> list[Any]:
+def _torch_generators() -> list["Generator"]:
     if (torch := sys.modules.get("torch")) is None:
         return []
     return [torch.default_generator, *torch.cuda.default_generators]

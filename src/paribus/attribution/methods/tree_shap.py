@@ -1,13 +1,12 @@
 """TreeSHAP's two tree algorithms, on the user's own columns."""
 
-from typing import Any
-
 import numpy as np
 
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.attribution.methods.covers import covers_of
 from paribus.attribution.methods.path_shap import path_shap
 from paribus.attribution.methods.unfolding import unfolded
+from paribus.core.aliases import ModelLike, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
 from paribus.core.isolation import muted
@@ -25,7 +24,7 @@ def why_unsupported(study: Study) -> str:
         return parsed
     if not isinstance(parsed.structure, Forest | StepFunction):
         return "the model is not made of trees"
-    if any(len(each.sources) > 1 for each in parsed.inputs or ()):
+    if not parsed.is_per_column:
         return "the trees test columns that are derived from several features"
     if not any(_is_sum(parsed, scale) for scale in (study.output.scale, "raw")):
         return "neither the output nor a raw score is the sum of the trees"
@@ -101,7 +100,7 @@ def path_dependent(job: ExplanationJob) -> MethodOutput:
     return MethodOutput(values, raw, sign * float(expected), [note])
 
 
-def _by_shap(model: Any, matrix: Any) -> tuple[Array, Array]:
+def _by_shap(model: ModelLike, matrix: TableLike) -> tuple[Array, Array]:
     """For trees that only their own library can follow, such as CatBoost's on categories."""
     import shap
 

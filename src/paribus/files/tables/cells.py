@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paribus.core.aliases import (
+    Level,
+)
 from paribus.core.errors import InputError
 from paribus.data.spelling import key
 
@@ -27,15 +29,15 @@ def _grammar(mark: str) -> str:
     return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
 
 
-def _matches(cells: Any, pattern: str) -> Any:
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, pattern).fill_null(False)
 
 
-def _first(flags: Any) -> int:
+def _first(flags: pa.Array) -> int:
     return int(pc.index(flags, True).as_py())
 
 
-def _without(cells: Any, missing: Iterable[str], seen: Any) -> Any:
+def _without(cells: pa.Array, missing: Iterable[str], seen: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(seen, pa.array(list(missing), cells.type)), None, cells)
 
 
@@ -43,16 +45,16 @@ def _without(cells: Any, missing: Iterable[str], seen: Any) -> Any:
 class Text:
     """A column as written. `where` names a cell's line; `missing` adds the user's spellings."""
 
-    cells: Any
+    cells: pa.Array
     where: Callable[[int], str]
     missing: Sequence[str] = ()
 
     @property
-    def trimmed(self) -> Any:
+    def trimmed(self) -> pa.Array:
         return pc.utf8_trim_whitespace(self.cells)
 
     @property
-    def present(self) -> Any:
+    def present(self) -> pa.Array:
         """Trimmed, and null for every spelling of a missing value."""
         cells, missing = self.trimmed, [*MISSING, *(text.strip().lower() for text in self.missing)]
         return pc.replace_substring(_without(cells, missing, pc.utf8_lower(cells)), "\u2212", "-")
@@ -79,7 +81,8 @@ class Text:
             raise InputError(
                 f"{self.where(at)}: {self.cells[at].as_py()!r} is not a finite number with the "
                 f"decimal mark {mark!r}. Remove any unit or row of totals, name it with "
-                "--missing if it means a missing value, list it as a level in --schema, or set --decimal."
+                "--missing if it means a missing value, list it as a level in --schema, or set "
+                "--decimal."
             )
         cells = pc.replace_substring_regex(cells, f"^[+]|[{_GROUPS[mark]}]", "")
         if (found := self._cast(pc.replace_substring(cells, mark, "."))) is None:
@@ -87,7 +90,7 @@ class Text:
         return found
 
     @staticmethod
-    def _cast(cells: Any) -> pd.Series | None:
+    def _cast(cells: pa.Array) -> pd.Series | None:
         try:
             values = pc.cast(cells, pa.float64()).to_numpy(False)
             if np.isinf(values).any():
@@ -99,10 +102,10 @@ class Text:
             return None
         return pd.Series(values)
 
-    def levels(self, known: Sequence[Any], mark: str) -> pd.Series:
+    def levels(self, known: Sequence[Level], mark: str) -> pd.Series:
         """Each cell as the level that the model knows, however it was typed."""
         codes, seen = pd.factorize(self.cells.to_numpy(False))
-        exact, loose = {str(level): level for level in known}, dict[Any, list[Any]]()
+        exact, loose = {str(level): level for level in known}, dict[Level, list[Level]]()
         for level in known:
             loose.setdefault(key(level) if isinstance(level, str) else level, []).append(level)
         missing_values, found = {*MISSING, *map(key, self.missing)}, []
@@ -137,7 +140,7 @@ class Text:
         return dates
 
 
-def _as_value(cell: str, mark: str) -> Any:
+def _as_value(cell: str, mark: str) -> float | bool | str:
     try:
         return float(cell.replace(mark, "."))
     except ValueError:
@@ -161,6 +164,7 @@ def decimal_mark(columns: Iterable[Text], point_is_usual: bool) -> str:
         raise InputError(f"{proof['.']}, but {proof[',']}. Use one decimal mark throughout.")
     if ambiguous and not proof:
         raise InputError(
-            f"{ambiguous} could have decimals or thousands. Settle it with --decimal . or --decimal ,"
+            f"{ambiguous} could have decimals or thousands. "
+            "Settle it with --decimal . or --decimal ,"
         )
     return next(iter(proof), ".")

@@ -6,7 +6,6 @@ import io
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,7 +30,7 @@ class Format:
         self.path, self.expected, self.options = path, expected, options
         self.head = _HEAD + (options.header_line or 0)
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         """Arrow record batches, with one column for each cell of the header."""
         raise NotImplementedError
 
@@ -45,7 +44,7 @@ class Format:
             raise InputError(f"{self.path} is empty. Give a table with a header and some rows.")
         return dict(sorted(headers, key=lambda pair: pair[1].fit, reverse=True))
 
-    def _batched(self, rows: Iterator[list[str]]) -> Iterator[Any]:
+    def _batched(self, rows: Iterator[list[str]]) -> Iterator[pa.RecordBatch]:
         width = len(self.header.cells)
         while part := [(row + [""] * width)[:width] for row in itertools.islice(rows, 10_000)]:
             columns = [pa.array(column, pa.string()) for column in zip(*part, strict=True)]
@@ -100,7 +99,7 @@ class Delimited(Format):
     def place(self, record: int) -> str:
         return f"line {next(itertools.islice(self._body(strict=False), record, None))[0]}"
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         if self.aligned:
             yield from self._batched(cells for _, cells in self._body())
             return
@@ -159,11 +158,11 @@ class Workbook(Format):
         width = max(map(len, rows), default=0)
         return [(line, row + [""] * (width - len(row))) for line, row in enumerate(rows, 1)]
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         return self._batched(itertools.islice(self._rows(self.sheet), self.header.line, None))
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, float) and not cell.is_integer():
         return repr(cell) + "e0" * (len(repr(cell).partition(".")[2]) == 3)  # 1.234 is no 1234.
     if isinstance(cell, datetime.datetime):
@@ -188,7 +187,7 @@ class Parquet(Format):
         cells = ["" if schema.names[at] in ids else schema.names[at] for at in self.order]
         self.header = Header(0, cells, (0, 0, 0, 0), False, None)
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         for name in self.files:
             with pq.ParquetFile(name, buffer_size=2**20, pre_buffer=False) as file:
                 for batch in file.iter_batches(16_384, use_threads=False):

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from paribus.core.aliases import Level
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion
 from paribus.data.spelling import key
@@ -24,7 +24,7 @@ class Expected:
     names: Sequence[Name] | None = None
     width: int | None = None
     numeric: frozenset[int] = frozenset()
-    levels: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
+    levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
     in_schema: frozenset[int] = frozenset()
 
 
@@ -146,14 +146,14 @@ def match_columns(header: Header, expected: Expected, options: Options, what: st
         used = {place(name, "the model needs"): at for at, name in enumerate(expected.names)}
     else:
         kept = [at for at in names if at != ids and at not in dropped]
-        used = {place(cells[at], "is in its header"): own for own, at in enumerate(kept)}
+        used = {place(cells[at], "is in its header"): position for position, at in enumerate(kept)}
     if (width := len(expected.names or ()) or expected.width) not in (None, len(used)):
         raise InputError(
             f"{what} has {len(used)} columns ({listing(names[at] for at in used)}), and the model "
             f"takes {width}, which can't be matched by name. Keep them in their training order, "
             "and leave the others out with --drop NAME or --id-column NAME."
         )
-    names |= {at: expected.names[own] for at, own in used.items() if expected.names}
+    names |= {at: expected.names[position] for at, position in used.items() if expected.names}
     others = {names[at]: at for at in names if at not in (*used, *dropped, ids)}
     extra = [at for name, at in others.items() if name not in (expected.names or ())]
     return Columns({at: names[at] for at in sorted([*used, *extra])}, used, ids)

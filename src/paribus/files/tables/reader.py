@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,11 @@ class TableFile:
                 "rows start at the top, or --header-line N if line N has the names of the columns."
             )
         self.columns = match_columns(self.format.header, expected, options, str(path))
-        self.kinds, self.undo, self.notes = dict[int, str](), dict[Any, bool](), list[str]()
+        self.kinds, self.undo, self.notes = (
+            dict[int, str](),
+            dict[tuple[Name, str], bool](),
+            list[str](),
+        )
         self.mark = options.decimal or "."
         self.size = max(1_000, _CELLS // len(self.format.header.cells))
 
@@ -77,8 +80,8 @@ class TableFile:
         if not rows:
             raise InputError(f"{self.path} has a header but no rows. Give a table with some rows.")
 
-    def _tables(self) -> Iterator[Any]:
-        held: list[Any] = []
+    def _tables(self) -> Iterator[pa.Table]:
+        held: list[pa.RecordBatch] = []
         with self._failing():
             for batch in itertools.chain(self.format.batches(), [None]):
                 if held and (batch is None or sum(map(len, held)) >= self.size):
@@ -86,14 +89,14 @@ class TableFile:
                     held = []
                 held.append(batch)
 
-    def _filled(self, table: Any) -> Array:
+    def _filled(self, table: pa.Table) -> Array:
         filled = np.full(len(table), self.format.typed)
         for column in table.columns:
             if not filled.all():
                 filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
         return filled
 
-    def _frame(self, table: Any, records: Array, first: int) -> pd.DataFrame:
+    def _frame(self, table: pa.Table, records: Array, first: int) -> pd.DataFrame:
         def where(at: int, cell: int) -> str:
             place = self.format.place(int(records[cell]))
             return f"{self.path}, {place}, column {self.format.header.cells[at].strip()!r}"
@@ -114,7 +117,9 @@ class TableFile:
         labels = range(first, first + len(frame)) if ids is None else self._ids(table.column(ids))
         return frame.set_axis(pd.Index(labels).rename(None))
 
-    def _spelt(self, frame: pd.DataFrame, texts: dict[int, Text], settling: bool) -> Any:
+    def _spelt(
+        self, frame: pd.DataFrame, texts: dict[int, Text], settling: bool
+    ) -> pd.DataFrame | None:
         """The frame as the model knows it, or None if a column turns out to be text after all."""
         used = [at for at in self.columns.used if at in texts]
         found = {c: at for at in used for c in self._changes(at, texts[at], frame, settling)}
@@ -128,41 +133,49 @@ class TableFile:
         return undone(decided, wanted)
 
     def _changes(self, at: int, text: Text, frame: pd.DataFrame, new: bool) -> Iterator[Change]:
-        own, name, said = self.columns.used[at], self.columns.names[at], self.expected
+        position, name, expected = self.columns.used[at], self.columns.names[at], self.expected
         column, kind = frame[name], self.kinds[at]
-        if kind == "text" or (own in said.in_schema and isinstance(said.levels[own][0], str)):
-            written, tie = text.texts(tidy=False), False if own in said.in_schema else None
+        if kind == "text" or (
+            position in expected.in_schema and isinstance(expected.levels[position][0], str)
+        ):
+            written, tie = text.texts(tidy=False), False if position in expected.in_schema else None
             differs = written.notna() & (written != column)
             for way, cells in (("missing", column.isna()), ("respelt", column.notna())):
                 if (differs & cells).any():
                     yield Change(name, way, written[differs & cells], text.where, tie)
         # Amounts and pixels are many, and asking about each column of them would be slow.
-        elif new and kind != "levels" and own not in said.numeric:
+        elif new and kind != "levels" and position not in expected.numeric:
             is_few = max(frame.shape[1], column.nunique()) < 200
-            tie = own in said.levels and (len(frame) >= self.size or column.dtype != np.int64)
-            if own in said.levels or kind == "dates" or is_few:
+            tie = position in expected.levels and (
+                len(frame) >= self.size or column.dtype != np.int64
+            )
+            if position in expected.levels or kind == "dates" or is_few:
                 yield Change(name, "parsed", text.texts(tidy=False), text.where, tie)
 
-    def _as_text(self, table: Any, at: int) -> Any:
+    def _as_text(self, table: pa.Table, at: int) -> pa.Array | None:
         """The cells that have to be interpreted. A typed file has those only by mistake."""
-        column, own = table.column(at).combine_chunks(), self.columns.used.get(at)
+        column, position = table.column(at).combine_chunks(), self.columns.used.get(at)
         is_text = getattr(column.type, "value_type", column.type) in _TEXT_TYPES
-        known = own in self.expected.numeric or (own is not None and self.expected.levels.get(own))
+        known = position in self.expected.numeric or (
+            position is not None and self.expected.levels.get(position)
+        )
         return column.cast(pa.string()) if is_text and (known or not self.format.typed) else None
 
     def _settle(self, texts: dict[int, Text]) -> None:
         for at, text in texts.items():
-            own = self.columns.used.get(at)
-            if own in self.expected.numeric:
+            position = self.columns.used.get(at)
+            if position in self.expected.numeric:
                 self.kinds[at] = "numbers"
-            elif own is not None and self.expected.levels.get(own):
+            elif position is not None and self.expected.levels.get(position):
                 self.kinds[at] = "levels"
             else:
-                self.kinds[at] = text.kind(own is not None and own not in self.expected.levels)
+                self.kinds[at] = text.kind(
+                    position is not None and position not in self.expected.levels
+                )
         numbers = (texts[at] for at in self.columns.used if self.kinds.get(at) == "numbers")
         self.mark = self.options.decimal or decimal_mark(numbers, self.format.separator != ";")
 
-    def _made(self, table: Any, at: int, text: Text | None) -> pd.Series:
+    def _made(self, table: pa.Table, at: int, text: Text | None) -> pd.Series:
         """A spelling of a missing value that is a number, such as -999, also stands for -999.0."""
         column = table.column(at).to_pandas() if text is None else self._column(at, text)
         if not (self.options.missing and column.dtype.kind in "iuf"):
@@ -170,13 +183,13 @@ class TableFile:
         return column.mask(column.isin(pd.to_numeric(list(self.options.missing), errors="coerce")))
 
     def _column(self, at: int, text: Text) -> pd.Series:
-        kind, own = self.kinds[at], self.columns.used.get(at)
-        if own is None:  # A column that the model does not take is never a reason to stop.
+        kind, position = self.kinds[at], self.columns.used.get(at)
+        if position is None:  # A column that the model does not take is never a reason to stop.
             with contextlib.suppress(InputError):
                 return text.numbers(self.mark) if kind == "numbers" else text.texts()
             return text.texts()
         if kind == "levels":
-            return text.levels(self.expected.levels[own], self.mark)
+            return text.levels(self.expected.levels[position], self.mark)
         if kind == "numbers":
             return text.numbers(self.mark)
         if kind == "text":
@@ -189,7 +202,7 @@ class TableFile:
             self._note(f"{name!r} holds {twins[:4]}, which the model gets as different levels.")
         return column
 
-    def _ids(self, cells: Any) -> pd.Series:
+    def _ids(self, cells: pa.Array) -> pd.Series:
         """Whole numbers if that changes none of them, and else as they are written."""
         if not self.format.typed:
             cells = pc.utf8_trim_whitespace(cells)

@@ -60,10 +60,10 @@ def to_undo(
     kept = next((each for each in options if answers(undone(rows, each)) is not None), None)
     found = []
     for change in changes if kept is not None else ():
-        own = undone(rows, (c for c in kept or () if c is not change)).loc[change.examples()]
-        made_up = own.copy()
+        examples = undone(rows, (c for c in kept or () if c is not change)).loc[change.examples()]
+        made_up = examples.copy()
         made_up[change.name] = MADE_UP_LEVEL
-        read, written, unknown = map(answers, (own, undone(own, [change]), made_up))
+        read, written, unknown = map(answers, (examples, undone(examples, [change]), made_up))
         if read is None and _same(written, unknown) and change.kind != "parsed":
             note(f"{change} is read as it stands, which may be an unknown level.")
         found += [change] * _undoes(change, read, written, unknown)
