@@ -7,7 +7,7 @@ from sklearn.neural_network import MLPRegressor
 
 import paribus
 from paribus import InputError, Queries, Task, audit
-from paribus.attribution.audit.statistics import Sample
+from paribus.attribution.audit.statistics import LabelledScores
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(400, 4)), columns=list("abcd"))
@@ -61,7 +61,7 @@ def test_intervals_cover_at_their_rate_although_a_rows_cells_go_together():
     for trial in range(trials):
         truth = (rng.random(rows) < 0.5)[row] ^ (rng.random(len(row)) < 0.1)
         score = truth + rng.normal(size=rows)[row] + rng.normal(size=len(row))
-        low, high = Sample(truth, score, row, row, row).interval(trial)
+        low, high = LabelledScores(truth, score, row, row, row).interval(trial)
         covered += low <= truth_of_auc <= high
     assert covered / trials == pytest.approx(0.95, abs=0.025)
 

@@ -95,7 +95,7 @@ def _followed(found, own, options):
 
 def _hints(found):
     """By feature, the rows and values of all curves' points, and of the floats just before them."""
-    solver, hints = found._live, {}
+    solver, hints = found._context, {}
     for curves in solver.curves():
         for at in np.unique(curves.axis):
             axis, chosen = solver.neighbourhoods.axes[at], curves.axis[curves.owner] == at
