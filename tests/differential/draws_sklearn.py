@@ -148,4 +148,31 @@ def draw_pipelines(rng):
     return case
 
 
-DRAWS = {"sklearn_trees": draw_trees, "sklearn_dense": draw_dense, "pipelines": draw_pipelines}
+_ARITHMETIC = (
+    lambda X: np.c_[X, X[:, 0] / (1 + np.abs(X[:, 2]))],
+    lambda X: np.column_stack([X[:, 0] * X[:, 3], X[:, 1], np.sqrt(np.abs(X[:, 2]))]),
+    lambda X: np.hstack([X[:, :2], np.clip(X[:, [3]] - X[:, [0]], -1, 1).round(1)]),
+)
+_LINEAR = ("PCA", "IncrementalPCA", "TruncatedSVD", "FactorAnalysis", "SparseRandomProjection")
+
+
+def draw_mixing(rng):
+    """Steps that make one column out of several."""
+    X, y, drawn = table(rng, levels=False, layouts=("frame", "array"))
+    steps = [SimpleImputer(), drawn_instance(rng, pick(rng, "StandardScaler", "RobustScaler"))]
+    if rng.random() < 0.5:
+        steps.append(CLASSES["FunctionTransformer"](pick(rng, *_ARITHMETIC)))
+        steps += [_step(rng)] * (rng.random() < 0.5)
+        last = drawn_instance(rng, pick(rng, *tree_models.KINDS), 0)
+    else:
+        steps.append(drawn_instance(rng, pick(rng, *_LINEAR), n_components=2))
+        last = drawn_instance(rng, pick(rng, "LogisticRegression", "Ridge", "MLPRegressor"), 0)
+    return _case(rng, make_pipeline(*steps, last), last, X, y, drawn, exact=False)
+
+
+DRAWS = {
+    "sklearn_trees": draw_trees,
+    "sklearn_dense": draw_dense,
+    "pipelines": draw_pipelines,
+    "mixing_steps": draw_mixing,
+}

@@ -2,20 +2,29 @@
 
 import dataclasses
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.fingerprint import fingerprint
+from paribus.data.expression import Expression
 from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.models import registry
 from paribus.models.categories import Levels
 from paribus.models.estimator import is_own
-from paribus.models.sklearn.transformers import ColumnTracer, TracedColumn, active, thawed, then
+from paribus.models.sklearn.binning import variables
+from paribus.models.sklearn.dense_models import LinearAdapter
+from paribus.models.sklearn.forcing import private, thawed
+from paribus.models.sklearn.traced import Feed, TracedColumn, then
+from paribus.models.sklearn.transformers import ColumnTracer, active
 
 
 def _flattened(model: BaseEstimator) -> list[BaseEstimator]:
@@ -46,15 +55,23 @@ class PipelineAdapter(Adapter):
             names = getattr(self.steps[0], "feature_names_in_", None)
             self.names = None if names is None else tuple(names)
             self.width = getattr(self.steps[0], "n_features_in_", None)
+        if self.steps and (binned := variables(self.steps[0])):
+            following = [*self.steps, model][1]
+            self.names = binned if hasattr(following, "feature_names_in_") or last.names else None
+            self.width = len(binned)
         self.tracer = ColumnTracer()
-        given = [TracedColumn(each) for each in plain_inputs(range(self.width or 0))]
-        self.columns = self.tracer.chain(self.steps, given, lambda rows: rows, last.width)
-        self.traced = bool(given) and len(self.columns) == last.width
+        self.columns, _ = self._trace(self.tracer)
+        self.traced = bool(self.width) and len(self.columns) == last.width
+
+    def _trace(self, tracer: ColumnTracer) -> tuple[list[TracedColumn], Feed]:
+        """The columns that reach the last model, and the way there that heeds forced values."""
+        steps = [private(step) for step in self.steps]
+        given = [TracedColumn.given(at) for at in range(self.width or 0)]
+        columns = tracer.chain(steps, given, lambda rows: rows, self.last.width)
+        return columns, partial(_transformed, steps)
 
     def transform(self, rows: TableLike) -> TableLike:
-        for step in self.steps:
-            rows = step.transform(rows)
-        return rows
+        return _transformed(self.steps, rows)
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.last.scores(self.transform(rows), scale)
@@ -79,7 +96,8 @@ class PipelineAdapter(Adapter):
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:
         known = self.last.special.items() if self.traced else ()
-        return {self.columns[at].source: codes for at, codes in known if self.columns[at].verbatim}
+        own = {self.columns[at].source: codes for at, codes in known if self.columns[at].verbatim}
+        return {**own, **self.tracer.special}
 
     @property
     def hashed(self) -> Mapping[int, float]:
@@ -96,49 +114,74 @@ class PipelineAdapter(Adapter):
 
     @property
     def monotone(self) -> Mapping[int, int]:
-        declared = (
-            (self.columns[at], sign) for at, sign in self.last.monotone.items() if self.traced
-        )
-        return {column.source: sign for column, sign in declared if column.rising}
+        if not self.traced:
+            return {}
+        signs = {**self._trends_of_bins(), **self.last.monotone}
+        pairs = {(self.columns[at].source, self.columns[at].sign * s) for at, s in signs.items()}
+        return {at: sign for at, sign in sorted(pairs) if (at, -sign) not in pairs}
+
+    def _trends_of_bins(self) -> dict[int, int]:
+        """A linear model passes on what a binning step declares, by the sign of its weight."""
+        if not isinstance(self.last, LinearAdapter) or self.last.weights.shape[1] > 1:
+            return {}
+        signs = np.sign(self.last.weights[:, 0])
+        return {at: int(signs[at]) for at, column in enumerate(self.columns) if column.declared}
 
     def read(self, rows: TableLike) -> ParsedModel:
+        tracer = ColumnTracer(deepcopy(rows))
         inner = self.last.read(self.transform(rows))
         if not self.steps:
             return inner
-        if not self.traced:
+        columns, feed = self._trace(tracer)
+        if not self.width or len(columns) != self.last.width:
             raise NotExactError("a step of the pipeline does not say how many columns it takes")
-        return inner.mapped(self._in_front_of)
-
-    def _in_front_of(self, inner: ParsedModel) -> ParsedModel:
-        if inner.derived:
-            raise NotExactError("a pipeline inside this one derives columns from prepared ones")
-        inputs = inner.inputs or plain_inputs(range(len(self.columns)))
-        return dataclasses.replace(
-            inner,
-            encode=lambda rows: inner.encode(self.transform(rows)),
-            inputs=[self._behind(each) for each in inputs],
-        )
+        return inner.mapped(partial(_in_front, columns, feed, tracer.derived))
 
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         model, matrix, sources = self.last.trees_for_shap(self.transform(rows))
         return model, matrix, [self.columns[source].source for source in sources]
 
-    def _behind(self, inner: ModelInput) -> ModelInput:
-        """An input of the last model, in terms of the user's columns."""
-        columns = [self.columns[source] for source in inner.sources]
-        domains = [then(self.transform, domain) for domain in inner.domains]
-        columns = [column.defined_on(*domains) for column in columns]
-        if len(columns) == 1 and inner.bins is None:
-            return columns[0].becoming(inner.shape, reason=inner.reason).input
-        if len(columns) == 1 and inner.bins and columns[0].input.shape != Dependence.UNKNOWN:
-            measure = then(self.transform, inner.bins.measure)
-            bins = dataclasses.replace(inner.bins, measure=measure)
-            return columns[0].becoming(Dependence.STEPS, bins=bins).input
-        sources = frozenset().union(*(column.input.sources for column in columns))
-        return ModelInput(
-            sources, Dependence.UNKNOWN, reason=inner.reason or columns[0].input.reason
-        )
-
     @property
     def description(self) -> str:
         return f"a pipeline that ends in {self.last.description}"
+
+
+def _transformed(steps: list[BaseEstimator], rows: TableLike) -> TableLike:
+    for step in steps:
+        rows = step.transform(rows)
+    return rows
+
+
+def _in_front(
+    columns: list[TracedColumn], feed: Feed, derived: dict[int, Expression], inner: ParsedModel
+) -> ParsedModel:
+    """A model that is no composite, behind the steps."""
+    if inner.derived:
+        raise NotExactError("a pipeline inside this one derives columns from prepared ones")
+    linear = isinstance(inner.structure, Network)
+    own = inner.inputs or plain_inputs(range(len(columns)))
+    inputs = [_settled(_behind(columns, feed, each), derived, linear) for each in own]
+    used = frozenset().union(*(each.sources for each in inputs))
+    kept = {number: formula for number, formula in derived.items() if number in used}
+    return dataclasses.replace(inner, encode=then(feed, inner.encode), inputs=inputs, derived=kept)
+
+
+def _behind(reaching: list[TracedColumn], feed: Feed, inner: ModelInput) -> ModelInput:
+    """An input of the last model, in terms of the user's columns."""
+    domains = [then(feed, domain) for domain in inner.domains]
+    columns = [reaching[source].defined_on(*domains) for source in inner.sources]
+    if len(columns) == 1 and inner.bins is None:
+        return columns[0].becoming(inner.shape, reason=inner.reason).input
+    if len(columns) == 1 and inner.bins:
+        bins = dataclasses.replace(inner.bins, measure=then(feed, inner.bins.measure))
+        return columns[0].becoming(Dependence.STEPS, bins=bins).input
+    return TracedColumn.mixing(columns, inner.reason or columns[0].input.reason).input
+
+
+def _settled(made: ModelInput, derived: dict[int, Expression], linear: bool) -> ModelInput:
+    """Only a network follows a mix of columns. What is unknown is so in the user's own columns."""
+    if made.shape != Dependence.UNKNOWN and (linear or len(made.sources) < 2):
+        return made
+    sources = (derived[at].columns if at in derived else [at] for at in made.sources)
+    own = frozenset(int(at) for each in sources for at in each)
+    return ModelInput(own, Dependence.UNKNOWN, reason=made.reason)

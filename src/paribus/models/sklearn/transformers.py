@@ -5,7 +5,6 @@ Only the dependence is worked out here. Values always come from the transformers
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,15 +14,19 @@ from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from paribus.core.aliases import Level, TableLike
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
-from paribus.ir.parsed import Bins, Dependence, ModelInput
+from paribus.data.expression import Expression
+from paribus.ir.parsed import Bins, Dependence
 from paribus.models.estimator import is_own
+from paribus.models.sklearn import formulas, projections
+from paribus.models.sklearn.binning import binning, is_binning
+from paribus.models.sklearn.forcing import thawed
+from paribus.models.sklearn.functions import arithmetic
 from paribus.models.sklearn.settings import unknown_settings
-
-Feed = Callable[[Any], Any]
-"""From the user's rows to what one step receives."""
+from paribus.models.sklearn.symbolic.terms import FLOAT64
+from paribus.models.sklearn.traced import Feed, Notes, Traced, TracedColumn, named, then
 
 _RISING = (
     *(np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1),
@@ -36,40 +39,11 @@ _SELECTORS = (
 )
 
 
-@dataclass(frozen=True)
-class TracedColumn:
-    """A column on its way. A `verbatim` one is the user's, with at most its missing values filled
-    in."""
+class ColumnTracer(Notes):
+    """It takes private copies of the steps, whose functions it tells what they derive."""
 
-    input: ModelInput
-    verbatim: bool = True
-    rising: bool = True
-    fills: tuple[Level, ...] = ()
-
-    @property
-    def source(self) -> int:
-        return min(self.input.sources)
-
-    def becoming(self, shape: Dependence, rising: bool = True, **details: Any) -> "TracedColumn":
-        """After a step of this shape. Any function of a step function is one too."""
-        keep = self.input.shape >= min(shape, Dependence.STEPS)
-        after = self.input if keep else dataclasses.replace(self.input, shape=shape, **details)
-        return TracedColumn(after, verbatim=False, rising=self.rising and rising)
-
-    def defined_on(self, *domains: Callable[[TableLike], Array]) -> "TracedColumn":
-        """A step function is evaluated on each step, so it needs no domain."""
-        if self.input.shape >= Dependence.STEPS:
-            return self
-        narrowed = dataclasses.replace(self.input, domains=self.input.domains + domains)
-        return dataclasses.replace(self, input=narrowed)
-
-
-class ColumnTracer:
-    """Besides the columns, it collects the levels and the numeric columns that the steps know."""
-
-    def __init__(self) -> None:
-        self.levels: dict[int, tuple[Level, ...]] = {}
-        self.numeric: set[int] = set()
+    lost = 0
+    """How many steps could not be followed."""
 
     def chain(
         self, steps: list[Any], columns: list[TracedColumn], feed: Feed, width: int | None
@@ -85,42 +59,37 @@ class ColumnTracer:
     def through(
         self, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, width: int | None
     ) -> list[TracedColumn]:
-        traced = None
-        if is_own(step, "sklearn", _STEPS) and columns and not unknown_settings(step):
-            traced = _STEPS[type(step).__name__](self, step, columns, feed, width)
-        if traced is not None and width in (None, len(traced)):
-            return traced
-        sources = frozenset().union(*(column.input.sources for column in columns))
-        name = getattr(getattr(step, "func", None), "__name__", type(step).__name__)
-        reason = f"it passes through {name}, which may derive new columns in any way"
-        return [
-            TracedColumn(ModelInput(sources, Dependence.UNKNOWN, reason=reason), False, False)
-        ] * (width or 1)
+        names = getattr(step, "feature_names_in_", ())
+        columns = named(columns, names) if len(names) == len(columns) else columns
+        fault = "may derive new columns in any way"
+        try:
+            trace = _trace_of(step) if columns else None
+            traced = trace(self, step, columns, feed, width) if trace else None
+            if traced is not None and width in (None, len(traced)):
+                return traced
+        except NotExactError as error:
+            fault = str(error)
+        self.lost += 1
+        name = getattr(getattr(step, "func", None), "name", type(step).__name__)
+        unknown = TracedColumn.mixing(columns, f"it passes through {name}, which {fault}")
+        return [unknown] * (width or 1)
 
-    def note_levels(self, column: TracedColumn, levels: Any) -> None:
-        if column.verbatim:
-            real = [level for level in levels if not pd.isna(level) and level not in column.fills]
-            merged = dict.fromkeys([*self.levels.get(column.source, ()), *real])
-            self.levels[column.source] = tuple(merged)
-
-    def numbers(self, columns: list[TracedColumn], shape: Dependence) -> list[TracedColumn]:
-        self.numeric.update(column.source for column in columns if column.verbatim)
-        return [column.becoming(shape) for column in columns]
+    def precision(self, step: BaseEstimator, feed: Feed) -> np.dtype[Any]:
+        return formulas.precision(self.seen(then(feed, step.transform)))
 
 
-Traced = list[TracedColumn] | None
-
-
-def thawed(step: BaseEstimator) -> BaseEstimator:
-    return thawed(step.estimator) if is_own(step, "sklearn", ("FrozenEstimator",)) else step
+def _trace_of(step: BaseEstimator) -> Callable[..., Traced] | None:
+    if is_binning(step):
+        return binning
+    if not is_own(step, "sklearn", _STEPS):
+        return None
+    name = type(step).__name__
+    known = projections.SETTINGS if name in projections.KINDS else frozenset()
+    return _STEPS[name] if set(unknown_settings(step)) <= known else None
 
 
 def active(steps: list[BaseEstimator]) -> list[BaseEstimator]:
     return [thawed(step) for step in steps if step not in (None, "passthrough")]
-
-
-def then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
-    return lambda rows: step(feed(rows))
 
 
 def _pipeline(
@@ -136,7 +105,7 @@ def _pipeline(
 def _by_column(
     tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
-    traced = []
+    traced, overwrites = [], tracer.overwrites
     for name, branch, chosen in step.transformers_:
         outputs = step.output_indices_[name]
         if outputs.stop == outputs.start:
@@ -145,20 +114,20 @@ def _by_column(
         picked = then(feed, partial(_safe_indexing, indices=chosen, axis=1))
         made = tracer.chain([branch], given, picked, outputs.stop - outputs.start)
         weighted = name in (step.transformer_weights or {})
-        traced += (
-            [column.becoming(Dependence.AFFINE, False) for column in made] if weighted else made
-        )
+        traced += [column.becoming(Dependence.AFFINE, 0) for column in made] if weighted else made
     taken = [at for each in step._transformer_to_input_indices.values() for at in each]
-    return None if len(set(taken)) < len(taken) and _works_in_place(step) else traced
+    in_place = _works_in_place(step) or tracer.overwrites > overwrites
+    return None if len(set(taken)) < len(taken) and in_place else traced
 
 
 def _union(
     tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     branches = [branch for _, branch in step.transformer_list if branch != "drop"]
+    before = tracer.lost, tracer.overwrites
     traced = [made for each in branches for made in tracer.chain([each], columns, feed, None)]
-    # A branch that can't be followed has an unknown width, which would shift all the others.
-    followed = all(len(column.input.sources) == 1 and not column.input.reason for column in traced)
+    # A branch that can't be followed may shift the others, or change the table that they share.
+    followed = before == (tracer.lost, tracer.overwrites)
     return traced if followed and not (step.transformer_weights or _works_in_place(step)) else None
 
 
@@ -172,16 +141,28 @@ def _function(
 ) -> Traced:
     if step.func is None:
         return columns
-    known = any(step.func is function for function in _RISING) and not step.kw_args
-    return _curve(tracer, step, columns, feed, None) if known else None
+    function = step.func.function
+    if step.kw_args or not any(function is each for each in _RISING):
+        return arithmetic(tracer, step, columns, feed)
+    curved = _curve(tracer, step, columns, feed, None) or []
+    name = function.__name__
+    if name not in ("log", "log1p", "sqrt", "exp") or tracer.precision(step, feed) != FLOAT64:
+        return curved
+    return [
+        dataclasses.replace(after, formula=before.formula and Expression.of(name, before.formula))
+        for before, after in zip(columns, curved, strict=True)
+    ]
 
 
 def _scaler(
-    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
-    return tracer.numbers(
-        columns, Dependence.MONOTONE if getattr(step, "clip", False) else Dependence.AFFINE
-    )
+    shape = Dependence.MONOTONE if getattr(step, "clip", False) else Dependence.AFFINE
+    dtype = tracer.precision(step, feed)
+    return [
+        dataclasses.replace(after, formula=formulas.scaled(step, at, columns[at].formula, dtype))
+        for at, after in enumerate(tracer.numbers(columns, shape))
+    ]
 
 
 def _curve(
@@ -210,13 +191,13 @@ def _indicator(
     tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
 ) -> Traced:
     flagged = (columns[at] for at in step.features_)
-    return [column.becoming(rising=False, **_missing_dependence(step)) for column in flagged]
+    return [column.becoming(sign=0, **_missing_dependence(step)) for column in flagged]
 
 
 def _imputer(
-    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], *_: object
+    tracer: ColumnTracer, step: BaseEstimator, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
-    traced = []
+    traced, dtype = [], tracer.precision(step, feed)
     for column, fill in zip(columns, step.statistics_, strict=True):
         if step.strategy in ("mean", "median") and column.verbatim:
             tracer.numeric.add(column.source)
@@ -224,7 +205,10 @@ def _imputer(
             invented = step.strategy == "constant" and isinstance(fill, str)
             fills = (*column.fills, fill) if invented else column.fills
             filled = column.becoming(**_missing_dependence(step))
-            traced.append(dataclasses.replace(filled, verbatim=column.verbatim, fills=fills))
+            formula = formulas.imputed(step, fill, column.formula, dtype)
+            traced.append(
+                dataclasses.replace(filled, verbatim=column.verbatim, fills=fills, formula=formula)
+            )
     flags = _indicator(tracer, step.indicator_, columns) if step.add_indicator else []
     return traced + (flags or [])
 
@@ -239,7 +223,7 @@ def _encoder(
     for column, levels, width in zip(columns, step.categories_, widths, strict=True):
         tracer.note_levels(column, levels)
         traced += [
-            column.becoming(Dependence.UNKNOWN, False, reason="it is encoded as a category")
+            column.becoming(Dependence.UNKNOWN, 0, reason="it is encoded as a category")
         ] * width
     return traced
 
@@ -259,7 +243,7 @@ def _binner(
             return made.argmax(axis=1) if one_hot else made[:, 0]
 
         binned = column.becoming(
-            Dependence.STEPS, not one_hot, bins=Bins(bin_of, np.arange(1, count))
+            Dependence.STEPS, int(not one_hot), bins=Bins(bin_of, np.arange(1, count))
         )
         traced += [binned] * (outputs.stop - outputs.start)
     return traced
@@ -295,5 +279,6 @@ _TRACES: dict[tuple[str, ...], Callable[..., Traced]] = {
     ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"): _encoder,
     ("KBinsDiscretizer", "Binarizer"): _binner,
     _SELECTORS: _selector,
+    projections.KINDS: projections.projection,
 }
 _STEPS = {name: _checked(trace) for names, trace in _TRACES.items() for name in names}

@@ -1,0 +1,1 @@
+"""Finding the arithmetic in a function of columns, by calling it on stand-ins for them."""
