@@ -126,7 +126,7 @@ def test_scikit_learn_in_onnx():
     assert_exact(graph, network.predict_proba, rows, steps=False, rounding=3e-6)
     forest = RandomForestClassifier(3, random_state=0).fit(rows, y)
     found = paribus.probe(to_onnx(forest, rows[:1]), rows, features=0, output=2).to_frame()
-    assert set(found["guarantee"]) == {"sampled"}
+    assert set(found["guarantee"]) == {"exact"}
     np.testing.assert_allclose(found["prediction"], forest.predict_proba(rows)[:, 2], atol=1e-6)
 
 

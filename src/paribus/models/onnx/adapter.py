@@ -3,9 +3,9 @@
 import copy
 import math
 import pickle
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -18,12 +18,14 @@ from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.network import agrees, scattered
 from paribus.ir.parsed import ParsedModel
-from paribus.models.categories import Levels, as_pandas
-from paribus.models.onnx.graph import needed, read_graph
-from paribus.models.onnx.operators import session_of
+from paribus.models.categories import Levels
+from paribus.models.onnx import tabular
+from paribus.models.onnx.feed import Feed, Input, Tensors, batches, cast
+from paribus.models.onnx.graph import read_graph
+from paribus.models.onnx.margins import Margins, margins_of
+from paribus.models.onnx.operators import ENSEMBLES, session_of
+from paribus.models.onnx.parts import Part, needed
 
-_DTYPES = {"float": np.float32, "double": np.float64, "string": object, "bool": np.bool_}
-_FLOATS = ("float", "double", "float16")
 _COARSE = {"FLOAT16": 2.0**-10, "BFLOAT16": 2.0**-7, "FLOAT8E4": 2.0**-3, "FLOAT8E5": 2.0**-2}
 _STALE = "the session does not answer as the file that it was made from now does"
 _LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
@@ -39,7 +41,7 @@ def adapt(model: onnx.ModelProto) -> Adapter:
     return OnnxAdapter(model)
 
 
-def _source(session: Any) -> Any:
+def _source(session: onnxruntime.InferenceSession) -> onnx.ModelProto:
     """The model that a session says it was made from, or an empty one if that can't be had."""
     try:
         data, path = session._model_bytes, session._model_path
@@ -48,7 +50,7 @@ def _source(session: Any) -> Any:
         return onnx.ModelProto()
 
 
-def load(path: Path) -> Any:
+def load(path: Path) -> onnx.ModelProto:
     model = onnx.load(path)
     onnx.checker.check_model(model)
     return model
@@ -61,14 +63,17 @@ class OnnxAdapter(Adapter):
     epsilon = FLOAT32_EPSILON
     given = False
     """Whether the session is the user's own. `asked` then keeps some rows that it has taken."""
-    asked: dict[str, Array] | None = None
+    asked: Tensors | None = None
+    margins: Margins | None = None
 
-    def __init__(self, obj: Any, session: Any = None) -> None:
+    def __init__(
+        self, obj: onnx.ModelProto, session: onnxruntime.InferenceSession | None = None
+    ) -> None:
         super().__init__(obj)
         if session is not None:
             self.session, self.given = session, True
         self.inputs = [
-            (each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
+            Input(each.name, each.type[7:-1], each.shape) for each in self.session.get_inputs()
         ]
         shape = self.inputs[0][2]
         self.fixed_batch = (
@@ -88,10 +93,16 @@ class OnnxAdapter(Adapter):
         if self.is_classifier:
             self.classes = self._classes()
             self.scales = ("raw",) if self._leaves_the_unit_range() else ("probability",)
+        if self.scales == ("probability",) and (found := margins_of(obj, self.output)):
+            self.scales, self.margins = ("probability", "raw"), found
 
-    def __getstate__(self) -> dict[str, Any]:
+    @property
+    def feed(self) -> Feed:
+        return Feed([Input(*each) for each in self.inputs], self.fixed_batch)
+
+    def __getstate__(self) -> dict[str, object]:
         """A session can't be pickled, so a worker makes its own from the graph."""
-        if self.given and not self._is_its_graph(self.asked or self._made_up()):
+        if self.given and not self._is_its_graph(self.asked or self.feed.made_up()):
             raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
         state = {key: value for key, value in vars(self).items() if key != "session"}
         return {**state, "given": False}
@@ -102,7 +113,7 @@ class OnnxAdapter(Adapter):
         return made
 
     @cached_property
-    def session(self) -> Any:
+    def session(self) -> onnxruntime.InferenceSession:
         try:
             return session_of(self.obj.SerializeToString())
         except Exception as error:
@@ -111,24 +122,15 @@ class OnnxAdapter(Adapter):
                 "an InferenceSession that can."
             ) from error
 
-    def _made_up(self) -> dict[str, Array]:
-        """Rows near to 0 and far from it, for a model whose data is not at hand."""
-        count, feed = self.fixed_batch or 40, {}
-        for at, (name, kind, shape) in enumerate(self.inputs):
-            sizes = [size if isinstance(size, int) and size > 0 else 1 for size in shape[1:]]
-            values = np.roll(scattered(np.zeros(math.prod(sizes)), count), at, axis=0)
-            feed[name] = _cast(values * (kind in _FLOATS), kind).reshape(count, *sizes)
-        return feed
-
     def _leaves_the_unit_range(self) -> bool:
         """Exporters give the name "probabilities" to a classifier's margins too."""
         try:
-            scores = self._run(self.session, self._made_up())
+            scores = self._run(self.session, self.feed.made_up())
         except Exception:  # It takes no made-up rows. Nothing is clipped, whatever the scale.
             return False
         return bool(((scores < -1e-3) | (scores > 1 + 1e-3)).any())
 
-    def _is_its_graph(self, feed: dict[str, Array]) -> bool:
+    def _is_its_graph(self, feed: Tensors) -> bool:
         """A session's file may have been rewritten since, and its options can replace weights."""
         try:
             own = self._run(self.session, feed)
@@ -147,11 +149,11 @@ class OnnxAdapter(Adapter):
         return self._zipped or (tuple(map(_text, labels[0])) if labels else None)
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        feed, count = self._feed(as_pandas(rows)), len(rows)
-        size, parts = self.fixed_batch or count, []
-        for start in range(0, count, size):
-            chosen = np.minimum(np.arange(start, start + size), count - 1)
-            batch = {name: values[chosen] for name, values in feed.items()}
+        tensors, count = self.feed(rows), len(rows)
+        if self.margins and scale == "raw":
+            return self._margins(tensors)[:, int(self.margins.single) :]
+        parts = []
+        for batch in batches(tensors, self.fixed_batch):
             parts.append(self._run(self.session, batch))
         if self.given and self.asked is None:
             self.asked = {
@@ -159,7 +161,15 @@ class OnnxAdapter(Adapter):
             }
         return np.concatenate(parts)[:count]
 
-    def _run(self, session: Any, feed: dict[str, Array]) -> Array:
+    @cached_property
+    def _margins(self) -> Part:
+        assert self.margins is not None
+        samples = self.feed.made_up()
+        if self.given and not self._is_its_graph(self.asked or samples):
+            raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
+        return Part(self.margins.model(self.obj), samples, [self.margins.result], self.fixed_batch)
+
+    def _run(self, session: onnxruntime.InferenceSession, feed: Tensors) -> Array:
         (scores,) = session.run([self.output], feed)
         if not isinstance(scores, list):
             return np.asarray(scores)
@@ -172,33 +182,76 @@ class OnnxAdapter(Adapter):
         lists = [onnx.helper.get_attribute_value(each) for n in nodes for each in n.attribute]
         return tuple(_text(label) for labels in lists for label in labels)
 
-    def _feed(self, rows: TableLike) -> dict[str, Array]:
-        if len(self.inputs) == 1:
-            return {self.inputs[0][0]: _cast(rows, self.inputs[0][1])}
-        frame = pd.DataFrame(rows)
-        return {
-            name: _cast(frame.iloc[:, at], kind).reshape(-1, *[1] * (len(shape) - 1))
-            for at, (name, kind, shape) in enumerate(self.inputs)
-        }
-
     def levels(self, named: bool) -> Levels:
         texts = (at for at, (_, kind, _) in enumerate(self.inputs) if kind == "string")
-        return dict.fromkeys(texts, ()) if self.names else {}
+        return {**dict.fromkeys(texts if self.names else (), ()), **self._encoded_levels}
+
+    @cached_property
+    def _encoded_levels(self) -> Levels:
+        kinds = {node.op_type for node in self.obj.graph.node}
+        if not kinds & {"OneHotEncoder", "LabelEncoder", "CategoryMapper"} or not self.width:
+            return {}
+        try:
+            return tabular.encoded_levels(self.obj, self.feed, self.output)
+        except NotExactError:
+            return {}
 
     @property
     def numeric(self) -> frozenset[int]:
         kinds = [kind for _, kind, _ in self.inputs] * (1 if self.names else self.width or 0)
-        return frozenset(at for at, kind in enumerate(kinds) if kind != "string")
+        return frozenset(at for at, kind in enumerate(kinds) if kind != "string") - set(
+            self._encoded_levels
+        )
 
     def read(self, rows: TableLike) -> ParsedModel:
-        name, kind, _ = self.inputs[0]
-        if len(self.inputs) > 1 or kind not in ("float", "double"):
-            raise NotExactError("the ONNX graph does not take a single tensor of floats")
         if not self.obj.graph.node:
             raise NotExactError("the graph behind the ONNX session can't be found")
+        kinds = {node.op_type for node in needed(self.obj.graph.node, self.output)}
+        if kinds & set(ENSEMBLES):
+            return tabular.read_trees(self._reader(rows), self.scales, self.is_classifier)
+        try:
+            return self._read_whole(rows)
+        except NotExactError as error:
+            if str(error) == _STALE or not kinds & set(tabular.CORES) or np.ndim(rows) != 2:
+                raise
+            whole = error
+        try:
+            return tabular.read_network(self._reader(rows), self.scales[0], self.epsilon)
+        except NotExactError as error:
+            raise (whole if self._takes_floats else error) from None
+
+    @property
+    def _takes_floats(self) -> bool:
+        return len(self.inputs) == 1 and self.inputs[0][1] in ("float", "double")
+
+    def _reader(self, rows: TableLike) -> tabular.Reader:
+        tensors = self.feed(rows)
+        if self.given and not all(map(self._is_its_graph, self._trials(tensors))):
+            raise NotExactError(_STALE)
+        return tabular.Reader(self.obj, self.feed, tensors, self.output)
+
+    def _trials(self, tensors: Tensors) -> Iterator[Tensors]:
+        """The user's rows, then rows with their floats scattered, if the session takes those."""
+        yield next(batches(tensors, self.fixed_batch))
+        far = next(batches(tensors, self.fixed_batch or 500))
+        for at, (name, values) in enumerate(far.items()):
+            if values.dtype.kind == "f":
+                moved = np.roll(scattered(values[0].ravel(), len(values)), at, axis=0)
+                far[name] = moved.astype(values.dtype).reshape(values.shape)
+        try:
+            self._run(self.session, far)
+        except Exception:  # An encoder may refuse numbers that it does not know.
+            return
+        yield far
+
+    def _read_whole(self, rows: TableLike) -> ParsedModel:
+        """The graph as one network, from its input on."""
+        name, kind, _ = self.inputs[0]
+        if not self._takes_floats:
+            raise NotExactError("the ONNX graph does not take a single tensor of floats")
         shape = dense(rows).shape[1:]
         count = self.fixed_batch or int(np.clip(2**16 // math.prod(shape), 2, 500))
-        inputs = _cast(scattered(_flattened(rows)[0], count), kind)
+        inputs = cast(scattered(_flattened(rows)[0], count), kind)
         feed = {name: inputs.reshape(count, *shape)}
         if self.given and not self._is_its_graph(feed):
             raise NotExactError(_STALE)
@@ -226,7 +279,7 @@ class OnnxAdapter(Adapter):
         return bytes(bare.SerializeToString(deterministic=True))
 
 
-def _epsilon(model: onnx.ModelProto, ends: list[Any], output: str) -> float:
+def _epsilon(model: onnx.ModelProto, ends: list[onnxruntime.NodeArg], output: str) -> float:
     """The coarsest type that the input takes on its way, and float32 at the least."""
     kinds = [each.type[7:-1].upper() for each in ends]
     moving = {each.name for each in ends}
@@ -234,26 +287,16 @@ def _epsilon(model: onnx.ModelProto, ends: list[Any], output: str) -> float:
     for node in [*needed(model.graph.node, output), *inner]:
         if moving & set(node.input) or node in inner:
             moving.update(node.output)
-            cast = [
+            casts = [
                 each.i for each in node.attribute if (node.op_type, each.name) == ("Cast", "to")
             ]
-            kinds += map(onnx.TensorProto.DataType.Name, cast)
+            kinds += map(onnx.TensorProto.DataType.Name, casts)
     return max(_COARSE.get(kind[:8], FLOAT32_EPSILON) for kind in kinds)
 
 
-def _text(label: Any) -> Any:
+def _text(label: Level) -> Level:
     return label.decode() if isinstance(label, bytes) else label
 
 
 def _flattened(rows: TableLike) -> Array:
     return dense(rows).reshape(len(rows), -1)
-
-
-def _cast(values: Any, kind: str) -> Array:
-    if kind == "string":
-        cells = np.asarray(values, dtype=object)
-        return np.where(pd.isna(cells), "", cells.astype(str)).astype(object)
-    numbers = dense(values)
-    if "int" in kind and not (numbers == np.floor(numbers)).all():
-        raise ValueError(f"an input of type {kind} can't take missing values or fractions")
-    return numbers.astype(_DTYPES.get(kind, kind))

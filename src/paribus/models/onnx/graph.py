@@ -12,7 +12,8 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.network import Network
-from paribus.models.onnx.operators import Operators, initializers, inlined
+from paribus.models.onnx.operators import LINEAR, Operators, initializers, inlined
+from paribus.models.onnx.parts import needed
 from paribus.models.onnx.steps import MIXES, Steps, Value
 
 _MOVES = (
@@ -39,9 +40,11 @@ def read_graph(
     model = inlined(model)
     reader = _Reader(Operators(model), (batch,) if batch else _BATCHES, shape)
     known: dict[str, Any] = {**initializers(model.graph), "": None, source: Value(0, (1, *shape))}
-    for node in needed(model.graph.node, result):
+    for node in needed(model.graph.node, result, given=[source]):
         made = reader.apply(node, [_known(known, name) for name in node.input])
-        known.update((name, each) for name, each in zip(node.output, made, strict=False) if name)
+        # A classifier's first result is its label, which is not read.
+        names = node.output[-1:] if node.op_type in LINEAR else node.output
+        known.update((name, each) for name, each in zip(names, made, strict=False) if name)
     final = _known(known, result)
     if not isinstance(final, Value):
         raise NotExactError("the ONNX graph's output does not depend on its input")
@@ -54,16 +57,7 @@ def _known(known: dict[str, Any], name: str) -> Any:
     return known[name]
 
 
-def needed(nodes: Any, result: str) -> list[Any]:
-    wanted, kept = {result}, []
-    for node in reversed(nodes):
-        if wanted & set(node.output):
-            wanted |= set(node.input) - {""}
-            kept.append(node)
-    return kept[::-1]
-
-
-def _is_one(value: Any) -> bool:
+def _is_one(value: object) -> bool:
     """For the other class's probability, since 1 - sigmoid(z) is sigmoid(-z)."""
     return isinstance(value, np.ndarray) and bool(np.all(value == 1))
 
@@ -84,7 +78,9 @@ def _per_row(constant: Any) -> Any:
 
 
 class _Reader:
-    def __init__(self, operators: Operators, batches: Any, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, operators: Operators, batches: tuple[int, ...], shape: tuple[int, ...]
+    ) -> None:
         self.operators, self.batches, self.batch = operators, batches, batches[0]
         self.steps = Steps(operators, (self.batch, *shape))
 
@@ -131,12 +127,16 @@ class _Reader:
         kind = node.op_type
         if kind == "Sub" and _is_one(inputs[0]) and moving[0].link is links.sigmoid:
             return replace(self.steps.scaled(moving[0], -inputs[0]), link=links.sigmoid)
+        if kind == "Normalizer":
+            if settings.get("norm") != b"L1" or not moving[0].sums_to_one:
+                raise NotExactError("the ONNX graph's Normalizer changes the scores")
+            return moving[0]
         if any(each.link for each in moving):
             raise NotExactError(_AFTER_LINK)
         if kind in _LINKS:
             if kind != "Sigmoid" and not self._spans_a_row(settings, moving[0]):
                 raise NotExactError("the ONNX graph has a softmax inside it")
-            return replace(moving[0], link=_LINKS[kind])
+            return replace(moving[0], link=_LINKS[kind], sums_to_one=kind == "Softmax")
         if kind == "BatchNormalization" and len(node.output) > 1:
             raise NotExactError("the ONNX graph uses BatchNormalization in training mode")
         return self.steps.apply(kind, settings, inputs)
@@ -178,7 +178,7 @@ class _Reader:
 
     def _picked(self, index: Array, moving: list[Value], offsets: Array, filling: float) -> Value:
         if len(moving) == 1 and np.array_equal(index.ravel(), moving[0].units.ravel() + 1):
-            return replace(moving[0], shape=index.shape)
+            return replace(moving[0], shape=index.shape, sums_to_one=False)
         used = {each.link for each in moving}
         if used != {None} and (used != {links.sigmoid} or not index.all()):
             raise NotExactError(_AFTER_LINK)
@@ -196,7 +196,7 @@ def _at(constant: Any, at: int) -> Any:
 
 def _unfilled(
     node: onnx.NodeProto, settings: Record, rest: list[Any]
-) -> tuple[Any, list[Any], float]:
+) -> tuple[onnx.NodeProto, list[Any], float]:
     """A Pad that fills with 0, which numbers no unit, and what it really fills with."""
     if node.op_type != "Pad":
         return node, rest, 0.0

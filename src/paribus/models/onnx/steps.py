@@ -2,7 +2,8 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from paribus.models.onnx.operators import Operators
 
 MIXES = "the ONNX graph mixes the rows of a batch"
 _MOST_ENTRIES = 50_000_000
+_TRANSFORMS = {b"NONE": None, b"LOGISTIC": links.sigmoid, b"SOFTMAX": links.softmax}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Value:
     number: int
     shape: tuple[int, ...]
     link: links.Link | None = None
+    sums_to_one: bool = False
 
     @property
     def size(self) -> int:
@@ -67,7 +70,7 @@ class Steps:
         offset = np.broadcast_to(bias, shape).ravel().astype(np.float64)
         return Value(self.builder.linear(terms, offset), shape)
 
-    def scaled(self, x: Value, factor: Any, bias: Any = 0) -> Value:
+    def scaled(self, x: Value, factor: Array | float, bias: Array | float = 0) -> Value:
         return self.combined([(x, x.units, factor)], bias)
 
     def _add(self, _: Record, a: Any, b: Any, sign: int = 1) -> Value:
@@ -125,12 +128,37 @@ class Steps:
             matrix = sparse.kron(sparse.eye_array(x.size // len(weights)), matrix, format="csr")
         return Value(self.builder.linear({x.number: matrix}), (*x.shape[:-1], *weights.shape[1:]))
 
-    def _gemm(self, settings: Record, x: Value, weights: Array, bias: Any = None) -> Value:
+    def _linearregressor(self, settings: Record, x: Value) -> Value:
+        if settings.get("post_transform", b"NONE") != b"NONE":
+            raise NotExactError("the ONNX graph's LinearRegressor has a post_transform")
+        return self._linear(settings, x, settings.get("targets", 1))
+
+    def _linearclassifier(self, settings: Record, x: Value) -> Value:
+        """Exporters write a binary model as two opposite scores."""
+        bias, transform = settings.get("intercepts", ()), settings.get("post_transform", b"NONE")
+        if len(bias) < 2 or transform not in _TRANSFORMS:
+            raise NotExactError("the ONNX graph uses LinearClassifier in a way that is not read")
+        scores, link = self._linear(settings, x, len(bias)), _TRANSFORMS[transform]
+        terms = np.column_stack([np.reshape(settings["coefficients"], (len(bias), -1)), bias])
+        opposite = len(bias) == 2 and not terms.sum(axis=0).any()
+        whole = link is links.softmax or (link is links.sigmoid and opposite)
+        return replace(scores, link=link, sums_to_one=whole)
+
+    def _linear(self, settings: Record, x: Value, width: int) -> Value:
+        weights, bias = np.array(settings["coefficients"]), settings.get("intercepts", [0] * width)
+        if len(x.shape) != 2 or weights.size != width * x.size or len(bias) != width:
+            raise NotExactError("the ONNX graph's linear model does not fit its input")
+        matrix = weights.reshape(width, -1).T
+        return Value(self.builder.linear({x.number: matrix}, np.array(bias, float)), (1, width))
+
+    def _gemm(self, settings: Record, x: Value, weights: Array, bias: Array | None = None) -> Value:
         product = self._matmul(settings, x, weights.T if settings.get("transB") else weights)
         offset = 0 if bias is None else settings.get("beta", 1) * bias.astype(np.float64)
         return self.scaled(product, settings.get("alpha", 1), offset)
 
-    def _activated(self, x: Value, low: float = 0, high: float = np.inf, leak: Any = 0) -> Value:
+    def _activated(
+        self, x: Value, low: float = 0, high: float = np.inf, leak: Array | float = 0
+    ) -> Value:
         if np.shape(leak)[: -len(x.shape) + 1 or None] not in ((), (1,)):
             raise NotExactError(MIXES)
         leaks = np.broadcast_to(leak, x.shape).ravel().astype(np.float64)
@@ -148,11 +176,17 @@ class Steps:
     def _prelu(self, _: Record, x: Value, slope: Array) -> Value:
         return self._activated(x, leak=slope)
 
-    def _clip(self, settings: Record, x: Value, low: Any = None, high: Any = None) -> Value:
-        low = settings.get("min", -np.inf) if low is None else low.item()
-        return self._activated(x, low, settings.get("max", np.inf) if high is None else high.item())
+    def _clip(
+        self, settings: Record, x: Value, low: Array | None = None, high: Array | None = None
+    ) -> Value:
+        least = settings.get("min", -np.inf) if low is None else low.item()
+        return self._activated(
+            x, least, settings.get("max", np.inf) if high is None else high.item()
+        )
 
-    def _windows(self, settings: Record, x: Value, kernel: Any) -> tuple[Array, tuple[int, ...]]:
+    def _windows(
+        self, settings: Record, x: Value, kernel: Sequence[int]
+    ) -> tuple[Array, tuple[int, ...]]:
         """The units under each window, and the sizes of the axes that the windows leave."""
         axes, sizes = len(kernel), np.array(x.shape[2:])
         stride, gap = (np.array(settings.get(key, [1] * axes)) for key in ("strides", "dilations"))
@@ -170,7 +204,9 @@ class Steps:
         geometry = [np.asarray(each).tolist() for each in (pooled, kernel, stride, before, gap)]
         return pooling_windows(x.shape, *geometry), tuple(geometry[0])
 
-    def _weighted(self, x: Value, windows: Array, weights: Any, bias: Any = 0.0) -> int:
+    def _weighted(
+        self, x: Value, windows: Array, weights: Array | float, bias: Array | float = 0.0
+    ) -> int:
         """For each row of `windows`, the weighted sum of its units."""
         outputs, taps = np.nonzero(windows >= 0)
         entries = np.broadcast_to(weights, windows.shape)[outputs, taps].astype(np.float64)
@@ -179,7 +215,7 @@ class Steps:
         )
         return self.builder.linear({x.number: matrix}, bias)
 
-    def _conv(self, settings: Record, x: Value, kernels: Array, bias: Any = None) -> Value:
+    def _conv(self, settings: Record, x: Value, kernels: Array, bias: Array | None = None) -> Value:
         windows, pooled = self._windows(settings, x, kernels.shape[2:])
         groups, places, filters = settings.get("group", 1), math.prod(pooled), len(kernels)
         if kernels.size * places > _MOST_ENTRIES:

@@ -1,0 +1,272 @@
+"""ONNX graphs of three parts: preprocessing, tree ensembles or a network, and what follows.
+
+onnxruntime itself runs the first part and the last.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from paribus.core.aliases import Level, TableLike
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError
+from paribus.ir import links
+from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.network import agrees, scattered
+from paribus.ir.parsed import Bins, Composite, Dependence, Member, ModelInput, ParsedModel
+from paribus.models.onnx.cells import Cell, Place
+from paribus.models.onnx.ensembles import BothClasses, Ensemble
+from paribus.models.onnx.feed import Feed, Tensors, batches
+from paribus.models.onnx.graph import read_graph
+from paribus.models.onnx.operators import ENSEMBLES, LINEAR, Operators, initializers, inlined
+from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.tracing import Tracer
+
+CORES = (*LINEAR, "MatMul", "Gemm")
+_SAMPLE_ROWS = 7
+_IDLE = ("Identity", "Reshape", "Flatten", "Cast")
+_CONTINUOUS = (
+    *(*_IDLE, *LINEAR, "Squeeze", "Unsqueeze", "Concat", "Slice", "Split", "Transpose", "Gather"),
+    *("ArrayFeatureExtractor", "Add", "Sub", "Mul", "Div", "Sum", "Neg", "Abs", "Min", "Max"),
+    *("Clip", "Relu", "Exp", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Normalizer", "Scaler"),
+    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "MatMul"),
+)
+"""After any other operator, a sum in float64 may fall on another side than onnxruntime's own."""
+_NAMED = {"Sigmoid": links.sigmoid, "Exp": links.exp, "Softmax": links.softmax}
+
+
+@dataclass(frozen=True, eq=False)
+class Front:
+    """Rows, as the preprocessing leaves them."""
+
+    feed: Feed
+    part: Part
+
+    def __call__(self, rows: TableLike) -> Array:
+        return self.part(self.feed(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """One column of a tensor in the preprocessing, or NaN where it exceeds `size`."""
+
+    front: Front
+    column: int
+    size: float = np.inf
+
+    def __call__(self, rows: TableLike) -> Array:
+        values = self.front(rows)[:, self.column]
+        return np.where(np.abs(values) > self.size, np.nan, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """The link that gives each ensemble's raw scores its own link, and runs the graph on them."""
+
+    part: Part
+    samples: Tensors
+    members: tuple[tuple[int, links.Link], ...]
+
+    def __call__(self, raw: Array) -> Array:
+        tensors, start = {}, 0
+        for (name, sample), (width, link) in zip(self.samples.items(), self.members, strict=True):
+            tensors[name] = link(raw[:, start : start + width]).astype(sample.dtype)
+            start += width
+        return self.part(tensors)
+
+
+def scores_of(model: onnx.ModelProto, output: str) -> str:
+    """The tensor that an output is made from, which a ZipMap only labels."""
+    nodes = needed(model.graph.node, output)
+    return str(next((node.input[0] for node in nodes if node.op_type == "ZipMap"), output))
+
+
+class Reader:
+    """`tensors` holds some rows that the graph takes."""
+
+    def __init__(self, model: onnx.ModelProto, feed: Feed, tensors: Tensors, output: str) -> None:
+        self.model, self.feed = inlined(model), feed
+        self.operators, self.result = Operators(self.model), scores_of(self.model, output)
+        self.nodes = needed(self.model.graph.node, self.result)
+        self.sample = next(batches(tensors, feed.batch or _SAMPLE_ROWS))
+        self.fronts: dict[str, Front] = {}
+        self.bins: dict[tuple[Place, frozenset[float]], Bins] = {}
+        self.measures: dict[tuple[Place, float], Measure] = {}
+
+    @cached_property
+    def values(self) -> Tensors:
+        """Every tensor of one run."""
+        if any(a.type in (a.GRAPH, a.GRAPHS) for node in self.nodes for a in node.attribute):
+            raise NotExactError("the ONNX graph branches or loops")
+        stored = initializers(self.model.graph)
+        names = [name for node in self.nodes for name in node.output if name]
+        values = Part(self.model, self.sample, names).run(self.sample)
+        if not all(isinstance(each, np.ndarray) for each in values.values()):
+            raise NotExactError("the ONNX graph uses sequences or maps, which are not read")
+        return stored | values
+
+    def first(self, kinds: Sequence[str]) -> list[onnx.NodeProto]:
+        """The nodes of these kinds that no other such node comes before."""
+        found, later = [], set[str]()
+        for node in self.nodes:
+            follows = bool(later & set(node.input))
+            if follows or node.op_type in kinds:
+                later.update(node.output)
+                found += [] if follows else [node]
+        return found
+
+    def traced(self, sources: Tensors, *results: str) -> Tracer:
+        nodes = needed(self.nodes, *results, given=sources)
+        bypassing = set(self.sample) - set(sources)
+        if any(bypassing & set(node.input) for node in nodes):
+            raise NotExactError("the ONNX graph uses its input beside its trees too")
+        return Tracer(self.operators, self.values, sources).follow(nodes)
+
+    def front(self, *names: str) -> Front:
+        return Front(self.feed, Part(self.model, self.sample, names, self.feed.batch))
+
+    def inputs(self, tracer: Tracer, name: str, exactly: bool = False) -> list[ModelInput]:
+        """`exactly` says that the thresholds on this tensor don't allow for float32."""
+        if self.values[name].ndim != 2:
+            raise NotExactError("the ONNX model does not take a table of rows and columns")
+        return [self._input(cell, exactly) for cell in tracer.line(name)]
+
+    def _input(self, cell: object, exactly: bool) -> ModelInput:
+        if not isinstance(cell, Cell):
+            return ModelInput(frozenset())
+        shape = max(cell.shape, Dependence.AFFINE) if exactly and cell.rounded else cell.shape
+        domains = tuple(self._measure(*each) for each in sorted(cell.domains))
+        if cell.measure is None:
+            return ModelInput(cell.sources, shape, reason=cell.reason, domains=domains)
+        key = cell.measure, cell.edges
+        if key not in self.bins:
+            self.bins[key] = Bins(self._measure(cell.measure), np.array(sorted(cell.edges)))
+        return ModelInput(cell.sources, shape, self.bins[key], domains=domains)
+
+    def _measure(self, place: Place, size: float = np.inf) -> Measure:
+        name, column = place
+        if name not in self.fronts:
+            self.fronts[name] = self.front(name)
+        return self.measures.setdefault((place, size), Measure(self.fronts[name], column, size))
+
+
+def read_trees(reader: Reader, scales: Sequence[str], is_classifier: bool) -> ParsedModel:
+    """A Forest or several, where sums stand for the trees. Else only their thresholds count."""
+    nodes, values = reader.first(ENSEMBLES), reader.values
+    front = reader.traced(reader.sample, *(node.input[0] for node in nodes))
+    made = {name: values[name] for node in nodes for name in node.output if name}
+    reader.traced(made, reader.result).line(reader.result)
+    inputs, ensembles = {}, []
+    for node in nodes:
+        name, settings = node.input[0], reader.operators.settings(node, tabular=True)
+        inputs[name] = reader.inputs(front, name, exactly=values[name].dtype == np.float64)
+        ensembles.append(Ensemble(node.op_type, settings, len(inputs[name]), values[name].dtype))
+    scores = {node.output[-1]: values[node.output[-1]] for node in nodes}
+    tail = _continuous_tail(reader, made, scores)
+    sums = [] if tail is None else [_summed(reader, *p) for p in zip(nodes, ensembles, strict=True)]
+    read = [each for each in sums if each]
+    if tail is None or len(read) < len(nodes):
+        return _steps(reader, nodes, ensembles, inputs, scales)
+    fronts = {name: reader.front(name) for name in inputs}
+    own = tuple((len(forest.base), link) for forest, link in read)
+    link: links.Link = Tail(
+        Part(reader.model, scores, [reader.result], reader.feed.batch), scores, own
+    )
+    if len(nodes) > 1:
+        members = (
+            ParsedModel(forest, {"raw": links.identity}, fronts[name], inputs[name])
+            for name, (forest, _) in zip((node.input[0] for node in nodes), read, strict=True)
+        )
+        return ParsedModel(Composite(tuple(Member(m, "raw") for m in members)), {scales[0]: link})
+    link = _named(tail, read[0][1], scales[0] if is_classifier else "value") or link
+    by_scale = dict.fromkeys(scales[1:], links.identity) | {scales[0]: link}
+    return ParsedModel(read[0][0], by_scale, fronts[nodes[0].input[0]], inputs[nodes[0].input[0]])
+
+
+def _continuous_tail(reader: Reader, made: Tensors, scores: Tensors) -> list[str] | None:
+    """The operators that act on the trees' scores, if none of them makes a jump."""
+    moving, kinds = set(made), []
+    for node in needed(reader.nodes, reader.result, given=made):
+        if taken := moving & set(node.input):
+            moving.update(node.output)
+            if any(reader.values[name].dtype.kind != "f" for name in taken):
+                return None
+            zero = any(each.s in (b"PROBIT", b"SOFTMAX_ZERO") for each in node.attribute)
+            if node.op_type not in _CONTINUOUS or zero:
+                return None
+            kinds.append(node.op_type)
+    return kinds if reader.result in moving - (set(made) - set(scores)) else None
+
+
+def _summed(
+    reader: Reader, node: onnx.NodeProto, ensemble: Ensemble
+) -> tuple[Forest, links.Link] | None:
+    name = node.input[0]
+    part = Part(reader.model, {name: reader.values[name]}, [node.output[-1]])
+    return ensemble.summed(lambda inputs: part({name: inputs}))
+
+
+def _named(tail: list[str], link: links.Link, scale: str) -> links.Link | None:
+    """The link by a name that the engines know, where it has one."""
+    acting = [kind for kind in tail if kind not in _IDLE]
+    if acting:
+        return _NAMED.get(acting[0]) if len(acting) == 1 and link is links.identity else None
+    if isinstance(link, BothClasses) and scale == ("raw", "probability")[link.total]:
+        return link.link
+    return link
+
+
+def _steps(
+    reader: Reader,
+    nodes: list[onnx.NodeProto],
+    ensembles: list[Ensemble],
+    inputs: dict[str, list[ModelInput]],
+    scales: Sequence[str],
+) -> ParsedModel:
+    cuts: dict[str, list[list[Array]]] = {name: [] for name in inputs}
+    for node, ensemble in zip(nodes, ensembles, strict=True):
+        cuts[node.input[0]].append(ensemble.cuts())
+    joined = [np.unique(np.concatenate(c)) for own in cuts.values() for c in zip(*own, strict=True)]
+    every = [each for own in inputs.values() for each in own]
+    by_scale = dict.fromkeys(scales, links.identity)
+    return ParsedModel(StepFunction(joined), by_scale, reader.front(*inputs), every)
+
+
+def read_network(reader: Reader, scale: str, epsilon: float) -> ParsedModel:
+    """A linear model or a network that starts from the one table that the preprocessing makes."""
+    names = {node.input[0] for node in reader.first(CORES)}
+    if len(names) != 1:
+        raise NotExactError("the ONNX graph does not bring its inputs together in one table")
+    (name,), batch = names, reader.feed.batch
+    inputs, sample = reader.inputs(reader.traced(reader.sample, name), name), reader.values[name]
+    if sample.dtype not in (np.float32, np.float64):
+        raise NotExactError("the ONNX graph does not bring its inputs together as floats")
+    network, link = read_graph(reader.model, name, sample.shape[1:], batch, reader.result)
+    trials = scattered(sample[0].astype(np.float64), 200).astype(sample.dtype)
+    own = Part(reader.model, {name: sample}, [reader.result], batch)({name: trials})
+    if not agrees(network, link, trials.astype(np.float64), own, epsilon):
+        raise NotExactError("onnxruntime's answers are not those of the graph as it was read")
+    return ParsedModel(network, {scale: link}, reader.front(name), inputs)
+
+
+def encoded_levels(model: onnx.ModelProto, feed: Feed, output: str) -> dict[int, tuple[Level, ...]]:
+    """The levels that the encoders list for each column. Missing text is fed as ""."""
+    lenient = copy.deepcopy(model)
+    for each in (a for node in lenient.graph.node for a in node.attribute if a.name == "zeros"):
+        each.i = 1  # Or else it refuses the made-up rows.
+    reader = Reader(lenient, feed, feed.made_up(), output)
+    strict = Reader(model, feed, feed.made_up(), output)
+    encoders = ("OneHotEncoder", "LabelEncoder", "CategoryMapper", "Cast", "Equal")
+    cores = [
+        name for node in strict.first((*ENSEMBLES, *CORES, "SVMClassifier")) for name in node.input
+    ]
+    front = needed(strict.nodes, *cores) if cores else strict.nodes
+    results = [name for node in front if node.op_type in encoders for name in node.output]
+    reader.nodes = needed(reader.nodes, *results)
+    tracer = Tracer(strict.operators, reader.values, reader.sample).follow(needed(front, *results))
+    known = {at: each for at, each in tracer.levels.items() if at not in tracer.parsed_text}
+    return {at: tuple(level for level in each if level != "") for at, each in known.items()}
