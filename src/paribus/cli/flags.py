@@ -45,8 +45,8 @@ BackgroundFlag = Annotated[
 
 @dataclass(frozen=True)
 class ModelFlags:
-    output: Annotated[str | None, flag("The class under study.", "CLASS")] = None
-    scale: Annotated[str | None, flag("probability or raw.", "SCALE")] = None
+    output: Annotated[str | None, flag("The class or column under study.", "CLASS")] = None
+    scale: Annotated[str | None, flag("probability, raw or points.", "SCALE")] = None
     schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
     returns: Annotated[
         str | None,

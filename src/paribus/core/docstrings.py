@@ -42,11 +42,12 @@ background : DataFrame, array, "zero", "mean", "minimum" or "blur", default=None
     "output": """\
 output : class label or int, default=None
     The class to study, by its label, or by position where the model has no labels. By default
-    the second of two classes, or, of more, the one predicted for the unchanged row.""",
+    the second of two classes, or, of more, the one predicted for the unchanged row. Where the
+    model returns a table, the name of a column.""",
     "scale": """\
-scale : "probability" or "raw", default=None
-    Whether to study the probability, or the margin or logit. By default the probability, if the
-    model gives one.""",
+scale : "probability", "raw" or "points", default=None
+    Whether to study the probability, the margin or logit, or a scorecard's points. By default the
+    probability, if the model gives one.""",
     "schema": """\
 schema : Schema, path or DataFrame, default=None
     Each feature's kind, bounds and levels, or reference data to infer them from, such as the

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, listing, need
-from paribus.models.registry import adapt, adapter_module
+from paribus.ir.adapter import Adapter
+from paribus.models.mlflow import folder
+from paribus.models.registry import adapt, adapter_module, is_mlflow_folder
+from paribus.models.trust import untrusted
 
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
 _SAFE_TYPES = ("numpy.dtype", "sklearn.", "builtins.slice")
@@ -22,12 +25,20 @@ def load_model(source: str, trusted: bool) -> Any:
     path = Path(source)
     if not path.exists() and ":" in source.lstrip("./\\")[2:]:
         return _imported(source)
-    if not path.is_file():
-        raise InputError(f"There is no model file {source}. Give a file, or module:object.")
-    model = _from_file(path, trusted)
+    if not path.is_file() and not is_mlflow_folder(path):
+        raise InputError(
+            f"There is no model file {source}. Give a file, an MLflow model's folder, or "
+            "module:object."
+        )
+    model = _from_file(path, trusted) if path.is_file() else load_folder(path, trusted)
     with _damage_in(path):  # Some libraries parse a model only once it is used.
         adapt(model).verify()
     return model
+
+
+def load_folder(path: Path, trusted: bool) -> Adapter:
+    with _damage_in(path):
+        return folder.load(path, trusted, partial(_from_file, trusted=False))
 
 
 @contextlib.contextmanager
@@ -59,10 +70,7 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
     suffix = path.suffix.lower()
     if suffix in _RUNS_CODE or head.startswith(b"\x80"):
         if not trusted:
-            raise InputError(
-                f"Loading {path} runs whatever code it holds. Pass --trust-model if you trust "
-                "its source."
-            )
+            raise untrusted(f"Loading {path} runs whatever code it holds")
         if suffix.startswith(".pt"):
             return partial(_reader("torch", path).load, path)
         return partial(importlib.import_module("joblib").load, path)
@@ -90,10 +98,7 @@ def _skops(path: Path, trusted: bool) -> Any:
     skops = need("skops.io", f"Loading {path}")
     types = skops.get_untrusted_types(file=path)
     if not trusted and (foreign := [name for name in types if not _is_data(name)]):
-        raise InputError(
-            f"{path} holds objects that could run code: {listing(foreign)}. Pass --trust-model "
-            "if you trust its source."
-        )
+        raise untrusted(f"{path} holds objects that could run code: {listing(foreign)}")
     return skops.load(path, trusted=types)
 
 
@@ -106,9 +111,9 @@ def _is_data(name: str) -> bool:
 def module_of(source: str) -> Any:
     """The module of `module:object`, which may also be given as a path to a .py file."""
     module = source.rpartition(":")[0]
-    folder = str((Path(module).parent if module.endswith(".py") else Path()).resolve())
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
+    home = str((Path(module).parent if module.endswith(".py") else Path()).resolve())
+    if home not in sys.path:
+        sys.path.insert(0, home)
     return importlib.import_module(Path(module).stem if module.endswith(".py") else module)
 
 

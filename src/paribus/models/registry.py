@@ -1,7 +1,9 @@
 """Finding the adapter for a model. A library is imported only if the model comes from it."""
 
 import importlib
-from types import ModuleType
+from os import PathLike
+from pathlib import Path
+from types import MethodType, ModuleType
 from typing import Any
 
 from paribus.core.errors import ModelError
@@ -18,6 +20,12 @@ _ADAPTERS = {
     "onnxruntime": "onnx.adapter",
 }
 """For each library, the module of this package whose `adapt` takes its models."""
+_PLAIN_OBJECTS = {
+    "optbinning": "optbinning.scorecard",
+    "interpret": "interpret",
+    "mlflow": "mlflow.adapter",
+}
+"""The same, for libraries whose models have no format of their own to be hashed by."""
 
 
 def adapt(model: Any) -> Adapter:
@@ -27,8 +35,13 @@ def adapt(model: Any) -> Adapter:
         return declare(adapt(model.obj), model)
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
+    if isinstance(model, str | PathLike) and is_mlflow_folder(Path(model)):
+        return adapt(_module("loading").load_folder(Path(model), trusted=True))
+    if _is_scorecard_points(model):
+        return _adapt_with(_PLAIN_OBJECTS["optbinning"], model)
     for base in type(model).__mro__:
-        if name := _ADAPTERS.get(base.__module__.partition(".")[0]):
+        library = base.__module__.partition(".")[0]
+        if name := _ADAPTERS.get(library) or _PLAIN_OBJECTS.get(library):
             return _adapt_with(name, model)
     if any(hasattr(model, method) for method in ("predict", "predict_proba", "decision_function")):
         return _adapt_with("sklearn.adapter", model)
@@ -36,8 +49,18 @@ def adapt(model: Any) -> Adapter:
         return FunctionAdapter(model)
     raise ModelError(
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
-        "module, an ONNX model, or a function from rows to numbers."
+        "module, an ONNX model, an MLflow model's folder, or a function from rows to numbers."
     )
+
+
+def is_mlflow_folder(path: Path) -> bool:
+    return (path / "MLmodel").is_file()
+
+
+def _is_scorecard_points(model: object) -> bool:
+    function = model.__func__ if isinstance(model, MethodType) else None
+    library = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return library == "optbinning" and getattr(function, "__qualname__", "") == "Scorecard.score"
 
 
 def serialised_by_library(part: Any) -> bytes | None:

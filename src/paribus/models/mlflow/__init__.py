@@ -1,0 +1,1 @@
+"""MLflow: saved model folders and loaded pyfunc models."""

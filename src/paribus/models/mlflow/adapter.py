@@ -1,0 +1,196 @@
+"""A flavour's own model behind its signature, or else a pyfunc asked through its `predict`.
+
+Nothing here imports MLflow, unless the model is one of its objects.
+"""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from paribus.core.aliases import Record, TableLike, TensorFunction
+from paribus.core.arrays import Array
+from paribus.core.errors import ModelError, NotExactError
+from paribus.core.fingerprint import fingerprint
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
+from paribus.ir.network import Network
+from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
+from paribus.models import registry
+from paribus.models.categories import Levels
+from paribus.models.estimator import EstimatorAdapter, is_own, require_known
+from paribus.models.mlflow.signature import Signature
+
+if TYPE_CHECKING:
+    from mlflow.pyfunc import PyFuncModel
+
+_FLAVOURS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "pytorch")
+_PYFUNC_SETTINGS = """
+    code config data env loader_module model_path pickle_module_name predict_fn python_version
+"""
+
+
+def adapt(model: "PyFuncModel") -> Adapter:
+    if not hasattr(model, "predict"):
+        raise ModelError(
+            f"A {type(model).__name__} is not a model. Pass what mlflow.pyfunc.load_model gives, "
+            "or the model's folder."
+        )
+    if not any(base.__name__ == "PyFuncModel" for base in type(model).__mro__):
+        return EstimatorAdapter(model)
+    metadata = model.metadata.to_dict()
+    try:
+        flavour_of(metadata)
+        if not is_own(model, "mlflow", ["PyFuncModel"]):
+            raise NotExactError(f"{type(model).__name__} may predict differently from MLflow's own")
+        return FlavourAdapter(registry.adapt(model.get_raw_model()), metadata)
+    except NotExactError as error:
+        return PyFuncAdapter(model, Signature.of(metadata), str(error))
+
+
+def flavour_of(metadata: Record) -> str:
+    """The flavour, if serving the model does no more than call that flavour's own model."""
+    settings = metadata["flavors"].get("python_function", {})
+    flavour = str(settings.get("loader_module")).removeprefix("mlflow.")
+    if flavour not in _FLAVOURS or settings["loader_module"] == flavour:
+        raise NotExactError(f"the MLflow model predicts with code of its own ({flavour})")
+    require_known("the MLflow model has the setting", settings, _PYFUNC_SETTINGS.split())
+    method = settings.get("predict_fn", "predict")
+    require_known("the MLflow model predicts with", [method], ("predict", "predict_proba"))
+    if (metadata.get("signature") or {}).get("params"):
+        raise NotExactError("the MLflow model's signature passes parameters to predict")
+    return flavour
+
+
+class PyFuncAdapter(Adapter):
+    scales = ("value",)
+
+    def __init__(self, obj: "PyFuncModel", signature: Signature, reason: str) -> None:
+        super().__init__(obj)
+        self.signature, self.reason = signature, reason
+        self.names, self.width = signature.names, len(signature.columns) or None
+
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
+        # A traced model would write each of our queries to the user's tracking store.
+        untraced = importlib.import_module("mlflow.tracing.provider").trace_disabled
+        return untraced(self.obj.predict)(self.signature.cast(rows))
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset(at for at, each in enumerate(self.signature.columns) if each.is_numeric)
+
+    def read(self, rows: TableLike) -> ParsedModel:
+        raise NotExactError(self.reason)
+
+    def serialised(self) -> bytes:
+        return fingerprint((self.obj._model_impl, self.signature), registry.serialised_by_library)
+
+
+class FlavourAdapter(Adapter):
+    """A classifier keeps its scales and its decision, whether it is served as labels or not."""
+
+    def __init__(self, inner: Adapter, metadata: Record) -> None:
+        super().__init__(inner.obj)
+        self.inner = inner
+        self.signature = _matched(Signature.of(metadata), inner, flavour_of(metadata))
+        self.names = self.signature.names or (None if self.signature.columns else inner.names)
+        self.width = len(self.signature.columns) or inner.width
+        self.scales, self.classes = inner.scales, inner.classes
+        self.is_classifier, self.missing_value = inner.is_classifier, inner.missing_value
+        self.cautions = inner.cautions
+
+    @property
+    def epsilon(self) -> float:  # type: ignore[override]
+        kinds = [self.signature.tensor, *(each.kind for each in self.signature.columns)]
+        return max(self.inner.epsilon, FLOAT32_EPSILON * ("float32" in kinds))
+
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
+        return self.inner.scores(self.signature.cast(rows), scale)
+
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
+        return self.inner.predicts(self.signature.cast(rows), column)
+
+    def threshold(self, column: int) -> Threshold | None:
+        return self.inner.threshold(column)
+
+    def differentiable(self, scale: str) -> TensorFunction | None:
+        return self.inner.differentiable(scale)
+
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
+        return self.inner.trees_for_shap(self.signature.cast(rows))
+
+    def verify(self) -> None:
+        self.inner.verify()
+
+    def levels(self, named: bool) -> Levels:
+        return self.inner.levels(named or bool(self.signature.columns))
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        return self.inner.hashed
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        declared = {at for at, each in enumerate(self.signature.columns) if each.is_numeric}
+        return self.inner.numeric | (declared - set(self.levels(True)))
+
+    @property
+    def special(self) -> Mapping[int, tuple[float, ...]]:
+        return self.inner.special
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        return self.inner.monotone
+
+    @property
+    def description(self) -> str:
+        return self.inner.description
+
+    def serialised(self) -> bytes:
+        return self.inner.serialised() + fingerprint(self.signature)
+
+    def read(self, rows: TableLike) -> ParsedModel:
+        parsed = self.inner.read(self.signature.cast(rows))
+        if self.signature == Signature():
+            return parsed
+        rounded = self.signature.rounded(rows)
+        if rounded and any(each.derived for each in [parsed, *parsed.leaves]):
+            raise NotExactError("the signature rounds columns to float32 before others are derived")
+        return parsed.mapped(lambda leaf: self._behind_cast(leaf, rounded, rows.shape[1]))
+
+    def _behind_cast(self, parsed: ParsedModel, rounded: frozenset[int], width: int) -> ParsedModel:
+        if isinstance(parsed.structure, Network):  # There, rounding is within the allowance.
+            rounded = frozenset()
+        inputs = plain_inputs(range(width)) if rounded and parsed.inputs is None else parsed.inputs
+        inputs = inputs and [self._input(each, rounded) for each in inputs]
+        return replace(parsed, encode=_AfterCast(self.signature, parsed.encode), inputs=inputs)
+
+    def _input(self, own: ModelInput, rounded: frozenset[int]) -> ModelInput:
+        """Rounding moves each threshold a little, so it has to be found on the user's values."""
+        bins = own.bins and replace(own.bins, measure=_AfterCast(self.signature, own.bins.measure))
+        domains = tuple(_AfterCast(self.signature, each) for each in own.domains)
+        own = replace(own, bins=bins, domains=domains)
+        if not own.sources & rounded or own.shape >= Dependence.MONOTONE:
+            return own
+        if len(own.sources) > 1:
+            return replace(own, shape=Dependence.UNKNOWN, reason="the signature rounds it")
+        return replace(own, shape=Dependence.MONOTONE)
+
+
+@dataclass(frozen=True)
+class _AfterCast:
+    signature: Signature
+    function: Callable[[TableLike], Array]
+
+    def __call__(self, rows: TableLike) -> Array:
+        return self.function(self.signature.cast(rows))
+
+
+def _matched(signature: Signature, inner: Adapter, flavour: str) -> Signature:
+    """The signature with its columns in the order in which the model itself takes them."""
+    # LightGBM takes a frame's columns as they come, whatever they were called in training.
+    if signature.names is None or inner.names is None or flavour == "lightgbm":
+        return signature
+    by_name = {str(each.name): each for each in signature.columns}
+    if not all(str(name) in by_name for name in inner.names):
+        raise NotExactError("the MLflow signature and the model name their columns differently")
+    return Signature(tuple(by_name[str(name)] for name in inner.names))

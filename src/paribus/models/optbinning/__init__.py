@@ -1,0 +1,1 @@
+"""optbinning: scorecards, and the binned variables that they are made of."""
