@@ -1,7 +1,7 @@
 """The one form that every library's trees are read into."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -193,9 +193,14 @@ class Forest:
 
 @dataclass(frozen=True)
 class StepFunction:
-    """A model known only to be constant between these cuts of each input: `x < cut` or not."""
+    """A model known only to be constant between these cuts of each input: `x < cut` or not.
+
+    If it is `linear`, that gives its raw scores from its inputs, and they are not constant between
+    the cuts but affine.
+    """
 
     cuts: list[Array]
+    linear: Callable[[Array], Array] | None = None
 
     def cuts_of(self, feature: int) -> Array:
         return self.cuts[feature]

@@ -1,4 +1,8 @@
-"""Links: the last step from a model's raw scores, one row each, to what it reports."""
+"""Links: the last step from a model's raw scores, one row each, to what it reports.
+
+After trees, a link may give NaN where the model's own rounding decides the answer, as at a tie
+between votes. The model is then asked at those points.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +25,10 @@ def sigmoid(raw: Array) -> Array:
 
 def exp(raw: Array) -> Array:
     return np.asarray(np.exp(raw))
+
+
+def expm1(raw: Array) -> Array:
+    return np.asarray(np.expm1(raw))
 
 
 def log_softmax(raw: Array) -> Array:
@@ -71,3 +79,32 @@ class SelectedColumns:
 
     def __call__(self, raw: Array) -> Array:
         return self.link(raw)[:, self.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class SigmoidSum:
+    """`sigmoid(raw) @ weights + constant`, in one column.
+
+    With `again`, which holds a slope and an intercept for each column, each sigmoid goes through
+    `sigmoid(slope * p + intercept)` first.
+    """
+
+    weights: Array
+    constant: float = 0.0
+    again: Array | None = None
+
+    def terms(self, raw: Array) -> Array:
+        p = sigmoid(raw)
+        return p if self.again is None else sigmoid(self.again[0] * p + self.again[1])
+
+    def __call__(self, raw: Array) -> Array:
+        return np.asarray(self.terms(raw) @ self.weights + self.constant)[:, None]
+
+
+def chained(first: Link, second: Link) -> Link:
+    """`second(first(raw))`, as a link that engines know by name if either is one."""
+    if first is identity or second is identity:
+        return second if first is identity else first
+    if isinstance(first, Weighted):
+        return Weighted(first.weights, chained(first.then, second))
+    return lambda raw: second(first(raw))

@@ -37,7 +37,7 @@ class EstimatorAdapter(Adapter):
         classes = (-1, 1) if self.detects else getattr(obj, "classes_", None)
         self.is_classifier = classes is not None or hasattr(obj, "predict_proba")
         if self.is_classifier:
-            self.scales = tuple(scale for scale in _METHODS if hasattr(obj, _METHODS[scale]))
+            self.scales = self._class_scales()
             self._require_one_target(classes)
             self.classes = None if classes is None else tuple(classes)
         elif "ClusterMixin" in mixins:
@@ -45,6 +45,9 @@ class EstimatorAdapter(Adapter):
         names = getattr(obj, "feature_names_in_", None)
         self.names = None if names is None else tuple(np.asarray(names).tolist())
         self.width = getattr(obj, "n_features_in_", None)
+
+    def _class_scales(self) -> tuple[str, ...]:
+        return tuple(scale for scale in _METHODS if hasattr(self.obj, _METHODS[scale]))
 
     def _require_one_target(self, classes: Any) -> None:
         remedy = "Pass a function that returns the one number you want to study."

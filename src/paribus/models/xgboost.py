@@ -16,6 +16,7 @@ from paribus.data.lattice import cut_below_float32, cut_through_float32
 from paribus.ir import links
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
 from paribus.ir.forest import LEAF, Forest, Tree
+from paribus.ir.network import Network, dense_network
 from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models import ubjson
 from paribus.models.categories import Levels, as_codes, with_training_levels
@@ -50,6 +51,7 @@ _PARTS = {
     "settings": "base_score boost_from_average num_class num_feature num_target",
     "booster": "name model gbtree weight_drop",
     "model": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
+    "linear": "boosted_rounds weights",
     "tree": """
         base_weights categories categories_nodes categories_segments categories_sizes default_left
         id leaf_weights left_children loss_changes parents right_children split_conditions
@@ -146,7 +148,16 @@ class XGBoostAdapter(Adapter):
         """The raw scores that every row starts from, one for each output."""
         learner = ubjson.loads(self._bytes)["learner"]
         require_known("the model has the objective", [learner["objective"]["name"]], _LINKS)
-        return _base(learner)
+        if learner["gradient_booster"]["name"] != "gblinear":
+            return _base(learner)
+        return np.asarray(self._intercepts() - _coefficients(learner)[-1])
+
+    def _intercepts(self) -> Array:
+        """gblinear's raw scores where all is missing. Its releases differ in which base score they
+        add to each class."""
+        blank = xgboost.DMatrix(np.full((1, self.booster.num_features()), np.nan))
+        raw = self.booster.predict(blank, output_margin=True, validate_features=False)
+        return np.asarray(raw, dtype=np.float64).ravel()
 
     @cached_property
     def training_levels(self) -> Levels:
@@ -180,6 +191,10 @@ class XGBoostAdapter(Adapter):
         require_own(self.obj, "xgboost", _OWN)
         learner = ubjson.loads(self._bytes)["learner"]
         _require_readable(learner)
+        both = {self.scales[0]: _LINKS[self.objective], "raw": links.identity}
+        inputs = plain_inputs(range(self.booster.num_features()), self.training_levels)
+        if learner["gradient_booster"]["name"] == "gblinear":
+            return ParsedModel(self._network(learner), both, self._filled, inputs)
         # An estimator stops at its best iteration, and a booster uses every tree.
         best = None if self.obj is self.booster else self.booster.attr("best_iteration")
         forest = _forest(learner, None if best is None else int(best) + 1)
@@ -191,12 +206,17 @@ class XGBoostAdapter(Adapter):
             rows, "toarray"
         ):  # A sparse matrix leaves its zeros out, which makes missing values.
             forest = forest.missing_between(0.0, np.nextafter(0, 1))
-        return ParsedModel(
-            forest,
-            {self.scales[0]: _LINKS[self.objective], "raw": links.identity},
-            self._encode,
-            plain_inputs(range(forest.width), self.training_levels),
-        )
+        return ParsedModel(forest, both, self._encode, inputs)
+
+    def _network(self, learner: dict[str, Any]) -> Network:
+        if self.missing_value is not None:
+            raise NotExactError(f"gblinear jumps at {self.missing_value:g}, its missing value")
+        return dense_network([_coefficients(learner)[:-1]], [self._intercepts()])
+
+    def _filled(self, rows: TableLike) -> Array:
+        """A missing value adds nothing to gblinear's sum."""
+        codes = self._encode(rows)
+        return np.where(np.isnan(codes), 0.0, codes)
 
     def _encode(self, rows: TableLike) -> Array:
         if hasattr(rows, "toarray"):
@@ -248,18 +268,16 @@ _LINKS: dict[str, links.Link] = {
 
 def _require_readable(learner: dict[str, Any]) -> None:
     booster = learner["gradient_booster"]
-    if booster["name"] not in ("gbtree", "dart"):
-        raise NotExactError(f"XGBoost's {booster['name']} booster is not read")
+    require_known("the model has the booster", [booster["name"]], ("gbtree", "dart", "gblinear"))
     require_known("the model has the objective", [learner["objective"]["name"]], _LINKS)
     model = booster.get("gbtree", booster)["model"]
-    require_present("the model", model, ["trees", "tree_info", "iteration_indptr"])
-    found = {
-        "learner": learner,
-        "settings": learner["learner_model_param"],
-        "booster": booster,
-        "model": model,
-        "tree": set().union(*model["trees"]),
-    }
+    found = {"learner": learner, "settings": learner["learner_model_param"], "booster": booster}
+    if booster["name"] == "gblinear":
+        require_present("the model", model, ["weights"])
+        found["linear"] = model
+    else:
+        require_present("the model", model, ["trees", "tree_info", "iteration_indptr"])
+        found |= {"model": model, "tree": set().union(*model["trees"])}
     for level, parts in found.items():
         require_known("the model holds", parts, _PARTS[level].split())
 
@@ -271,6 +289,12 @@ def _base(learner: dict[str, Any]) -> Array:
     if objective in _LOGISTIC:
         score = np.log(score / (1 - score))
     return np.broadcast_to(np.log(score) if objective in _LOG else score, outputs)
+
+
+def _coefficients(learner: dict[str, Any]) -> Array:
+    """gblinear's weights: a row for each feature, and then one of biases."""
+    weights = np.array(learner["gradient_booster"]["model"]["weights"], np.float64)
+    return weights.reshape(int(learner["learner_model_param"]["num_feature"]) + 1, -1)
 
 
 def _forest(learner: dict[str, Any], rounds: int | None) -> Forest:

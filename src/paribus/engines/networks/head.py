@@ -8,6 +8,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.engines.curves import side_means
 from paribus.engines.kernel import kernel
+from paribus.engines.networks import sigmoid_sums
 from paribus.engines.networks.lines import Knots, crossings
 from paribus.ir import links
 from paribus.ir.output import Output
@@ -18,6 +19,7 @@ _KINDS: dict[links.Link, int] = {
     links.log_odds: _IDENTITY,
     links.sigmoid: _SIGMOID,
     links.exp: _EXP,
+    links.expm1: _EXP,
     links.softmax: _SOFTMAX,
     links.log_softmax: _LOG_SOFTMAX,
 }
@@ -34,9 +36,10 @@ class OutputHead:
         self.picked: Array | None = (
             link.columns if isinstance(link, links.SelectedColumns) else None
         )
-        if self.link not in _KINDS:
+        self.sum = link if isinstance(link, links.SigmoidSum) else None
+        if self.link not in _KINDS and self.sum is None:
             raise NotExactError("the network's last function is not one whose extremes are known")
-        self.kind = _KINDS[self.link]
+        self.kind = _KINDS.get(self.link, _SIGMOID)
 
     def __call__(self, raw: Array, columns: Array) -> Array:
         return self.output.pick(self.whole_link(raw), columns)
@@ -45,6 +48,7 @@ class OutputHead:
         """Raw scores, the column of the link to follow, and -1 if the output is its mirror."""
         raw = links.log_odds(raw) if self.link is links.log_odds else raw
         width = raw.shape[1] if self.picked is None else len(self.picked)
+        width = 1 if self.sum else width
         mirrored = width < len(self.output.classes) and self.output.column == 0
         columns = np.minimum(columns, width - 1)
         return (
@@ -55,6 +59,8 @@ class OutputHead:
 
     def with_turns(self, knots: Knots, columns: Array) -> Knots:
         """Add the knots at which the output turns inside a piece. `columns` is by line."""
+        if self.sum:
+            return sigmoid_sums.with_turns(self.sum, knots)
         width = knots.raw.shape[1]
         if self.output.lead and width > 2:
             # The lead's sign follows the margin over the best rival, so split where that changes.
@@ -73,10 +79,13 @@ class OutputHead:
     ) -> tuple[Array, Array]:
         """The output at each knot, and the trend of each line. `knots.t` holds feature values."""
         raw, followed, sign = self.reduced(knots.raw, columns)
-        y, trend = _outputs(
-            starts, knots.t, np.ascontiguousarray(raw), self.kind, followed, value, whole
-        )
-        if self.output.lead or sign < 0:
+        if self.sum:
+            trend = sigmoid_sums.trends(self.sum, knots, starts, value, whole)
+        else:
+            y, trend = _outputs(
+                starts, knots.t, np.ascontiguousarray(raw), self.kind, followed, value, whole
+            )
+        if self.output.lead or sign < 0 or self.sum or self.link is links.expm1:
             y = np.ascontiguousarray(self(knots.raw, np.repeat(columns, np.diff(starts))))
         return y, sign * trend
 
@@ -84,6 +93,8 @@ class OutputHead:
         """For each piece, the mean over it of the output's gradient in the raw scores."""
         raw, followed, sign = self.reduced(knots.raw, columns)
         pieces = knots.pieces
+        if self.sum:
+            return sign * sigmoid_sums.mean_slopes(self.sum, raw[pieces], raw[pieces + 1])
         means = sign * _mean_gradients(
             np.ascontiguousarray(raw), pieces, followed[knots.line[pieces]], self.kind, *_GAUSS
         )

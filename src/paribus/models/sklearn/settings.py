@@ -37,7 +37,12 @@ _STEPS = """
     transformer_list transformer_weights transformers unit_variance unknown_value validate
     verbose_feature_names_out with_centering with_mean with_scaling with_std
 """
-KNOWN = frozenset((_MODELS + _STEPS).split())
+_WRAPPERS = """
+    algorithm base_estimator bootstrap_features ensemble estimators final_estimator
+    flatten_transform k_best passthrough pos_label regressor response_method stack_method thresholds
+    transformer voting weights
+"""
+KNOWN = frozenset((_MODELS + _STEPS + _WRAPPERS).split())
 
 
 def unknown_settings(estimator: BaseEstimator) -> list[str]:

@@ -1,0 +1,30 @@
+"""Asking the model at the points where its own rounding decides, which a link marks with NaN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paribus.engines.curves import Batch, Curves, Engine
+from paribus.engines.queries import BatchPredictor
+from paribus.ir.output import Oracle
+
+
+@dataclass(frozen=True)
+class Settled:
+    """For an engine of steps, on each of which the model gives one answer."""
+
+    engine: Engine
+    oracle: Oracle
+
+    def curves(self, batch: Batch) -> Iterator[Curves]:
+        for curves in self.engine.curves(batch):
+            if not len(points := np.flatnonzero(np.isnan(curves.y))):
+                yield curves
+                continue
+            curve = np.searchsorted(curves.starts, points, side="right") - 1
+            predictor, y = BatchPredictor(self.oracle, batch), curves.y.copy()
+            for at in np.unique(curves.axis[curve]):
+                on, axis = curves.axis[curve] == at, batch.neighbourhoods.axes[at]
+                y[points[on]] = predictor(curves.row[curve[on]], axis, curves.x[points[on]])
+            yield replace(curves, y=y)

@@ -1,0 +1,113 @@
+"""`CalibratedClassifierCV`: the mean, over its folds, of a classifier behind its calibrators."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import calibration
+from sklearn.base import BaseEstimator
+
+from paribus.core.aliases import TableLike
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError
+from paribus.ir import links
+from paribus.models.estimator import require_known, require_own, require_present
+from paribus.models.sklearn import parts, smooth
+from paribus.models.sklearn.calibrators import Calibrator, Isotonic, OfLogOdds, Sigmoid
+from paribus.models.sklearn.parts import Part
+from paribus.models.sklearn.wrappers import MetaEstimatorAdapter
+
+_KINDS = {
+    "sigmoid": "_SigmoidCalibration",
+    "isotonic": "IsotonicRegression",
+    "temperature": "_TemperatureScaling",
+}
+_TAKES_LOGITS = hasattr(calibration, "_ensure_logits")
+"""From 1.10 on, probabilities are clipped and turned into logits, except for isotonic maps."""
+_METHODS = getattr(
+    calibration, "_CLASSIFIER_RESPONSE_METHODS", ("decision_function", "predict_proba")
+)
+"""The first of these that a classifier has is calibrated. 1.10 turns their order round."""
+_SHIFT = 1e-12
+"""What temperature scaling added to a probability before then, to take its logarithm."""
+
+
+class CalibratedAdapter(MetaEstimatorAdapter):
+    def fitted(self) -> list[BaseEstimator]:
+        return [fold.estimator for fold in self.obj.calibrated_classifiers_]
+
+    def read_on(self, rows: TableLike, scale: str) -> Part:
+        folds = [self._fold(at, rows) for at in range(len(self.members))]
+        if len(folds) > 1:
+            return smooth.mean(folds, np.ones(len(folds)), self.description)
+        return folds[0]
+
+    def _fold(self, at: int, rows: TableLike) -> Part:
+        fold = self.obj.calibrated_classifiers_[at]
+        _require_readable(fold)
+        method = next(name for name in _METHODS if hasattr(fold.estimator, name))
+        scale = "raw" if method == "decision_function" else "probability"
+        part, clip = self.part(at, rows, scale), None
+        if scale == "probability":
+            dtype = np.asarray(self.members[at].scores(rows, scale)).dtype
+            clip = float(np.finfo(dtype).eps) if _TAKES_LOGITS else 0.0
+        if part.width > 1 and fold.method == "temperature":
+            return self._tempered(part, float(fold.calibrators[0].beta_), clip)
+        maps = [_calibrator(fold.method, each, clip) for each in fold.calibrators]
+        if part.width == 1 and (folded := maps[0].folded(part)):
+            return folded
+        each = [one.link(part.epsilon) for one in maps]
+        return self._then(part, each[0] if part.width == 1 else _one_vs_rest(each))
+
+    def _then(self, part: Part, link: links.Link) -> Part:
+        if part.network is None and not parts.is_sloped(part.model):
+            return part.then(link)
+        return parts.joined([part], link, part.width, self.description)
+
+    def _tempered(self, part: Part, beta: float, clip: float | None) -> Part:
+        if clip is None and smooth.is_straight(part):
+            return smooth.affine(part, beta * np.eye(part.width)).then(links.softmax)
+        if clip is None:
+            return self._then(part, lambda raw: links.softmax(beta * raw))
+        # Below this, the logarithm magnifies the rounding of a probability too much.
+        least = (beta * part.epsilon / parts.blur(part.epsilon)) ** (1 / max(1 - beta, 1e-9))
+
+        def link(p: Array) -> Array:
+            p = np.where(p < least, np.nan, p) if beta < 1 else p
+            return links.softmax(beta * np.log(np.clip(p, clip, 1 - clip) + _SHIFT * (not clip)))
+
+        return self._then(part, link)
+
+
+def _require_readable(fold: Any) -> None:
+    require_own(fold, "sklearn", ("_CalibratedClassifier",))
+    known = ("estimator", "calibrators", "classes", "method")
+    require_known("the calibration holds", vars(fold), known)
+    require_known("the calibration has the method", [fold.method], _KINDS)
+    if not np.array_equal(fold.estimator.classes_, fold.classes) and (
+        fold.method != "temperature" or len(fold.estimator.classes_) != len(fold.classes)
+    ):
+        raise NotExactError("a fold of CalibratedClassifierCV has not seen every class")
+    for each in fold.calibrators:
+        require_own(each, "sklearn", (_KINDS[fold.method],))
+
+
+def _calibrator(method: str, fitted: Any, clip: float | None) -> Calibrator:
+    """`clip` is None for a decision function, and 0 for a probability that is not clipped."""
+    if method == "isotonic":
+        require_present("the isotonic map", vars(fitted), ["X_thresholds_", "y_thresholds_"])
+        require_known("the isotonic map has out_of_bounds", [fitted.out_of_bounds], ["clip"])
+        x, y = (np.asarray(a, np.float64) for a in (fitted.X_thresholds_, fitted.y_thresholds_))
+        return Isotonic(x, y)
+    if method == "sigmoid":
+        line = Sigmoid(-float(fitted.a_), -float(fitted.b_))
+        return OfLogOdds(line, clip) if clip else line
+    if clip is None:  # The softmax of -z and z is the sigmoid of 2z.
+        return Sigmoid(2 * float(fitted.beta_), 0.0)
+    return OfLogOdds(Sigmoid(float(fitted.beta_), 0.0), clip, _SHIFT * (not clip))
+
+
+def _one_vs_rest(maps: list[links.Link]) -> links.Link:
+    def link(scores: Array) -> Array:
+        return parts.normalised(np.hstack([each(scores[:, [at]]) for at, each in enumerate(maps)]))
+
+    return link
