@@ -87,7 +87,10 @@ def draw_boosting_machine(rng):
     name = "ExplainableBoosting" + ("Classifier" if classifies else "Regressor")
     settings = {"outer_bags": 1, "max_rounds": 6, "n_jobs": 1, "learning_rate": 0.3}
     types = ["continuous", pick(rng, "continuous", "nominal"), "continuous", "continuous"]
-    settings["feature_types"] = types + [pick(rng, "nominal", list("pqrst"))] * (X.shape[1] - 4)
+    if "levels" in drawn:
+        types.append(pick(rng, "nominal", list("tsrqp")))
+        X = X if types[-1] == "nominal" else X.astype({"k": object})
+    settings["feature_types"] = types
     if made != "private":
         settings["interactions"] = pick(rng, 0, 3, [(0, X.shape[1] - 1), (0, 1, 2)])
         settings |= some(
