@@ -7,15 +7,17 @@ import re
 import pytest
 
 import paribus
+from paribus.ir.adapter import Adapter
 
 
 def members(owner):
     """The public methods and properties that Paribus defines, inherited ones too."""
     for base in owner.__mro__:
-        if base.__module__.startswith("paribus."):
+        if base.__module__.startswith("paribus.") and base is not Adapter:
             for name in vars(base):
                 member = getattr(owner, name, None)
-                if name[0] != "_" and (isinstance(member, property) or inspect.isroutine(member)):
+                internal = name[0] == "_" or (issubclass(owner, Adapter) and hasattr(Adapter, name))
+                if not internal and (isinstance(member, property) or inspect.isroutine(member)):
                     yield name, member
 
 

@@ -28,7 +28,7 @@ def walking():
 
 
 def was_swept(found):
-    return found._context.choice.engine.program is not None
+    return found._context.choice.engine.source.program is not None
 
 
 def fitted(name, seed, rows):

@@ -19,7 +19,7 @@ from .data.paths import Noise as Noise
 from .data.paths import Overlay as Overlay
 from .data.paths import Patch as Patch
 from .data.paths import tiles as tiles
-from .data.schema import Feature as Feature
+from .data.feature import Feature as Feature
 from .data.schema import Schema as Schema
 from .engines.queries import Queries as Queries
 from .experiments.credit import credit_data as credit_data

@@ -32,8 +32,9 @@ from paribus.report.page import Page, Section
 from paribus.report.progress import track
 from paribus.report.text import counted, number
 from paribus.study import cells
+from paribus.study.opening import open_study
 from paribus.study.result import Result
-from paribus.study.study import Study, open_study
+from paribus.study.study import Study
 
 
 class Attributions(Result):
@@ -182,7 +183,9 @@ def attribute(
     [[2.0, -1.0], [2.0, -1.0]]
     """
     name, chosen = resolve(method)
-    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
+    study = open_study(
+        model, X, output, scale, schema, rng, n_jobs, progress, needs_schema=False
+    ).unrelated()
     baseline = choose_background(study, background)
     found = explain(study, np.arange(len(study.table)), name, chosen, baseline, steps, samples)
     found.warn()

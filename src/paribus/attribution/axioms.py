@@ -18,8 +18,8 @@ from paribus.core.arrays import Array, Name, Seed, dense
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, amount
 from paribus.core.isolation import isolated, muted
+from paribus.data.columns import numbers_in
 from paribus.data.rows import as_rows
-from paribus.data.schema import numbers_in
 from paribus.models.generated import GeneratedAdapter
 from paribus.report.page import Page, Section
 from paribus.report.text import number

@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def command(
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.questions.check.result import CheckReport
-    from paribus.questions.check.rules import Rule, as_rules
+    from paribus.questions.check.rules import Rule, as_rules, default_output
     from paribus.questions.check.verb import CheckQuestion
 
     if rules is None and not declared:
@@ -37,6 +38,11 @@ def command(
     chosen, inputs = as_rules(rules) if rules else [], Inputs(model, model_flags, table_flags)
     question = CheckQuestion(
         chosen + (Rule.declared(inputs.adapter) if declared else []), engine_flags.chosen()
+    )
+    assert inputs.adapter is not None
+    output = default_output(question.rules, inputs.adapter, model_flags.output)
+    inputs.model_flags = dataclasses.replace(
+        model_flags, output=None if output is None else str(output)
     )
     result = Run(inputs, data, output_flags, question.validated, ("check", question), lines=False)()
     assert isinstance(result, CheckReport)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -13,7 +13,7 @@ import typer
 from paribus.core.errors import InputError
 
 if TYPE_CHECKING:
-    from paribus.data.neighbourhoods import Delta
+    from paribus.core.arrays import Name
     from paribus.study.solver import EngineLike
 
 
@@ -135,7 +135,7 @@ class StreamFlags(OutputFlags):
     scheduler: Annotated[str | None, flag("Stream on this Dask cluster.", "ADDRESS")] = None
 
 
-def amounts(name: str, given: list[str] | None) -> "Delta":
+def amounts(name: str, given: list[str] | None) -> "Mapping[Name, float] | float | None":
     """One number, or a number for each name, from values such as "5" or "Income=5"."""
     pairs = [each.rpartition("=") for each in given or ()]
     try:

@@ -12,10 +12,11 @@ from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags
 from paribus.core.aliases import (
     TableLike,
 )
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
 from paribus.data import paths
+from paribus.data.feature import TIMES
 from paribus.data.neighbourhoods import FeatureLike
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
@@ -40,7 +41,7 @@ def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
         classes = model_flags.classes and [
             label.strip() for label in model_flags.classes.split(",")
         ]
-        model = Model(model, model_flags.returns or "value", classes or None)
+        model = Model(model, model_flags.returns or "value", classes or None)  # type: ignore[arg-type]
     return adapt(model)
 
 
@@ -61,6 +62,8 @@ class Inputs:
         assert self.adapter is not None
         if Path(self.model).is_file():
             return file_hash(Path(self.model))
+        if Path(self.model).is_dir():
+            return self.adapter.digest()
         source = getattr(module_of(self.model), "__file__", None)
         return (digest := self.adapter.digest()) and digest + (
             file_hash(Path(source)) if source else ""
@@ -85,7 +88,11 @@ class Inputs:
         by_model = Expected()
         if adapter is not None:
             by_model = Expected(adapter.names, adapter.width, adapter.numeric, adapter.levels(True))
-        if schema is None or (by_model.names is None and by_model.width not in (None, len(schema))):
+        if schema is None:
+            return by_model
+        width = by_model.width and by_model.width + len(self._offsets) * (by_model.names is None)
+        grouped = any(feature.columns for feature in schema.values())
+        if by_model.names is None and (grouped or width not in (None, len(schema))):
             return by_model
         names = by_model.names or list(map(str, schema))
         by_key = {key(name): feature for name, feature in schema.items()}
@@ -94,8 +101,16 @@ class Inputs:
         levels = {at: known for at, known in levels.items() if at not in by_model.numeric}
         in_schema = frozenset(at for at in levels if not by_model.levels.get(at))
         levels |= {at: known or levels.get(at, ()) for at, known in by_model.levels.items()}
-        numeric = {at for at, each in listed.items() if each.numeric and at not in levels}
-        return Expected(names, by_model.width, by_model.numeric | numeric, levels, in_schema)
+        numeric = {
+            at
+            for at, each in listed.items()
+            if each.numeric and each.kind not in TIMES and at not in levels
+        }
+        return Expected(names, width, by_model.numeric | numeric, levels, in_schema)
+
+    @property
+    def _offsets(self) -> list[Name]:
+        return [name for name, each in (self.written or {}).items() if each.kind == "offset"]
 
     def table(self, path: Path, main: bool = True) -> TableFile:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
@@ -123,7 +138,9 @@ class Inputs:
     def _answers(self, frame: pd.DataFrame) -> Array | None:
         if (adapter := self.adapter) is None:
             return np.zeros(len(frame))
-        rows = matching.aligned(self.as_rows(frame), adapter.names, adapter.width, "The table")
+        own = self.as_rows(frame)
+        own = own.select([at for at, name in enumerate(own.names) if name not in self._offsets])
+        rows = matching.aligned(own, adapter.names, adapter.width, "The table")
         try:
             with muted():
                 return predict_scores(adapter, rows, adapter.scales[0])

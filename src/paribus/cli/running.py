@@ -23,8 +23,9 @@ from paribus.streaming import partitions
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
 from paribus.streaming.survey import reference_rows
+from paribus.study.opening import open_study
 from paribus.study.result import Result, require_report, write_report
-from paribus.study.study import Study, open_study
+from paribus.study.study import Study
 from paribus.study.totals import Sample
 
 _PARTITION_CELLS = 1_000_000

@@ -17,7 +17,7 @@ X : DataFrame, array, sparse matrix or tensor
     The rows to study, as the model takes them: a table, or images along the first axis.""",
     "features": """\
 features : str, int, Patch, Overlay, Noise or a list of them, default=None
-    The features to move, one at a time. By default every column but dates and free text, or
+    The features to move, one at a time. By default every column that can move, or
     the tiles of an image. A tuple names one pixel.""",
     "radius": """\
 radius : float, default=0.1

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError, suggestion
-from paribus.core.formats import Document, Format, unchanged
+from paribus.core.formats import Document, Format
 
 
 class Section(BaseModel):
@@ -28,9 +28,8 @@ def read_text(path: FilePath) -> str:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
 
 
-def parse_toml(text: str, place: str, kind: Format | int) -> Document:
-    """The document, at the latest version of its format. A number is a format with no changes."""
-    kind = Format("file", (unchanged,) * (kind - 1)) if isinstance(kind, int) else kind
+def parse_toml(text: str, place: str, kind: Format) -> Document:
+    """The document, at the latest version of its format."""
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

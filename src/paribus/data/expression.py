@@ -32,8 +32,8 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "min": np.minimum,
     "max": np.maximum,
-    "round": lambda x, digits: np.round(x, int(digits)),
-    "fill": lambda x, value: np.where(np.isnan(x), value, x),
+    "round": lambda x, digits: np.asarray(np.round(x, int(digits))),
+    "fill": lambda x, value: np.asarray(np.where(np.isnan(x), value, x)),
     "float32": _single,
 }
 """All in float64. The second operand of "**", "round" and "fill" is a number."""

@@ -1,7 +1,7 @@
 """The values that a numeric column can hold, and bisection over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,23 @@ from paribus.core.arrays import Array
 
 @dataclass(frozen=True)
 class Lattice:
-    """The floats of one precision, or only the whole ones. Values travel as float64."""
+    """The floats of one precision, or only the whole ones. Values travel as float64.
+
+    `holes` are left out. They are codes that stand among the amounts.
+    """
 
     integer: bool = False
     precision: type[np.floating[Any]] = np.float64
+    holes: tuple[float, ...] = ()
 
     def up(self, x: Array) -> Array:
         """The least value of the lattice that is not below `x`."""
+        x = self._up(x)
+        for hole in sorted(self.holes):
+            x = np.where(x == hole, self._up(np.nextafter([hole], np.inf)), x)
+        return x
+
+    def _up(self, x: Array) -> Array:
         x = np.ceil(x) if self.integer else x
         if self.precision is np.float64:
             return x
@@ -27,7 +37,8 @@ class Lattice:
         return np.where(near < x, above, near).astype(np.float64)
 
     def down(self, x: Array) -> Array:
-        return 0.0 - self.up(-x)
+        mirrored = replace(self, holes=tuple(-hole for hole in self.holes)) if self.holes else self
+        return 0.0 - mirrored.up(-x)
 
     def after(self, x: Array) -> Array:
         return self.up(np.nextafter(x, np.inf))
@@ -37,7 +48,8 @@ class Lattice:
 
     def nearest(self, x: Array) -> Array:
         whole: Array = np.rint(x) if self.integer else x
-        return whole.astype(self.precision).astype(np.float64)
+        near = whole.astype(self.precision).astype(np.float64)
+        return self.up(near) if self.holes else near
 
     def between(self, a: Array, b: Array) -> Array:
         """A value strictly between, that halves the count of values; `a` where there is none."""

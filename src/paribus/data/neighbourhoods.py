@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ import numpy as np
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, amount, listing, unknown, warn
 from paribus.data import paths
+from paribus.data.columns import as_days
+from paribus.data.feature import Feature, is_movable
 from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows
-from paribus.data.schema import Feature
 from paribus.data.table import Axis, Table
 
 FeatureLike = Name | tuple[int, ...] | paths.Path
 Features = Sequence[FeatureLike] | FeatureLike | None
-Delta = Mapping[Name, float] | float | None
+Delta = Mapping[Name, float | timedelta] | float | timedelta | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Neighbourhoods:
 
 def choose_axes(table: Table, features: Features) -> list[Axis]:
     if features is None:
-        axes = [axis for axis in table.columns if axis.feature.kind != "fixed"]
+        axes = [axis for axis in table.columns if is_movable(axis.feature)]
         axes += [_path_axis(table, path) for path in table.kind.default_paths(table.shape)]
     else:
         single = isinstance(features, str | int | np.integer | paths.Path) or (
@@ -79,12 +81,27 @@ def axis_for(table: Table, feature: Any) -> Axis:
     if path is not None:
         return _path_axis(table, path)
     axis = table.axes[position_of(feature, [axis.name for axis in table.axes])]
-    if axis.feature.kind == "fixed":
-        raise InputError(
-            f"{feature!r} is held fixed, as dates and free text are. To ask about it, "
-            "give it the kind 'categorical' and its levels in a schema."
-        )
+    if not is_movable(axis.feature):
+        raise InputError(_why_unmoved(table, axis))
     return axis
+
+
+def _why_unmoved(table: Table, axis: Axis) -> str:
+    feature = axis.feature
+    if feature.derived:
+        return (
+            f"{axis.name!r} is derived as {feature.derived}, and is never moved itself. Ask about "
+            "its inputs."
+        )
+    for group in table.axes:
+        if str(axis.name) in map(str, group.feature.columns):
+            return f"{axis.name!r} is one level of {group.name!r}. Ask about that feature."
+    if feature.kind == "offset":
+        return f"{axis.name!r} is an offset, which is held fixed. Choose another feature."
+    return (
+        f"{axis.name!r} is held fixed, as free text is. To ask about it, give it the kind "
+        "'categorical' and its levels in a schema."
+    )
 
 
 def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> int:
@@ -133,7 +150,12 @@ def around(
             amplitude = reach if math.isfinite(reach) else axis.feature.span
             axes[at] = dataclasses.replace(axis, amplitude=amplitude, seed=seed)
         elif axis.ordered:
-            left[at], right[at] = _ends(axis, value[at], reach)
+            amounts = (
+                np.where(np.isin(value[at], axis.lattice.holes), np.nan, value[at])
+                if axis.lattice.holes
+                else value[at]
+            )
+            left[at], right[at] = _ends(axis, amounts, reach)
     return Neighbourhoods(axes, value.T, left.T, right.T)
 
 
@@ -143,12 +165,16 @@ def _deltas(axes: list[Axis], radius: float | None, delta: Delta) -> list[float]
     given: dict[int, float] = {}
     if isinstance(delta, Mapping):
         for name, size in delta.items():
-            given[at := position_of(name, names)] = amount(f"delta for {name!r}", size)
+            given[at := position_of(name, names)] = amount(f"delta for {name!r}", _in_days(size))
             if not axes[at].feature.numeric:
                 raise InputError(f"{name!r} is a category, so it takes no delta. Remove it.")
     elif delta is not None:
-        given = dict.fromkeys(range(len(axes)), amount("delta", delta))
+        given = dict.fromkeys(range(len(axes)), amount("delta", _in_days(delta)))
     return [given.get(at) or _default_delta(axis, radius) for at, axis in enumerate(axes)]
+
+
+def _in_days(size: object) -> object:
+    return as_days(size, False) if isinstance(size, timedelta | np.timedelta64) else size
 
 
 def _default_delta(axis: Axis, radius: float | None) -> float:

@@ -15,6 +15,7 @@ from paribus.core import limits
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, listing
+from paribus.data.columns import from_days
 from paribus.data.kinds import TABULAR, InputKind, kind_of
 
 
@@ -37,6 +38,16 @@ class Rows(ABC):
     @property
     def native(self) -> TableLike:
         return self.data
+
+    @property
+    def unrelated(self) -> "Rows":
+        """The model's own columns, of which any can be changed alone."""
+        return self
+
+    @property
+    def shown(self) -> TableLike:
+        """What the user gets: `native`, and the columns that its own are derived from."""
+        return self.native
 
     @property
     def ids(self) -> pd.Index:
@@ -104,7 +115,8 @@ class ArrayRows(Rows):
             dtype = np.dtype(np.float64)
         data = self.data.astype(dtype)
         for position, values in columns.items():
-            data[:, position] = values
+            is_time = dtype.kind in "mM" and values.dtype.kind == "f"
+            data[:, position] = from_days(values, dtype.kind == "M") if is_time else values
         return ArrayRows(data, self.wrap)
 
     def holding(self, values: Array) -> "ArrayRows":
@@ -238,6 +250,10 @@ class FrameRows(Rows):
             elif dtype.is_integer() and not _whole(values):
                 dtype = nw.Float64()
             return nw.new_series(name, levels, dtype, backend=backend)
+        if dtype.is_temporal():
+            times = from_days(values, dtype != nw.Duration, getattr(dtype, "time_zone", None))
+            made: nw.Series[Any] = nw.from_arrow(times.to_frame(name), backend=backend)[name]
+            return made.cast(dtype)
         series = nw.new_series(name, values, backend=backend).fill_nan(None)
         return series if dtype.is_integer() and not _whole(values, True) else series.cast(dtype)
 
@@ -250,10 +266,15 @@ def _has_text(values: Array) -> bool:
 def _whole(values: Array, missing: bool = False) -> bool:
     if values.dtype == object:
         values = values[pd.notna(values)].astype(np.float64)
-    return bool(((values == np.floor(values)) | (missing & np.isnan(values))).all())
+    return bool(
+        ((values == np.floor(values)) & np.isfinite(values) | (missing & np.isnan(values))).all()
+    )
 
 
 def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
+    if dtype.kind in "mM" and values.dtype.kind == "f":
+        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return from_days(values, dtype.kind == "M", zone).set_axis(index).astype(dtype)
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(pd.unique(values)).dropna().difference(dtype.categories, sort=False)
         if len(new):

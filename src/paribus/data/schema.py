@@ -1,90 +1,69 @@
-"""What each feature is and which values it may take."""
+"""A schema: the features by name, and what belongs together."""
 
 import dataclasses
+import datetime
+import graphlib
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 import tomli_w
 
-from paribus.core import limits
-from paribus.core.aliases import FilePath, Level, TableLike
-from paribus.core.arrays import Array, Name, spread
+from paribus.core.aliases import FilePath, Level, Record, TableLike
+from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
-from paribus.core.errors import InputError, amount, one_of, unknown
+from paribus.core.errors import InputError, listing, one_of, suggestion, unknown, warn
+from paribus.core.formats import Format, unchanged
 from paribus.core.isolation import isolated
+from paribus.core.sections import from_section
+from paribus.data import inference
+from paribus.data.columns import from_days, numbers_in, plain
+from paribus.data.expression import Expression
+from paribus.data.feature import TIMES, Feature
+from paribus.data.formulas import suspected_formulas
 from paribus.data.rows import Rows, as_rows
 
-VERSION = 1
-KINDS = ("continuous", "integer", "categorical", "fixed")
-_LARGEST_WHOLE = 2.0**53
-_DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
-
-
-@dataclass(frozen=True)
-class Feature:
-    """One column. A `fixed` one (dates, free text) reaches the model but is never moved.
-
-    `span` scales the radius, and `bulk` holds the 5th and 95th percentiles. `frozen` and
-    `direction` ("up" or "down") restrict recourse only.
-    """
-
-    name: Name
-    kind: str
-    low: float = -math.inf
-    high: float = math.inf
-    span: float = 0.0
-    bulk: tuple[float, float] | None = None
-    levels: tuple[Level, ...] = ()
-    frozen: bool = False
-    direction: str | None = None
-    ordered: bool = False
-
-    def __post_init__(self) -> None:
-        of = f"of {self.name!r}"
-        one_of(f"kind {of}:", self.kind, KINDS)
-        one_of(f"direction {of}:", self.direction, ("up", "down", None))
-        amount(f"The span {of}", self.span, zero=True)
-        if not self.low <= self.high:
-            raise InputError(f"The bounds {of} are {self.low} to {self.high}. Put the lower first.")
-        if self.kind == "integer" and np.ceil(self.low) > self.high:
-            raise InputError(f"No integer lies within the bounds {of}. Widen them.")
-        remedy = "Group the rare levels, or give the feature the kind 'fixed'."
-        limits.within(f"Levels {of}", len(self.levels), limits.LEVELS, remedy)
-        object.__setattr__(self, "levels", tuple(dict.fromkeys(map(plain, self.levels))))
-        object.__setattr__(self, "bulk", self.bulk and tuple(self.bulk))
-        if self.kind == "categorical" and self.direction and self.ranks is None:
-            raise InputError(
-                f"The levels {of} have no order. List them from low to high with ordered=True, "
-                "or remove its direction."
-            )
-
-    @property
-    def ranks(self) -> Array | None:
-        """Each level's place in their order, if they have one. False comes before True."""
-        if self.kind == "categorical" and self.ordered:
-            return np.arange(len(self.levels))
-        truths = self.levels and all(isinstance(level, bool) for level in self.levels)
-        return np.array(self.levels, dtype=np.int64) if truths else None
-
-    @property
-    def numeric(self) -> bool:
-        return self.kind in ("continuous", "integer")
+FORMAT = Format("schema", (unchanged,))
+OTHER = "(other)"
+"""The level of a group that has no column, unless the user names it."""
+_KEPT_VALUES = 20_000
 
 
 class Schema(Mapping[Name, Feature]):
-    """Features by name. A schema is never changed: `edit` returns a new one."""
+    """What each feature is, which values it may take, and which columns belong together.
+
+    A schema maps names to `Feature`s, and is never changed: `edit` and `group` return a new one.
+
+    Parameters
+    ----------
+    features : iterable of Feature
+        Usually they come from `infer` or `from_toml` instead.
+
+    Examples
+    --------
+    >>> from paribus import Feature, Schema
+    >>> Schema([Feature("Age", "integer", low=18, high=99, span=50)])["Age"].high
+    99
+    """
+
+    _seen: Mapping[Name, Array] = MappingProxyType({})
+    """After `infer`, each numeric column's values in order, or an even share of them."""
 
     def __init__(self, features: Iterable[Feature]) -> None:
         self._features: dict[Name, Feature] = {}
         for feature in features:
             if self._features.setdefault(feature.name, feature) is not feature:
                 raise InputError(f"The schema lists {feature.name!r} twice. Keep just one.")
+        columns = [*self, *(name for feature in self.values() for name in feature.columns)]
+        if twice := {name for name in columns[len(self) :] if columns.count(name) > 1}:
+            raise InputError(
+                f"The schema has {listing(twice)} in a group, and again. Keep just one."
+            )
+        formulas_of(self)
 
     def __getitem__(self, name: Name) -> Feature:
         return self._features[name]
@@ -98,34 +77,235 @@ class Schema(Mapping[Name, Feature]):
     def __repr__(self) -> str:
         return self.to_toml()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The user's data stays out of a pickle."""
+        return {"_features": self._features}
+
+    def _with(self, features: Iterable[Feature]) -> "Schema":
+        schema = Schema(features)
+        schema._seen = self._seen
+        return schema
+
     @classmethod
     @isolated
     def infer(cls, X: TableLike) -> "Schema":
-        """Kinds, bounds, spans and levels as they are in the rows `X`."""
-        return infer(as_rows(X), {})
+        """Kinds, bounds, spans and levels as they are in some rows.
 
-    def edit(self, name: Name, /, **changes: Any) -> "Schema":
-        """A copy in which one feature has these fields, as in `edit("Age", frozen=True)`."""
+        It warns of a column that is the sum, difference, product or ratio of two others.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            Reference data, such as the training set.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X, y = paribus.credit_data()
+        >>> paribus.Schema.infer(X)["Records"].levels
+        ('no', 'yes')
+        """
+        rows = as_rows(X)
+        schema = cls(inference.infer(rows, {}))
+        schema._seen = dict(_values_seen(rows))
+        for formula in suspected_formulas(rows):
+            warn(formula.message)
+        return schema
+
+    def edit(self, name: Name, /, **changes: object) -> "Schema":
+        """A copy in which one feature has other fields.
+
+        Parameters
+        ----------
+        name : str or int
+            The feature.
+        **changes
+            New values for the fields of `Feature`. With `special`, a bound and a span that were
+            inferred from those codes shrink to the amounts.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X, y = paribus.credit_data()
+        >>> schema = paribus.Schema.infer(X).edit("Age", frozen=True).edit("Income", low=0)
+        >>> schema["Age"].frozen
+        True
+        """
         if name not in self:
             raise unknown("feature", name, list(self))
-        fields = [field.name for field in dataclasses.fields(Feature)]
         for key in changes:
-            one_of("field", key, fields)
-        edited = dataclasses.replace(self[name], **changes)
-        return Schema(edited if key == name else self[key] for key in self)
+            one_of("field", key, [field.name for field in dataclasses.fields(Feature)])
+        edited = dataclasses.replace(self[name], **changes)  # type: ignore[arg-type]
+        if edited.special and name in self._seen:
+            shrunk = inference.without_codes(edited, self._seen[name])
+            kept = {key: getattr(edited, key) for key in ("span", "bulk") if key in changes}
+            edited = dataclasses.replace(shrunk, **kept)
+        return self._with(edited if key == name else self[key] for key in self)
+
+    def group(
+        self,
+        name: Name,
+        /,
+        columns: Sequence[Name],
+        *,
+        levels: Sequence[Level] | None = None,
+        dropped: Level = None,
+    ) -> "Schema":
+        """A copy in which some indicator columns are one categorical feature.
+
+        Parameters
+        ----------
+        name : str
+            The new feature's name.
+        columns : sequence of str or int
+            Columns of zeros and ones, of which at most one is 1 in each row.
+        levels : sequence, optional
+            What to call each column's level. By default its name, without the prefix that all
+            share.
+        dropped : optional
+            What to call the level that has no column, and is meant where all are 0. By default
+            there is one, called "(other)", if some row has it.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> import pandas as pd, paribus
+        >>> X = pd.get_dummies(pd.DataFrame({"Home": ["own", "rent", "kin"]}), drop_first=True)
+        >>> schema = paribus.Schema.infer(X).group("Home", columns=list(X), dropped="kin")
+        >>> schema["Home"].levels
+        ('own', 'rent', 'kin')
+        """
+        columns = [columns] if isinstance(columns, str) else list(map(plain, columns))
+        for column in columns or [None]:
+            if column not in self:
+                raise unknown("column", column, list(self))
+        own = _level_names(columns) if levels is None else list(levels)
+        shares = [self._seen[each].mean() if each in self._seen else 1 for each in columns]
+        if dropped is None and len(own) == len(columns) and sum(shares) < 1 - 1e-9:
+            dropped = OTHER
+        own += [dropped] * (dropped is not None)
+        grouped = Feature(name, "categorical", levels=tuple(own), columns=tuple(columns))
+        first = next(key for key in self if key in columns)
+        return self._with(
+            grouped if key == first else self[key]
+            for key in self
+            if key == first or key not in columns
+        )
 
     def to_toml(self) -> str:
+        """The text of a schema file.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from paribus import Feature, Schema
+        >>> print(Schema([Feature("Notes", "fixed")]).to_toml())
+        version = 2
+        <BLANKLINE>
+        [[feature]]
+        name = "Notes"
+        kind = "fixed"
+        <BLANKLINE>
+        """
         entries = (f"\n[[feature]]\n{tomli_w.dumps(entry)}" for entry in to_entries(self))
-        return f"version = {VERSION}\n" + "".join(entries)
+        return f"version = {FORMAT.version}\n" + "".join(entries)
 
     @classmethod
     def from_toml(cls, source: str | PathLike[str]) -> "Schema":
-        """Read a schema from a file, or from the text that `to_toml` returns."""
+        """Read a schema.
+
+        Parameters
+        ----------
+        source : path or str
+            A file, or the text that `to_toml` returns.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> from paribus import Feature, Schema
+        >>> schema = Schema([Feature("Age", "integer", low=18, high=99, span=50)])
+        >>> Schema.from_toml(schema.to_toml()) == schema
+        True
+        """
         is_text = isinstance(source, str) and "\n" in source
         place = "The schema" if is_text else str(source)
         text = str(source) if is_text else read_text(source)
-        document = validate(_Document, parse_toml(text, place, VERSION), place)
+        document = validate(_Document, parse_toml(text, place, FORMAT), place)
         return from_entries(document.feature, place)
+
+
+SchemaLike: TypeAlias = "Schema | FilePath | TableLike | None"
+"""A schema, its file, or reference data to infer one from."""
+
+
+def _values_seen(rows: Rows) -> Iterator[tuple[Name, Array]]:
+    for at, name in enumerate(rows.kind.columns(rows.names)):
+        column = rows.column(at)
+        values = numbers_in(column.astype("Float64") if column.dtype.kind == "b" else column)
+        if values is None or not len(values := np.sort(values[~np.isnan(values)])):
+            continue
+        distinct = np.unique(values)
+        if len(values) > _KEPT_VALUES and len(distinct) > 2:
+            share = values[:: len(values) // _KEPT_VALUES]
+            values = np.concatenate([distinct[:32], share, distinct[-32:]])
+        yield (
+            name,
+            values.astype(np.uint8)
+            if set(distinct[:3]) <= {0, 1} and distinct[-1] <= 1
+            else values,
+        )
+
+
+def _level_names(columns: Sequence[Name]) -> list[Level]:
+    stems = {re.sub(r"[^_=:. ]*$", "", str(each)) for each in columns}
+    prefix = min(stems, key=len)
+    shared = all(
+        isinstance(each, str) and each.startswith(prefix) and each != prefix for each in columns
+    )
+    return [str(each).removeprefix(prefix) if shared else each for each in columns]
+
+
+def formulas_of(schema: Schema) -> dict[Name, Expression]:
+    """Each derived column's formula, after those of its inputs, on the schema's own names."""
+    written = {name: formula for name, each in schema.items() if (formula := each._formula)}
+    if not written:
+        return {}
+    known = [*(name for name in schema if not schema[name].columns)]
+    known += [name for feature in schema.values() for name in feature.columns]
+    by_text: dict[Name, Expression] = {str(name): Expression.column(name) for name in known}
+    for name, formula in written.items():
+        for column in formula.columns:
+            if column not in by_text:
+                raise InputError(
+                    f"The formula of {name!r} names {column!r}, which is no column of the schema. "
+                    + suggestion(column, known)
+                )
+        written[name] = formula.substituted(by_text)
+    try:
+        order = graphlib.TopologicalSorter({name: each.columns for name, each in written.items()})
+        return {name: written[name] for name in order.static_order() if name in written}
+    except graphlib.CycleError as error:
+        cycle = " from ".join(map(repr, reversed(error.args[1])))
+        raise InputError(
+            f"These formulas go round in a cycle: {cycle}. Remove one of them."
+        ) from None
 
 
 class _Document(Section):
@@ -133,128 +313,42 @@ class _Document(Section):
     feature: list[dict[str, Any]]
 
 
-class _Entry(Section):
-    name: str | int
-    kind: str
-    low: float = -math.inf
-    high: float = math.inf
-    span: float | None = None
-    bulk: list[float] | None = None
-    levels: list[str | bool | int | float] = []  # noqa: RUF012 - pydantic copies defaults
-    frozen: bool = False
-    direction: str | None = None
-    ordered: bool = False
-
-
-SchemaLike: TypeAlias = "Schema | FilePath | TableLike | None"
-"""A schema, its file, or reference data to infer one from."""
-
-
 def to_entries(schema: Schema) -> list[dict[str, Any]]:
     """Each feature as a plain table of the fields that are not at their defaults."""
-    entries = []
-    for feature in schema.values():
-        entry = {
-            field.name: getattr(feature, field.name)
+    return [
+        {
+            field.name: _storable(
+                getattr(feature, field.name),
+                feature.kind == "date" and field.name in ("low", "high", "bulk"),
+            )
             for field in dataclasses.fields(Feature)
             if getattr(feature, field.name) != field.default
         }
-        entries.append({key: _storable(value) for key, value in entry.items()})
-    return entries
+        for feature in schema.values()
+    ]
 
 
-def _storable(value: Any) -> Any:
+def _storable(value: Any, is_date: bool) -> object:
     if isinstance(value, tuple):
-        return [part if isinstance(part, str | int | float) else str(part) for part in value]
-    return plain(value)
+        return [_storable(part, is_date) for part in value]
+    if is_date:
+        return str(from_days(np.array([value]), True)[0]).removesuffix(" 00:00:00")
+    value = plain(value)
+    return value if isinstance(value, str | int | float) else str(value)
 
 
-def from_entries(entries: list[dict[str, Any]], place: str) -> Schema:
+def from_entries(entries: Sequence[Record], place: str) -> Schema:
     features = []
     for number, entry in enumerate(entries, 1):
-        fields = validate(_Entry, entry, f"{place}, feature {number}").model_dump()
-        if fields["span"] is None:
-            width = fields["high"] - fields["low"]
-            fields["span"] = width if math.isfinite(width) and width > 0 else 0.0
-        features.append(Feature(**fields))
+        types: dict[str, object] = {
+            "levels": tuple[str | bool | int | float, ...],
+            "special": tuple[int | float, ...],
+        }
+        if entry.get("kind") in TIMES:
+            time = float | str | datetime.datetime | datetime.date
+            types |= {"low": time, "high": time, "span": time, "bulk": tuple[time, time]}
+        feature = from_section(Feature, entry, f"{place}, feature {number}", **types)
+        width = feature.high - feature.low
+        spanned = "span" not in entry and math.isfinite(width)
+        features.append(dataclasses.replace(feature, span=width) if spanned else feature)
     return Schema(features)
-
-
-def plain(value: Any) -> Any:
-    """A numpy scalar as the Python one, so that it prints and saves as the user wrote it."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def numbers_in(column: pd.Series) -> Array | None:
-    """The column as floats, or None if it holds anything but numbers and missing values."""
-    if column.dtype == object:
-        inferred = pd.api.types.infer_dtype(column.dropna())
-        if inferred not in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
-            return None
-    elif column.dtype.kind not in "iuf":
-        return None
-    values: Array = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    if np.isinf(values).any():
-        raise InputError(
-            f"The column {column.name!r} holds an infinity, at position "
-            f"{int(np.isinf(values).argmax())}. Replace it with a number or a missing value."
-        )
-    return values
-
-
-def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> Schema:
-    """The schema of `rows`. `known` holds the levels that the model was trained on."""
-    features = []
-    for position, name in enumerate(rows.names):
-        column = rows.column(position).rename(name)
-        if name in known:
-            levels = known[name] or sorted(column.dropna().unique().tolist(), key=str)
-            order = list(column.dtype.categories) if _is_ordered(column) else []
-            ordered = bool(order) and set(levels) <= set(order)
-            levels = sorted(levels, key=order.index) if ordered else levels
-            features.append(Feature(name, "categorical", levels=tuple(levels), ordered=ordered))
-        elif (values := numbers_in(column)) is not None:
-            whole_dtype = column.dtype.kind in "iu"
-            features.append(_numeric(name, values, whole_dtype, rows.kind.has_columns))
-        else:
-            features.append(_levelled(name, column))
-    return Schema(features)
-
-
-def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> Feature:
-    present = np.sort(values[~np.isnan(values)])
-    if not len(present):
-        return Feature(name, "continuous")
-    low, high = float(present[0]), float(present[-1])
-    too_large = max(-low, high) >= _LARGEST_WHOLE
-    if whole_dtype and too_large:
-        return Feature(name, "fixed")
-    if len(values) == 1:  # One row says nothing about bounds, nor whether floats stay whole.
-        return Feature(name, "integer" if whole_dtype else "continuous")
-    whole = is_column and not too_large and bool((present == np.floor(present)).all())
-    kind = "integer" if whole_dtype or whole else "continuous"
-    bulk = np.percentile(present, [5, 95]).tolist()
-    return Feature(name, kind, low, high, spread(present), (bulk[0], bulk[1]))
-
-
-def _is_ordered(column: pd.Series) -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
-
-
-def _levelled(name: Name, column: pd.Series) -> Feature:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return Feature(
-            name, "categorical", levels=tuple(column.dtype.categories), ordered=_is_ordered(column)
-        )
-    present = column.dropna()
-    if pd.api.types.infer_dtype(present) not in ("string", "boolean", "mixed-integer"):
-        return Feature(name, "fixed")
-    levels = present.unique().tolist()
-    dates = all(isinstance(level, str) and _DATE.match(level) for level in levels)
-    if dates or is_free_text(len(levels), len(present)):
-        return Feature(name, "fixed")
-    return Feature(name, "categorical", levels=tuple(sorted(levels, key=str)))
-
-
-def is_free_text(distinct: int, total: int) -> bool:
-    return distinct > 1_000 or distinct > max(20, total / 2)

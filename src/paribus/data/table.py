@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import draws
-from paribus.core.arrays import Array, Name
+from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.columns import days_in, from_days, numbers_in, plain
+from paribus.data.feature import TIMES, Feature, is_movable
 from paribus.data.kinds import InputKind
 from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows, Rows
-from paribus.data.schema import Feature, Schema, numbers_in
+from paribus.data.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Table:
             return
         self.values = np.empty((len(rows), len(rows.names)), order="F")
         for position, name in enumerate(rows.names):
-            self._add(position, schema[name], like)
+            self._add(position, schema.get(name) or Feature(name, "fixed"), like)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -83,15 +85,24 @@ class Table:
     def _add(self, position: int, feature: Feature, like: "Table | None") -> None:
         column = self.rows.column(position).rename(feature.name)
         if feature.numeric:
-            values = numbers_in(column)
+            computed = feature.derived is not None and column.dtype.kind in "iufb"
+            values = (
+                dense(column)
+                if computed
+                else (days_in if feature.kind in TIMES else numbers_in)(column)
+            )
             if values is None:
                 raise InputError(
                     f"The schema says that {feature.name!r} is {feature.kind}, but its column is "
-                    f"of type {column.dtype}. Convert it to numbers, or change its kind."
+                    f"of type {column.dtype}. Convert it, or change its kind."
                 )
             self.values[:, position] = values
-            self.axes.append(_numeric_axis(feature, column.dtype, position))
-            _require_whole(self.axes[-1], values)
+            self.axes.append(_axis_of(feature, column.dtype, position, values))
+            if is_movable(feature):
+                _require_whole(
+                    self.axes[-1],
+                    values[~np.isin(values, feature.special)] if feature.special else values,
+                )
         else:
             known = like.levels[position][:-1] if like else feature.levels
             self.values[:, position], self.levels[position] = _codes(column, list(known))
@@ -106,11 +117,28 @@ class Table:
     def position_on(self, axis: Axis) -> Array:
         return np.zeros(len(self)) if axis.path else self.values[:, axis.column]
 
+    def numbers(self, column: Name) -> Array:
+        """A column's own numbers, by its position, also where they are the levels of a category."""
+        return self.cells(int(column), self.values[:, int(column)]).astype(np.float64, copy=False)
+
     def cells(self, column: int, values: Array) -> Array:
         """Numbers as they are, and codes as their levels."""
         if column not in self.levels:
             return values
         return self.levels[column][np.nan_to_num(values, nan=-1).astype(np.int64)]
+
+    def labels(self, axis: Axis, values: Array) -> Array:
+        """What a user calls these positions, if they are no plain amounts; else None."""
+        labels = np.full(len(values), None, dtype=object)
+        if axis.column in self.levels:
+            levels = np.array([*map(plain, self.levels[axis.column][:-1]), None], dtype=object)
+            labels = levels[np.nan_to_num(values, nan=-1).astype(np.int64)]
+        elif axis.feature.kind in TIMES:
+            known = np.isfinite(values)
+            labels[known] = from_days(values[known], axis.feature.kind == "date").to_numpy(object)
+        for code, hole in zip(axis.feature.special, axis.lattice.holes, strict=False):
+            labels[values == hole] = code
+        return labels
 
     def moved(self, which: Array, axis: Axis, to: Array) -> Rows:
         """The rows `which`, each moved to a position on the axis."""
@@ -147,6 +175,14 @@ def _pixels(rows: Rows) -> Array:
     return np.asarray(rows.data.reshape(len(rows), -1), dtype=np.float64)
 
 
+def _axis_of(feature: Feature, dtype: Any, position: int, values: Array) -> Axis:
+    """Times move by whole days if they all are whole days."""
+    if feature.kind not in TIMES:
+        return _numeric_axis(feature, dtype, position)
+    days = np.append(values[~np.isnan(values)], [feature.low, feature.high])
+    return Axis(feature, Lattice(integer=bool((days == np.floor(days)).all())), position)
+
+
 def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
     """An integer dtype makes the feature an integer, and supplies the bounds that it lacks."""
     stored = np.dtype(getattr(dtype, "numpy_dtype", dtype))
@@ -159,7 +195,10 @@ def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
             low, high = feature.low if stored.kind == "i" else low, feature.high
         feature = dataclasses.replace(feature, kind="integer", low=float(low), high=float(high))
     precision = stored.type if stored.kind == "f" and stored.itemsize < 8 else np.float64
-    return Axis(feature, Lattice(feature.kind == "integer", precision), position, holds=holds)
+    holes = tuple(float(precision(code)) for code in feature.special)
+    return Axis(
+        feature, Lattice(feature.kind == "integer", precision, holes), position, holds=holds
+    )
 
 
 def _require_whole(axis: Axis, values: Array) -> None:

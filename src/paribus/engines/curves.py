@@ -1,13 +1,14 @@
 """What every engine takes and gives: a batch of neighbourhoods, and the output's curve on each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, starts_of
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Table
@@ -37,9 +38,19 @@ class Batch:
     neighbourhoods: Neighbourhoods
     columns: Array
     predictions: Array
+    _encoded: dict[object, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def encoded(self, encode: Callable[[TableLike], Array]) -> Array:
+        """A structure's inputs for these rows, computed once for all the axes."""
+        if encode not in self._encoded:
+            self._encoded[encode] = encode(self.table.rows.native)
+        return self._encoded[encode]
+
+    def along(self, axes: Sequence[int]) -> "Batch":
+        return replace(self, neighbourhoods=self.neighbourhoods.take(slice(None), axes))
 
     def take(self, rows: Array) -> "Batch":
         parts = self.table.take(rows), self.neighbourhoods.take(rows)

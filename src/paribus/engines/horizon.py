@@ -58,19 +58,26 @@ def _limits(neighbourhoods: Neighbourhoods, at: int) -> Array:
 def _cuts(
     neighbourhoods: Neighbourhoods, at: int, parsed: ParsedModel | None, table: Table
 ) -> Array | None:
-    structure = parsed and parsed.structure
-    if parsed is None or not isinstance(structure, Forest | StepFunction):
+    """None unless the model is a step function with the same cuts for all rows."""
+    if parsed is None:
         return None
-    low, high = _limits(neighbourhoods, at)
-    wide = dataclasses.replace(
-        neighbourhoods,
-        left=np.maximum(neighbourhoods.left, low),
-        right=np.minimum(neighbourhoods.right, high),
+    axis, (low, high), found = neighbourhoods.axes[at], _limits(neighbourhoods, at), []
+    low, high = (
+        max(low, np.nanmin(neighbourhoods.left[:, at])),
+        min(high, np.nanmax(neighbourhoods.right[:, at])),
     )
-    pullback = Pullback(parsed, table)
-    try:
-        mapping = pullback.mapping(wide, at)
-        cuts = pullback.all_cuts(mapping, structure)
-    except NotExactError:
-        return None
-    return cuts[(mapping.low < cuts) & (cuts <= mapping.high)]
+    for leaf in parsed.leaves:
+        structure, pullback = leaf.structure, Pullback(leaf, table)
+        derives = any(axis.column in each.columns for each in leaf.derived.values())
+        if (
+            derives
+            or not isinstance(structure, Forest | StepFunction)
+            or getattr(structure, "linear", False)
+        ):
+            return None
+        try:
+            found.append(pullback.all_cuts(pullback.mapping_on(axis, low, high, False), structure))
+        except NotExactError:
+            return None
+    cuts = np.concatenate(found)
+    return np.asarray(cuts[(low < cuts) & (cuts <= high)])

@@ -14,10 +14,12 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
+from paribus.data.feature import TIMES
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Axis, Table
 from paribus.ir.forest import Forest, StepFunction
-from paribus.ir.parsed import Dependence, ModelInput, ParsedModel
+from paribus.ir.network import Network
+from paribus.ir.parsed import FORCED, Dependence, ModelInput, ParsedModel
 
 
 @dataclass(frozen=True)
@@ -37,26 +39,34 @@ class ColumnMapping:
 class Pullback:
     def __init__(self, parsed: ParsedModel, table: Table) -> None:
         self.parsed = parsed
-        self.template = table.rows.take(np.zeros(1, dtype=np.int64))
+        self.template = table.rows.unrelated.take(np.zeros(1, dtype=np.int64))
 
     def mapping(self, neighbourhoods: Neighbourhoods, at: int) -> ColumnMapping:
-        axis, left = neighbourhoods.axes[at], neighbourhoods.left[:, at]
+        """For all the values of the axis, also those of rows that don't move along it."""
+        value = neighbourhoods.value[:, at]
+        low, high = (
+            np.fmin(neighbourhoods.left[:, at], value),
+            np.fmax(neighbourhoods.right[:, at], value),
+        )
+        missing = np.isnan(value)
+        ends = (0, 0) if missing.all() else (np.nanmin(low), np.nanmax(high))
+        return self.mapping_on(neighbourhoods.axes[at], ends[0], ends[1], bool(missing.any()))
+
+    def mapping_on(self, axis: Axis, low: float, high: float, has_missing: bool) -> ColumnMapping:
         inputs = self.parsed.inputs_of(axis.column)
         for each in inputs.values():
             if each.shape == Dependence.UNKNOWN:
                 raise NotExactError(each.reason)
-        missing = np.isnan(left)
-        ends = (
-            (0, 0) if missing.all() else (np.nanmin(left), np.nanmax(neighbourhoods.right[:, at]))
-        )
-        mapping = ColumnMapping(axis, inputs, float(ends[0]), float(ends[1]), bool(missing.any()))
-        both = {axis.column: np.array([mapping.low, mapping.high])}
-        for domain in {
-            each for one in inputs.values() for each in one.domains if not missing.all()
-        }:
-            if np.isnan(self._through(domain, both)).any():
+            if axis.feature.kind in TIMES:
+                raise NotExactError(
+                    "how the model turns a date or a duration into numbers is not read"
+                )
+            if len(each.sources) > 1 and not isinstance(self.parsed.structure, Network):
+                raise NotExactError("the trees test a linear mix of it and other columns")
+        for domain in {each for one in inputs.values() for each in one.domains if low < high}:
+            if np.isnan(self._through(domain, {axis.column: np.array([low, high])})).any():
                 raise NotExactError("a transform is not defined on all of its range")
-        return mapping
+        return ColumnMapping(axis, inputs, float(low), float(high), has_missing)
 
     def encoded(self, mapping: ColumnMapping, x: Array) -> Array:
         """The structure's inputs for rows in which the column has these values."""
@@ -64,8 +74,9 @@ class Pullback:
 
     def _through(self, function: Callable[[TableLike], Array], columns: dict[int, Array]) -> Array:
         count = len(next(iter(columns.values())))
-        rows = self.template.take(np.zeros(count, dtype=np.int64)).replace(columns)
-        native = rows.native
+        own = {at: values for at, values in columns.items() if 0 <= at < len(self.template.names)}
+        rows = self.template.take(np.zeros(count, dtype=np.int64))
+        native, token = (rows.replace(own) if own else rows).native, FORCED.set(columns)
         try:
             with muted():
                 return function(native)
@@ -75,6 +86,8 @@ class Pullback:
             raise NotExactError(
                 f"a transformer fails within its range ({first_line(error)})"
             ) from error
+        finally:
+            FORCED.reset(token)
 
     def bin_cuts(self, mapping: ColumnMapping) -> Array:
         """The values of the column at which one of its binned inputs changes."""

@@ -41,7 +41,7 @@ def check_far_from_the_rows(
 ) -> None:
     """On made-up rows, whose cells are bounds, missing values, any level or any other row's
     value."""
-    if isinstance(parsed.structure, StepFunction):
+    if any(isinstance(leaf.structure, StepFunction) for leaf in parsed.leaves):
         return
     rows, output = table.decode(_far_values(table)), oracle.output
     with muted():
@@ -51,8 +51,7 @@ def check_far_from_the_rows(
             )
         except ModelError:  # A model need not take every combination, and then refutes nothing.
             return
-        raw = parsed.structure(parsed.encode(rows.native))
-        read = output.widen(parsed.links[output.scale](raw))
+        read = output.widen(parsed.scores(lambda: rows.native, output.scale))
     if read.shape != own.shape:
         raise NotExactError("the self-check failed: what was read has another number of outputs")
     _compare(read, read, own, _allowed(epsilon, max(1.0, float(np.abs(own).max()))))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
-from paribus.data.schema import Feature, Schema
+from paribus.data.feature import Feature
+from paribus.data.schema import Schema
 from paribus.engines.queries import Queries
 from paribus.experiments import plots
 from paribus.experiments.outputs import Folder, Plan

@@ -17,7 +17,7 @@ from paribus.data.neighbourhoods import choose_axes
 from paribus.engines.queries import Queries
 from paribus.experiments.datasets import Dataset
 from paribus.ir.adapter import Model
-from paribus.study.study import open_study
+from paribus.study.opening import open_study
 
 _FOR_THRESHOLD = 100
 _PIXELS = 10

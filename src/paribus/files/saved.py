@@ -145,6 +145,8 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, list | tuple | set):
         items = [_encoded(each) for each in value]
         return {"$tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, pd.Timedelta):
+        return {"$duration": value.isoformat()}
     return {"$time": value.isoformat()} if isinstance(value, pd.Timestamp) else str(value)
 
 
@@ -153,7 +155,12 @@ def _decoded(value: Any) -> Any:
         return [_decoded(each) for each in value]
     if not isinstance(value, dict):
         return value
-    for key, kind in (("$float", float), ("$tuple", tuple), ("$time", pd.Timestamp)):
+    for key, kind in (
+        ("$float", float),
+        ("$tuple", tuple),
+        ("$time", pd.Timestamp),
+        ("$duration", pd.Timedelta),
+    ):
         if list(value) == [key]:
             return kind(_decoded(value[key]))
     return {key: _decoded(each) for key, each in value.items()}

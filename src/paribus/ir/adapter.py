@@ -6,9 +6,9 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
-from paribus.core.aliases import Level, TableLike, TensorFunction
+from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import fingerprint
@@ -21,15 +21,32 @@ MADE_UP_LEVEL = "a level that no model knows"
 
 @dataclass(frozen=True)
 class Model:
-    """Says what a module or a function returns: "logits", "probabilities" or a "value".
+    """Says what a module or a function returns, which Paribus does not guess.
 
-    It is needed for several columns or a change of scale. `classes` labels the columns; one
-    column of logits or probabilities belongs to the second of two classes.
+    It is needed for several columns, or for a change of scale.
+
+    Parameters
+    ----------
+    obj : model
+        A torch module, an ONNX model, or a function from rows to numbers.
+    returns : {"value", "logits", "probabilities"}, default="value"
+        What its numbers are. One column of logits or probabilities belongs to the second of two
+        classes.
+    classes : sequence, optional
+        A label for each class.
+
+    Examples
+    --------
+    >>> import numpy as np, paribus
+    >>> X = np.linspace(-1, 1, 100)[:, None]
+    >>> model = paribus.Model(lambda X: 2 * X[:, 0], returns="logits", classes=["good", "bad"])
+    >>> paribus.probe(model, X).output
+    "probability of class 'bad'"
     """
 
-    obj: Any
-    returns: str = "value"
-    classes: Sequence[Any] | None = None
+    obj: ModelLike
+    returns: Literal["value", "logits", "probabilities"] = "value"
+    classes: Sequence[Level] | None = None
 
     def __post_init__(self) -> None:
         one_of("returns:", self.returns, ("logits", "probabilities", "value"))
@@ -75,6 +92,8 @@ class Adapter(ABC):
     epsilon = FLOAT64_EPSILON
     missing_value: float | None = None
     """A number, such as -999, that the model takes for a missing value just as it takes NaN."""
+    answer_names: tuple[Name, ...] | None = None
+    """The columns of numbers in its answer, once it has answered with a table."""
     cautions: tuple[str, ...] = ()
     """What a user should be warned of about this kind of model."""
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from paribus.core.aliases import TableLike
-from paribus.core.arrays import Array, dense
+from paribus.core.arrays import Array, Name, dense
 from paribus.data.expression import Expression
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.links import Link
@@ -105,6 +105,39 @@ class ParsedModel:
             return change(self)
         members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
         return replace(self, structure=Composite(tuple(members)))
+
+    def fed_by(self, prepare: Callable[[TableLike], TableLike]) -> "ParsedModel":
+        """For rows that become its own by `prepare`, which must keep each column in its place."""
+
+        def after(function: Callable[[TableLike], Array]) -> Callable[[TableLike], Array]:
+            return lambda rows: function(prepare(rows))
+
+        def fed(leaf: ParsedModel) -> ParsedModel:
+            own = leaf.inputs or ()
+            bins = {
+                id(each.bins): replace(each.bins, measure=after(each.bins.measure))
+                for each in own
+                if each.bins
+            }
+            inputs = [
+                replace(each, bins=bins.get(id(each.bins)), domains=tuple(map(after, each.domains)))
+                for each in own
+            ]
+            return replace(leaf, encode=after(leaf.encode), inputs=leaf.inputs and inputs)
+
+        return self.mapped(fed)
+
+    def deriving(self, derived: Mapping[int, Expression], width: int) -> "ParsedModel":
+        """For rows of which it takes the first `width` columns, with these derived from others."""
+        columns: dict[Name, Expression] = dict(derived.items())
+
+        def derive(leaf: ParsedModel) -> ParsedModel:
+            own = {at: each.substituted(columns) for at, each in leaf.derived.items()}
+            return replace(
+                leaf, inputs=leaf.inputs or plain_inputs(range(width)), derived={**own, **derived}
+            )
+
+        return self.mapped(derive)
 
     def scores(self, rows: Callable[[], TableLike], scale: str) -> Array:
         """The slow, obvious answer. `rows` gives a new copy each time, since a step may change

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -32,6 +33,8 @@ def position(value: object) -> str:
     """A feature's value or level, for a sentence."""
     if value is None or value != value:
         return "missing"
+    if isinstance(value, datetime | timedelta):
+        return str(value).removesuffix(" 00:00:00")
     return number(value, 6) if isinstance(value, float) else repr(value)
 
 

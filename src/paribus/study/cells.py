@@ -9,7 +9,8 @@ import pandas as pd
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.core.guarantee import Guarantee
-from paribus.data.schema import plain
+from paribus.data.columns import plain
+from paribus.data.feature import TIMES
 from paribus.data.table import Axis, Table
 from paribus.study.study import Study
 
@@ -37,13 +38,17 @@ def keys(study: Study, names: Sequence[Name]) -> dict[str, Any]:
 def values_and_levels(
     table: Table, axes: Sequence[Axis], positions: Array
 ) -> tuple[Array, pd.Series]:
-    """Positions of shape (rows, axes), as a column of numbers and a column of levels."""
+    """Positions of shape (rows, axes), as a column of numbers and a column of levels.
+
+    A time is in both, in days and as itself. A special code is a level.
+    """
     value, level = positions.copy(order="C"), np.full(positions.shape, None, dtype=object)
     for at, axis in enumerate(axes):
-        if axis.column in table.levels:
-            levels = np.array([*map(plain, table.levels[axis.column][:-1]), None], dtype=object)
-            level[:, at] = levels[np.nan_to_num(positions[:, at], nan=-1).astype(np.int64)]
-            value[:, at] = np.nan
+        if axis.column in table.levels or axis.lattice.holes or axis.feature.kind in TIMES:
+            level[:, at] = table.labels(axis, positions[:, at])
+            value[(axis.column in table.levels) | np.isin(value[:, at], axis.lattice.holes), at] = (
+                np.nan
+            )
     return value.ravel(), pd.Series(level.ravel(), dtype=object, copy=False)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,11 @@ from paribus.core import draws
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion, warn
-from paribus.data import schema as schemas
+from paribus.data import inference
+from paribus.data.columns import numbers_in, plain
+from paribus.data.feature import Feature
 from paribus.data.rows import Rows, as_rows
-from paribus.data.schema import Feature, Schema
+from paribus.data.schema import Schema, formulas_of
 from paribus.data.spelling import key
 from paribus.data.table import Table
 from paribus.ir.adapter import MADE_UP_LEVEL, Adapter
@@ -69,7 +70,7 @@ def with_missing_as_nan(rows: Rows, adapter: Adapter) -> Rows:
     """The rows with NaN for the number that the model takes for a missing value."""
     changes = {}
     for at in adapter.numeric if adapter.missing_value is not None else ():
-        values = schemas.numbers_in(rows.column(at))
+        values = numbers_in(rows.column(at))
         if values is not None and (found := values == adapter.missing_value).any():
             changes[at] = np.where(found, np.nan, values)
     return rows.replace(changes) if changes else rows
@@ -77,27 +78,44 @@ def with_missing_as_nan(rows: Rows, adapter: Adapter) -> Rows:
 
 def known_levels(adapter: Adapter, rows: Rows) -> Known:
     known = adapter.levels(rows.named)
-    return {rows.names[at]: tuple(map(schemas.plain, levels)) for at, levels in known.items()}
+    return {rows.names[at]: tuple(map(plain, levels)) for at, levels in known.items()}
 
 
-def resolve_schema(given: Any, rows: Rows, adapter: Adapter) -> tuple[Schema, Rows | None]:
-    """The schema, and the reference rows if `given` is data."""
-    known = known_levels(adapter, rows)
-    if isinstance(given, str | PathLike):
-        given = Schema.from_toml(given)
-    if not isinstance(given, Schema):
-        reference = (
-            None if given is None else with_missing_as_nan(like(given, rows, "schema"), adapter)
-        )
-        return schemas.infer(rows if reference is None else reference, known), reference
-    features = []
+def inferred_schema(rows: Rows, adapter: Adapter) -> Schema:
+    features = inference.infer(rows, known_levels(adapter, rows))
+    return Schema(
+        _with_codes(feature, adapter.special.get(at, ()), rows, at)
+        for at, feature in enumerate(features)
+    )
+
+
+def matched_schema(given: Schema, rows: Rows, adapter: Adapter) -> Schema:
+    """The features of these rows under their names, and those that the formulas go through."""
+    known, features = known_levels(adapter, rows), {}
+    grouped = {str(column) for feature in given.values() for column in feature.columns}
     for at, name in enumerate(rows.names):
         entry = name if name in given else str(name)
+        if str(name) in grouped:
+            continue
         if entry not in given:
             raise InputError(f"The schema has no feature {name!r}. {suggestion(name, list(given))}")
         feature = dataclasses.replace(given[entry], name=name)
-        features.append(_as_trained(feature, known[name], rows, at) if name in known else feature)
-    return Schema(features), None
+        feature = _as_trained(feature, known[name], rows, at) if name in known else feature
+        features[entry] = _with_codes(feature, adapter.special.get(at, ()), rows, at)
+    for name, formula in reversed(formulas_of(given).items()):
+        if name in features:
+            features |= {
+                each: features.get(each, given[each]) for each in formula.columns if each in given
+            }
+    return Schema(features.values())
+
+
+def _with_codes(feature: Feature, codes: tuple[float, ...], rows: Rows, at: int) -> Feature:
+    if feature.kind not in ("continuous", "integer") or not (codes or feature.special):
+        return feature
+    values = numbers_in(rows.column(at))
+    feature = dataclasses.replace(feature, special=(*feature.special, *codes))
+    return feature if values is None else inference.without_codes(feature, values)
 
 
 def _as_trained(feature: Feature, levels: tuple[Level, ...], rows: Rows, at: int) -> Feature:
@@ -105,8 +123,10 @@ def _as_trained(feature: Feature, levels: tuple[Level, ...], rows: Rows, at: int
     if feature.kind == "fixed" or (feature.kind == "categorical" and not levels):
         return feature
     if feature.numeric:
-        inferred = schemas.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
-        return dataclasses.replace(*inferred.values(), name=feature.name, frozen=feature.frozen)
+        (inferred,) = inference.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
+        return dataclasses.replace(
+            inferred, name=feature.name, frozen=feature.frozen, derived=feature.derived
+        )
     spelt = {key(level): level for level in levels}
     meant = {each: each if each in levels else spelt.get(key(each)) for each in feature.levels}
     new = [each for each, level in meant.items() if level is None]
@@ -132,7 +152,7 @@ def unseen_levels(table: Table, known: Known) -> list[str]:
         usual = known.get(feature.name) or feature.levels
         codes = np.unique(table.values[:, at])
         held = levels[codes[codes >= len(feature.levels)].astype(np.int64)]
-        new = [schemas.plain(level) for level in held if level not in usual]
+        new = [plain(level) for level in held if level not in usual]
         spelt = {str(level).strip().casefold(): level for level in usual}
         who = "the model never saw" if known.get(feature.name) else "the schema does not list"
         for level in new:

@@ -200,7 +200,7 @@ class Solver:
         by_reason: dict[str, list[Any]] = {}
         for at in np.flatnonzero(inexact.any(axis=0)).tolist():
             axis = self.neighbourhoods.axes[at]
-            usual = "a line through the network has more pieces than the budget"
+            usual = "a line through the model has a pole, or more pieces than the budget"
             reason = self.choice.reasons.get(
                 at, usual if axis.ordered else "the changes are random"
             )

@@ -9,34 +9,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.core import draws
 from paribus.core.aliases import TableLike
-from paribus.core.arrays import Array, Seed, spread
+from paribus.core.arrays import Array, spread
 from paribus.core.errors import (
-    Argument,
-    InputError,
-    ModelError,
     NotExactError,
     amount,
-    listing,
     warn,
 )
 from paribus.core.version import __version__
+from paribus.data import inference
+from paribus.data.feature import TIMES, Feature
 from paribus.data.neighbourhoods import Neighbourhoods
-from paribus.data.rows import Rows, as_rows
+from paribus.data.related import RelatedRows, Relations
+from paribus.data.rows import Rows
 from paribus.data.schema import Schema, to_entries
 from paribus.data.table import Axis, Table
 from paribus.engines.curves import Batch
 from paribus.engines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
-from paribus.ir.output import Oracle, Output, choose_output, choose_scale, predict_scores
+from paribus.ir.output import Oracle, Output, predict_scores
 from paribus.ir.parsed import ParsedModel
-from paribus.models.registry import adapt
-from paribus.report.page import INFERRED_FROM_X
-from paribus.report.text import counted
 from paribus.study import matching
+from paribus.study.relating import Relater
 from paribus.study.suspicions import Suspicion, suspicions_of
-from paribus.study.totals import suspected_totals
 
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
@@ -64,6 +59,7 @@ class Study:
     n_jobs: int | None
     progress: bool
     notes: tuple[str, ...]
+    relater: Relater | None = None
 
     @property
     def adapter(self) -> Adapter:
@@ -97,7 +93,7 @@ class Study:
     def rounding(self) -> float:
         """The allowance for rounding: 32 units in the last place of the largest output."""
         size = float(np.abs(self.reference_outputs).max())
-        return _last_places(self.epsilon) * max(size, float(self.output.is_classifier))
+        return last_places(self.epsilon) * max(size, float(self.output.is_classifier))
 
     @property
     def is_coarse(self) -> bool:
@@ -114,7 +110,11 @@ class Study:
 
     @cached_property
     def suspicions(self) -> list[Suspicion]:
-        return suspicions_of(self.reference)
+        return suspicions_of(
+            self.reference,
+            self.given if self.reference is self.table else self.reference.rows,
+            self.schema,
+        )
 
     def tolerance(self, given: float | None) -> float:
         if given is not None:
@@ -164,6 +164,8 @@ class Study:
             parsed = self.adapter.read(self.table.rows.take(np.zeros(2, np.int64)).native)
         except NotExactError as error:
             return str(error)
+        if self.relater is not None:
+            parsed = parsed.deriving(self.relater.relations.derived, self.relater.relations.width)
         if self.output.scale not in parsed.links:
             return f"how {self.adapter.description} reaches this scale is not read"
         return parsed
@@ -179,10 +181,44 @@ class Study:
         return ""
 
     def _like(self, data: TableLike, what: str) -> Table:
-        rows = matching.with_missing_as_nan(
-            matching.like(data, self.table.rows, what), self.adapter
+        if isinstance(data, RelatedRows):
+            return Table(data, self.schema, self.table)
+        own = self.table.rows
+        rows = matching.like(data, own.stored if isinstance(own, RelatedRows) else own, what)
+        rows = matching.with_missing_as_nan(rows, self.adapter)
+        return Table(self.relater(rows) if self.relater else rows, self.schema, self.table)
+
+    @cached_property
+    def described(self) -> Rows:
+        """`given`, with a column for each group, for filters and summaries by name."""
+        if self.relater is None or isinstance(self.given, RelatedRows):
+            return self.given
+        own, given = self.relater.names, self.given
+        groups = [
+            dataclasses.replace(
+                group, columns=tuple(given.names.index(own[at]) for at in group.columns)
+            )
+            for group in self.relater.relations.groups
+        ]
+        return RelatedRows(given, Relations(len(given.names), {}, groups))
+
+    def unrelated(self) -> "Study":
+        """For attribution methods, which change the model's own columns one by one."""
+        if self.relater is None and not any(each.kind in TIMES for each in self.schema.values()):
+            return self
+        rows, others = self.table.rows.unrelated, self.reference.rows.unrelated
+        features = (self.schema.get(each.name, each) for each in inference.infer(others, {}))
+        schema = Schema(
+            Feature(each.name, "fixed")
+            if each.kind in TIMES
+            else dataclasses.replace(each, derived=None)
+            for each in features
         )
-        return Table(rows, self.schema, self.table)
+        table = Table(rows, schema)
+        reference = table if self.reference is self.table else Table(others, schema, table)
+        return dataclasses.replace(
+            self, table=table, reference=reference, schema=schema, relater=None
+        )
 
     def table_of(self, data: TableLike, what: str) -> Table:
         """Other data, in the codes of `table`, which learns any levels that it lacks."""
@@ -212,95 +248,6 @@ class Study:
         }
 
 
-def open_study(
-    model: Any,
-    X: TableLike,
-    output: Any = None,
-    scale: str | None = None,
-    schema: Any = None,
-    rng: Seed = None,
-    n_jobs: int | None = None,
-    progress: bool = False,
-    *,
-    needs_schema: bool = True,
-) -> Study:
-    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
-    adapter, given, seed = adapt(model), as_rows(X), draws.seed_of(rng)
-    scale = choose_scale(adapter, scale)
-    rows = matching.with_missing_as_nan(
-        matching.aligned(given, adapter.names, adapter.width, "X"), adapter
-    )
-    settled, reference = matching.resolve_schema(schema, rows, adapter)
-    table = Table(rows, settled)
-    warnings = [*adapter.cautions]
-    warnings += matching.unseen_levels(table, matching.known_levels(adapter, rows))
-    scores = predict_scores(adapter, rows, scale)
-    warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
-    oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
-    source = rows if reference is None else reference
-    inferred = schema is None or reference is not None
-    warnings += (
-        []
-        if reference is None or isinstance(schema, Rows)
-        else suspected_totals(reference, "schema")
-    )
-    for warning in warnings:
-        warn(warning)
-    if inferred and needs_schema and len(source) < FEW_ROWS and table.columns:
-        few = f"The schema was inferred from only {counted(len(source), 'row')}, so its bounds and "
-        rest = " with more data, such as the training set."
-        warnings.append(warn(few, "spans are rough. Pass ", Argument("schema"), rest))
-    origin = (
-        INFERRED_FROM_X if schema is None else "The schema was inferred from the reference data."
-    )
-    notes = [origin] * (inferred and needs_schema) + [*given.notes, *warnings]
-    if ignored := [name for name in given.names if name not in rows.names]:
-        notes.append(f"Columns that the model does not take: {listing(ignored)}.")
-    if fixed := [name for name, feature in settled.items() if feature.kind == "fixed"]:
-        notes.append(f"Held fixed and not probed, as dates and free text are: {listing(fixed)}.")
-    others = table if reference is None else Table(reference, settled, table)
-    table.levels.update(others.levels)
-    return Study(
-        oracle,
-        given,
-        table,
-        others,
-        settled,
-        scores,
-        scores
-        if reference is None
-        else predict_scores(adapter, table.decode(others.values), scale),
-        _precision(adapter, table, scores, scale),
-        seed,
-        n_jobs,
-        progress,
-        tuple(notes),
-    )
-
-
-def _last_places(epsilon: float) -> float:
+def last_places(epsilon: float) -> float:
     """Float64 gets more than 32 units, since nobody will miss them; half precision gets fewer."""
     return 4 * epsilon if epsilon > FLOAT32_EPSILON else max(32 * epsilon, 1e-12)
-
-
-def _precision(adapter: Adapter, table: Table, scores: Array, scale: str) -> float:
-    """The precision of the model's answers. Asking again, in another batch, tells it from noise."""
-    epsilon = max(adapter.epsilon, float(np.finfo(scores.dtype).eps))
-    if any(axis.lattice.precision is np.float32 for axis in table.axes):
-        epsilon = max(epsilon, FLOAT32_EPSILON)
-    again = draws.sample(len(table), max(1, min(32, len(table) - 1)), 0)[::-1]
-    gap = float(
-        np.abs(predict_scores(adapter, table.rows.take(again), scale) - scores[again]).max()
-    )
-    size = float(np.abs(scores).max())
-    if gap <= _last_places(epsilon) * size:
-        return epsilon
-    epsilon = max(epsilon, FLOAT32_EPSILON)
-    if gap <= 8 * _last_places(epsilon) * max(size, 0.1):
-        return epsilon
-    raise ModelError(
-        f"{adapter.description} answers differently when asked twice about the same rows (by up "
-        f"to {gap:.3g}), so no verdict would mean anything. Switch off its randomness, and make "
-        "each row's answer independent of the other rows."
-    )

@@ -8,6 +8,10 @@ import numpy as np
 from paribus.core import draws
 from paribus.core.arrays import Array
 from paribus.core.errors import listing
+from paribus.data.feature import is_movable
+from paribus.data.formulas import suspected_formulas
+from paribus.data.rows import Rows
+from paribus.data.schema import Schema
 from paribus.data.table import Axis, Table
 
 _ROWS = 20_000
@@ -25,12 +29,36 @@ class Suspicion:
     message: str
 
 
-def suspicions_of(table: Table) -> list[Suspicion]:
-    rows = draws.sample(len(table), _ROWS, 0)
-    columns = {axis: table.values[rows, axis.column] for axis in table.columns}
-    numbers = {axis: values for axis, values in columns.items() if axis.feature.numeric}
+def suspicions_of(table: Table, rows: Rows, schema: Schema) -> list[Suspicion]:
+    """`rows` may hold more columns than the model's, of which those are derived."""
+    some = draws.sample(len(table), _ROWS, 0)
+    columns = {
+        axis: table.values[some, axis.column] for axis in table.columns if is_movable(axis.feature)
+    }
+    numbers = {
+        axis: values
+        for axis, values in columns.items()
+        if axis.feature.kind in ("continuous", "integer")
+    }
     codes = (_code_among_amounts(axis, values) for axis, values in numbers.items())
-    return [*_indicator_groups(table, columns), *filter(None, codes)]
+    return [
+        *_indicator_groups(table, columns),
+        *filter(None, codes),
+        *_formulas(table, rows, schema),
+    ]
+
+
+def _formulas(table: Table, rows: Rows, schema: Schema) -> list[Suspicion]:
+    """They matter only if the model takes the derived column."""
+    derived = {name for name, feature in schema.items() if feature.derived}
+    return [
+        Suspicion(
+            frozenset(axis.column for axis in table.columns if axis.name in each.names),
+            each.message,
+        )
+        for each in suspected_formulas(rows)
+        if each.column in table.rows.names and not each.names & derived
+    ]
 
 
 def _ones(table: Table, axis: Axis, values: Array) -> Array | None:
@@ -73,23 +101,25 @@ def _indicator_groups(table: Table, columns: dict[Axis, Array]) -> list[Suspicio
         if len(members) > 1 and expected >= (_UNLIKELY / 3 if named else _UNLIKELY):
             message = (
                 f"{listing(axis.name for axis in members)} look like the indicator columns of one "
-                "variable. Moving one alone makes rows that can't exist. Put the encoder in a "
-                "pipeline with the model, or leave them out of the features."
+                "variable. Moving one alone makes rows that can't exist. Make them one feature "
+                "with schema.group(NAME, columns=[...]), or with columns in a schema file."
             )
             suspicions.append(Suspicion(frozenset(axis.column for axis in members), message))
     return suspicions
 
 
 def _code_among_amounts(axis: Axis, values: Array) -> Suspicion | None:
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    distinct, counts = np.unique(
+        values[~np.isnan(values) & ~np.isin(values, axis.lattice.holes)], return_counts=True
+    )
     codes = _outermost_codes(distinct, counts) + _outermost_codes(distinct[::-1], counts[::-1])
     if not (codes := [code for code in codes if axis.feature.low <= code <= axis.feature.high]):
         return None
     shown = ", ".join(f"{code:.10g}" for code in sorted(codes))
     message = (
         f"{axis.name!r} holds {shown}, far from its other values, which looks like a code for "
-        "'unknown' or 'none' and is taken for an amount. If it is one, narrow the feature's "
-        "bounds and span in a schema."
+        "'unknown' or 'none' and is taken for an amount. If it is one, say so in the schema: "
+        f"edit({axis.name!r}, special=[{shown}])."
     )
     return Suspicion(frozenset([axis.column]), message)
 

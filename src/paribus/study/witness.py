@@ -7,8 +7,9 @@ import numpy as np
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
+from paribus.data.columns import plain
+from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
-from paribus.data.schema import plain
 from paribus.data.table import Axis
 from paribus.engines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
@@ -100,7 +101,12 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         [oracle(part, batch.columns[row].repeat(len(part))) for part in parts]
     ).tolist()
     low, high = axis.feature.bulk or (-np.inf, np.inf)
-    first, second = (display_value(batch.table.cells(axis.column, x), axis, at) for at in (0, 1))
+    cells = (
+        batch.table.labels(axis, x)
+        if axis.feature.kind in TIMES
+        else batch.table.cells(axis.column, x)
+    )
+    first, second = (display_value(cells, axis, at) for at in (0, 1))
     return Witness(
         int(batch.table.positions[row[0]]),
         axis.name,
@@ -108,7 +114,7 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         (a, b),
         oracle.output.words(batch.columns[row[0]]),
         not axis.ordered or bool(low <= x.min() and x.max() <= high),
-        rows.native,
+        rows.shown,
     )
 
 

@@ -20,9 +20,11 @@ from paribus.core.aliases import (
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.table import Axis
 from paribus.engines.curves import STATISTICS, Curves
 from paribus.engines.queries import BatchPredictor, Queries
 from paribus.study.solver import Solver
+from paribus.study.study import Study
 
 Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
 _OVERLAYS = (
@@ -52,8 +54,8 @@ class MethodScores:
 class MethodRunner:
     """Makes the methods for one probe."""
 
-    def __init__(self, solver: Solver, background: Background, sample: int) -> None:
-        self.solver, self.study, self.background = solver, solver.study, background
+    def __init__(self, solver: Solver, study: Study, background: Background, sample: int) -> None:
+        self.solver, self.study, self.background = solver, study, background
         self.everything = np.arange(len(self.study.table))
         self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
         self.notes = [_OVERLAYS] * any(
@@ -118,7 +120,14 @@ class MethodRunner:
         flat, scores, offsets = table.values[rows], [], []
         away = flat - means[rows]
         for axis in self.solver.neighbourhoods.axes:
-            if axis.path is None:
+            if axis.path is None and axis.column >= values.shape[1]:
+                # A group has the sum of its columns. The model does not take any other such axis.
+                own = [
+                    at for at, name in enumerate(table.rows.names) if name in axis.feature.columns
+                ]
+                scores.append(values[:, own].sum(axis=1) if own else np.full(len(rows), np.nan))
+                offsets.append(np.full(len(rows), np.nan))
+            elif axis.path is None:
                 scores.append(values[:, axis.column])
                 offsets.append(away[:, axis.column] if axis.ordered else np.full(len(rows), np.nan))
             else:
@@ -129,10 +138,14 @@ class MethodRunner:
             name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels
         )
 
+    def _explained_axes(self) -> list[Axis]:
+        axes = self.solver.neighbourhoods.axes
+        return axes if self.solver.study.relater is None else self.study.table.axes
+
     def precomputed(self, name: str, given: Attributions | TableLike) -> MethodScores:
         table, means, costs = self.study.table, self.background.means(self.study.table), {}
         reader = Precomputed(
-            self.study, self.solver.neighbourhoods.axes, self.background, f"attributions[{name!r}]"
+            self.study, self._explained_axes(), self.background, f"attributions[{name!r}]"
         )
         values = reader.cells(given)
         self.notes += reader.notes
@@ -175,7 +188,7 @@ class MethodRunner:
 
     def queries(self, plan: Queries) -> MethodScores:
         start, neighbourhoods = time.perf_counter(), self.solver.neighbourhoods
-        statistics, _ = Solver(self.study, neighbourhoods, plan).run(
+        statistics, _ = Solver(self.solver.study, neighbourhoods, plan).run(
             Curves.statistics, len(STATISTICS)
         )
         asked = plan.n + 2 * (plan.design == "uniform")

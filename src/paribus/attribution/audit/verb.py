@@ -21,8 +21,8 @@ from paribus.core.isolation import isolated
 from paribus.data.neighbourhoods import Delta, Features
 from paribus.data.schema import SchemaLike
 from paribus.questions.probe.verb import ProbeQuestion
+from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike
-from paribus.study.study import open_study
 
 
 @isolated
@@ -100,9 +100,10 @@ def audit(
     chosen = as_tasks(tasks)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
     size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
-    baseline = choose_background(study, background)
+    explained = study.unrelated()
+    baseline = choose_background(explained, background)
     findings = ProbeQuestion(features, radius, delta, tolerance, engine)(study)
-    runner = MethodRunner(findings._context, baseline, size)
+    runner = MethodRunner(findings._context, explained, baseline, size)
     precomputed = [
         runner.precomputed(str(name), given) for name, given in (attributions or {}).items()
     ]

@@ -44,8 +44,8 @@ def _module_from_records(state: Document) -> Document:
 
 def _model(adapter: Any) -> object:
     if type(adapter).__name__ == "Declared":
-        returns = "logits" if adapter.own_scale == "raw" else "probabilities"
-        return Model(_model(adapter.inner), returns, adapter.classes)
+        inner, gives_logits = _model(adapter.inner), adapter.own_scale == "raw"
+        return Model(inner, "logits" if gives_logits else "probabilities", adapter.classes)
     # The original of a twin of a twin has been rebuilt already.
     return adapter if callable(adapter) else adapter.obj
 

@@ -19,16 +19,17 @@ from paribus.attribution.methods.shap import differing
 from paribus.core.aliases import FilePath, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
-from paribus.data.schema import plain
+from paribus.data.columns import plain
 from paribus.files.atomic import replacing
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.verb import anchored_statistics, findings_of
 from paribus.report.page import Page
+from paribus.study.opening import open_study
 from paribus.study.result import Result
 from paribus.study.solver import Solver
-from paribus.study.study import Study, open_study
+from paribus.study.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,11 +123,6 @@ class Twin(Result):
     """The result of `forge`: the twin's model, and one line that compares it with the original.
 
     The line has the feature's attribution in both models, and how many reference rows changed.
-
-    Parameters
-    ----------
-    tables, provenance, live
-        What the result holds. `forge` and `load` supply them.
 
     Examples
     --------

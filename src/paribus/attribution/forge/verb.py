@@ -30,7 +30,8 @@ from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.registry import adapt
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.verb import ProbeQuestion
-from paribus.study.study import Study, open_study
+from paribus.study.opening import open_study
+from paribus.study.study import Study
 
 ShapeLike: TypeAlias = Literal["increasing", "decreasing", "flat"] | Callable[[float], float] | None
 _SIGNS = {"increasing": 1.0, "decreasing": -1.0, "flat": 0.0}
@@ -132,6 +133,12 @@ def forge(
         schema = background = as_one_or_more(background, as_rows(x) if one_image else None)
     row = _one_row(x, schema)
     study = open_study(model, row, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
+    if study.relater is not None:
+        raise InputError(
+            "A twin moves one of the model's own columns alone. Give a schema without derived "
+            "columns and groups."
+        )
+    study = study.unrelated()
     findings = ProbeQuestion([feature], radius, delta)(study)
     cell, axis = findings.to_frame().iloc[0], findings._context.neighbourhoods.axes[0]
     line = Line(study.oracle, study.table, axis, int(study.columns[0]))

@@ -106,7 +106,7 @@ class NetworkEngine:
         self.head = OutputHead(self.parsed.links[output.scale], output)
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        encoded = self.parsed.encode(batch.table.rows.native)
+        encoded = batch.encoded(self.parsed.encode)
         plain = [
             at
             for at, each in enumerate(self.input_paths)
@@ -126,13 +126,13 @@ class NetworkEngine:
                     ~np.isnan(batch.neighbourhoods.left[np.ix_(block, np.array(axes))])
                 )
                 if len(row):
-                    cells = _Cells(batch, block[row], np.array(axes)[axis])
+                    cells = Cells(batch, block[row], np.array(axes)[axis])
                     knots = self._knots(cells, encoded[block], row, axes, axis)
                     if len(knots.t):
-                        yield self._finished(cells, knots, input_path)
+                        yield finished(self.head, cells, knots, input_path)
 
     def _knots(
-        self, cells: "_Cells", origins: Array, row: Array, axes: list[int], axis: Array
+        self, cells: "Cells", origins: Array, row: Array, axes: list[int], axis: Array
     ) -> Knots:
         """The knots of each cell, at values of its feature."""
         input_path = self.input_paths[axes[0]]
@@ -148,9 +148,9 @@ class NetworkEngine:
             directions = np.array([each.direction for at in axes if (each := self.input_paths[at])])
         low, high = cells.left - cells.value, cells.right - cells.value
         knots = restrict(self.network, Lines(origins, directions, row, axis, low, high))
-        return _placed(knots, cells.value, cells.left, cells.right)
+        return placed(knots, cells.value, cells.left, cells.right)
 
-    def _binned(self, cells: "_Cells", origins: Array, input_path: InputPath) -> Knots:
+    def _binned(self, cells: "Cells", origins: Array, input_path: InputPath) -> Knots:
         """One line per bin, from the point of the bin that is nearest to the row's own value."""
         lattice = cells.batch.neighbourhoods.axes[cells.axis[0]].lattice
         first, last = (
@@ -169,11 +169,11 @@ class NetworkEngine:
         lines = Lines(
             origins, input_path.direction[None], line, 0 * line, left - centre, right - centre
         )
-        knots = _placed(restrict(self.network, lines), centre, left, right)
+        knots = placed(restrict(self.network, lines), centre, left, right)
         whole = ~np.isin(cell[knots.line], cell[np.setdiff1d(line, knots.line)])
         return Knots(cell[knots.line], knots.t, knots.raw).where(whole)
 
-    def _warped(self, cells: "_Cells", origins: Array, row: Array, input_path: InputPath) -> Knots:
+    def _warped(self, cells: "Cells", origins: Array, row: Array, input_path: InputPath) -> Knots:
         """The line runs along the transformed input, so its extremes need no approximation. Only
         where its knots lie in the column, and so the trend, rests on the transform's table."""
         assert input_path.warp is not None
@@ -215,36 +215,40 @@ class NetworkEngine:
             parts.append((np.full(len(x), cell), x[order], np.column_stack(raw)))
         return Knots(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
-    def _finished(self, cells: "_Cells", knots: Knots, input_path: InputPath | None) -> Curves:
-        batch = cells.batch
-        columns = batch.columns[cells.row]
-        whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])[cells.axis]
-        if input_path and (input_path.binned or input_path.warp):
-            knots = self._with_turns_between_jumps(
-                knots, columns, batch.neighbourhoods.axes[cells.axis[0]]
-            )
-        else:
-            knots = self.head.with_turns(knots, columns)
-        if whole.any():
-            knots = _on_integers(knots, whole)
-        counts = np.bincount(knots.line, minlength=len(columns))
-        done = counts > 0
-        starts = starts_of(counts[done])
-        y, trend = self.head.outputs(knots, starts, columns[done], cells.value[done], whole[done])
-        points = starts, knots.t, y, Interpolation.LINES
-        blur = _WARP_BLUR if input_path and input_path.warp else 0.0
-        return Curves(batch, cells.row[done], cells.axis[done], *points, trend=trend, blur=blur)
 
-    def _with_turns_between_jumps(self, knots: Knots, columns: Array, axis: Axis) -> Knots:
-        """A peak inside a jump is never reached, so each run between jumps is a line of its own."""
-        jumps = axis.lattice.touch(knots.t[:-1], knots.t[1:])
-        opens = np.append(True, jumps | (knots.line[1:] != knots.line[:-1]))
-        line = knots.line[opens]
-        runs = self.head.with_turns(Knots(np.cumsum(opens) - 1, knots.t, knots.raw), columns[line])
-        return Knots(line[runs.line], runs.t, runs.raw)
+def finished(
+    head: OutputHead, cells: "Cells", knots: Knots, input_path: InputPath | None = None
+) -> Curves:
+    batch = cells.batch
+    columns = batch.columns[cells.row]
+    whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])[cells.axis]
+    if input_path and (input_path.binned or input_path.warp):
+        knots = with_turns_between_jumps(
+            head, knots, columns, batch.neighbourhoods.axes[cells.axis[0]]
+        )
+    else:
+        knots = head.with_turns(knots, columns)
+    if whole.any():
+        knots = _on_integers(knots, whole)
+    counts = np.bincount(knots.line, minlength=len(columns))
+    done = counts > 0
+    starts = starts_of(counts[done])
+    y, trend = head.outputs(knots, starts, columns[done], cells.value[done], whole[done])
+    points = starts, knots.t, y, Interpolation.LINES
+    blur = _WARP_BLUR if input_path and input_path.warp else 0.0
+    return Curves(batch, cells.row[done], cells.axis[done], *points, trend=trend, blur=blur)
 
 
-class _Cells:
+def with_turns_between_jumps(head: OutputHead, knots: Knots, columns: Array, axis: Axis) -> Knots:
+    """A peak inside a jump is never reached, so each run between jumps is a line of its own."""
+    jumps = axis.lattice.touch(knots.t[:-1], knots.t[1:])
+    opens = np.append(True, jumps | (knots.line[1:] != knots.line[:-1]))
+    line = knots.line[opens]
+    runs = head.with_turns(Knots(np.cumsum(opens) - 1, knots.t, knots.raw), columns[line])
+    return Knots(line[runs.line], runs.t, runs.raw)
+
+
+class Cells:
     def __init__(self, batch: Batch, row: Array, axis: Array) -> None:
         self.batch, self.row, self.axis = batch, row, axis
         neighbourhoods = batch.neighbourhoods
@@ -253,7 +257,7 @@ class _Cells:
         )
 
 
-def _placed(knots: Knots, centre: Array, left: Array, right: Array) -> Knots:
+def placed(knots: Knots, centre: Array, left: Array, right: Array) -> Knots:
     """The knots at `centre + t`, with the ends where they belong in spite of rounding."""
     counts = np.bincount(knots.line, minlength=len(centre))
     x = np.repeat(centre, counts) + knots.t

@@ -35,19 +35,25 @@ class RankedForest:
     base: Array
     held: Array
 
+    @property
+    def arrays(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array]:
+        """The first arguments of a kernel that walks the trees."""
+        tests = self.nodes, self.roots, self.cuts, self.offsets, self.routes, self.codes
+        return *tests, self.leaves, self.leaf_columns, self.base
 
-def on_columns(forest: Forest, pullback: Pullback, routes: list[ColumnMapping]) -> Forest:
+
+def on_columns(forest: Forest, pullback: Pullback, mappings: list[ColumnMapping]) -> Forest:
     """The forest with its tests on moving features rewritten on the user's own columns.
 
-    Route i becomes column i, and the forest's own inputs follow.
+    Mapping i becomes column i, and the forest's own inputs follow.
     """
     old = forest.nodes
-    feature = np.where(old.feature == LEAF, LEAF, old.feature + len(routes))
+    feature = np.where(old.feature == LEAF, LEAF, old.feature + len(mappings))
     threshold, missing_left = old.threshold.copy(), old.missing_left.copy()
     left, right = old.left.copy(), old.right.copy()
     by_input = _grouped(old.feature, forest.width)
     chains: dict[int, tuple[Array, Array]] = {}
-    for column, mapping in enumerate(routes):
+    for column, mapping in enumerate(mappings):
         transformed = mapping.has_missing and len(mapping.shaped(Dependence.SAME)) < len(
             mapping.inputs
         )
@@ -83,7 +89,7 @@ def on_columns(forest: Forest, pullback: Pullback, routes: list[ColumnMapping]) 
     tests = dataclasses.replace(
         old, feature=feature, threshold=threshold, left=left, right=right, missing_left=missing_left
     )
-    moved = dataclasses.replace(forest, nodes=tests, width=forest.width + len(routes))
+    moved = dataclasses.replace(forest, nodes=tests, width=forest.width + len(mappings))
     return moved.rewired(chains) if chains else moved
 
 

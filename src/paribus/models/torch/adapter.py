@@ -51,13 +51,6 @@ class TorchAdapter(Adapter):
         """A copy needs one module only, and the stand-in's is in evaluation mode."""
         return {**vars(self), "obj": self.stand_in.module}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "stand_in" not in state:  # Twins of earlier releases hold their own copy of the module.
-            self.stand_in = StandIn(self.obj)
-            if not any(getattr(part, "training", False) for part in self.obj.modules()):
-                self.stand_in.module = self.obj
-
     def __copy__(self) -> "TorchAdapter":
         made = object.__new__(type(self))
         vars(made).update(vars(self))

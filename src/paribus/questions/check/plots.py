@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from paribus.data.schema import plain
+from paribus.data.columns import plain
 from paribus.engines.curves import Curves
 from paribus.report.page import Response
 from paribus.report.text import position

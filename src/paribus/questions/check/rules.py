@@ -5,20 +5,24 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
+from paribus.core.formats import Format
+from paribus.core.sections import from_section
+from paribus.data.columns import as_days, days_in, numbers_in, plain
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.data.rows import Rows
-from paribus.data.schema import numbers_in, plain
+from paribus.data.rows import Rows, as_rows
+from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
 
-VERSION = 1
+FORMAT = Format("rules file")
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
 """What each expectation forbids."""
 
@@ -27,18 +31,54 @@ class _Position(int):
     """A column of a model that knows no names, whatever the table calls it."""
 
 
+class _Constrained(str):
+    """A column as the model names it."""
+
+
+def is_declared(rule: "Rule") -> bool:
+    return isinstance(rule.feature, _Position | _Constrained)
+
+
 @dataclass(frozen=True)
 class Rule:
-    """The output "never-increases", "never-decreases" or is "flat" as `feature` grows.
+    """A statement about a model, for `check` to prove or break.
 
-    It applies to the feature's whole range unless `radius` or `delta` is given, and to the rows
-    that `where` selects: each of its columns has a value, a list of values, or a table with `min`
-    or `max` (both inclusive). Up to `allowed_share` of the rows may break it. `accept="sampled"`
-    lets it pass without proof. With a `cutoff` on the output, flipped decisions are counted.
+    Parameters
+    ----------
+    feature : str, int or path
+        The feature that moves.
+    expect : {"never-increases", "never-decreases", "flat"}
+        What the output does as the feature grows.
+    name : str, optional
+        What reports call the rule.
+    tolerance : float, default=0.0
+        The change of the output that counts as none.
+    radius, delta : float, optional
+        How far the feature moves from each row's own value, as in `probe`. By default it moves
+        over its whole range.
+    allowed_share : float, default=0.0
+        The share of the tested rows that may break the rule.
+    where : mapping, optional
+        Which rows it is about. Each column has a value, a list of values, or a mapping with "min"
+        or "max", both inclusive.
+    accept : {"exact", "sampled"}, default="exact"
+        "sampled" lets the rule pass without proof.
+    cutoff : float, optional
+        A threshold on the output. A failure counts the rows that cross it against the rule.
+    output : optional
+        The class. A model of more than two classes needs one.
+    scale : {"probability", "raw", "points"}, optional
+        The scale of the output and the tolerance.
+
+    Examples
+    --------
+    >>> from paribus import Rule
+    >>> Rule("Income", "never-increases", where={"Age": {"min": 21}}).name
+    'Income: never-increases'
     """
 
     feature: FeatureLike
-    expect: str
+    expect: Literal["never-increases", "never-decreases", "flat"]
     _: KW_ONLY
     name: str = ""
     tolerance: float = 0.0
@@ -46,15 +86,15 @@ class Rule:
     delta: float | None = None
     allowed_share: float = 0.0
     where: Mapping[Name, Any] | None = None
-    accept: str = "exact"
+    accept: Literal["exact", "sampled"] = "exact"
     cutoff: float | None = None
-    output: Any = None
-    scale: str | None = None
+    output: Level = None
+    scale: Scale | None = None
 
     def __post_init__(self) -> None:
         one_of("expect:", self.expect, list(EXPECTATIONS))
         one_of("accept:", self.accept, ("exact", "sampled"))
-        one_of("scale", self.scale, ("probability", "raw", None))
+        one_of("scale", self.scale, ("probability", "raw", "points", None))
         amount("tolerance", self.tolerance, zero=True)
         if amount("allowed_share", self.allowed_share, zero=True) >= 1:
             raise InputError(f"allowed_share is {self.allowed_share}. Give a share below 1.")
@@ -72,8 +112,27 @@ class Rule:
             object.__setattr__(self, "name", f"{feature}: {self.expect}")
 
     @classmethod
-    def declared(cls, model: Any) -> list["Rule"]:
-        """The monotone constraints that a model declares, as rules to test it by."""
+    def declared(cls, model: ModelLike) -> list["Rule"]:
+        """The monotone constraints that a model declares, as rules to test it by.
+
+        Parameters
+        ----------
+        model : model
+            A booster, scorecard or explainable boosting machine, also in a pipeline or a wrapper.
+
+        Returns
+        -------
+        list of Rule
+
+        Examples
+        --------
+        >>> import paribus
+        >>> from sklearn.ensemble import HistGradientBoostingClassifier
+        >>> X, y = paribus.credit_data()
+        >>> model = HistGradientBoostingClassifier(max_iter=5, monotonic_cst={"Income": 1})
+        >>> [rule.name for rule in paribus.Rule.declared(model.fit(X, y))]
+        ['Income: never-decreases']
+        """
         adapter = adapt(model)
         if not adapter.monotone:
             raise InputError(
@@ -85,14 +144,18 @@ class Rule:
         outputs = (
             classes if len(classes) > 2 else classes[1:] or [1 if adapter.is_classifier else None]
         )
+        # A scorecard's trends are not those of its points, whatever scale the check is on.
+        scale: Scale | None = None
+        if "points" in adapter.scales[1:]:
+            scale = "probability" if "probability" in adapter.scales else "raw"
         return [
             cls(
-                feature := adapter.names[at] if adapter.names else _Position(at),
+                feature := _Constrained(adapter.names[at]) if adapter.names else _Position(at),
                 expect := "never-decreases" if sign > 0 else "never-increases",
                 name=f"{feature}: {expect}"
                 + (f" for class {plain(output)!r}" * (len(outputs) > 1)),
                 output=plain(output),
-                scale="raw" if len(outputs) > 1 else None,
+                scale="raw" if len(outputs) > 1 else scale,
             )
             for at, sign in adapter.monotone.items()
             for output in outputs
@@ -112,13 +175,44 @@ class Rule:
         )
         return dataclasses.replace(self, feature=name, name=own)
 
-    def selects(self, rows: Rows) -> Array:
+    def selects(self, rows: TableLike) -> Array:
+        """Which rows the rule is about.
+
+        Parameters
+        ----------
+        rows : frame or array
+            With the columns that `where` names.
+
+        Returns
+        -------
+        ndarray of bool
+
+        Examples
+        --------
+        >>> import pandas as pd, paribus
+        >>> rule = paribus.Rule("Income", "flat", where={"Age": {"min": 21}})
+        >>> rule.selects(pd.DataFrame({"Age": [18, 30]})).tolist()
+        [False, True]
+        """
+        rows = as_rows(rows)
         chosen = np.ones(len(rows), dtype=bool)
         for name, test in (self.where or {}).items():
             chosen &= _passes(rows.column(position_of(name, rows.names)).rename(name), test)
         return chosen
 
     def recorded(self) -> dict[str, Any]:
+        """The rule as plain data, as a result's provenance holds it.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> from paribus import Rule
+        >>> Rule("Income", "flat").recorded()["tolerance"]
+        0.0
+        """
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         where = {str(name): test for name, test in (self.where or {}).items()}
         return fields | {"feature": getattr(self.feature, "name", self.feature), "where": where}
@@ -128,7 +222,10 @@ def _passes(column: pd.Series, test: Any) -> Array:
     if isinstance(test, Mapping):
         for key in test:
             one_of(f"key in the filter on {column.name!r}:", key, ("min", "max"))
-        values = numbers_in(column)
+        values = days_in(column)
+        if values is not None:
+            test = {end: as_days(time, column.dtype.kind == "M") for end, time in test.items()}
+        values = numbers_in(column) if values is None else values
         if values is None or not all(isinstance(end, int | float) for end in test.values()):
             raise InputError(
                 f"min and max need numbers. List the values of {column.name!r} instead."
@@ -172,19 +269,13 @@ class _Document(_Shared):
     rule: list[dict[str, Any]]
 
 
-class _Entry(_Shared):
-    feature: str | int
-    expect: str
-    name: str = ""
-    tolerance: float = 0.0
-    radius: float | None = None
-    delta: float | None = None
-    allowed_share: float = 0.0
-    where: dict[str, Any] | None = None
-    accept: str = "exact"
-
-
 Rules = str | PathLike[str] | Rule | Sequence[Rule]
+
+
+def default_output(rules: Sequence[Rule], adapter: Adapter, given: Level | None) -> Level | None:
+    """A model with several values per row needs no `output` if each rule names its own."""
+    named = all(rule.output is not None for rule in rules) and not adapter.is_classifier
+    return rules[0].output if given is None and rules and named else given
 
 
 def as_rules(rules: Rules) -> list[Rule]:
@@ -199,14 +290,10 @@ def as_rules(rules: Rules) -> list[Rule]:
 
 
 def _read(path: str | PathLike[str]) -> list[Rule]:
-    document = validate(_Document, parse_toml(read_text(path), str(path), VERSION), str(path))
+    document = validate(_Document, parse_toml(read_text(path), str(path), FORMAT), str(path))
     shared = document.model_dump(include=set(_Shared.model_fields), exclude_none=True)
     rules = []
     for number, entry in enumerate(document.rule, 1):
-        place = f"{path}, rule {number}"
-        fields = validate(_Entry, shared | entry, place).model_dump()
-        try:
-            rules.append(Rule(**fields))
-        except InputError as error:
-            raise InputError(f"{place}: ", *error.args) from error
+        types = {"feature": str | int, "where": dict[str, Any], "output": str | bool | int | float}
+        rules.append(from_section(Rule, shared | entry, f"{path}, rule {number}", **types))
     return rules

@@ -9,20 +9,35 @@ import pandas as pd
 from paribus.core.aliases import Level, ModelLike, Record, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError
+from paribus.core.errors import InputError, listing, warn
 from paribus.core.guarantee import Guarantee
 from paribus.core.isolation import isolated
+from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import around, axis_for
 from paribus.data.schema import SchemaLike
 from paribus.ir.output import Output, choose_output, choose_scale
+from paribus.models.registry import adapt
 from paribus.questions.check import plots
 from paribus.questions.check.result import CheckReport, WorstCase
-from paribus.questions.check.rules import EXPECTATIONS, Rule, Rules, as_rules, require_known_levels
+from paribus.questions.check.rules import (
+    EXPECTATIONS,
+    Rule,
+    Rules,
+    as_rules,
+    default_output,
+    is_declared,
+    require_known_levels,
+)
 from paribus.questions.check.tallies import with_status
 from paribus.questions.check.violations import Violation, violation_size, within_rounding
+from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
-from paribus.study.study import Study, open_study
+from paribus.study.study import Study
 from paribus.study.witness import witness_of
+
+_NEVER_MOVED = (
+    "The constraints on {} are not tested, since the schema lets none of those move alone."
+)
 
 
 @isolated
@@ -76,7 +91,8 @@ def check(
                   rule  status  violations
     0  age never hurts  failed         100
     """
-    question = CheckQuestion(as_rules(rules), engine)
+    question, model = CheckQuestion(as_rules(rules), engine), adapt(model)
+    output = default_output(question.rules, model, output)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
     return question.validated(study)(study)
 
@@ -88,14 +104,31 @@ class CheckQuestion:
     result: ClassVar[type[CheckReport]] = CheckReport
     rules: list[Rule]
     engine: EngineLike = "auto"
+    notes: tuple[str, ...] = ()
 
     def validated(self, study: Study) -> "CheckQuestion":
         rules = [
             rule._for_columns(study.table.rows.names, study.adapter.names) for rule in self.rules
         ]
+        still = {axis.name for axis in study.table.columns if not is_movable(axis.feature)}
+        skipped = [
+            old.feature
+            for old, rule in zip(self.rules, rules, strict=True)
+            if is_declared(old) and rule.feature in still
+        ]
+        if (
+            notes := [warn(_NEVER_MOVED.format(listing(skipped)))]
+            if skipped and len(skipped) < len(rules)
+            else []
+        ):
+            rules = [
+                rule
+                for old, rule in zip(self.rules, rules, strict=True)
+                if old.feature not in skipped
+            ]
         for number, rule in enumerate(rules, 1):
             try:
-                require_known_levels(rule, study.given)
+                require_known_levels(rule, study.described)
                 axis = axis_for(study.table, rule.feature)
                 if not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
                     raise InputError(
@@ -106,12 +139,13 @@ class CheckQuestion:
                     raise InputError("The model has several classes. Name one with output.")
             except InputError as error:
                 raise InputError(f"Rule {number} ({rule.name}): ", *error.args) from error
-        return replace(self, rules=rules)
+        return replace(self, rules=rules, notes=tuple(notes))
 
     def __call__(self, study: Study) -> CheckReport:
         lines, worst, solvers = zip(*(self._tally(study, rule) for rule in self.rules), strict=True)
         provenance = study.provenance(
             [
+                *self.notes,
                 *study.cautions([solver.neighbourhoods.axes[0] for solver in solvers]),
                 *(note for solver in solvers for note in solver.notes),
             ],
@@ -128,7 +162,7 @@ class CheckQuestion:
         study.warn_if_percentage(f"The cutoff of {rule.name!r}", rule.cutoff or 0)
         axis = axis_for(study.table, rule.feature)
         neighbourhoods = around(study.table, [axis], rule.radius, rule.delta, study.seed)
-        selected = rule.selects(study.given)
+        selected = rule.selects(study.described)
         tested = selected & (neighbourhoods.askable & ~neighbourhoods.single)[:, 0]
         if not axis.ordered and rule.expect != "flat":
             tested &= neighbourhoods.value[:, 0] < len(axis.feature.levels)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from itertools import starmap
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
+from paribus.data.columns import from_days
 from paribus.report.page import Page, Picture, Response, Section
 from paribus.report.text import (
     called,
@@ -35,14 +37,27 @@ class Outcome:
 
 def outcomes(table: pd.DataFrame, provenance: Record) -> list[Outcome]:
     settings = provenance["settings"]
+    dates = [entry["name"] for entry in provenance["schema"] if entry["kind"] == "date"]
+    lines = [
+        _dated(line) if line["feature"] in dates else line for line in table.to_dict("records")
+    ]
     return [
         Outcome(
             printable(line["rule"]),
             line["status"],
             printable(f"{_statement(line, rule)} {_explanation(line, rule, settings['queries'])}"),
         )
-        for line, rule in zip(table.to_dict("records"), settings["rules"], strict=True)
+        for line, rule in zip(lines, settings["rules"], strict=True)
     ]
+
+
+def _dated(line: Record) -> Record:
+    ends = {
+        end: from_days(np.array([line[end]]), True)[0]
+        for end in ("low", "high")
+        if np.isfinite(line[end])
+    }
+    return {**line, **ends}
 
 
 def _statement(line: Record, rule: Record) -> str:

@@ -12,14 +12,16 @@ from paribus.core.arrays import Array, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import warn
 from paribus.core.isolation import isolated
+from paribus.data.columns import as_days, plain
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.curves import STATISTICS, Curves
 from paribus.questions.probe.result import VERDICTS, Findings
 from paribus.report.text import counted
 from paribus.study import cells
+from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike, Solver
-from paribus.study.study import FEW_ROWS, Study, open_study
+from paribus.study.study import FEW_ROWS, Study
 
 _ALONG_PATHS = (
     "Each answer covers its own path. Flat along a path does not prove that the model ignores "
@@ -134,9 +136,9 @@ class ProbeQuestion:
         provenance = study.provenance(
             notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
             radius=float(self.radius),
-            delta={str(k): float(v) for k, v in delta.items()}
+            delta={str(k): as_days(plain(v), False) for k, v in delta.items()}
             if isinstance(delta, Mapping)
-            else delta,
+            else delta and as_days(plain(delta), False),
             tolerance=tolerance,
             rounding=allowance,
             **solver.settings(),

@@ -136,7 +136,7 @@ class Search:
         outside = (
             movable
             & [axis.ordered for axis in axes]
-            & ~np.isnan(neighbourhoods.value)
+            & ~np.isnan(neighbourhoods.left)
             & (start != neighbourhoods.value)
         )
         brackets, bound = self._brackets(study, neighbourhoods, movable & ~outside)
@@ -173,7 +173,11 @@ class Search:
         ways = np.array([axis.feature.direction for axis in neighbourhoods.axes], dtype=object)
         ways[[not axis.ordered for axis in neighbourhoods.axes]] = None
         left, right = (
-            np.where(ways == "up", neighbourhoods.value, neighbourhoods.left),
+            np.where(
+                (ways == "up") & ~np.isnan(neighbourhoods.left),
+                neighbourhoods.value,
+                neighbourhoods.left,
+            ),
             np.where(ways == "down", neighbourhoods.value, neighbourhoods.right),
         )
         solver = Solver(

@@ -22,8 +22,9 @@ from paribus.ir.output import batch_size, class_position
 from paribus.questions.recourse.result import STATUSES, Recourse
 from paribus.questions.recourse.search import Search, Target
 from paribus.study import cells
+from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike
-from paribus.study.study import Study, open_study
+from paribus.study.study import Study
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class RecourseQuestion:
         notes = [*study.cautions([axis for axis in axes if not axis.feature.frozen]), *search.notes]
         provenance = study.provenance(notes, want=wanted, **search.settings)
         table = _table(study, axes, already, new, until, error_bound)
-        return Recourse({"main": table}, provenance, study.given)
+        return Recourse({"main": table}, provenance, study.described)
 
     def _goal(self, study: Study) -> tuple[Study, Target, str]:
         """The study whose output decides, the test on that output, and both in words."""
@@ -211,7 +212,10 @@ def _table(
         if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
             after[rows, at] = study.oracle(table.moved(rows, axis, new[rows, at]), columns[rows])
             cost[rows, at] = _shift(study, axis, value[rows, at], new[rows, at])
-    missing = np.isnan(value) & [axis.ordered for axis in axes]
+    codes = np.column_stack(
+        [np.isin(own, axis.lattice.holes) for own, axis in zip(value.T, axes, strict=True)]
+    )
+    missing = (np.isnan(value) | codes) & [axis.ordered for axis in axes]
     cases = [already[:, None], missing, ~np.isnan(new), error_bound == 0]
     order = ("already", "missing", "found", "impossible")
     status = np.select(cases, [STATUSES.index(name) for name in order], STATUSES.index("not_found"))
@@ -243,7 +247,7 @@ def _shift(study: Study, axis: Axis, value: Array, new: Array) -> Array | float:
     if not axis.ordered:
         return 1.0
     known = np.sort(study.reference.position_on(axis))
-    known = known[~np.isnan(known)]
+    known = known[~np.isnan(known) & ~np.isin(known, axis.lattice.holes)]
     if axis.path or len(known) < 100:
         return np.asarray(np.abs(new - value) / (axis.feature.span or 1))
     distinct, counts = np.unique(known, return_counts=True)

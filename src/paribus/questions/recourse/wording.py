@@ -96,6 +96,8 @@ def _range(name: Name, provenance: Record) -> str:
         return "its path" if entry is None else "frozen"
     if entry["kind"] == "categorical":
         return counted(len(entry.get("levels", ())), "level")
+    if entry["kind"] == "date":
+        return f"{entry.get('low', 'any date')} to {entry.get('high', 'any date')}"
     low, high = position(float(entry.get("low", "-inf"))), position(float(entry.get("high", "inf")))
     return f"{low} to {high}" + (f", {entry['direction']} only" if "direction" in entry else "")
 

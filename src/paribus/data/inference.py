@@ -1,0 +1,92 @@
+"""Reading each feature's kind and range off the data."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.aliases import Level
+from paribus.core.arrays import Array, Name, spread
+from paribus.data.columns import days_in, numbers_in
+from paribus.data.feature import Feature, Kind
+from paribus.data.rows import Rows
+
+_LARGEST_WHOLE = 2.0**53
+_DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
+
+
+def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> list[Feature]:
+    """The features of `rows`. `known` holds the levels that the model was trained on."""
+    features = []
+    for position, name in enumerate(rows.names):
+        column = rows.column(position).rename(name)
+        if name in known:
+            levels = known[name] or sorted(column.dropna().unique().tolist(), key=str)
+            order = list(column.dtype.categories) if _is_ordered(column) else []
+            ordered = bool(order) and set(levels) <= set(order)
+            levels = sorted(levels, key=order.index) if ordered else levels
+            features.append(Feature(name, "categorical", levels=tuple(levels), ordered=ordered))
+        elif (values := numbers_in(column)) is not None:
+            whole_dtype = column.dtype.kind in "iu"
+            features.append(_numeric(name, values, whole_dtype, rows.kind.has_columns))
+        elif (days := days_in(column)) is not None:
+            kind: Kind = "date" if column.dtype.kind == "M" else "duration"
+            features.append(dataclasses.replace(_numeric(name, days, False, True), kind=kind))
+        else:
+            features.append(_levelled(name, column))
+    return features
+
+
+def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> Feature:
+    present = np.sort(values[~np.isnan(values)])
+    if not len(present):
+        return Feature(name, "continuous")
+    low, high = float(present[0]), float(present[-1])
+    too_large = max(-low, high) >= _LARGEST_WHOLE
+    if whole_dtype and too_large:
+        return Feature(name, "fixed")
+    if len(values) == 1:  # One row says nothing about bounds, nor whether floats stay whole.
+        return Feature(name, "integer" if whole_dtype else "continuous")
+    whole = is_column and not too_large and bool((present == np.floor(present)).all())
+    kind: Kind = "integer" if whole_dtype or whole else "continuous"
+    bulk = np.percentile(present, [5, 95]).tolist()
+    return Feature(name, kind, low, high, spread(present), (bulk[0], bulk[1]))
+
+
+def _is_ordered(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+
+
+def _levelled(name: Name, column: pd.Series) -> Feature:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Feature(
+            name, "categorical", levels=tuple(column.dtype.categories), ordered=_is_ordered(column)
+        )
+    present = column.dropna()
+    if pd.api.types.infer_dtype(present) not in ("string", "boolean", "mixed-integer"):
+        return Feature(name, "fixed")
+    levels = present.unique().tolist()
+    dates = all(isinstance(level, str) and _DATE.match(level) for level in levels)
+    if dates or is_free_text(len(levels), len(present)):
+        return Feature(name, "fixed")
+    return Feature(name, "categorical", levels=tuple(sorted(levels, key=str)))
+
+
+def is_free_text(distinct: int, total: int) -> bool:
+    return distinct > 1_000 or distinct > max(20, total / 2)
+
+
+def without_codes(feature: Feature, values: Array) -> Feature:
+    """With the range of the amounts among `values`, where a special code has stretched its own."""
+    values = values[~np.isnan(values)]
+    amounts = values[~np.isin(values, feature.special)]
+    if len(amounts) < 2 or not {feature.low, feature.high} & set(feature.special):
+        return feature
+    own = _numeric(feature.name, amounts, False, True)
+    low = min(own.low, feature.high) if feature.low in feature.special else feature.low
+    high = max(own.high, low) if feature.high in feature.special else feature.high
+    stretched = feature.span > high - low or feature.span == spread(values)
+    span = own.span if stretched else feature.span
+    return dataclasses.replace(feature, low=low, high=high, span=span, bulk=own.bulk)

@@ -1,0 +1,171 @@
+"""Opening a study: matching the model, the rows, the schema and the output with each other."""
+
+from os import PathLike
+
+import numpy as np
+
+from paribus.core import draws
+from paribus.core.aliases import Level, ModelLike, TableLike
+from paribus.core.arrays import Array, Seed
+from paribus.core.errors import (
+    Argument,
+    InputError,
+    ModelError,
+    listing,
+    warn,
+)
+from paribus.data.neighbourhoods import position_of
+from paribus.data.rows import Rows, as_rows
+from paribus.data.schema import Schema, SchemaLike
+from paribus.data.table import Table
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
+from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
+from paribus.models.offset import OffsetAdapter
+from paribus.models.registry import adapt
+from paribus.report.page import INFERRED_FROM_X
+from paribus.report.text import counted
+from paribus.study import matching
+from paribus.study.relating import Relater, relater_of
+from paribus.study.study import FEW_ROWS, Study, last_places
+from paribus.study.totals import suspected_totals
+
+
+def open_study(
+    model: ModelLike,
+    X: TableLike,
+    output: Level = None,
+    scale: str | None = None,
+    schema: SchemaLike = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    *,
+    needs_schema: bool = True,
+) -> Study:
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
+    adapter, given, seed = adapt(model), as_rows(X), draws.seed_of(rng)
+    scale = choose_scale(adapter, scale)
+    schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
+    if isinstance(schema, Schema):
+        adapter, rows, settled, relater = _by_schema(adapter, given, schema)
+        reference = None
+    else:
+        rows, relater = _taken(adapter, given), None
+        reference = (
+            None
+            if schema is None
+            else matching.with_missing_as_nan(matching.like(schema, rows, "schema"), adapter)
+        )
+        settled = matching.inferred_schema(reference or rows, adapter)
+    table = Table(rows, settled)
+    warnings = [
+        *adapter.cautions,
+        *matching.unseen_levels(table, matching.known_levels(adapter, rows)),
+    ]
+    scores = predict_scores(adapter, rows, scale)
+    warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
+    if reference is not None and not isinstance(schema, Rows):  # The command has checked those.
+        warnings += suspected_totals(reference, "schema")
+    oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
+    notes = [*given.notes, *map(warn, warnings), *(relater.notes if relater else ())]
+    if needs_schema and not isinstance(schema, Schema):
+        notes = _about_inference(reference, rows, notes)
+    others = table if reference is None else Table(reference, settled, table)
+    table.levels.update(others.levels)
+    return Study(
+        oracle,
+        given,
+        table,
+        others,
+        settled,
+        scores,
+        scores
+        if reference is None
+        else predict_scores(adapter, table.decode(others.values), scale),
+        _precision(adapter, table, scores, scale),
+        seed,
+        n_jobs,
+        progress,
+        (*notes, *_about_columns(given, rows, settled)),
+        relater,
+    )
+
+
+def _taken(adapter: Adapter, given: Rows) -> Rows:
+    rows = matching.aligned(given, adapter.names, adapter.width, "X")
+    return matching.with_missing_as_nan(rows, adapter)
+
+
+def _by_schema(
+    adapter: Adapter, given: Rows, schema: Schema
+) -> tuple[Adapter, Rows, Schema, Relater | None]:
+    offsets = [name for name, feature in schema.items() if feature.kind == "offset"]
+    if len(offsets) > 1:
+        raise InputError(f"The schema has the offsets {listing(offsets)}. Add them up into one.")
+    if offsets and not isinstance(adapter, OffsetAdapter):
+        at = position_of(offsets[0], given.names, "column of X, for the offset:")
+        others = given.select([each for each in range(len(given.names)) if each != at])
+        if not given.named and at != len(others.names):
+            raise InputError("The offset of an array must be its last column. Move it there.")
+        adapter = OffsetAdapter(adapter, given.names[at], _taken(adapter, others))
+    rows = _taken(adapter, given)
+    relater, schema = relater_of(schema, given, rows)
+    if relater is not None:
+        stored = given.select([given.names.index(name) for name in relater.names])
+        rows = relater(matching.with_missing_as_nan(stored, adapter))
+    return adapter, rows, matching.matched_schema(schema, rows, adapter), relater
+
+
+def _about_inference(reference: Rows | None, rows: Rows, notes: list[str]) -> list[str]:
+    origin = (
+        INFERRED_FROM_X if reference is None else "The schema was inferred from the reference data."
+    )
+    if (count := len(reference or rows)) >= FEW_ROWS or not rows.kind.has_columns:
+        return [origin, *notes]
+    few = f"The schema was inferred from only {counted(count, 'row')}, so its bounds and spans "
+    rest = " with more data, such as the training set."
+    return [origin, *notes, warn(few, "are rough. Pass ", Argument("schema"), rest)]
+
+
+def _about_columns(given: Rows, rows: Rows, schema: Schema) -> list[str]:
+    features = [schema[name] for name in rows.names if name in schema]
+    lists = {
+        "Columns that the model does not take": [
+            name for name in given.names if name not in rows.names
+        ],
+        "Held fixed and not probed, as free text is": [
+            each.name for each in features if each.kind == "fixed"
+        ],
+        "Recomputed when their inputs move": [each.name for each in features if each.derived],
+        "Added to the raw score": [each.name for each in features if each.kind == "offset"],
+    }
+    notes = [f"{what}: {listing(names)}." for what, names in lists.items() if names]
+    return notes + [
+        f"In {each.name!r}, {listing(each.special)} stand for no amount. Rows that hold one count "
+        "as missing there."
+        for each in features
+        if each.special
+    ]
+
+
+def _precision(adapter: Adapter, table: Table, scores: Array, scale: str) -> float:
+    """The precision of the model's answers. Asking again, in another batch, tells it from noise."""
+    epsilon = max(adapter.epsilon, float(np.finfo(scores.dtype).eps))
+    if any(axis.lattice.precision is np.float32 for axis in table.axes):
+        epsilon = max(epsilon, FLOAT32_EPSILON)
+    again = draws.sample(len(table), max(1, min(32, len(table) - 1)), 0)[::-1]
+    gap = float(
+        np.abs(predict_scores(adapter, table.rows.take(again), scale) - scores[again]).max()
+    )
+    size = float(np.abs(scores).max())
+    if gap <= last_places(epsilon) * size:
+        return epsilon
+    epsilon = max(epsilon, FLOAT32_EPSILON)
+    if gap <= 8 * last_places(epsilon) * max(size, 0.1):
+        return epsilon
+    raise ModelError(
+        f"{adapter.description} answers differently when asked twice about the same rows (by up "
+        f"to {gap:.3g}), so no verdict would mean anything. Switch off its randomness, and make "
+        "each row's answer independent of the other rows."
+    )

@@ -1,0 +1,171 @@
+"""Applying a schema's formulas and groups to the user's rows, and checking that they hold there."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from paribus.core.arrays import Array, Name, dense
+from paribus.core.errors import InputError, listing, warn
+from paribus.data.columns import numbers_in, plain
+from paribus.data.expression import Expression
+from paribus.data.formulas import decimals_of
+from paribus.data.related import Group, RelatedRows, Relations, computed
+from paribus.data.rows import Rows
+from paribus.data.schema import OTHER, Schema, formulas_of
+
+_NOISE = 1e-5
+"""Six digits are what many programs write, and about what arithmetic in float32 keeps."""
+
+
+@dataclass(frozen=True)
+class Relater:
+    """`names` are the columns that the rows need: the model's, and then the formulas' others."""
+
+    names: tuple[Name, ...]
+    relations: Relations
+    texts: Mapping[int, str]
+    notes: tuple[str, ...]
+
+    def __call__(self, stored: Rows) -> RelatedRows:
+        """Derived columns take their formulas' very values, so that a row lies on its own
+        curves."""
+        for group in self.relations.groups:
+            _require_one_level(stored, group)
+        exact, changes = computed(self.relations.derived, stored), {}
+        for at, values in exact.items():
+            own = dense(stored.column(at))
+            self._require_close(stored, at, own, values)
+            if not np.array_equal(own, values, equal_nan=True):
+                changes[at] = values
+        return RelatedRows(stored.replace(changes) if changes else stored, self.relations)
+
+    def _require_close(self, rows: Rows, at: int, own: Array, values: Array) -> None:
+        formula = self.relations.derived[at]
+        digits = [node.operands[1].value for node in formula if node.operation == "round"]
+        wrong = ~_close(own, values, 10.0 ** -min(digits) if digits else 0.0, formula, rows)
+        if wrong.any():
+            row = int(wrong.argmax())
+            inputs = (
+                f"{self.names[int(each)]} = {plain(rows.column(int(each)).iloc[row])}"
+                for each in formula.columns
+            )
+            raise InputError(
+                f"{self.names[at]!r} is not {self.texts[at]} in {wrong.sum():,} of {len(own):,} "
+                f"rows. Row {row} has {own[row]:.10g}, where {' and '.join(inputs)} give "
+                f"{values[row]:.10g}. Correct the formula or the rows."
+            )
+
+
+def _close(own: Array, values: Array, unit: float, formula: Expression, rows: Rows) -> Array:
+    """A difference keeps fewer digits than its terms."""
+    sums = (node for node in formula if node.operation in "+-")
+    terms = computed(dict(enumerate(each for node in sums for each in node.operands)), rows)
+    size = np.max([np.abs(values), *(np.abs(each) + 0 * own for each in terms.values())], axis=0)
+    with np.errstate(invalid="ignore"):
+        near = np.isfinite(values) & (
+            np.abs(own - values) <= unit + _NOISE * np.fmin(size, 1e3 * np.abs(values) + unit)
+        )
+    return np.asarray(near | (own == values) | (np.isnan(own) & np.isnan(values)))
+
+
+def _require_one_level(rows: Rows, group: Group) -> None:
+    codes = group.codes(rows)
+    if (wrong := (codes == -2) | (codes >= len(group.levels))).any():
+        row = int(wrong.argmax())
+        cells = {rows.names[at]: plain(rows.column(at).iloc[row]) for at in group.columns}
+        raise InputError(
+            f"Row {row} has no one level of {group.name!r}: its columns are {cells}. Each must be "
+            "0 or 1, with one 1 at most. If all are 0, name that level in the schema."
+        )
+
+
+def relater_of(schema: Schema, given: Rows, taken: Rows) -> tuple[Relater | None, Schema]:
+    """For a model that takes these columns of `given`. The schema gains any level that it lacks."""
+    by_text = {str(name): name for name in given.names} if given.named else {}
+
+    def own(name: Name) -> Name:
+        return by_text.get(str(name), name)
+
+    formulas, names = _expanded(schema), list(taken.names)
+    derived = {own(name): each for name, each in formulas.items() if own(name) in names}
+    needed = [column for formula in derived.values() for column in formula.columns]
+    reached = {*names, *map(own, needed)}
+    groups = [each for each in schema.values() if reached & set(map(own, each.columns))]
+    if not derived and not groups:
+        return None, schema
+    needed += [column for feature in groups for column in feature.columns]
+    names += [name for name in dict.fromkeys(map(own, needed)) if name not in names]
+    if lacking := [name for name in names if name not in given.names]:
+        raise InputError(
+            f"X has no column {listing(lacking)}, which a formula or a group of the schema needs. "
+            "Add it."
+        )
+    stored = given.select([given.names.index(name) for name in names])
+    for name in needed:
+        _require_numbers(stored, names.index(own(name)))
+    places = {name: Expression.column(names.index(own(name))) for name in needed}
+    rounded, notes = _as_rounded(schema, stored, places, {own(name): name for name in formulas})
+    made = []
+    for feature in groups:
+        group = Group(
+            feature.name, tuple(names.index(own(each)) for each in feature.columns), feature.levels
+        )
+        if group.codes(stored).max() == len(group.levels):
+            group = dataclasses.replace(group, levels=(*group.levels, OTHER))
+            schema = schema.edit(feature.name, levels=group.levels)
+        made.append(group)
+    positions = {names.index(own(name)): name for name in rounded if own(name) in derived}
+    relations = Relations(
+        len(taken.names), {at: rounded[name] for at, name in positions.items()}, made
+    )
+    texts = {at: str(schema[name].derived) for at, name in positions.items()}
+    return Relater(tuple(names), relations, texts, tuple(notes)), schema
+
+
+def _expanded(schema: Schema) -> dict[Name, Expression]:
+    formulas: dict[Name, Expression] = {}
+    for name, formula in formulas_of(schema).items():
+        formulas[name] = formula.substituted(formulas)
+        if sum(1 for _ in formulas[name]) > 2_000:
+            raise InputError(f"The formula of {name!r} has over 2,000 parts in all. Simplify it.")
+    return formulas
+
+
+def _require_numbers(rows: Rows, at: int) -> None:
+    column = rows.column(at)
+    if column.dtype.kind != "b" and numbers_in(column) is None:
+        raise InputError(
+            f"{rows.names[at]!r} is of type {column.dtype}, and a formula or a group needs "
+            "numbers. Convert it, or take it out of those."
+        )
+
+
+def _as_rounded(
+    schema: Schema, rows: Rows, places: Mapping[Name, Expression], stored: Mapping[Name, Name]
+) -> tuple[dict[Name, Expression], list[str]]:
+    """The formulas by position, each rounded as its column is, in the data and by its dtype."""
+    formulas, notes = dict(places), []
+    at_of = {name: rows.names.index(own) for own, name in stored.items() if own in rows.names}
+    for name, written in formulas_of(schema).items():
+        if not set(written.columns) <= formulas.keys():
+            continue
+        formulas[name] = formula = written.substituted(formulas)
+        if name not in at_of:
+            continue
+        column = rows.column(at_of[name])
+        own, values = dense(column), computed({0: formula}, rows)[0]
+        digits = None if _close(own, values, 0.0, formula, rows).all() else decimals_of(own)
+        if digits is not None and _close(own, values, 10.0**-digits / 2, formula, rows).all():
+            formula = Expression.of("round", formula, digits)
+            notes.append(
+                warn(
+                    f"{name!r} is {schema[name].derived} only after rounding to {digits} decimals, "
+                    "so it is rounded like that when it is recomputed. To choose, use round(..., "
+                    "n) in its formula."
+                )
+            )
+        single = getattr(column.dtype, "numpy_dtype", column.dtype) == np.float32
+        formulas[name] = Expression.of("float32", formula) if single else formula
+    return {name: each for name, each in formulas.items() if name in at_of}, notes
