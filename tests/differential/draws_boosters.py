@@ -95,7 +95,9 @@ def draw_xgboost(rng):
 
     fitted = trained(fit, lambda _: predict(X))
     drawn |= settings | {"as_booster": as_booster}
-    return Case(fitted, predict, X, drawn, options, 2.0**-23, settings.get("booster") != "gblinear")
+    jumps = settings.get("missing") or objective == "binary:hinge"
+    exact = settings.get("booster") != "gblinear" or not jumps
+    return Case(fitted, predict, X, drawn, options, 2.0**-23, exact)
 
 
 _LIGHTGBM = {
@@ -128,7 +130,7 @@ def draw_lightgbm(rng):
         path_smooth=[2],
         use_quantized_grad=[True],
     )
-    settings |= some(rng, 0.05, linear_tree=[True], pred_early_stop=[True])
+    settings |= some(rng, 0.05, pred_early_stop=[True]) | some(rng, 0.2, linear_tree=[True])
     classifies = kind in ("binary", "classes") and not ranks
     make = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
     small = {"min_child_samples": 3, "min_data_per_group": 3, "colsample_bytree": 0.9}
@@ -143,7 +145,9 @@ def draw_lightgbm(rng):
         asked = model.booster_.predict if as_booster else getattr(model, "predict_proba", None)
         return (asked or model.predict)(rows, raw_score="scale" in options)
 
-    exact = not {"linear_tree", "pred_early_stop"} & set(settings)
+    own_link = {"reg_sqrt", "sigmoid"} & set(settings) or objective == "cross_entropy_lambda"
+    own_link = own_link or settings.get("boosting_type") == "rf"
+    exact = "pred_early_stop" not in settings and not ("linear_tree" in settings and own_link)
     fitted = trained(fit, lambda _: predict(X))
     return Case(
         fitted, predict, X, drawn | settings | {"as_booster": as_booster}, options, exact=exact

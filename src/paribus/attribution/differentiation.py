@@ -24,7 +24,8 @@ _FLOATS = 2**23
 def why_unsupported(study: Study) -> str:
     parsed = study.parsed
     if isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Forest | StepFunction):
-        return "trees are flat between their thresholds, so their gradient is zero"
+        flat = not (isinstance(parsed.structure, StepFunction) and parsed.structure.linear)
+        return "trees are flat between their thresholds, so their gradient is zero" if flat else ""
     return (
         "whole-numbered pixels have no gradient"
         if not study.table.columns and study.table.rows.data.dtype.kind != "f"

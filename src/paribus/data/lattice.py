@@ -28,13 +28,13 @@ class Lattice:
         return x
 
     def _up(self, x: Array) -> Array:
-        x = np.ceil(x) if self.integer else x
+        x = (np.ceil(x) if self.integer else x) + 0.0  # Dividing by -0.0 would turn the sign.
         if self.precision is np.float64:
             return x
         with np.errstate(over="ignore"):
             near: Array = x.astype(self.precision)
             above = np.nextafter(near, self.precision(np.inf))
-        return np.where(near < x, above, near).astype(np.float64)
+        return np.where(near < x, above, near).astype(np.float64) + 0.0
 
     def down(self, x: Array) -> Array:
         mirrored = replace(self, holes=tuple(-hole for hole in self.holes)) if self.holes else self
@@ -48,7 +48,7 @@ class Lattice:
 
     def nearest(self, x: Array) -> Array:
         whole: Array = np.rint(x) if self.integer else x
-        near = whole.astype(self.precision).astype(np.float64)
+        near = whole.astype(self.precision).astype(np.float64) + 0.0
         return self.up(near) if self.holes else near
 
     def between(self, a: Array, b: Array) -> Array:

@@ -15,7 +15,9 @@ from paribus.engines.derived.networks import DerivedNetwork
 from paribus.engines.derived.route import Route, route_of
 from paribus.engines.derived.steps import DerivedCuts, DerivedForest
 from paribus.engines.networks.engine import InputPath, NetworkEngine, input_path_of
+from paribus.engines.networks.linear_steps import LinearSteps
 from paribus.engines.pullback import Pullback
+from paribus.engines.settled import Settled
 from paribus.engines.steps import ByAxis, Constant, Cuts, StepEngine, StepQueryEngine, StepSource
 from paribus.engines.trees.engine import ForestSteps
 from paribus.ir import links
@@ -38,7 +40,9 @@ def choose_engine(
     parsed: ParsedModel, oracle: Oracle, table: Table, neighbourhoods: Neighbourhoods
 ) -> EngineChoice:
     is_network = isinstance(parsed.structure, Network)
-    planner = (_Networks if is_network else _StepFunctions)(parsed, oracle, table, neighbourhoods)
+    is_linear = isinstance(parsed.structure, StepFunction) and parsed.structure.linear is not None
+    kind = _Networks if is_network else LinearSteps if is_linear else _StepFunctions
+    planner = kind(parsed, oracle, table, neighbourhoods)
     choice = EngineChoice()
     for at, axis in enumerate(neighbourhoods.axes):
         try:
@@ -47,7 +51,9 @@ def choose_engine(
                 choice.axes.append(at)
         except NotExactError as error:
             choice.reasons[at] = str(error)
-    choice.engine = planner.engine() if choice.axes else None
+    if choice.axes:
+        engine = planner.engine()
+        choice.engine = engine if is_network or is_linear else Settled(engine, oracle)
     return choice
 
 
@@ -85,7 +91,7 @@ class _Networks:
         self.plans.append(
             DerivedNetwork(self.network, self.pullback, route, self.output)
             if route.derived
-            else input_path_of(self.pullback, route.direct, self.network.widths[0])
+            else input_path_of(self.pullback, route.direct, axis.lattice, self.network.widths[0])
         )
 
     def engine(self) -> Engine:

@@ -5,7 +5,7 @@ is found by bisection over the values that the user's column can hold.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class Pullback:
 
     def mapping_on(self, axis: Axis, low: float, high: float, has_missing: bool) -> ColumnMapping:
         inputs = self.parsed.inputs_of(axis.column)
+        # Cuts stay true at special codes too, since rows that hold one move along other axes.
+        axis = replace(axis, lattice=replace(axis.lattice, holes=()))
         for each in inputs.values():
             if each.shape == Dependence.UNKNOWN:
                 raise NotExactError(each.reason)

@@ -30,6 +30,20 @@ class StepSource(Protocol):
         """The curves that it can give, a bounded number at a time."""
 
 
+def without_codes(source: StepSource, batch: Batch) -> Iterator[Steps]:
+    """A step that starts at a special code starts at the next amount, or is gone if it has none."""
+    coded = [(at, axis) for at, axis in enumerate(batch.neighbourhoods.axes) if axis.lattice.holes]
+    for steps in source.steps(batch):
+        if not coded or not len(steps.x):
+            yield steps
+            continue
+        owner, x = ragged_range(steps.counts)[0], steps.x.copy()
+        for at, axis in coded:
+            x[steps.axis[owner] == at] = axis.lattice.up(x[steps.axis[owner] == at])
+        kept = np.append((x[1:] > x[:-1]) | (owner[1:] != owner[:-1]), True)
+        yield steps._replace(counts=np.bincount(owner[kept]), x=x[kept], raw=steps.raw[kept])
+
+
 @dataclass(frozen=True)
 class StepEngine:
     source: StepSource
@@ -37,7 +51,7 @@ class StepEngine:
     output: Output
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        for row, axis, counts, x, raw in self.source.steps(batch):
+        for row, axis, counts, x, raw in without_codes(self.source, batch):
             follows = self.output.column is None or self.output.lead
             columns = np.repeat(batch.columns[row], counts) if follows else counts[:0]
             y = np.ascontiguousarray(self.output.pick(self.link(raw), columns), np.float64)
@@ -53,7 +67,7 @@ class StepQueryEngine:
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
         predictor, axes = BatchPredictor(self.oracle, batch), batch.neighbourhoods.axes
-        for row, axis, counts, x, _ in self.source.steps(batch):
+        for row, axis, counts, x, _ in without_codes(self.source, batch):
             y, rows, along = np.empty(len(x)), row.repeat(counts), axis.repeat(counts)
             for at in np.unique(axis):
                 y[along == at] = predictor(rows[along == at], axes[at], x[along == at])

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from paribus.core.arrays import Array, blocks
+from paribus.core.aliases import Level
+from paribus.core.arrays import Array, Name, blocks
 from paribus.core.errors import (
     Argument,
     InputError,
     ModelError,
     ParibusError,
     first_line,
+    listing,
     one_of,
     unknown,
 )
+from paribus.data.columns import plain
 from paribus.data.rows import Rows
-from paribus.data.schema import plain
 from paribus.ir.adapter import Adapter
+from paribus.ir.answers import numbers_of
 
 _BATCH_ROWS = 40_000
 
@@ -48,6 +51,8 @@ class Output:
         """One column per class, also where a binary classifier gave only the second."""
         if scores.shape[1] == len(self.classes):
             return scores
+        if self.scale == "points":  # They belong to the row, and to neither class.
+            return np.column_stack([scores, scores])
         return np.column_stack([(self.scale == "probability") - scores, scores])
 
     def pick(self, scores: Array, columns: Array) -> Array:
@@ -61,6 +66,8 @@ class Output:
 
     def words(self, column: int | None = None) -> str:
         column = self.column if column is None else column
+        if self.scale == "points":
+            return "score in points"
         if not self.is_classifier:
             noun = "raw score" if self.scale == "raw" else "prediction"
             return noun if len(self.classes) == 1 else f"{noun} {self.classes[column or 0]!r}"
@@ -79,11 +86,11 @@ def _lead(scores: Array, columns: Array) -> Array:
 
 
 def choose_scale(adapter: Adapter, scale: str | None) -> str:
-    one_of("scale", scale, ("probability", "raw", None))
     if scale is None or scale in adapter.scales:
         return scale or adapter.scales[0]
+    one_of("scale", scale, ("probability", "raw", "points"))
     remedy = "Leave scale out"
-    if adapter.scales == ("value",):
+    if adapter.scales == ("value",) and scale != "points":
         remedy += ', or say what it returns with paribus.Model(model, returns="logits")'
     raise InputError(f"{adapter.description} has no {scale} scale. {remedy}.")
 
@@ -91,12 +98,16 @@ def choose_scale(adapter: Adapter, scale: str | None) -> str:
 def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Output:
     """Decide which column is meant, for a model that answers with `width` columns."""
     expected = max(width, 2) if adapter.is_classifier else width
-    classes = tuple(map(plain, adapter.classes or range(expected)))
+    names = adapter.answer_names if len(adapter.answer_names or ()) == width else None
+    labels = adapter.classes or (None if adapter.is_classifier else names) or range(expected)
+    classes = tuple(map(plain, labels))
     if len(classes) != expected:
         raise ModelError(
             f"{adapter.description} has {len(classes)} classes but returns {width} columns. "
             "Give one label per column, or wrap the column that you mean in a function."
         )
+    if output is not None and names:
+        output = _label_of_column(output, names, classes)
     if output is not None and expected == 1 and str(output) != str(classes[0]):
         raise InputError(
             f"{adapter.description} returns one value, and has no class {output!r}. Name no "
@@ -108,6 +119,14 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
         column = 1 if expected == 2 else None
     elif width == 1:
         column = 0
+    elif names:
+        raise InputError(
+            f"{adapter.description} returns {width} values per row: {listing(names)}. Choose one "
+            "with ",
+            Argument("output"),
+            ', or say what they are with paribus.Model(model, returns="logits" or '
+            '"probabilities").',
+        )
     else:
         raise InputError(
             f"{adapter.description} returns {width} values per row. Choose one with ",
@@ -116,6 +135,20 @@ def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Outp
             '"probabilities").',
         )
     return Output(scale, classes, adapter.is_classifier, column)
+
+
+def _label_of_column(output: Level, names: tuple[Name, ...], classes: tuple[Level, ...]) -> Level:
+    """A column of a table is told by its label, or else by its name, or else by its position."""
+    if plain(output) in classes or str(output) in map(str, classes):
+        return output
+    own = classes[-len(names) :]
+    spellings = [list(map(str, names))]
+    if own == names:
+        spellings.append(list(map(str, range(len(names)))))
+    for texts in spellings:
+        if str(output) in texts:
+            return own[texts.index(str(output))]
+    raise unknown("column of numbers", output, list(dict.fromkeys([*names, *classes])))
 
 
 def class_position(label: Any, classes: tuple[Any, ...]) -> int:
@@ -141,7 +174,7 @@ def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
         ]
         return np.concatenate(parts)
     try:
-        scores = np.asarray(adapter.scores(rows.native, scale))
+        scores = numbers_of(adapter, adapter.scores(rows.native, scale))
         scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
     except (ParibusError, MemoryError):
         raise

@@ -13,6 +13,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Model, Threshold
+from paribus.ir.answers import numbers_of
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
 
@@ -82,7 +83,7 @@ class DeclaredAdapter(Adapter):
         return self.inner.monotone
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        own = np.asarray(self.inner.scores(rows, self.inner.scales[0]))
+        own = numbers_of(self, self.inner.scores(rows, self.inner.scales[0]))
         if self.own_scale == "probability" and (own.min() < -1e-6 or own.max() > 1 + 1e-6):
             raise ModelError(
                 f"{self.description} returned values from {own.min():.3g} to {own.max():.3g}, "

@@ -13,7 +13,7 @@ from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.adapter import Adapter
-from paribus.ir.forest import LEAF, Forest, Tree
+from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models.categories import Levels, as_codes, with_training_levels
 from paribus.models.estimator import not_fitted, predicted, require_known, require_own
@@ -37,7 +37,7 @@ _HEADER = """
 _TREE = """
     num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child
     leaf_value leaf_weight leaf_count internal_value internal_weight internal_count cat_boundaries
-    cat_threshold is_linear shrinkage
+    cat_threshold is_linear shrinkage leaf_const num_features leaf_features leaf_coeff
 """
 Fields = dict[str, str]
 
@@ -123,8 +123,6 @@ class LightGBMAdapter(Adapter):
     def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "lightgbm", _OWN)
         header, trees = _sections(self.text)
-        if any(tree.get("is_linear") == "1" for tree in trees):
-            raise NotExactError("the model has linear_tree leaves, which are not read")
         if self.obj is not self.booster and self.obj.get_params().get("pred_early_stop"):
             raise NotExactError("pred_early_stop makes each row use other trees")
         require_known("the model has the format", [header["version"]], ("v3", "v4"))
@@ -138,9 +136,14 @@ class LightGBMAdapter(Adapter):
         rounds = len(trees) / len(forest.base) if averaged else 1
         final = (lambda raw: link(raw / rounds)) if averaged else link
         inputs = plain_inputs(range(forest.width), self.training_levels)
-        return ParsedModel(
-            forest, {self.scales[0]: final, "raw": links.identity}, self._encode, inputs
-        )
+        both = {self.scales[0]: final, "raw": links.identity}
+        if not any(tree.get("is_linear") == "1" for tree in trees):
+            return ParsedModel(forest, both, self._encode, inputs)
+        cuts = [forest.cuts_of(at) for at in range(forest.width)]
+        return ParsedModel(StepFunction(cuts, self._raw_scores), both, self._encode, inputs)
+
+    def _raw_scores(self, inputs: Array) -> Array:
+        return np.asarray(self.booster.predict(inputs, raw_score=True)).reshape(len(inputs), -1)
 
     def _encode(self, rows: TableLike) -> Array:
         levels = self.training_levels

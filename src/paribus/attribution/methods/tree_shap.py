@@ -26,6 +26,8 @@ def why_unsupported(study: Study) -> str:
         return "the model is not made of trees"
     if not parsed.is_per_column:
         return "the trees test columns that are derived from several features"
+    if isinstance(parsed.structure, StepFunction) and parsed.structure.linear:
+        return "the trees have linear leaves"
     if not any(_is_sum(parsed, scale) for scale in (study.output.scale, "raw")):
         return "neither the output nor a raw score is the sum of the trees"
     return ""

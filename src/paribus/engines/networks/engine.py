@@ -8,6 +8,7 @@ import numpy as np
 from paribus.core.arrays import Array, blocks, ragged_range, starts_of
 from paribus.core.errors import NotExactError
 from paribus.data import paths
+from paribus.data.lattice import Lattice
 from paribus.data.table import Axis
 from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.engines.networks.head import OutputHead
@@ -41,11 +42,13 @@ class InputPath:
     warp: tuple[Array, Array] | None = None
 
 
-def input_path_of(pullback: Pullback, mapping: ColumnMapping, width: int) -> InputPath:
+def input_path_of(
+    pullback: Pullback, mapping: ColumnMapping, lattice: Lattice, width: int
+) -> InputPath:
     direction, binned, cuts = (
         np.zeros(width),
         mapping.shaped(Dependence.STEPS),
-        pullback.bin_cuts(mapping),
+        np.unique(lattice.up(pullback.bin_cuts(mapping))),
     )
     direction[mapping.shaped(Dependence.SAME)] = 1.0
     if len(mapping.shaped(Dependence.SAME)) == len(mapping.inputs) or mapping.low == mapping.high:

@@ -7,12 +7,11 @@ import xgboost
 from made import predictor, prepared, table, target
 from sklearn import ensemble
 from sklearn import preprocessing as prep
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline, make_union
@@ -107,11 +106,6 @@ class Shifted(DecisionTreeRegressor):
 
 
 UNREAD = {
-    "CalibratedClassifierCV": (CalibratedClassifierCV(LogisticRegression(), cv=2), "binary"),
-    "StackingRegressor": (ensemble.StackingRegressor([("a", Ridge())], cv=2), "value"),
-    "TransformedTargetRegressor": (TransformedTargetRegressor(Ridge()), "value"),
-    "linear_tree": (lightgbm.LGBMRegressor(n_estimators=5, linear_tree=True, verbose=-1), "value"),
-    "gblinear": (xgboost.XGBRegressor(booster="gblinear", n_estimators=5), "value"),
     "PolynomialFeatures": (make_pipeline(prep.PolynomialFeatures(), Ridge()), "value"),
     "KNNImputer": (make_pipeline(KNNImputer(), Ridge()), "value"),
     "tanh": (MLPClassifier(5, "tanh", max_iter=10), "binary"),
