@@ -1,6 +1,8 @@
 """What one feature is, and which values it may take."""
 
 import math
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -9,7 +11,7 @@ import numpy as np
 from paribus.core import limits
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError, amount, one_of
+from paribus.core.errors import InputError, amount, one_of, unknown
 from paribus.data.columns import as_days, plain
 from paribus.data.expression import Expression, parse
 
@@ -51,6 +53,18 @@ class Feature:
         through one.
     columns : tuple, default=()
         The indicator columns that stand for the levels, in their order: see `Schema.group`.
+    weight : float, default=1.0
+        A factor on what it costs recourse to change it.
+    step : float, optional
+        Recourse changes it by multiples of this, counted from the present value.
+    max_change : float or str, optional
+        Recourse changes it by at most this amount, or this share of the present value, such as
+        "20%".
+    moves : dict or tuple of pairs, optional
+        The only changes of level that recourse may advise, as `{"rent": ["owner"]}` or
+        `[("rent", "owner")]`.
+    fill : bool, default=False
+        Recourse may fill it in where it is missing, at the cost of a change of level.
 
     Examples
     --------
@@ -72,6 +86,11 @@ class Feature:
     derived: str | None = None
     special: tuple[float, ...] = ()
     columns: tuple[Name, ...] = ()
+    weight: float = 1.0
+    step: float | None = None
+    max_change: float | str | None = None
+    moves: tuple[tuple[Level, Level], ...] | None = None
+    fill: bool = False
 
     def __post_init__(self) -> None:
         of = f"of {self.name!r}"
@@ -80,6 +99,7 @@ class Feature:
         limits.within(f"Levels {of}", len(self.levels), limits.LEVELS, _FEWER_LEVELS)
         self._normalise()
         amount(f"The span {of}", self.span, zero=True)
+        _require_sound_limits(self)
         if not self.low <= self.high:
             raise InputError(f"The bounds {of} are {self.low} to {self.high}. Put the lower first.")
         if self.kind == "integer" and np.ceil(self.low) > self.high:
@@ -115,12 +135,16 @@ class Feature:
             "bulk": self.bulk and tuple(self.bulk),
             "special": tuple(sorted({_code(self.name, code) for code in codes})),
             "columns": tuple(map(plain, self.columns)),
+            "moves": None if self.moves is None else _pairs(self.name, self.moves),
         }
         if self.kind in TIMES:
             is_date = self.kind == "date"
             fields |= {end: as_days(getattr(self, end), is_date) for end in ("low", "high")}
             fields["bulk"] = self.bulk and tuple(as_days(end, is_date) for end in self.bulk)
             fields["span"] = as_days(self.span, False)
+            for key in ("step", "max_change"):
+                if not isinstance(size := getattr(self, key), str | None):
+                    fields[key] = as_days(size, False)
         vars(self).update(fields)
 
     @property
@@ -170,6 +194,53 @@ def _code(name: Name, code: object) -> float:
     if not isinstance(code, int | float) or isinstance(code, bool) or not math.isfinite(code):
         raise InputError(f"A special code of {name!r} is {code!r}. Give finite numbers.")
     return code
+
+
+def _pairs(name: Name, moves: object) -> tuple[tuple[Level, Level], ...]:
+    if isinstance(moves, Mapping):
+        moves = [
+            (old, new)
+            for old, ends in moves.items()
+            for new in (ends if isinstance(ends, list | tuple) else [ends])
+        ]
+    if not isinstance(moves, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in moves
+    ):
+        raise InputError(
+            f"The moves of {name!r} are {moves!r}. Give pairs of levels, each from and to."
+        )
+    return tuple(dict.fromkeys((plain(old), plain(new)) for old, new in moves))
+
+
+def _require_sound_limits(feature: Feature) -> None:
+    of = f"of {feature.name!r}"
+    amount(f"The weight {of}", feature.weight, zero=True)
+    one_of(f"fill {of}:", feature.fill, (True, False))
+    if not feature.numeric and (feature.step, feature.max_change) != (None, None):
+        raise InputError(
+            f"{feature.name!r} is no amount, so it has no step or max_change. List its moves."
+        )
+    step = 1 if feature.step is None else amount(f"The step {of}", feature.step)
+    if feature.kind == "integer" and step % 1:
+        raise InputError(f"The step {of} is {step:g}, but it is an integer. Give a whole number.")
+    largest_change(feature, np.zeros(1))
+    if feature.moves is not None and feature.kind != "categorical":
+        raise InputError(f"{feature.name!r} has no levels to move between. Give it a max_change.")
+    for level in (level for pair in feature.moves or () for level in pair):
+        if level not in feature.levels:
+            raise unknown(f"level in the moves {of}:", level, feature.levels)
+
+
+def largest_change(feature: Feature, value: Array) -> Array:
+    """How far `max_change` lets recourse move from each of these values."""
+    most, what = feature.max_change, f"The max_change of {feature.name!r}"
+    if not isinstance(most, str):
+        return np.full(len(value), math.inf if most is None else amount(what, most, zero=True))
+    if not re.fullmatch(r"\d+(\.\d+)? ?%", most):
+        raise InputError(f"{what} is {most!r}. Give an amount, or a share such as '20%'.")
+    if feature.kind == "date":
+        raise InputError(f"{what} is a share, which a date does not have. Give it in days.")
+    return np.asarray(np.abs(value) * float(most[:-1]) / 100)
 
 
 def is_movable(feature: Feature) -> bool:

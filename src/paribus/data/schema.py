@@ -343,6 +343,7 @@ def from_entries(entries: Sequence[Record], place: str) -> Schema:
         types: dict[str, object] = {
             "levels": tuple[str | bool | int | float, ...],
             "special": tuple[int | float, ...],
+            "moves": object,
         }
         if entry.get("kind") in TIMES:
             time = float | str | datetime.datetime | datetime.date
