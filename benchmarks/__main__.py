@@ -7,6 +7,8 @@ import sys
 GROUPS = {
     "boosting": "trees",
     "forest": "trees",
+    "calibrated": "deployed",
+    "derived": "deployed",
     "network": "networks",
     "black_box": "black_box",
     "recourse": "recourse",
