@@ -12,6 +12,7 @@ GROUPS = {
     "network": "networks",
     "black_box": "black_box",
     "recourse": "recourse",
+    "plans": "plans",
     "threads": "scaling",
     "growth": "scaling",
     "start_up": "command",
