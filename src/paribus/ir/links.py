@@ -101,10 +101,21 @@ class SigmoidSum:
         return np.asarray(self.terms(raw) @ self.weights + self.constant)[:, None]
 
 
+@dataclass(frozen=True, eq=False)
+class Chained:
+    """One link after another."""
+
+    first: Link
+    second: Link
+
+    def __call__(self, raw: Array) -> Array:
+        return self.second(self.first(raw))
+
+
 def chained(first: Link, second: Link) -> Link:
     """`second(first(raw))`, as a link that engines know by name if either is one."""
     if first is identity or second is identity:
         return second if first is identity else first
     if isinstance(first, Weighted):
         return Weighted(first.weights, chained(first.then, second))
-    return lambda raw: second(first(raw))
+    return Chained(first, second)

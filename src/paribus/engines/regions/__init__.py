@@ -1,0 +1,1 @@
+"""Questions about whole regions of inputs, where several features move at once."""
