@@ -27,7 +27,7 @@ class Term:
     """What one coordinate adds to the raw scores of a linear model: `inputs(x) @ weights`.
 
     Within a cell each input is monotone, from `at_low[cell]` to `at_high[cell]`. If the term
-    `is_straight`, each is also affine there.
+    `is_straight`, each is affine over all the runs.
     """
 
     coordinate: int
@@ -141,7 +141,7 @@ class Member:
         ends = np.split(inputs(np.append(coordinate.low, coordinate.high)), 2)
         if not np.isfinite(ends).all():
             raise NotExactError("an input of the linear model can be missing or infinite")
-        straight = all(self.inputs[each].shape != Dependence.MONOTONE for each in fed)
+        straight = all(self.inputs[each].shape <= Dependence.AFFINE for each in fed)
         return Term(at, inputs, self.weights[fed], ends[0], ends[1], straight)
 
     def tested(self, key: Key, coordinate: Coordinate) -> dict[int, Array]:

@@ -228,7 +228,7 @@ class _Cutter:
         lattice, far = axis.lattice, min(FAR, float(np.finfo(axis.lattice.precision).max))
         far = min(far, 2.0**53) if lattice.integer else far
         bounds = np.clip(
-            np.nan_to_num([feature.low, feature.high], False, 0, far, -far), *axis.holds
+            np.nan_to_num([feature.low, feature.high], posinf=far, neginf=-far), *axis.holds
         )
         low, high = lattice.up(bounds[:1])[0], lattice.down(bounds[1:])[0]
         amounts = values[np.isfinite(values) & ~np.isin(values, lattice.holes)]

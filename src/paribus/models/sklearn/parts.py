@@ -56,7 +56,7 @@ def second_class(part: Part) -> Part:
         return part
     if part.network is not None and part.network.widths[-1] == 1:
         return part
-    return part.then(lambda scores: scores[:, -1:])
+    return part.then(links.SelectedColumns(links.identity, np.array([-1])))
 
 
 def votes(part: Part, cutoff: Threshold | None, scale: str) -> Part:
