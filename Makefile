@@ -6,15 +6,17 @@ TORCH ?= torch==2.13.0
 # A version, which uv finds or fetches, or the path of an interpreter.
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.14
+TIER = -m "not slow"
 # Two workers that each start a thread per core spend most of their time waiting for each other.
-PYTEST = OMP_NUM_THREADS=1 $(<D)/bin/pytest -n 2 --dist worksteal $(TESTS)
+PYTEST = OMP_NUM_THREADS=1 $(<D)/bin/pytest -n 2 --dist worksteal $(TIER) $(TESTS)
 
-.PHONY: docs demo test test-oldest test-newest lint bench
+.PHONY: docs demo test test-all test-oldest test-newest lint bench
 
 demo: $(VENV)/.plain
 	$(BIN)/paribus demo
 
-test: $(VENV)/.test
+test-all: TIER =
+test test-all: $(VENV)/.test
 	$(PYTEST)
 
 test-oldest: .venv-oldest/.ready

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import paribus
 
 HEAVY = {"torch", "captum", "shap", "matplotlib", "xgboost", "lightgbm", "onnxruntime", "dask"}
@@ -21,6 +23,7 @@ def test_help_loads_no_numerical_library():
     assert not loaded_by("import paribus.cli.app") & {"numpy", "pandas", "rich", "pydantic"}
 
 
+@pytest.mark.slow
 def test_a_scikit_learn_network_needs_no_torch():
     code = """
 import numpy as np, paribus
@@ -33,6 +36,7 @@ paribus.attribute(model, X[:2], method="ig_exact")
     assert not loaded_by(code) & HEAVY
 
 
+@pytest.mark.slow
 def test_kernels_compile_where_nothing_can_be_cached(capfd):
     code = """
 import numba.core.caching, numpy as np

@@ -56,7 +56,7 @@ def parameters(each):
         return []
     if isinstance(each, property):
         return []
-    return [name for name in inspect.signature(each).parameters if name != "self"]
+    return [name for name in inspect.signature(each).parameters if name not in ("self", "cls")]
 
 
 def returns_something(each):

@@ -30,10 +30,13 @@ from .questions.check.result import CheckError as CheckError
 from .questions.check.result import CheckReport as CheckReport
 from .questions.check.rules import Rule as Rule
 from .questions.check.verb import check as check
+from .questions.compare.result import Comparison as Comparison
+from .questions.compare.verb import compare as compare
 from .questions.probe.result import Findings as Findings
 from .questions.probe.verb import probe as probe
 from .questions.recourse.result import Recourse as Recourse
 from .questions.recourse.verb import Above as Above
 from .questions.recourse.verb import Below as Below
+from .questions.recourse.verb import Between as Between
 from .questions.recourse.verb import recourse as recourse
 from .study.witness import Witness as Witness

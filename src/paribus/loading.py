@@ -12,6 +12,7 @@ from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.files import saved
 from paribus.questions.check.result import CheckReport
+from paribus.questions.compare.result import Comparison
 from paribus.questions.probe.result import Findings
 from paribus.questions.recourse.result import Recourse
 from paribus.streaming.partitions import gathered
@@ -20,7 +21,7 @@ from paribus.study.result import Result
 
 _KINDS = {
     kind._kind: kind
-    for kind in (Findings, Recourse, CheckReport, Attributions, Audit, Axioms, Twin)
+    for kind in (Findings, Recourse, CheckReport, Comparison, Attributions, Audit, Axioms, Twin)
 }
 
 
@@ -36,7 +37,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    Findings, Recourse, CheckReport, Attributions, Audit, Axioms or Twin
+    Findings, Recourse, CheckReport, Comparison, Attributions, Audit, Axioms or Twin
         The result that was saved. It holds everything but the model.
 
     Raises

@@ -75,6 +75,7 @@ def test_a_constant_per_feature_scores_well_only_when_pooled():
     assert line["auc_within"].item() == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_shap_of_a_line_is_right_only_against_its_baseline():
     model = LinearRegression().fit(X, X @ [1, -1, 2, -2])
     table = lines(audit(model, X, methods="shap")).loc["recourse", "shap"]
@@ -114,6 +115,7 @@ def test_a_task_of_ones_own():
     assert line.accuracy > 0.99
 
 
+@pytest.mark.slow
 def test_the_default_methods_fit_the_model(risk_model, credit):
     trees = audit(risk_model, credit[0][:120], sample=3)
     assert {"shap", "tree_shap", "tree_shap_path", "lime"} < set(trees.to_frame()["method"])
@@ -126,6 +128,7 @@ def test_the_default_methods_fit_the_model(risk_model, credit):
     assert "tree_shap" not in methods
 
 
+@pytest.mark.slow
 def test_brought_attributions_are_of_the_right_class_and_rows():
     model = LogisticRegression().fit(X, wavy(X) > np.median(wavy(X)))
     rows, options = X[:100], {"schema": X, "background": X[:10], "tasks": "recourse"}

@@ -87,6 +87,7 @@ def explanation(found):
     return shap.Explanation(found.values, base_values=np.zeros(len(X)))
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("form", [lambda found: found, explanation, lambda found: found.values])
 @pytest.mark.parametrize(
     ("model", "settings", "suspicion"),
@@ -143,6 +144,7 @@ def test_what_is_no_method_is_refused(method, message):
             audit(NET, X, methods=methods)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2, 5])
 def test_features_that_are_alike_seldom_give_the_constant_a_verdict(width):
     verdicts = []

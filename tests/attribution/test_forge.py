@@ -49,6 +49,7 @@ def assert_shape(outputs, original, shape):
         assert set(np.sign(np.diff(outputs).round(9))) == {sign}
 
 
+@pytest.mark.thinned(13)
 @pytest.mark.parametrize(("shape", "attribution"), WISHES)
 @pytest.mark.parametrize("feature", ["size", "age"])
 @pytest.mark.parametrize("name", MODELS)
@@ -72,6 +73,7 @@ def test_twins_of_trained_models(name, feature, shape, attribution):
     assert line.outside_unit == (np.abs(twin.model(X) - 0.5) > 0.5 + 1e-9).sum()
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10_000), st.sampled_from(WISHES))
 def test_shaps_exact_explainer_on_generated_networks(seed, wish):
     model = generated.network(np.random.default_rng(seed), np.zeros(3), np.ones(3))
@@ -88,6 +90,7 @@ def test_shaps_exact_explainer_on_generated_networks(seed, wish):
     assert_shape(twin.model(rows), original(rows), shape)
 
 
+@pytest.mark.thinned(8)
 @pytest.mark.parametrize(("shape", "attribution"), WISHES)
 @pytest.mark.parametrize("bend", [nn.ReLU, nn.Tanh])
 def test_captum_converges_to_what_was_asked(bend, shape, attribution):
@@ -122,6 +125,7 @@ def test_a_shape_of_ones_own():
     np.testing.assert_allclose(verified["twin"], verified["original"], atol=1e-6)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("outputs", [1, 2, 3])
 def test_the_twin_of_a_relu_network_is_one_and_can_be_saved(outputs, tmp_path):
     model = Model(network(outputs=outputs), "logits")
@@ -142,6 +146,7 @@ def test_the_twin_of_a_pipeline_is_exact_and_can_be_saved(tmp_path):
     slow.assert_exact(loaded, twin.model, X, rows=4, steps=False, near=0.05, rounding=1e-6)
 
 
+@pytest.mark.slow
 def test_every_verb_takes_a_twin():
     twin = forge(MODELS["trees"].fit(X, Y > 0.5), X[3:4], "age", background=X, shape="increasing")
     assert probe(twin.model, X[3:4], schema=X).to_frame()["verdict"][1] == "increasing"

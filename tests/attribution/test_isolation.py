@@ -45,6 +45,7 @@ def test_a_seed_gives_the_same_values_in_threads_and_leaves_no_trace(method):
     assert not np.array_equal(*alone)
 
 
+@pytest.mark.slow
 def test_shap_on_images_leaves_the_global_generator_alone():
     attribute(model, X[:1], background="zero", samples=20)
     before = state()

@@ -32,6 +32,7 @@ def network(outputs=1):
     return nn.Sequential(*layers).double()
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("method", ["shap", "tree_shap"])
 @pytest.mark.parametrize("name", TREES)
 def test_shapley_values_of_the_users_own_columns_over_the_whole_background(name, method):
@@ -86,6 +87,7 @@ def test_slopes_keep_their_sign(method):
         np.testing.assert_allclose(found.values, [[2, -3, 0]] * 30, atol=1e-6)
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize(
     ("model", "scale"),
     [
@@ -125,6 +127,7 @@ def test_a_method_that_does_not_fit_says_why():
         attribute(TREES["lightgbm"].fit(X, Y), X, method="gradient")
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("method", ["shap", "tree_shap", "ig", "ig_exact"])
 def test_the_theorem_applies_to_shap_and_integrated_gradients(method):
     found = axioms(method, background=NUMBERS[:4])

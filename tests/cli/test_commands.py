@@ -73,6 +73,7 @@ def test_declared_constraints(cli, rows, credit):
     assert "declares no monotone constraints" in cli("check m.txt a.csv --declared").err
 
 
+@pytest.mark.slow
 def test_forge_and_probe_the_twin(cli, rows):
     flags = "--row 3 --feature Income --shape decreasing --save-model twin.pkl --report out.html"
     run = cli(f"forge m.txt a.csv {flags}")

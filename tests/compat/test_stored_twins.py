@@ -92,6 +92,7 @@ def test_a_newer_twin_is_refused(name):
         make(*args).__setstate__(state | {"version": 99})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["1/twins/classes.pkl", "2/twins/classes.pkl"])
 def test_a_twin_opens_before_paribus_is_imported_and_as_a_model_file(name, cli):
     _, rows, wanted = opened(name)

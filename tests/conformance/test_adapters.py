@@ -125,12 +125,14 @@ def conforms(model, X, y, **options):
     return assert_exact(model.fit(X, y), predictor(model), X, **{"rounding": rounding} | options)
 
 
+@pytest.mark.thinned(7)
 @named(WITH_LEVELS)
 def test_trees_with_categories_and_blanks(model, kind):
     X, y = table()
     conforms(model, X, target(y, kind))
 
 
+@pytest.mark.thinned(5)
 @named(WITH_BLANKS)
 def test_trees_with_blanks(model, kind):
     X, y = table(levels=False)
@@ -143,12 +145,14 @@ def test_trees_on_numbers(model, kind):
     conforms(model, X, target(y, kind))
 
 
+@pytest.mark.thinned(5)
 @named(SLOPED)
 def test_linear_models_and_perceptrons_behind_a_pipeline(model, kind):
     X, y = table()
     conforms(prepared(model), X, target(y, kind), steps=False, rounding=FLOAT32)
 
 
+@pytest.mark.thinned(4)
 @pytest.mark.parametrize("kind", ["binary", "classes"])
 @pytest.mark.parametrize("library", [xgb, lgb, hist, cat])
 def test_raw_scale(library, kind):
@@ -217,6 +221,7 @@ def test_a_split_on_blanks_alone_has_an_infinite_threshold(library):
     conforms(library("value")[0], X, X["size"].isna() * X["age"])
 
 
+@pytest.mark.thinned(9)
 @pytest.mark.parametrize("name", ["credit", "hmeq", "adult", "german"])
 @pytest.mark.parametrize("family", ["xgb", "lgb", "hist", "forest", "catboost", "logistic", "mlp"])
 def test_real_tables(real_tables, name, family):
@@ -233,6 +238,7 @@ def test_real_tables(real_tables, name, family):
     conforms(model, X, y, rows=3, radius=0.01, steps=family not in ("logistic", "mlp"))
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10_000),
     library=st.sampled_from([xgb, lgb, hist]),

@@ -71,7 +71,9 @@ def compare(case, rng, rows=24):
             slow = _over_levels(lines, found.schema[feature].levels, ask, predictions)
         else:
             points = _points(lines, _column(case.X, feature), found.schema[feature], rng)
-            slow = _over_numbers(lines, *map(np.append, points, hints.get(feature, ([], []))), ask)
+            row, x = map(np.append, points, hints.get(feature, ([], [])))
+            amounts = ~np.isin(x, found.schema[feature].special)
+            slow = _over_numbers(lines, row[amounts], x[amounts], ask)
         _assert_close(lines, slow.assign(prediction=predictions), case.epsilon, np.abs(own).max())
     return Counter(table["guarantee"].tolist()) + Counter(models=1)
 

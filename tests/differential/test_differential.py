@@ -10,8 +10,9 @@ import paribus
 
 
 @pytest.mark.parametrize("name", harness.draws())
-def test_every_exact_answer_is_the_model_s_own(name):
-    tally = sum((harness.run(name, seed) for seed in range(8)), Counter())
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 10), marks=pytest.mark.slow)])
+def test_every_exact_answer_is_the_model_s_own(name, seeds):
+    tally = sum((harness.run(name, seed) for seed in seeds), Counter())
     assert tally["exact"] > 0
 
 

@@ -91,12 +91,14 @@ def conforms(model, network, **options):
     return assert_exact(model, own(network), X, rows=3, steps=False, near=5e-3, **options)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_layer(name):
     network = build(NETWORKS[name])
     conforms(network, network)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_layer_in_onnx(name, tmp_path):
     network = build(NETWORKS[name], torch.float32).eval()
@@ -107,6 +109,7 @@ def test_every_layer_in_onnx(name, tmp_path):
     conforms(onnx.load(path), network, rounding=3e-6, features=[0, 1])
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize("batch", ["fixed", "dynamic"])
 def test_exports(batch, tmp_path):
     network = build(lambda: planes(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU()), torch.float32)

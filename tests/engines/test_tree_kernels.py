@@ -28,7 +28,7 @@ def walking():
 
 
 def was_swept(found):
-    return found._context.choice.engine.source.program is not None
+    return found._context.choice.engine.engine.source.program is not None
 
 
 def fitted(name, seed, rows):
@@ -45,6 +45,7 @@ def test_each_kernel_equals_brute_force(name, seed, radius):
         assert not was_swept(slow.assert_exact(model, model.predict, X, **options))
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("features", [None, ["rate", "size"]])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_kernels_agree_on_many_rows_and_a_row_does_not_depend_on_the_others(name, features):

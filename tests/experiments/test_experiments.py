@@ -17,6 +17,7 @@ from paribus.experiments import sources, training
 from paribus.experiments.datasets import load_dataset
 
 
+@pytest.mark.slow
 def test_no_test_beats_a_coin_while_queries_are_perfect(cli):
     assert cli("reproduce theorem --models 3 --save out").status == 0
     scores = pd.read_csv("out/scores.csv")
@@ -25,6 +26,7 @@ def test_no_test_beats_a_coin_while_queries_are_perfect(cli):
     assert len(list(Path("out").glob("*.png"))) == 3
 
 
+@pytest.mark.slow
 def test_a_test_of_ones_own_is_a_coin_too():
     table = paribus.theorem(lambda a: 1 / (1 + np.exp(-a)), models=2).query("method != 'queries'")
     np.testing.assert_allclose(table["sensitivity"] + table["specificity"], 1)
@@ -36,6 +38,7 @@ def test_brute_force(cli):
     np.testing.assert_allclose(scores["simulated"], scores["stated"], atol=0.035)
 
 
+@pytest.mark.slow
 def test_a_table_under_both_protocols_and_again_from_what_was_kept(cli, data_dir, monkeypatch):
     line = f"reproduce wine --models 1 --examples 6 --data-dir {data_dir} --save out"
     first = cli(line)
@@ -48,6 +51,7 @@ def test_a_table_under_both_protocols_and_again_from_what_was_kept(cli, data_dir
     assert cli(line).out == first.out
 
 
+@pytest.mark.slow
 def test_training_that_is_interrupted_ends_as_it_would_have(data_dir, tmp_path, monkeypatch):
     data, epoch, calls = load_dataset("wine", data_dir), training._epoch, iter(range(7))
     unbroken = training.trained("wine", data, 0, tmp_path / "a", False)
@@ -78,6 +82,7 @@ def write_cifar(folder):
         records.tofile(folder / f"cifar-10-batches-bin/{name}.bin")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cifar-10", "watermark"])
 def test_the_image_experiments_with_a_small_network(cli, tmp_path, monkeypatch, name):
     write_cifar(tmp_path / "data")

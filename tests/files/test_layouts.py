@@ -38,6 +38,7 @@ def predict(cli, request):
     return lambda rows: model.predict(given(rows))
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize(("file", "gaps"), [("a.csv", 1), ("a.csv", 2), ("a.xlsx", 2)])
 @pytest.mark.parametrize("mark", ["", "?", "unknown"])
 def test_a_first_row_with_missing_cells_is_never_lost(cli, predict, file, mark, gaps):
@@ -85,6 +86,7 @@ SPACED = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("way", SPACED)
 def test_cells_between_spaces(cli, predict, way):
     rows, write = SPACED[way]
@@ -130,6 +132,7 @@ def trained(kind, rows):
     return "m.onnx" if kind == "onnx" else "m.joblib --trust-model", model.predict(rows)
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("kind", ["catboost", "function", "pipeline", "onnx"])
 @pytest.mark.parametrize(
     "levels", ["1 2 ?", "1 2 3", "01 1 -", "true false NA", "1.0 1.5 None", "1e3 2024 -"]

@@ -51,6 +51,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_gives_the_clean_result(cli, rows, risk_model, variant):
     Path("a.csv").write_bytes(VARIANTS[variant](rows).encode())
@@ -112,7 +113,7 @@ def test_a_model_that_takes_dates_and_text(cli):
     pd.DataFrame({"x": np.arange(120), "day": days, "remark": remarks}).to_csv("a.csv", index=False)
     run = cli("probe dated:f a.csv")
     assert run.status == 0
-    assert "'day', 'remark'" in " ".join(run.out.split())
+    assert "as free text is: 'remark'" in " ".join(run.out.split())
 
 
 def test_a_category_that_is_blank_in_every_row_still_takes_its_levels(cli, rows, risk_model):

@@ -113,6 +113,7 @@ STRAIGHT = {
 SLOW_CLASSES = ["binary", pytest.param("classes", marks=pytest.mark.slow)]
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("kind", SLOW_CLASSES)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("inner", "folds"), [(xgb, True), (boosting, False), (forest, False)])
@@ -120,6 +121,7 @@ def test_calibrated_trees(inner, folds, method, kind):
     exact(Calibrated(inner(), method=method, cv=2, ensemble=folds), kind)
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("inner", [LogisticRegression, mlp])
 @pytest.mark.parametrize("folds", [False, True])
@@ -184,6 +186,7 @@ def test_pooled_trees(name, kind):
     exact(POOLS[name](), kind)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors_of_trees(name):
     exact(REGRESSORS[name](), "positive")
@@ -245,6 +248,7 @@ DECIDERS = {
 }
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("name", DECIDERS)
 @pytest.mark.parametrize("want", [0, 1])
 def test_recourse_is_the_least_change_that_predict_accepts(name, want):

@@ -94,6 +94,7 @@ def test_boosters_are_forests_with_named_links(library, classes):
     assert_exact(model, lambda x: predict(x)[:, min(classes, 1)], X, rounding=2e-6, **options)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("last", "form"),
     [

@@ -49,6 +49,7 @@ FINALS = {
 }
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("final", FINALS)
 @pytest.mark.parametrize("step", STEPS)
 def test_per_column_steps(step, final):

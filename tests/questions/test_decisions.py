@@ -57,6 +57,7 @@ DECIDERS = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("want", [0, 1])
 @pytest.mark.parametrize("name", DECIDERS)
 def test_recourse_gets_the_class_that_predict_gives(name, want):

@@ -172,11 +172,11 @@ def test_every_kind_of_frame_gives_the_same_answer_and_reaches_the_model_as_it_c
     assert types == {(type(given), tuple(map(str, given.dtypes)))}
 
 
-def test_dates_and_free_text_are_held_fixed():
+def test_dates_move_and_free_text_is_held_fixed():
     rows = X.assign(day=pd.date_range("2020", periods=300), remark=[f"r{n}" for n in range(300)])
     found = probe(lambda X: X["age"] + X["day"].dt.day + X["remark"].str.len(), rows)
-    assert found.summary()["feature"].tolist() == list(X)
-    assert "'day', 'remark'" in " ".join(found.notes)
+    assert found.summary()["feature"].tolist() == [*X, "day"]
+    assert "as free text is: 'remark'" in " ".join(found.notes)
 
 
 def test_a_model_that_changes_its_input_does_not_change_the_users_data():

@@ -28,6 +28,7 @@ def browse(page, *flags):
     return subprocess.check_output([*command, *flags, page.as_uri()], text=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_story_on_a_page_that_needs_nothing_and_prints(cli, tmp_path):
     run = cli("demo --report demo.html")
     assert run.status == 0, run.err

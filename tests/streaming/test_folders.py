@@ -52,6 +52,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.thinned(14)
 @pytest.mark.parametrize(
     ("damage", "hashes"), [*((d, True) for d in DAMAGE), *((d, False) for d in list(DAMAGE)[:5])]
 )
@@ -76,6 +77,7 @@ def test_a_lost_manifest_does_not_let_another_run_take_the_folder(cli, whole):
     assert ONE.read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "wanted"), [("--id-column ref", "R5"), ("--drop ref", 5)])
 def test_a_twin_has_the_id_of_its_row(cli, credit, risk_model, flags, wanted):
     risk_model.booster_.save_model("m.txt")

@@ -55,6 +55,7 @@ def assert_whole(whole):
     assert not Path("out.partial").exists()
 
 
+@pytest.mark.thinned(5)
 @pytest.mark.parametrize("data", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize(
     "question", ["probe", "recourse --want above:0.8 --by Home", "check --rules rules.toml"]
@@ -71,6 +72,7 @@ def test_partitions_do_not_change_the_result(cli, credit, risk_model, question, 
     assert parts.out.startswith(once.out.partition("Note")[0])
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_refuses_anything_else(cli, whole):
     Path("hold").touch()
     with start(f"paribus {STREAM}") as process:
@@ -99,6 +101,7 @@ def test_a_disk_that_fills_leaves_nothing_that_looks_whole(whole):
     assert (process.returncode, list(Path().glob("out*/part-*"))) == (2, [])
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_result_although_a_worker_is_killed(cli, whole, credit, risk_model):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

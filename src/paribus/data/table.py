@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import draws
+from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError
 from paribus.data import paths
@@ -210,7 +211,7 @@ def _require_whole(axis: Axis, values: Array) -> None:
         )
 
 
-def _codes(column: pd.Series, known: list[Any]) -> tuple[Array, Array]:
+def _codes(column: pd.Series, known: list[Level]) -> tuple[Array, Array]:
     """Each cell's code, and the levels. The last level is the column's own kind of missing
     value."""
     try:

@@ -95,7 +95,7 @@ def choose_scale(adapter: Adapter, scale: str | None) -> str:
     raise InputError(f"{adapter.description} has no {scale} scale. {remedy}.")
 
 
-def choose_output(adapter: Adapter, output: Any, scale: str, width: int) -> Output:
+def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Output:
     """Decide which column is meant, for a model that answers with `width` columns."""
     expected = max(width, 2) if adapter.is_classifier else width
     names = adapter.answer_names if len(adapter.answer_names or ()) == width else None
@@ -151,7 +151,7 @@ def _label_of_column(output: Level, names: tuple[Name, ...], classes: tuple[Leve
     raise unknown("column of numbers", output, list(dict.fromkeys([*names, *classes])))
 
 
-def class_position(label: Any, classes: tuple[Any, ...]) -> int:
+def class_position(label: Level, classes: tuple[Level, ...]) -> int:
     for position, known in enumerate(classes):
         if plain(label) == known:
             return position
@@ -207,7 +207,7 @@ class Oracle:
         self.adapter, self.output = adapter, output
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Oracle, (self.adapter, self.output)
 
     def __call__(self, rows: Rows, columns: Array) -> Array:

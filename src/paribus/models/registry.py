@@ -4,8 +4,8 @@ import importlib
 from os import PathLike
 from pathlib import Path
 from types import MethodType, ModuleType
-from typing import Any
 
+from paribus.core.aliases import ModelLike
 from paribus.core.errors import ModelError
 from paribus.ir.adapter import Adapter, Model
 from paribus.models.declared import declare
@@ -28,7 +28,7 @@ _PLAIN_OBJECTS = {
 """The same, for libraries whose models have no format of their own to be hashed by."""
 
 
-def adapt(model: Any) -> Adapter:
+def adapt(model: ModelLike) -> Adapter:
     if isinstance(model, Adapter):
         return model
     if isinstance(model, Model):
@@ -63,7 +63,7 @@ def _is_scorecard_points(model: object) -> bool:
     return library == "optbinning" and getattr(function, "__qualname__", "") == "Scorecard.score"
 
 
-def serialised_by_library(part: Any) -> bytes | None:
+def serialised_by_library(part: object) -> bytes | None:
     """For a booster or a module inside another model, the bytes that its own adapter hashes."""
     library = type(part).__module__.partition(".")[0]
     if library not in _ADAPTERS:
@@ -74,7 +74,7 @@ def serialised_by_library(part: Any) -> bytes | None:
         return None
 
 
-def _is_model(part: Any) -> bool:
+def _is_model(part: object) -> bool:
     return hasattr(type(part), "predict") or hasattr(type(part), "forward")
 
 
@@ -86,6 +86,6 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"paribus.models.{name}")
 
 
-def _adapt_with(name: str, model: Any) -> Adapter:
+def _adapt_with(name: str, model: ModelLike) -> Adapter:
     adapter: Adapter = _module(name).adapt(model)
     return adapter

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.core.guarantee import Guarantee
@@ -17,7 +18,7 @@ from paribus.study.study import Study
 _BLOCK = 2_048
 
 
-def labelled(labels: Sequence[Any], codes: Array) -> pd.Index:
+def labelled(labels: Sequence[Level], codes: Array) -> pd.Index:
     """Codes of shape (rows, axes) as text. If all rows are alike, they share one block of it."""
     index = pd.Index(labels, tupleize_cols=False)
     if len(codes) <= _BLOCK or (codes != codes[0]).any():
@@ -65,7 +66,7 @@ def weakest(labels: pd.Series) -> str:
     return Guarantee.weakest(labels.unique()).value
 
 
-def local_row(row: Any, positions: Array) -> int:
+def local_row(row: object, positions: Array) -> int:
     """The place among `positions` of a row that the user names."""
     found: Any = np.flatnonzero(positions == row) if isinstance(row, int | np.integer) else []
     if not len(found):
