@@ -1,0 +1,1 @@
+"""`compare`: where two models differ, on some rows or on every input."""

@@ -1,0 +1,218 @@
+"""Matching two models' columns by name, and their levels by label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paribus.core.aliases import Level
+from paribus.core.arrays import Name
+from paribus.core.errors import InputError, ModelError, listing, warn
+from paribus.core.isolation import muted
+from paribus.data.columns import plain
+from paribus.data.rows import Rows
+from paribus.data.schema import Schema
+from paribus.data.spelling import key
+from paribus.ir.adapter import Adapter
+from paribus.ir.output import predict_scores
+from paribus.questions.compare.view import Shared, View
+from paribus.study import matching
+
+ROLES = ("old", "new")
+Levels = tuple[Level, ...]
+
+
+@dataclass(frozen=True)
+class Views:
+    """`refused` tells that one model fails on a level that the other takes."""
+
+    adapters: Sequence[Adapter]
+    notes: Sequence[str] = ()
+    refused: bool = False
+
+
+def views_of(adapters: Sequence[Adapter], given: Rows, schema: Schema | Rows | None) -> Views:
+    if not given.kind.has_columns:
+        return Views(adapters)
+    offsets = [name for name, each in _features(schema).items() if each.kind == "offset"]
+    if offsets:
+        given = given.select([at for at, name in enumerate(given.names) if name not in offsets])
+    taken, notes = _taken(adapters, given)
+    names = tuple(name for name in given.names if any(name in each for each in taken))
+    rows = given.select([given.names.index(name) for name in names])
+    places = [[names.index(name) for name in each] for each in taken]
+    known = [
+        {own[at]: tuple(map(plain, each)) for at, each in adapter.levels(given.named).items()}
+        for adapter, own in zip(adapters, places, strict=True)
+    ]
+    shared = _shared(adapters, rows, places, known, schema)
+    views = [
+        View(adapter, role, shared, own, _spellings(shared, levels, own))
+        for adapter, role, own, levels in zip(adapters, ROLES, places, known, strict=True)
+    ]
+    notes += _about_columns(taken) + _about_spellings(views)
+    return _without_refused(views, rows, known, notes)
+
+
+def _features(schema: Schema | Rows | None) -> Schema:
+    return schema if isinstance(schema, Schema) else Schema([])
+
+
+def _taken(adapters: Sequence[Adapter], given: Rows) -> tuple[list[tuple[Name, ...]], list[str]]:
+    """The columns of X that each model takes, in its own order."""
+    if not given.named:
+        _require_one_order(adapters)
+    by_name = {
+        at: matching.aligned(given, each.names, each.width, f"X, for the {ROLES[at]} model,").names
+        for at, each in enumerate(adapters)
+        if each.names is not None and given.named
+    }
+    taken, notes = [], []
+    for at, adapter in enumerate(adapters):
+        other = by_name.get(1 - at, ())
+        if at in by_name:
+            taken.append(by_name[at])
+        elif other and adapter.width == len(other):
+            _require_same_order(other, given, at)
+            taken.append(other)
+            notes.append(
+                f"The {ROLES[at]} model names no columns. It gets those of the {ROLES[1 - at]} "
+                "one, in their order."
+            )
+        else:
+            matching.aligned(given, None, adapter.width, f"X, for the {ROLES[at]} model,")
+            taken.append(given.names)
+    return taken, notes
+
+
+def _require_one_order(adapters: Sequence[Adapter]) -> None:
+    old, new = (each.names and [key(name) for name in each.names] for each in adapters)
+    if old and new and old != new and set(old) & set(new):
+        raise InputError(
+            "The two models name their columns in different orders, and X has no names to match "
+            "them by. Give X as a frame."
+        )
+
+
+def _require_same_order(columns: Sequence[Name], given: Rows, unnamed: int) -> None:
+    if list(columns) != [name for name in given.names if name in columns]:
+        raise InputError(
+            f"The {ROLES[unnamed]} model names no columns, and X has them in another order than "
+            f"the {ROLES[1 - unnamed]} model, so either could be meant. If both models take "
+            f"{listing(columns)}, give X in that order. If not, wrap the {ROLES[unnamed]} one in "
+            "a function that picks its columns."
+        )
+
+
+def _shared(
+    adapters: Sequence[Adapter],
+    rows: Rows,
+    places: Sequence[Sequence[int]],
+    known: Sequence[Mapping[int, Levels]],
+    schema: Schema | Rows | None,
+) -> Shared:
+    levels = {}
+    for at in sorted({*known[0], *known[1]}):
+        lists = [each.get(at, ()) for each, own in zip(known, places, strict=True) if at in own]
+        levels[at] = _united(lists, _levels_seen(rows, at, schema))
+    special: dict[int, tuple[float, ...]] = {}
+    for adapter, own in zip(adapters, places, strict=True):
+        for at, codes in adapter.special.items():
+            special[own[at]] = (*special.get(own[at], ()), *codes)
+    # A number that only one model takes for a missing value is an amount to the other.
+    old, new = (each.missing_value for each in adapters)
+    return Shared(rows.names, rows.named, levels, special, old if old == new else None)
+
+
+def _levels_seen(rows: Rows, at: int, schema: Schema | Rows | None) -> Levels:
+    name, seen = rows.names[at], rows.column(at).dropna().unique().tolist()
+    if isinstance(schema, Rows) and name in schema.names:
+        seen += schema.column(schema.names.index(name)).dropna().unique().tolist()
+    elif isinstance(schema, Schema) and name in schema:
+        seen += schema[name].levels
+    return tuple(dict.fromkeys(map(plain, seen)))
+
+
+def _united(lists: Sequence[Levels], seen: Levels) -> Levels:
+    """Every level of either model, spelt as the rows spell it. A model with no list takes any."""
+    if not any(lists):
+        return ()
+    if not all(lists):
+        lists = [seen, *lists]
+    first, *others = sorted(lists, key=lambda levels: -len(set(levels) & set(seen)))
+    united = list(first)
+    for levels in others:
+        matched = _matches(united, levels).values()
+        united += [level for level in levels if level not in united and level not in matched]
+    return tuple(united)
+
+
+def _matches(shared: Sequence[Level], own: Levels) -> dict[Level, Level]:
+    """For each shared level that a model lacks, the one level of its own with the same label."""
+    spare: dict[str, list[Level]] = {}
+    for level in own:
+        spare.setdefault(_label(level), []).append(level)
+    lacking = (level for level in shared if level not in own)
+    return {
+        each: spare[_label(each)][0] for each in lacking if len(spare.get(_label(each), ())) == 1
+    }
+
+
+def _label(level: Level) -> str:
+    return key(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def _spellings(
+    shared: Shared, known: Mapping[int, Levels], places: Sequence[int]
+) -> dict[int, dict[Level, Level]]:
+    found = {places.index(at): _matches(shared.levels[at], own) for at, own in known.items()}
+    return {at: words for at, words in found.items() if words}
+
+
+def _about_columns(taken: Sequence[Sequence[Name]]) -> list[str]:
+    alone = [[name for name in taken[at] if name not in taken[1 - at]] for at in (0, 1)]
+    return [
+        f"Only the {role} model takes {listing(names)}."
+        for role, names in zip(ROLES, alone, strict=True)
+        if names
+    ]
+
+
+def _about_spellings(views: Sequence[View]) -> list[str]:
+    return [
+        f"In {view.shared.names[view.places[at]]!r}, the {view.role} model gets "
+        f"{listing(words)} as {listing(words.values())}."
+        for view in views
+        for at, words in view.spellings.items()
+    ]
+
+
+def _without_refused(
+    views: Sequence[View], rows: Rows, known: Sequence[Mapping[int, Levels]], notes: list[str]
+) -> Views:
+    """A level that one model never saw is still compared, unless that model fails on it."""
+    shared, refused = views[0].shared, False
+    levels = dict(shared.levels)
+    for view, own in zip(views, known, strict=True):
+        for at in (at for at in own if own[at]):
+            spelt = view.spellings.get(view.places.index(at), {})
+            new = [each for each in levels[at] if each not in own[at] and each not in spelt]
+            start = f"The {view.role} model never saw {listing(new)} in {shared.names[at]!r}"
+            if new and _answers(view, rows, at, new):
+                notes.append(f"{start}, and treats such rows as it does any unknown level.")
+            elif new:
+                levels[at], refused = tuple(each for each in levels[at] if each not in new), True
+                notes.append(warn(f"{start}, and fails there. Those inputs are not compared."))
+    for view in views:
+        view.shared = replace(shared, levels=levels)
+    return Views(views, notes, refused)
+
+
+def _answers(view: View, rows: Rows, at: int, levels: Sequence[Level]) -> bool:
+    tried = rows.take(np.zeros(len(levels), np.int64)).replace({at: np.array(levels, object)})
+    try:
+        with muted():
+            predict_scores(view, tried, view.scales[0])
+    except ModelError:
+        return False
+    return True

@@ -1,0 +1,85 @@
+"""Two studies of the same rows under one schema: the old model's, and the new one's."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+
+from paribus.core import draws
+from paribus.core.aliases import ModelLike, TableLike
+from paribus.core.arrays import Array, Seed, spread
+from paribus.core.errors import warn
+from paribus.core.isolation import muted
+from paribus.data.rows import Rows, as_rows
+from paribus.data.schema import Schema, SchemaLike
+from paribus.data.table import Table
+from paribus.models.registry import adapt
+from paribus.questions.compare import outputs
+from paribus.questions.compare.columns import views_of
+from paribus.study.opening import open_study
+from paribus.study.study import Study
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`refused` tells that some levels are left out, since one model fails on them."""
+
+    old: Study
+    new: Study
+    notes: tuple[str, ...]
+    refused: bool
+
+    @property
+    def studies(self) -> tuple[Study, Study]:
+        return self.old, self.new
+
+    @property
+    def table(self) -> Table:
+        return self.old.table
+
+    @property
+    def rounding(self) -> float:
+        return self.old.rounding + self.new.rounding
+
+    @property
+    def span(self) -> float:
+        """Of the old model's output; its size where that is constant."""
+        seen = self.old.reference_outputs
+        return spread(seen) or float(np.abs(seen).max())
+
+    def ask(self, rows: Rows) -> Array:
+        """Both models' own outputs, of shape (2, rows)."""
+        return np.array(
+            [each.oracle(rows, np.full(len(rows), each.output.column)) for each in self.studies]
+        )
+
+
+def open_pair(
+    old: ModelLike,
+    new: ModelLike,
+    X: TableLike,
+    output: outputs.Outputs = None,
+    scale: str | None = None,
+    schema: SchemaLike = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Pair:
+    adapters, given, seed = [adapt(old), adapt(new)], as_rows(X), draws.seed_of(rng)
+    schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
+    described = (
+        schema if schema is None or isinstance(schema, Schema) else as_rows(schema, "schema")
+    )
+    scale, about_scale = outputs.shared_scale(adapters, scale)
+    classes, about_classes = outputs.matched_classes(adapters, output)
+    views = views_of(adapters, given, described)
+    first = open_study(views.adapters[0], given, classes[0], scale, schema, seed, n_jobs, progress)
+    outputs.require_one_class(first)
+    with muted():  # What is said of the rows has been said once.
+        second = open_study(
+            views.adapters[1], given, classes[1], scale, schema, seed, n_jobs, progress
+        )
+    outputs.require_one_class(second)
+    own = [warn(each) for each in second.adapter.cautions if each not in first.notes]
+    notes = (*second.notes, *own, *views.notes, *about_scale, *about_classes)
+    return Pair(first, second, (*notes, *outputs.opposed(first, second)), views.refused)

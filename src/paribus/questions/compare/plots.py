@@ -1,0 +1,74 @@
+"""The figures of a comparison. They are narrow, so that a phone need not shrink their text."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from paribus.report import canvas
+from paribus.report.canvas import grid, label, styled
+
+_WIDTH, _MOST_LINES, _MOST_DOTS = 4.4, 25, 2_000
+_SWAPS = {"": (canvas.GREY, "o"), "in": (canvas.ORANGE, "^"), "out": (canvas.BLUE, "v")}
+
+
+@styled
+def outputs(lines: pd.DataFrame, cutoff: float | None, output: str) -> Figure:
+    figure, (axes,) = grid(1, 1, _WIDTH, _WIDTH)
+    for swap, (colour, marker) in _SWAPS.items():
+        part = lines[lines.get("swap", pd.Series("", lines.index)) == swap]
+        name = f"swapped {swap} ({len(part):,})" if swap else None
+        if len(part):
+            many = len(lines) > _MOST_DOTS  # A bitmap keeps the page small, with every row in it.
+            style = {"color": colour, "markersize": 3, "alpha": 0.6, "markeredgewidth": 0}
+            axes.plot(part["old"], part["new"], marker, label=name, rasterized=many, **style)  # type: ignore[arg-type]
+    ends = lines[["old", "new"]].min(axis=None), lines[["old", "new"]].max(axis=None)
+    axes.plot(ends, ends, color=canvas.GREY, linewidth=0.8)
+    if cutoff is not None:
+        axes.axvline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--", label="cut-off")
+        axes.axhline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--")
+        figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0.3)
+    axes.set(xlabel=f"old {label(output)}", ylabel=f"new {label(output)}")
+    return figure
+
+
+@styled
+def groups(summary: pd.DataFrame) -> Figure:
+    shown = summary.loc[summary["rows"].nlargest(_MOST_LINES).index.sort_values()]
+    names = [
+        f"{name} (n={rows:,})" for name, rows in zip(shown["group"], shown["rows"], strict=True)
+    ]
+    figure, axes = _lines(names, len(summary), "largest groups")
+    margin = (shown["change_high"] - shown["mean_change"]).fillna(0)
+    axes.errorbar(shown["mean_change"], range(len(shown)), xerr=margin, fmt="o", color=canvas.BLUE)
+    axes.axvline(0, color=canvas.GREY, linewidth=0.8)
+    axes.set_xlabel("mean change")
+    return figure
+
+
+@styled
+def effects(table: pd.DataFrame) -> Figure:
+    sizes = table[["old_effect", "new_effect"]].max(axis=1)
+    shown = table.loc[sizes.nlargest(_MOST_LINES).index]
+    figure, axes = _lines(list(map(str, shown["feature"])), len(table), "largest effects")
+    at = np.arange(len(shown))
+    axes.barh(at - 0.2, shown["old_effect"], 0.4, color=canvas.GREY, label="old")
+    axes.barh(at + 0.2, shown["new_effect"], 0.4, color=canvas.BLUE, label="new")
+    axes.set_xlabel("mean range of the output")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _lines(names: list[str], total: int, chosen: str) -> tuple[Figure, Axes]:
+    """Axes with a line for each name. Long names wrap, so that they stay distinct."""
+    wrapped = [textwrap.fill(label(name, 200), 26) for name in names]
+    height = 0.14 + 0.14 * max(name.count("\n") + 1 for name in wrapped)
+    figure, (axes,) = grid(1, 1, _WIDTH, 1 + height * len(names))
+    axes.set_yticks(range(len(names)), wrapped)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.locator_params(axis="x", nbins=4)
+    if total > len(names):
+        axes.set_title(f"The {len(names)} {chosen}, of {total:,}", loc="left")
+    return figure, axes

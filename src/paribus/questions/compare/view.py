@@ -1,0 +1,108 @@
+"""One model's view of a table that holds the columns of two, so that both study the same rows."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from paribus.core.aliases import Level, TableLike
+from paribus.core.arrays import Array, Name
+from paribus.data.expression import Expression
+from paribus.data.rows import Rows, as_rows
+from paribus.ir.adapter import Adapter
+from paribus.ir.parsed import ParsedModel, plain_inputs
+
+Spellings = Mapping[int, Mapping[Level, Level]]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The columns that either model takes, and what the two say of them, by position."""
+
+    names: tuple[Name, ...]
+    named: bool
+    levels: Mapping[int, tuple[Level, ...]]
+    special: Mapping[int, tuple[float, ...]]
+    missing_value: float | None
+
+
+class View(Adapter):
+    """`places` has the position of each of the model's own columns among the shared ones.
+
+    `spellings` has, by the model's own positions, its word for each level that it spells otherwise.
+    """
+
+    def __init__(
+        self, inner: Adapter, role: str, shared: Shared, places: Sequence[int], spellings: Spellings
+    ) -> None:
+        super().__init__(inner.obj)
+        self.inner, self.role, self.shared = inner, role, shared
+        self.places, self.spellings = list(places), spellings
+        self.scales, self.is_classifier = inner.scales, inner.is_classifier
+        self.classes, self.epsilon, self.cautions = inner.classes, inner.epsilon, inner.cautions
+        self.names, self.width = shared.names if shared.named else None, len(shared.names)
+        self.missing_value, self.last = shared.missing_value, getattr(inner, "last", inner)
+        if from_offset := getattr(inner, "scores_from", None):
+            self.scores_from = lambda rows, *rest: from_offset(self.own(rows), *rest)
+
+    @property
+    def _takes_all(self) -> bool:
+        return self.places == list(range(len(self.shared.names)))
+
+    def own(self, shared: TableLike) -> TableLike:
+        """The shared rows as this model takes them."""
+        if self._takes_all and not self.spellings:
+            return shared
+        rows = as_rows(shared).select(self.places)
+        changes = {at: _respelt(rows, at, words) for at, words in self.spellings.items()}
+        return (rows.replace(changes) if changes else rows).native
+
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
+        return self.inner.scores(self.own(rows), scale)
+
+    def read(self, rows: TableLike) -> ParsedModel:
+        parsed = self.inner.read(self.own(rows))
+        if self._takes_all and not self.spellings:
+            return parsed
+        return parsed.fed_by(self.own).mapped(self._renumbered)
+
+    def _renumbered(self, leaf: ParsedModel) -> ParsedModel:
+        """Negative numbers are a pipeline's own columns, and stay as they are."""
+        place = dict(enumerate(self.places))
+        columns: dict[Name, Expression] = {own: Expression.column(at) for own, at in place.items()}
+        inputs = [
+            dataclasses.replace(each, sources=frozenset(place.get(at, at) for at in each.sources))
+            for each in leaf.inputs or plain_inputs(place)
+        ]
+        derived = {
+            place.get(at, at): each.substituted(columns) for at, each in leaf.derived.items()
+        }
+        return dataclasses.replace(leaf, inputs=inputs, derived=derived)
+
+    def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
+        return self.shared.levels
+
+    @property
+    def special(self) -> Mapping[int, tuple[float, ...]]:
+        return self.shared.special
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        return {self.places[at]: share for at, share in self.inner.hashed.items()}
+
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset(self.places[at] for at in self.inner.numeric)
+
+    @property
+    def description(self) -> str:
+        return f"the {self.role} model ({self.inner.description})"
+
+    def digest(self) -> str | None:
+        return self.inner.digest()
+
+
+def _respelt(rows: Rows, at: int, words: Mapping[Level, Level]) -> Array:
+    cells = rows.column(at).astype(object)
+    return np.fromiter((words.get(cell, cell) for cell in cells), object, len(cells))
