@@ -1,0 +1,50 @@
+"""The boxes that a search has still to look at, in bounded memory."""
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.engines.regions.cells import Boxes
+
+MOST_BYTES = 2**26
+
+
+class Pool:
+    """It hands out the boxes with the highest bounds. While it is full, it hands out the newest:
+    that searches depth first, which needs room for only a few more. A free slot's bound is -inf."""
+
+    def __init__(self, like: Boxes) -> None:
+        self.boxes, self.bounds, self.ages = like.copy(), np.full(1, -np.inf), np.zeros(1, np.int64)
+        self.most, self.clock = MOST_BYTES // (16 + sum(each.nbytes for each in like)), 0
+
+    @property
+    def bound(self) -> float:
+        return float(self.bounds.max())
+
+    def put(self, boxes: Boxes, bounds: Array) -> None:
+        free = np.flatnonzero(self.bounds == -np.inf)
+        if len(free) < len(bounds):
+            more = len(bounds) + len(self.bounds) // 4
+            free = np.append(free, len(self.bounds) + np.arange(more))
+            self.boxes = Boxes.joined([self.boxes, self.boxes.take(np.zeros(more, np.int64))])
+            self.bounds = np.append(self.bounds, np.full(more, -np.inf))
+            self.ages = np.append(self.ages, np.zeros(more, np.int64))
+        free, self.clock = free[: len(bounds)], self.clock + 1
+        for own, given in zip(self.boxes, boxes, strict=True):
+            own[free] = given
+        self.bounds[free], self.ages[free] = bounds, self.clock
+
+    def take(self, count: int) -> tuple[Boxes, Array]:
+        """Up to so many boxes, with the best first, and their bounds."""
+        used = np.flatnonzero(self.bounds > -np.inf)
+        if len(used) > count:
+            key = self.ages if len(used) > self.most else self.bounds
+            used = used[np.argpartition(-key[used], count)[:count]]
+        used = used[np.argsort(-self.bounds[used], kind="stable")]
+        bounds, self.bounds[used] = self.bounds[used], -np.inf
+        return self.boxes.take(used), bounds
+
+    def drop(self, up_to: float) -> float:
+        """Forget the boxes whose bound is no higher than this, and return the highest of theirs."""
+        low = self.bounds <= up_to
+        highest, self.bounds[low] = self.bounds[low].max(initial=-np.inf), -np.inf
+        return float(highest)
