@@ -7,14 +7,22 @@ from paribus.cli.flags import flag
 from paribus.core.errors import InputError
 
 if TYPE_CHECKING:
+    from paribus.engines.regions.plans.limits import Cost
     from paribus.questions.recourse.verb import Want
 
 _CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IGNORECASE)
+_BETWEEN = re.compile(r"between[\s:=(]+(.*?)\)?", re.IGNORECASE)
 
 
 def _wanted(text: str) -> "Want":
-    from paribus.questions.recourse.verb import Above, Below
+    from paribus.questions.recourse.verb import Above, Below, Between
 
+    if found := _BETWEEN.fullmatch(text.strip()):
+        try:
+            low, high = (float(end.replace("%", "e-2")) for end in re.split("[:,]", found[1]))
+        except ValueError as error:
+            raise InputError(f"--want is {text!r}. Write it as between:0.2:0.4.") from error
+        return Between(low, high)
     if not (found := _CUT_OFF.fullmatch(text.strip())):
         return text
     try:
@@ -26,11 +34,26 @@ def _wanted(text: str) -> "Want":
     return (Above if found[1].lower() in ("above", ">=") else Below)(threshold)
 
 
+def _most_changes(text: str) -> int | None:
+    if text.lower() in ("any", "none"):
+        return None
+    if not text.isdecimal() or not int(text):
+        raise InputError(f"--max-changes is {text!r}. Give a whole number, 1 or more, or 'any'.")
+    return int(text)
+
+
 def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
-    want: Annotated[str, flag("A class, above:T (at least T) or below:T.", "WHAT")],
+    want: Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")],
+    max_changes: Annotated[str, flag("The most features in a plan (1), or any.", "N")] = "1",
+    options: Annotated[int, flag("The most plans for each row (1).", "N")] = 1,
+    cost: Annotated[str, flag("percentile (the default) or span.", "COST")] = "percentile",
+    constraints: Annotated[
+        list[str] | None, flag('Such as "Amount <= Price". Repeat it for more.', "TEXT")
+    ] = None,
+    time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
     by: Annotated[str | None, flag("Also summarise by this column.", "NAME")] = None,
     output_flags: flags.StreamFlags,
     feature_flags: flags.FeatureFlags,
@@ -38,7 +61,7 @@ def command(
     model_flags: flags.ModelFlags,
     table_flags: flags.TableFlags,
 ) -> None:
-    """Find the smallest change that gets what is wanted."""
+    """Find the cheapest changes that get what is wanted."""
     from paribus.cli.inputs import Inputs, features_of
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.data.neighbourhoods import position_of
@@ -50,15 +73,20 @@ def command(
     output = cast("str | None", output_for(wanted, model_flags.output))
     model_flags = dataclasses.replace(model_flags, output=output)
     engine = engine_flags.chosen()
+    most, texts = _most_changes(max_changes), constraints or ()
+    question = RecourseQuestion(
+        wanted, None, engine, most, options, cast("Cost", cost), texts, time_limit
+    )
 
     def prepare(study: Study) -> RecourseQuestion:
         if by is not None:
             position_of(by, study.given.names, "column for --by:")
-        return RecourseQuestion(
-            wanted, features_of(feature_flags, study.table.rows, table_flags.image_size), engine
-        )
+        features = features_of(feature_flags, study.table.rows, table_flags.image_size)
+        return dataclasses.replace(question, features=features)
 
-    settings = "recourse", want, feature_flags, engine
+    # A folder that was begun without these flags is resumed without them.
+    planning = [question] * (question != RecourseQuestion(wanted, None, engine))
+    settings = "recourse", want, feature_flags, engine, *planning
     result = Run(
         Inputs(model, model_flags, table_flags), data, output_flags, prepare, settings, by
     )()

@@ -1,44 +1,50 @@
 """The result of `recourse`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import Level, Provenance
+from paribus.core.aliases import FilePath, Level, Provenance, TableLike
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError, amount, count
+from paribus.core.errors import InputError, amount, count, listing
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows
-from paribus.questions.recourse import wording
+from paribus.questions.recourse import pages, tables, wording
+from paribus.questions.recourse.applying import applied
 from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable
 from paribus.study import cells
-from paribus.study.result import Result, Tables
+from paribus.study.result import Result, Tables, write_report
 
-STATUSES = ("already", "found", "impossible", "not_found", "missing")
 Groups: TypeAlias = "Name | Sequence[Level] | Array | pd.Series"
-_EXAMPLE_ROWS = 5
 
 
 class Recourse(Streamable):
-    """What `recourse` returns: one line per row and feature.
+    """What `recourse` returns: one line for each change of each plan.
+
+    If `max_changes` and `options` are both 1, it has one line for each row and feature instead.
 
     Notes
     -----
     The columns of `to_frame()`:
 
     - `row`, `id`: the position in X, and its index label.
-    - `option`: lines that share it and `row` are one suggestion.
-    - `feature`, its `value` or `level`, and the row's `prediction`.
+    - `option`: lines that share it and `row` are one plan.
+    - `feature`, its `value` or `level`, and the row's `prediction`. A row without a plan has one
+      line, with no feature.
     - `status`: "already" (no change is needed), "found" (and replayed through the model),
-      "impossible" (no allowed value of this feature alone will do), "not_found" (queries saw none,
-      which proves nothing) or "missing" (the number is, and filling it in is not tried).
-    - `new_value` or `new_level`, and the `new_prediction` that it gives. Ties go upward.
-    - `holds_until`: the last value that still gets what is wanted, going on that way.
-    - `cost`: the shift in the feature's percentile, from 0 to 1, and 1 for another level.
-    - `guarantee`: "exact", "bounded" or "sampled".
+      "impossible" (proved, within the limits), "not_found" (none was seen, which proves nothing) or
+      "missing" (none without filling in a number, which the schema does not allow).
+    - `new_value` or `new_level`, and the `new_prediction` that the whole plan gives.
+    - `holds_until`: for one feature alone, the last value that still gets what is wanted, going on
+      that way. It is missing in plans, and where steps or constraints apply.
+    - `cost`: this change's share of the plan's cost.
+    - `guarantee`: "exact" (no plan is cheaper), "bounded" (none is below `lower_bound`) or
+      "sampled".
+    - `lower_bound`: in plans, a cost that none of the row's is below.
 
     Examples
     --------
@@ -51,21 +57,74 @@ class Recourse(Streamable):
 
     _kind = "recourse"
 
-    def best(self, n: int = 1, weights: Mapping[Name, float] | None = None) -> pd.DataFrame:
-        """Each row's cheapest suggestions.
+    @property
+    def _frozen(self) -> list[Name]:
+        return [entry["name"] for entry in self._provenance["schema"] if entry.get("frozen")]
 
-        Parameters
-        ----------
-        n : int, default=1
-            The most suggestions for one row.
-        weights : dict, default=None
-            For the features that it names, a factor on their `cost`.
+    def plans(self) -> pd.DataFrame:
+        """One line for each plan, and one for each row that has none.
 
         Returns
         -------
         DataFrame
-            Those lines of `to_frame()`, with the weighted `cost` and a `rank` from 1. A row with no
-            suggestion has no line.
+            `row`, `id`, `option`, `status`, the number of `changes`, their `cost`, its
+            `lower_bound`, `new_prediction` and `guarantee`. A row's plans go from the cheapest,
+            and it has at most `options` of them.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
+        >>> result.plans()[["row", "status", "changes"]].head(2)
+           row   status  changes
+        0    0    found        1
+        1    1  already        0
+        """
+        return tables.plans_of(self._tables["main"], self._frozen)
+
+    def apply(self, X: TableLike) -> TableLike:
+        """The rows as their plans would leave them.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix or tensor
+            The rows that `recourse` was given. They are not changed.
+
+        Returns
+        -------
+        DataFrame, array, sparse matrix or tensor
+            One row for each line of `plans()` that is "found", in that order, with the columns,
+            dtypes and index labels of X. Derived and indicator columns follow their features.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
+        >>> result.apply(X)[["Age", "Home"]].head(1)
+           Age  Home
+        0   40  rent
+        """
+        lines = tables.as_plans(self._tables["main"], self._frozen)
+        return applied(X, lines[lines["status"] == "found"], self.schema, self._provenance["rows"])
+
+    def best(self, n: int = 1, weights: Mapping[Name, float] | None = None) -> pd.DataFrame:
+        """The lines of each row's cheapest plans.
+
+        Parameters
+        ----------
+        n : int, default=1
+            The most plans for one row.
+        weights : dict, default=None
+            For the features that it names, a factor on their `cost`. It ranks the plans that were
+            found. To search with it, give the schema a `weight`.
+
+        Returns
+        -------
+        DataFrame
+            Those lines of `to_frame()`, with the weighted `cost` and the plan's `rank` from 1. A
+            row with no plan has no line.
 
         Examples
         --------
@@ -77,15 +136,17 @@ class Recourse(Streamable):
         0    0     Age       40.0     1
         """
         table = self._tables["main"]
-        names = table["feature"].unique().tolist()
+        names = self._settings.get("features") or table["feature"].unique().tolist()
         factors = np.ones(len(names))
         for name, weight in (weights or {}).items():
             factors[position_of(name, names)] = amount(f"The weight of {name!r}", weight, zero=True)
         found = table[table["status"] == "found"]
-        found = found.assign(cost=found["cost"] * factors[found["option"]])
-        found = found.sort_values(["row", "cost"], kind="stable")
-        found = found.assign(rank=found.groupby("row").cumcount() + 1)
-        return found[found["rank"] <= count("n", n)].reset_index(drop=True)
+        at = pd.Index(names, dtype=object).get_indexer(found["feature"])
+        found = found.assign(cost=found["cost"] * factors[at])
+        total = found.groupby(["row", "option"])["cost"].transform("sum")
+        found = found.iloc[np.lexsort((found["option"], total, found["row"]))]
+        rank = (~found.duplicated(["row", "option"])).groupby(found["row"].to_numpy()).cumsum()
+        return found.assign(rank=rank)[rank <= count("n", n)].reset_index(drop=True)
 
     def summary(self, by: "Groups | None" = None) -> pd.DataFrame:
         """Count the rows that have recourse, and those that have none.
@@ -99,7 +160,7 @@ class Recourse(Streamable):
         -------
         DataFrame
             One line per `group`. Of its `rows`, how many have what is wanted `already`, have a
-            suggestion (`found`), provably have none (`impossible`), have none that was seen
+            plan (`found`), provably have none (`impossible`), have none that was seen
             (`not_found`), or have none unless a value is filled in, which is not tried (`missing`).
             `share_without` is the share of the last three among the rows that need a change.
 
@@ -114,29 +175,30 @@ class Recourse(Streamable):
         1   yes            0.0
         """
         table = self._tables["main"]
-        frozen = [name for name, feature in self.schema.items() if feature.frozen]
         if by is None:
-            return outcomes(table, frozen, None)
+            return tables.outcomes(table, self._frozen, None)
         labels: Any = by
         if np.ndim(labels) == 0:
             given: Rows = self._with_model("A column of X")
             labels = given.column(position_of(labels, given.names))
         if len(labels) != self._provenance["rows"]:
             raise InputError(f"by has {len(labels)} labels. Give one for each row of X.")
-        return outcomes(table, frozen, pd.Series(labels).to_numpy(dtype=object))
+        return tables.outcomes(table, self._frozen, pd.Series(labels).to_numpy(dtype=object))
 
-    def explain(self, row: int) -> str:
-        """One row's options, in plain sentences.
+    def explain(self, row: int | None = None, *, id: Hashable = None) -> str:
+        """One row's plans, in plain sentences.
 
         Parameters
         ----------
-        row : int
-            A position in X, and not an index label.
+        row : int, optional
+            A position in X.
+        id : optional
+            An index label of X, instead of a position.
 
         Returns
         -------
         str
-            The row's prediction, then its suggestions from the cheapest, one a line.
+            The row's prediction, then its plans from the cheapest, one a line.
 
         Examples
         --------
@@ -148,65 +210,71 @@ class Recourse(Streamable):
         Raise Age from 30 to 40, which gives 40. That holds until 68.
         """
         table = self._tables["main"]
+        if (row is None) == (id is None):
+            raise InputError("Name one row: by its position, or by its index label with id=.")
+        row = _row_with(id, table) if row is None else row
         cells.local_row(row, table["row"].to_numpy())
-        return "\n".join(wording.sentences(table[table["row"] == row], self._provenance))
+        lines = table[table["row"] == row].to_dict("records")
+        return "\n".join(wording.sentences(lines, self._provenance))
 
-    def _page(self, full: bool, by: str | None = None) -> Page:
-        table = self._tables["main"]
-        return wording.page(
-            self.summary(),
-            None if by is None else self.summary(by),
-            by_feature(table),
-            table,
-            self._provenance,
-            full,
-            by,
-        )
+    def report(self, path: FilePath, by: Name | None = None) -> None:
+        """Write one HTML page, on which each row's plans can be found by its id.
 
-    def _digest(self, by: str | None) -> Tables:
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, ending in .html.
+        by : str or int, optional
+            A column of X, by whose groups the rows are counted too.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
+        >>> result.report("recourse.html", by="Home")
+        """
+        write_report(Path(path), self._page(True, by), self._provenance)
+
+    def _page(self, full: bool, by: Name | None = None) -> Page:
+        digest = {**self._digest(by), "examples": self._tables["main"]}
+        return pages.page(digest, self._provenance, full, by)
+
+    def _digest(self, by: Name | None) -> Tables:
         table = self._tables["main"]
-        needing = table.loc[table["status"] != "already", "row"].unique()[:_EXAMPLE_ROWS]
+        needing = table.loc[table["status"] != "already", "row"].unique()[: pages.EXAMPLES]
         return {
             "summary": self.summary(),
-            "features": by_feature(table),
+            "features": tables.by_feature(table),
             "examples": table[table["row"].isin([table["row"].iloc[0], *needing])],
-            **({"groups": self.summary(by)} if by else {}),
+            **({"groups": self.summary(by)} if by is not None else {}),
+            **({"sizes": tables.by_size(table)} if tables.holds_plans(table) else {}),
         }
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
         whole = {name: pd.concat([each[name] for each in digests]) for name in digests[0]}
-        whole |= {name: totals(whole[name]) for name in ("summary", "groups") if name in whole}
+        for name in whole.keys() & {"summary", "groups"}:
+            whole[name] = tables.totals(whole[name])
         whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()
+        if "sizes" in whole:
+            whole["sizes"] = whole["sizes"].groupby("changes").sum().reset_index()
         return _Digest(whole | {"main": whole["summary"]}, provenance)
 
 
 class _Digest(Result):
     def _page(self, full: bool, by: str | None = None) -> Page:
-        main, features, examples = (self._tables[key] for key in ("main", "features", "examples"))
-        groups = self._tables.get("groups")
-        return wording.page(main, groups, features, examples, self._provenance, full, by)
+        return pages.page(self._tables, self._provenance, full, by)
 
 
-def outcomes(table: pd.DataFrame, frozen: list[Name], groups: Array | None) -> pd.DataFrame:
-    status = pd.Index(STATUSES).get_indexer(table["status"]).reshape(table["row"].nunique(), -1)
-    movable = ~table["feature"][: status.shape[1]].isin(frozen).to_numpy()
-    order = [STATUSES.index(name) for name in ("already", "found", "not_found", "missing")]
-    cases = [(status == order[0]).any(axis=1)]
-    cases += [(status[:, movable] == each).any(axis=1) for each in order[1:]]
-    outcome = np.select(cases, order, STATUSES.index("impossible"))
-    counts = pd.DataFrame(np.eye(len(STATUSES), dtype=np.int64)[outcome], columns=STATUSES)
-    return totals(counts.assign(group="all" if groups is None else groups))
-
-
-def totals(counts: pd.DataFrame) -> pd.DataFrame:
-    """Add up the lines of each group. Summaries of partitions merge the same way."""
-    summary = counts.groupby("group", dropna=False)[list(STATUSES)].sum().reset_index()
-    summary.insert(1, "rows", summary[list(STATUSES)].sum(axis=1))
-    without = summary["impossible"] + summary["not_found"] + summary["missing"]
-    return summary.assign(share_without=without / (without + summary["found"]))
-
-
-def by_feature(table: pd.DataFrame) -> pd.DataFrame:
-    counts = pd.DataFrame({name: table["status"] == name for name in STATUSES if name != "already"})
-    return counts.groupby(table["feature"], sort=False).sum().reset_index()
+def _row_with(label: Hashable, table: pd.DataFrame) -> int:
+    """A label that was read from a file may be text, so its spelling is enough."""
+    ids = table[["row", "id"]].drop_duplicates("row")
+    pairs = list(zip(ids["row"], ids["id"], strict=True))
+    rows = [row for row, own in pairs if own is not pd.NA and own == label]
+    rows = rows or [row for row, own in pairs if str(own) == str(label)]
+    if not rows:
+        raise InputError(f"No row has the id {label!r}. The ids are {listing(ids['id'], 5)}.")
+    if len(rows) > 1:
+        raise InputError(f"The rows {listing(rows)} all have the id {label!r}. Give a position.")
+    return int(rows[0])

@@ -1,9 +1,9 @@
-"""`recourse`: the smallest change of one feature that gets what is wanted."""
+"""`recourse`: the cheapest changes that get what is wanted."""
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -12,16 +12,21 @@ import pandas as pd
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Seed, blocks
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import Argument, InputError, ModelError
+from paribus.core.errors import Argument, InputError, ModelError, amount, count, one_of
 from paribus.core.isolation import isolated
+from paribus.data.expression import parse_comparisons
 from paribus.data.neighbourhoods import Features, choose_axes
 from paribus.data.rows import Rows
 from paribus.data.schema import SchemaLike
 from paribus.data.table import Axis
+from paribus.engines.regions.plans.limits import Cost, Limits
+from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.output import batch_size, class_position
-from paribus.questions.recourse.result import STATUSES, Recourse
+from paribus.questions.recourse import constraints as bound
+from paribus.questions.recourse import lines
+from paribus.questions.recourse.planning import Planner, Plans, ranked
+from paribus.questions.recourse.result import Recourse
 from paribus.questions.recourse.search import Search, Target
-from paribus.study import cells
 from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
@@ -74,7 +79,34 @@ class Below(_CutOff):
     """
 
 
-Want: TypeAlias = Above | Below | Level
+@dataclass(frozen=True)
+class Between:
+    """For `recourse`: an output from `low` to `high`, both included.
+
+    Parameters
+    ----------
+    low, high : float
+        Finite cut-offs, on the scale of the output.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> X = paribus.credit_data()[0].head(100)
+    >>> want = paribus.Between(40, 45)
+    >>> result = paribus.recourse(lambda X: X["Age"], X, want=want, features="Age")
+    >>> result.best()["new_value"].head(2).tolist()
+    [40.0, 45.0]
+    """
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if _CutOff(self.low).threshold > _CutOff(self.high).threshold:
+            raise InputError(f"The cut-offs are {self.low} and {self.high}. Put the lower first.")
+
+
+Want: TypeAlias = Above | Below | Between | Level
 
 
 @isolated
@@ -85,6 +117,11 @@ def recourse(
     *,
     want: Want,
     features: Features = None,
+    max_changes: int | None = 1,
+    options: int = 1,
+    cost: Cost = "percentile",
+    constraints: Sequence[str] = (),
+    time_limit: float = 2.0,
     engine: EngineLike = "auto",
     output: Level | None = None,
     scale: Scale | None = None,
@@ -93,25 +130,39 @@ def recourse(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Recourse:
-    """For each row and feature, find the nearest allowed value that gets what is wanted.
+    """For each row, find the cheapest allowed changes that get what is wanted.
 
-    One feature changes at a time. The schema sets its bounds, and whether it is frozen or moves
-    one way only. Every suggestion is replayed through the model.
+    The schema says what can change: see `Feature`. Every plan is replayed through the model, and
+    fails if any one of its changes is dropped.
 
     Parameters
     ----------
     {model, X}
-    want : class label, Above or Below
-        The class that the model's own `predict` should give, or a cut-off on the output. With a
+    want : class label, Above, Below or Between
+        The class that the model's own `predict` should give, or cut-offs on the output. With a
         class, `output` defaults to that class.
-    {features, engine, output, scale, schema, rng, n_jobs, progress}
+    features : str, int, Patch, Overlay or a list of them, default=None
+        The features that may change. By default every column that can move.
+    max_changes : int or None, default=1
+        The most features that one plan changes. None allows any number.
+    options : int, default=1
+        The most plans for each row. None of them changes all the features of a cheaper one.
+    cost : {"percentile", "span"}, default="percentile"
+        A change costs its shift in the feature's percentile, or its share of the feature's span.
+        Another level costs 1. Either is multiplied by the feature's `weight`.
+    constraints : list of str, default=()
+        Comparisons that a changed row must keep, such as "Amount <= 0.9 * Price". A row that breaks
+        one already need not repair it, and may not make it worse.
+    time_limit : float, default=2.0
+        The seconds of processor time after which the proof of one plan is given up.
+    {engine, output, scale, schema, rng, n_jobs, progress}
 
     Returns
     -------
     Recourse
-        One line per row and feature. Its main columns are `status` ("found", "already",
-        "impossible", "not_found" or "missing"), `new_value` or `new_level`, `new_prediction`,
-        `holds_until`, `cost` and `guarantee`. `Recourse` describes them all.
+        One line for each change of each plan. If `max_changes` and `options` are both 1, it has a
+        line for each row and feature instead, with the nearest value that will do alone. `plans()`
+        has one line for each plan, and `apply(X)` gives the changed rows.
 
     Raises
     ------
@@ -132,13 +183,37 @@ def recourse(
     >>> result.to_frame()[["value", "status", "new_value"]].head(1)
        value status  new_value
     0  800.0  found      499.0
+    >>> schema = paribus.Schema.infer(X).edit("Amount", step=100, max_change="25%")
+    >>> result = paribus.recourse(
+    ...     lambda X: X["Amount"] / X["Time"], X, want=paribus.Below(10), schema=schema,
+    ...     features=["Amount", "Time"], max_changes=2, constraints=["Time <= 66"],
+    ... )
+    >>> result.apply(X).loc[0, ["Amount", "Time"]].tolist()
+    [600, 61]
     """
-    study = open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
-    return RecourseQuestion(want, features, engine)(study)
+    question = RecourseQuestion(
+        want, features, engine, max_changes, options, cost, constraints, time_limit
+    )
+    return question(
+        open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
+    )
 
 
 def output_for(want: Want, output: Level | None) -> Level | None:
-    return want if output is None and not isinstance(want, _CutOff) else output
+    return want if output is None and not isinstance(want, _CutOff | Between) else output
+
+
+@dataclass(frozen=True)
+class _Aim:
+    """`goal` is on the output of the study that is `deciding`. `cut_offs` are where the decision
+    turns on the output that is shown."""
+
+    deciding: Study
+    goal: Goal
+    words: str
+    cut_offs: list[float]
+    target: Target | None = None
+    column: int | None = None
 
 
 @dataclass(frozen=True)
@@ -149,50 +224,158 @@ class RecourseQuestion:
     want: Want
     features: Features = None
     engine: EngineLike = "auto"
+    max_changes: int | None = 1
+    options: int = 1
+    cost: Cost = "percentile"
+    constraints: Sequence[str] = ()
+    time_limit: float = 2.0
+
+    def __post_init__(self) -> None:
+        texts = self.constraints or ()
+        vars(self).update(
+            max_changes=None
+            if self.max_changes is None
+            else count("max_changes", self.max_changes),
+            options=count("options", self.options),
+            time_limit=amount("time_limit", self.time_limit),
+            constraints=tuple(texts) if isinstance(texts, list | tuple | set) else (texts,),
+        )
+        one_of("cost", self.cost, ("percentile", "span"))
+        for text in self.constraints:
+            parse_comparisons(text)
 
     def __call__(self, study: Study) -> Recourse:
-        axes = choose_axes(study.table, self.features)
-        deciding, target, wanted = self._goal(study)
-        search = Search(deciding, target, self.engine)
-        already = target.met(deciding.predictions)
-        new, until, error_bound = search.nearest(axes, ~already)
-        if not isinstance(self.want, _CutOff):
-            wanted_class = class_position(self.want, study.output.classes)
-            _require_same_prediction(study, study.table.rows, wanted_class, already)
-            for at, axis in enumerate(axes):
-                if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
-                    moved = study.table.moved(rows, axis, new[rows, at])
-                    _require_same_prediction(study, moved, wanted_class, np.ones(len(rows), bool))
-        notes = [*study.cautions([axis for axis in axes if not axis.feature.frozen]), *search.notes]
-        provenance = study.provenance(notes, want=wanted, **search.settings)
-        table = _table(study, axes, already, new, until, error_bound)
+        axes, aim = choose_axes(study.table, self.features), _aim(self.want, study)
+        free = [axis for axis in axes if not axis.feature.frozen]
+        plain = self.max_changes == self.options == 1
+        if not (plain and aim.target and not self.constraints) and any(a.path for a in axes):
+            raise InputError(
+                "Paths and tiles move one at a time, without constraints or Between. Name columns "
+                "of a table as the features, or leave those arguments out."
+            )
+        already = aim.goal.met(aim.deciding.predictions)
+        _require_class(study, study.table.rows, aim.column, already)
+        limits = bound.limits_of(study, axes if plain else free, self.cost, self.constraints)
+        planner = Planner(aim.deciding, aim.goal, self.engine, self.time_limit)
+        table = (self._by_feature if plain else self._by_plan)(study, aim, limits, planner, already)
+        notes = [*study.cautions(free), *planner.notes]
+        notes += bound.notes_on(limits, self.constraints, ~already)
+        settings = {
+            "max_changes": self.max_changes,
+            "options": self.options,
+            "cost": self.cost,
+            "constraints": list(self.constraints),
+            "time_limit": self.time_limit,
+            "features": [axis.name for axis in axes],
+            "cut_offs": aim.cut_offs,
+        }
+        provenance = study.provenance(notes, want=aim.words, **planner.settings, **settings)
         return Recourse({"main": table}, provenance, study.described)
 
-    def _goal(self, study: Study) -> tuple[Study, Target, str]:
-        """The study whose output decides, the test on that output, and both in words."""
-        output, want = study.output, self.want
-        if isinstance(want, _CutOff):
-            if output.column is None:
-                raise InputError(
-                    "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."
-                )
-            study.warn_if_percentage("The cut-off", want.threshold)
-            side = "of at least" if isinstance(want, Above) else "below"
-            words = f"a {output.words()} {side} {want.threshold:g}"
-            return study, Target(float(want.threshold), isinstance(want, Above)), words
-        if not output.is_classifier:
-            raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
-        column = class_position(want, output.classes)
-        words = f"class {output.classes[column]!r}"
-        if (cutoff := study.adapter.threshold(column)) is not None:
-            deciding = dataclasses.replace(output, scale=cutoff.scale, column=cutoff.column)
-            return study.about(deciding), Target(cutoff.value, cutoff.above), words
-        lead = dataclasses.replace(output, column=column, lead=True)
-        return study.about(lead), Target(0.0, True), words
+    def _by_feature(
+        self, study: Study, aim: _Aim, limits: Limits, planner: Planner, already: Array
+    ) -> pd.DataFrame:
+        new, until, error_bound = _single_changes(aim, limits, planner, ~already)
+        for at, axis in enumerate(limits.axes):
+            if aim.column is not None and len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
+                _require_class(study, study.table.moved(rows, axis, new[rows, at]), aim.column)
+        return lines.feature_lines(study, limits, already, new, until, error_bound)
+
+    def _by_plan(
+        self, study: Study, aim: _Aim, limits: Limits, planner: Planner, already: Array
+    ) -> pd.DataFrame:
+        options: list[Plans]
+        if self.max_changes == 1 and limits.axes:
+            new, _, error_bound = _single_changes(aim, limits, planner, ~already)
+            options = ranked(limits, new, error_bound, self.options)
+        else:
+            most = min(self.max_changes or len(limits.axes), len(limits.axes))
+            options = planner.options(limits, ~already, most, self.options)
+            planner.notes += bound.notes_on_bounds(limits, ~already)
+        for plans in options:
+            if aim.column is not None and len(rows := np.flatnonzero(plans.found)):
+                _require_class(study, limits.applied(rows, plans.new[rows]), aim.column)
+        return lines.plan_lines(study, limits, already, options)
 
 
-def _require_same_prediction(study: Study, rows: Rows, column: int, expected: Array) -> None:
+def _single_changes(aim: _Aim, limits: Limits, planner: Planner, needing: Array) -> Array:
+    """For each row and feature alone: the new position, its end, and the error bound.
+
+    The feature's curve gives those, unless more than bounds and a direction limit it.
+    """
+    axes, tied = limits.axes, bound.constrained(limits)
+    planned = [
+        at
+        for at, axis in enumerate(axes)
+        if not axis.feature.frozen and (not aim.target or axis.column in tied or _is_limited(axis))
+    ]
+    found = np.full((3, len(needing), len(axes)), np.nan)
+    found[2] = 0
+    curved = [at for at, axis in enumerate(axes) if at not in planned]
+    if aim.target and curved:
+        search = Search(aim.deciding, aim.target, planner.engine)
+        found[:, :, curved] = search.nearest([axes[at] for at in curved], needing)
+        planner.notes += search.notes
+        planner.settings |= search.settings
+    for at in planned:
+        (plans,) = planner.options(limits.only(at), needing, 1, 1)
+        found[0, :, at], found[2, needing, at] = plans.new[:, 0], plans.error_bound[needing]
+        planner.notes += bound.notes_on_bounds(limits.only(at), needing)
+    return found
+
+
+def _is_limited(axis: Axis) -> bool:
+    feature = axis.feature
+    return feature.fill or (feature.step, feature.max_change, feature.moves) != (None, None, None)
+
+
+def _aim(want: Want, study: Study) -> _Aim:
+    output = study.output
+    if isinstance(want, _CutOff | Between):
+        return _cut_off_aim(want, study)
+    if not output.is_classifier:
+        raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
+    column = class_position(want, output.classes)
+    if (cutoff := study.adapter.threshold(column)) is not None:
+        deciding = dataclasses.replace(output, scale=cutoff.scale, column=cutoff.column)
+        target = Target(cutoff.value, cutoff.above)
+    else:
+        deciding, target = dataclasses.replace(output, column=column, lead=True), Target(0.0, True)
+    turns = [0.5 * (output.scale == "probability")]
+    if cutoff is not None and cutoff.scale == output.scale:
+        turns = [cutoff.value if cutoff.column == output.column else 2 * turns[0] - cutoff.value]
+    words = f"class {output.classes[column]!r}"
+    return _Aim(study.about(deciding), _goal(target), words, turns, target, column)
+
+
+def _cut_off_aim(want: _CutOff | Between, study: Study) -> _Aim:
+    if study.output.column is None:
+        raise InputError(
+            "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."
+        )
+    ends = list(map(float, dataclasses.astuple(want)))
+    study.warn_if_percentage("The cut-off", ends[-1])
+    what, texts = f"a {study.output.words()}", [f"{end:.15g}" for end in ends]
+    if isinstance(want, Between):
+        return _Aim(study, Goal(*ends), f"{what} from {texts[0]} to {texts[1]}", ends)
+    target = Target(ends[0], isinstance(want, Above))
+    side = "of at least" if target.above else "below"
+    return _Aim(study, _goal(target), f"{what} {side} {texts[0]}", ends, target)
+
+
+def _goal(target: Target) -> Goal:
+    if target.above:
+        return Goal(low=target.threshold)
+    return Goal(high=math.nextafter(target.threshold, -math.inf))
+
+
+def _require_class(
+    study: Study, rows: Rows, column: int | None, expected: Array | None = None
+) -> None:
     """The model's own `predict` has the last word on which rows get the class."""
+    if column is None:
+        return
+    expected = np.ones(len(rows), dtype=bool) if expected is None else expected
     for part in blocks(len(rows), batch_size(rows)):
         predicted = study.adapter.predicts(rows.take(part).native, column)
         if predicted is not None and (predicted != expected[part]).any():
@@ -200,58 +383,3 @@ def _require_same_prediction(study: Study, rows: Rows, column: int, expected: Ar
                 "The model does not always predict the class with the highest score, so it has a "
                 "cut-off of its own. Give that as want=Above(t) or want=Below(t)."
             )
-
-
-def _table(
-    study: Study, axes: list[Axis], already: Array, new: Array, until: Array, error_bound: Array
-) -> pd.DataFrame:
-    table, columns = study.table, study.columns
-    value = np.column_stack([table.position_on(axis) for axis in axes])
-    after, cost = np.full((2, *new.shape), np.nan)
-    for at, axis in enumerate(axes):
-        if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
-            after[rows, at] = study.oracle(table.moved(rows, axis, new[rows, at]), columns[rows])
-            cost[rows, at] = _shift(study, axis, value[rows, at], new[rows, at])
-    codes = np.column_stack(
-        [np.isin(own, axis.lattice.holes) for own, axis in zip(value.T, axes, strict=True)]
-    )
-    missing = (np.isnan(value) | codes) & [axis.ordered for axis in axes]
-    cases = [already[:, None], missing, ~np.isnan(new), error_bound == 0]
-    order = ("already", "missing", "found", "impossible")
-    status = np.select(cases, [STATUSES.index(name) for name in order], STATUSES.index("not_found"))
-    split = partial(cells.values_and_levels, table, axes)
-    (old_value, old_level), (new_value, new_level) = split(value), split(new)
-    keys = cells.keys(study, [axis.name for axis in axes])
-    return pd.DataFrame(
-        {
-            "row": keys["row"],
-            "id": keys["id"],
-            "option": np.tile(np.arange(len(axes)), len(table)),
-            "feature": keys["feature"],
-            "value": old_value,
-            "level": old_level,
-            "prediction": study.predictions.repeat(len(axes)),
-            "status": cells.labelled(STATUSES, status),
-            "new_value": new_value,
-            "new_level": new_level,
-            "new_prediction": after.ravel(),
-            "holds_until": until.ravel(),
-            "cost": cost.ravel(),
-            "guarantee": cells.guarantee_column(error_bound, ~(missing | already[:, None])),
-        }
-    )
-
-
-def _shift(study: Study, axis: Axis, value: Array, new: Array) -> Array | float:
-    """The change in percentile, or with few rows in spans. Another level costs 1."""
-    if not axis.ordered:
-        return 1.0
-    known = np.sort(study.reference.position_on(axis))
-    known = known[~np.isnan(known) & ~np.isin(known, axis.lattice.holes)]
-    if axis.path or len(known) < 100:
-        return np.asarray(np.abs(new - value) / (axis.feature.span or 1))
-    distinct, counts = np.unique(known, return_counts=True)
-    middles = (np.cumsum(counts) - counts / 2) / len(known)
-    return np.asarray(
-        np.abs(np.interp(new, distinct, middles) - np.interp(value, distinct, middles))
-    )

@@ -1,105 +1,167 @@
 """Recourse in plain sentences."""
 
 import decimal
+import itertools
 import math
-
-import pandas as pd
+from collections.abc import Sequence
 
 from paribus.core.aliases import Record
 from paribus.core.arrays import Name
 from paribus.core.guarantee import Guarantee
-from paribus.report.page import INFERRED_FROM_X, Page, Section
-from paribus.report.text import called, counted, number, position, printable, share
-
-_EXAMPLES = 5
+from paribus.report.text import called, counted, number, position, printable
 
 
-def page(
-    summary: pd.DataFrame,
-    groups: pd.DataFrame | None,
-    features: pd.DataFrame,
-    table: pd.DataFrame,
-    provenance: Record,
-    full: bool,
-    by: str | None,
-) -> Page:
-    """`table` holds some or all of the lines, and supplies the examples."""
-    if provenance["rows"] == 1:
-        return Page("Recourse", sentences(table, provenance))
-    total = summary.iloc[0]
-    needing = total["rows"] - total["already"]
-    lead = [
-        f"Wanted: {provenance['settings']['want']}. Of {counted(total['rows'], 'row')}, "
-        f"{total['already']:,} have that already, and {needing:,} do not."
-    ]
-    outcomes = {
-        "found": "can get there by changing one feature",
-        "impossible": "provably can't, by any one of the features below within its range",
-        "not_found": "showed no way in the queries made, which proves nothing",
-        "missing": (
-            "can't by the values that they have, but filling in a missing value was not tried"
-        ),
-    }
-    lead += [
-        f"{total[key]:,} of those ({share(total[key], needing)}) {words}."
-        for key, words in outcomes.items()
-        if total[key]
-    ]
-    if total["impossible"] and INFERRED_FROM_X in provenance["notes"]:
-        lead.append("The ranges are those of these rows. A schema can allow more.")
-    sections = []
-    if groups is not None:
-        named = groups.assign(group=groups["group"].astype(object).fillna("(missing)"))
-        sections.append(Section(f"By {by}", table=named))
-    features = features.copy()
-    features.insert(1, "range", [_range(name, provenance) for name in features["feature"]])
-    sections.append(Section("Each feature, among the rows that need a change", table=features))
-    for row in table.loc[table["status"] != "already", "row"].unique()[: _EXAMPLES * full]:
-        sections.append(
-            Section(f"Example: row {row}", sentences(table[table["row"] == row], provenance))
-        )
-    return Page(
-        "The smallest change that gets what is wanted" if full else "Recourse", lead, sections
+def sentences(lines: Sequence[Record], provenance: Record) -> list[str]:
+    """All that is known of one row."""
+    first = lines[0]
+    opening = (
+        f"{who(first)}: the {provenance['output']} is {_output(first['prediction'], provenance)}. "
+        f"Wanted: {provenance['settings']['want']}."
     )
-
-
-def sentences(lines: pd.DataFrame, provenance: Record) -> list[str]:
-    first, settings = lines.iloc[0], provenance["settings"]
-    who = f"Row {first['row']}" + (
-        "" if str(first["id"]) == str(first["row"]) else f" ({first['id']})"
-    )
-    parts = [
-        f"{who}: the {provenance['output']} is {number(first['prediction'], 3)}. "
-        f"Wanted: {settings['want']}."
-    ]
     if first["status"] == "already":
-        return [printable(parts[0] + " It has that already.")]
-    found = lines[lines["status"] == "found"].sort_values("cost", kind="stable")
-    parts += map(_suggestion, found.to_dict("records"))
+        return [printable(opening + " It has that already.")]
+    advice = _plans if "lower_bound" in first else _single_changes
+    return list(map(printable, [opening, *advice(lines, provenance)]))
+
+
+def in_brief(lines: Sequence[Record], provenance: Record) -> str:
+    """One paragraph, for a list of rows whose heading says what is wanted."""
+    first = lines[0]
+    if "lower_bound" in first:
+        advice = _plans(lines, provenance)
+    else:
+        statuses = {line["status"] for line in lines}
+        none = (
+            "No one change was seen to do" if "not_found" in statuses else "No one change will do"
+        )
+        unless = ", short of filling in a missing value" * ("missing" in statuses)
+        advice = [_suggestion(each, provenance) for each in _found(lines)] or [f"{none}{unless}."]
+    return f"{who(first)}, now at {_output(first['prediction'], provenance)}. " + " ".join(advice)
+
+
+def who(line: Record) -> str:
+    return f"Row {line['row']}" + (
+        "" if str(line["id"]) == str(line["row"]) else f" ({line['id']})"
+    )
+
+
+def how_many(provenance: Record) -> str:
+    most = provenance["settings"].get("max_changes", 1)
+    return {None: "any number of features", 1: "one feature"}.get(most, f"up to {most} features")
+
+
+def _output(value: float, provenance: Record) -> str:
+    """Three digits, or as many as keep it on its own side of every cut-off."""
+    cuts = provenance["settings"].get("cut_offs", ())
+    for text in (number(value, 3), *(f"{value:,.{digits}g}" for digits in range(4, 18))):
+        shown = float(text.replace(",", "") or "nan")
+        sides = (((shown > cut) - (shown < cut), (value > cut) - (value < cut)) for cut in cuts)
+        if all(a == b for a, b in sides) and ("e+" not in text or abs(value) >= 1e15):
+            break
+    return text
+
+
+def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
+    if lines[0]["status"] != "found":
+        return [_no_plan(lines[0], provenance)]
+    plans = [list(own) for _, own in itertools.groupby(lines, lambda line: line["option"])]
+    return [
+        f"Option {at}: " * (len(plans) > 1) + _plan(plan, provenance, at == 1)
+        for at, plan in enumerate(plans, 1)
+    ]
+
+
+def _plan(lines: Sequence[Record], provenance: Record, is_first: bool) -> str:
+    first, moves = lines[0], [_change(line, _exactly(line["new_value"])) for line in lines]
+    text = " and ".join(filter(None, [", ".join(moves[:-1]), moves[-1]]))
+    cost = f"It costs {number(sum(line['cost'] for line in lines), 3)}"
+    if first["guarantee"] == Guarantee.EXACT:
+        cost += ", and no plan costs less" * is_first
+    elif first["guarantee"] == Guarantee.BOUNDED:
+        other = "" if is_first else " further"
+        cost += f", and no{other} plan costs less than {_floor(first['lower_bound'])}"
+    else:
+        cost += ", and a cheaper plan may exist"
+    gives = _output(first["new_prediction"], provenance)
+    return f"{text[0].upper()}{text[1:]}, which gives {gives}. {cost}."
+
+
+def _no_plan(line: Record, provenance: Record) -> str:
+    none = f"No allowed change of {how_many(provenance)} gets there"
+    if line["status"] == "impossible":
+        return f"{none}. That is proved."
+    if line["status"] == "missing":
+        return f"{none}, short of replacing a missing value or a special code."
+    if line["guarantee"] == Guarantee.BOUNDED and math.isfinite(line["lower_bound"]):
+        return f"No plan was found, and none costs less than {_floor(line['lower_bound'])}."
+    return "No plan was found, which does not prove that there is none."
+
+
+def _floor(bound: float) -> str:
+    return number(float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)), 3)
+
+
+def _exactly(value: float) -> str:
+    return f"{value:,}".removesuffix(".0")
+
+
+def _change(line: Record, new: str) -> str:
+    name, is_level = called(line["feature"]), line["level"] is not None
+    old = position(line["level"] if is_level else line["value"])
+    if line["new_level"] is not None:
+        return f"change {name} from {old} to {position(line['new_level'])}"
+    if math.isnan(line["value"]):
+        return f"fill in {name} with {new}"
+    verb = "raise" if line["new_value"] > line["value"] else "lower"
+    return f"{verb} {name} from {_exactly(line['value']) if old == new else old} to {new}"
+
+
+def _found(lines: Sequence[Record]) -> list[Record]:
+    found = (line for line in lines if line["status"] == "found")
+    return sorted(found, key=lambda line: line["cost"])
+
+
+def _single_changes(lines: Sequence[Record], provenance: Record) -> list[str]:
+    parts = [_suggestion(line, provenance) for line in _found(lines)]
+    queries = provenance["settings"].get("queries", "the")
     others = {
         "impossible": "No allowed value of any one of these gets there",
-        "not_found": f"No way was seen in {settings['queries']} queries for",
+        "not_found": f"No way was seen in {queries} queries for",
         "missing": "Missing, so not tried",
     }
     for status, words in others.items():
-        if names := lines.loc[lines["status"] == status, "feature"].tolist():
+        if names := [line["feature"] for line in lines if line["status"] == status]:
             if status != "missing":
-                names = [f"{name} ({_range(name, provenance)})" for name in names]
+                names = [f"{name} ({limits_of(name, provenance)})" for name in names]
             parts.append(f"{words}: {', '.join(map(str, names))}.")
-    return list(map(printable, parts))
+    return parts
 
 
-def _range(name: Name, provenance: Record) -> str:
+def limits_of(name: Name, provenance: Record) -> str:
     """What the schema allows a feature. A path is not in it."""
     entry = next((each for each in provenance["schema"] if each["name"] == name), None)
     if entry is None or entry.get("frozen"):
         return "its path" if entry is None else "frozen"
+    words = {
+        "direction": "{} only",
+        "step": "in steps of {}",
+        "max_change": "by at most {}",
+        "fill": "may be filled in",
+        "weight": "weight {}",
+    }
+    more = [text.format(entry[key]) for key, text in words.items() if key in entry]
+    return ", ".join([_range(entry), *(each.removesuffix(".0") for each in more)])
+
+
+def _range(entry: Record) -> str:
+    if "moves" in entry:
+        return " or ".join(f"{old!r} to {new!r}" for old, new in entry["moves"]) or "no moves"
     if entry["kind"] == "categorical":
         return counted(len(entry.get("levels", ())), "level")
     if entry["kind"] == "date":
         return f"{entry.get('low', 'any date')} to {entry.get('high', 'any date')}"
     low, high = position(float(entry.get("low", "-inf"))), position(float(entry.get("high", "inf")))
-    return f"{low} to {high}" + (f", {entry['direction']} only" if "direction" in entry else "")
+    return f"{low} to {high}"
 
 
 def _rounded_inward(value: float, inward: float) -> float:
@@ -112,19 +174,15 @@ def _rounded_inward(value: float, inward: float) -> float:
     return short if min(value, inward) <= short <= max(value, inward) else value
 
 
-def _suggestion(line: Record) -> str:
-    result = f"which gives {number(line['new_prediction'], 3)}"
-    if line["new_level"] is not None:
-        old, new = position(line["level"]), position(line["new_level"])
-        return f"Change {called(line['feature'])} from {old} to {new}, {result}."
-    verb = "Raise" if line["new_value"] > line["value"] else "Lower"
+def _suggestion(line: Record, provenance: Record) -> str:
     first, last = float(line["new_value"]), float(line["holds_until"])
-    seen = ", as far as the queries saw"
-    if line["guarantee"] == Guarantee.EXACT:
-        first, seen = _rounded_inward(first, last), ""
-        last = _rounded_inward(last, first)
-    new, until = (f"{each:,}".removesuffix(".0") for each in (first, last))
-    holds = "That holds at this value only" if new == until else f"That holds until {until}"
-    holds = "That holds from there on" if math.isinf(last) else holds
-    move = f"{verb} {called(line['feature'])} from {position(line['value'])} to {new}"
-    return f"{move}, {result}. {holds}{seen}."
+    holds = ""
+    if line["new_level"] is None and not math.isnan(last):
+        seen = ", as far as the queries saw"
+        if line["guarantee"] == Guarantee.EXACT:
+            first, seen = _rounded_inward(first, last), ""
+            last = _rounded_inward(last, first)
+        until = "at this value only" if first == last else f"until {_exactly(last)}"
+        holds = f" That holds {'from there on' if math.isinf(last) else until}{seen}."
+    move, gives = _change(line, _exactly(first)), _output(line["new_prediction"], provenance)
+    return f"{move[0].upper()}{move[1:]}, which gives {gives}.{holds}"
