@@ -20,7 +20,7 @@ from benchmarks.plan_limits import Answer, cost_within_limits
 from benchmarks.plan_peers import CHANGES
 from benchmarks.timing import table
 
-_ROWS = {"Paribus": 1_000, "HiGHS": 5, "OCEAN": 5, "DiCE": 30}
+_ROWS = {"Paribus": 1_000, "HiGHS": 20, "OCEAN": 5, "DiCE": 30}
 _DENSE_ROWS = 50
 _TIME_LIMIT = 2.0
 # HiGHS stops within 1e-6 of the optimum, and the peers' values are in single precision.

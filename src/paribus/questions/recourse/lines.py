@@ -10,7 +10,7 @@ from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.table import Axis
 from paribus.engines.regions.plans.limits import Limits
-from paribus.questions.recourse.planning import Plans
+from paribus.engines.regions.plans.proving import Plans
 from paribus.questions.recourse.tables import STATUSES
 from paribus.study import cells
 from paribus.study.study import Study

@@ -1,46 +1,27 @@
 """Finding each row's plans with the best search that the model allows."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.errors import InputError, NotExactError
+from paribus.core.errors import InputError, NotExactError, warn
 from paribus.engines.queries import Queries
 from paribus.engines.regions.plans.limits import Limits
+from paribus.engines.regions.plans.proving import Plans, Prover
 from paribus.engines.regions.plans.replay import Goal, Replay, changes_in
 from paribus.engines.regions.plans.sampling import sampled_plans, tries_everything
+from paribus.report.progress import track
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike
 from paribus.study.study import Study
 
 _POINTS = 24
-
-
-class Plans(NamedTuple):
-    """One option for each row. `lower` is a cost that no plan is below, and NaN if none is known.
-    Where it is `proved`, the plan is the cheapest, or there is none."""
-
-    new: Array
-    lower: Array
-    proved: Array
-
-    @classmethod
-    def none(cls, count: int, width: int) -> "Plans":
-        return cls(np.full((count, width), np.nan), np.full(count, np.nan), np.zeros(count, bool))
-
-    @property
-    def found(self) -> Array:
-        return changes_in(self.new) > 0
-
-    @property
-    def error_bound(self) -> Array:
-        """In the terms of `Guarantee.codes`."""
-        return np.where(self.proved, 0.0, np.where(np.isnan(self.lower), np.nan, 1.0))
-
-    def put(self, rows: Array, other: "Plans") -> None:
-        for own, theirs in zip(self, other, strict=True):
-            own[rows] = theirs
+_SAME_COST = 1e-6
+_STOPPED = (
+    "Some searches ended without a proof, at the time limit or where the model is only bounded. "
+    "Their plans are the best that were seen, and none costs less than its lower_bound."
+)
 
 
 def ranked(limits: Limits, new: Array, error_bound: Array, count: int) -> list[Plans]:
@@ -82,23 +63,65 @@ class Planner:
             if not width:
                 plans.lower[rows], plans.proved[rows] = np.inf, True
             elif len(rows):
-                plans.put(rows, self._cheapest(replay.take(rows), max_changes, earlier[rows]))
+                plans.put(rows, self._cheapest(replay, rows, max_changes, earlier[rows]))
             options.append(plans)
             earlier = np.concatenate([earlier, ~np.isnan(plans.new)[:, None]], axis=1)
             rows = np.flatnonzero(plans.found)
         return options
 
-    def _cheapest(self, replay: Replay, max_changes: int, earlier: Array) -> Plans:
-        plans = self._sampled(replay, max_changes, earlier, "the search is not built")
-        rows = np.flatnonzero(plans.found)
-        plans.new[rows] = replay.tidied(rows, replay.minimal(rows, plans.new[rows]))
+    @cached_property
+    def _prover(self) -> Prover | str:
+        """Or the reason why there is none."""
+        study = self.study
+        if isinstance(self.engine, Queries):
+            return "queries were asked for"
+        if isinstance(study.parsed, str):
+            return study.parsed
+        if study.refutation:
+            return study.refutation
+        try:
+            return Prover.of(study.parsed, study.table, study.output, self.goal, study.rounding)
+        except NotExactError as error:
+            return str(error)
+
+    def _cheapest(self, whole: Replay, rows: Array, max_changes: int, earlier: Array) -> Plans:
+        replay = whole.take(rows)
+        plans = self._proved(replay, self.study.predictions[rows], max_changes, earlier)
+        if len(rest := np.flatnonzero(~plans.proved)):
+            plans.put(rest, self._completed(replay, plans, rest, max_changes, earlier[rest]))
+        found = np.flatnonzero(plans.found)
+        plans.new[found] = replay.tidied(found, replay.minimal(found, plans.new[found]))
         return plans
 
-    def _sampled(self, replay: Replay, max_changes: int, earlier: Array, reason: str) -> Plans:
+    def _proved(self, replay: Replay, outputs: Array, max_changes: int, earlier: Array) -> Plans:
+        study = self.study
+        try:
+            if isinstance(self._prover, Prover):
+                return self._prover.plans(
+                    *(replay, outputs, max_changes, earlier, self.time_limit, study.n_jobs),
+                    lambda done, count: track(done, count, "Searching for plans", study.progress),
+                )
+        except NotExactError as error:
+            self._prover = str(error)
+            if self.engine != "exact":
+                self.notes.append(warn(f"Falling back to queries, since {error}."))
+        return Plans.none(*replay.limits.own.shape)
+
+    def _completed(
+        self, whole: Replay, so_far: Plans, rows: Array, max_changes: int, earlier: Array
+    ) -> Plans:
+        """Queries may do better than a search that has stopped, and need no reading."""
+        replay, lower, every = whole.take(rows), so_far.lower[rows], np.arange(len(rows))
         proved = tries_everything(replay)
-        if not proved.all():
+        if isinstance(self._prover, str) and not proved.all():
             if self.engine == "exact":
-                raise NotExactError(f"No exact plans: {reason}. Use engine='auto'.")
-            self.notes.append(f"Plans were sought by asking the model, since {reason}.")
-        new = sampled_plans(replay, max_changes, earlier, self.points(earlier.shape[2]))
-        return Plans(new, np.full(len(new), np.nan), proved)
+                raise NotExactError(f"No exact plans: {self._prover}. Use engine='auto'.")
+            self.notes.append(f"Plans were sought by asking the model, since {self._prover}.")
+        sampled = sampled_plans(replay, max_changes, earlier, self.points(earlier.shape[2]))
+        both = np.stack([so_far.new[rows], sampled])
+        costs = [replay.limits.costs(every, each).sum(axis=1) for each in both]
+        costs = np.where(changes_in(both) > 0, costs, np.inf)
+        proved = proved | (costs.min(axis=0) < lower + _SAME_COST)
+        if isinstance(self._prover, Prover) and not proved.all():
+            self.notes.append(_STOPPED)
+        return Plans(both[costs.argmin(axis=0), every], lower, proved)

@@ -20,11 +20,12 @@ from paribus.data.rows import Rows
 from paribus.data.schema import SchemaLike
 from paribus.data.table import Axis
 from paribus.engines.regions.plans.limits import Cost, Limits
+from paribus.engines.regions.plans.proving import Plans
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.output import batch_size, class_position
 from paribus.questions.recourse import constraints as bound
 from paribus.questions.recourse import lines
-from paribus.questions.recourse.planning import Planner, Plans, ranked
+from paribus.questions.recourse.planning import Planner, ranked
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.recourse.search import Search, Target
 from paribus.study.opening import open_study
