@@ -33,13 +33,15 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that each movable column may take."""
+    """The values that each movable column may take. Any `others` move as well."""
 
     pair: Pair
+    others: tuple[Axis, ...] = ()
 
     @cached_property
     def axes(self) -> list[Axis]:
-        return [axis for axis in self.pair.table.columns if is_movable(axis.feature)]
+        columns = self.pair.table.columns
+        return [axis for axis in columns if is_movable(axis.feature) or axis in self.others]
 
     def real(self, positions: Array) -> Inputs:
         return Inputs(positions, self.pair.table.values[positions])
@@ -71,7 +73,7 @@ class Domain:
             inside = (feature.low <= values) & (values <= feature.high)
             inside |= np.isin(values, axis.lattice.holes)
         else:
-            inside = values < len(feature.levels)
+            inside = values < (np.inf if feature.kind == "fixed" else len(feature.levels))
         return np.asarray(inside | (np.isnan(values) & self.has_missing(axis)))
 
     def holds(self, inputs: Inputs) -> Array:

@@ -16,18 +16,20 @@ Outputs: TypeAlias = "Level | tuple[Level, Level] | None"
 _PAIR = " as a pair: the old model's class, and the new one's."
 
 
-def shared_scale(adapters: Sequence[Adapter], scale: str | None) -> tuple[str, list[str]]:
+def matched_scales(adapters: Sequence[Adapter], scale: str | None) -> tuple[list[str], list[str]]:
+    """A function's plain values are taken to be on the scale that is named."""
     old, new = adapters
     if scale is not None:
-        return scale, []
+        known = scale in (*old.scales, *new.scales)
+        return ["value" if known and each.scales == ("value",) else scale for each in adapters], []
     if old.is_classifier != new.is_classifier:
         plain_one = ROLES[old.is_classifier]
         raise InputError(
             f"One model is a classifier, and the {plain_one} one returns plain values, which could "
             "be on any scale. Say what they are with paribus.Model(model, returns="
-            '"probabilities" or "logits"), or pass ',
+            '"probabilities" or "logits"), or name their ',
             Argument("scale"),
-            ' "raw" to compare them with the raw score.',
+            ".",
         )
     common = [each for each in old.scales if each in new.scales]
     if not common:
@@ -36,10 +38,10 @@ def shared_scale(adapters: Sequence[Adapter], scale: str | None) -> tuple[str, l
             f"{listing(new.scales)}. Wrap one in a function that converts its output."
         )
     if old.scales[0] == new.scales[0]:
-        return common[0], []
+        return [common[0]] * 2, []
     start = f"The old model gives its {old.scales[0]} score first, and the new one its"
     note = f"{start} {new.scales[0]} score. Both are compared on the {common[0]} scale."
-    return common[0], [warn(note)]
+    return [common[0]] * 2, [warn(note)]
 
 
 def matched_classes(adapters: Sequence[Adapter], output: Outputs) -> tuple[list[Level], list[str]]:

@@ -38,6 +38,10 @@ class Pair:
         return self.old.table
 
     @property
+    def gaps(self) -> Array:
+        return np.asarray(np.abs(self.new.predictions - self.old.predictions))
+
+    @property
     def rounding(self) -> float:
         return self.old.rounding + self.new.rounding
 
@@ -46,6 +50,12 @@ class Pair:
         """Of the old model's output; its size where that is constant."""
         seen = self.old.reference_outputs
         return spread(seen) or float(np.abs(seen).max())
+
+    @property
+    def negligible(self) -> float:
+        """A ten-thousandth of a probability's range, or of any other output's span. That is about
+        a thousand units in the last place of float32, and does not show in three digits."""
+        return 1e-4 * (1 if self.old.output.scale == "probability" else self.span)
 
     def ask(self, rows: Rows) -> Array:
         """Both models' own outputs, of shape (2, rows)."""
@@ -70,14 +80,16 @@ def open_pair(
     described = (
         schema if schema is None or isinstance(schema, Schema) else as_rows(schema, "schema")
     )
-    scale, about_scale = outputs.shared_scale(adapters, scale)
+    scales, about_scale = outputs.matched_scales(adapters, scale)
     classes, about_classes = outputs.matched_classes(adapters, output)
     views = views_of(adapters, given, described)
-    first = open_study(views.adapters[0], given, classes[0], scale, schema, seed, n_jobs, progress)
+    first = open_study(
+        views.adapters[0], given, classes[0], scales[0], schema, seed, n_jobs, progress
+    )
     outputs.require_one_class(first)
     with muted():  # What is said of the rows has been said once.
         second = open_study(
-            views.adapters[1], given, classes[1], scale, schema, seed, n_jobs, progress
+            views.adapters[1], given, classes[1], scales[1], schema, seed, n_jobs, progress
         )
     outputs.require_one_class(second)
     own = [warn(each) for each in second.adapter.cautions if each not in first.notes]

@@ -15,22 +15,22 @@ _SPANS = 10
 
 
 def largest_seen(domain: Domain, deadline: float) -> tuple[Inputs, int]:
-    """The input with the largest difference that was seen, and how many were asked.
+    """The input with the largest difference that was seen, and how many got an answer.
 
     Each round changes a few features of the best inputs so far. It starts from the rows.
     """
     pair, rng = domain.pair, np.random.default_rng(domain.pair.old.seed)
-    gaps = np.abs(pair.new.predictions - pair.old.predictions)
-    order = np.argsort(-gaps, kind="stable")[:_PARENTS]
-    best, gaps, asked = domain.real(order), gaps[order], 0
+    order = np.argsort(-pair.gaps, kind="stable")[:_PARENTS]
+    best, gaps, asked = domain.real(order), pair.gaps[order], 0
     for _ in track(range(_ROUNDS), _ROUNDS, "Searching for differences", pair.old.progress):
         if not domain.axes or time.monotonic() > deadline:
             break
         children = _changed(domain, best.take(rng.integers(len(best), size=_CHILDREN)), rng)
-        best, gaps = children.then(best), np.append(domain.gaps(children), gaps)
+        found = domain.gaps(children)
+        best, gaps = children.then(best), np.append(found, gaps)
         # Equal gaps are mostly the same cell, which would crowd out all others.
         kept = np.unique(-gaps, return_index=True)[1][:_PARENTS]
-        best, gaps, asked = best.take(kept), gaps[kept], asked + _CHILDREN
+        best, gaps, asked = best.take(kept), gaps[kept], asked + int((found >= 0).sum())
     return best.take(np.zeros(1, np.int64)), asked
 
 

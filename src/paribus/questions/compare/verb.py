@@ -21,9 +21,6 @@ from paribus.questions.compare.pair import Pair, open_pair
 from paribus.questions.compare.result import Comparison
 
 Scope = Literal["rows", "all"]
-_TOLERANCE = 1e-4
-"""Of a probability's range, or of any other output's span. It is about a thousand units in the
-last place of float32, and does not show in three digits."""
 
 
 @isolated
@@ -128,7 +125,8 @@ class CompareQuestion:
     def __call__(self, pair: Pair) -> Comparison:
         cutoff = None if self.cutoff is None else float(self.cutoff)
         pair.old.warn_if_percentage("The cut-off", cutoff or 0)
-        tolerance, domain = self._tolerance(pair), Domain(pair)
+        domain, given = Domain(pair), self.tolerance
+        tolerance = pair.negligible if given is None else pair.old.tolerance(given)
         lines = _lines(pair, cutoff)
         if self.by is not None:
             lines["group"] = groups.groups_of(self.by, pair.old.described, len(lines))
@@ -151,11 +149,6 @@ class CompareQuestion:
         provenance |= _about_models(pair) | {"difference": self._answer(pair, extent, tolerance)}
         return Comparison(tables, provenance, pair.old.described)
 
-    def _tolerance(self, pair: Pair) -> float:
-        if self.tolerance is not None:
-            return pair.old.tolerance(self.tolerance)
-        return _TOLERANCE * (1 if pair.old.output.scale == "probability" else pair.span)
-
     def _answer(self, pair: Pair, extent: Extent, tolerance: float) -> Provenance:
         found = extent.found
         if found.gap > tolerance:
@@ -167,10 +160,11 @@ class CompareQuestion:
         return {
             "status": status,
             "worst": found.gap,
-            "bound": extent.bound,
-            "finished": extent.finished,
+            "bound": float(extent.bound),
+            "finished": bool(extent.finished),
             "outputs": [found.old, found.new],
             "near": found.near,
+            "refused": pair.refused,
         }
 
 

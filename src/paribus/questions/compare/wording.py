@@ -73,7 +73,8 @@ def verdict(provenance: Record) -> list[str]:
         first = f"The models differ: one input changes the {output} by {worst}, above {limit}."
     else:
         first = f"Undecided: the largest change of the {output} found is {worst}, within {limit}."
-    return [f"{first} {_about_bound(found, settings)}"]
+    refused = " One model fails on a level that the other takes: see the notes." * found["refused"]
+    return [f"{first} {_about_bound(found, settings)}{refused}"]
 
 
 def _about_bound(found: Record, settings: Record) -> str:
