@@ -27,7 +27,7 @@ def draws():
     return {name: draw for each in found for name, draw in each.items()}
 
 
-def run(name, seed, rows=24):
+def run(name, seed, comparison):
     """One draw of a family. A failure names the settings, and repeats with the same seed."""
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
     with warnings.catch_warnings(action="ignore"):
@@ -39,7 +39,7 @@ def run(name, seed, rows=24):
                 tally["refused"] += 1
                 assert tally["refused"] < 100, f"{name} can't draw a model"
         try:
-            return tally + compare(case, rng, rows)
+            return tally + comparison(case, rng)
         except Exception as error:
             if isinstance(error, paribus.ModelError) and not case.exact:
                 return tally + Counter(refused=1)  # Such as a logarithm, moved to a negative.
@@ -50,12 +50,12 @@ def run(name, seed, rows=24):
 def compare(case, rng, rows=24):
     """The number of (row, feature) pairs with each guarantee. Raises if an exact one is wrong."""
     X = _take(case.X, rng.permutation(case.X.shape[0])[:rows])
-    kept, own = X.copy(), _columns(case.predict(X.copy()))
+    kept, own = X.copy(), columns(case.predict(X.copy()))
     options = {"radius": pick(rng, 0.02, 0.3, 3), "schema": case.X, "n_jobs": 1} | case.options
     found = paribus.probe(case.model, X, **options)
     table = found.to_frame()
     assert _same(X, kept), "the rows were changed"
-    assert np.array_equal(own, _columns(case.predict(X.copy()))), "the model was changed"
+    assert np.array_equal(own, columns(case.predict(X.copy()))), "the model was changed"
     table = table[table["verdict"] != "missing"]
     assert not case.exact or set(table["guarantee"]) <= {"exact"}, found.notes
     assert not any("self-check" in note for note in found.notes) or not case.exact, found.notes
@@ -63,14 +63,14 @@ def compare(case, rng, rows=24):
     for feature, lines in table[table["guarantee"] == "exact"].groupby("feature", sort=False):
 
         def ask(row, x, feature=feature):
-            scores = _columns(case.predict(_moved(X, row, feature, x)))
+            scores = columns(case.predict(moved(X, row, feature, x)))
             return scores[np.arange(len(row)), follows[row]]
 
         predictions = own[lines["row"], follows[lines["row"]]]
         if found.schema[feature].kind == "categorical":
             slow = _over_levels(lines, found.schema[feature].levels, ask, predictions)
         else:
-            points = _points(lines, _column(case.X, feature), found.schema[feature], rng)
+            points = _points(lines, column(case.X, feature), found.schema[feature], rng)
             row, x = map(np.append, points, hints.get(feature, ([], [])))
             amounts = ~np.isin(x, found.schema[feature].special)
             slow = _over_numbers(lines, row[amounts], x[amounts], ask)
@@ -91,8 +91,8 @@ def _assert_close(lines, slow, epsilon, size):
 def _followed(found, own, options):
     if "predicted class" in found.output:
         return own.argmax(axis=1)
-    column = options.get("output") if own.shape[1] > 1 else None
-    return np.full(len(own), -1 if column is None else column)
+    chosen = options.get("output") if own.shape[1] > 1 else None
+    return np.full(len(own), -1 if chosen is None else chosen)
 
 
 def _hints(found):
@@ -108,15 +108,15 @@ def _hints(found):
     return hints
 
 
-def _points(lines, column, feature, rng):
+def _points(lines, values, feature, rng):
     left, right, value = (lines[[name]].to_numpy() for name in ("left", "right", "value"))
     shape = len(lines), _RANDOM_POINTS
     drawn = left + (right - left) * rng.random(shape)
-    seen = rng.choice(column[~np.isnan(column)], shape)
+    seen = rng.choice(values[~np.isnan(values)], shape)
     x = np.hstack([left, right, value, 0 * value, drawn, seen])
     x = np.rint(x) if feature.kind == "integer" else x
-    if column.dtype.kind == "f":
-        x = x.astype(column.dtype).astype(np.float64)
+    if values.dtype.kind == "f":
+        x = x.astype(values.dtype).astype(np.float64)
     return lines["row"].to_numpy().repeat(x.shape[1]), x.ravel()
 
 
@@ -142,14 +142,14 @@ def _take(X, rows):
     return X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def _column(X, feature):
+def column(X, feature):
     if not isinstance(X, pd.DataFrame):
         return (X.toarray() if sparse.issparse(X) else X)[:, feature]
     dtype = np.dtype(getattr(X[feature].dtype, "numpy_dtype", X[feature].dtype))
     return X[feature].to_numpy(dtype if dtype.kind == "f" else np.float64, na_value=np.nan)
 
 
-def _moved(X, rows, feature, values):
+def moved(X, rows, feature, values):
     changed = _take(X, rows)
     if isinstance(X, pd.DataFrame):
         changed[feature] = pd.Series(list(values)).astype(X[feature].dtype)
@@ -166,5 +166,5 @@ def _same(a, b):
     return np.array_equal(a, b, equal_nan=True)
 
 
-def _columns(scores):
+def columns(scores):
     return np.asarray(scores, dtype=np.float64).reshape(len(scores), -1)

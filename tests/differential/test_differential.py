@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from differential import harness
+from differential import everywhere, harness
 from differential.case import Case
 
 import paribus
@@ -12,8 +12,15 @@ import paribus
 @pytest.mark.parametrize("name", harness.draws())
 @pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 10), marks=pytest.mark.slow)])
 def test_every_exact_answer_is_the_model_s_own(name, seeds):
-    tally = sum((harness.run(name, seed) for seed in seeds), Counter())
+    tally = sum((harness.run(name, seed, harness.compare) for seed in seeds), Counter())
     assert tally["exact"] > 0
+
+
+@pytest.mark.thinned(6)
+@pytest.mark.parametrize("name", harness.draws())
+def test_no_input_breaks_a_rule_by_more_than_its_bound(name):
+    tally = sum((harness.run(name, seed, everywhere.compare) for seed in range(2)), Counter())
+    assert tally["passed"] + tally["failed"] + tally["undecided"] == 2 * tally["models"] > 0
 
 
 def test_the_suite_notices_a_wrong_answer():

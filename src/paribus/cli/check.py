@@ -1,6 +1,6 @@
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -20,24 +20,31 @@ def command(
         bool, switch("--declared", "Test the monotone constraints that the model declares.")
     ] = False,
     junit: Annotated[Path | None, flag("Write JUnit XML.", "FILE.xml")] = None,
+    scope: Annotated[
+        str | None, flag("For every rule: rows, or all that the schema allows.", "SCOPE")
+    ] = None,
+    time_limit: Annotated[
+        float, flag("The seconds for each rule about all inputs (10).", "SECONDS")
+    ] = 10.0,
     output_flags: flags.StreamFlags,
     engine_flags: flags.EngineFlags,
     model_flags: flags.ModelFlags,
     table_flags: flags.TableFlags,
 ) -> None:
-    """Prove rules about the model on every row, or break them."""
+    """Prove rules about the model on every row or on all inputs, or break them."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.questions.check.result import CheckReport
-    from paribus.questions.check.rules import Rule, as_rules, default_output
+    from paribus.questions.check.rules import Rule, Scope, as_rules, default_output, in_scope
     from paribus.questions.check.verb import CheckQuestion
 
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
     require_destinations(output_flags, junit, given=(model, data, model_flags.schema, rules))
     chosen, inputs = as_rules(rules) if rules else [], Inputs(model, model_flags, table_flags)
+    chosen += Rule.declared(inputs.adapter) if declared else []
     question = CheckQuestion(
-        chosen + (Rule.declared(inputs.adapter) if declared else []), engine_flags.chosen()
+        in_scope(chosen, cast(Scope, scope)), engine_flags.chosen(), time_limit
     )
     assert inputs.adapter is not None
     output = default_output(question.rules, inputs.adapter, model_flags.output)

@@ -131,6 +131,7 @@ class Run:
             if survey.count > len(survey.rows) and self.inputs.schema is None:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
+            study.table.positions = survey.positions
             work = partitions.PartitionTask(study, self.prepare(study), self.by, keep)
             return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
         except BaseException:

@@ -3,21 +3,26 @@
 A result's migration takes its "kind", its "provenance", and its "tables" as pandas frames.
 """
 
+import pandas as pd
+
 from paribus.core.formats import Document, Format, unchanged
 
 
-def _add_within_rounding(result: Document) -> Document:
+def _add_check_columns(result: Document) -> Document:
     """Version 2 also allows more keys in the schema's entries. They all have defaults."""
     if result["kind"] != "check":
         return result
-    tables = {
-        name: table if "within_rounding" in table else table.assign(within_rounding=0)
-        for name, table in result["tables"].items()
-    }
+    tables = {name: _with_new_columns(table) for name, table in result["tables"].items()}
     return result | {"tables": tables}
 
 
-RESULT = Format("result", migrations=(_add_within_rounding,))
+def _with_new_columns(table: pd.DataFrame) -> pd.DataFrame:
+    bound = table["worst"].where(table["guarantee"] == "exact")
+    new = {"within_rounding": 0, "bound": bound, "differences": 0, "remark": ""}
+    return table.assign(**{name: each for name, each in new.items() if name not in table})
+
+
+RESULT = Format("result", migrations=(_add_check_columns,))
 
 # A folder's parts are results, so its version rises with theirs. An older release then asks for an
 # upgrade, where it would otherwise take the parts for damaged.

@@ -98,8 +98,7 @@ class Solver:
         engine: EngineLike,
         points: int = NEAR_QUERIES,
     ) -> None:
-        if not isinstance(engine, Queries) and engine not in ("auto", "exact"):
-            raise InputError(f"engine is {engine!r}. Give 'auto', 'exact' or Queries(n).")
+        self.plan = plan_of(engine, points)
         reads = not isinstance(engine, Queries) and any(
             axis.ordered and np.isinf(axis.feature.high - axis.feature.low)
             for axis in neighbourhoods.axes
@@ -108,7 +107,6 @@ class Solver:
         neighbourhoods, self.unfinished = horizon.closed(neighbourhoods, parsed, study.table)
         self.study, self.neighbourhoods, self.engine = study, neighbourhoods, engine
         self.batch = study.batch(neighbourhoods)
-        self.plan = engine if isinstance(engine, Queries) else Queries(points)
         self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(
             str(engine), self.plan.n
         )
@@ -229,13 +227,20 @@ class Solver:
         return found[0] if found else None
 
     def settings(self) -> dict[str, Any]:
-        plan = self.plan
-        bound = plan.lipschitz
-        return {
-            "engine": "queries" if isinstance(self.engine, Queries) else self.engine,
-            "queries": plan.n + 2 * (plan.design == "uniform"),
-            "design": plan.design,
-            "lipschitz": {str(k): v for k, v in bound.items()}
-            if isinstance(bound, dict)
-            else bound,
-        }
+        return settings_of(self.engine, self.plan)
+
+
+def plan_of(engine: EngineLike, points: int) -> Queries:
+    if not isinstance(engine, Queries) and engine not in ("auto", "exact"):
+        raise InputError(f"engine is {engine!r}. Give 'auto', 'exact' or Queries(n).")
+    return engine if isinstance(engine, Queries) else Queries(points)
+
+
+def settings_of(engine: EngineLike, plan: Queries) -> dict[str, Any]:
+    bound = plan.lipschitz
+    return {
+        "engine": "queries" if isinstance(engine, Queries) else engine,
+        "queries": plan.n + 2 * (plan.design == "uniform"),
+        "design": plan.design,
+        "lipschitz": {str(k): v for k, v in bound.items()} if isinstance(bound, dict) else bound,
+    }

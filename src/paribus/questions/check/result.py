@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError, ParibusError
@@ -10,7 +10,8 @@ from paribus.data.neighbourhoods import position_of
 from paribus.files import atomic
 from paribus.questions.check import tallies, wording
 from paribus.questions.check.rules import Rule
-from paribus.report.page import Page, Response
+from paribus.questions.check.tallies import WorstCase
+from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Tables
 from paribus.study.witness import Witness
@@ -33,11 +34,6 @@ class CheckError(ParibusError, AssertionError):
     """
 
 
-class WorstCase(NamedTuple):
-    witness: Witness
-    response: Response
-
-
 class CheckReport(Streamable):
     """What `check` returns: one line per rule.
 
@@ -49,7 +45,8 @@ class CheckReport(Streamable):
     - `status`: "passed", "failed" or "undecided".
     - `rows`, `violations`, `skipped`: the rows that were tested, that break the rule, and whose
       value is missing or can't move.
-    - `worst`: the largest change against the rule.
+    - `worst`, `bound`: the largest violation that was found, and one that none exceeds. `bound`
+      is missing where the model could only be sampled.
     - `guarantee`: "exact", "bounded" or "sampled".
     - `unproved`, `within_rounding`: the rows on which queries saw no violation, which is no proof,
       and those on which the model's rounding hides the answer.
@@ -57,6 +54,9 @@ class CheckReport(Streamable):
     - `low`, `high`: the least and the greatest value tested.
     - `witness_row`, `witness_id`, `witness_from`, `witness_to`, `output_from`, `output_to`,
       `in_bulk`: the worst violation, as in `Witness`.
+    - `differences`, `remark`: with the scope "all", in how many other features the witness differs
+      from `witness_row`; and in words those features, or what the claim leaves out, or why it is
+      undecided. No rows are counted then: `violations` or `unproved` is 1 unless the rule passed.
 
     Examples
     --------
@@ -122,7 +122,8 @@ class CheckReport(Streamable):
         Returns
         -------
         Witness
-            The two inputs that break it most, and the model's outputs for them.
+            The two inputs that break it most, and the model's outputs for them. For a limit it
+            has one input, and its `outputs` are the limit and the model's answer.
 
         Raises
         ------
@@ -178,5 +179,5 @@ class CheckReport(Streamable):
         return cls._merged(parts, provenance)
 
     def _page(self, full: bool) -> Page:
-        curves = [worst.response for worst in self._context or () if worst and full]
+        curves = [each.response for each in self._context or () if full and each and each.response]
         return wording.page(self._tables["main"], self._provenance, curves)

@@ -1,6 +1,7 @@
 """Rules about a model, from Python or from a TOML file."""
 
 import dataclasses
+import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -8,23 +9,27 @@ from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
-from paribus.core.formats import Format
+from paribus.core.formats import Format, unchanged
 from paribus.core.sections import from_section
-from paribus.data.columns import as_days, days_in, numbers_in, plain
+from paribus.data.columns import numbers_in, plain
 from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.data.rows import Rows, as_rows
+from paribus.data.schema import Schema
 from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
+from paribus.questions.check.filters import listed, passes
 
-FORMAT = Format("rules file")
+FORMAT = Format("rules file", migrations=(unchanged,))
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
 """What each expectation forbids."""
+LIMITS = {"at-most": 1, "at-least": -1}
+"""The sign of an excess over the limit that each of these forbids."""
+Scope = Literal["rows", "all"]
 
 
 class _Position(int):
@@ -45,10 +50,10 @@ class Rule:
 
     Parameters
     ----------
-    feature : str, int or path
-        The feature that moves.
-    expect : {"never-increases", "never-decreases", "flat"}
-        What the output does as the feature grows.
+    feature : str, int or path, optional
+        The feature that moves. "at-most" and "at-least" have none.
+    expect : {"never-increases", "never-decreases", "flat", "at-most", "at-least"}
+        What the output does as the feature grows, or on which side of `limit` it stays.
     name : str, optional
         What reports call the rule.
     tolerance : float, default=0.0
@@ -69,16 +74,24 @@ class Rule:
         The class. A model of more than two classes needs one.
     scale : {"probability", "raw", "points"}, optional
         The scale of the output and the tolerance.
+    scope : {"rows", "all"}, default="rows"
+        Whether it is about the given rows, or about every input that the schema allows.
+    limit : float, optional
+        The highest output that "at-most" allows, or the lowest that "at-least" does.
+    between : (float, float), optional
+        The feature moves only within this range, whose ends are inclusive and may be infinite.
 
     Examples
     --------
     >>> from paribus import Rule
     >>> Rule("Income", "never-increases", where={"Age": {"min": 21}}).name
     'Income: never-increases'
+    >>> Rule(expect="at-most", limit=0.6, where={"Job": "fixed"}, scope="all").name
+    'at-most 0.6'
     """
 
-    feature: FeatureLike
-    expect: Literal["never-increases", "never-decreases", "flat"]
+    feature: FeatureLike | None = None
+    expect: Literal["never-increases", "never-decreases", "flat", "at-most", "at-least"] = None  # type: ignore[assignment]
     _: KW_ONLY
     name: str = ""
     tolerance: float = 0.0
@@ -90,9 +103,15 @@ class Rule:
     cutoff: float | None = None
     output: Level = None
     scale: Scale | None = None
+    scope: Scope = "rows"
+    limit: float | None = None
+    between: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        one_of("expect:", self.expect, list(EXPECTATIONS))
+        if self.expect is None:
+            raise InputError("The key 'expect' is missing. Add it.")
+        one_of("expect:", self.expect, [*EXPECTATIONS, *LIMITS])
+        one_of("scope:", self.scope, ("rows", "all"))
         one_of("accept:", self.accept, ("exact", "sampled"))
         one_of("scale", self.scale, ("probability", "raw", "points", None))
         amount("tolerance", self.tolerance, zero=True)
@@ -107,9 +126,33 @@ class Rule:
             raise InputError("A rule has both a radius and a delta. Keep one.")
         if self.cutoff is not None:
             amount("The size of cutoff", abs(self.cutoff), zero=True)
-        if not self.name:
-            feature = getattr(self.feature, "name", self.feature)
-            object.__setattr__(self, "name", f"{feature}: {self.expect}")
+        if self.scope == "all" and self.allowed_share:
+            raise InputError(
+                "allowed_share is a share of rows, which a rule about all inputs does not have. "
+                "Remove it, or give the rule the scope 'rows'."
+            )
+        name = self._limit_name() if self.expect in LIMITS else self._feature_name()
+        object.__setattr__(self, "name", self.name or name)
+
+    def _limit_name(self) -> str:
+        for key in ("feature", "radius", "delta", "between"):
+            if getattr(self, key) is not None:
+                raise InputError(
+                    f"Nothing moves in a rule that expects {self.expect!r}. Remove its {key}, and "
+                    "say with where which inputs it is about."
+                )
+        if not isinstance(self.limit, numbers.Real) or not np.isfinite(self.limit):
+            raise InputError(f"limit is {self.limit!r}. {self.expect!r} needs a finite number.")
+        return f"{self.expect} {self.limit:g}"
+
+    def _feature_name(self) -> str:
+        if self.feature is None:
+            raise InputError(f"The key 'feature' is missing, which {self.expect!r} needs. Add it.")
+        if self.limit is not None:
+            raise InputError(f"{self.expect!r} takes no limit. Remove it, or give a tolerance.")
+        if self.between is not None:
+            object.__setattr__(self, "between", _range(self.between))
+        return f"{getattr(self.feature, 'name', self.feature)}: {self.expect}"
 
     @classmethod
     def declared(cls, model: ModelLike) -> list["Rule"]:
@@ -197,7 +240,7 @@ class Rule:
         rows = as_rows(rows)
         chosen = np.ones(len(rows), dtype=bool)
         for name, test in (self.where or {}).items():
-            chosen &= _passes(rows.column(position_of(name, rows.names)).rename(name), test)
+            chosen &= passes(rows.column(position_of(name, rows.names)).rename(name), test)
         return chosen
 
     def recorded(self) -> dict[str, Any]:
@@ -215,45 +258,30 @@ class Rule:
         """
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         where = {str(name): test for name, test in (self.where or {}).items()}
-        return fields | {"feature": getattr(self.feature, "name", self.feature), "where": where}
+        between = self.between and [end if np.isfinite(end) else str(end) for end in self.between]
+        feature = getattr(self.feature, "name", self.feature)
+        return fields | {"feature": feature, "where": where, "between": between}
 
 
-def _passes(column: pd.Series, test: Any) -> Array:
-    if isinstance(test, Mapping):
-        for key in test:
-            one_of(f"key in the filter on {column.name!r}:", key, ("min", "max"))
-        values = days_in(column)
-        if values is not None:
-            test = {end: as_days(time, column.dtype.kind == "M") for end, time in test.items()}
-        values = numbers_in(column) if values is None else values
-        if values is None or not all(isinstance(end, int | float) for end in test.values()):
-            raise InputError(
-                f"min and max need numbers. List the values of {column.name!r} instead."
-            )
-        low, high = _as_stored([test.get("min", -np.inf), test.get("max", np.inf)], column)
-        return np.asarray((values >= low) & (values <= high))
-    return np.asarray(column.isin(_as_stored(_listed(test), column)), dtype=bool)
+def _range(given: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, () if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not low < high:
+        raise InputError(f"between is {given!r}. Give two numbers, the lower first.")
+    return low, high
 
 
-def _as_stored(values: list[Any], column: pd.Series) -> list[Any]:
-    """In a float32 column, 0.1 means the float32 that is nearest to it."""
-    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
-    if dtype.kind != "f":
-        return values
-    return [float(dtype.type(each)) if isinstance(each, float) else each for each in values]
-
-
-def _listed(test: Any) -> list[Any]:
-    return list(test) if isinstance(test, list | tuple | set) else [test]
-
-
-def require_known_levels(rule: Rule, rows: Rows) -> None:
+def require_known_levels(rule: Rule, rows: Rows, schema: Schema) -> None:
     """A misspelt level in a filter would quietly shrink what the rule covers."""
     for name, test in (rule.where or {}).items():
         column = rows.column(position_of(name, rows.names))
         numeric = numbers_in(column) is not None
         known = list(getattr(column.dtype, "categories", column.dropna().unique()))
-        for level in [] if isinstance(test, Mapping) else _listed(test):
+        if rule.scope == "all" and (feature := schema.get(name)) is not None:
+            known += [level for level in feature.levels if level not in known]
+        for level in [] if isinstance(test, Mapping) else listed(test):
             if level not in known and (isinstance(level, str) or not numeric):
                 raise unknown(f"value of {name!r}:", level, list(map(plain, known)))
 
@@ -262,6 +290,7 @@ class _Shared(Section):
     output: str | bool | int | float | None = None
     scale: str | None = None
     cutoff: float | None = None
+    scope: str | None = None
 
 
 class _Document(_Shared):
@@ -276,6 +305,10 @@ def default_output(rules: Sequence[Rule], adapter: Adapter, given: Level | None)
     """A model with several values per row needs no `output` if each rule names its own."""
     named = all(rule.output is not None for rule in rules) and not adapter.is_classifier
     return rules[0].output if given is None and rules and named else given
+
+
+def in_scope(rules: Sequence[Rule], scope: Scope | None) -> list[Rule]:
+    return [dataclasses.replace(rule, scope=scope or rule.scope) for rule in rules]
 
 
 def as_rules(rules: Rules) -> list[Rule]:

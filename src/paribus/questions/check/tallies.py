@@ -1,24 +1,77 @@
 """From the counts of each rule to its status, for a whole table or for its partitions."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Record
+from paribus.core.guarantee import Guarantee
+from paribus.data.table import Axis
 from paribus.questions.check.rules import Rule
+from paribus.report.page import Response
 from paribus.study import cells
+from paribus.study.study import Study
+from paribus.study.witness import Witness
 
 _COUNTS = ["violations", "rows", "skipped", "unproved", "within_rounding"]
-_FLOATS = ["worst", "flips", "low", "high", "output_from", "output_to"]
+_FLOATS = ["worst", "flips", "low", "high", "output_from", "output_to", "bound"]
+
+
+class WorstCase(NamedTuple):
+    witness: Witness
+    response: Response | None
+
+
+class Tally(NamedTuple):
+    """One rule's line of the report, with the axes that it moved."""
+
+    line: Record
+    worst: WorstCase | None
+    axes: list[Axis]
+    notes: list[str]
+
+
+def line_of(
+    study: Study, rule: Rule, axis: Axis | None, witness: Witness | None, row: int = 0
+) -> Record:
+    """Every column, with nothing counted yet. The witness comes from this row of the study."""
+    return {
+        "rule": rule.name,
+        "feature": axis and axis.name,
+        "scope": rule.scope,
+        **dict.fromkeys(["violations", "rows", "skipped"], 0),
+        "worst": np.nan,
+        "guarantee": Guarantee.EXACT.value,
+        "output": study.output.words(),
+        "unproved": 0,
+        **dict.fromkeys(["flips", "low", "high"], np.nan),
+        "witness_row": witness and witness.row,
+        "witness_id": witness and study.ids[[row]].tolist()[0],
+        "witness_from": witness and witness.values[0],
+        "witness_to": witness and witness.values[1],
+        "output_from": witness.outputs[0] if witness else np.nan,
+        "output_to": witness.outputs[1] if witness else np.nan,
+        "in_bulk": witness and witness.in_bulk,
+        "within_rounding": 0,
+        "bound": np.nan,
+        "differences": 0,
+        "remark": "",
+    }
 
 
 def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
     """The tallies, one line per rule, with each rule's status."""
-    table = tallies.astype(dict.fromkeys(_COUNTS, np.int64) | dict.fromkeys(_FLOATS, np.float64))
-    table = table.astype(dict.fromkeys(["rule", "scope", "guarantee", "output"], str))
+    table = tallies.astype(
+        dict.fromkeys([*_COUNTS, "differences"], np.int64) | dict.fromkeys(_FLOATS, np.float64)
+    )
+    table = table.astype(dict.fromkeys(["rule", "scope", "guarantee", "output", "remark"], str))
+    is_all = table["scope"] == "all"
     allowed = np.array([rule.allowed_share for rule in rules]) * table["rows"] * (1 + 1e-12)
-    unproved = table["unproved"] * [rule.accept != "sampled" for rule in rules]
+    unproved = table["unproved"] * (is_all | np.array([rule.accept != "sampled" for rule in rules]))
     unproved += table["within_rounding"]
     failed = (table["violations"] > allowed) & table["witness_row"].notna()
-    passed = (table["violations"] + unproved <= allowed) & (table["rows"] > 0)
+    passed = (table["violations"] + unproved <= allowed) & ((table["rows"] > 0) | is_all)
     table.insert(3, "status", np.select([failed, passed], ["failed", "passed"], "undecided"))
     return table
 
@@ -26,9 +79,12 @@ def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
 def merged(tables: list[pd.DataFrame], rules: list[Rule]) -> pd.DataFrame:
     """The report of a whole table, from those of its partitions."""
     lines = []
-    tables = [table.assign(within_rounding=table.get("within_rounding", 0)) for table in tables]
     for _, parts in pd.concat(tables).drop(columns="status").groupby(level=0):
         line = parts.iloc[int(parts["worst"].fillna(-1).argmax())].to_dict()
+        if line["scope"] == "all":  # It was decided once, and every partition repeats that.
+            lines.append(line)
+            continue
+        line["bound"] = parts["bound"][parts["rows"] > 0].max(skipna=False)
         line |= parts[_COUNTS].sum().to_dict() | {"flips": parts["flips"].sum(min_count=1)}
         ends = {"low": parts["low"].min(), "high": parts["high"].max()}
         lines.append(line | ends | {"guarantee": cells.weakest(parts["guarantee"])})

@@ -1,39 +1,38 @@
 """`check`: prove each rule on the given rows, or break it with a replayed witness."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import Level, ModelLike, Record, Scale, TableLike
+from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError, listing, warn
-from paribus.core.guarantee import Guarantee
+from paribus.core.errors import InputError, amount, listing, warn
 from paribus.core.isolation import isolated
 from paribus.data.feature import is_movable
-from paribus.data.neighbourhoods import around, axis_for
+from paribus.data.neighbourhoods import axis_for
 from paribus.data.schema import SchemaLike
 from paribus.ir.output import Output, choose_output, choose_scale
 from paribus.models.registry import adapt
-from paribus.questions.check import plots
-from paribus.questions.check.result import CheckReport, WorstCase
+from paribus.questions.check import on_rows
+from paribus.questions.check.everywhere import on_all_inputs
+from paribus.questions.check.result import CheckReport
 from paribus.questions.check.rules import (
-    EXPECTATIONS,
     Rule,
     Rules,
+    Scope,
     as_rules,
     default_output,
+    in_scope,
     is_declared,
     require_known_levels,
 )
-from paribus.questions.check.tallies import with_status
-from paribus.questions.check.violations import Violation, violation_size, within_rounding
+from paribus.questions.check.tallies import Tally, with_status
 from paribus.study.opening import open_study
-from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
-from paribus.study.witness import witness_of
 
 _NEVER_MOVED = (
     "The constraints on {} are not tested, since the schema lets none of those move alone."
@@ -54,11 +53,13 @@ def check(
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
+    scope: Scope | None = None,
+    time_limit: float = 10.0,
 ) -> CheckReport:
-    """Test rules such as "risk never rises with income" on every row of X.
+    """Test rules such as "risk never rises with income" on every row of X, or on all inputs.
 
-    Each rule is proved on these rows, broken with a witness that is replayed through the model, or
-    left undecided. A rule's own output and scale come before the arguments of those names.
+    Each rule is proved, broken with a witness that is replayed through the model, or left
+    undecided. A rule's own output and scale come before the arguments of those names.
 
     Parameters
     ----------
@@ -66,12 +67,19 @@ def check(
     rules : path, Rule or list of Rule
         The rules, or a TOML file that holds them.
     {engine, output, scale, schema, rng, n_jobs, progress}
+    scope : {"rows", "all"}, optional
+        The scope of every rule, in place of its own. With "all", a rule is about every input that
+        the schema allows.
+    time_limit : float, default=10.0
+        The seconds that the search may take for each rule about all inputs. One that is then
+        neither proved nor broken is undecided.
 
     Returns
     -------
     CheckReport
         One line per `rule`. Its main columns are `status` ("passed", "failed" or "undecided"),
-        `violations`, `rows`, `skipped`, `worst` and `guarantee`. `CheckReport` describes them all.
+        `violations`, `rows`, `skipped`, `worst`, `bound` and `guarantee`. `CheckReport` describes
+        them all.
 
     Raises
     ------
@@ -91,7 +99,8 @@ def check(
                   rule  status  violations
     0  age never hurts  failed         100
     """
-    question, model = CheckQuestion(as_rules(rules), engine), adapt(model)
+    question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
+    model = adapt(model)
     output = default_output(question.rules, model, output)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
     return question.validated(study)(study)
@@ -99,122 +108,97 @@ def check(
 
 @dataclass(frozen=True)
 class CheckQuestion:
-    """The question, apart from the rows that it is put to."""
+    """The question, apart from the rows that it is put to.
+
+    Rules about all inputs need no more rows than the schema does. They are `settled` by
+    `validated`, so that the partitions of a large table share one answer.
+    """
 
     result: ClassVar[type[CheckReport]] = CheckReport
     rules: list[Rule]
     engine: EngineLike = "auto"
+    time_limit: float = 10.0
     notes: tuple[str, ...] = ()
+    settled: Mapping[int, Tally] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        amount("time_limit", self.time_limit)
 
     def validated(self, study: Study) -> "CheckQuestion":
-        rules = [
-            rule._for_columns(study.table.rows.names, study.adapter.names) for rule in self.rules
-        ]
-        still = {axis.name for axis in study.table.columns if not is_movable(axis.feature)}
-        skipped = [
-            old.feature
-            for old, rule in zip(self.rules, rules, strict=True)
-            if is_declared(old) and rule.feature in still
-        ]
-        if (
-            notes := [warn(_NEVER_MOVED.format(listing(skipped)))]
-            if skipped and len(skipped) < len(rules)
-            else []
-        ):
-            rules = [
-                rule
-                for old, rule in zip(self.rules, rules, strict=True)
-                if old.feature not in skipped
-            ]
+        plan_of(self.engine, WHOLE_RANGE_QUERIES)
+        rules, notes = self._movable(study)
         for number, rule in enumerate(rules, 1):
             try:
-                require_known_levels(rule, study.described)
-                axis = axis_for(study.table, rule.feature)
-                if not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
-                    raise InputError(
-                        f"{rule.feature!r} is a category, so it can only be 'flat'. If its levels "
-                        "have an order, list them from low to high in a schema, with ordered=True."
-                    )
-                if _output_of(study, rule).column is None:
-                    raise InputError("The model has several classes. Name one with output.")
+                _require_fitting(study, rule)
             except InputError as error:
                 raise InputError(f"Rule {number} ({rule.name}): ", *error.args) from error
-        return replace(self, rules=rules, notes=tuple(notes))
+        settled = {
+            at: self._tally(study, rule) for at, rule in enumerate(rules) if rule.scope == "all"
+        }
+        return replace(self, rules=rules, notes=tuple(notes), settled=settled)
+
+    def _movable(self, study: Study) -> tuple[list[Rule], list[str]]:
+        """The rules in the table's names, without declared ones on features that never move."""
+        names = study.table.rows.names, study.adapter.names
+        pairs = [(old, old._for_columns(*names)) for old in self.rules]
+        still = {axis.name for axis in study.table.columns if not is_movable(axis.feature)}
+        skipped = [old.feature for old, rule in pairs if is_declared(old) and rule.feature in still]
+        if not 0 < len(skipped) < len(pairs):
+            return [rule for _, rule in pairs], []
+        kept = [rule for old, rule in pairs if old.feature not in skipped]
+        return kept, [warn(_NEVER_MOVED.format(listing(skipped)))]
 
     def __call__(self, study: Study) -> CheckReport:
-        lines, worst, solvers = zip(*(self._tally(study, rule) for rule in self.rules), strict=True)
+        tallies = [self.settled.get(at) or self._tally(study, r) for at, r in enumerate(self.rules)]
         provenance = study.provenance(
             [
                 *self.notes,
-                *study.cautions([solver.neighbourhoods.axes[0] for solver in solvers]),
-                *(note for solver in solvers for note in solver.notes),
+                *study.cautions([axis for each in tallies for axis in each.axes]),
+                *(note for each in tallies for note in each.notes),
             ],
             rules=[rule.recorded() for rule in self.rules],
-            **solvers[0].settings(),
+            **settings_of(self.engine, plan_of(self.engine, WHOLE_RANGE_QUERIES)),
+            **({"time_limit": self.time_limit} if self.settled else {}),
         )
-        provenance["output"] = "; ".join(dict.fromkeys(line["output"] for line in lines))
-        table = with_status(pd.DataFrame(list(lines), dtype=object), self.rules)
-        return CheckReport({"main": table}, provenance, list(worst))
+        provenance["output"] = "; ".join(dict.fromkeys(each.line["output"] for each in tallies))
+        table = with_status(pd.DataFrame([each.line for each in tallies], dtype=object), self.rules)
+        return CheckReport({"main": table}, provenance, [each.worst for each in tallies])
 
-    def _tally(self, study: Study, rule: Rule) -> tuple[Record, WorstCase | None, Solver]:
+    def _tally(self, study: Study, rule: Rule) -> Tally:
         study = study.about(_output_of(study, rule))
-        study.warn_if_percentage(f"The tolerance of {rule.name!r}", rule.tolerance)
-        study.warn_if_percentage(f"The cutoff of {rule.name!r}", rule.cutoff or 0)
-        axis = axis_for(study.table, rule.feature)
-        neighbourhoods = around(study.table, [axis], rule.radius, rule.delta, study.seed)
-        selected = rule.selects(study.described)
-        tested = selected & (neighbourhoods.askable & ~neighbourhoods.single)[:, 0]
-        if not axis.ordered and rule.expect != "flat":
-            tested &= neighbourhoods.value[:, 0] < len(axis.feature.levels)
-        solver, limit = (
-            Solver(study, neighbourhoods, self.engine, WHOLE_RANGE_QUERIES),
-            rule.tolerance + study.rounding,
+        for key in ("tolerance", "cutoff", "limit"):
+            study.warn_if_percentage(f"The {key} of {rule.name!r}", getattr(rule, key) or 0)
+        if rule.scope == "all":
+            return on_all_inputs(study, rule, self.engine, self.time_limit)
+        if rule.feature is None:
+            return on_rows.against_a_limit(study, rule)
+        return on_rows.along_a_feature(study, rule, self.engine)
+
+
+def _require_fitting(study: Study, rule: Rule) -> None:
+    require_known_levels(rule, study.described, study.schema)
+    axis = None if rule.feature is None else axis_for(study.table, rule.feature)
+    if axis and not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
+        raise InputError(
+            f"{rule.feature!r} is a category, so it can only be 'flat'. If its levels "
+            "have an order, list them from low to high in a schema, with ordered=True."
         )
-        forbidden = EXPECTATIONS[rule.expect]
-        answers, bound = solver.run(Violation(forbidden, rule.cutoff), 4, tested[:, None])
-        found, bound = answers[tested, 0], bound[tested, 0]
-        size, flips = found.T[:2]
-        rounded = within_rounding(solver, rule, np.flatnonzero(tested), found)
-        broken, witness, row, worst = size > limit, None, None, None
-        if broken.any():
-            row = int(np.flatnonzero(tested)[size.argmax()])
-            curve = solver.curve(row, 0)
-            assert curve is not None
-            witness = witness_of(curve, study.oracle, forbidden)
-            witness = (
-                witness
-                if violation_size(rule, witness) > rule.tolerance + study.rounding / 2
-                else None
+    if axis and rule.between and (axis.path or not axis.ordered):
+        raise InputError(
+            f"between needs a column of amounts, which {axis.name!r} is not. Remove it."
+        )
+    if _output_of(study, rule).column is None:
+        raise InputError("The model has several classes. Name one with output.")
+    if rule.scope != "all":
+        return
+    if not study.table.columns or (axis and axis.path):
+        raise InputError("Only the columns of a table have the scope 'all'. Use the scope 'rows'.")
+    for name in map(str, rule.where or ()):
+        if name not in map(str, study.table.rows.names):
+            raise InputError(
+                f"The model does not take {name!r}, so a filter on it narrows none of its inputs. "
+                "Remove it from where, or use the scope 'rows'."
             )
-            worst = (
-                WorstCase(witness, plots.violation_curve(curve, witness, rule.name))
-                if witness
-                else None
-            )
-        line = {
-            "rule": rule.name,
-            "feature": axis.name,
-            "scope": "rows",
-            "violations": int(broken.sum()),
-            "rows": int(tested.sum()),
-            "skipped": int((selected & ~tested).sum()),
-            "worst": size.max() if len(size) else np.nan,
-            "guarantee": Guarantee.of(bound).value,
-            "output": study.output.words(),
-            "unproved": int((~broken & ~rounded & ~(size + bound <= limit)).sum()),
-            "flips": np.nan if rule.cutoff is None else flips[broken].sum(),
-            "low": neighbourhoods.left[tested].min() if axis.ordered and tested.any() else np.nan,
-            "high": neighbourhoods.right[tested].max() if axis.ordered and tested.any() else np.nan,
-            "witness_row": witness and witness.row,
-            "witness_id": witness and study.ids[[row]].tolist()[0],
-            "witness_from": witness and witness.values[0],
-            "witness_to": witness and witness.values[1],
-            "output_from": witness.outputs[0] if witness else np.nan,
-            "output_to": witness.outputs[1] if witness else np.nan,
-            "in_bulk": witness and witness.in_bulk,
-            "within_rounding": int(rounded.sum()),
-        }
-        return line, worst, solver
 
 
 def _output_of(study: Study, rule: Rule) -> Output:

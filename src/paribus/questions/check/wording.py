@@ -10,6 +10,7 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.data.columns import from_days
+from paribus.questions.check.counterexamples import breach_sentence
 from paribus.report.page import Page, Picture, Response, Section
 from paribus.report.text import (
     called,
@@ -22,7 +23,8 @@ from paribus.report.text import (
 )
 
 _COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
-_CAPTION = "The black dot is the row as it is. The rule is broken across the shaded band."
+_COLUMNS_OF_ALL = ["rule", "scope", "status", "worst", "bound", "guarantee"]
+_CAPTION = "The black dot is where the feature starts. The rule is broken across the shaded band."
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,25 @@ def _dated(line: Record) -> Record:
 def _statement(line: Record, rule: Record) -> str:
     """The whole rule, since its name may say anything."""
     feature, tolerance = called(line["feature"]), rule["tolerance"]
+    limit = f"{rule.get('limit') or 0:g}"
     claim = {
+        "at-most": f"is never above {limit}{{}}",
+        "at-least": f"is never below {limit}{{}}",
         "never-increases": f"never rises{{}} as {feature} grows",
         "never-decreases": f"never falls{{}} as {feature} grows",
         "flat": f"never changes{{}} with {feature}",
     }[rule["expect"]].replace("{}", f" by more than {tolerance:g}" * bool(tolerance), 1)
+    is_all = line["scope"] == "all"
     if rule["delta"] or rule["radius"]:
-        claim += f" by up to {_reach(rule)}"
+        claim += f" within {_reach(rule)} of any value" if is_all else f" by up to {_reach(rule)}"
+    if rule.get("between"):
+        low, high = map(float, rule["between"])
+        ends = [f" from {position(low)}"] * (low > -np.inf)
+        claim += "".join(ends + [f" up to {position(high)}"] * (high < np.inf))
+    claim += ", for all inputs" * is_all
     if rule["where"]:
-        claim += ", among rows where " + " and ".join(starmap(_condition, rule["where"].items()))
+        conditions = " and ".join(starmap(_condition, rule["where"].items()))
+        claim += f"{'' if is_all else ', among rows'} where {conditions}"
     if rule["allowed_share"]:
         claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
     return f"Rule: the {line['output']} {claim}."
@@ -90,6 +102,8 @@ def _reach(rule: Record) -> str:
 
 
 def _explanation(line: Record, rule: Record, queries: int) -> str:
+    if line["scope"] == "all":
+        return _of_all_inputs(line, rule)
     if not line["rows"]:
         return (
             "No row could be tested: the filter selects none, "
@@ -102,14 +116,14 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
             f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) "
             f"break it{allowed}."
         )
-        parts.append(_worst(line))
-        if rule["cutoff"] is not None:
+        parts.append(_worst(line, rule))
+        if not pd.isna(line["flips"]):
             parts.append(
                 f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
                 f"of {counted(int(line['flips']), 'row')}."
             )
     elif not line["unproved"] and not line.get("within_rounding"):
-        parts.append(f"Proved for the {line['output']} on these {rows}, {_extent(line, rule)}.")
+        parts.append(f"Proved for the {line['output']} on these {rows}{_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
         parts.append(
             f"No violation seen in {queries} queries on each of "
@@ -134,30 +148,51 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
     return " ".join(parts)
 
 
-def _worst(line: Record) -> str:
+def _of_all_inputs(line: Record, rule: Record) -> str:
+    worst, bound = number(line["worst"], 3), number(line["bound"], 3)
+    sizes = f"The largest violation found is {worst}, and none is larger than {bound}."
+    if line["guarantee"] == "exact":
+        sizes = f"The largest violation is {worst}."
+    has_sizes = line["bound"] > 0
+    if line["status"] == "failed":
+        sizes = sizes if has_sizes else f"The largest violation found is {worst}."
+        place = f"It is at {_row(line)}{', ' * bool(line['remark'])}{line['remark']}."
+        return f"{sizes} {place} {_witness(line, rule)}"
+    proved = f"Proved for every input that the schema allows{_extent(line, rule)}."
+    parts = [proved * (line["status"] == "passed"), sizes * has_sizes, line["remark"]]
+    return " ".join(filter(None, parts))
+
+
+def _row(line: Record) -> str:
+    is_named = str(line["witness_id"]) != str(line["witness_row"])
+    return f"row {line['witness_row']}" + f" ({line['witness_id']})" * is_named
+
+
+def _witness(line: Record, rule: Record) -> str:
+    values = line["witness_from"], line["witness_to"]
+    outputs = line["output_from"], line["output_to"]
+    if rule["feature"] is None:
+        return breach_sentence(line["output"], *outputs)
+    sentence = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
+    return sentence + " This lies within the bulk of the data." * int(line["in_bulk"])
+
+
+def _worst(line: Record, rule: Record) -> str:
     if line["witness_row"] is None:
         return "The worst case is so small that the model's own rounding hides it."
-    values, outputs = (
-        (line["witness_from"], line["witness_to"]),
-        (line["output_from"], line["output_to"]),
-    )
-    named = (
-        "" if str(line["witness_id"]) == str(line["witness_row"]) else f" ({line['witness_id']})"
-    )
-    sentence = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
-    within = " This lies within the bulk of the data." * line["in_bulk"]
-    return f"The worst is row {line['witness_row']}{named}. {sentence}{within}"
+    return f"The worst is {_row(line)}. {_witness(line, rule)}"
 
 
 def _extent(line: Record, rule: Record) -> str:
     tolerance = f", to a tolerance of {number(rule['tolerance'])}" if rule["tolerance"] else ""
+    if rule["feature"] is None:
+        return tolerance
     if pd.isna(line["low"]):
-        return f"for every level of {line['feature']}{tolerance}"
-    if rule["delta"] or rule["radius"]:
-        return f"for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
-    return (
-        f"for {line['feature']} from {position(line['low'])} to {position(line['high'])}{tolerance}"
-    )
+        return f", for every level of {line['feature']}{tolerance}"
+    if line["scope"] == "rows" and (rule["delta"] or rule["radius"]):
+        return f", for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
+    ends = f"from {position(line['low'])} to {position(line['high'])}"
+    return f", for {line['feature']} {ends}{tolerance}"
 
 
 def page(table: pd.DataFrame, provenance: Record, curves: Sequence[Response]) -> Page:
@@ -168,7 +203,8 @@ def page(table: pd.DataFrame, provenance: Record, curves: Sequence[Response]) ->
         if status in counts
     )
     lead = [str(outcome) for outcome in outcomes(table, provenance)]
-    sections = [Section("Each rule", table=table[_COLUMNS])]
+    columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
+    sections = [Section("Each rule", table=table[columns])]
     if curves:
         from paribus.report.charts import responses
 
