@@ -13,6 +13,7 @@ GROUPS = {
     "black_box": "black_box",
     "recourse": "recourse",
     "plans": "plans",
+    "regions": "regions",
     "threads": "scaling",
     "growth": "scaling",
     "start_up": "command",

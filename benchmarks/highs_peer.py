@@ -1,4 +1,4 @@
-"""The cheapest plan as a mixed-integer program, solved by HiGHS. It shares no code with Paribus.
+"""Questions about trees as mixed-integer programs, solved by HiGHS. No code is shared with Paribus.
 
 This is the usual formulation for tree ensembles: a binary for each threshold, which is 1 when the
 value is at or below it, and a continuous variable for each leaf. One leaf of each tree is chosen,
@@ -20,6 +20,15 @@ from benchmarks.plan_limits import Answer, Column
 
 # A tie is a refusal, so the score must pass zero by more than the solver's own tolerance.
 _MARGIN = 1e-5
+
+
+class Ends(NamedTuple):
+    """The best value that a search found, and one that none exceeds."""
+
+    value: float
+    bound: float
+    finished: bool
+    seconds: float
 
 
 class Split(NamedTuple):
@@ -53,7 +62,7 @@ def _scikit(tree: Any, at: int = 0) -> Split | float:
     return Split(tree.feature[at], tree.threshold[at], *sides)
 
 
-def _trees(model: Any) -> list[Split | float]:
+def trees_of(model: Any) -> list[Split | float]:
     """Trees whose sum is positive where the model predicts class 1."""
     if isinstance(model, XGBClassifier):
         learner = json.loads(model.get_booster().save_raw("json"))["learner"]
@@ -69,11 +78,11 @@ def _trees(model: Any) -> list[Split | float]:
 class Program:
     """The constraints that hold for every row are built once, and that is not timed."""
 
-    def __init__(self, model: Any, columns: Sequence[Column]) -> None:
+    def __init__(self, roots: Sequence[Split | float], columns: Sequence[Column]) -> None:
         self.columns = columns
         self.leaves: list[float] = []
         self.splits: list[tuple[int, float, list[int], list[int]]] = []
-        trees = [self._walk(tree) for tree in _trees(model)]
+        trees = [self._walk(tree) for tree in roots]
         cuts = [{0.0} if column.group else set() for column in columns]
         for column, cut, _, _ in self.splits:
             cuts[column].add(cut)
@@ -82,6 +91,7 @@ class Program:
         # that the differences of neighbours are its cells.
         self.starts = len(self.leaves) + np.cumsum([0, *(len(each) + 2 for each in cuts)])
         self.fixed = self._constraints(trees)
+        self.score = np.pad(self.leaves, (0, self.starts[-1] - len(self.leaves)))
 
     def _walk(self, node: Split | float) -> list[int]:
         if not isinstance(node, Split):
@@ -93,10 +103,7 @@ class Program:
         return left + right
 
     def _constraints(self, trees: list[list[int]]) -> LinearConstraint:
-        lines: list[tuple[dict[int, float], float, float]] = [
-            (dict(enumerate(self.leaves)), _MARGIN, np.inf),
-            *((dict.fromkeys(leaves, 1.0), 1, 1) for leaves in trees),
-        ]
+        lines = [(dict.fromkeys(leaves, 1.0), 1.0, 1.0) for leaves in trees]
         for column, cut, left, right in self.splits:
             at = self.starts[column] + 1 + np.searchsorted(self.cuts[column], cut)
             lines.append((dict.fromkeys(left, 1.0) | {at: -1.0}, -np.inf, 0))
@@ -114,7 +121,7 @@ class Program:
         _, low, high = zip(*lines, strict=True)
         return LinearConstraint(matrix.tocsr(), low, high)
 
-    def solve(self, row: Any, changes: int, time_limit: float) -> Answer:
+    def cheapest(self, row: Any, changes: int, time_limit: float) -> Answer:
         start, size = time.process_time(), self.starts[-1]
         (cost, moved, low), high = np.zeros((3, size)), np.ones(size)
         places = []
@@ -130,13 +137,55 @@ class Program:
             cost,
             integrality=np.arange(size) >= len(self.leaves),
             bounds=Bounds(low, high),
-            constraints=[self.fixed, LinearConstraint(sparse.csr_array(moved[None]), ub=changes)],
+            constraints=[self.fixed, _line(self.score, _MARGIN), _line(moved, high=changes)],
             options={"time_limit": time_limit, "mip_rel_gap": 0},
         )
         new = None
         if found.x is not None:
             new = [nearest[np.diff(found.x[own]).argmax()] for own, nearest in places]
         return Answer(new, found.status in (0, 2), time.process_time() - start)
+
+    def highest(self, time_limit: float, *more: LinearConstraint, any_above: bool = False) -> Ends:
+        """With `any_above`, it only seeks some input whose score is positive."""
+        start, size = time.process_time(), self.starts[-1]
+        low, high = np.zeros(size), np.ones(size)
+        for at, column in enumerate(self.columns):
+            own = slice(self.starts[at], self.starts[at + 1])
+            allowed = np.flatnonzero(~np.isnan(column.nearest(column.low, self.cuts[at])))
+            high[own][: allowed[0] + 1], low[own][allowed[-1] + 1 :] = 0, 1
+        found = milp(
+            -self.score * (not any_above),
+            integrality=np.arange(size) >= len(self.leaves),
+            bounds=Bounds(low, high),
+            constraints=[self.fixed, *more, *[_line(self.score, _MARGIN)] * any_above],
+            options={"time_limit": time_limit, "mip_rel_gap": 0},
+        )
+        value = -np.inf if found.x is None else float(self.score @ found.x)
+        bound = np.inf if any_above or found.x is None else -found.mip_dual_bound
+        return Ends(value, bound, found.status in (0, 2), time.process_time() - start)
+
+
+def largest_rise(
+    model: Any, columns: Sequence[Column], at: int, sign: int, time_limit: float, **keys: bool
+) -> Ends:
+    """Of `sign` times the score, as one column grows. A second copy has that column for itself."""
+
+    def copied(node: Split | float, factor: float, to: int) -> Split | float:
+        if not isinstance(node, Split):
+            return factor * node
+        sides = copied(node.left, factor, to), copied(node.right, factor, to)
+        return Split(to if node.column == at else node.column, node.cut, *sides)
+
+    roots, last = trees_of(model), len(columns)
+    both = [copied(root, *way) for way in ((-sign, at), (sign, last)) for root in roots]
+    program = Program(both, [*columns, columns[at]])
+    count, size = len(program.cuts[at]) + 2, program.starts[-1]
+    before, after = (sparse.eye_array(count, size, k=program.starts[each]) for each in (at, last))
+    return program.highest(time_limit, LinearConstraint(before - after, 0), **keys)
+
+
+def _line(terms: Any, low: float = -np.inf, high: float = np.inf) -> LinearConstraint:
+    return LinearConstraint(sparse.csr_array(terms[None]), low, high)
 
 
 def _by_threshold(by_cell: Any) -> Any:

@@ -1,6 +1,7 @@
 """The tables, limits and models on which plans are compared."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,15 @@ def _column(name: str, of: paribus.Feature) -> Column:
         return Column(name, 0, 1, 1, True, of.frozen, None, str(of.name))
     whole = of.kind == "integer"
     return Column(name, of.low, of.high, of.span, whole, of.frozen, of.direction, None)
+
+
+def coded(case: Case) -> Case:
+    """With each category as its codes, and nothing frozen. Veritas knows of no groups."""
+    texts = case.raw.select_dtypes(exclude="number")
+    X = case.raw.assign(**{key: pd.factorize(each, sort=True)[0] for key, each in texts.items()})
+    with warnings.catch_warnings(action="ignore"):
+        schema = paribus.Schema.infer(X := X.astype(float))
+    return Case(case.name, X, X, case.y, schema, [_column(key, schema[key]) for key in X])
 
 
 def credit() -> Case:

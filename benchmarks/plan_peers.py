@@ -15,7 +15,7 @@ import dice_ml
 import pandas as pd
 from raiutils.exceptions import UserConfigValidationException
 
-from benchmarks.highs_peer import Program
+from benchmarks.highs_peer import Program, trees_of
 from benchmarks.plan_cases import Case
 from benchmarks.plan_limits import Answer
 
@@ -24,8 +24,8 @@ TIME_LIMIT = 30.0
 
 
 def highs(case: Case, model: Any, rows: pd.DataFrame) -> list[Answer]:
-    program = Program(model, case.columns)
-    return [program.solve(row, CHANGES, TIME_LIMIT) for row in rows.to_numpy()]
+    program = Program(trees_of(model), case.columns)
+    return [program.cheapest(row, CHANGES, TIME_LIMIT) for row in rows.to_numpy()]
 
 
 def ocean(case: Case, model: Any, rows: pd.DataFrame, python: str) -> list[Answer]:

@@ -15,11 +15,11 @@ from .core.errors import NotExactError as NotExactError
 from .core.errors import ParibusError as ParibusError
 from .core.errors import ParibusWarning as ParibusWarning
 from .core.version import __version__ as __version__
+from .data.feature import Feature as Feature
 from .data.paths import Noise as Noise
 from .data.paths import Overlay as Overlay
 from .data.paths import Patch as Patch
 from .data.paths import tiles as tiles
-from .data.feature import Feature as Feature
 from .data.schema import Schema as Schema
 from .engines.queries import Queries as Queries
 from .experiments.credit import credit_data as credit_data

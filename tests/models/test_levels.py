@@ -92,7 +92,9 @@ def test_catboost_is_never_asked_about_levels_that_it_does_not_know():
     for each in (model, calibrated):
         with pytest.raises(InputError, match="Spell them as in training"):
             check(each, table(["OWN", "RENT", "LET"]), Rule("home", "flat"))
-    with pytest.raises(ModelError, match="no missing value in a category, and there is one in 'home'"):
+    with pytest.raises(
+        ModelError, match="no missing value in a category, and there is one in 'home'"
+    ):
         probe(model, table(["own", "rent", None]))
 
 

@@ -11,12 +11,14 @@ from paribus.core.errors import InputError, one_of
 from paribus.data.columns import as_days, days_in, numbers_in
 
 Test = Any
-"""A value, a list of values, or a mapping with "min" or "max"."""
+"""A value, a list of values, or a mapping with "min" or "max". None and NaN mean missing."""
 
 
 def passes(column: pd.Series, test: Test) -> Array:
     if not isinstance(test, Mapping):
-        return np.asarray(column.isin(_as_stored(listed(test), column)), dtype=bool)
+        values = listed(test)
+        found = column.isin(_as_stored([each for each in values if not pd.isna(each)], column))
+        return np.asarray(found | (column.isna() & any(map(pd.isna, values))), dtype=bool)
     (low, high), days = intervals(column, test)[0], days_in(column)
     values = numbers_in(column) if days is None else days
     return np.asarray((values >= low) & (values <= high))

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
@@ -65,7 +66,7 @@ class Rule:
         The share of the tested rows that may break the rule.
     where : mapping, optional
         Which rows it is about. Each column has a value, a list of values, or a mapping with "min"
-        or "max", both inclusive.
+        or "max", both inclusive. None stands for a missing value.
     accept : {"exact", "sampled"}, default="exact"
         "sampled" lets the rule pass without proof.
     cutoff : float, optional
@@ -282,7 +283,11 @@ def require_known_levels(rule: Rule, rows: Rows, schema: Schema) -> None:
         if rule.scope == "all" and (feature := schema.get(name)) is not None:
             known += [level for level in feature.levels if level not in known]
         for level in [] if isinstance(test, Mapping) else listed(test):
-            if level not in known and (isinstance(level, str) or not numeric):
+            if (
+                not pd.isna(level)
+                and level not in known
+                and (isinstance(level, str) or not numeric)
+            ):
                 raise unknown(f"value of {name!r}:", level, list(map(plain, known)))
 
 
