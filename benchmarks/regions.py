@@ -34,6 +34,12 @@ def _ours(case: Case, model: Any, rule: paribus.Rule, time_limit: float) -> Ends
     return Ends(*ends, line["status"] != "undecided", time.process_time() - start)
 
 
+def _decided(case: Case, model: Any, rule: paribus.Rule) -> Ends:
+    """With the least time limit that decides it. More time would go to finding the worst case."""
+    runs = (_ours(case, model, rule, 0.001 * 2**doublings) for doublings in range(15))
+    return next(run for run in runs if run.finished)
+
+
 def _seconds(ours: Ends, *peers: Ends) -> Iterator[str]:
     for each in (ours, *peers):
         yield f"{each.seconds:.3g}" + " (open)" * (not each.finished)
@@ -42,12 +48,11 @@ def _seconds(ours: Ends, *peers: Ends) -> Iterator[str]:
 
 
 def _monotone(case: Case, constrained: bool) -> Iterator[tuple[str, ...]]:
-    """A time limit of next to nothing ends our search as soon as the rule is decided."""
     model = _model(case, 300, 6, constrained)
     for at, name in enumerate(case.X):
         if sign := _SIGNS.get(name):
             rule = paribus.Rule(name, "never-decreases" if sign > 0 else "never-increases")
-            ours, question = _ours(case, model, rule, 1e-6), (model, case.columns, at, -sign)
+            ours, question = _decided(case, model, rule), (model, case.columns, at, -sign)
             peers = [
                 veritas_peer.any_rise(*question, _PEERS_LIMIT),
                 highs_peer.largest_rise(*question, _PEERS_LIMIT, any_above=True),

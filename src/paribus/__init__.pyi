@@ -34,9 +34,13 @@ from .questions.compare.result import Comparison as Comparison
 from .questions.compare.verb import compare as compare
 from .questions.probe.result import Findings as Findings
 from .questions.probe.verb import probe as probe
+from .questions.recourse.aims import Above as Above
+from .questions.recourse.aims import Below as Below
+from .questions.recourse.aims import Between as Between
 from .questions.recourse.result import Recourse as Recourse
-from .questions.recourse.verb import Above as Above
-from .questions.recourse.verb import Below as Below
-from .questions.recourse.verb import Between as Between
 from .questions.recourse.verb import recourse as recourse
 from .study.witness import Witness as Witness
+from .validation.reasons.result import Reasons as Reasons
+from .validation.reasons.verb import reasons as reasons
+from .validation.review.result import Review as Review
+from .validation.review.verb import review as review

@@ -18,10 +18,15 @@ from paribus.questions.recourse.result import Recourse
 from paribus.streaming.partitions import gathered
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Result
+from paribus.validation.reasons.result import Reasons
+from paribus.validation.review.result import Review
 
 _KINDS = {
     kind._kind: kind
-    for kind in (Findings, Recourse, CheckReport, Comparison, Attributions, Audit, Axioms, Twin)
+    for kind in (
+        *(Findings, Recourse, Reasons, CheckReport, Comparison, Review),
+        *(Attributions, Audit, Axioms, Twin),
+    )
 }
 
 
@@ -37,7 +42,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    Findings, Recourse, CheckReport, Comparison, Attributions, Audit, Axioms or Twin
+    Findings, Recourse, Reasons, CheckReport, Comparison, Review, Audit or another result
         The result that was saved. It holds everything but the model.
 
     Raises

@@ -72,6 +72,10 @@ class Sums:
                 )
         return ""
 
+    def followed(self) -> Array | None:
+        """The model's own output, of any class and scale, that the sums are but for a constant."""
+        return next((outputs for _, outputs in self._outputs() if self._follows(outputs)), None)
+
     def _outputs(self) -> Iterator[tuple[str, Array]]:
         study, rows = self.study, self.study.table.rows.take(self.rows)
         for scale in study.adapter.scales:

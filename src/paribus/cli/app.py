@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from paribus.cli import audit, check, compare, demo, forge, probe, recourse, reproduce, schema
+from paribus.cli import (
+    audit,
+    check,
+    compare,
+    demo,
+    forge,
+    probe,
+    reasons,
+    recourse,
+    reproduce,
+    review,
+    schema,
+)
 from paribus.cli.flags import with_flags
 from paribus.core import errors
 from paribus.core.errors import ParibusError, ParibusWarning
@@ -23,7 +35,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (demo, probe, audit, recourse, check, compare, forge, schema, reproduce):
+for _module in (
+    demo,
+    review,
+    probe,
+    audit,
+    recourse,
+    reasons,
+    check,
+    compare,
+    forge,
+    schema,
+    reproduce,
+):
     app.command(_module.__name__.rpartition(".")[2])(with_flags(_module.command))
 
 

@@ -47,20 +47,22 @@ def command(
 
     require_destinations(output_flags, given=(old, new, data, model_flags.schema))
     question = CompareQuestion(cutoff, by, scope, tolerance, time_limit)
-    both = [_inputs(each, model_flags, table_flags) for each in (old, new)]
+    both = [inputs_of(each, model_flags, table_flags) for each in (old, new)]
     shared = both[0].shared
     if new_output is not None:
         shared["output"] = model_flags.output, new_output
     if model_flags.schema is not None and both[0].written is None:
-        shared["schema"] = _read(both, model_flags.schema, main=False)
-    result = question(open_pair(both[0].adapter, both[1].adapter, _read(both, data), **shared))
+        shared["schema"] = read_for_both(both, model_flags.schema, main=False)
+    result = question(
+        open_pair(both[0].adapter, both[1].adapter, read_for_both(both, data), **shared)
+    )
     deliver(result, output_flags)
     status = result.provenance["difference"]["status"]
     if status in ("different", "undecided"):
         raise typer.Exit(FAILED if status == "different" else UNDECIDED)
 
 
-def _inputs(model: str, model_flags: flags.ModelFlags, table_flags: flags.TableFlags) -> "Inputs":
+def inputs_of(model: str, model_flags: flags.ModelFlags, table_flags: flags.TableFlags) -> "Inputs":
     """--returns and --classes are for a model that does not say itself what it gives."""
     from paribus.cli.inputs import Inputs
 
@@ -74,7 +76,7 @@ def _inputs(model: str, model_flags: flags.ModelFlags, table_flags: flags.TableF
     )
 
 
-def _read(both: "list[Inputs]", path: Path, main: bool = True) -> "Rows":
+def read_for_both(both: "list[Inputs]", path: Path, main: bool = True) -> "Rows":
     """The file as each model reads it, joined. A column is that of a model that names it."""
     from paribus.data.rows import as_rows
     from paribus.data.spelling import key

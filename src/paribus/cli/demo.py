@@ -18,5 +18,5 @@ def command(
     from paribus.study.result import require_report
 
     require_report(report)
-    print(demo.run(report, progress))
-    print(f"\nThe report is in {printable(report)}.")
+    story = demo.run(report, progress)
+    print(f"The report is in {printable(report)}.\n\n{story}")

@@ -33,6 +33,8 @@ DataArgument = Annotated[
     typer.Argument(metavar="DATA", help="CSV, TSV, Parquet, xlsx, .npy, or a folder of images."),
 ]
 Report = Annotated[Path | None, flag("Write a self-contained HTML page.", "FILE.html")]
+Want = Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")]
+By = Annotated[str | None, flag("Also summarise by this column.", "NAME")]
 Progress = Annotated[bool, switch("--progress/--no-progress", "Show progress (the default).")]
 Rng = Annotated[int | None, flag("The seed of anything random.", "N")]
 Radius = Annotated[float, typer.Option(help="How far a number moves, as a share of its span.")]

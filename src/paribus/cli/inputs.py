@@ -17,7 +17,7 @@ from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
 from paribus.data import paths
 from paribus.data.feature import TIMES
-from paribus.data.neighbourhoods import FeatureLike
+from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
@@ -198,6 +198,18 @@ class Inputs:
         lenient = dataclasses.replace(options, lenient=True)
         table = open_table(path, Expected(), lenient, lambda frame: np.zeros(len(frame)))
         return joined(list(table.pieces()))
+
+    def beside(self, path: Path) -> TableLike:
+        """A file with a line for each row, indexed by the column of ids if it has that."""
+        table, name = self.numbers(path), self.table_flags.id_column
+        found = [each for each in getattr(table, "columns", ()) if name and key(each) == key(name)]
+        if found and "feature" in table:
+            return table.rename(columns={found[0]: "id"})
+        return table.set_index(found[0]) if found else table
+
+    def require_column(self, by: str | None, rows: Rows) -> None:
+        if by is not None:
+            position_of(by, [*rows.names, *(self.written or ())], "column for --by:")
 
     def background(self, source: str | None) -> "BackgroundLike":
         if source is None or not (Path(source).exists() or Path(source).suffix):

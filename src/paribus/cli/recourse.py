@@ -8,14 +8,14 @@ from paribus.core.errors import InputError
 
 if TYPE_CHECKING:
     from paribus.engines.regions.plans.limits import Cost
-    from paribus.questions.recourse.verb import Want
+    from paribus.questions.recourse.aims import Want
 
 _CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IGNORECASE)
 _BETWEEN = re.compile(r"between[\s:=(]+(.*?)\)?", re.IGNORECASE)
 
 
-def _wanted(text: str) -> "Want":
-    from paribus.questions.recourse.verb import Above, Below, Between
+def wanted_in(text: str) -> "Want":
+    from paribus.questions.recourse.aims import Above, Below, Between
 
     if found := _BETWEEN.fullmatch(text.strip()):
         try:
@@ -46,7 +46,7 @@ def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
-    want: Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")],
+    want: flags.Want,
     max_changes: Annotated[str, flag("The most features in a plan (1), or any.", "N")] = "1",
     options: Annotated[int, flag("The most plans for each row (1).", "N")] = 1,
     cost: Annotated[str, flag("percentile (the default) or span.", "COST")] = "percentile",
@@ -54,7 +54,7 @@ def command(
         list[str] | None, flag('Such as "Amount <= Price". Repeat it for more.', "TEXT")
     ] = None,
     time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
-    by: Annotated[str | None, flag("Also summarise by this column.", "NAME")] = None,
+    by: flags.By = None,
     output_flags: flags.StreamFlags,
     feature_flags: flags.FeatureFlags,
     engine_flags: flags.EngineFlags,
@@ -65,11 +65,12 @@ def command(
     from paribus.cli.inputs import Inputs, features_of
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.data.neighbourhoods import position_of
-    from paribus.questions.recourse.verb import RecourseQuestion, output_for
+    from paribus.questions.recourse.aims import output_for
+    from paribus.questions.recourse.verb import RecourseQuestion
     from paribus.study.study import Study
 
     require_destinations(output_flags, given=(model, data, model_flags.schema))
-    wanted = _wanted(want)
+    wanted = wanted_in(want)
     output = cast("str | None", output_for(wanted, model_flags.output))
     model_flags = dataclasses.replace(model_flags, output=output)
     engine = engine_flags.chosen()

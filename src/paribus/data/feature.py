@@ -65,6 +65,10 @@ class Feature:
         `[("rent", "owner")]`.
     fill : bool, default=False
         Recourse may fill it in where it is missing, at the cost of a change of level.
+    label : str, optional
+        What a reason for a refusal calls it.
+    code : str or int, optional
+        Its reason code.
 
     Examples
     --------
@@ -91,6 +95,8 @@ class Feature:
     max_change: float | str | None = None
     moves: tuple[tuple[Level, Level], ...] | None = None
     fill: bool = False
+    label: str | None = None
+    code: str | int | None = None
 
     def __post_init__(self) -> None:
         of = f"of {self.name!r}"
@@ -100,6 +106,8 @@ class Feature:
         self._normalise()
         amount(f"The span {of}", self.span, zero=True)
         _require_sound_limits(self)
+        if not isinstance(self.label, str | None) or not isinstance(self.code, str | int | None):
+            raise InputError(f"The label {of} must be text, and its code text or a whole number.")
         if not self.low <= self.high:
             raise InputError(f"The bounds {of} are {self.low} to {self.high}. Put the lower first.")
         if self.kind == "integer" and np.ceil(self.low) > self.high:
@@ -133,6 +141,7 @@ class Feature:
         fields: dict[str, object] = {
             "levels": tuple(dict.fromkeys(map(plain, self.levels))),
             "bulk": self.bulk and tuple(self.bulk),
+            "code": plain(self.code),
             "special": tuple(sorted({_code(self.name, code) for code in codes})),
             "columns": tuple(map(plain, self.columns)),
             "moves": None if self.moves is None else _pairs(self.name, self.moves),

@@ -9,16 +9,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from paribus.attribution.audit.result import Audit, AuditContext
 from paribus.attribution.audit.verb import audit
 from paribus.attribution.forge import wording as forge_wording
+from paribus.attribution.forge.result import Twin
 from paribus.attribution.forge.verb import forge
-from paribus.core.aliases import (
-    ModelLike,
-)
 from paribus.experiments.credit import credit_data
+from paribus.files.atomic import write_text
+from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe import wording as probe_wording
-from paribus.report import terminal
-from paribus.report.page import Page, Picture, Section
-from paribus.report.text import number, position
-from paribus.study.result import write_report
+from paribus.report import html, terminal
+from paribus.report.page import Page, Picture, Section, curves_picture, provenance_section
+from paribus.report.text import number, position, share
 
 _FEATURE = "Income"
 _SAMPLE = 500
@@ -28,7 +27,8 @@ def run(report: Path, progress: bool) -> str:
     """Write the report, and return the story for the terminal."""
     X, y = credit_data()
     model = HistGradientBoostingClassifier(max_depth=4, max_iter=100, random_state=0).fit(X, y)
-    scored = audit(model, X, methods="tree_shap", sample=_SAMPLE, output="bad", progress=progress)
+    shared: dict[str, Any] = {"output": "bad", "background": X.sample(100, random_state=0)}
+    scored = audit(model, X, methods="tree_shap", sample=_SAMPLE, progress=progress, **shared)
     findings = scored.findings
     summary = findings.summary().set_index("feature", drop=False)
     case = _misled(scored)
@@ -39,13 +39,34 @@ def run(report: Path, progress: bool) -> str:
         probe_wording.sentence(summary.loc[_FEATURE], 0),
         probe_wording.certainty(summary, 0),
     ]
-    story = [_applicant(scored, case), _twin(model, X, case["row"])]
-    short, full = scored._page(full=False), scored._page(full=True)
+    row = X.iloc[[case["row"]]]
+    shared |= {"scale": "probability", "schema": X}
+    twin = forge(model, row, _FEATURE, shape="increasing", delta=10, **shared)
+    story = [_applicant(scored, case, twin.to_frame()["attribution"].item()), _twin(twin)]
+    short, full = scored._scores_page(full=False), scored._scores_page(full=True)
     title = "Does more income lower an applicant's risk?"
-    sections = [*story, *full.sections]
-    write_report(report, Page(title, [*lead, *full.lead], sections), scored._provenance)
+    answer = _answer(summary.loc[_FEATURE], scored)
     audited = Section("Would SHAP have told you?", short.lead, short.sections[0].table)
-    return terminal.render(Page(title, lead, [story[0], audited, story[1]]))
+    made = provenance_section(scored._provenance)
+    sections = [story[0], *full.as_chapter(audited.title), story[1], made, answer]
+    write_text(report, html.document(Page(title, lead, sections)))
+    return terminal.render(Page(title, lead, [story[0], audited, story[1], answer]))
+
+
+def _answer(income: pd.Series, scored: Audit) -> Section:
+    rows = income["rows"] - income["missing"]
+    lowers, rises = income["decreasing"], income["increasing"] + income["mixed"]
+    by_sign = scored.to_frame().query("reading == 'signed'").iloc[0]
+    return Section(
+        "The answer",
+        [
+            f"Not always. For {share(lowers, rows)} of applicants, more income only lowers this "
+            f"model's risk. For {share(rises, rows)}, there is a stretch near their own income on "
+            "which more of it raises the risk.",
+            "SHAP would not have told you: its sign gives a feature's direction rightly "
+            f"{share(by_sign['accuracy'], 1)} of the time. To know, ask the model with probe.",
+        ],
+    )
 
 
 def _misled(scored: Audit) -> dict[str, Any]:
@@ -59,36 +80,25 @@ def _misled(scored: Audit) -> dict[str, Any]:
     return case
 
 
-def _applicant(scored: Audit, case: dict[str, Any]) -> Section:
+def _applicant(scored: Audit, case: dict[str, Any], shap: float) -> Section:
     findings, row = scored.findings, case["row"]
     paragraphs = [
         f"Applicant {row} has an income of {position(case['value'])} and a risk of "
-        f"{number(case['prediction'], 2)}. SHAP gives their income +{number(case['shap'], 2)}, "
-        "which is easily read as 'income raises this risk'.",
+        f"{number(case['prediction'], 2)}. SHAP gives their income +{number(shap, 3)}, "
+        "on the scale of that risk, which is easily read as 'income raises this risk'.",
         f"Asked directly, the model says the opposite. {findings.witness(row, _FEATURE, 'fall')}",
         "SHAP compares this income with other people's. It does not say what a change would do.",
     ]
     caption = "The dot is the applicant, and the shaded band is the incomes near theirs."
-    picture = Picture(lambda: findings.plot(row, _FEATURE), caption)
-    return Section("An applicant whom SHAP's sign misleads", paragraphs, pictures=[picture])
+    pictures = curves_picture([probe_plots.response(findings._context, case)], caption)
+    return Section("An applicant whom SHAP's sign misleads", paragraphs, pictures=pictures)
 
 
-def _twin(model: ModelLike, X: pd.DataFrame, row: int) -> Section:
-    background = X.sample(100, random_state=0)
-    twin = forge(
-        model,
-        X.iloc[[row]],
-        _FEATURE,
-        background=background,
-        shape="increasing",
-        delta=10,
-        output="bad",
-        schema=X,
-    )
+def _twin(twin: Twin) -> Section:
     paragraphs = [
         "No better reading of SHAP can always be right. Here is a second model, built so that "
         "more income harms this same applicant.",
         *forge_wording.sentences(twin.to_frame().iloc[0], twin.provenance),
     ]
-    picture = Picture(twin.plot, forge_wording.CAPTION)
+    picture = Picture(twin._plots, forge_wording.CAPTION)
     return Section("A twin that SHAP can't tell from the model", paragraphs, pictures=[picture])

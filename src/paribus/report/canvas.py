@@ -3,8 +3,10 @@
 import functools
 import io
 import math
+import re
+import textwrap
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
@@ -24,6 +26,15 @@ BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = (
 )
 INK, GREY, BAND = "#1c2530", "#8894a0", "#e3edf5"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, "#7b3294", "#8c510a")
+
+NARROW = 3.6
+"""The inches that fit a phone's screen without shrinking."""
+_THEMED = {
+    "#000000": "currentColor",
+    INK: "currentColor",
+    BAND: "var(--band)",
+    BLUE: "var(--blue)",
+}
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -65,14 +76,53 @@ def grid(count: int, across: int, width: float, height: float) -> tuple[Figure, 
 
 
 def label(text: object, most: int = 44) -> str:
-    whole = printable(text)
-    return whole if len(whole) <= most else whole[: most - 1] + "…"
+    """Long names often differ only at an end, so it is the middle that goes."""
+    whole, half = printable(text), most // 2
+    return whole if len(whole) <= most else f"{whole[: most - half - 1]}…{whole[-half:]}"
 
 
-def as_svg(figure: Figure) -> str:
+def wrapped(text: object, width: int, most: int = 160) -> str:
+    return textwrap.fill(label(text, most), width)
+
+
+def distinct(names: Sequence[object], width: int) -> list[str]:
+    """Each name on as many lines as it takes to tell it from the others."""
+    most, texts = 4 * width, list(map(printable, names))
+    while len({label(each, most) for each in texts}) < len(set(texts)):
+        most += width
+    return [wrapped(each, width, most) for each in texts]
+
+
+def with_lines(names: Sequence[object], margin: float, title: str = "") -> tuple[Figure, Axes]:
+    """Narrow axes with a line for each name, from the top down. `margin` is the inches around."""
+    texts = distinct(names, 22)
+    height = 0.09 + 0.145 * max(text.count("\n") + 1 for text in texts)
+    figure, (axes,) = grid(1, 1, NARROW, margin + height * len(names) + 0.25 * bool(title))
+    axes.set_yticks(range(len(names)), texts)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.locator_params(axis="x", nbins=4)
+    if title:
+        figure.suptitle(title, x=0, horizontalalignment="left", fontsize=9.5)
+    return figure, axes
+
+
+def for_a_page(figure: Figure) -> str:
+    """In the colours of the page's theme. One that is too wide scrolls, and stays legible."""
+
+    def themed(tag: re.Match[str]) -> str:
+        return re.sub(r"(?<=: )#[0-9a-f]{6}", lambda each: _THEMED.get(each[0], each[0]), tag[0])
+
+    svg = re.sub("<[^>]*>", themed, as_svg(figure, transparent=True))
+    least = round(figure.get_figwidth() * 96 * 0.85)
+    return svg.replace("<svg ", f'<svg role="img" style="min-width: {least}px" ', 1)
+
+
+def as_svg(figure: Figure, transparent: bool = False) -> str:
     text = io.StringIO()
     # Glyphs that matplotlib lacks draw a warning, but the browser has fonts of its own.
     with _DRAWING, mpl.rc_context(_STYLE), muted():
         omitted = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", bbox_inches="tight", metadata=omitted)
+        figure.savefig(
+            text, format="svg", bbox_inches="tight", metadata=omitted, transparent=transparent
+        )
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,6 +1,5 @@
 """The figures of findings: verdicts and response curves."""
 
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.report import canvas
-from paribus.report.canvas import grid, label, styled
+from paribus.report.canvas import distinct, grid, styled, with_lines, wrapped
 from paribus.report.page import Response
 
 _VERDICTS = {
@@ -17,51 +16,78 @@ _VERDICTS = {
     "increasing": canvas.ORANGE,
     "mixed": canvas.PINK,
     "varies": canvas.GREEN,
-    "flat": "#c9d1d9",
-    "missing": "#eef1f4",
-    "untested": "#fff3d6",
+    "flat": "#aab4bf",
+    "missing": canvas.BAND,
+    "untested": "#e8cf8f",
 }
-_MOST_BARS = 30
+_MOST_BARS = _MOST_PANELS = _MOST_LEVELS = 30
 
 
 @styled
 def verdicts(summary: pd.DataFrame) -> Figure:
     shown = summary.sort_values("mean_range", ascending=False, kind="stable").head(_MOST_BARS)
-    figure, (axes,) = grid(1, 1, 8.5, 1.1 + 0.26 * len(shown))
+    cut = f"The {len(shown)} that matter most, of {len(summary):,}" * (len(shown) < len(summary))
+    figure, axes = with_lines(shown["feature"].tolist(), 1.1, cut)
     start = np.zeros(len(shown))
     for verdict, colour in _VERDICTS.items():
         if (share := (100 * shown[verdict] / shown["rows"]).to_numpy()).any():
             axes.barh(range(len(shown)), share, left=start, color=colour, label=verdict)
             start += share
-    axes.set_yticks(range(len(shown)), [label(name, 30) for name in shown["feature"]])
-    axes.set(xlim=(0, 100), ylim=(len(shown) - 0.5, -0.5), xlabel="% of rows")
-    figure.legend(loc="outside upper center", ncols=7)
+    axes.set(xlim=(0, 100), xlabel="% of rows")
+    figure.legend(loc="outside lower center", ncols=3, columnspacing=1, handlelength=1)
     return figure
 
 
 @styled
 def responses(curves: Sequence[Response]) -> Figure:
-    curves = curves[:_MOST_BARS]
-    figure, panels = grid(len(curves), 3, *((6, 3.4) if len(curves) == 1 else (3, 2.3)))
-    for at, (axes, curve) in enumerate(zip(panels, curves, strict=True)):
-        draw_response(axes, curve)
-        if at % 3 == 0 and not curve.labels:
-            axes.set_ylabel(textwrap.fill(label(curve.output, 60), 44 if len(curves) == 1 else 28))
+    """In one figure. A page has one for each curve instead."""
+    shown = curves[:_MOST_PANELS]
+    width, height = (6, 3.4) if len(shown) == 1 else (3, 2.3)
+    figure, panels = grid(len(shown), 3, width, max(height, *map(_height, shown)))
+    for axes, curve in zip(panels, shown, strict=True):
+        _draw(axes, curve, 11 * width)
+    if len(shown) < len(curves):
+        figure.suptitle(f"The first {len(shown)} of {len(curves):,} features. Name any other.")
     return figure
 
 
-def draw_response(axes: Axes, curve: Response) -> None:
-    axes.set_title(label(curve.title), loc="left")
+@styled
+def response(curve: Response) -> Figure:
+    figure, (axes,) = grid(1, 1, 3, _height(curve))
+    _draw(axes, curve, 33)
+    return figure
+
+
+def _levels(curve: Response) -> tuple[list[int], list[str]]:
+    """The row's own, then the others from the highest output down. Of many, both ends are kept."""
+    others = 1 + np.argsort(-curve.y[1:], kind="stable")
+    if len(others) >= _MOST_LEVELS:
+        others = np.append(others[: _MOST_LEVELS // 2], others[-_MOST_LEVELS // 2 :])
+    places = [0, *others.tolist()]
+    return places, distinct([curve.labels[at] for at in places], 16)
+
+
+def _height(curve: Response) -> float:
+    lines = [name.count("\n") + 1 for name in _levels(curve)[1]] if curve.labels else [0]
+    words = 0.15 * ((len(curve.title) + len(curve.feature)) // 30)
+    return min(words, 1.5) + max(2.3, 1.3 + len(lines) * (0.03 + 0.145 * max(lines)))
+
+
+def _draw(axes: Axes, curve: Response, width: int) -> None:
+    title = wrapped(curve.title, width - 8 * bool(curve.labels))
+    axes.locator_params(nbins=4)
     if curve.labels:
-        shown = min(len(curve.y), 12)
-        axes.plot(curve.y[:shown], range(shown), "o", color=canvas.BLUE)
+        places, names = _levels(curve)
+        if rest := len(curve.y) - len(places):
+            title += "\n" + wrapped(f"Not drawn: {rest:,} levels in between", width - 8)
+        axes.plot(curve.y[places], range(len(places)), "o", color=canvas.BLUE)
         axes.plot(curve.prediction, 0, "o", color=canvas.INK, markersize=7)
-        axes.set_yticks(range(shown), [label(name, 16) for name in curve.labels[:shown]])
-        axes.set(ylim=(shown - 0.5, -0.5), xlabel=label(curve.output))
-        return
-    if curve.band:
-        axes.axvspan(*curve.band, color=canvas.BAND)
-    axes.plot(curve.x, curve.y, color=canvas.BLUE, linewidth=1.5)
-    axes.plot(curve.value, curve.prediction, "o", color=canvas.INK)
-    axes.set_xlabel(label(curve.feature))
-    axes.locator_params(nbins=5)
+        axes.set_yticks(range(len(places)), names)
+        axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(curve.output, width - 6, 60))
+    else:
+        if curve.band:
+            axes.axvspan(*curve.band, color=canvas.BAND)
+        axes.plot(curve.x, curve.y, color=canvas.BLUE, linewidth=1.5)
+        axes.plot(curve.value, curve.prediction, "o", color=canvas.INK)
+        axes.set(xlabel=wrapped(curve.feature, width), ylabel=wrapped(curve.output, 28, 56))
+    axes.set_title(title, loc="left")

@@ -1,10 +1,11 @@
 """One plain description of a result, which feeds both the terminal and the HTML page."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
@@ -18,17 +19,50 @@ INFERRED_FROM_X = "The schema was inferred from X."
 
 @dataclass(frozen=True)
 class Picture:
-    draw: Callable[[], "Figure"]
+    """Several figures stand side by side as far as the screen allows."""
+
+    draw: Callable[[], "Figure | Sequence[Figure]"]
     caption: str
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """A sentence with a status, such as "failed", before it."""
+
+    status: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.status.upper()}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to write a line for each row, and what a reader needs to understand it."""
+
+    guide: str
+    lines: Callable[[], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A line for each of `total` rows, in the first of the `forms` that a page has room for."""
+
+    total: int
+    forms: Sequence[Form]
+
+
+@dataclass(frozen=True)
 class Section:
+    """One that `is_part` belongs to the last one before it that is not."""
+
     title: str
-    paragraphs: Sequence[str] = ()
+    paragraphs: Sequence[str | Outcome] = ()
     table: pd.DataFrame | None = None
     pictures: Sequence[Picture] = ()
     facts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    listing: Listing | None = None
+    is_part: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,11 +70,16 @@ class Page:
     """`lead` is the findings, in plain sentences."""
 
     title: str
-    lead: Sequence[str]
+    lead: Sequence[str | Outcome]
     sections: Sequence[Section] = ()
 
     def then(self, *sections: Section) -> "Page":
         return dataclasses.replace(self, sections=[*self.sections, *sections])
+
+    def as_chapter(self, title: str) -> list[Section]:
+        """For a document that holds several pages."""
+        parts = (dataclasses.replace(each, is_part=True) for each in self.sections)
+        return [Section(title, self.lead), *parts]
 
 
 @dataclass(frozen=True)
@@ -56,6 +95,33 @@ class Response:
     prediction: float
     band: tuple[float, float] | None = None
     labels: Sequence[str] = ()
+
+
+def stored(curves: Sequence[Response]) -> pd.DataFrame:
+    """As a table that a saved result can hold, with one line for each curve."""
+    lines = [vars(each) | {"x": each.x.tolist(), "y": each.y.tolist()} for each in curves]
+    names = [field.name for field in dataclasses.fields(Response)]
+    return pd.DataFrame(lines, columns=names, dtype=object)
+
+
+def restored(table: pd.DataFrame | None) -> list[Response]:
+    """Release 0.1 saved no curves."""
+    names = [field.name for field in dataclasses.fields(Response)]
+    return [
+        Response(**line | {"x": np.array(line["x"], float), "y": np.array(line["y"], float)})
+        for line in ([] if table is None else table[names].to_dict("records"))
+    ]
+
+
+def curves_picture(curves: Sequence[Response], caption: str) -> list[Picture]:
+    """Nothing if there are no curves. matplotlib loads only when a page is written."""
+
+    def draw() -> list["Figure"]:
+        from paribus.report.charts import response
+
+        return list(map(response, curves))
+
+    return [Picture(draw, caption)] * bool(curves)
 
 
 def provenance_section(provenance: Mapping[str, Any]) -> Section:

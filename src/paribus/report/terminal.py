@@ -20,7 +20,7 @@ _MOST_LINES = 60
 def render(page: Page, notes: Sequence[str] = ()) -> str:
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
 
-    def wrapped(paragraphs: Sequence[str]) -> str:
+    def wrapped(paragraphs: Sequence[object]) -> str:
         lines = (
             textwrap.fill(printable(each), width, subsequent_indent="  ") for each in paragraphs
         )
@@ -51,4 +51,4 @@ def table_text(frame: pd.DataFrame) -> str:
     console.print(table)
     lines = [line.rstrip() for line in text.getvalue().replace("─", "-").splitlines()]
     rest = len(frame) - _MOST_LINES
-    return "\n".join(lines + [f"... and {rest:,} more lines"] * (rest > 0))
+    return "\n".join(lines + [f"... and {rest:,} more lines, in the report"] * (rest > 0))

@@ -35,7 +35,27 @@ def position(value: object) -> str:
         return "missing"
     if isinstance(value, datetime | timedelta):
         return str(value).removesuffix(" 00:00:00")
-    return number(value, 6) if isinstance(value, float) else repr(value)
+    return plain_year(number(value, 6)) if isinstance(value, float) else repr(value)
+
+
+def plain_year(text: str) -> str:
+    """Four digits may be a year, so a feature's value has no comma until it has five."""
+    return re.sub(r"^(-?\d),(?=\d{3}(?!,))", r"\1", text)
+
+
+def beside(value: float, cuts: Sequence[float], digits: int = 3) -> str:
+    """So many digits, or as many as keep it on its own side of every cut-off."""
+    for text in (number(value, digits), *(f"{value:,.{more}g}" for more in range(digits + 1, 18))):
+        shown = float(text.replace(",", "") or "nan")
+        sides = (((shown > cut, shown < cut), (value > cut, value < cut)) for cut in cuts)
+        if all(a == b for a, b in sides) and ("e+" not in text or abs(value) >= 1e15):
+            break
+    return text
+
+
+def who(row: object, label: object) -> str:
+    """A row by its position, and by its id if that is something else."""
+    return f"row {row}" + f" ({label})" * (str(label) != str(row))
 
 
 def called(feature: object) -> str:
@@ -56,14 +76,33 @@ def counted(count: int, noun: str) -> str:
 
 
 def witness_sentence(
-    feature: object, values: Sequence[object], outputs: Sequence[float], output: str, in_bulk: bool
+    feature: object,
+    values: Sequence[object],
+    outputs: Sequence[float],
+    output: str,
+    in_bulk: bool,
+    cuts: Sequence[float] = (),
 ) -> str:
     a, b = (position(value) for value in values)
     if a == b and values[0] != values[1]:
         a, b = map(repr, values)
     digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
     return printable(
-        f"With {called(feature)} at {a}, the {output} is {number(outputs[0], digits)}; at {b} it "
-        f"is {number(outputs[1], digits)}."
+        f"With {called(feature)} at {a}, the {output} is {beside(outputs[0], cuts, digits)}; "
+        f"at {b} it is {beside(outputs[1], cuts, digits)}."
         + ("" if in_bulk else " This lies outside the bulk of the data.")
     )
+
+
+def exactly(value: float) -> str:
+    """A feature's value with all its digits."""
+    return plain_year(f"{value:,}".removesuffix(".0"))
+
+
+def joined(texts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
+
+
+def interval(part: float, low: float, high: float) -> str:
+    """A share, with its interval in brackets."""
+    return "" if math.isnan(part) else f"{share(part, 1)} ({100 * low:.1f} to {high:.1%})"

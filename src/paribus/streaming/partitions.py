@@ -25,6 +25,8 @@ from paribus.streaming.survey import ReferenceSample, partitions
 from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
+_LISTED_CELLS = 900_000
+
 
 @dataclass(frozen=True)
 class PartitionTask:
@@ -36,6 +38,11 @@ class PartitionTask:
     keeps_lines: bool
     run_id: str = ""
 
+    @property
+    def listed_rows(self) -> int:
+        """A page lists the partitions that begin within these, since all may not fit in memory."""
+        return _LISTED_CELLS // len(self.study.given.names)
+
     def run(self, source: Path, first: int, target: Path) -> Path:
         if target.exists():  # Dask runs a task again if its worker died before reporting back.
             return target
@@ -44,7 +51,7 @@ class PartitionTask:
         frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
         result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
         lines = result._tables["main"]
-        tables = {"main": lines if self.keeps_lines else lines[:0]}
+        tables = {"main": lines if self.keeps_lines or first < self.listed_rows else lines[:0]}
         tables |= result._digest(self.by)
         provenance = result._provenance | {"run": self.run_id}
         saved.write(target, saved.Saved(result._kind, provenance, tables))
@@ -96,7 +103,7 @@ def stream(
     what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
     for part in track(done, len(tasks), what, study.progress):
         folder.record(part)
-    parts = [saved.read(folder.part(number), with_main=False) for number in range(count)]
+    parts = [saved.read(folder.part(at), at * size < work.listed_rows) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
     if len(tasks) < count:
         provenance["notes"].append(f"{count - len(tasks):,} of them were kept from an earlier run.")

@@ -19,14 +19,19 @@ class Streamable(Result):
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        """What the command shows of the whole table."""
+        """What the command shows of the whole table. The first digests have their lines too."""
         raise NotImplementedError
 
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         """The whole result, from each partition's lines and digest."""
-        lines = pd.concat([part["main"] for part in parts], ignore_index=True)
-        return cls({"main": lines}, provenance)
+        return cls({"main": listed(parts)}, provenance)
+
+
+def listed(parts: Sequence[Tables]) -> pd.DataFrame:
+    """The lines of those partitions that have them."""
+    lines = [part["main"] for part in parts if len(part["main"])]
+    return pd.concat(lines or [parts[0]["main"]], ignore_index=True)
 
 
 class Question(Protocol):

@@ -1,6 +1,6 @@
 """The columns that results with one line per row and feature have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError
+from paribus.core.errors import InputError, listing
 from paribus.core.guarantee import Guarantee
 from paribus.data.columns import plain
 from paribus.data.feature import TIMES
@@ -75,3 +75,26 @@ def local_row(row: object, positions: Array) -> int:
             f"{positions.max()}, and not its index label."
         )
     return int(found[0])
+
+
+def row_named(row: int | None, label: Hashable, table: pd.DataFrame) -> int:
+    """The row that a user names by its position or by its id, among these lines."""
+    if (row is None) == (label is None):
+        raise InputError("Name one row: by its position, or by its index label with id=.")
+    if row is None:
+        return _row_with(label, table)
+    local_row(row, table["row"].to_numpy())
+    return int(row)
+
+
+def _row_with(label: Hashable, table: pd.DataFrame) -> int:
+    """A label that was read from a file may be text, so its spelling is enough."""
+    ids = table[["row", "id"]].drop_duplicates("row")
+    pairs = list(zip(ids["row"], ids["id"], strict=True))
+    rows = [row for row, own in pairs if own is not pd.NA and own == label]
+    rows = rows or [row for row, own in pairs if str(own) == str(label)]
+    if not rows:
+        raise InputError(f"No row has the id {label!r}. The ids are {listing(ids['id'], 5)}.")
+    if len(rows) > 1:
+        raise InputError(f"The rows {listing(rows)} all have the id {label!r}. Give a position.")
+    return int(rows[0])

@@ -58,6 +58,10 @@ class Result:
         settings: dict[str, Any] = self._provenance["settings"]
         return settings
 
+    def _stored(self) -> Tables:
+        """The tables, with any examples for which a page would have to ask the model."""
+        return self._tables
+
     def _with_model(self, what: str) -> Any:
         if self._context is None:
             raise InputError(
@@ -183,7 +187,7 @@ class Result:
         >>> len(paribus.load("findings.json").to_frame())
         100
         """
-        saved.write(Path(path), saved.Saved(self._kind, self._provenance, self._tables))
+        saved.write(Path(path), saved.Saved(self._kind, self._provenance, self._stored()))
 
     def report(self, path: FilePath) -> None:
         """Write one HTML page that needs no network and no scripts.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from paribus.attribution.audit.wording import is_yardstick
 from paribus.report import canvas
-from paribus.report.canvas import grid, label, styled
+from paribus.report.canvas import grid, label, styled, wrapped
 
 
 def _colours(table: pd.DataFrame) -> dict[str, str]:
@@ -21,14 +21,14 @@ def _colours(table: pd.DataFrame) -> dict[str, str]:
 
 def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     groups = list(table.groupby("task", sort=False))
-    figure, panels = grid(len(groups), 2, 4.4 if len(groups) > 1 else 5.5, height)
+    figure, panels = grid(len(groups), 2, 4.4 if len(groups) > 1 else canvas.NARROW, height)
     for axes, (task, _) in zip(panels, groups, strict=True):
         axes.set_title(label(task), loc="left", fontweight="bold")
     return figure, [(axes, lines) for axes, (_, lines) in zip(panels, groups, strict=True)]
 
 
 def _name(line: dict[str, Any]) -> str:
-    return label(line["method"], 24) + (" (relative)" if line["reading"] == "relative" else "")
+    return wrapped(line["method"] + " (relative)" * (line["reading"] == "relative"), 20)
 
 
 def _legend(figure: Figure) -> None:
@@ -41,7 +41,8 @@ def _legend(figure: Figure) -> None:
         entries.values(),
         entries,
         loc="outside lower center",
-        ncols=5 if len(figure.axes) > 1 else 3,
+        ncols=5 if len(figure.axes) > 1 else 2,
+        columnspacing=1,
     )
 
 
@@ -87,7 +88,7 @@ def roc(table: pd.DataFrame, points: pd.DataFrame) -> Figure:
 
 @styled
 def accuracy(table: pd.DataFrame) -> Figure:
-    figure, panels = _panels(table, 1.3 + 0.24 * table["task"].value_counts().max())
+    figure, panels = _panels(table, 1.3 + 0.33 * table["task"].value_counts().max())
     colours = _colours(table)
     for axes, lines in panels:
         places = np.arange(len(lines))

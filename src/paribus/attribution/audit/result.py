@@ -18,12 +18,14 @@ from paribus.core.errors import count, one_of
 from paribus.engines.queries import Queries
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe.result import Findings, WitnessKind
-from paribus.report.page import Page, Picture, Section
-from paribus.study.result import Result
+from paribus.report.page import Page, Picture, Section, curves_picture, restored, stored
+from paribus.study.result import Result, Tables
 from paribus.study.witness import Witness
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_CASES = "What the model really does in these cases. The shaded band is the neighbourhood."
 
 
 @dataclass(frozen=True)
@@ -209,32 +211,44 @@ class Audit(Result):
             return plots.cost(table, context.scorer.tables(grids, constant=False)["main"])
         return plots.roc(table, self._tables["roc"]) if kind == "roc" else plots.accuracy(table)
 
-    def _page(self, full: bool) -> Page:
-        table = wording.meaningful(self._tables["main"])
-        page = wording.page(table, self._provenance, self.plot if full else None)
-        if not full or self._context is None:
-            return page
-        return page.then(*self._cases(), *self.findings._page(full=True).sections)
+    def _plots(self, kind: PlotKind) -> list["Figure"]:
+        from paribus.attribution.audit import plots
 
-    def _cases(self) -> list[Section]:
-        from paribus.report import charts
+        tasks = wording.meaningful(self._tables["main"]).groupby("task", sort=False)
+        draw = partial(plots.roc, points=self._tables["roc"]) if kind == "roc" else plots.accuracy
+        return [draw(lines) for _, lines in tasks]
 
-        context: AuditContext = self._context
-        if not context.runner.study.table.columns:
-            return [
-                Section(
-                    "Attribution maps", pictures=list(map(self._maps, context.runner.sample[:3]))
-                )
-            ]
+    def _stored(self) -> Tables:
+        context: AuditContext | None = self._context
+        if context is None or not context.runner.study.table.columns:
+            return self._tables
         cases = self.misleading(12).drop_duplicates(["row", "feature"]).head(3).to_dict("records")
         lines = context.scorer.lines.set_index(["row", "feature"], drop=False)
         shown = [lines.loc[case["row"], case["feature"]].to_dict() for case in cases]
-        curves = [probe_plots.response(context.runner.solver, line) for line in shown]
-        caption = "What the model really does in these cases. The shaded band is the neighbourhood."
-        picture = Picture(partial(charts.responses, curves), caption)
-        return [
-            Section("The most misleading cases", list(map(wording.case, cases)), pictures=[picture])
-        ] * bool(cases)
+        curves = stored([probe_plots.response(context.runner.solver, line) for line in shown])
+        told = pd.Series(list(map(wording.case, cases)), dtype=object)
+        return {**self._tables, "curves": curves.assign(sentence=told)}
+
+    def _scores_page(self, full: bool) -> Page:
+        """Without the findings that the methods were scored against."""
+        table = wording.meaningful(self._tables["main"])
+        page = wording.page(table, self._provenance, self._plots if full else None)
+        if not full:
+            return page
+        if len(cases := self._stored().get("curves", pd.DataFrame())):
+            pictures = curves_picture(restored(cases), _CASES)
+            told = cases["sentence"].tolist()
+            return page.then(Section("The most misleading cases", told, pictures=pictures))
+        if self._context is None or self._context.runner.study.table.columns:
+            return page
+        maps = list(map(self._maps, self._context.runner.sample[:3]))
+        return page.then(Section("Attribution maps", pictures=maps))
+
+    def _page(self, full: bool) -> Page:
+        page = self._scores_page(full)
+        if not full or self._context is None:
+            return page
+        return page.then(*self.findings._page(full=True).sections)
 
     def _maps(self, row: int) -> Picture:
         context: AuditContext = self._context

@@ -8,7 +8,7 @@ import pandas as pd
 
 from paribus.core.aliases import Provenance, Record
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import called, counted, number, share
+from paribus.report.text import called, counted, number, share, who
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,11 +24,18 @@ _READINGS = {
     "relative": "read against the baseline",
     "magnitude": "read by its size",
 }
+_NAMES = {
+    "shap": " (SHAP)",
+    "tree_shap": " (SHAP for trees)",
+    "tree_shap_path": " (SHAP for trees, by the training data's paths)",
+    "ig": " (Integrated Gradients)",
+    "ig_exact": " (Integrated Gradients, integrated exactly)",
+}
 _WITHOUT_BASELINE = ("gradient", "smoothgrad", "lime")
 _VERDICTS = {
     "above_chance": "better than chance",
     "below_chance": "worse than chance",
-    "inconclusive": "not shown to differ from chance",
+    "inconclusive": "no better than chance, as far as these rows show",
 }
 _TERMS = (
     "AUC is 1 for a score that always ranks the cases rightly, and 0.5 for a coin; the interval is "
@@ -48,7 +55,7 @@ def meaningful(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def page(
-    table: pd.DataFrame, provenance: Provenance, plot: Callable[[PlotKind], "Figure"] | None
+    table: pd.DataFrame, provenance: Provenance, plot: Callable[[PlotKind], list["Figure"]] | None
 ) -> Page:
     """With `plot`, the page is a full one."""
     lead = [
@@ -57,7 +64,8 @@ def page(
     ]
     if sample := provenance["settings"]["sample"]:
         lead[0] += f" Slow methods ran on a random {len(sample):,} of the rows."
-    lead += [_findings(str(task), lines) for task, lines in table.groupby("task", sort=False)]
+    for task, lines in table.groupby("task", sort=False):
+        lead += _findings(str(task), lines)
     statistics = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(
         lambda v: "" if pd.isna(v) else f"{v:.2f}"
     )
@@ -89,33 +97,38 @@ def page(
     )
 
 
-def _findings(task: str, lines: pd.DataFrame) -> str:
+def _method(name: str, lines: pd.DataFrame) -> str:
+    readings = [
+        f"{_READINGS.get(line['reading'], line['reading'])}, is right {share(line['accuracy'], 1)} "
+        f"of the time, and tells the cases apart {_VERDICTS[line['verdict']]} (AUC "
+        f"{line['auc']:.2f})"
+        for line in lines.to_dict("records")
+    ]
+    return f"{name}{_NAMES.get(name, '')}, {'; '.join(readings)}."
+
+
+def _findings(task: str, lines: pd.DataFrame) -> list[str]:
     question, scored = (
         QUESTIONS.get(task, f"The task '{task}'."),
         lines[lines["verdict"] != "undefined"],
     )
     if scored.empty:
-        return f"{question} Here the answer is always the same, so no method can be scored."
-    sentences = [question]
-    first = scored[scored["method"] == scored["method"].iloc[0]]
-    for line in [] if is_yardstick(first["method"].iloc[0]) else first.to_dict("records"):
-        sentences.append(
-            f"{line['method']}, {_READINGS.get(line['reading'], line['reading'])}, is right "
-            f"{share(line['accuracy'], 1)} of the time (AUC {line['auc']:.2f}, "
-            f"{_VERDICTS[line['verdict']]})."
-        )
+        return [f"{question} Here the answer is always the same, so no method can be scored."]
+    methods = scored[~scored["method"].map(is_yardstick)].groupby("method", sort=False)
+    sentences = [_method(str(name), own) for name, own in methods]
     yardsticks = {
         "constant": "One fixed answer per feature is",
         "two_queries": "Two direct queries are",
     }
     accuracy = dict(zip(scored["method"], scored["accuracy"], strict=True))
-    sentences += [
+    others = [
         f"{words} right {share(accuracy[name], 1)} of the time."
         for name, words in yardsticks.items()
         if name in accuracy
     ]
     majority = share(scored["majority"].iloc[-1], 1)
-    return " ".join(sentences) + f" Always giving the commoner answer scores {majority}."
+    opening = f"{question} Always giving the commoner answer scores {majority}."
+    return [" ".join([opening, *others]), *sentences]
 
 
 def case(line: Record) -> str:
@@ -124,4 +137,4 @@ def case(line: Record) -> str:
         truth = f"more {name} {'raises' if line['trend'] > 0 else 'lowers'} the output"
     value = f"{'+' * (line['attribution'] > 0)}{number(line['attribution'], 2)}"
     given = f"{line['method']} gives {name} {value}"
-    return f"Row {line['row']}: {given}, but {truth}. {line['witness']}"
+    return f"In {who(line['row'], line['id'])}, {given}, but {truth}. {line['witness']}"

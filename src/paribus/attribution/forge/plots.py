@@ -1,15 +1,16 @@
 """Twins beside their originals."""
 
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.report import canvas
-from paribus.report.canvas import grid, label, styled
+from paribus.report.canvas import grid, styled, wrapped
 from paribus.report.text import number
+
+VIEWS = {"Near the row": True, "Over the whole range": False}
 
 
 def draw_curves(axes: Axes, line: pd.Series, curves: Mapping[str, pd.Series], near: bool) -> None:
@@ -20,21 +21,24 @@ def draw_curves(axes: Axes, line: pd.Series, curves: Mapping[str, pd.Series], ne
         width = 2.6 if at == 0 else 1.4
         axes.plot(shown.index, shown, label=name, color=canvas.COLOURS[at], linewidth=width)
     axes.plot(line["value"], line["prediction"], "o", color=canvas.INK)
-    axes.set_xlabel(label(line["feature"]))
+    axes.set_xlabel(wrapped(line["feature"], 40))
     axes.locator_params(nbins=6)
 
 
 @styled
-def twins(line: pd.Series, curves: pd.DataFrame, output: str) -> Figure:
-    figure, panels = grid(2, 2, 4.4, 3.3)
+def twins(
+    line: pd.Series, curves: pd.DataFrame, output: str, views: Sequence[str] = tuple(VIEWS)
+) -> Figure:
+    figure, panels = grid(len(views), 2, 4.4 if len(views) > 1 else canvas.NARROW, 3.3)
     by_value = curves.set_index("value")
     named = {
         f"original (attribution {number(line['attribution'], 3)})": by_value["original"],
         f"twin (attribution {number(line['twin_attribution'], 3)})": by_value["twin"],
     }
-    for axes, title in zip(panels, ("Near the row", "Over the whole range"), strict=True):
-        draw_curves(axes, line, named, near=axes is panels[0])
+    for axes, title in zip(panels, views, strict=True):
+        draw_curves(axes, line, named, near=VIEWS[title])
         axes.set_title(title, loc="left")
-    panels[0].set_ylabel(textwrap.fill(label(output, 60), 40))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    panels[0].set_ylabel(wrapped(output, 36, 72))
+    entries = panels[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=len(views))
     return figure

@@ -259,4 +259,10 @@ class Twin(Result):
         if verified is None and full and self._context is not None:
             verified = self.verify()
         line = self._tables["main"].iloc[0]
-        return wording.page(line, self._provenance, verified, self.plot if full else None)
+        return wording.page(line, self._provenance, verified, self._plots if full else None)
+
+    def _plots(self) -> list["Figure"]:
+        from paribus.attribution.forge.plots import VIEWS, twins
+
+        line = self._tables["main"].iloc[0]
+        return [twins(line, self._tables["curves"], self.output, [view]) for view in VIEWS]

@@ -68,4 +68,9 @@ def page(
             told += " captum integrates in steps, so its values are a little off."
         table = verified[["feature", "original", "twin", "wanted"]]
         sections.append(Section("The check", [told], table))
-    return Page("A twin of the model", sentences(line, provenance), sections)
+    what = (
+        "A twin is a copy of the model with one term added, built to show what "
+        f"{_METHODS[provenance['settings']['method']]} can't tell you. This one is about row "
+        f"{line['id']}, in which {called(line['feature'])} is {position(line['value'])}."
+    )
+    return Page("A twin of the model", [what, *sentences(line, provenance)], sections)

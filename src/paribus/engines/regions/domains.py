@@ -39,7 +39,7 @@ class Region:
     def fences(self) -> list[Leaves]:
         """Trees worth 0 that have no leaf in the gaps between the allowed runs."""
         fences = []
-        for place, (at, own) in enumerate(zip(self.own, self.coordinates, strict=True)):
+        for place, (at, own) in enumerate(zip(self.own.tolist(), self.coordinates, strict=True)):
             if len(stretches(self.allowed[at][: own.runs])) > 1:
                 every = Leaves.by_cell(place, own, np.zeros(len(own)), self.space.words)
                 kept = np.flatnonzero(self.allowed[at])
@@ -131,7 +131,7 @@ class Region:
 
     def holds(self, points: Array) -> Array:
         inside = np.ones(len(points), dtype=bool)
-        for at, own, values in zip(self.own, self.coordinates, points.T, strict=True):
+        for at, own, values in zip(self.own.tolist(), self.coordinates, points.T, strict=True):
             cells = own.cells_of(values)
             inside &= self.allowed[at][cells] & (cells >= 0)
         return inside

@@ -121,10 +121,11 @@ def leaves_of(
     offsets = np.searchsorted(edges.node, np.arange(len(tested) + 1))
     room = 8 * len(tested)
     while room * (1 + words) < 4 * MOST_CONDITIONS:
-        whole = (each[0].copy() for each in everything)
-        fits, trees, ends, *found = _paths(forest.roots, tested, offsets, *edges[1:], *whole, room)
+        low, high, bits = (each[0].copy() for each in everything)
+        arrays = forest.roots, tested, offsets, *edges[1:], low, high, bits
+        fits, trees, ends, *found = _paths(*arrays, room)
         if fits:
-            leaves = Leaves(trees, *(each.copy() for each in found), nodes.value[ends])
+            leaves = Leaves._make([trees, *(each.copy() for each in found), nodes.value[ends]])
             return leaves._replace(value=_in_columns(forest, leaves))
         room *= 4
     raise NotExactError("the trees have too many leaves to be searched as a whole")

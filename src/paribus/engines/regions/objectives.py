@@ -151,7 +151,7 @@ def _mapped_rise(
     if mapped:
         return np.asarray(factor * np.fmin(whole, rise))
     if rising in (SIGMOID, EXP, LOG):
-        steepest = {SIGMOID: -rise / 2, EXP: np.inf, LOG: -np.inf}[rising]
+        steepest = -rise / 2 if rising == SIGMOID else np.inf if rising == EXP else -np.inf
         start = np.clip(steepest, low, last)
         gain = rising(np.minimum(start + rise, high)) - rising(start)
     else:

@@ -22,7 +22,7 @@ def overlaid(old: Leaves, new: Leaves, spans: Array, reach: Array) -> tuple[Leav
         fits, pairs, *found = _overlay(old, new, spans, reach, min(room, MOST_CONDITIONS))
         if fits:
             value = new.value[pairs[:, 1]] - old.value[pairs[:, 0]]
-            return Leaves(*found, value), pairs
+            return Leaves._make([*found, value]), pairs
         if room >= MOST_CONDITIONS:
             raise NotExactError("the trees have too many pairs of leaves to be searched")
         room *= 4
@@ -62,8 +62,8 @@ def reordered(leaves: Leaves, coordinates: Array) -> Leaves:
     """With each coordinate c renamed `coordinates[c]`."""
     renamed = coordinates[leaves.coordinate].astype(np.int32)
     order = np.argsort(leaves.leaf * (coordinates.max() + 1) + renamed, kind="stable")
-    conditions = renamed, leaves.first, leaves.last, leaves.mask
-    return Leaves(leaves.trees, leaves.starts, *(each[order] for each in conditions), leaves.value)
+    first, last, mask = (each[order] for each in (leaves.first, leaves.last, leaves.mask))
+    return leaves._replace(coordinate=renamed[order], first=first, last=last, mask=mask)
 
 
 @kernel

@@ -134,7 +134,7 @@ class Space:
         singles = self.numbers(column, own.low[own.runs :])
         held = unpacked(boxes.mask[:, at], len(singles))
         values = np.hstack([ends.T, np.where(held, singles, np.nan)])
-        missing = (held & np.isnan(singles)).any(axis=1)
+        missing = np.asarray((held & np.isnan(singles)).any(axis=1))
         return Range(np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1), missing)
 
     def positions_of(self, table: Table) -> Array:

@@ -6,8 +6,8 @@ that is still set. The bound is attained where those leaves share a point. Elsew
 split where they disagree.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
@@ -21,6 +21,8 @@ _CACHED_WORDS = 2**23
 _TRIED = 4
 """So many coordinates have their split tried out, of those on which the best leaves disagree."""
 _ONE, _NONE = np.uint64(1), np.uint64(0)
+_int64 = cast("Callable[[object], int]", np.int64)
+"""One width for every argument, so that numba compiles each kernel once."""
 
 
 class Index(NamedTuple):
@@ -134,7 +136,7 @@ def _reached(
             out[word] = row[word] & out[word] if up_to else row[word]
     for single in range(index.cells[c + 1] - index.cells[c] - index.runs[c]):
         if (mask[single >> 6] >> np.uint64(single & 63)) & _ONE:
-            row = _row(index, leaves, c, index.runs[c] + single, np.int64(0))
+            row = _row(index, leaves, c, index.runs[c] + single, _int64(0))
             for word in range(len(out)):
                 out[word] |= row[word]
 
@@ -149,7 +151,7 @@ def _bound(index: Index, alive: Array, within: Array, best: Array, bounds: Array
         for word in range(words[tree], words[tree + 1]):
             bits = alive[word] & within[word]
             if bits:
-                best[tree] = 64 * word + np.int64(trailing_zeros(bits))
+                best[tree] = 64 * word + _int64(trailing_zeros(bits))
                 most = value[best[tree]]
                 break
         bounds[owner[tree]] += most
@@ -162,9 +164,9 @@ def _stake(index: Index, alive: Array, tree: int, best: int) -> float:
     for word in range(best >> 6, index.words[tree + 1]):
         bits = alive[word] & (alive[word] - _ONE) if word == best >> 6 else alive[word]
         if bits:
-            worst = 64 * word + 63 - np.int64(leading_zeros(bits))
+            worst = 64 * word + 63 - _int64(leading_zeros(bits))
             if second == best:
-                second = 64 * word + np.int64(trailing_zeros(bits))
+                second = 64 * word + _int64(trailing_zeros(bits))
     value = index.value
     return float(value[best] - 0.75 * value[second] - 0.25 * value[worst]) + 1e-30
 
@@ -240,7 +242,7 @@ def _split(index: Index, leaves: Leaves, weights: Array, boxes: Boxes, found: Sp
             alive[word] = index.every[word]
         for c in range(count):
             if index.tests[c] < index.tests[c + 1]:
-                first, last = np.int64(boxes.first[b, c]), np.int64(boxes.last[b, c])
+                first, last = _int64(boxes.first[b, c]), _int64(boxes.last[b, c])
                 _reached(index, leaves, c, first, last, boxes.mask[b, c], within)
                 for word in range(len(alive)):
                     alive[word] &= within[word]
@@ -252,11 +254,11 @@ def _split(index: Index, leaves: Leaves, weights: Array, boxes: Boxes, found: Sp
         )
         most, chosen = -1.0, 0
         for _ in range(_TRIED):
-            c = scores.argmax()
+            c = _int64(scores.argmax())
             if scores[c] <= 0:
                 break
             scores[c], has_singles = 0, False
-            first, last = np.int64(boxes.first[b, c]), np.int64(boxes.last[b, c])
+            first, last = _int64(boxes.first[b, c]), _int64(boxes.last[b, c])
             for word in range(words):
                 has_singles |= boxes.mask[b, c, word] != _NONE
             for way in range(0 if first < last else 2, 3 if has_singles else 1):

@@ -16,9 +16,9 @@ Test = Any
 
 def passes(column: pd.Series, test: Test) -> Array:
     if not isinstance(test, Mapping):
-        values = listed(test)
-        found = column.isin(_as_stored([each for each in values if not pd.isna(each)], column))
-        return np.asarray(found | (column.isna() & any(map(pd.isna, values))), dtype=bool)
+        wanted = listed(test)
+        found = column.isin(_as_stored([each for each in wanted if not pd.isna(each)], column))
+        return np.asarray(found | (column.isna() & any(map(pd.isna, wanted))), dtype=bool)
     (low, high), days = intervals(column, test)[0], days_in(column)
     values = numbers_in(column) if days is None else days
     return np.asarray((values >= low) & (values <= high))

@@ -93,4 +93,4 @@ def against_a_limit(study: Study, rule: Rule) -> Tally:
         "rows": len(rows),
         **dict.fromkeys(["worst", "bound"], size.max() if len(rows) else np.nan),
     }
-    return Tally(line, witness and WorstCase(witness, None), [], [])
+    return Tally(line, WorstCase(witness, None) if witness else None, [], [])

@@ -1,8 +1,5 @@
 """The plain data behind the figure of a broken rule."""
 
-import numpy as np
-import pandas as pd
-
 from paribus.data.columns import plain
 from paribus.engines.curves import Curves
 from paribus.report.page import Response
@@ -17,6 +14,5 @@ def violation_curve(curve: Curves, witness: Witness, rule: str) -> Response:
     if axis.ordered:
         own = curve.value[0], curve.batch.predictions[curve.row[0]]
         return Response(*words, x, y, *own, witness.values)
-    order = pd.unique(np.r_[0, y.argmin(), y.argmax(), : len(y)])  # A figure shows only the first.
-    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x[order])]
-    return Response(*words, x[order], y[order], 0, y[0], labels=labels)
+    labels = [position(plain(each)) for each in curve.batch.table.cells(axis.column, x)]
+    return Response(*words, x, y, 0, y[0], labels=labels)

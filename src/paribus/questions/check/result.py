@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
+
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError, ParibusError
 from paribus.data.neighbourhoods import position_of
@@ -11,7 +13,7 @@ from paribus.files import atomic
 from paribus.questions.check import tallies, wording
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.tallies import WorstCase
-from paribus.report.page import Page
+from paribus.report.page import Page, restored
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Tables
 from paribus.study.witness import Witness
@@ -109,7 +111,7 @@ class CheckReport(Streamable):
         __tracebackhide__ = True
         if not self.passed:
             outcomes = wording.outcomes(self._tables["main"], self._provenance)
-            raise CheckError("\n".join(str(each) for each in outcomes if each.status != "passed"))
+            raise CheckError("\n".join(str(e.shown) for e in outcomes if e.status != "passed"))
 
     def witness(self, rule: str) -> Witness:
         """The worst violation of one rule.
@@ -165,19 +167,22 @@ class CheckReport(Streamable):
         atomic.write_text(Path(path), wording.junit(outcomes))
 
     def _digest(self, by: str | None) -> Tables:
-        return {"summary": self._tables["main"]}
+        return {"summary": self._tables["main"], "curves": self._tables["curves"]}
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Self:
         rules = [Rule(**rule) for rule in provenance["settings"]["rules"]]
-        return cls(
-            {"main": tallies.merged([each["summary"] for each in digests], rules)}, provenance
-        )
+        tables = {"main": tallies.merged([each["summary"] for each in digests], rules)}
+        if "curves" in digests[0]:
+            curves = pd.concat([each["curves"] for each in digests], ignore_index=True)
+            worst_first = curves.sort_values(["rule", "worst"], ascending=[True, False])
+            tables["curves"] = worst_first.drop_duplicates("rule").reset_index(drop=True)
+        return cls(tables, provenance)
 
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         return cls._merged(parts, provenance)
 
     def _page(self, full: bool) -> Page:
-        curves = [each.response for each in self._context or () if full and each and each.response]
+        curves = restored(self._tables.get("curves")) if full else []
         return wording.page(self._tables["main"], self._provenance, curves)

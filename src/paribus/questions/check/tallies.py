@@ -9,7 +9,7 @@ from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
 from paribus.data.table import Axis
 from paribus.questions.check.rules import Rule
-from paribus.report.page import Response
+from paribus.report.page import Response, stored
 from paribus.study import cells
 from paribus.study.study import Study
 from paribus.study.witness import Witness
@@ -74,6 +74,13 @@ def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
     passed = (table["violations"] + unproved <= allowed) & ((table["rows"] > 0) | is_all)
     table.insert(3, "status", np.select([failed, passed], ["failed", "passed"], "undecided"))
     return table
+
+
+def curves_of(tallies: list[Tally]) -> pd.DataFrame:
+    """The curve of each broken rule, with the rule's position and the size of its violation."""
+    broken = {at: e.worst.response for at, e in enumerate(tallies) if e.worst and e.worst.response}
+    sizes = np.array([tallies[at].line["worst"] for at in broken], np.float64)
+    return stored(list(broken.values())).assign(rule=np.array(list(broken), np.int64), worst=sizes)
 
 
 def merged(tables: list[pd.DataFrame], rules: list[Rule]) -> pd.DataFrame:

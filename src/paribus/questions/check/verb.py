@@ -29,7 +29,7 @@ from paribus.questions.check.rules import (
     is_declared,
     require_known_levels,
 )
-from paribus.questions.check.tallies import Tally, with_status
+from paribus.questions.check.tallies import Tally, curves_of, with_status
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
@@ -162,7 +162,8 @@ class CheckQuestion:
         )
         provenance["output"] = "; ".join(dict.fromkeys(each.line["output"] for each in tallies))
         table = with_status(pd.DataFrame([each.line for each in tallies], dtype=object), self.rules)
-        return CheckReport({"main": table}, provenance, [each.worst for each in tallies])
+        tables = {"main": table, "curves": curves_of(tallies)}
+        return CheckReport(tables, provenance, [each.worst for each in tallies])
 
     def _tally(self, study: Study, rule: Rule) -> Tally:
         study = study.about(_output_of(study, rule))

@@ -11,7 +11,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.data.columns import from_days
 from paribus.questions.check.counterexamples import breach_sentence
-from paribus.report.page import Page, Picture, Response, Section
+from paribus.report.page import Outcome, Page, Response, Section, curves_picture
 from paribus.report.text import (
     called,
     counted,
@@ -19,32 +19,36 @@ from paribus.report.text import (
     position,
     printable,
     share,
+    who,
     witness_sentence,
 )
 
 _COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
 _COLUMNS_OF_ALL = ["rule", "scope", "status", "worst", "bound", "guarantee"]
-_CAPTION = "The black dot is where the feature starts. The rule is broken across the shaded band."
+_STATUSES = ("failed", "undecided", "passed")
+_MOST_CURVES = 100
+_CAPTION = "The dot is where the feature starts. The rule is broken across the shaded band."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RuleOutcome:
     rule: str
     status: str
     text: str
 
-    def __str__(self) -> str:
-        return f"{self.status.upper()}: {self.rule}. {self.text}"
+    @property
+    def shown(self) -> Outcome:
+        return Outcome(self.status, f"{self.rule}. {self.text}")
 
 
-def outcomes(table: pd.DataFrame, provenance: Record) -> list[Outcome]:
+def outcomes(table: pd.DataFrame, provenance: Record) -> list[RuleOutcome]:
     settings = provenance["settings"]
     dates = [entry["name"] for entry in provenance["schema"] if entry["kind"] == "date"]
     lines = [
         _dated(line) if line["feature"] in dates else line for line in table.to_dict("records")
     ]
     return [
-        Outcome(
+        RuleOutcome(
             printable(line["rule"]),
             line["status"],
             printable(f"{_statement(line, rule)} {_explanation(line, rule, settings['queries'])}"),
@@ -86,7 +90,8 @@ def _statement(line: Record, rule: Record) -> str:
         claim += f"{'' if is_all else ', among rows'} where {conditions}"
     if rule["allowed_share"]:
         claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
-    return f"Rule: the {line['output']} {claim}."
+    exactly = "" if tolerance else " Its tolerance is 0."
+    return f"Rule: the {line['output']} {claim}.{exactly}"
 
 
 def _condition(name: str, test: object) -> str:
@@ -164,8 +169,7 @@ def _of_all_inputs(line: Record, rule: Record) -> str:
 
 
 def _row(line: Record) -> str:
-    is_named = str(line["witness_id"]) != str(line["witness_row"])
-    return f"row {line['witness_row']}" + f" ({line['witness_id']})" * is_named
+    return who(line["witness_row"], line["witness_id"])
 
 
 def _witness(line: Record, rule: Record) -> str:
@@ -173,7 +177,10 @@ def _witness(line: Record, rule: Record) -> str:
     outputs = line["output_from"], line["output_to"]
     if rule["feature"] is None:
         return breach_sentence(line["output"], *outputs)
-    sentence = witness_sentence(line["feature"], values, outputs, line["output"], line["in_bulk"])
+    cuts = [] if rule["cutoff"] is None else [rule["cutoff"]]
+    sentence = witness_sentence(
+        line["feature"], values, outputs, line["output"], line["in_bulk"], cuts
+    )
     return sentence + " This lies within the bulk of the data." * int(line["in_bulk"])
 
 
@@ -197,23 +204,20 @@ def _extent(line: Record, rule: Record) -> str:
 
 def page(table: pd.DataFrame, provenance: Record, curves: Sequence[Response]) -> Page:
     counts = table["status"].value_counts()
-    tally = ", ".join(
-        f"{counts[status]} {status}"
-        for status in ("failed", "undecided", "passed")
-        if status in counts
-    )
-    lead = [str(outcome) for outcome in outcomes(table, provenance)]
+    tally = ", ".join(f"{counts[status]} {status}" for status in _STATUSES if status in counts)
+    order = np.argsort(pd.Index(_STATUSES).get_indexer(table["status"]), kind="stable")
+    results = outcomes(table, provenance)
+    lead = [results[at].shown for at in order]
     columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
-    sections = [Section("Each rule", table=table[columns])]
-    if curves:
-        from paribus.report.charts import responses
-
-        picture = Picture(lambda: responses(curves), _CAPTION)
-        sections.append(Section("The worst case of each broken rule", pictures=[picture]))
+    sections = [Section("Each rule", table=table.iloc[order][columns])]
+    if pictures := curves_picture(curves[:_MOST_CURVES], _CAPTION):
+        cut = f"The first {_MOST_CURVES} of {len(curves):,} are drawn. All are in words above."
+        told = [cut] * (len(curves) > _MOST_CURVES)
+        sections.append(Section("The worst case of each broken rule", told, pictures=pictures))
     return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
 
 
-def junit(results: Sequence[Outcome]) -> str:
+def junit(results: Sequence[RuleOutcome]) -> str:
     statuses = [outcome.status for outcome in results]
     counts = {
         "tests": len(results),

@@ -125,7 +125,7 @@ def _about_claim(reading: Reading, outside: int) -> list[str]:
     whole = [each.axis.name for each in own if each.missing < 0]
     fixed = [each.axis.name for each in own if each.axis.feature.kind == "fixed"]
     notes = {
-        f"Missing values are outside the claim for {listing(whole)}, since the rows have none.": whole,
+        f"Missing values are outside the claim for {listing(whole)}, as no row has one.": whole,
         f"The claim covers {listing(fixed)} only at the values that X holds.": fixed,
         f"X has {counted(outside, 'row')} that the schema does not allow. The largest change and "
         "its bound cover those too, but no other input outside the schema.": outside,

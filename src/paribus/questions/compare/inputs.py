@@ -78,7 +78,7 @@ class Domain:
 
     def holds(self, inputs: Inputs) -> Array:
         allowed = [self.allows(axis, inputs.values[:, axis.column]) for axis in self.axes]
-        return np.all([np.ones(len(inputs), bool), *allowed], axis=0)
+        return np.asarray(np.all([np.ones(len(inputs), bool), *allowed], axis=0))
 
     def distances(self, values: Array) -> Array:
         """From one input to each row: every feature adds its share of the span, and 1 at most."""

@@ -1,6 +1,6 @@
 """A comparison's page, for the terminal and for a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.questions.compare import wording
-from paribus.report.page import Page, Picture, Section
-from paribus.report.text import counted, number, share
+from paribus.report.page import Form, Listing, Page, Picture, Section
+from paribus.report.text import counted, interval, number, who
+from paribus.study.groups import described
 from paribus.study.result import Tables
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def page(
     if not full:
         return Page("Comparison", lead, sections)
     return Page("How the new model differs from the old", lead, sections).then(
-        _rows(lines, provenance)
+        _rows(lines, provenance), _every_row(lines, provenance["settings"]["cutoff"])
     )
 
 
@@ -89,7 +90,7 @@ def _groups(name: str, summary: pd.DataFrame, full: bool) -> Section:
     if "swap_in" in summary:
         shown = shown.assign(**{way: summary[f"swap_{way}"] for way in ("in", "out")})
         shown = shown.assign(swapped=list(map(_swapped, lines)))
-    about = f"The rows are grouped by {name}. Brackets hold 95% intervals."
+    about = f"{described(summary['group'].rename(name))} Brackets hold 95% intervals."
     caption = "The mean change in each group, with its 95% interval."
     pictures = [Picture(_drawn("groups", summary), caption)] * full
     return Section(f"By {name}", [about], shown, pictures)
@@ -101,8 +102,7 @@ def _mean_change(line: Record) -> str:
 
 
 def _swapped(line: Record) -> str:
-    part = share(line["swap_in"] + line["swap_out"], line["rows"])
-    return f"{part} ({100 * line['share_low']:.1f} to {line['share_high']:.1%})"
+    return interval(line["share_swapped"], line["share_low"], line["share_high"])
 
 
 def _effects(effects: pd.DataFrame, full: bool) -> list[Section]:
@@ -134,8 +134,20 @@ def _rows(lines: pd.DataFrame, provenance: Record) -> Section:
     about = (
         f"The {counted(len(shown), 'row')} with the largest changes, of {len(lines):,}"
         + ", and swapped rows first" * (cutoff is not None)
-        + ". The saved result has them all."
+        + "."
     )
     caption = "Each row's new output against its old one. Rows on the diagonal did not change."
     picture = Picture(_drawn("outputs", lines, cutoff, provenance["output"]), caption)
     return Section("The rows", [about], shown, [picture])
+
+
+def _every_row(lines: pd.DataFrame, cutoff: float | None) -> Section:
+    def texts() -> Iterator[str]:
+        for line in lines.itertuples():
+            old, new = (wording.beside(each, cutoff) for each in (line.old, line.new))
+            swap = getattr(line, "swap", "")
+            yield f"{who(line.row, line.id)}: {old} to {new}" + f", swapped {swap}" * bool(swap)
+
+    return Section(
+        "Each row", listing=Listing(len(lines), [Form("The old output, and the new.", texts)])
+    )

@@ -1,22 +1,20 @@
 """The figures of a comparison. They are narrow, so that a phone need not shrink their text."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paribus.report import canvas
-from paribus.report.canvas import grid, label, styled
+from paribus.report.canvas import NARROW, grid, label, styled, with_lines
 
-_WIDTH, _MOST_LINES, _MOST_DOTS = 4.4, 25, 2_000
+_MOST_LINES, _MOST_DOTS = 25, 2_000
 _SWAPS = {"": (canvas.GREY, "o"), "in": (canvas.ORANGE, "^"), "out": (canvas.BLUE, "v")}
 
 
 @styled
 def outputs(lines: pd.DataFrame, cutoff: float | None, output: str) -> Figure:
-    figure, (axes,) = grid(1, 1, _WIDTH, _WIDTH)
+    figure, (axes,) = grid(1, 1, NARROW, NARROW)
     for swap, (colour, marker) in _SWAPS.items():
         part = lines[lines.get("swap", pd.Series("", lines.index)) == swap]
         name = f"swapped {swap} ({len(part):,})" if swap else None
@@ -29,7 +27,7 @@ def outputs(lines: pd.DataFrame, cutoff: float | None, output: str) -> Figure:
     if cutoff is not None:
         axes.axvline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--", label="cut-off")
         axes.axhline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--")
-        figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0.3)
+        figure.legend(loc="outside upper center", ncols=2, columnspacing=1, handletextpad=0.3)
     axes.set(xlabel=f"old {label(output)}", ylabel=f"new {label(output)}")
     return figure
 
@@ -57,18 +55,9 @@ def effects(table: pd.DataFrame) -> Figure:
     axes.barh(at - 0.2, shown["old_effect"], 0.4, color=canvas.GREY, label="old")
     axes.barh(at + 0.2, shown["new_effect"], 0.4, color=canvas.BLUE, label="new")
     axes.set_xlabel("mean range of the output")
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
 def _lines(names: list[str], total: int, chosen: str) -> tuple[Figure, Axes]:
-    """Axes with a line for each name. Long names wrap, so that they stay distinct."""
-    wrapped = [textwrap.fill(label(name, 200), 26) for name in names]
-    height = 0.14 + 0.14 * max(name.count("\n") + 1 for name in wrapped)
-    figure, (axes,) = grid(1, 1, _WIDTH, 1 + height * len(names))
-    axes.set_yticks(range(len(names)), wrapped)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.locator_params(axis="x", nbins=4)
-    if total > len(names):
-        axes.set_title(f"The {len(names)} {chosen}, of {total:,}", loc="left")
-    return figure, axes
+    return with_lines(names, 1, f"The {len(names)} {chosen}, of {total:,}" * (total > len(names)))

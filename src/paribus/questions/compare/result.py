@@ -7,8 +7,9 @@ import pandas as pd
 
 from paribus.core.aliases import FilePath
 from paribus.core.errors import Argument, InputError
-from paribus.questions.compare import groups, pages, tallies
+from paribus.questions.compare import pages, tallies
 from paribus.report.page import Page
+from paribus.study import groups
 from paribus.study.result import Result, write_report
 
 if TYPE_CHECKING:

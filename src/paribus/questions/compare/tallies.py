@@ -1,12 +1,9 @@
 """The changes of a comparison, added up by group."""
 
-import numpy as np
 import pandas as pd
 from scipy import special
 
-from paribus.core.arrays import Array
-
-_Z = float(special.ndtri(0.975))
+from paribus.study.intervals import wilson
 
 
 def summarise(table: pd.DataFrame, groups: pd.Series | None, cutoff: float | None) -> pd.DataFrame:
@@ -33,12 +30,6 @@ def summarise(table: pd.DataFrame, groups: pd.Series | None, cutoff: float | Non
         counts = pd.DataFrame(marks).groupby(labels, dropna=False, observed=True).sum()
         summary = summary.assign(**{name: counts[name].to_numpy() for name in counts})
         swapped = (summary["swap_in"] + summary["swap_out"]).to_numpy()
-        low, high = _wilson(swapped, rows.to_numpy())
+        low, high = wilson(swapped, rows.to_numpy())
         summary = summary.assign(share_swapped=swapped / rows, share_low=low, share_high=high)
     return summary.reset_index().astype({"group": str})
-
-
-def _wilson(hits: Array, rows: Array) -> tuple[Array, Array]:
-    centre = (hits + _Z**2 / 2) / (rows + _Z**2)
-    half = _Z * np.sqrt(hits * (rows - hits) / rows + _Z**2 / 4) / (rows + _Z**2)
-    return np.where(hits > 0, centre - half, 0), np.where(hits < rows, centre + half, 1)

@@ -13,12 +13,12 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, amount, one_of
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
-from paribus.questions.compare import groups
 from paribus.questions.compare.effects import effects_of
 from paribus.questions.compare.everywhere import Extent, everywhere, on_rows
 from paribus.questions.compare.inputs import Domain
 from paribus.questions.compare.pair import Pair, open_pair
 from paribus.questions.compare.result import Comparison
+from paribus.study import groups
 
 Scope = Literal["rows", "all"]
 

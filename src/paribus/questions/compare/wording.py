@@ -7,7 +7,7 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.errors import listing
-from paribus.report.text import called, counted, number, share
+from paribus.report.text import called, counted, number, share, who
 
 _EFFECTS = {
     "reversed": "reversed",
@@ -126,9 +126,8 @@ def about_effects(effects: pd.DataFrame) -> list[str]:
 
 def about_witness(lines: pd.DataFrame, changes: pd.DataFrame, provenance: Record) -> str:
     found, cutoff = provenance["difference"], provenance["settings"]["cutoff"]
-    row, label = found["near"], lines["id"].iloc[found["near"]]
-    who = f"row {row}" + ("" if str(label) == str(row) else f" ({label})")
+    row = who(found["near"], lines["id"].iloc[found["near"]])
     digits = next((n for n in range(3, 17) if len({f"{y:.{n}g}" for y in found["outputs"]}) > 1), 3)
     old, new = (beside(each, cutoff, digits) for each in found["outputs"])
     what = f", with {counted(len(changes), 'feature')} changed as below" * bool(len(changes))
-    return f"It is {who}{what}. The old model's own answer is {old}, and the new one's is {new}."
+    return f"It is {row}{what}. The old model's own answer is {old}, and the new one's is {new}."

@@ -14,7 +14,7 @@ from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import as_rows
 from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.page import Picture, Response, Section
-from paribus.report.text import position
+from paribus.report.text import position, who
 from paribus.study import cells
 from paribus.study.solver import Solver
 from paribus.study.witness import witness_of
@@ -41,7 +41,7 @@ def response(solver: Solver, line: Record) -> Response:
         cells.local_row(line["row"], table.positions),
         curve_frame(solver, line["row"], axis.name),
     )
-    title = f"{axis.name}, row {line['row']}: {line['verdict']}"
+    title = f"{axis.name}, {who(line['row'], line['id'])}: {line['verdict']}"
     x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
     if not axis.ordered:
         labels = (
@@ -75,30 +75,22 @@ def response(solver: Solver, line: Record) -> Response:
     )
 
 
-def examples(solver: Solver, table: pd.DataFrame) -> Section:
-    from paribus.report import charts
-
+def examples(solver: Solver, table: pd.DataFrame) -> list[Response]:
     size = table["highest"] - table["lowest"]
-    if not solver.study.table.columns:
-        rows = size.groupby(table["row"]).max().nlargest(4).index
-        shown = [
-            Picture(partial(image_figure, solver, table, row, {}), image_caption(solver, row))
-            for row in rows
-        ]
-        return Section("Images", pictures=shown)
     largest = size.groupby(table["feature"], sort=False).mean().nlargest(9).dropna().index
     typical = [
         representative_rows(table[table["feature"] == name], 5).tail(2).head(1) for name in largest
     ]
-    responses = [response(solver, line) for each in typical for line in each.to_dict("records")]
-    caption = (
-        "For each of the features that matter most, a row on which it matters more than for three "
-        "in four. The dot is the row as it is, and the shaded band is its neighbourhood."
-    )
-    return Section(
-        "Response curves",
-        pictures=[Picture(partial(charts.responses, responses), caption)] * bool(responses),
-    )
+    return [response(solver, line) for each in typical for line in each.to_dict("records")]
+
+
+def images(solver: Solver, table: pd.DataFrame) -> Section:
+    rows = (table["highest"] - table["lowest"]).groupby(table["row"]).max().nlargest(4).index
+    shown = [
+        Picture(partial(image_figure, solver, table, row, {}), image_caption(solver, row))
+        for row in rows
+    ]
+    return Section("The images that are moved most", pictures=shown)
 
 
 def image_caption(solver: Solver, row: int) -> str:

@@ -1,18 +1,17 @@
 """The result of `probe`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
-import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Provenance, Record
 from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.questions.probe import plots, wording
+from paribus.questions.probe import pages, plots, tallies
 from paribus.questions.probe.curves import curve_frame, curve_of
-from paribus.report.page import Page
-from paribus.streaming.streamable import Streamable
+from paribus.report.page import Page, stored
+from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
 from paribus.study.result import Result, Tables
 from paribus.study.solver import Solver
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 WitnessKind = Literal["range", "rise", "fall"]
-VERDICTS = ("flat", "increasing", "decreasing", "mixed", "varies", "missing", "untested")
 
 
 class Findings(Streamable):
@@ -95,7 +93,7 @@ class Findings(Streamable):
           feature  flat  increasing
         0  Amount     0         100
         """
-        return summarise(self._tables["main"])
+        return tallies.summarise(self._tables["main"])
 
     def curve(self, row: int, feature: FeatureLike) -> pd.DataFrame:
         """One row's output along one feature.
@@ -204,23 +202,44 @@ class Findings(Streamable):
             lines = table[(table["row"] == row) & table["feature"].isin(names)]
         return charts.responses([plots.response(solver, line) for line in _records(lines)])
 
+    def _stored(self) -> Tables:
+        solver: Solver | None = self._context
+        if solver is None or not solver.study.table.columns:
+            return self._tables
+        return {**self._tables, "curves": stored(plots.examples(solver, self._tables["main"]))}
+
+    def _tallies(self) -> Tables:
+        return {"summary": self.summary(), "moves": tallies.moves(self._tables["main"])}
+
     def _page(self, full: bool) -> Page:
-        page = wording.page(self.summary(), self._provenance, full)
-        if full and self._context is not None:
-            return page.then(plots.examples(self._context, self._tables["main"]))
+        tables = self._stored() if full else self._tables
+        digest = {**tables, **self._tallies(), "lines": tables["main"]}
+        page = pages.page(digest, self._provenance, full)
+        if full and self._context is not None and not self._context.study.table.columns:
+            images = plots.images(self._context, tables["main"])
+            return Page(page.title, page.lead, [page.sections[0], images, *page.sections[1:]])
         return page
 
     def _digest(self, by: str | None) -> Tables:
-        return {"summary": self.summary()}
+        is_first = self._tables["main"]["row"].iloc[0] == 0
+        return {**self._tallies(), **({"curves": self._stored()["curves"]} if is_first else {})}
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        return _Digest({"main": merged([each["summary"] for each in digests])}, provenance)
+        summary = tallies.merged([each["summary"] for each in digests])
+        whole = {"main": summary, "summary": summary, "lines": listed(digests)}
+        whole["moves"] = tallies.largest([each["moves"] for each in digests])
+        return _Digest({**digests[0], **whole}, provenance)
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
+        curves = {name: table for name, table in parts[0].items() if name == "curves"}
+        return cls({"main": listed(parts), **curves}, provenance)
 
 
 class _Digest(Result):
     def _page(self, full: bool) -> Page:
-        return wording.page(self._tables["main"], self._provenance, full)
+        return pages.page(self._tables, self._provenance, full)
 
 
 def _records(lines: pd.DataFrame) -> list[Record]:
@@ -230,27 +249,3 @@ def _records(lines: pd.DataFrame) -> list[Record]:
             "There is nothing to draw, since the value is missing. Choose another row."
         )
     return list(lines.to_dict("records"))
-
-
-def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    codes, names = pd.factorize(table["feature"])
-    groups = (table["highest"] - table["lowest"]).groupby(codes)
-    verdict = pd.Index(VERDICTS).get_indexer(table["verdict"])
-    counts = np.bincount(codes * len(VERDICTS) + verdict, minlength=len(names) * len(VERDICTS))
-    summary = pd.DataFrame(counts.reshape(len(names), -1), columns=VERDICTS)
-    summary.insert(0, "feature", names)
-    summary.insert(1, "rows", groups.size())
-    guarantee = table["guarantee"].groupby(codes).agg(cells.weakest)
-    return summary.assign(mean_range=groups.mean(), max_range=groups.max(), guarantee=guarantee)
-
-
-def merged(summaries: list[pd.DataFrame]) -> pd.DataFrame:
-    """The summary of a whole table, from those of its partitions."""
-    parts = pd.concat(summaries, ignore_index=True)
-    parts["mean_range"] *= parts["rows"] - parts["missing"]
-    sums = dict.fromkeys(["rows", *VERDICTS, "mean_range"], "sum")
-    whole = parts.groupby("feature", sort=False).agg(
-        sums | {"max_range": "max", "guarantee": cells.weakest}
-    )
-    whole["mean_range"] /= whole["rows"] - whole["missing"]
-    return whole.reset_index()

@@ -16,7 +16,8 @@ from paribus.data.columns import as_days, plain
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.curves import STATISTICS, Curves
-from paribus.questions.probe.result import VERDICTS, Findings
+from paribus.questions.probe.result import Findings
+from paribus.questions.probe.tallies import VERDICTS
 from paribus.report.text import counted
 from paribus.study import cells
 from paribus.study.opening import open_study

@@ -1,61 +1,40 @@
 """Findings in plain sentences."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
-from paribus.report.page import Page, Picture, Section
-from paribus.report.text import called, counted, number, share
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from paribus.report.text import called, counted, number, share, who
 
 _DIRECTIONS = {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
-_TERMS = (
-    "Each count is a number of rows. Increasing and decreasing mean that the output moves one way "
-    "only as the feature grows, mixed that it moves both ways, and varies that a category matters. "
-    "The range is the highest minus the lowest output in the neighbourhood."
-)
 
 
-def page(summary: pd.DataFrame, provenance: Record, full: bool) -> Page:
-    settings = provenance["settings"]
-    leading = summary.sort_values("mean_range", ascending=False, kind="stable").head(
-        5 if full else 3
-    )
+def lead(
+    summary: pd.DataFrame, reversals: pd.DataFrame, provenance: Record, most: int
+) -> list[str]:
+    """For a summary that has the most influential features first."""
+    settings, leading = provenance["settings"], summary.head(most)
     reach = f"Each number moves by up to {100 * settings['radius']:g}% of its span"
     if not set(summary["feature"]) <= {entry["name"] for entry in provenance["schema"]}:
         reach = "The pixels move along each named path"
     elif settings["delta"]:
         reach = "Each number moves within its neighbourhood"
-    lead = [
+    return [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
         f"and all else stays equal, for {counted(provenance['rows'], 'row')}. "
         f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
         *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
+        *map(reversal, reversals.head(1).to_dict("records")),
         certainty(summary, settings["queries"]),
     ]
-    used = [
-        name
-        for name in summary
-        if summary[name].dtype.kind != "i" or name == "feature" or summary[name].any()
-    ]
-    table = summary[used].drop(columns="rows")
-    if not full:
-        return Page("Findings", lead, [Section("", table=table)])
 
-    def draw() -> "Figure":
-        from paribus.report.charts import verdicts
 
-        return verdicts(summary)
-
-    picture = Picture(draw, "The verdicts of each feature, with the most influential at the top.")
-    return Page(
-        "What the model does when one thing changes",
-        lead,
-        [Section("Each feature", [_TERMS], table, [picture])],
+def reversal(line: Record) -> str:
+    usual, other = ("lowers", "raises") if line["way"] == "rise" else ("raises", "lowers")
+    return (
+        f"The largest reversal: more {called(line['feature'])} usually {usual} it, but {other} it "
+        f"by {number(line['size'], 2)} for {who(*line['worst'][0])}. That feature has a reversal "
+        f"in {counted(line['rows'], 'row')}."
     )
 
 

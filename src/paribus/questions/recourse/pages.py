@@ -3,19 +3,20 @@
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.arrays import Name
 from paribus.questions.recourse import tables, wording
-from paribus.report.page import INFERRED_FROM_X, Page, Section
-from paribus.report.text import called, counted, share
+from paribus.report.page import INFERRED_FROM_X, Form, Listing, Page, Section
+from paribus.report.text import counted, share, who
+from paribus.study.groups import described, grouped
 from paribus.study.result import Tables
 
-EXAMPLES = 5
-_MOST_CHARACTERS = 6_000_000
-_MOST_NUMBERS, _BINS = 12, 5
+_SHORT = (
+    "Each row has the new values of its cheapest plan. 'None' is proved, 'none found' is not, and "
+    "'none unfilled' leaves missing values as they are. A saved result explains each row in full."
+)
 _NO_LIMITS = (
     "No feature is frozen or has a direction, so the advice may be to change an age or to take on "
     "debt. Say what people can change: schema.edit(name, frozen=True) or edit(name, "
@@ -28,8 +29,8 @@ _COSTS = {
 
 
 def page(digest: Tables, provenance: Record, full: bool, by: Name | None) -> Page:
-    """The digest's examples are some or all of the lines."""
-    lines, total = digest["examples"], digest["summary"].iloc[0]
+    """The digest's `lines` are those of all rows, or of the first."""
+    lines, total = digest["lines"], digest["summary"].iloc[0]
     notice = [_NO_LIMITS] * _is_unlimited(provenance)
     if provenance["rows"] == 1:
         return Page("Recourse", notice + wording.sentences(lines.to_dict("records"), provenance))
@@ -38,7 +39,7 @@ def page(digest: Tables, provenance: Record, full: bool, by: Name | None) -> Pag
         sections.append(Section("The cheapest plans, by size", table=digest["sizes"]))
     sections.append(_features(digest["features"], provenance))
     if full:
-        sections += _rows(lines, provenance)
+        sections += _rows(lines, total, provenance)
     title = "The cheapest changes that get what is wanted" if full else "Recourse"
     return Page(title, notice + _lead(total, digest.get("sizes"), provenance), sections)
 
@@ -86,21 +87,10 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
 
 
 def _groups(groups: pd.DataFrame, by: Name | None) -> Section:
-    known = groups[groups["group"].notna()]
-    labels = known["group"].infer_objects()
-    said = f"Each group is the rows with one value of {called(by)}."
-    if labels.dtype.kind in "iuf":
-        before = (known["rows"].cumsum() - known["rows"]) / known["rows"].sum()
-        bins = np.arange(len(known))
-        if len(known) > _MOST_NUMBERS:
-            bins = (before * _BINS).astype(int).to_numpy()
-            said = f"Each group is the rows within one range of {called(by)}."
-        ends = labels.groupby(bins).agg(["min", "max"]).to_numpy()
-        known = tables.totals(known.assign(group=bins))
-        known["group"] = [" to ".join(dict.fromkeys(f"{x:.10g}" for x in each)) for each in ends]
-    table = pd.concat([known, groups[groups["group"].isna()].assign(group="(missing)")])
+    labels = grouped(groups["group"], groups["rows"].to_numpy())
+    table = tables.totals(groups.assign(group=labels.cat.remove_unused_categories()))
     without = "The share without a plan is among those that need one."
-    return Section(f"By {by}", [f"{said} {without}"], table)
+    return Section(f"By {by}", [f"{described(table['group'].rename(by))} {without}"], table)
 
 
 def _features(features: pd.DataFrame, provenance: Record) -> Section:
@@ -109,9 +99,7 @@ def _features(features: pd.DataFrame, provenance: Record) -> Section:
         title, names = "Each feature, in the cheapest plans", provenance["settings"]["features"]
         every = pd.Index(names, dtype=object, name="feature")
         features = features.set_index("feature").reindex(every, fill_value=0).reset_index()
-    if "plans" in features or len(features) > 30:
-        features = features.sort_values(features.columns[1], ascending=False, kind="stable")
-    features = features.copy()
+    features = features.sort_values(features.columns[1], ascending=False, kind="stable")
     limits = [wording.limits_of(name, provenance) for name in features["feature"]]
     features.insert(1, "range", limits)
     return Section(title, table=features)
@@ -123,25 +111,28 @@ def _each_row(lines: pd.DataFrame) -> Iterator[list[Record]]:
     return (list(own) for _, own in itertools.groupby(records, lambda line: line["row"]))
 
 
-def _rows(lines: pd.DataFrame, provenance: Record) -> list[Section]:
-    """Every row that the lines hold, as far as a page can, for the browser's own search."""
+def _rows(lines: pd.DataFrame, total: pd.Series, provenance: Record) -> list[Section]:
     already = lines["status"] == "already"
-    done = [wording.who(own[0]) for own in _each_row(lines[already].drop_duplicates("row"))]
-    room, briefs = _MOST_CHARACTERS, []
-    for own in _each_row(lines[~already]):
-        briefs.append(wording.in_brief(own, provenance))
-        if (room := room - len(briefs[-1])) < 0:
-            break
-    fits = np.cumsum([len(each) + 2 for each in done]) < room + _MOST_CHARACTERS // 3
-    done = [each.removeprefix("Row ") for each in itertools.compress(done, fits)]
-    guide = (
-        f"Each row is given with its id, its {provenance['output']}, and its plans from the "
-        "cheapest. Use the browser's search to find one."
-    )
-    if (rest := provenance["rows"] - len(briefs) - len(done)) > 0:
-        guide += (
-            f" This page leaves out {counted(rest, 'row')}. A saved result has them all: "
-            "paribus.load(path).explain(id=...)."
-        )
-    sections = [Section("Each row that needs a change", [guide, *briefs])]
-    return sections + [Section("The rows that need no change", [", ".join(done)])] * bool(done)
+    needing, done = lines[~already], lines[already].drop_duplicates("row")
+
+    def whole() -> Iterator[str]:
+        return (wording.in_brief(own, provenance) for own in _each_row(needing))
+
+    def short() -> Iterator[str]:
+        plans = tables.as_plans(needing, tables.frozen_in(provenance)) if len(needing) else needing
+        first = plans["option"] == plans.groupby("row")["option"].transform("first")
+        return map(wording.in_short, _each_row(plans[first]))
+
+    def ids() -> Iterator[str]:
+        return itertools.starmap(who, done[["row", "id"]].itertuples(index=False))
+
+    guide = f"Each row has its {provenance['output']}, and its plans from the cheapest."
+    listings = {
+        "Each row that needs a change": Listing(
+            total["rows"] - total["already"], [Form(guide, whole), Form(_SHORT, short)]
+        ),
+        "The rows that need no change": Listing(
+            total["already"], [Form("These have what is wanted.", ids)]
+        ),
+    }
+    return [Section(title, listing=each) for title, each in listings.items() if each.total]

@@ -119,8 +119,8 @@ class Planner:
             self.notes.append(f"Plans were sought by asking the model, since {self._prover}.")
         sampled = sampled_plans(replay, max_changes, earlier, self.points(earlier.shape[2]))
         both = np.stack([so_far.new[rows], sampled])
-        costs = [replay.limits.costs(every, each).sum(axis=1) for each in both]
-        costs = np.where(changes_in(both) > 0, costs, np.inf)
+        totals = [replay.limits.costs(every, each).sum(axis=1) for each in both]
+        costs = np.where(changes_in(both) > 0, totals, np.inf)
         proved = proved | (costs.min(axis=0) < lower + _SAME_COST)
         if isinstance(self._prover, Prover) and not proved.all():
             self.notes.append(_STOPPED)

@@ -2,24 +2,23 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import FilePath, Level, Provenance, TableLike
-from paribus.core.arrays import Array, Name
-from paribus.core.errors import InputError, amount, count, listing
+from paribus.core.aliases import FilePath, Provenance, TableLike
+from paribus.core.arrays import Name
+from paribus.core.errors import InputError, amount, count
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows
 from paribus.questions.recourse import pages, tables, wording
 from paribus.questions.recourse.applying import applied
 from paribus.report.page import Page
-from paribus.streaming.streamable import Streamable
+from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
+from paribus.study.groups import Groups, name_of
 from paribus.study.result import Result, Tables, write_report
-
-Groups: TypeAlias = "Name | Sequence[Level] | Array | pd.Series"
 
 
 class Recourse(Streamable):
@@ -59,7 +58,7 @@ class Recourse(Streamable):
 
     @property
     def _frozen(self) -> list[Name]:
-        return [entry["name"] for entry in self._provenance["schema"] if entry.get("frozen")]
+        return tables.frozen_in(self._provenance)
 
     def plans(self) -> pd.DataFrame:
         """One line for each plan, and one for each row that has none.
@@ -210,22 +209,20 @@ class Recourse(Streamable):
         Raise Age from 30 to 40, which gives 40. That holds until 68.
         """
         table = self._tables["main"]
-        if (row is None) == (id is None):
-            raise InputError("Name one row: by its position, or by its index label with id=.")
-        row = _row_with(id, table) if row is None else row
-        cells.local_row(row, table["row"].to_numpy())
+        row = cells.row_named(row, id, table)
         lines = table[table["row"] == row].to_dict("records")
         return "\n".join(wording.sentences(lines, self._provenance))
 
-    def report(self, path: FilePath, by: Name | None = None) -> None:
+    def report(self, path: FilePath, by: "Groups | None" = None) -> None:
         """Write one HTML page, on which each row's plans can be found by its id.
 
         Parameters
         ----------
         path : str or path-like
             The file to write, ending in .html.
-        by : str or int, optional
-            A column of X, by whose groups the rows are counted too.
+        by : str, int or array-like, default=None
+            Groups to count the rows by: a column of X, or one label per row. Numbers with more
+            than 12 values are cut into five ranges.
 
         Examples
         --------
@@ -236,45 +233,31 @@ class Recourse(Streamable):
         """
         write_report(Path(path), self._page(True, by), self._provenance)
 
-    def _page(self, full: bool, by: Name | None = None) -> Page:
-        digest = {**self._digest(by), "examples": self._tables["main"]}
-        return pages.page(digest, self._provenance, full, by)
+    def _page(self, full: bool, by: "Groups | None" = None) -> Page:
+        digest = {**self._digest(by), "lines": self._tables["main"]}
+        return pages.page(digest, self._provenance, full, name_of(by))
 
-    def _digest(self, by: Name | None) -> Tables:
+    def _digest(self, by: "Groups | None") -> Tables:
         table = self._tables["main"]
-        needing = table.loc[table["status"] != "already", "row"].unique()[: pages.EXAMPLES]
         return {
             "summary": self.summary(),
             "features": tables.by_feature(table),
-            "examples": table[table["row"].isin([table["row"].iloc[0], *needing])],
             **({"groups": self.summary(by)} if by is not None else {}),
             **({"sizes": tables.by_size(table)} if tables.holds_plans(table) else {}),
         }
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        whole = {name: pd.concat([each[name] for each in digests]) for name in digests[0]}
+        names = digests[0].keys() & {"summary", "groups", "features", "sizes"}
+        whole = {name: pd.concat([each[name] for each in digests]) for name in names}
         for name in whole.keys() & {"summary", "groups"}:
             whole[name] = tables.totals(whole[name])
         whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()
         if "sizes" in whole:
             whole["sizes"] = whole["sizes"].groupby("changes").sum().reset_index()
-        return _Digest(whole | {"main": whole["summary"]}, provenance)
+        return _Digest(whole | {"main": whole["summary"], "lines": listed(digests)}, provenance)
 
 
 class _Digest(Result):
     def _page(self, full: bool, by: str | None = None) -> Page:
         return pages.page(self._tables, self._provenance, full, by)
-
-
-def _row_with(label: Hashable, table: pd.DataFrame) -> int:
-    """A label that was read from a file may be text, so its spelling is enough."""
-    ids = table[["row", "id"]].drop_duplicates("row")
-    pairs = list(zip(ids["row"], ids["id"], strict=True))
-    rows = [row for row, own in pairs if own is not pd.NA and own == label]
-    rows = rows or [row for row, own in pairs if str(own) == str(label)]
-    if not rows:
-        raise InputError(f"No row has the id {label!r}. The ids are {listing(ids['id'], 5)}.")
-    if len(rows) > 1:
-        raise InputError(f"The rows {listing(rows)} all have the id {label!r}. Give a position.")
-    return int(rows[0])

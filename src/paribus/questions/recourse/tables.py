@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.core.arrays import Array, Name
 from paribus.core.guarantee import Guarantee
 
@@ -15,6 +16,10 @@ _GUARANTEES = pd.Index([each.value for each in Guarantee])
 def holds_plans(table: pd.DataFrame) -> bool:
     """Whether it has a line for each change of a plan, and not for each row and feature."""
     return "lower_bound" in table
+
+
+def frozen_in(provenance: Record) -> list[Name]:
+    return [entry["name"] for entry in provenance["schema"] if entry.get("frozen")]
 
 
 def _starts(table: pd.DataFrame, *keys: str) -> Array:
@@ -43,7 +48,9 @@ def outcomes(table: pd.DataFrame, frozen: Sequence[Name], groups: Array | None) 
 
 def totals(counts: pd.DataFrame) -> pd.DataFrame:
     """Add up the lines of each group. Summaries of partitions merge the same way."""
-    summary = counts.groupby("group", dropna=False)[list(STATUSES)].sum().reset_index()
+    summary = (
+        counts.groupby("group", dropna=False, observed=True)[list(STATUSES)].sum().reset_index()
+    )
     summary.insert(1, "rows", summary[list(STATUSES)].sum(axis=1))
     without = summary["impossible"] + summary["not_found"] + summary["missing"]
     return summary.assign(share_without=without / (without + summary["found"]))

@@ -8,14 +8,24 @@ from collections.abc import Sequence
 from paribus.core.aliases import Record
 from paribus.core.arrays import Name
 from paribus.core.guarantee import Guarantee
-from paribus.report.text import called, counted, number, position, printable
+from paribus.report.text import (
+    beside,
+    called,
+    counted,
+    exactly,
+    joined,
+    number,
+    position,
+    printable,
+    who,
+)
 
 
 def sentences(lines: Sequence[Record], provenance: Record) -> list[str]:
     """All that is known of one row."""
     first = lines[0]
     opening = (
-        f"{who(first)}: the {provenance['output']} is {_output(first['prediction'], provenance)}. "
+        f"{_row(first)}: the {provenance['output']} is {_output(first['prediction'], provenance)}. "
         f"Wanted: {provenance['settings']['want']}."
     )
     if first["status"] == "already":
@@ -36,13 +46,24 @@ def in_brief(lines: Sequence[Record], provenance: Record) -> str:
         )
         unless = ", short of filling in a missing value" * ("missing" in statuses)
         advice = [_suggestion(each, provenance) for each in _found(lines)] or [f"{none}{unless}."]
-    return f"{who(first)}, now at {_output(first['prediction'], provenance)}. " + " ".join(advice)
+    return f"{_row(first)}, now at {_output(first['prediction'], provenance)}. " + " ".join(advice)
 
 
-def who(line: Record) -> str:
-    return f"Row {line['row']}" + (
-        "" if str(line["id"]) == str(line["row"]) else f" ({line['id']})"
+def in_short(lines: Sequence[Record]) -> str:
+    """The lines of one plan, or the one line of a row that has none."""
+    first, none = lines[0], {"impossible": "none", "not_found": "none found"}
+    if first["status"] != "found":
+        return f"{who(first['row'], first['id'])}: {none.get(first['status'], 'none unfilled')}"
+    moves = (
+        f"{line['feature']} "
+        + (exactly(line["new_value"]) if line["new_level"] is None else position(line["new_level"]))
+        for line in lines
     )
+    return f"{who(first['row'], first['id'])}: {'; '.join(moves)}"
+
+
+def _row(line: Record) -> str:
+    return "R" + who(line["row"], line["id"])[1:]
 
 
 def how_many(provenance: Record) -> str:
@@ -51,14 +72,7 @@ def how_many(provenance: Record) -> str:
 
 
 def _output(value: float, provenance: Record) -> str:
-    """Three digits, or as many as keep it on its own side of every cut-off."""
-    cuts = provenance["settings"].get("cut_offs", ())
-    for text in (number(value, 3), *(f"{value:,.{digits}g}" for digits in range(4, 18))):
-        shown = float(text.replace(",", "") or "nan")
-        sides = (((shown > cut) - (shown < cut), (value > cut) - (value < cut)) for cut in cuts)
-        if all(a == b for a, b in sides) and ("e+" not in text or abs(value) >= 1e15):
-            break
-    return text
+    return beside(value, provenance["settings"].get("cut_offs", ()))
 
 
 def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
@@ -72,8 +86,8 @@ def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
 
 
 def _plan(lines: Sequence[Record], provenance: Record, is_first: bool) -> str:
-    first, moves = lines[0], [_change(line, _exactly(line["new_value"])) for line in lines]
-    text = " and ".join(filter(None, [", ".join(moves[:-1]), moves[-1]]))
+    first, moves = lines[0], [_change(line, exactly(line["new_value"])) for line in lines]
+    text = joined(moves)
     cost = f"It costs {number(sum(line['cost'] for line in lines), 3)}"
     if first["guarantee"] == Guarantee.EXACT:
         cost += ", and no plan costs less" * is_first
@@ -101,10 +115,6 @@ def _floor(bound: float) -> str:
     return number(float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)), 3)
 
 
-def _exactly(value: float) -> str:
-    return f"{value:,}".removesuffix(".0")
-
-
 def _change(line: Record, new: str) -> str:
     name, is_level = called(line["feature"]), line["level"] is not None
     old = position(line["level"] if is_level else line["value"])
@@ -113,7 +123,7 @@ def _change(line: Record, new: str) -> str:
     if math.isnan(line["value"]):
         return f"fill in {name} with {new}"
     verb = "raise" if line["new_value"] > line["value"] else "lower"
-    return f"{verb} {name} from {_exactly(line['value']) if old == new else old} to {new}"
+    return f"{verb} {name} from {exactly(line['value']) if old == new else old} to {new}"
 
 
 def _found(lines: Sequence[Record]) -> list[Record]:
@@ -182,7 +192,7 @@ def _suggestion(line: Record, provenance: Record) -> str:
         if line["guarantee"] == Guarantee.EXACT:
             first, seen = _rounded_inward(first, last), ""
             last = _rounded_inward(last, first)
-        until = "at this value only" if first == last else f"until {_exactly(last)}"
+        until = "at this value only" if first == last else f"until {exactly(last)}"
         holds = f" That holds {'from there on' if math.isinf(last) else until}{seen}."
-    move, gives = _change(line, _exactly(first)), _output(line["new_prediction"], provenance)
+    move, gives = _change(line, exactly(first)), _output(line["new_prediction"], provenance)
     return f"{move[0].upper()}{move[1:]}, which gives {gives}.{holds}"

@@ -68,16 +68,16 @@ def _value(operation: int, a: float, b: float) -> float:
         return a / b
     if operation == _POWER:
         return a * a if b == 2 else float(np.sqrt(a) if b == 0.5 else np.power(a, b))
-    if operation == _MIN or operation == _MAX:
+    if operation in (_MIN, _MAX):
         return float(np.minimum(a, b) if operation == _MIN else np.maximum(a, b))
     if operation == _ROUND:
         unit = 10.0 ** abs(np.trunc(b))
         return float(np.rint(a * unit) / unit if b >= 0 else np.rint(a / unit) * unit)
     if operation == _FILL:
         return b if np.isnan(a) else a
-    if operation == _NEG or operation == _ABS:
+    if operation in (_NEG, _ABS):
         return -a if operation == _NEG else abs(a)
-    if operation == _LOG or operation == _LOG1P:
+    if operation in (_LOG, _LOG1P):
         return float(np.log(a) if operation == _LOG else np.log1p(a))
     if operation == _SINGLE:
         return float(np.float64(np.float32(a)))
@@ -109,7 +109,7 @@ def _apply(operation: int, a: Array, b: Array) -> None:
 
 @kernel
 def _range(
-    formulas: Formulas, which: int, box: Array, at: Array, stack: Array, is_point: bool
+    formulas: Formulas, which: int, box: Array, at: Array, stack: Array, is_point: np.bool_
 ) -> None:
     """Leave a formula's range in `stack[0]`. Levels count whether or not they are allowed."""
     top = -1

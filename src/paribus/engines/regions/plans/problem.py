@@ -49,10 +49,11 @@ def sums_of(space: Space, conditions: Sequence[Condition]) -> tuple[Sums, bool]:
     grid, table = _tables(joined, base, [function for *_, function in parts])
     if grid.any() and slopes.any():
         raise NotExactError("it combines several linear models through curves")
+    coordinate, first, last = (np.ascontiguousarray(each, dtype=np.int32) for each in joined[2:5])
     sums = Sums(
         joined.tree.astype(np.int32),
         joined.starts.astype(np.int64),
-        *(np.ascontiguousarray(each, dtype=np.int32) for each in joined[2:5]),
+        *(coordinate, first, last),
         np.ascontiguousarray(joined.mask),
         np.ascontiguousarray(joined.value.T),
         base,
@@ -193,7 +194,7 @@ class Problem:
                 low[:, at], high[:, at] = self._closed(place, limits.ends[:, :, place])
         flags = np.zeros((*earlier.shape[:2], own.shape[1]), dtype=bool)
         flags[:, :, self.moving] = earlier
-        formulas = map(np.ascontiguousarray, (limits.ceilings, np.isnan(limits.excesses)))
+        formulas = limits.ceilings.copy(order="C"), np.isnan(limits.excesses, order="C")
         return Cases(own, cell, low, high, levels, *formulas, flags, np.tile(needed, (len(own), 1)))
 
     def _closed(self, place: int, ends: Array) -> Array:

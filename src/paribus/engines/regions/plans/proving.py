@@ -92,7 +92,7 @@ class Prover:
         worker = Worker(*arrays, max_changes, bool(smooth.any()), time_limit)
         dearest, rows = problem.dearest(cases, max_changes), np.arange(len(outputs))
         plans, is_sound = Plans.none(*replay.limits.own.shape), np.ones(len(rows), dtype=bool)
-        slopes = problem.sums.slopes[:, problem.moving].any(axis=0)
+        slopes = np.asarray(problem.sums.slopes[:, problem.moving].any(axis=0))
         fine = slopes & [not (a.lattice.integer or a.feature.step) for a in replay.limits.axes]
         for attempt in range(_ATTEMPTS):
             found = worker.run(cases.take(rows), dearest[rows], n_jobs, track)
@@ -104,7 +104,7 @@ class Prover:
             plans.new[rows[works]], plans.lower[rows[sound]] = new[works], found.lower[sound]
             plans.proved[rows] = sound & found.finished & (works | ~has)
             again = has & ~works & found.finished
-            jumps = (~np.isnan(new) & fine).any(axis=1) | (attempt == _ATTEMPTS - 2)
+            jumps = np.asarray((~np.isnan(new) & fine).any(axis=1) | (attempt == _ATTEMPTS - 2))
             asked = self._raised(found, jumps)
             again &= (asked > cases.needed[rows]).any(axis=1)
             cases.needed[rows] = np.maximum(asked, cases.needed[rows])

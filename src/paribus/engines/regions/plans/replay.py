@@ -112,4 +112,4 @@ def repeats(plans: Array, earlier: Array) -> Array:
 
     That holds flags, of shape (plans, earlier plans, axes).
     """
-    return np.asarray((~earlier | ~np.isnan(plans)[:, None]).all(axis=2).any(axis=1))
+    return np.asarray(np.any((~earlier | ~np.isnan(plans)[:, None]).all(axis=2), axis=1))

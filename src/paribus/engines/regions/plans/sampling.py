@@ -145,7 +145,8 @@ class _Beam:
         best, some = plans.copy(), np.flatnonzero(chosen.any(axis=1))
         rows, plans, chosen = rows[some], plans[some], chosen[some]
         smooth = [not (a.lattice.integer or a.feature.step) for a in self.replay.limits.axes]
-        margin = self.replay.rounding * (chosen & smooth).any(axis=1)  # For any other batch.
+        # A margin on a slope, for any other batch.
+        margin = self.replay.rounding * np.asarray((chosen & smooth).any(axis=1))
         no, yes = np.zeros(len(some)), np.ones(len(some))
         for _ in range(halvings):
             middle = (no + yes) / 2

@@ -12,6 +12,7 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows
+from paribus.report.text import called
 
 Groups: TypeAlias = "Name | Sequence[Level] | Array | pd.Series"
 MISSING = "(missing)"
@@ -27,18 +28,28 @@ def name_of(by: Any) -> str:
     return "group" if name is None else str(name)
 
 
-def groups_of(by: Any, given: Rows | None, count: int) -> pd.Series:
-    """A category of text, in the order in which the groups are shown."""
+def labels_of(by: Any, given: Rows | None, count: int) -> pd.Series:
+    """Each row's own value, under the name of the groups."""
+    name = name_of(by)
     if is_name(by):
         assert given is not None
         by = given.column(position_of(by, given.names, "column of X, for by:"))
     if np.ndim(by) != 1 or len(by) != count:
         raise InputError(f"by has {len(by)} labels. Give one for each of the {count} rows of X.")
-    column = pd.Series(by).reset_index(drop=True).infer_objects()
+    return pd.Series(by, name=name).reset_index(drop=True)
+
+
+def groups_of(by: Any, given: Rows | None, count: int) -> pd.Series:
+    return grouped(labels_of(by, given, count), np.ones(count))
+
+
+def grouped(labels: pd.Series, rows: Array) -> pd.Series:
+    """A category of text, in the order in which groups are shown. Each label has some `rows`."""
+    column = labels.infer_objects()
     many = column.dtype.kind in "iufmM" and column.nunique() > _MOST_VALUES
-    codes, labels = _ranges(column) if many else _levels(column)
-    texts = np.array([*labels, MISSING], dtype=object)
-    return pd.Series(pd.Categorical(texts[codes], list(dict.fromkeys(texts))))
+    codes, names = _ranges(column, rows) if many else _levels(column)
+    texts = np.array([*names, MISSING], dtype=object)
+    return pd.Series(pd.Categorical(texts[codes], list(dict.fromkeys(texts))), name=labels.name)
 
 
 def _levels(column: pd.Series) -> tuple[Array, list[str]]:
@@ -49,9 +60,10 @@ def _levels(column: pd.Series) -> tuple[Array, list[str]]:
     return codes, list(map(_text, levels))
 
 
-def _ranges(column: pd.Series) -> tuple[Array, list[str]]:
+def _ranges(column: pd.Series, rows: Array) -> tuple[Array, list[str]]:
     """About as many rows in each, and equal values together. A range is named by its ends."""
-    codes = ((column.rank(method="min") - 1) * _BINS // column.count()).fillna(-1)
+    counts = pd.Series(rows, column.index).groupby(column).sum()
+    codes = column.map((counts.cumsum() - counts) * _BINS // counts.sum()).fillna(-1)
     ends = column.groupby(codes).agg(["min", "max"]).drop(-1, errors="ignore")
     for digits in range(4, 18):  # As many as it takes to keep neighbouring ranges apart.
         texts = [[_text(end, digits) for end in line] for line in ends.itertuples(index=False)]
@@ -65,3 +77,9 @@ def _text(value: object, digits: int = 17) -> str:
         return str(value).removesuffix(" 00:00:00")
     digits = max(digits, len(f"{abs(value):.0f}"))
     return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def described(labels: pd.Series) -> str:
+    """What the groups are, from their labels, which are named after the column."""
+    kind = "within one range" if any(" to " in str(each) for each in labels.unique()) else ""
+    return f"Each group is the rows {kind or 'with one value'} of {called(labels.name)}."

@@ -1,0 +1,60 @@
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from paribus.cli import flags
+from paribus.cli.flags import flag
+from paribus.cli.recourse import wanted_in
+
+if TYPE_CHECKING:
+    from paribus.validation.reasons.ranking import Method
+
+
+def command(
+    model: flags.ModelArgument,
+    data: flags.DataArgument,
+    *,
+    want: flags.Want,
+    n: Annotated[int, flag("The most reasons for one row (4).", "N")] = 4,
+    method: Annotated[
+        str, flag("best-case (the default), near-cutoff or population.", "NAME")
+    ] = "best-case",
+    given: Annotated[
+        str | None,
+        flag(
+            "A file of today's reasons or of attributions, or a method such as tree_shap.", "WHAT"
+        ),
+    ] = None,
+    by: flags.By = None,
+    time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
+    output_flags: flags.OutputFlags,
+    engine_flags: flags.EngineFlags,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
+) -> None:
+    """Find the principal reasons for each refusal, and test those given today."""
+    from paribus.cli.inputs import Inputs
+    from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.recourse.aims import output_for
+    from paribus.validation.reasons.verb import reasons
+
+    is_file = given is not None and (Path(given).exists() or Path(given).suffix)
+    require_destinations(output_flags, given=(model, data, model_flags.schema, given))
+    wanted = wanted_in(want)
+    output = cast("str | None", output_for(wanted, model_flags.output))
+    inputs = Inputs(model, dataclasses.replace(model_flags, output=output), table_flags)
+    rows = inputs.rows(data)
+    inputs.require_column(by, rows)
+    sent = inputs.beside(Path(given)) if given and is_file else given
+    result = reasons(
+        inputs.adapter,
+        inputs.noted(rows),
+        want=wanted,
+        n=n,
+        method=cast("Method", method),
+        given=sent,
+        time_limit=time_limit,
+        engine=engine_flags.chosen(),
+        **inputs.shared,
+    )
+    deliver(result, output_flags, by=by)

@@ -1,0 +1,72 @@
+import dataclasses
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from paribus.cli import flags
+from paribus.cli.check import FAILED, UNDECIDED
+from paribus.cli.compare import inputs_of, read_for_both
+from paribus.cli.flags import flag, switch
+from paribus.cli.recourse import wanted_in
+
+
+def command(
+    model: flags.ModelArgument,
+    data: flags.DataArgument,
+    *,
+    want: flags.Want,
+    rules: Annotated[Path | None, flag("A TOML file of rules.", "FILE.toml")] = None,
+    declared: Annotated[
+        bool, switch("--declared", "Test the monotone constraints that the model declares.")
+    ] = False,
+    previous: Annotated[str | None, flag("The model that this one replaces.", "MODEL")] = None,
+    by: flags.By = None,
+    time_limit: Annotated[
+        float, flag("The seconds for each search over all inputs (10).", "SECONDS")
+    ] = 10.0,
+    report: Annotated[
+        Path, flag("The document (review.html). Saved results go beside it.", "FILE.html")
+    ] = Path("review.html"),
+    save: Annotated[Path | None, flag("Also write all results to one file.", "PATH")] = None,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
+) -> None:
+    """Write one document that a validator can sign.
+
+    Exit status: 0 done, 1 a rule failed, 3 a rule is undecided.
+    """
+    from paribus.cli.inputs import Inputs
+    from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.check.rules import Rule, as_rules
+    from paribus.questions.recourse.aims import output_for
+    from paribus.report.text import printable
+    from paribus.validation.review.result import files_beside
+    from paribus.validation.review.verb import ReviewQuestion
+
+    files = {"Model": model, "Previous model": previous, "Data": data}
+    files |= {"Schema": model_flags.schema, "Rules": rules}
+    written = flags.OutputFlags(save, report)
+    require_destinations(written, *files_beside(report).values(), given=tuple(files.values()))
+    wanted, chosen = wanted_in(want), as_rules(rules) if rules else []
+    own = dataclasses.replace(
+        model_flags, output=cast("str | None", output_for(wanted, model_flags.output))
+    )
+    if previous is None:
+        inputs, old = Inputs(model, own, table_flags), None
+        rows = inputs.noted(inputs.rows(data))
+    else:
+        both = [inputs_of(each, own, table_flags) for each in (model, previous)]
+        inputs, old, rows = both[0], both[1].adapter, read_for_both(both, data)
+    chosen += Rule.declared(inputs.adapter) if declared else []
+    named = {role: Path(each) for role, each in files.items() if each}
+    question = ReviewQuestion(
+        wanted, chosen or None, old, by, time_limit, model_flags.output, named
+    )
+    shared = {name: each for name, each in inputs.shared.items() if name != "output"}
+    result = question(inputs.adapter, rows, **shared)
+    result.report(report)
+    deliver(result, flags.OutputFlags(save))
+    print(f"\nThe document is in {printable(report)}, with the saved results beside it.")
+    if not result.passed:
+        raise typer.Exit(FAILED if "failed" in result.to_frame()["status"].array else UNDECIDED)

@@ -1,0 +1,103 @@
+"""Findings as a page."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import starmap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.aliases import Record
+from paribus.questions.probe import tallies, wording
+from paribus.report.page import Form, Listing, Page, Picture, Section, curves_picture, restored
+from paribus.report.text import called, counted, number, who
+from paribus.study.result import Tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STRONGEST = 3
+_TERMS = (
+    "The features that matter most come first. Each count is a number of rows. Increasing and "
+    "decreasing mean that the output moves one way only as the feature grows, mixed that it moves "
+    "both ways, and varies that a category matters. The range is the highest minus the lowest "
+    "output in the neighbourhood."
+)
+_REVERSALS = (
+    "A reversal is a stretch near a row's own value on which a feature works against its usual "
+    "direction, by more than the tolerance. The usual one is the way that adds up to more."
+)
+_CURVES = (
+    "For each of the features that matter most, a row on which it matters more than for three in "
+    "four. The dot is the row as it is, and the shaded band is its neighbourhood."
+)
+
+
+def page(digest: Tables, provenance: Record, full: bool) -> Page:
+    """The digest's `lines` are those of all rows, or of the first."""
+    summary = digest["summary"].sort_values("mean_range", ascending=False, kind="stable")
+    reversals = tallies.reversals(summary, digest["moves"])
+    lead = wording.lead(summary, reversals, provenance, 5 if full else 3)
+    used = [
+        n for n in summary if summary[n].dtype.kind != "i" or n == "feature" or summary[n].any()
+    ]
+    table = summary[used].drop(columns="rows")
+    if not full:
+        return Page("Findings", lead, [Section("", table=table)])
+
+    def draw() -> "Figure":
+        from paribus.report.charts import verdicts
+
+        return verdicts(summary)
+
+    picture = Picture(draw, "The verdicts of each feature, with the most influential at the top.")
+    curves = curves_picture(restored(digest.get("curves")), _CURVES)
+    sections = [
+        Section("Each feature", [_TERMS], table, [picture]),
+        *[Section("Reversals", [_REVERSALS], _shown(reversals))] * bool(len(reversals)),
+        *[Section("Response curves", pictures=curves)] * bool(curves),
+        Section("Each row", listing=_listing(digest["lines"], reversals, provenance)),
+    ]
+    return Page("What the model does when one thing changes", lead, sections)
+
+
+def _shown(reversals: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "feature": reversals["feature"].map(str),
+            "more of it usually": reversals["way"].map({"rise": "lowers", "fall": "raises"}),
+            "rows with a reversal": reversals["rows"],
+            "largest": reversals["size"],
+            "the largest are in": [", ".join(starmap(who, each)) for each in reversals["worst"]],
+        }
+    )
+
+
+def _listing(lines: pd.DataFrame, reversals: pd.DataFrame, provenance: Record) -> Listing:
+    opening = f"Each row has its {provenance['output']}"
+    guides = {
+        _STRONGEST: f"{opening}, the features that move it most and how far, and its reversals.",
+        1: f"{opening}, and the feature that can move it most. A saved result has the others.",
+        0: f"{opening}. A saved result has its findings.",
+    }
+    forms = [Form(guide, partial(_texts, lines, reversals, n)) for n, guide in guides.items()]
+    return Listing(provenance["rows"], forms)
+
+
+def _texts(lines: pd.DataFrame, reversals: pd.DataFrame, most: int) -> Iterator[str]:
+    if lines.empty:
+        return
+    size = (lines["highest"] - lines["lowest"]).where(lines["verdict"] != "flat").fillna(0)
+    size = size.to_numpy().reshape(lines["row"].nunique(), -1)
+    features, against = lines["feature"][: size.shape[1]], np.zeros(size.shape)
+    for way in tallies.WAYS if most == _STRONGEST else ():
+        chosen = features.isin(reversals.loc[reversals["way"] == way, "feature"]).to_numpy()
+        against += tallies.sizes(lines, way) * chosen
+    names, order = list(map(called, features)), np.argsort(-size, kind="stable")[:, :most]
+    rows = lines[["row", "id", "prediction"]][:: size.shape[1]].itertuples(index=False)
+    for (row, label, output), own, places, turns in zip(rows, size, order, against, strict=True):
+        moved = ", ".join(f"{names[at]} {number(own[at], 2)}" for at in places if own[at])
+        back = [f"{names[at]} {number(turns[at], 2)}" for at in turns.nonzero()[0]]
+        turned = f"{counted(len(back), 'reversal')}: {', '.join(back)}" * bool(back)
+        yield ". ".join(filter(None, [f"{who(row, label)}: {number(output, 3)}", moved, turned]))

@@ -1,0 +1,1 @@
+"""The verbs that put other verbs to work for a lender or a validator."""

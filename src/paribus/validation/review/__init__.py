@@ -1,0 +1,1 @@
+"""`review`: the answers of all the verbs, in one document."""
