@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from paribus.cli.app import app
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICK = {"README", "deployed", "files", "guarantees", "models"}
@@ -51,8 +53,7 @@ def test_links(page):
 
 
 def test_every_flag_that_is_named_exists(cli):
-    commands = "probe", "audit", "recourse", "check", "forge", "schema", "reproduce"
-    known = "".join(cli(f"{command} --help").out for command in commands)
+    known = "".join(cli(f"{command.name} --help").out for command in app.registered_commands)
     for page in PAGES:
         lines = [line for line in page.read_text().splitlines() if not line.startswith("dask ")]
         for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]+", "\n".join(lines)):

@@ -53,6 +53,26 @@ RESULTS = {
     "axioms": lambda: paribus.axioms("gradient", background=np.eye(2)),
     "twin": lambda: paribus.forge(model, X[3:4], "age", background=X[:30], shape="flat"),
 }
+SINCE_2 = {
+    "plans": lambda: paribus.recourse(
+        _tree(), NUMBERS[:6], want=paribus.Above(1), max_changes=2, options=2, schema=NUMBERS
+    ),
+    "all_inputs": lambda: paribus.check(_tree(), NUMBERS, Rule(0, "flat"), scope="all"),
+    "comparison": lambda: paribus.compare(_tree(), _tree(3), NUMBERS, cutoff=0, scope="all"),
+    "reasons": lambda: paribus.reasons(
+        model, X[:4], want=paribus.Above(2), given=[["age", "home"]] * 4, schema=X
+    ),
+    "review": lambda: paribus.review(
+        _tree(), NUMBERS[:8], want=paribus.Above(1), rules=Rule(0, "flat"), by=0, schema=NUMBERS
+    ),
+}
+"""What release 0.1 could not store."""
+
+
+def _tree(depth=4):
+    from sklearn.tree import DecisionTreeRegressor
+
+    return DecisionTreeRegressor(max_depth=depth, random_state=0).fit(NUMBERS, NUMBERS.sum(axis=1))
 
 
 def arguments():
@@ -176,6 +196,9 @@ def _write_results(folder):
     for name in [*(f"{kind}.json" for kind in results), "findings.parquet", "findings.csv"]:
         if not (folder / name).exists():
             results[Path(name).stem].save(folder / name)
+    for kind, make in SINCE_2.items() if folder.name != "1" else ():
+        if not (folder / f"{kind}.json").exists():
+            make().save(folder / f"{kind}.json")
     if not (pickles := folder / "pickles").exists():
         pickles.mkdir()
         (pickles / "arguments.pkl").write_bytes(pickle.dumps(arguments()))

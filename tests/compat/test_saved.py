@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from compat import stored
-from compat.stored import RESULTS, SAMPLES, VERSIONS, X, model
+from compat.stored import RESULTS, SAMPLES, SINCE_2, VERSIONS, X, model
 
 import paribus
 from paribus import InputError
 from paribus.files import saved
 
 
-@pytest.mark.parametrize("kind", RESULTS)
+@pytest.mark.parametrize("kind", RESULTS | SINCE_2)
 def test_every_result_round_trips_in_every_format(kind, tmp_path):
-    result = RESULTS[kind]()
+    result = (RESULTS | SINCE_2)[kind]()
     for suffix in ("json", "parquet", "csv"):
         result.save(tmp_path / f"a.{suffix}")
         loaded = paribus.load(tmp_path / f"a.{suffix}")
@@ -27,6 +27,15 @@ def test_every_result_round_trips_in_every_format(kind, tmp_path):
     assert loaded.provenance["versions"]["paribus"] == paribus.__version__
     loaded.report(tmp_path / "a.html")
     assert "<h1" in loaded._repr_html_()
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize("kind", SINCE_2)
+def test_later_kinds_of_result_open_whole(kind, version):
+    loaded, fresh = paribus.load(SAMPLES / version / f"{kind}.json"), SINCE_2[kind]()
+    assert type(loaded) is type(fresh)
+    pd.testing.assert_frame_equal(loaded.to_frame(), fresh.to_frame(), check_dtype=False)
+    assert repr(loaded)
 
 
 def test_the_hashes_follow_the_model_and_the_data():

@@ -19,13 +19,13 @@ def wilson(hits: Array, count: Array) -> tuple[Array, Array]:
 def clustered(hits: Array, counts: Array) -> tuple[float, float]:
     """For a share of several things from each row, which are more alike than independent ones.
 
-    It is Wilson's interval for as many independent things as would give the same variance, and for
-    at least one from each row and at most all.
+    It is Wilson's interval for as many independent things as would give the same variance. That
+    lies between their number and what it would be if each row's were all the same.
     """
     total, rows = counts.sum(), np.count_nonzero(counts)
-    share = hits.sum() / max(total, 1)
+    share, fewest = hits.sum() / max(total, 1), total**2 / max((counts**2).sum(), 1)
     scatter = ((hits - share * counts) ** 2).sum() * rows / max(rows - 1, 1)
-    effective = share * (1 - share) * total**2 / scatter if scatter > 1e-9 else rows
-    count = np.clip(effective, rows, total)
+    effective = share * (1 - share) * total**2 / scatter if scatter > 1e-9 else fewest
+    count = np.clip(effective, fewest, total)
     low, high = wilson(np.array(share * count), np.array(count))
     return float(low), float(high)

@@ -87,7 +87,7 @@ def page(
         ),
         Picture(
             partial(plot, "accuracy"),
-            "The share of right answers. The black mark is the majority rate.",
+            "The share of right answers. The upright mark is the majority rate.",
         ),
     ]
     return Page(

@@ -90,8 +90,7 @@ def _statement(line: Record, rule: Record) -> str:
         claim += f"{'' if is_all else ', among rows'} where {conditions}"
     if rule["allowed_share"]:
         claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
-    exactly = "" if tolerance else " Its tolerance is 0."
-    return f"Rule: the {line['output']} {claim}.{exactly}"
+    return f"Rule: the {line['output']} {claim}{' (tolerance 0)' * (not tolerance)}."
 
 
 def _condition(name: str, test: object) -> str:

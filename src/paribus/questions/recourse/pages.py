@@ -89,6 +89,9 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
 def _groups(groups: pd.DataFrame, by: Name | None) -> Section:
     labels = grouped(groups["group"], groups["rows"].to_numpy())
     table = tables.totals(groups.assign(group=labels.cat.remove_unused_categories()))
+    table["share_without"] = [
+        share(each, 1) if each >= 0 else "" for each in table["share_without"]
+    ]
     without = "The share without a plan is among those that need one."
     return Section(f"By {by}", [f"{described(table['group'].rename(by))} {without}"], table)
 

@@ -52,8 +52,9 @@ def _as_frame(given: Any) -> pd.DataFrame:
     if isinstance(given, dict):
         given = pd.Series(given, dtype=object)
     if isinstance(given, pd.Series | list | tuple):
-        lines = [each if np.ndim(each) else [each] for each in given]
-        return pd.DataFrame(map(list, lines), given.index if isinstance(given, pd.Series) else None)
+        lines = [dict(enumerate(each if np.ndim(each) else [each])) for each in given]
+        table = pd.DataFrame(lines, given.index if isinstance(given, pd.Series) else None)
+        return table.set_axis(pd.RangeIndex(table.shape[1]), axis=1)
     if isinstance(given, pd.DataFrame) or (isinstance(given, np.ndarray) and given.ndim <= 2):
         return pd.DataFrame(given)
     if np.ndim(given) != 2:

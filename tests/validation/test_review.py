@@ -1,0 +1,111 @@
+import hashlib
+import html
+import pickle
+import re
+
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+
+import paribus
+from paribus import InputError, Rule
+
+RULES = [Rule("Age", "flat", tolerance=1, name="kept"), Rule("Income", "flat", name="broken")]
+
+
+@pytest.fixture(scope="module")
+def setting(credit):
+    X, y = credit[0][:300], credit[1][:300].to_numpy()
+    small = {"num_leaves": 6, "verbose": -1, "n_jobs": 1}
+    old, new = (LGBMClassifier(n_estimators=n, **small).fit(X, y) for n in (5, 20))
+    return old, new, X.set_axis([f"A{at}" for at in range(len(X))])
+
+
+@pytest.fixture(scope="module")
+def reviewed(setting):
+    old, new, X = setting
+    return paribus.review(new, X, want="good", rules=RULES, previous=old, by="Age")
+
+
+def test_a_review_holds_what_the_verbs_give(setting, reviewed):
+    old, new, X = setting
+    own = {
+        "check": paribus.check(new, X, RULES),
+        "compare": paribus.compare(old, new, X, cutoff=0.5),
+        "probe": paribus.probe(new, X),
+        "recourse": paribus.recourse(new, X, want="good", max_changes=3),
+        "reasons": paribus.reasons(new, X, want="good"),
+    }
+    for verb, result in own.items():
+        pd.testing.assert_frame_equal(reviewed.results[verb].to_frame(), result.to_frame())
+    first = reviewed.to_frame().iloc[0]
+    assert (first["status"], first["finding"]) == ("failed", '1 of 2 rules: "broken".')
+    assert not reviewed.passed
+
+
+def test_a_rule_means_the_same_whatever_is_wanted(setting):
+    _, new, X = setting
+    rule = Rule("Income", "never-decreases")
+    found = paribus.review(new, X, want="bad", rules=rule).results["check"].to_frame()
+    pd.testing.assert_frame_equal(found, paribus.check(new, X, rule).to_frame())
+
+
+@pytest.mark.parametrize("way", ["saved", pytest.param("pickled", marks=pytest.mark.slow)])
+def test_the_document_is_whole_also_without_the_model(setting, reviewed, tmp_path, way):
+    reviewed.save(tmp_path / "whole.json")
+    stored = pickle.loads(pickle.dumps(reviewed))
+    (stored if way == "pickled" else paribus.load(tmp_path / "whole.json")).report(
+        tmp_path / "r.html"
+    )
+    text = html.unescape((tmp_path / "r.html").read_text())
+    assert re.findall("<h2>(.*)</h2>", text) == [
+        *("What was tested", "Rules", "Each feature's effect", "Recourse", "Reasons for refusals"),
+        *("Comparison with the previous model", "Can SHAP be trusted here?"),
+        *("What was not proved", "Sign-off"),
+    ]
+    assert text.count("<h3>By Age</h3>") == 3
+    assert all(part in text for part in ("Response curves", "worst case of each broken rule"))
+    assert all(f"({label})" in text for label in setting[2].index)
+    for verb, result in reviewed.results.items():
+        file = tmp_path / f"r.{verb}.parquet"
+        assert hashlib.sha256(file.read_bytes()).hexdigest() in text
+        pd.testing.assert_frame_equal(paribus.load(file).to_frame(), result.to_frame())
+
+
+@pytest.mark.slow
+def test_what_was_only_sampled_is_said_on_the_first_screen(setting, tmp_path):
+    X = setting[2][["Amount", "Price"]][:100] + 0.5
+    found = paribus.review(
+        lambda X: X["Amount"] / X["Price"],
+        X,
+        want=paribus.Below(0.5),
+        rules=Rule("Amount", "never-decreases"),
+    )
+    assert found.to_frame()["status"][0] == "undecided"
+    assert "no proofs" in str(found)
+    found.report(tmp_path / "r.html")
+    last = (tmp_path / "r.html").read_text().partition("<h2>What was not proved")[2]
+    assert all(words in last for words in ("is not proved", "only sampled", "best found"))
+
+
+def test_a_bad_group_is_refused_before_any_work(setting):
+    with pytest.raises(InputError, match="Did you mean 'Age'"):
+        paribus.review(*setting[1:], want="good", by="Agee", rules=Rule("nothing", "flat"))
+
+
+def test_the_command_names_its_files_and_fails_as_check_does(cli, setting, tmp_path):
+    old, new, X = setting
+    old.booster_.save_model("old.txt")
+    new.booster_.save_model("new.txt")
+    X.to_csv("rows.csv", index=False)
+    (tmp_path / "rules.toml").write_text('version = 2\n[[rule]]\nfeature = "Age"\nexpect = "flat"')
+    done = cli("review new.txt rows.csv --want above:0.5 --rules rules.toml --previous old.txt")
+    assert done.status == 1, done.err
+    assert done.out.startswith("Review of new.txt\n\nFAILED: 1 of 1 rule")
+    text = (tmp_path / "review.html").read_text()
+    for name in ("old.txt", "new.txt", "rows.csv", "rules.toml"):
+        assert (
+            f"{name}, SHA-256 {hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()}" in text
+        )
+    X.to_parquet("review.probe.parquet")
+    assert "overwrite" in cli("review new.txt review.probe.parquet --want above:0.5").err
