@@ -17,6 +17,7 @@ GROUPS = {
     "threads": "scaling",
     "growth": "scaling",
     "start_up": "command",
+    "review": "command",
     "ten_million": "command",
 }
 

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from lightgbm import LGBMClassifier
 
+import paribus
 from benchmarks.setting import booster, data
 from benchmarks.timing import met, seconds, table
 
@@ -71,3 +73,25 @@ def ten_million() -> None:
         lines.append((f"`{question}`", f"{taken:.0f}", *sizes))
     header = "Command", "Seconds", "GB written", "Peak GB", "Target"
     table("Ten million rows of 20 features, Paribus on all cores", header, lines)
+
+
+def review() -> None:
+    X, y = paribus.credit_data()
+    lines = {
+        "probe": "probe new.txt loans.csv",
+        "review": "review new.txt loans.csv --want above:0.5 --by Age",
+    }
+    lines["review, with the previous model"] = lines["review"] + " --previous old.txt"
+    with tempfile.TemporaryDirectory() as folder:
+        X.to_csv(Path(folder, "loans.csv"), index=False)
+        for name, trees in {"old.txt": 50, "new.txt": 100}.items():
+            model = LGBMClassifier(n_estimators=trees, verbose=-1).fit(X, y)
+            model.booster_.save_model(Path(folder, name))
+        _run(folder, lines["review, with the previous model"])  # Compilation is not timed.
+        times = {name: seconds(partial(_run, folder, line)) for name, line in lines.items()}
+    ratios = {name: taken / times["probe"] for name, taken in times.items()}
+    table(
+        "The command on `credit_data`, with LightGBM's 100 trees, on all cores",
+        ("Command", "Seconds", "Times `probe`", "Target"),
+        [(n, f"{times[n]:.1f}", f"{each:.1f}", met("30", each < 30)) for n, each in ratios.items()],
+    )

@@ -1,5 +1,6 @@
 """The main job on real credit data: ask a risk model directly, and see what SHAP would say."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,26 @@ from paribus.attribution.audit.verb import audit
 from paribus.attribution.forge import wording as forge_wording
 from paribus.attribution.forge.result import Twin
 from paribus.attribution.forge.verb import forge
+from paribus.core.aliases import ModelLike
+from paribus.core.arrays import Name
+from paribus.data.schema import Schema
 from paribus.experiments.credit import credit_data
 from paribus.files.atomic import write_text
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe import wording as probe_wording
+from paribus.questions.recourse.aims import Below
+from paribus.questions.recourse.verb import recourse
 from paribus.report import html, terminal
 from paribus.report.page import Page, Picture, Section, curves_picture, provenance_section
 from paribus.report.text import number, position, share
 
 _FEATURE = "Income"
 _SAMPLE = 500
+_LIMITS: dict[Name, dict[str, Any]] = {
+    "Income": {"direction": "up", "max_change": "20%"},
+    "Amount": {"direction": "down", "step": 50},
+    "Expenses": {"direction": "down", "max_change": "20%"},
+}
 
 
 def run(report: Path, progress: bool) -> str:
@@ -48,9 +59,10 @@ def run(report: Path, progress: bool) -> str:
     answer = _answer(summary.loc[_FEATURE], scored)
     audited = Section("Would SHAP have told you?", short.lead, short.sections[0].table)
     made = provenance_section(scored._provenance)
-    sections = [story[0], *full.as_chapter(audited.title), story[1], made, answer]
+    plan = _plan(model, X, case["row"])
+    sections = [story[0], plan, *full.as_chapter(audited.title), story[1], made, answer]
     write_text(report, html.document(Page(title, lead, sections)))
-    return terminal.render(Page(title, lead, [story[0], audited, story[1], answer]))
+    return terminal.render(Page(title, lead, [story[0], plan, audited, story[1], answer]))
 
 
 def _answer(income: pd.Series, scored: Audit) -> Section:
@@ -92,6 +104,17 @@ def _applicant(scored: Audit, case: dict[str, Any], shap: float) -> Section:
     caption = "The dot is the applicant, and the shaded band is the incomes near theirs."
     pictures = curves_picture([probe_plots.response(findings._context, case)], caption)
     return Section("An applicant whom SHAP's sign misleads", paragraphs, pictures=pictures)
+
+
+def _plan(model: ModelLike, X: pd.DataFrame, row: int) -> Section:
+    limits = {name: _LIMITS.get(name, {"frozen": True}) for name in X}
+    schema = Schema(dataclasses.replace(f, **limits[f.name]) for f in Schema.infer(X).values())
+    plans = recourse(model, X, want=Below(0.3), output="bad", max_changes=3, schema=schema)
+    told = (
+        "Say that a risk below 0.3 is approved, and that an applicant can earn up to 20% more, "
+        "borrow less in steps of 50, or cut their expenses by up to 20%, and nothing else."
+    )
+    return Section("What would get them approved?", [told, *plans.explain(row).splitlines()])
 
 
 def _twin(twin: Twin) -> Section:
