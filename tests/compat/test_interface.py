@@ -19,7 +19,8 @@ def test_a_released_call_still_works(name):
     then, now = RELEASED["names"][name], names()[name]
     if then is None:
         return
-    assert [each for each in then if each not in now] == []
+    optional = [each[:2] for each in now]  # A required parameter may gain a default.
+    assert [each for each in then if each not in now + optional] == []
     assert positional(now)[: len(positional(then))] == positional(then)
     added = [each for each in now if each not in then and not each[1].startswith("VAR_")]
     assert [name for name, _, *default in added if not default] == []

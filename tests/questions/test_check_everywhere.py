@@ -117,6 +117,14 @@ def line_of(model, X, rule, **options):
     return paribus.check(model, X, rule, scope="all", **options).to_frame().iloc[0]
 
 
+def test_a_rule_is_undecided_if_no_two_of_its_inputs_are_within_reach():
+    model, X = staircase(range(9))
+    rule = Rule("x", "never-increases", delta=1, where={"x": [0, 4, 8]})
+    assert line_of(model, X, rule)["status"] == "undecided"
+    rule = Rule("x", "never-decreases", delta=1, where={"x": [0, 4, 6]})
+    assert line_of(model, X, rule)["status"] == "passed"
+
+
 def test_a_rule_that_holds_on_the_rows_can_fail_for_an_applicant_between_them():
     X = pd.DataFrame(itertools.product(range(4), repeat=2), columns=["income", "age"])
     model = DecisionTreeRegressor().fit(X, X["income"] - 5 * ((X["age"] == 2) & (X["income"] == 3)))

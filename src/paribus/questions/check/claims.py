@@ -21,6 +21,7 @@ from paribus.study.study import Study
 
 _PIECES = 128
 _MOST_ROWS = 4_096
+_DRAWS = 256
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,25 @@ class Claim:
             return False
         own, cells = region.coordinate, np.flatnonzero(region.allowed[region.moving])
         return len(cells) == 1 and not own.low[cells[0]] < own.high[cells[0]]
+
+    def has_a_move(self, point: Array) -> bool:
+        """Whether two different inputs are found to pair up, near this point or anywhere.
+
+        A filter on a derived column, or a short reach, can leave each input with itself alone.
+        """
+        region = self.region
+        if not isinstance(region, Pairs):
+            return True
+        (a, b), own = region.places, region.coordinate
+        beside = [own.axis.lattice.before(point[[a]]), own.axis.lattice.after(point[[b]])]
+        values = np.concatenate([own.low, own.high, *beside * bool(own.runs)])
+        near = np.tile(point, (2, len(values), 1))
+        near[0, :, a] = near[1, :, b] = values
+        shares = np.random.default_rng(0).uniform(-0.25, 1.25, (_DRAWS, len(point)))
+        drawn = region.points(region.box.take(np.zeros(_DRAWS, np.int64)), shares)
+        points = np.vstack([region.completed(np.vstack(near)), drawn])
+        first, second = np.nan_to_num(points[region.holds(points)][:, [a, b]], nan=np.inf).T
+        return bool((first != second).any())
 
     @cached_property
     def score(self) -> Score:

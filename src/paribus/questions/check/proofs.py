@@ -24,6 +24,7 @@ from paribus.study.study import Study
 _CLOSE = 0.01
 """Where the bound can't meet the worst case, a decided search ends once it is within this share."""
 _NO_INPUT = "No input could be tested: none meets the filter, or the feature can't move."
+_NO_MOVE = "No two inputs were found that both meet the filter and lie within the rule's reach."
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ def _searched(claim: Claim, time_limit: float) -> Verdict:
     if bound > claim.rule.tolerance and not worst >= bound - study.rounding:
         point, like, worst = _polished(claim, point, like, worst, min(time_limit, 1.0))
     doubt = _doubt(claim, found, worst, bound, time_limit)
+    if not doubt and not claim.has_a_move(found.point):
+        return Verdict(claim, doubt=_NO_MOVE)
     if found.finished and abs(bound - worst) <= study.rounding:
         bound = worst if worst > claim.rule.tolerance else bound
     return Verdict(claim, point, like, worst, max(bound, worst), doubt)
