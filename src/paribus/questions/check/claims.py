@@ -105,8 +105,10 @@ class Claim:
         if not isinstance(region, Pairs):
             return True
         (a, b), own = region.places, region.coordinate
-        beside = [own.axis.lattice.before(point[[a]]), own.axis.lattice.after(point[[b]])]
-        values = np.concatenate([own.low, own.high, *beside * bool(own.runs)])
+        values, lattice = np.append(own.low, own.high), own.axis.lattice
+        if own.runs:
+            beside = np.append(lattice.before(point[[a]]), lattice.after(point[[b]]))
+            values = np.append(values, beside.clip(own.low[0], own.high[own.runs - 1]))
         near = np.tile(point, (2, len(values), 1))
         near[0, :, a] = near[1, :, b] = values
         shares = np.random.default_rng(0).uniform(-0.25, 1.25, (_DRAWS, len(point)))
