@@ -123,7 +123,9 @@ def assert_as_enumerated(name, derived, seeds, rows=12):
                 costs = np.where(changed[:, changed[place]].all(axis=1), np.inf, costs)
             if len(own) < question["options"] and (own["guarantee"] == "exact").all():
                 assert costs.min() == np.inf, told
-        assert (needing["guarantee"] == "exact").all(), (seed, question)
+        ends = np.array(list(vars(question["want"]).values()))
+        is_within_rounding = np.abs(grid[["output"]].to_numpy() - ends).min() < 1e-6
+        assert is_within_rounding or (needing["guarantee"] == "exact").all(), (seed, question)
     assert proved
 
 

@@ -103,6 +103,7 @@ def recourse(
        value status  new_value
     0  800.0  found      499.0
     >>> schema = paribus.Schema.infer(X).edit("Amount", step=100, max_change="25%")
+    >>> schema = schema.edit("Time", high=72)
     >>> result = paribus.recourse(
     ...     lambda X: X["Amount"] / X["Time"], X, want=paribus.Below(10), schema=schema,
     ...     features=["Amount", "Time"], max_changes=2, constraints=["Time <= 66"],
