@@ -23,6 +23,10 @@ def test_no_input_breaks_a_rule_by_more_than_its_bound(name):
     assert tally["passed"] + tally["failed"] + tally["undecided"] == 2 * tally["models"] > 0
 
 
+def test_a_power_in_a_pipeline_when_no_box_is_left_to_halve():
+    assert harness.run("mixing_steps", 103, everywhere.compare)["models"] == 1
+
+
 def test_the_suite_notices_a_wrong_answer():
     import numpy as np
     from sklearn.linear_model import LinearRegression

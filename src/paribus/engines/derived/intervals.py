@@ -41,7 +41,8 @@ def enclose(
 def _applied(operation: str, a: Enclosure, b: Enclosure | None = None) -> Enclosure:
     function, b = OPERATIONS[operation], b or a
     if operation in ("**", "round"):
-        corners = np.array([function(end, b.value[0][0]) for end in a.value])
+        number = next(iter(b.value[0]), 1)  # There may be no intervals at all.
+        corners = np.array([function(end, number) for end in a.value])
     elif operation in ("+", "-", "*", "/", "min", "max", "fill"):
         corners = np.array([function(x, y) for x in a.value for y in b.value])
     else:
