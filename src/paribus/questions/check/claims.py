@@ -113,7 +113,7 @@ class Claim:
         near[0, :, a] = near[1, :, b] = values
         shares = np.random.default_rng(0).uniform(-0.25, 1.25, (_DRAWS, len(point)))
         drawn = region.points(region.box.take(np.zeros(_DRAWS, np.int64)), shares)
-        points = np.vstack([region.completed(np.vstack(near)), drawn])
+        points = np.vstack([region.completed(np.vstack([*near])), drawn])
         first, second = np.nan_to_num(points[region.holds(points)][:, [a, b]], nan=np.inf).T
         return bool((first != second).any())
 
