@@ -1,5 +1,6 @@
 import os
 import shlex
+import sys
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -70,6 +71,7 @@ def risk_model(credit):
 def cli(capsys, tmp_path, monkeypatch):
     """Runs a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(line):
         capsys.readouterr()
@@ -78,4 +80,7 @@ def cli(capsys, tmp_path, monkeypatch):
         out, err = capsys.readouterr()
         return SimpleNamespace(status=stopped.value.code, out=out, err=err)
 
-    return run
+    yield run
+    for name, module in list(sys.modules.items()):  # Another test may use the same name.
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]

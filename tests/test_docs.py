@@ -55,6 +55,7 @@ def test_links(page):
 def test_every_flag_that_is_named_exists(cli):
     known = "".join(cli(f"{command.name} --help").out for command in app.registered_commands)
     for page in PAGES:
-        lines = [line for line in page.read_text().splitlines() if not line.startswith("dask ")]
+        others = "dask ", "python "
+        lines = [line for line in page.read_text().splitlines() if not line.startswith(others)]
         for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]+", "\n".join(lines)):
             assert flag in known, (page.name, flag)
