@@ -7,6 +7,9 @@ import numpy as np
 
 from paribus.core.arrays import Array
 
+DECIDED_BY_BOUNDS = float(np.finfo(np.float64).tiny)
+"""The error bound of a search whose bounds left no doubt: it is "bounded", and yet a proof."""
+
 
 class Guarantee(StrEnum):
     """From the strongest to the weakest. Tables hold the plain `value`."""

@@ -11,6 +11,9 @@ QUERIES = 1_000_000
 PIECES = 20_000
 PIECES_TIMES_UNITS = 1_000_000_000
 """A line through a network with more pieces than either allows is asked by queries instead."""
+SEGMENTS_TIMES_UNITS = 2**27
+FEWEST_SEGMENTS = 32
+"""A smooth network whose units leave it fewer segments a line is asked by queries too."""
 
 
 def within(what: str, size: int, limit: int, remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""Choosing the exact engine for each axis, or giving the reason why there is none."""
+"""Choosing the engine for each axis, or giving the reason why there is none."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +9,7 @@ from paribus.core.errors import NotExactError
 from paribus.data import paths
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Axis, Table
+from paribus.engines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.composite import CompositeSteps
 from paribus.engines.curves import Batch, Curves, Engine
 from paribus.engines.derived.networks import DerivedNetwork
@@ -29,21 +30,33 @@ from paribus.ir.parsed import Composite, ParsedModel
 
 @dataclass
 class EngineChoice:
-    """`engine` answers the `axes`, by position. `reasons` says why others have to be asked."""
+    """`engine` answers the `axes`, by position. `reasons` says why others have to be asked.
+
+    If the engine only bounds its answers, `curve` says why.
+    """
 
     engine: Engine | None = None
     axes: list[int] = field(default_factory=list)
     reasons: dict[int, str] = field(default_factory=dict)
+    curve: str = ""
 
 
 def choose_engine(
-    parsed: ParsedModel, oracle: Oracle, table: Table, neighbourhoods: Neighbourhoods
+    parsed: ParsedModel,
+    oracle: Oracle,
+    table: Table,
+    neighbourhoods: Neighbourhoods,
+    effort: Effort | None = None,
 ) -> EngineChoice:
+    """Without an `effort` to spend on bounds, only an exact engine will do."""
+    curve = parsed.structure.curve if isinstance(parsed.structure, Network) else ""
+    if curve and effort is None:
+        raise NotExactError(curve)
     is_network = isinstance(parsed.structure, Network)
     is_linear = isinstance(parsed.structure, StepFunction) and parsed.structure.linear is not None
     kind = _Networks if is_network else LinearSteps if is_linear else _StepFunctions
     planner = kind(parsed, oracle, table, neighbourhoods)
-    choice = EngineChoice()
+    choice = EngineChoice(curve=curve)
     for at, axis in enumerate(neighbourhoods.axes):
         try:
             if axis.ordered:
@@ -51,7 +64,11 @@ def choose_engine(
                 choice.axes.append(at)
         except NotExactError as error:
             choice.reasons[at] = str(error)
-    if choice.axes:
+    if choice.axes and curve:
+        assert isinstance(planner, _Networks)
+        assert effort is not None
+        choice.engine = planner.bounding(effort)
+    elif choice.axes:
         engine = planner.engine()
         choice.engine = engine if is_network or is_linear else Settled(engine, oracle)
     return choice
@@ -88,11 +105,18 @@ class _Networks:
             axis.feature.low < code < axis.feature.high for code in axis.lattice.holes
         ):
             raise NotExactError("it has a special code between its whole numbers")
+        binned = route.direct.shaped(Dependence.STEPS)
+        if self.network.curve and (route.derived or binned):
+            raise NotExactError(f"{self.network.curve}, and takes a bin or a formula of it")
         self.plans.append(
             DerivedNetwork(self.network, self.pullback, route, self.output)
             if route.derived
             else input_path_of(self.pullback, route.direct, axis.lattice, self.network.widths[0])
         )
+
+    def bounding(self, effort: Effort) -> Engine:
+        plans = [each for each in self.plans if not isinstance(each, DerivedNetwork)]
+        return BoundsEngine(self.network, self.pullback.parsed, plans, self.output, effort)
 
     def engine(self) -> Engine:
         plans = dict(enumerate(self.plans))

@@ -24,6 +24,8 @@ class Interpolation(Enum):
     """It keeps the first one's value."""
     LINES = auto()
     """It moves from one value to the other without turning."""
+    BOUNDED = auto()
+    """On its way from one value to the other, it goes back by no more than the `slack`."""
     POINTS = auto()
     """Nobody asked."""
     LEVELS = auto()
@@ -75,6 +77,7 @@ class Curves:
     exact: Array | bool = True
     trend: Array | None = None
     blur: float = 0.0
+    slack: Array | None = None
 
     def __len__(self) -> int:
         return len(self.row)
@@ -103,6 +106,12 @@ class Curves:
         if self.form is Interpolation.LEVELS:
             return self.starts[:-1]
         return _locate(self.starts, self.x, self.value)
+
+    def error_bound(self) -> Array:
+        """How far a true extreme, rise or fall can exceed what the points show. Never 0."""
+        assert self.slack is not None
+        slack = np.maximum(self.slack, 2.0**-53 * np.abs(self.y) + 1e-100)
+        return np.asarray(2 * np.maximum.reduceat(slack, self.starts[:-1]))
 
     def within(self, batch: Batch, axes: Array) -> "Curves":
         """The same curves, for a batch in which their axes stand at the places `axes`."""

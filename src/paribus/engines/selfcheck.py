@@ -123,7 +123,7 @@ class SelfCheck:
         if not len(curves):
             return
         size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 4_096]).max()))
-        size = max(size, 1.0) if curves.form is Interpolation.LINES else size
+        size = max(size, 1.0) if curves.form is not Interpolation.STEPS else size
         own, allowed = curves.y[curves.own], _allowed(self.epsilon, size)
         _compare(own, own, self.batch.predictions[curves.row], allowed)
         count = int(np.ceil(self.wanted * len(curves) / self.batch.neighbourhoods.value.size))
@@ -137,6 +137,8 @@ class SelfCheck:
         same = np.tile(
             [[curves.form is Interpolation.STEPS], [allowed + curves.blur * size]], len(points)
         )
+        if curves.slack is not None:
+            same[1] += curves.slack[points]
         self.spots.append(np.vstack([curves.row[curve], curves.axis[curve], x, y, same]))
 
     def replay(self) -> None:

@@ -1,28 +1,35 @@
-"""The one form that every piecewise-linear network is read into.
+"""The one form that every network is read into.
 
 Values are float64 matrices with one flattened input per row. Value 0 is the network's input,
 value i + 1 is the result of step i, and the last value holds the raw scores.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from paribus.core.arrays import Array
+from paribus.ir.functions import Function
 
 _WIDEST_LAYER = 2_048
 
 
 @dataclass(frozen=True)
 class Affine:
-    """A linear map of some values, plus a constant. `pull` is its transpose."""
+    """A linear map of some values, plus a constant. `pull` is its transpose.
+
+    `spread` is the same map with the size of each coefficient, but for its sign and a constant.
+    """
 
     inputs: tuple[int, ...]
     push: Callable[..., Array]
     pull: Callable[[Array], Sequence[Array]]
+    spread: Callable[..., Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,46 @@ class Activation:
 
 
 @dataclass(frozen=True)
+class Smooth:
+    """A curved function of each unit."""
+
+    inputs: tuple[int, ...]
+    function: Function
+
+    def push(self, value: Array) -> Array:
+        return self.function(value)
+
+
+@dataclass(frozen=True)
+class Product:
+    """Of two values, unit by unit, or with a `shape` (count, n, k, m) as stacks of matrices."""
+
+    inputs: tuple[int, ...]
+    shape: tuple[int, ...] = ()
+
+    def push(self, a: Array, b: Array) -> Array:
+        if not self.shape:
+            return np.asarray(a * b)
+        _, n, k, m = self.shape
+        return np.asarray(a.reshape(-1, n, k) @ b.reshape(-1, k, m)).reshape(len(a), -1)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Over each run of `size` units."""
+
+    inputs: tuple[int, ...]
+    size: int
+
+    def push(self, value: Array) -> Array:
+        shares = special.softmax(value.reshape(-1, self.size), axis=1)
+        return np.asarray(shares).reshape(value.shape)
+
+
+Step = Affine | Activation | Smooth | Product | Softmax
+
+
+@dataclass(frozen=True)
 class Layer:
     """`x @ weights + bias`, then a ReLU that keeps `leak` of each negative unit (1: no ReLU)."""
 
@@ -55,8 +102,24 @@ class Layer:
 
 @dataclass(frozen=True)
 class Network:
-    steps: tuple[Affine | Activation, ...]
+    steps: tuple[Step, ...]
     widths: tuple[int, ...]
+
+    @property
+    def is_linear(self) -> bool:
+        return all(isinstance(step, Affine) for step in self.steps)
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return not self.curve
+
+    @property
+    def curve(self) -> str:
+        """Why it is not piecewise linear, if it is not."""
+        curved = (step for step in self.steps if not isinstance(step, Affine | Activation))
+        names = dict.fromkeys(type(getattr(step, "function", step)).__name__ for step in curved)
+        words = (re.sub("(?<=.)(?=[A-Z])", " ", name).lower() for name in names)
+        return f"the network is curved ({', '.join(words)})" if names else ""
 
     def values(self, inputs: Array) -> list[Array]:
         values = [inputs]
@@ -77,6 +140,7 @@ class Network:
             if isinstance(step, Activation):
                 shares: Sequence[Array] = [due * step.slope(values[step.inputs[0]])]
             else:
+                assert isinstance(step, Affine)
                 shares = step.pull(due)
             for source, share in zip(step.inputs, shares, strict=True):
                 owed[source] = owed[source] + share if source in owed else share
@@ -92,7 +156,7 @@ class Network:
         for step, width in zip(self.steps, self.widths[1:], strict=True):
             if isinstance(step, Affine):
                 basis = step.push(basis)
-            elif (step.low, step.high) == (0, np.inf):
+            elif isinstance(step, Activation) and (step.low, step.high) == (0, np.inf):
                 layers.append(_layer(basis, step.leak))
                 basis = _basis(width)
             else:
@@ -140,7 +204,7 @@ class NetworkBuilder:
     """Adds steps one at a time. Each method returns the number of the value that it makes."""
 
     def __init__(self, width: int) -> None:
-        self.steps: list[Affine | Activation] = []
+        self.steps: list[Step] = []
         self.widths = [width]
 
     def inline(self, network: Network, source: int) -> int:
@@ -150,7 +214,7 @@ class NetworkBuilder:
             made.append(self.add(replace(step, inputs=tuple(made[i] for i in step.inputs)), width))
         return made[-1]
 
-    def add(self, step: Affine | Activation, width: int) -> int:
+    def add(self, step: Step, width: int) -> int:
         self.steps.append(step)
         self.widths.append(width)
         return len(self.steps)
@@ -165,7 +229,17 @@ class NetworkBuilder:
         def pull(due: Array) -> list[Array]:
             return [_times(due, matrix.T) for matrix in matrices]
 
-        return self.add(Affine(tuple(terms), push, pull), matrices[0].shape[1])
+        def spread(*values: Array) -> Array:
+            return np.asarray(sum(map(_times, values, map(abs, matrices))))
+
+        return self.add(Affine(tuple(terms), push, pull, spread), matrices[0].shape[1])
+
+    def smooth(self, source: int, function: Function) -> int:
+        return self.add(Smooth((source,), function), self.widths[source])
+
+    def product(self, a: int, b: int, shape: tuple[int, ...] = ()) -> int:
+        width = shape[0] * shape[1] * shape[3] if shape else self.widths[a]
+        return self.add(Product((a, b), shape), width)
 
     def activation(
         self, source: int, low: float = 0.0, high: float = np.inf, leak: Array | float = 0.0
@@ -191,6 +265,7 @@ class NetworkBuilder:
             (source,),
             lambda value: value.take(b, axis=1) - value.take(a, axis=1),
             lambda due: [_times(due, (pick_b - pick_a).T)],
+            lambda value: value.take(b, axis=1) + value.take(a, axis=1),
         )
         excess = self.activation(self.add(gap, len(a)))
         larger = Affine(
@@ -198,7 +273,7 @@ class NetworkBuilder:
             lambda value, extra: value.take(a, axis=1) + extra,
             lambda due: [_times(due, pick_a.T), due],
         )
-        return self.add(larger, len(a))
+        return self.add(replace(larger, spread=larger.push), len(a))
 
     def finish(self, result: int) -> Network:
         """The network that ends at `result`, without the steps that it does not depend on."""
@@ -225,34 +300,15 @@ def selection(index: Array, width: int, scale: Array | float = 1.0) -> Any:
     return sparse.csr_array((entries, (index[used], used)), shape=(width, len(index)))
 
 
-def dense_network(weights: Sequence[Array], biases: Sequence[Array], leak: float = 0.0) -> Network:
-    """Dense layers with a ReLU between each two."""
+def dense_network(
+    weights: Sequence[Array], biases: Sequence[Array], leak: float | Function = 0.0
+) -> Network:
+    """Dense layers with a ReLU of this leak, or this function, between each two."""
     builder, value = NetworkBuilder(len(weights[0])), 0
     for number, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
-        if number and leak != 1:
+        if number and isinstance(leak, Function):
+            value = builder.smooth(value, leak)
+        elif number and not isinstance(leak, Function) and leak != 1:
             value = builder.activation(value, leak=leak)
         value = builder.linear({value: np.array(matrix, np.float64)}, np.array(bias, np.float64))
     return builder.finish(value)
-
-
-def pooling_windows(
-    shape: Sequence[int],
-    pooled: Sequence[int],
-    kernel: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-) -> Array:
-    """For each output of a sliding window, the flat units that it covers; -1 in the padding.
-
-    The window slides over the last axes of `shape`, and leaves them with the sizes `pooled`.
-    """
-    leading = len(shape) - len(kernel)
-    index = np.arange(int(np.prod(shape[:leading])))[:, None]
-    geometry = zip(shape[leading:], pooled, kernel, stride, padding, dilation, strict=True)
-    for size, outputs, taps, step, before, gap in geometry:
-        along = np.arange(outputs)[:, None] * step + np.arange(taps) * gap - before
-        outer, inner = index[:, None, :, None], along[None, :, None, :]
-        inside = (outer >= 0) & (inner >= 0) & (inner < size)
-        index = np.where(inside, outer * size + inner, -1).reshape(len(index) * outputs, -1)
-    return index

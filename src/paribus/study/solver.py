@@ -13,6 +13,8 @@ from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError, NotExactError, listing, warn
 from paribus.data.neighbourhoods import Neighbourhoods, position_of
 from paribus.engines import horizon
+from paribus.engines.bounds.engine import Effort, Room
+from paribus.engines.bounds.rooms import Verdicts
 from paribus.engines.choice import EngineChoice, choose_engine
 from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.engines.queries import Queries, QueryEngine
@@ -28,6 +30,7 @@ NEAR_QUERIES = 32
 WHOLE_RANGE_QUERIES = 128
 _ALL_VALUES = 256
 _ALL_VALUES_IF_EXACT = 100_000
+_SEGMENTS_PER_QUERY = 8
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class _Worker:
                 ),
             )
             check = SelfCheck(self.queries.oracle, part, self.epsilon)
-            for curves in self.choice.engine.curves(part):
+            for curves in filter(len, self.choice.engine.curves(part)):
                 check.curves(curves)
                 placed = curves.within(batch, axes)
                 left.put(placed.cell, False)
@@ -72,6 +75,8 @@ class _Worker:
         return answers.reshape(width + 1, -1, len(batch)).swapaxes(1, 2)
 
     def _bound(self, curves: Curves) -> Array | float:
+        if curves.form is Interpolation.BOUNDED:
+            return curves.error_bound()
         axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
         lipschitz = self.queries.plan.bound_for(axis.name)
         if lipschitz is None or curves.form is not Interpolation.POINTS:
@@ -97,8 +102,9 @@ class Solver:
         neighbourhoods: Neighbourhoods,
         engine: EngineLike,
         points: int = NEAR_QUERIES,
+        room: Room | None = None,
     ) -> None:
-        self.plan = plan_of(engine, points)
+        self.plan, self.room = plan_of(engine, points), room
         reads = not isinstance(engine, Queries) and any(
             axis.ordered and np.isinf(axis.feature.high - axis.feature.low)
             for axis in neighbourhoods.axes
@@ -124,9 +130,20 @@ class Solver:
         if isinstance(study.parsed, str):
             return self._nothing(study.parsed)
         try:
-            return choose_engine(study.parsed, study.oracle, study.table, self.neighbourhoods)
+            return choose_engine(
+                study.parsed, study.oracle, study.table, self.neighbourhoods, self._effort()
+            )
         except NotExactError as error:
             return self._nothing(str(error))
+
+    def _effort(self) -> Effort | None:
+        study = self.study
+        if self.engine == "exact":
+            return None
+        outputs = study.reference_outputs
+        span = 0.5 if study.output.scale == "probability" else np.ptp(outputs) or abs(outputs[0])
+        room = self.room or Verdicts(max(study.tolerance(None), study.rounding))
+        return Effort(room, _SEGMENTS_PER_QUERY * self.plan.n, self.budget, max(span, 1e-6))
 
     def _nothing(self, reason: str) -> EngineChoice:
         ordered = (at for at, axis in enumerate(self.neighbourhoods.axes) if axis.ordered)
@@ -164,8 +181,18 @@ class Solver:
         answers = self._checked(lambda: self._run(reduce, width, wanted))
         for at in self.unfinished:
             answers[wanted[:, at], at, width] = np.nan
-        self._explain(answers[:, :, width] != 0)
+        bound = answers[:, :, width]
+        certified = (bound > 0) & np.isin(np.arange(bound.shape[1]), self.certified)
+        if certified.any():
+            names = [self.neighbourhoods.axes[at].name for at in np.flatnonzero(certified.any(0))]
+            self.notes.append(f"Bounded, and not exact, for {listing(names)}: {self.choice.curve}.")
+        self._explain((bound != 0) & ~certified)
         return answers[:, :, :width], answers[:, :, width]
+
+    @property
+    def certified(self) -> list[int]:
+        """The axes on which a positive error bound is Paribus's own proof."""
+        return self.choice.axes if self.choice.curve else []
 
     def _run(self, reduce: Reduce, width: int, wanted: Array) -> Array:
         study, worker = self.study, self._worker
@@ -199,6 +226,10 @@ class Solver:
         for at in np.flatnonzero(inexact.any(axis=0)).tolist():
             axis = self.neighbourhoods.axes[at]
             usual = "a line through the model has a pole, or more pieces than the budget"
+            if self.choice.curve:
+                usual = (
+                    f"{self.choice.curve}, and for some rows its bounds stay too wide to be of use"
+                )
             reason = self.choice.reasons.get(
                 at, usual if axis.ordered else "the changes are random"
             )

@@ -261,6 +261,7 @@ def _is_piecewise_linear(study: Study, line: Line) -> bool:
     return (
         isinstance(parsed, ParsedModel)
         and isinstance(parsed.structure, Network)
+        and parsed.structure.is_piecewise_linear
         and parsed.links[study.output.scale] in LINEAR_LINKS
         and all(
             each.shape <= Dependence.AFFINE for each in parsed.inputs_of(line.axis.column).values()

@@ -15,7 +15,7 @@ from paribus.engines.networks.engine import Cells, finished, placed
 from paribus.engines.networks.head import OutputHead
 from paribus.engines.networks.lines import Knots, Lines, restrict
 from paribus.engines.pullback import Pullback
-from paribus.ir.network import Activation, Network
+from paribus.ir.network import Network
 from paribus.ir.output import Output
 from paribus.ir.parsed import Dependence
 
@@ -38,7 +38,7 @@ class DerivedNetwork:
         self.score: Expression | None = None
         if all(each.is_affine_in(column) for each in route.expressions):
             return
-        if network.widths[-1] > 1 or any(isinstance(step, Activation) for step in network.steps):
+        if network.widths[-1] > 1 or not network.is_linear:
             raise NotExactError(
                 "a column that is derived from it moves along a curve, into a network"
             )

@@ -11,6 +11,7 @@ import numpy as np
 
 from paribus.core import limits
 from paribus.core.arrays import Array, blocks
+from paribus.core.errors import NotExactError
 from paribus.engines.networks import dense_walk
 from paribus.ir.network import Activation, Network
 
@@ -88,6 +89,8 @@ def piece_budget(network: Network) -> int:
 
 def restrict(network: Network, lines: Lines) -> Knots:
     """The knots of each line. A line with more pieces than the budget has none."""
+    if not network.is_piecewise_linear:
+        raise NotExactError(network.curve)
     if (layers := network.layers) is not None and dense_walk.suits(layers):
         arrays = lines.origin, lines.direction, lines.low, lines.high
         return Knots(*dense_walk.restrict(layers, lines.origins, lines.directions, *arrays))

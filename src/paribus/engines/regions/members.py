@@ -14,7 +14,7 @@ from paribus.data.table import Axis, Table
 from paribus.engines.pullback import Pullback
 from paribus.engines.regions.cells import Coordinate
 from paribus.ir.forest import LEAF, Forest
-from paribus.ir.network import Activation, Network
+from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 
 Key = int | Expression
@@ -152,9 +152,7 @@ class Member:
 def _linear(structure: object) -> tuple[Array, Array]:
     if not isinstance(structure, Network):
         raise NotExactError("only where the model's steps lie is read, and not how high they are")
-    if any(isinstance(step, Activation) for step in structure.steps) or not all(
-        hasattr(step, "pull") for step in structure.steps
-    ):
+    if not structure.is_linear:
         raise NotExactError("a network is not bounded over several features at once")
     inputs, outputs = structure.widths[0], structure.widths[-1]
     weights = structure.gradient(np.zeros((outputs, inputs)), np.eye(outputs)).T

@@ -14,7 +14,8 @@ from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
-from paribus.ir.network import NetworkBuilder, pooling_windows, selection
+from paribus.ir.network import NetworkBuilder, selection
+from paribus.ir.pooling import pooling_windows
 from paribus.models.onnx.operators import Operators
 
 MIXES = "the ONNX graph mixes the rows of a batch"

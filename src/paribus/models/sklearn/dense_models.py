@@ -9,11 +9,18 @@ from sklearn.base import BaseEstimator
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
-from paribus.ir import links
+from paribus.ir import functions, links
 from paribus.ir.network import dense_network
 from paribus.ir.parsed import ParsedModel
 from paribus.models.estimator import EstimatorAdapter
 from paribus.models.sklearn.settings import require_known_settings
+
+_ACTIVATIONS: dict[str, float | functions.Function] = {
+    "relu": 0.0,
+    "identity": 1.0,
+    "tanh": functions.Tanh(),
+    "logistic": functions.Sigmoid(),
+}
 
 
 class _DenseAdapter(EstimatorAdapter):
@@ -90,10 +97,10 @@ class MLPAdapter(_DenseAdapter):
     def read(self, rows: TableLike) -> ParsedModel:
         model = self.obj
         require_known_settings(model)
-        if model.activation not in ("relu", "identity"):
-            raise NotExactError(f"the network's activation, {model.activation}, is curved")
-        leak = float(model.activation == "identity")
-        return ParsedModel(dense_network(model.coefs_, model.intercepts_, leak), self.links())
+        if model.activation not in _ACTIVATIONS:
+            raise NotExactError(f"the network's activation, {model.activation}, is not known")
+        network = dense_network(model.coefs_, model.intercepts_, _ACTIVATIONS[model.activation])
+        return ParsedModel(network, self.links())
 
 
 _LINEAR = """

@@ -4,7 +4,9 @@ A linear operation is not written again here: the step runs torch's own, in floa
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
-from paribus.ir.network import Affine, NetworkBuilder, pooling_windows
+from paribus.ir import layers
+from paribus.ir.network import Affine, NetworkBuilder
+from paribus.ir.pooling import adaptive_windows, pooling_windows
 
 SPLITS = ("split", "split_with_sizes", "unbind", "unsafe_split")
 _RESHAPES = ("view", "_unsafe_view", "reshape", "_reshape_alias", "squeeze", "unsqueeze")
@@ -43,7 +47,7 @@ _NORMS = ("native_batch_norm", "_native_batch_norm_legit_no_training", "cudnn_ba
 _POOLS = ("max_pool2d_with_indices", "max_pool3d_with_indices", "max_pool2d")
 _KEYWORDS = {
     *("alpha", "beta", "rounding_mode", "dtype", "layout", "device", "pin_memory"),
-    *("non_blocking", "memory_format", "implicit"),
+    *("non_blocking", "memory_format", "implicit", "approximate", "attn_mask", "scale"),
 }
 _CHUNK = 2**21
 """Units that one operation handles at a time: a float64 convolution unfolds all its input."""
@@ -183,8 +187,8 @@ def add(
     output: torch.Tensor,
     part: int,
     batch: int,
-) -> int:
-    """Add the steps of one operation, and return the value of its result."""
+) -> int | None:
+    """Add the steps of one operation, and return the value of its result, if it is one of these."""
     if unknown := set(call.kwargs) - _KEYWORDS:
         raise NotExactError(f"the network uses {call.name} with {min(unknown)}, which is not read")
     if _is_restride(call, output):
@@ -195,13 +199,34 @@ def add(
             return sources[0]
         width = output.numel() // batch
         require_rowwise(call, linear, [builder.widths[source] for source in sources])
-        return builder.add(Affine(sources, linear.push, linear.pull), width)
+        return builder.add(Affine(sources, linear.push, linear.pull, _spread(call, linear)), width)
     if len(sources) == 1 and call.moves(0):
         if activation := _activation(call, output, batch):
             return builder.activation(sources[0], *activation)
         if (windows := _windows(call, output, batch)) is not None:
             return builder.maximum(sources[0], windows)
-    raise NotExactError(f"the network uses {call.name.strip('_')}, which is not piecewise linear")
+        if call.name == "hardsigmoid":
+            return layers.hard_sigmoid(builder, sources[0])
+    return None
+
+
+def _spread(call: Call, linear: _Linear) -> Callable[..., Array] | None:
+    """The operation with constants that give all of a unit's terms one sign."""
+    if "bicubic" in call.name:
+        return None
+    if call.name not in (*_PRODUCTS, "convolution", "add", "sub", "rsub"):
+        return linear.push
+    factors = {
+        name: abs(linear.kwargs[name]) for name in ("alpha", "beta") if name in linear.kwargs
+    }
+    if call.name in ("sub", "rsub") and len(linear.args) == 2:
+        factors["alpha"] = -factors.get("alpha", 1)
+    return partial(_with_sizes, replace(linear, kwargs=linear.kwargs | factors))
+
+
+def _with_sizes(linear: _Linear, *values: Array) -> Array:
+    sizes = tuple(each.abs() if isinstance(each, torch.Tensor) else each for each in linear.args)
+    return replace(linear, args=sizes).push(*values)
 
 
 def require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
@@ -272,9 +297,8 @@ def _windows(call: Call, output: torch.Tensor, batch: int) -> Array | None:
         sizes = [np.broadcast_to(setting, axes).tolist() for setting in settings]
         windows = pooling_windows(row, output.shape[-axes:], *sizes)
         return windows if (windows.max(axis=1) >= 0).all() else None
-    if call.name == "adaptive_max_pool2d" and not np.any(np.mod(shape[-2:], output.shape[-2:])):
-        kernel = (np.array(shape[-2:]) // output.shape[-2:]).tolist()
-        return pooling_windows(row, output.shape[-2:], kernel, kernel, [0, 0], [1, 1])
+    if call.name in ("adaptive_max_pool2d", "adaptive_max_pool3d"):
+        return adaptive_windows(row, output.shape[-int(call.name[-2]) :])
     if call.name == "amax" or str(call.op) == "aten.max.dim":
         over = (np.atleast_1d(call.argument(1, "dim") or 0) % len(row)).tolist()
         if 0 in over:

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from paribus.core import limits
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.ir import links
-from paribus.ir.network import Network, NetworkBuilder, agrees, scattered, selection
+from paribus.ir import functions, layers, links
+from paribus.ir.network import Network, NetworkBuilder, agrees, scattered
 from paribus.models.torch import operations
+from paribus.models.torch.curved import Curved
 from paribus.models.torch.operations import Call
 from paribus.models.torch.recording import Event, ForwardError, Recording, record
 
@@ -132,26 +134,45 @@ class _Reader:
     def add(self, event: Event) -> None:
         sources = [self.values[source] for source in event.sources]
         self.values.append(self._step(event.call, sources, event.output, event.part))
+        so_far = Network(tuple(self.builder.steps), tuple(self.builder.widths))
+        is_large = sum(so_far.widths) * limits.FEWEST_SEGMENTS > limits.SEGMENTS_TIMES_UNITS
+        if is_large and so_far.curve:
+            raise NotExactError(f"{so_far.curve}, and it is too large to be bounded")
 
     def _step(
         self, call: Call, sources: list[Any], output: torch.Tensor, part: int
     ) -> int | _Linked:
-        for linked in sources:
-            if isinstance(linked, _Linked):
-                if (linked.name, call.name, call.argument(1, "eps")) == ("sigmoid", "logit", None):
-                    return self._columns(linked)
-                if len(sources) > 1 or call.name not in operations.MOVES:
-                    raise NotExactError(f"the network has a {linked.name.strip('_')} inside it")
+        if isinstance(linked := sources[0], _Linked) and len(sources) == 1:
+            if (linked.name, call.name, call.argument(1, "eps")) == ("sigmoid", "logit", None):
+                return self._columns(linked)
+            if call.name in operations.MOVES:
                 linear = call.per_row(output, part, self.batch)
                 operations.require_rowwise(call, linear, [len(linked.columns)])
                 moved = linear.push(linked.columns[None] + 0.0)
                 return _Linked(linked.source, linked.name, moved[0].astype(np.int64))
+        values = tuple(map(self._applied, sources))
         if call.name in _LINKS:
-            width = self.builder.widths[sources[0]]
-            if "softmax" in call.name and not self._spans_a_row(output, call.args[1], width):
-                raise NotExactError("the network has a softmax inside it")
-            return _Linked(sources[0], call.name, np.arange(width))
-        return operations.add(self.builder, call, tuple(sources), output, part, self.batch)
+            width = self.builder.widths[values[0]]
+            if "softmax" not in call.name or self._spans_a_row(output, call.args[1], width):
+                return _Linked(values[0], call.name, np.arange(width))
+        made = operations.add(self.builder, call, values, output, part, self.batch)
+        if made is None:
+            made = Curved(self.builder, call, values, output, self.batch).added()
+        if made is None:
+            raise NotExactError(f"the network uses {call.name.strip('_')}, which is not read")
+        return made
+
+    def _applied(self, value: int | _Linked) -> int:
+        """What looked like the last function has more steps after it, and becomes one itself."""
+        if not isinstance(value, _Linked):
+            return value
+        if "softmax" not in value.name:
+            function = functions.Sigmoid() if value.name == "sigmoid" else functions.Exp()
+            return self.builder.smooth(self._columns(value), function)
+        units = np.arange(self.builder.widths[value.source])
+        shares = layers.softmax(self.builder, value.source, units, 0)
+        shares = layers.picked(self.builder, shares, value.columns)
+        return self.builder.smooth(shares, functions.Log()) if "log" in value.name else shares
 
     def _spans_a_row(self, output: torch.Tensor, axis: int, width: int) -> bool:
         shape = output.shape
@@ -170,7 +191,4 @@ class _Reader:
 
     def _columns(self, linked: _Linked) -> int:
         """The raw scores behind these columns, for a link that takes each on its own."""
-        width = self.builder.widths[linked.source]
-        if np.array_equal(linked.columns, np.arange(width)):
-            return linked.source
-        return self.builder.linear({linked.source: selection(linked.columns, width)})
+        return layers.picked(self.builder, linked.source, linked.columns)

@@ -6,6 +6,7 @@ import numpy as np
 
 from paribus.core.guarantee import Guarantee
 from paribus.data.neighbourhoods import Neighbourhoods, around, axis_for
+from paribus.engines.bounds.rooms import Verdicts
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.questions.check import plots
 from paribus.questions.check.counterexamples import Breach
@@ -26,16 +27,17 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     tested = selected & (neighbourhoods.askable & ~neighbourhoods.single)[:, 0]
     if not axis.ordered and rule.expect != "flat":
         tested &= neighbourhoods.value[:, 0] < len(axis.feature.levels)
-    solver, rows = (
-        Solver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES),
-        np.flatnonzero(tested),
-    )
+    room = Verdicts(rule.tolerance, EXPECTATIONS[rule.expect], study.rounding)
+    solver = Solver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES, room)
+    rows = np.flatnonzero(tested)
     violation = Violation(EXPECTATIONS[rule.expect], rule.cutoff)
     found, bound = (each[rows, 0] for each in solver.run(violation, 4, tested[:, None]))
     (size, flips), limit = found.T[:2], rule.tolerance + study.rounding
     broken, rounded = size > limit, within_rounding(solver, rule, rows, found)
     row = int(rows[size.argmax()]) if broken.any() else 0
     worst = _worst_case(solver, rule, row) if broken.any() else None
+    noise = 1e-12 * np.maximum(found[:, 2], study.output.is_classifier)
+    proved = (bound == 0) | (size + bound <= rule.tolerance + noise)
     has_ends = axis.ordered and len(rows)
     line = {
         **line_of(given, rule, axis, worst.witness if worst else None, row),
@@ -45,7 +47,7 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
         "worst": size.max() if len(rows) else np.nan,
         "bound": (size + bound).max() if len(rows) else np.nan,
         "guarantee": Guarantee.of(bound).value,
-        "unproved": int((~broken & ~rounded & ~(size + bound <= limit)).sum()),
+        "unproved": int((~broken & ~rounded & ~proved).sum()),
         "flips": np.nan if rule.cutoff is None else flips[broken].sum(),
         "low": neighbourhoods.left[tested].min() if has_ends else np.nan,
         "high": neighbourhoods.right[tested].max() if has_ends else np.nan,

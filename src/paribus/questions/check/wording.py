@@ -129,9 +129,12 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
     elif not line["unproved"] and not line.get("within_rounding"):
         parts.append(f"Proved for the {line['output']} on these {rows}{_extent(line, rule)}.")
     if line["unproved"] and line["status"] != "failed":
+        unproved = counted(line["unproved"], "row")
         parts.append(
-            f"No violation seen in {queries} queries on each of "
-            f"{counted(line['unproved'], 'row')}, which is no proof."
+            f"No violation seen on {unproved}, but the bounds allow up to "
+            f"{number(line['bound'], 2)}, so that is no proof."
+            if line["guarantee"] == "bounded" and np.isfinite(line["bound"])
+            else f"No violation seen in {queries} queries on each of {unproved}, which is no proof."
         )
         parts.append(
             "The rule accepts that."

@@ -15,6 +15,7 @@ from paribus.core.isolation import isolated
 from paribus.data.columns import as_days, plain
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
+from paribus.engines.bounds.rooms import Verdicts
 from paribus.engines.curves import STATISTICS, Curves
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.tallies import VERDICTS
@@ -54,8 +55,8 @@ def probe(
     """For each row and feature, find what the output does when that feature moves a little.
 
     All other features stay as they are. Trees, linear models and piecewise linear networks are
-    read, so that the answer covers the whole neighbourhood. Any other model is queried. Each
-    answer states its guarantee.
+    read, so that the answer covers the whole neighbourhood. Smooth networks are bounded. Any other
+    model is queried. Each answer states its guarantee.
 
     Parameters
     ----------
@@ -121,15 +122,17 @@ class ProbeQuestion:
     def __call__(self, study: Study) -> Findings:
         tolerance = study.tolerance(self.tolerance)
         axes = choose_axes(study.table, self.features)
-        solver = Solver(
-            study, around(study.table, axes, self.radius, self.delta, study.seed), self.engine
-        )
-        statistics, error_bound = solver.run(anchored_statistics, len(STATISTICS))
-        delta = self.delta
+        near = around(study.table, axes, self.radius, self.delta, study.seed)
         allowance = 0.0 if study.is_coarse else study.rounding
+        solver = Solver(study, near, self.engine, room=Verdicts(tolerance + allowance / 2))
+        statistics, error_bound = solver.run(anchored_statistics, len(STATISTICS))
+        certified = (error_bound > 0) & np.isin(np.arange(len(axes)), solver.certified)
+        error_bound[certified] += study.rounding / 2  # The extremes are anchored at the prediction.
+        delta = self.delta
         notes = [
             *study.cautions(axes),
             *solver.notes,
+            *_open_verdicts(statistics[certified], error_bound[certified], tolerance + allowance),
             *_rounding_notes(study, statistics, tolerance),
         ]
         if self.tolerance is None and len(study.reference) < FEW_ROWS:
@@ -150,6 +153,16 @@ class ProbeQuestion:
             provenance,
             solver,
         )
+
+
+def _open_verdicts(statistics: Array, error_bound: Array, limit: float) -> list[str]:
+    moves = statistics[:, 2:4]
+    count = ((moves <= limit) & (moves + error_bound[:, None] > limit)).any(axis=1).sum()
+    note = (
+        f"The bounds leave {count:,} of {counted(len(moves), 'verdict')} open: there a rise or a "
+        "fall is within the tolerance, but not once its error_bound is added."
+    )
+    return [note] * bool(count)
 
 
 def _rounding_notes(study: Study, statistics: Array, tolerance: float) -> list[str]:

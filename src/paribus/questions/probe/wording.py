@@ -45,6 +45,10 @@ def sentence(line: Record, queries: int) -> str:
         return f"{name} could not be moved in any row."
     proved = line["guarantee"] == Guarantee.EXACT
     flat = "changes nothing" if proved else f"shows no change in {queries} queries"
+    if line["guarantee"] == Guarantee.BOUNDED:
+        flat = "changes nothing, to within its error bound,"
+        if line["flat"] == tested:
+            return f"{name} has no effect on any row, to within its error bound."
     if line["flat"] == tested:
         return (
             f"{name} has no effect beyond that tolerance on any row."
@@ -70,7 +74,7 @@ def certainty(summary: pd.DataFrame, queries: int) -> str:
         return "Every answer is exact: all of each neighbourhood was accounted for."
     meanings = {
         Guarantee.EXACT: "exact",
-        Guarantee.BOUNDED: "bounded by the Lipschitz constant that was given",
+        Guarantee.BOUNDED: "bounded (the truth is within each one's error bound)",
         Guarantee.SAMPLED: (
             f"sampled (what was seen is real, but more may hide between {queries} queries)"
         ),

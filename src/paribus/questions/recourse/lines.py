@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
-from paribus.core.guarantee import Guarantee
+from paribus.core.guarantee import DECIDED_BY_BOUNDS, Guarantee
 from paribus.data.table import Axis
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans
@@ -42,7 +42,7 @@ def feature_lines(
             after[rows, at] = study.oracle(table.moved(rows, axis, new[rows, at]), columns[rows])
             cost[rows, at] = limits.rulers[at].cost(value[rows, at], new[rows, at])
     missing = _untried(axes, value)
-    status = _statuses(already[:, None], ~np.isnan(new), missing, error_bound == 0)
+    status = _statuses(already[:, None], ~np.isnan(new), missing, error_bound <= DECIDED_BY_BOUNDS)
     split = partial(cells.values_and_levels, table, axes)
     (old_value, old_level), (new_value, new_level) = split(value), split(new)
     keys = cells.keys(study, [axis.name for axis in axes])

@@ -7,6 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, NotExactError, warn
+from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.engines.queries import Queries
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans, Prover
@@ -28,7 +29,7 @@ def ranked(limits: Limits, new: Array, error_bound: Array, count: int) -> list[P
     """The cheapest changes of one feature, from each feature's own."""
     rows = np.arange(len(new))
     order = np.argsort(np.where(np.isnan(new), np.inf, limits.costs(rows, new)), kind="stable")
-    proved = (error_bound == 0).all(axis=1)
+    proved = (error_bound <= DECIDED_BY_BOUNDS).all(axis=1)
     chosen = (at[:, None] == np.arange(new.shape[1]) for at in order.T[:count])
     return [Plans(np.where(one, new, np.nan), rows * np.nan, proved) for one in chosen]
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from paribus.core.arrays import Array
+from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.data.table import Axis
+from paribus.engines.bounds.rooms import Crossings
 from paribus.engines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
@@ -34,7 +36,8 @@ class _Brackets:
     """Reduces a curve to eight numbers: upward and then downward, the last value that fails and
     the first that meets the target, then the first that fails again and the last that meets it.
     For a category, the second number is the level that meets the target best. A ninth number
-    tells whether a slope comes so near to the target that the model's rounding may meet it.
+    tells whether a slope comes so near to the target that the model's rounding may meet it. A
+    tenth tells whether bounds show that the target is met and missed nowhere but where it was seen.
     """
 
     target: Target
@@ -43,7 +46,7 @@ class _Brackets:
 
     def __call__(self, curves: Curves) -> Array:
         y = self._settled(curves)
-        met, brackets = self.target.met(y), np.full((len(curves), 9), np.nan)
+        met, brackets = self.target.met(y), np.full((len(curves), 10), np.nan)
         first, last, own = curves.starts[:-1], curves.starts[1:] - 1, curves.own
         if curves.form is Interpolation.LEVELS:
             y = np.where(_against_direction(curves), -np.inf if self.target.above else np.inf, y)
@@ -51,7 +54,10 @@ class _Brackets:
             best = np.lexsort((y if self.target.above else -y, curves.owner))[last]
             brackets[:, 1] = np.where(met[best], curves.x[best], np.nan)
             return brackets
-        if curves.form is Interpolation.LINES:
+        if curves.slack is not None:
+            clear = curves.slack <= Crossings(self.target.threshold, self.rounding)(curves)
+            brackets[:, 9] = np.logical_and.reduceat(clear, first)
+        if curves.form in (Interpolation.LINES, Interpolation.BOUNDED):
             near = (y != self.target.threshold) & self.target.met(y, -self.rounding)
             brackets[:, 8] = np.logical_or.reduceat(near, first)
             met &= ~self._on_the_edge(curves, y, met)
@@ -185,8 +191,12 @@ class Search:
             dataclasses.replace(neighbourhoods, left=left, right=right),
             self.engine,
             WHOLE_RANGE_QUERIES,
+            Crossings(self.target.threshold, study.rounding),
         )
-        answers, bound = solver.run(_Brackets(self.target, study.oracle, study.rounding), 9, wanted)
+        answers, bound = solver.run(
+            _Brackets(self.target, study.oracle, study.rounding), 10, wanted
+        )
+        bound[(answers[:, :, 9] == 1) & (bound > 0)] = DECIDED_BY_BOUNDS
         self.notes += solver.notes
         self.settings = solver.settings()
         too_near = (answers[:, :, 8] == 1) & np.isnan(answers[:, :, [1, 5]]).all(axis=2)

@@ -1,0 +1,1 @@
+"""Certified bounds along a line through a network that is not piecewise linear."""
