@@ -15,6 +15,9 @@ from .core.errors import NotExactError as NotExactError
 from .core.errors import ParibusError as ParibusError
 from .core.errors import ParibusWarning as ParibusWarning
 from .core.version import __version__ as __version__
+from .data.edits import Delete as Delete
+from .data.edits import Insert as Insert
+from .data.edits import Swap as Swap
 from .data.feature import Feature as Feature
 from .data.paths import Noise as Noise
 from .data.paths import Overlay as Overlay

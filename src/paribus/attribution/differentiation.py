@@ -49,7 +49,7 @@ class ParsedNetwork:
         parsed = study.parsed
         if not (isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Network)):
             return None
-        if not (parsed.is_per_column and parsed.structure.is_piecewise_linear):
+        if not parsed.is_per_column:
             return None
         try:
             return cls(study, parsed, parsed.structure)

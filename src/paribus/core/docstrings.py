@@ -10,15 +10,16 @@ F = TypeVar("F", bound=Callable[..., object])
 _SHARED = {
     "model": """\
 model : estimator, booster, module, callable or Model
-    A fitted scikit-learn, XGBoost, LightGBM, CatBoost, PyTorch or ONNX model, a function from
-    rows to outputs, or a `Model`. It is never changed.""",
+    A fitted scikit-learn, XGBoost, LightGBM, CatBoost, PyTorch, Keras, Hugging Face or ONNX model,
+    a function from rows to outputs, or a `Model`. It is never changed.""",
     "X": """\
 X : DataFrame, array, sparse matrix or tensor
-    The rows to study, as the model takes them: a table, or images along the first axis.""",
+    The rows to study, as the model takes them: a table, or images along the first axis. `probe`,
+    `check` and `audit` also take a list of texts.""",
     "features": """\
-features : str, int, Patch, Overlay, Noise or a list of them, default=None
+features : str, int, Patch, Overlay, Noise, Swap, Insert, Delete or a list of them, default=None
     The features to move, one at a time. By default every column that can move, or
-    the tiles of an image. A tuple names one pixel.""",
+    the tiles of an image. A tuple names one pixel. Texts need edits.""",
     "radius": """\
 radius : float, default=0.1
     How far a number moves each way, as a share of its span (its 1st to 99th percentile). It

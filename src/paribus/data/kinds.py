@@ -1,4 +1,4 @@
-"""The kinds of input. All that differs between a table and images is asked of `rows.kind`."""
+"""The kinds of input. All that differs between a table, images and texts is asked of `rows.kind`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -48,6 +48,7 @@ class InputKind(ABC):
     """
 
     has_columns: bool
+    is_table = False
     budget: Budget
 
     @abstractmethod
@@ -101,6 +102,7 @@ class InputKind(ABC):
 
 class Tabular(InputKind):
     has_columns = True
+    is_table = True
     budget = Budget(4_000_000, 8_192, None, 128, 240, 100, 5, 2_000, exact_integrals=True)
 
     def feature_names(self, shape: RowShape) -> tuple[Name, ...]:
@@ -187,7 +189,16 @@ class Images(InputKind):
         return f"a batch of images of shape {shape}, with the channels there"
 
 
-TABULAR, IMAGES = Tabular(), Images()
+class Texts(Tabular):
+    """Each edit is a column of levels."""
+
+    is_table = False
+
+    def expected(self, shape: RowShape) -> str:
+        return "a list of strings"
+
+
+TABULAR, IMAGES, TEXTS = Tabular(), Images(), Texts()
 
 
 def kind_of(array: Array) -> InputKind:

@@ -13,12 +13,14 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, amount, listing, unknown, warn
 from paribus.data import paths
 from paribus.data.columns import as_days
+from paribus.data.edits import Edit
 from paribus.data.feature import Feature, is_movable
+from paribus.data.kinds import TEXTS
 from paribus.data.lattice import Lattice
-from paribus.data.rows import ArrayRows
+from paribus.data.rows import FOR_TEXTS, ArrayRows
 from paribus.data.table import Axis, Table
 
-FeatureLike = Name | tuple[int, ...] | paths.Path
+FeatureLike = Name | tuple[int, ...] | paths.Path | Edit
 Features = Sequence[FeatureLike] | FeatureLike | None
 Delta = Mapping[Name, float | timedelta] | float | timedelta | None
 
@@ -26,7 +28,7 @@ Delta = Mapping[Name, float | timedelta] | float | timedelta | None
 @dataclass(frozen=True)
 class Neighbourhoods:
     """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered
-    axes."""
+    axes, but equal for a text that an edit does not touch."""
 
     axes: list[Axis]
     value: Array
@@ -63,7 +65,7 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
         axes = [axis for axis in table.columns if is_movable(axis.feature)]
         axes += [_path_axis(table, path) for path in table.kind.default_paths(table.shape)]
     else:
-        single = isinstance(features, str | int | np.integer | paths.Path) or (
+        single = isinstance(features, str | int | np.integer | paths.Path | Edit) or (
             isinstance(features, tuple) and table.kind.is_one_feature(features)
         )
         chosen: Any = [features] if single else features
@@ -77,6 +79,8 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
 
 
 def axis_for(table: Table, feature: Any) -> Axis:
+    if isinstance(feature, Edit) and table.kind is not TEXTS:
+        raise InputError(f"The edit {feature.name!r} needs texts. {FOR_TEXTS}")
     path = feature if isinstance(feature, paths.Path) else table.kind.path_to(feature, table.shape)
     if path is not None:
         return _path_axis(table, path)
@@ -105,7 +109,7 @@ def _why_unmoved(table: Table, axis: Axis) -> str:
 
 
 def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> int:
-    name: Any = feature.name if isinstance(feature, paths.Path) else feature
+    name: Any = feature.name if isinstance(feature, paths.Path | Edit) else feature
     if isinstance(name, tuple) and name not in names:
         name = "pixel " + ",".join(map(str, name))
     if name in names:
@@ -156,6 +160,8 @@ def around(
                 else value[at]
             )
             left[at], right[at] = _ends(axis, amounts, reach)
+        else:
+            left[at] = right[at] = np.where(table.rows.untouched(axis.column), 0, np.nan)
     return Neighbourhoods(axes, value.T, left.T, right.T)
 
 

@@ -19,6 +19,8 @@ def _array(value: TableLike) -> Array:
 class Patch:
     """A feature of images that shifts the masked pixels together, by t.
 
+    Each stops at the end of the pixels' range.
+
     Parameters
     ----------
     name : str
@@ -54,7 +56,8 @@ class Overlay:
     name : str
         Its name in the `feature` column.
     image : float, array-like or tensor
-        What is faded in, on the images' own scale.
+        What is faded in, on the images' own scale: a picture, a grey, or a colour such as
+        `(1, 0, 0)`.
     mask : array-like or tensor
         A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
         covers all channels.
@@ -173,6 +176,8 @@ def pixel(place: tuple[int, ...], shape: tuple[int, ...]) -> Patch:
 
 def fitted(array: Array, shape: tuple[int, ...], what: str) -> Array:
     """`array` spread over one image of this shape, and flattened."""
+    if array.shape == shape[:1] != shape[-1:] and len(shape) == 3 and shape[0] < shape[2]:
+        array = array[:, None, None]
     if array.ndim == 2 and len(shape) == 3:
         first, last = array.shape == shape[1:], array.shape == shape[:2]
         if first and last:
@@ -203,3 +208,21 @@ def direction(path: Path, flat: Array, shape: tuple[int, ...]) -> Array:
         towards: Array = fitted(path.image, shape, f"The image of {path.name!r}") - flat
         return np.asarray(mask * towards)
     return np.broadcast_to(mask, flat.shape)
+
+
+def enlarged(maps: Array, shape: tuple[int, ...]) -> Array | None:
+    """Maps of a lower resolution or without channels, with each value shared among the numbers of
+    its part of the image. None if they are no such maps."""
+    if len(shape) not in (2, 3) or maps.ndim not in (3, 4):
+        return None
+    height, width = plane_of(shape)
+    if maps.ndim == 4:
+        maps = maps.sum(axis=3 if maps.shape[3] == 1 or shape[:2] == (height, width) else 1)
+    if not (0 < maps.shape[1] <= height and 0 < maps.shape[2] <= width):
+        return None
+    down, across = (
+        ((np.arange(size) + 0.5) * own / size).astype(np.int64)
+        for size, own in zip((height, width), maps.shape[1:], strict=True)
+    )
+    cell = fitted(down[:, None] * maps.shape[2] + across, shape, "").astype(np.int64)
+    return np.asarray(maps.reshape(len(maps), -1)[:, cell] / np.bincount(cell)[cell])

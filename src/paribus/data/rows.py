@@ -18,6 +18,11 @@ from paribus.core.errors import InputError, listing
 from paribus.data.columns import from_days
 from paribus.data.kinds import TABULAR, InputKind, kind_of
 
+FOR_TEXTS = (
+    "probe, check and audit take texts as strings, with edits for features, such as "
+    'paribus.Swap("gender", ["he", "she"]), Insert or Delete: see "Text" in the manual.'
+)
+
 
 class Rows(ABC):
     """Rows that are never changed in place. `native` is what the model receives."""
@@ -55,6 +60,10 @@ class Rows(ABC):
 
     @abstractmethod
     def column(self, position: int) -> pd.Series: ...
+
+    def untouched(self, position: int) -> Array:
+        """The rows that stay the same for the model, whatever this column holds."""
+        return np.zeros(len(self), dtype=bool)
 
     @abstractmethod
     def take(self, positions: Array) -> "Rows": ...
@@ -329,6 +338,8 @@ def _wrap(data: TableLike, what: str) -> Rows:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"The rows of {what} differ in length. {remedy}.") from error
+    if array.ndim < 2 and array.size and all(isinstance(each, str) for each in array.flat[:100]):
+        raise InputError(f"{what} holds texts. {FOR_TEXTS}")
     if array.ndim < 2:
         raise InputError(
             f"{what} is a {type(data).__name__}, not a table. {remedy} (one row is X[[0]], "

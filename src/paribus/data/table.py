@@ -21,6 +21,8 @@ from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows, Rows
 from paribus.data.schema import Schema
 
+ENDLESS = (-np.inf, np.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:
@@ -33,7 +35,7 @@ class Axis:
     path: paths.Path | None = None
     amplitude: float = 0.0
     seed: int = 0
-    holds: tuple[float, float] = (-np.inf, np.inf)
+    holds: tuple[float, float] = ENDLESS
 
     @property
     def name(self) -> Name:
@@ -48,7 +50,8 @@ class Table:
     """`values` has one float per cell: a number, or a code into that column's `levels`.
 
     A column's levels are the schema's, followed by any others that its rows hold. `positions`
-    says where each row stands in the user's whole table.
+    says where each row stands in the user's whole table. Pixels that a patch or noise shifts stay
+    within `pixel_range`.
     """
 
     def __init__(self, rows: Rows, schema: Schema, like: "Table | None" = None) -> None:
@@ -57,10 +60,14 @@ class Table:
         self.axes: list[Axis] = []
         self.levels: dict[int, Array] = {}
         self.values: Array
+        self.pixel_range = ENDLESS
         if not rows.kind.has_columns:
             feature = schema[rows.names[0]]
             self.values = _pixels(rows)
             self.axes.append(_numeric_axis(feature, rows.data.dtype, -1))
+            if rows.data.dtype.kind == "f":
+                low, high = float(self.values.min()), float(self.values.max())
+                self.pixel_range = min(feature.low, low), max(feature.high, high)
             return
         self.values = np.empty((len(rows), len(rows.names)), order="F")
         for position, name in enumerate(rows.names):
@@ -156,7 +163,17 @@ class Table:
         else:
             flat += step * to[:, None]
         assert isinstance(self.rows, ArrayRows)
-        return self.rows.holding(flat)
+        return self.rows.holding(flat.clip(*self.range_along(axis)))
+
+    def range_along(self, axis: Axis) -> tuple[float, float]:
+        """Where pixels saturate. An overlay leads to a picture that the user chose."""
+        return self.pixel_range if isinstance(axis.path, paths.Patch | paths.Noise) else ENDLESS
+
+    def unsaturated(self) -> "Table":
+        """The same rows, whose every path is a straight line."""
+        table = copy.copy(self)
+        table.pixel_range = ENDLESS
+        return table
 
     def decode(self, values: Array) -> Rows:
         """Rows of the user's type that hold these values. Integers may become floats."""

@@ -8,7 +8,7 @@ import numpy as np
 from paribus.core.errors import NotExactError
 from paribus.data import paths
 from paribus.data.neighbourhoods import Neighbourhoods
-from paribus.data.table import Axis, Table
+from paribus.data.table import ENDLESS, Axis, Table
 from paribus.engines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.composite import CompositeSteps
 from paribus.engines.curves import Batch, Curves, Engine
@@ -25,7 +25,7 @@ from paribus.ir import links
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.output import Oracle, Output
-from paribus.ir.parsed import Composite, ParsedModel
+from paribus.ir.parsed import Composite, Dependence, ParsedModel
 
 
 @dataclass
@@ -66,8 +66,7 @@ def choose_engine(
             choice.reasons[at] = str(error)
     if choice.axes and curve:
         assert isinstance(planner, _Networks)
-        assert effort is not None
-        choice.engine = planner.bounding(effort)
+        choice.engine = planner.engine(effort)
     elif choice.axes:
         engine = planner.engine()
         choice.engine = engine if is_network or is_linear else Settled(engine, oracle)
@@ -94,12 +93,16 @@ class _Networks:
         self.network, self.pullback = parsed.structure, Pullback(parsed, table)
         self.output, self.table, self.neighbourhoods = oracle.output, table, neighbourhoods
         self.plans: list[InputPath | DerivedNetwork | None] = []
+        self.ranges: list[tuple[float, float]] = []
 
     def add(self, at: int, axis: Axis) -> None:
+        self.plans.append(self._plan(at, axis))
+        self.ranges.append(self.table.range_along(axis))
+
+    def _plan(self, at: int, axis: Axis) -> InputPath | DerivedNetwork | None:
         if axis.path:
             _require_straight(self.pullback.parsed, self.table, axis)
-            self.plans.append(None)
-            return
+            return None
         route = route_of(self.pullback, self.table, self.neighbourhoods, at)
         if axis.lattice.integer and any(
             axis.feature.low < code < axis.feature.high for code in axis.lattice.holes
@@ -108,22 +111,29 @@ class _Networks:
         binned = route.direct.shaped(Dependence.STEPS)
         if self.network.curve and (route.derived or binned):
             raise NotExactError(f"{self.network.curve}, and takes a bin or a formula of it")
-        self.plans.append(
-            DerivedNetwork(self.network, self.pullback, route, self.output)
-            if route.derived
-            else input_path_of(self.pullback, route.direct, axis.lattice, self.network.widths[0])
-        )
+        if route.derived:
+            return DerivedNetwork(self.network, self.pullback, route, self.output)
+        return input_path_of(self.pullback, route.direct, axis.lattice, self.network.widths[0])
 
-    def bounding(self, effort: Effort) -> Engine:
-        plans = [each for each in self.plans if not isinstance(each, DerivedNetwork)]
-        return BoundsEngine(self.network, self.pullback.parsed, plans, self.output, effort)
-
-    def engine(self) -> Engine:
-        plans = dict(enumerate(self.plans))
-        plain = {at: each for at, each in plans.items() if not isinstance(each, DerivedNetwork)}
-        engine = NetworkEngine(self.network, self.pullback, list(plain.values()), self.output)
-        derived = [([at], each) for at, each in plans.items() if isinstance(each, DerivedNetwork)]
-        return _Engines([*derived, *[(list(plain), engine)] * bool(plain)]) if derived else engine
+    def engine(self, effort: Effort | None = None) -> Engine:
+        """With an `effort`, one that bounds its answers."""
+        parts: list[tuple[list[int], Engine]] = []
+        groups: dict[tuple[float, float], dict[int, InputPath | None]] = {}
+        for at, plan in enumerate(self.plans):
+            if isinstance(plan, DerivedNetwork):
+                parts.append(([at], plan))
+            else:
+                groups.setdefault(self.ranges[at], {})[at] = plan
+        for ends, group in groups.items():
+            network = self.network if ends == ENDLESS else self.network.clipping(*ends)
+            plans = list(group.values())
+            engine = (
+                BoundsEngine(network, self.pullback.parsed, plans, self.output, effort)
+                if effort
+                else NetworkEngine(network, self.pullback, plans, self.output)
+            )
+            parts.append((list(group), engine))
+        return parts[0][1] if len(parts) == 1 else _Engines(parts)
 
 
 def _require_straight(parsed: ParsedModel, table: Table, axis: Axis) -> None:

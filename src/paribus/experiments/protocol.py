@@ -14,6 +14,7 @@ from paribus.core.aliases import (
 )
 from paribus.core.arrays import Array
 from paribus.data.neighbourhoods import choose_axes
+from paribus.data.schema import SchemaLike
 from paribus.engines.queries import Queries
 from paribus.experiments.datasets import Dataset
 from paribus.ir.adapter import Model
@@ -80,13 +81,18 @@ def score(
     """The scores and the ROC points, under both protocols."""
     model, X = setting.model(network), setting.rows[: setting.examples]
     found = attributions(model, X, setting.reference, progress)
+    study = open_study(model, X, schema=setting.reference, needs_schema=False)
+    schema: SchemaLike = setting.reference
+    if setting.data.is_vision:  # In the paper, a pixel may leave its range.
+        schema = study.schema.edit("pixels", low=-np.inf, high=np.inf)
     ours = audit(
         model,
         X,
         methods=[Queries(20)],
         attributions=found,
         features=setting.features,
-        schema=setting.reference,
+        tolerance=study.tolerance(None),
+        schema=schema,
         progress=progress,
     )
     scores, points = _as_the_paper_does(setting, model, found)
@@ -102,12 +108,13 @@ def _grid(setting: Setting, model: Model) -> Array:
     """The output at 20 even points over a tenth of each feature's range either way, uncut."""
     outputs = []
     study = open_study(model, setting.rows, schema=setting.reference, needs_schema=False)
+    table = study.table.unsaturated()
     for axis in choose_axes(study.table, setting.features):
         extent = np.ptp(setting.reference if axis.path else setting.reference[:, axis.column])
         x = study.table.position_on(axis)[:, None] + np.linspace(-0.1, 0.1, 20) * extent
         rows = np.arange(len(x)).repeat(20)
         outputs.append(
-            study.oracle(study.table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(
+            study.oracle(table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(
                 x.shape
             )
         )

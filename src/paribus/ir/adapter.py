@@ -4,26 +4,30 @@ import hashlib
 import math
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import fingerprint
+from paribus.data.columns import plain
 from paribus.ir.parsed import ParsedModel
+from paribus.ir.tokens import Tokens
+from paribus.ir.torch_view import TorchView
 
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_EPSILON = 2.0**-52
 MADE_UP_LEVEL = "a level that no model knows"
+Inputs = Mapping[str, Name | Sequence[Name]]
 
 
 @dataclass(frozen=True)
 class Model:
-    """Says what a module or a function returns, which Paribus does not guess.
+    """Says what a module or a function takes and returns, which Paribus does not guess.
 
-    It is needed for several columns, or for a change of scale.
+    It is needed for several columns, for a change of scale, and for several arguments.
 
     Parameters
     ----------
@@ -34,6 +38,14 @@ class Model:
         classes.
     classes : sequence, optional
         A label for each class.
+    inputs : dict, optional
+        For each argument of a torch module's `forward`, or each input of a Keras model, its columns
+        of X: a list of names or positions for a matrix, or one for a vector. Columns that reach an
+        embedding are passed as integers, and studied as categories.
+    key : str or int, optional
+        The entry to study, where a torch module returns a dict or a tuple. By default "logits".
+    tokenizer : tokenizer, optional
+        A Hugging Face tokenizer, which makes it a model of texts.
 
     Examples
     --------
@@ -47,13 +59,36 @@ class Model:
     obj: ModelLike
     returns: Literal["value", "logits", "probabilities"] = "value"
     classes: Sequence[Level] | None = None
+    _: KW_ONLY
+    inputs: Inputs | None = None
+    key: Name | None = None
+    tokenizer: object = None
 
     def __post_init__(self) -> None:
+        if self.inputs is not None:
+            object.__setattr__(self, "inputs", _columns_by_argument(self.inputs))
+        if self.inputs is not None and self.tokenizer is not None:
+            raise InputError("A tokenizer makes a model's arguments itself. Leave inputs out.")
         one_of("returns:", self.returns, ("logits", "probabilities", "value"))
         if self.classes is not None:
             object.__setattr__(self, "classes", tuple(self.classes))
             if len(set(self.classes)) < len(self.classes):
                 raise InputError("classes holds a label twice. Give each column its own label.")
+
+
+def _columns_by_argument(inputs: object) -> Inputs:
+    remedy = 'Give the columns of each argument, as in {"numbers": ["age"], "codes": ["home"]}.'
+    if not isinstance(inputs, Mapping) or not inputs:
+        raise InputError(f"inputs is {inputs!r}. {remedy}")
+    made = {}
+    for name, given in inputs.items():
+        is_list = isinstance(given, Iterable) and not isinstance(given, str)
+        columns = list(map(plain, given if is_list else [given]))
+        known = all(isinstance(c, str) or (isinstance(c, int) and c >= 0) for c in columns)
+        if not (isinstance(name, str) and columns and known):
+            raise InputError(f"inputs has {given!r} for {name!r}. {remedy}")
+        made[name] = tuple(columns) if is_list else columns[0]
+    return made
 
 
 @dataclass(frozen=True)
@@ -96,6 +131,10 @@ class Adapter(ABC):
     """The columns of numbers in its answer, once it has answered with a table."""
     cautions: tuple[str, ...] = ()
     """What a user should be warned of about this kind of model."""
+    is_numbered = False
+    """Whether a class may be named by its position as well as by its label."""
+    declared: Model | None = None
+    """The user's description, if that says how the model is called."""
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
@@ -124,6 +163,20 @@ class Adapter(ABC):
     def differentiable(self, scale: str) -> TensorFunction | None:
         """The scores as a function from tensor to tensor, if the model is made of those."""
         return None
+
+    def torch_view(self, rows: TableLike) -> TorchView | None:
+        """The model's own layers, if it is a torch module, for rows of the same type as these."""
+        return None
+
+    @property
+    def tokens(self) -> Tokens | None:
+        """The tokenizer of a model of texts, if it has one of its own."""
+        return None
+
+    @property
+    def takes_token_ids(self) -> bool:
+        """Whether it was seen to look up all of a row's numbers in one table of embeddings."""
+        return False
 
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         """What shap's TreeExplainer takes, and for each of its columns the user's column."""

@@ -121,6 +121,11 @@ class Network:
         words = (re.sub("(?<=.)(?=[A-Z])", " ", name).lower() for name in names)
         return f"the network is curved ({', '.join(words)})" if names else ""
 
+    def clipping(self, low: float, high: float) -> "Network":
+        """The same, for inputs that saturate."""
+        builder = NetworkBuilder(self.widths[0])
+        return builder.finish(builder.inline(self, builder.activation(0, low, high)))
+
     def values(self, inputs: Array) -> list[Array]:
         values = [inputs]
         for step in self.steps:
@@ -137,11 +142,7 @@ class Network:
         for number, step in reversed(list(enumerate(self.steps, 1))):
             if (due := owed.pop(number, None)) is None:
                 continue
-            if isinstance(step, Activation):
-                shares: Sequence[Array] = [due * step.slope(values[step.inputs[0]])]
-            else:
-                assert isinstance(step, Affine)
-                shares = step.pull(due)
+            shares = _pulled(step, due, [values[source] for source in step.inputs], values[number])
             for source, share in zip(step.inputs, shares, strict=True):
                 owed[source] = owed[source] + share if source in owed else share
         return owed.get(0, np.zeros_like(inputs))
@@ -162,6 +163,24 @@ class Network:
             else:
                 return None
         return [*layers, _layer(basis, 1.0)]
+
+
+def _pulled(step: Step, due: Array, x: list[Array], y: Array) -> Sequence[Array]:
+    """One step of back-propagation, where the step takes `x` to `y`."""
+    if isinstance(step, Affine):
+        return step.pull(due)
+    if isinstance(step, Activation):
+        return [due * step.slope(x[0])]
+    if isinstance(step, Smooth):
+        return [due * step.function.derivatives(x[0], y)[0]]
+    if isinstance(step, Softmax):
+        means = (due * y).reshape(len(y), -1, step.size).sum(axis=2).repeat(step.size, axis=1)
+        return [y * (due - means)]
+    if not step.shape:
+        return [due * x[1], due * x[0]]
+    _, n, k, m = step.shape
+    a, b, due = x[0].reshape(-1, n, k), x[1].reshape(-1, k, m), due.reshape(-1, n, m)
+    return [each.reshape(len(y), -1) for each in (due @ b.mT, a.mT @ due)]
 
 
 def scattered(row: Array, count: int) -> Array:

@@ -10,12 +10,13 @@ from scipy import special
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array
-from paribus.core.errors import ModelError, NotExactError
+from paribus.core.errors import Argument, ModelError, NotExactError, listing
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Model, Threshold
 from paribus.ir.answers import numbers_of
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
+from paribus.ir.torch_view import TorchView, converted
 
 
 def declare(inner: Adapter, model: Model) -> Adapter:
@@ -47,8 +48,9 @@ class DeclaredAdapter(Adapter):
         super().__init__(inner.obj)
         self.inner = inner
         self.classes = tuple(model.classes) if model.classes else None
-        if inner.is_classifier:
+        if inner.is_classifier or inner.is_numbered:
             self.classes = self.classes or inner.classes
+        self.is_numbered = inner.is_numbered
         self.names, self.width, self.missing_value = inner.names, inner.width, inner.missing_value
         self.cautions = inner.cautions
         self.own_scale = "raw" if model.returns == "logits" else "probability"
@@ -84,6 +86,12 @@ class DeclaredAdapter(Adapter):
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         own = numbers_of(self, self.inner.scores(rows, self.inner.scales[0]))
+        if len(keys := getattr(self.inner, "keys", ())) > 1:
+            raise ModelError(
+                f"{self.description} returns {listing(keys)}. Say which holds the classes with ",
+                Argument("key"),
+                ", which in Python is an argument of paribus.Model.",
+            )
         if self.own_scale == "probability" and (own.min() < -1e-6 or own.max() > 1 + 1e-6):
             raise ModelError(
                 f"{self.description} returned values from {own.min():.3g} to {own.max():.3g}, "
@@ -116,16 +124,18 @@ class DeclaredAdapter(Adapter):
         if own is None or scale == self.own_scale:
             return own
 
-        def converted(rows: TableLike) -> Any:
-            scores = own(rows)
-            width = scores.shape[1]
-            if scale == "probability":
-                return scores.sigmoid() if width == 1 else scores.softmax(dim=1)
-            if width == 2:
-                return scores[:, 1:].log() - scores[:, :1].log()
-            return scores.logit() if width == 1 else scores.log()
+        return lambda rows: converted(own(rows), self.own_scale, scale)
 
-        return converted
+    def torch_view(self, rows: TableLike) -> TorchView | None:
+        def convert(scores: Any, scale: str) -> Any:
+            return converted(scores, self.own_scale, scale)
+
+        view = self.inner.torch_view(rows)
+        return view and dataclasses.replace(view, scale=self.own_scale, convert=convert)
+
+    @property
+    def takes_token_ids(self) -> bool:
+        return self.inner.takes_token_ids
 
     @property
     def description(self) -> str:

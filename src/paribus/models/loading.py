@@ -11,6 +11,8 @@ from typing import Any
 
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, listing, need
 from paribus.ir.adapter import Adapter
+from paribus.models import keras
+from paribus.models.huggingface import folder as transformers_folder
 from paribus.models.mlflow import folder
 from paribus.models.registry import adapt, adapter_module, is_mlflow_folder
 from paribus.models.trust import untrusted
@@ -18,17 +20,22 @@ from paribus.models.trust import untrusted
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
 _SAFE_TYPES = ("numpy.dtype", "sklearn.", "builtins.slice")
 """Beyond what skops trusts by itself. Trees are among them: their indices are checked here."""
-_FORMATS = "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, skops, pickle, joblib or torch"
+_FORMATS = (
+    "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, Keras, skops, pickle, joblib or torch"
+)
 
 
 def load_model(source: str, trusted: bool) -> Any:
     path = Path(source)
     if not path.exists() and ":" in source.lstrip("./\\")[2:]:
         return _imported(source)
+    if transformers_folder.is_folder(path) and not is_mlflow_folder(path):
+        with _damage_in(path):
+            return transformers_folder.load(path, trusted)
     if not path.is_file() and not is_mlflow_folder(path):
         raise InputError(
-            f"There is no model file {source}. Give a file, an MLflow model's folder, or "
-            "module:object."
+            f"There is no model file {source}. Give a file, the folder of an MLflow or a Hugging "
+            "Face model, or module:object."
         )
     model = _from_file(path, trusted) if path.is_file() else load_folder(path, trusted)
     with _damage_in(path):  # Some libraries parse a model only once it is used.
@@ -76,6 +83,8 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
         return partial(importlib.import_module("joblib").load, path)
     if suffix == ".skops":
         return partial(_skops, path, trusted)
+    if suffix == ".keras":
+        return partial(keras.load, path, trusted)
     if suffix == ".onnx":
         need("onnxruntime", f"Loading {path}")
         return partial(_reader("onnx", path).load, path)

@@ -1,5 +1,6 @@
 """Finding the adapter for a model. A library is imported only if the model comes from it."""
 
+import dataclasses
 import importlib
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from paribus.core.errors import ModelError
 from paribus.ir.adapter import Adapter, Model
 from paribus.models.declared import declare
 from paribus.models.function import FunctionAdapter
+from paribus.models.huggingface import configuration
 
 _ADAPTERS = {
     "xgboost": "xgboost",
@@ -32,13 +34,22 @@ def adapt(model: ModelLike) -> Adapter:
     if isinstance(model, Adapter):
         return model
     if isinstance(model, Model):
-        return declare(adapt(model.obj), model)
+        return _described(model)
+    if isinstance(model, tuple) and len(model) == 2 and _is_from(model[1], "transformers"):
+        return _described(Model(model[0], tokenizer=model[1]))
+    if _is_pipeline(model):
+        return _described(Model(model))
+    if configuration.is_classifier(model):
+        is_plain = configuration.head_of(model.config) == "softmax"
+        return _described(Model(model, "logits" if is_plain else "value"))
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
     if isinstance(model, str | PathLike) and is_mlflow_folder(Path(model)):
         return adapt(_module("loading").load_folder(Path(model), trusted=True))
     if _is_scorecard_points(model):
         return _adapt_with(_PLAIN_OBJECTS["optbinning"], model)
+    if _is_from(model, "keras") and not _is_from(model, "torch"):
+        return _adapt_with("keras", model)
     for base in type(model).__mro__:
         library = base.__module__.partition(".")[0]
         if name := _ADAPTERS.get(library) or _PLAIN_OBJECTS.get(library):
@@ -51,6 +62,45 @@ def adapt(model: ModelLike) -> Adapter:
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
         "module, an ONNX model, an MLflow model's folder, or a function from rows to numbers."
     )
+
+
+def _described(model: Model) -> Adapter:
+    obj, texts = model.obj, "huggingface.texts"
+    if isinstance(obj, Model) and obj.tokenizer is not None:  # Flags may add to a loaded folder.
+        return _described(dataclasses.replace(model, obj=obj.obj, tokenizer=obj.tokenizer))
+    adapter: Adapter
+    if _is_pipeline(obj):
+        adapter = _module(texts).of_pipeline(obj, model)
+    elif model.tokenizer is not None:
+        adapter = _module(texts).of_pair(obj, model.tokenizer, model)
+    elif model.inputs is None and model.key is None and not configuration.is_classifier(obj):
+        return declare(adapt(obj), model)
+    else:
+        adapter = declare(_torch_adapter(model), model)
+    if model.inputs is not None or model.key is not None:
+        adapter.declared = model
+    return adapter
+
+
+def _torch_adapter(model: Model) -> Adapter:
+    if not _is_from(model.obj, "torch"):
+        raise ModelError(
+            f"inputs and key are for a torch module, which a {type(model.obj).__name__} is not. "
+            "Leave them out, and pass a function of the rows if it has to be called in some way."
+        )
+    adapter: Adapter = adapter_module("torch").adapt(model.obj, model)
+    if configuration.is_classifier(model.obj) and model.key in (None, "logits"):
+        labels = configuration.labels_of(model.obj.config)
+        adapter.classes, adapter.is_numbered = labels if len(labels) > 1 else None, True
+    return adapter
+
+
+def _is_from(part: object, library: str) -> bool:
+    return any(base.__module__.partition(".")[0] == library for base in type(part).__mro__)
+
+
+def _is_pipeline(model: object) -> bool:
+    return any(base.__module__.startswith("transformers.pipelines") for base in type(model).__mro__)
 
 
 def is_mlflow_folder(path: Path) -> bool:

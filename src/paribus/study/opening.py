@@ -15,9 +15,10 @@ from paribus.core.errors import (
     warn,
 )
 from paribus.data.neighbourhoods import position_of
-from paribus.data.rows import Rows, as_rows
+from paribus.data.rows import FOR_TEXTS, Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
+from paribus.data.texts import TextRows, as_texts, edits_among
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
 from paribus.models.offset import OffsetAdapter
@@ -27,6 +28,7 @@ from paribus.report.text import counted
 from paribus.study import matching
 from paribus.study.relating import Relater, relater_of
 from paribus.study.study import FEW_ROWS, Study, last_places
+from paribus.study.texts import open_texts
 from paribus.study.totals import suspected_totals
 
 
@@ -41,11 +43,19 @@ def open_study(
     progress: bool = False,
     *,
     needs_schema: bool = True,
+    features: object = None,
 ) -> Study:
+    """If there are edits among the `features`, the rows are texts."""
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
-    adapter, given, seed = adapt(model), as_rows(X), draws.seed_of(rng)
+    adapter, seed = adapt(model), draws.seed_of(rng)
     scale = choose_scale(adapter, scale)
+    if (edits := edits_among(features)) or isinstance(X, TextRows):
+        texts = as_texts(X, edits)
+        return open_texts(adapter, texts, output, scale, schema, (seed, n_jobs, progress))
+    if adapter.tokens is not None:
+        raise InputError(f"{adapter.description} is a model of texts. {FOR_TEXTS}")
+    given = as_rows(X)
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
     if isinstance(schema, Schema):
         adapter, rows, settled, relater = _by_schema(adapter, given, schema)
@@ -63,7 +73,9 @@ def open_study(
         *adapter.cautions,
         *matching.unseen_levels(table, matching.known_levels(adapter, rows)),
     ]
+    _refuse_token_ids(adapter, table)
     scores = predict_scores(adapter, rows, scale)
+    _refuse_token_ids(adapter, table)
     warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
     if reference is not None and not isinstance(schema, Rows):  # The command has checked those.
         warnings += suspected_totals(reference, "schema")
@@ -90,6 +102,17 @@ def open_study(
         (*notes, *_about_columns(given, rows, settled)),
         relater,
     )
+
+
+def _refuse_token_ids(adapter: Adapter, table: Table) -> None:
+    """A transformer says that it takes them. Any other module is seen to, once it is asked."""
+    takes = adapter.takes_token_ids or getattr(adapter.obj, "main_input_name", "") == "input_ids"
+    if takes and any(axis.ordered for axis in table.axes):
+        raise InputError(
+            f"{adapter.description} takes X for token ids, which are no amounts: the next id is "
+            f"no similar word. {FOR_TEXTS} Pass a tokenizer as paribus.Model(model, "
+            "tokenizer=tokenizer). If the columns are categories, say so in a schema."
+        )
 
 
 def _taken(adapter: Adapter, given: Rows) -> Rows:

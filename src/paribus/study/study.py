@@ -24,6 +24,7 @@ from paribus.data.related import RelatedRows, Relations
 from paribus.data.rows import Rows
 from paribus.data.schema import Schema, to_entries
 from paribus.data.table import Axis, Table
+from paribus.data.texts import TextRows
 from paribus.engines.curves import Batch
 from paribus.engines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
@@ -35,7 +36,7 @@ from paribus.study.suspicions import Suspicion, suspicions_of
 
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
-    *("onnxruntime", "shap", "captum"),
+    *("onnxruntime", "shap", "captum", "keras", "transformers"),
 )
 FEW_ROWS = 100
 
@@ -110,6 +111,8 @@ class Study:
 
     @cached_property
     def suspicions(self) -> list[Suspicion]:
+        if isinstance(self.table.rows, TextRows):
+            return []
         return suspicions_of(
             self.reference,
             self.given if self.reference is self.table else self.reference.rows,
@@ -120,7 +123,9 @@ class Study:
         if given is not None:
             self.warn_if_percentage("The tolerance", amount("tolerance", given, zero=True))
             return float(given)
-        return 0.01 * spread(self.reference_outputs)
+        outputs = self.reference_outputs
+        # One image or text is enough to ask about, and has no span.
+        return 0.01 * (spread(outputs) or float(abs(outputs[0])) * (not self.table.kind.is_table))
 
     def warn_if_percentage(self, what: str, size: float) -> None:
         """Warn of a size on the output's scale that looks like a percentage."""
@@ -228,6 +233,11 @@ class Study:
         self.table.levels.update(other.levels)
         return other
 
+    @property
+    def _edits(self) -> dict[str, Any]:
+        rows = self.table.rows
+        return {"edits": [e._recorded() for e in rows.edits]} if isinstance(rows, TextRows) else {}
+
     def provenance(self, notes: list[str], **settings: Any) -> dict[str, Any]:
         loaded = {name: sys.modules.get(name) for name in _LIBRARIES}
         versions = {
@@ -237,7 +247,7 @@ class Study:
             "output": self.output.words(),
             "scale": self.output.scale,
             "schema": to_entries(self.schema),
-            "settings": settings,
+            "settings": settings | self._edits,
             "seed": self.seed,
             "notes": list(dict.fromkeys([*self.notes, *notes])),
             "rows": len(self.table),

@@ -14,6 +14,7 @@ from paribus.core.aliases import (
 )
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, warn
+from paribus.data import paths
 from paribus.data.rows import Rows, as_rows
 from paribus.data.table import Axis
 from paribus.study import matching
@@ -98,6 +99,8 @@ class Precomputed:
             return array[:, [study.given.names.index(name) for name in table.rows.names]]
         if array.shape[1:] == table.shape:
             return array.reshape(len(array), -1)
+        if not table.columns and (maps := paths.enlarged(array, table.shape)) is not None:
+            return maps
         if array.shape[1:] == (len(axes),) and min(columns) >= 0:
             values[:, columns] = array
             return values

@@ -27,10 +27,6 @@ from paribus.study.solver import Solver
 from paribus.study.study import Study
 
 Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
-_OVERLAYS = (
-    "A method's score for an Overlay is the sum over its pixels, and ignores whether it brightens "
-    "or darkens them. Judge methods by the spurious task there, and not by their sign."
-)
 
 
 @dataclass(frozen=True)
@@ -58,9 +54,7 @@ class MethodRunner:
         self.solver, self.study, self.background = solver, study, background
         self.everything = np.arange(len(self.study.table))
         self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
-        self.notes = [_OVERLAYS] * any(
-            isinstance(a.path, paths.Overlay) for a in solver.neighbourhoods.axes
-        )
+        self.notes: list[str] = []
 
     def methods(self, methods: Methods) -> list[MethodScores]:
         if methods is None:
@@ -115,7 +109,8 @@ class MethodRunner:
         return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
 
     def _of_cells(self, name: str, rows: Array, values: Array, means: Array) -> MethodScores:
-        """From a value per cell of the table. A path's score is the sum over its pixels."""
+        """From a value per cell of the table. A path's score is the sum over its pixels, where
+        each pixel of an overlay counts by how far, and which way, the overlay moves it."""
         table = self.study.table
         flat, scores, offsets = table.values[rows], [], []
         away = flat - means[rows]
@@ -131,8 +126,10 @@ class MethodRunner:
                 scores.append(values[:, axis.column])
                 offsets.append(away[:, axis.column] if axis.ordered else np.full(len(rows), np.nan))
             else:
-                scores.append(values[:, paths.weights(axis.path, table.shape) > 0].sum(axis=1))
-                offsets.append((away * paths.direction(axis.path, flat, table.shape)).sum(axis=1))
+                step = paths.direction(axis.path, flat, table.shape)
+                weight = step if isinstance(axis.path, paths.Overlay) else step > 0
+                scores.append(np.sum(values * weight, axis=1, where=weight != 0))
+                offsets.append((away * np.abs(step)).sum(axis=1))
         pixels = None if table.columns else values
         return MethodScores(
             name, rows, np.column_stack(scores), np.column_stack(offsets), pixels=pixels

@@ -20,6 +20,8 @@ from paribus.models.registry import adapt
 
 def model_of(adapter: Adapter) -> ModelLike:
     """What `adapt` makes this adapter from, in a form that can be pickled."""
+    if adapter.declared is not None:
+        return adapter.declared
     if isinstance(adapter, DeclaredAdapter):
         logits = adapter.own_scale == "raw"
         inner = model_of(adapter.inner)
@@ -48,7 +50,7 @@ def to_document(term: Term) -> Document:
 
 def from_document(document: Document) -> Term:
     adapter, rows = adapt(document["model"]), as_rows(document["row"])
-    table = Table(rows, _schema(document["schema"], rows))
+    table = Table(rows, _schema(document["schema"], rows)).unsaturated()
     feature, column, gate = document["feature"], document["column"], document["gate"]
     axis = table.axes[feature] if isinstance(feature, int) else axis_for(table, feature)
     output = Output(document["scale"], document["classes"], adapter.is_classifier, column)

@@ -1,5 +1,6 @@
 """`forge`: the impossibility theorem's counterexample, built on the user's own model."""
 
+import dataclasses
 import math
 import numbers
 from collections.abc import Callable
@@ -139,6 +140,7 @@ def forge(
             "columns and groups."
         )
     study = study.unrelated()
+    study = dataclasses.replace(study, table=study.table.unsaturated())
     findings = ProbeQuestion([feature], radius, delta)(study)
     cell, axis = findings.to_frame().iloc[0], findings._context.neighbourhoods.axes[0]
     line = Line(study.oracle, study.table, axis, int(study.columns[0]))
@@ -280,7 +282,7 @@ def _reference_rows(study: Study, line: Line, shaping: Term, baselines: Array) -
 
 
 def _model(study: Study, term: Term) -> TwinCallable:
-    if not differentiation.is_torch(study):
+    if not differentiation.is_torch(study) or study.adapter.declared is not None:
         return TwinModel(term)
     from paribus.attribution.forge.torch_model import TwinModule
 

@@ -16,6 +16,7 @@ from paribus.core.aliases import (
 )
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, ParibusError, first_line
+from paribus.data import paths
 from paribus.data.rows import as_rows
 
 CustomMethod: TypeAlias = Callable[
@@ -94,6 +95,8 @@ def _cells(result: TableLike, job: ExplanationJob, name: str) -> Array:
         values = dense(result.values if hasattr(result, "base_values") else result)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} returned a {type(result).__name__}. {_FORM}") from error
+    if values.size != job.table.values.size and not job.table.columns:
+        values = values if (maps := paths.enlarged(values, job.table.shape)) is None else maps
     if values.shape[:1] != (len(job.table),) or values.size != job.table.values.size:
         raise InputError(
             f"The method returned shape {values.shape} for rows of shape "

@@ -15,11 +15,9 @@ _FLOATS = 2**22
 def why_unsupported(study: Study) -> str:
     if isinstance(study.parsed, str):
         return study.parsed
-    return (
-        ""
-        if ParsedNetwork.of(study)
-        else "the model is not a piecewise-linear network on its own columns"
-    )
+    if (read := ParsedNetwork.of(study)) and read.network.is_piecewise_linear:
+        return ""
+    return "the model is not a piecewise-linear network on its own columns"
 
 
 def run(job: ExplanationJob) -> MethodOutput:

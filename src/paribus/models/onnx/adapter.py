@@ -16,8 +16,8 @@ from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
-from paribus.ir.network import agrees, scattered
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.network import Network, agrees, scattered
+from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.categories import Levels
 from paribus.models.onnx import tabular
 from paribus.models.onnx.feed import Feed, Input, Tensors, batches, cast
@@ -209,16 +209,28 @@ class OnnxAdapter(Adapter):
         kinds = {node.op_type for node in needed(self.obj.graph.node, self.output)}
         if kinds & set(ENSEMBLES):
             return tabular.read_trees(self._reader(rows), self.scales, self.is_classifier)
+        has_core = bool(kinds & set(tabular.CORES)) and np.ndim(rows) == 2
         try:
-            return self._read_whole(rows)
+            whole = self._read_whole(rows)
         except NotExactError as error:
-            if str(error) == _STALE or not kinds & set(tabular.CORES) or np.ndim(rows) != 2:
+            if str(error) == _STALE or not has_core:
                 raise
-            whole = error
+            refusal = error
+        else:
+            return self._straightened(whole, rows) if has_core and _is_curved(whole) else whole
         try:
             return tabular.read_network(self._reader(rows), self.scales[0], self.epsilon)
         except NotExactError as error:
-            raise (whole if self._takes_floats else error) from None
+            raise (refusal if self._takes_floats else error) from None
+
+    def _straightened(self, whole: ParsedModel, rows: TableLike) -> ParsedModel:
+        """A curve that only prepares a column, as a logarithm may, can be followed exactly."""
+        try:
+            parsed = tabular.read_network(self._reader(rows), self.scales[0], self.epsilon)
+        except NotExactError:
+            return whole
+        is_known = any(each.shape != Dependence.UNKNOWN for each in parsed.inputs or ())
+        return parsed if is_known and not _is_curved(parsed) else whole
 
     @property
     def _takes_floats(self) -> bool:
@@ -300,3 +312,7 @@ def _text(label: Level) -> Level:
 
 def _flattened(rows: TableLike) -> Array:
     return dense(rows).reshape(len(rows), -1)
+
+
+def _is_curved(parsed: ParsedModel) -> bool:
+    return isinstance(parsed.structure, Network) and not parsed.structure.is_piecewise_linear

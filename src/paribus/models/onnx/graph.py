@@ -1,4 +1,4 @@
-"""Reading an ONNX graph of piecewise-linear operations into a Network."""
+"""Reading an ONNX graph into a Network."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,9 +12,10 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.network import Network
+from paribus.models.onnx.curved import CurvedSteps
 from paribus.models.onnx.operators import LINEAR, Operators, initializers, inlined
 from paribus.models.onnx.parts import needed
-from paribus.models.onnx.steps import MIXES, Steps, Value
+from paribus.models.onnx.steps import MIXES, Value
 
 _MOVES = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather", "Concat"),
@@ -23,7 +24,6 @@ _MOVES = (
 _LINKS = {"Sigmoid": links.sigmoid, "Softmax": links.softmax, "LogSoftmax": links.log_softmax}
 _BATCHES = (3, 1, 2, 4_099)
 """Sizes of batch to work shapes out for. Units are followed in the first, where rows can mix."""
-_AFTER_LINK = "the ONNX graph goes on after a sigmoid or a softmax"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class _Reader:
         self, operators: Operators, batches: tuple[int, ...], shape: tuple[int, ...]
     ) -> None:
         self.operators, self.batches, self.batch = operators, batches, batches[0]
-        self.steps = Steps(operators, (self.batch, *shape))
+        self.steps = CurvedSteps(operators, (self.batch, *shape))
 
     def apply(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
         kind, moving = node.op_type, [each for each in inputs if isinstance(each, Value)]
@@ -131,12 +131,11 @@ class _Reader:
             if settings.get("norm") != b"L1" or not moving[0].sums_to_one:
                 raise NotExactError("the ONNX graph's Normalizer changes the scores")
             return moving[0]
-        if any(each.link for each in moving):
-            raise NotExactError(_AFTER_LINK)
+        inputs = list(map(self.steps.unlinked, inputs))
         if kind in _LINKS:
-            if kind != "Sigmoid" and not self._spans_a_row(settings, moving[0]):
-                raise NotExactError("the ONNX graph has a softmax inside it")
-            return replace(moving[0], link=_LINKS[kind], sums_to_one=kind == "Softmax")
+            if kind != "Sigmoid" and not self._spans_a_row(settings, inputs[0]):
+                raise NotExactError("the ONNX graph has a softmax over a part of a row")
+            return replace(inputs[0], link=_LINKS[kind], sums_to_one=kind == "Softmax")
         if kind == "BatchNormalization" and len(node.output) > 1:
             raise NotExactError("the ONNX graph uses BatchNormalization in training mode")
         return self.steps.apply(kind, settings, inputs)
@@ -181,7 +180,7 @@ class _Reader:
             return replace(moving[0], shape=index.shape, sums_to_one=False)
         used = {each.link for each in moving}
         if used != {None} and (used != {links.sigmoid} or not index.all()):
-            raise NotExactError(_AFTER_LINK)
+            moving = list(map(self.steps.unlinked, moving))
         parts = [
             (each, np.where((index >= low) & (index < low + each.size), index - low, -1), 1)
             for each, low in zip(moving, offsets, strict=False)

@@ -77,6 +77,14 @@ _KNOWN = _table(
         ("", "Relu", 6, 14, ""),
         ("", "LeakyRelu", 6, 16, "alpha"),
         ("", "PRelu", 7, 16, ""),
+        ("", "Exp Log Sqrt Tanh Reciprocal Erf", 6, 13, ""),
+        ("", "Pow", 7, 15, ""),
+        ("", "Softplus HardSwish Mish", 1, 22, ""),
+        ("", "Elu", 6, 22, "alpha"),
+        ("", "Selu", 6, 22, "alpha gamma"),
+        ("", "HardSigmoid", 6, 22, "alpha beta"),
+        ("", "Gelu", 20, 20, "approximate"),
+        ("", "LayerNormalization", 17, 17, "axis epsilon stash_type"),
         ("", "Clip", 6, 13, "min max"),
         ("", "BatchNormalization", 7, 15, "epsilon momentum spatial training_mode"),
         ("", "MatMul", 1, 13, ""),
@@ -104,9 +112,8 @@ _KNOWN = _table(
 """For each operator that may take the input: its oldest and newest version, and its attributes."""
 _TABULAR = _KNOWN | _table(
     [
-        ("", "Exp Log Sqrt Tanh Floor Ceil Reciprocal Sign", 6, 13, ""),
+        ("", "Floor Ceil Sign", 6, 13, ""),
         ("", "Round", 11, 22, ""),
-        ("", "Pow", 7, 15, ""),
         ("", "Less Greater Equal LessOrEqual GreaterOrEqual And Or", 7, 19, ""),
         ("", "Not Where IsNaN", 1, 20, ""),
         ("", "ArgMax ArgMin", 1, 13, "axis keepdims select_last_index"),
@@ -126,7 +133,9 @@ _TABULAR = _KNOWN | _table(
 _VALUES: dict[str, tuple[Level, ...]] = {
     "mode": (b"constant", b"reflect", b"edge", b"wrap"),
     "auto_pad": (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"),
+    "approximate": (b"none", b"tanh"),
     "spatial": (1,),
+    "stash_type": (1,),
     "training_mode": (0,),
     "transA": (0,),
     "to": (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE),
@@ -136,8 +145,8 @@ _TYPES = ("FLOAT", "DOUBLE", "INT32", "INT64", "BOOL", "STRING")
 _TABULAR_VALUES = _VALUES | {"to": tuple(getattr(onnx.TensorProto, name) for name in _TYPES)}
 _REPEATABLE = {name for domain, name in _KNOWN if not domain and name != "Dropout"} | {
     *("Constant", "ConstantOfShape", "CastLike", "Range", "Equal", "Less", "Greater", "Not"),
-    *("And", "Or", "Where", "Mod", "Pow", "Sqrt", "Exp", "Log", "Tanh", "Softplus", "Floor"),
-    *("Ceil", "Reciprocal", "ReduceProd", "ReduceMin", "ReduceL1", "ReduceL2", "Trilu", "EyeLike"),
+    *("And", "Or", "Where", "Mod", "Floor"),
+    *("Ceil", "ReduceProd", "ReduceMin", "ReduceL1", "ReduceL2", "Trilu", "EyeLike"),
     *("DequantizeLinear", "QuantizeLinear", "ScatterND", "GatherND", "Einsum", "Sign", "Round"),
 }
 """Operators that give the same result each time, so that onnxruntime can work out constants."""

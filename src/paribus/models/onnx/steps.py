@@ -99,8 +99,6 @@ class Steps:
         return self._max(settings, *terms, sign=-1)
 
     def _mul(self, _: Record, a: Any, b: Any) -> Value:
-        if isinstance(a, Value) and isinstance(b, Value):
-            raise NotExactError("the ONNX graph multiplies two values that depend on its input")
         return self.scaled(a, b) if isinstance(a, Value) else self.scaled(b, a)
 
     def _div(self, _: Record, x: Value, divisor: Array) -> Value:

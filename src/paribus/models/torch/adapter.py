@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,27 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from paribus.core.aliases import TableLike, TensorFunction
-from paribus.core.arrays import Array, dense
+from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
-from paribus.ir.adapter import Adapter
+from paribus.ir.adapter import Adapter, Model
 from paribus.ir.parsed import ParsedModel
+from paribus.ir.torch_view import TorchView
 from paribus.models.torch import scripts
+from paribus.models.torch.answers import Scores, names_of, tensor_of
 from paribus.models.torch.standin import StandIn
 from paribus.models.torch.tracing import trace
 
 
-def adapt(model: torch.nn.Module) -> Adapter:
+def adapt(model: torch.nn.Module, declared: Model | None = None) -> Adapter:
     if isinstance(model, torch.export.ExportedProgram):
         model = model.module()
     if not isinstance(model, torch.nn.Module):
         raise ModelError(f"A {type(model).__name__} is not a model. Pass a torch module.")
-    return TorchAdapter(model)
+    if declared is None or declared.inputs is None:
+        return TorchAdapter(model, declared and declared.key)
+    from paribus.models.torch.arguments import ArgumentsAdapter
+
+    return ArgumentsAdapter(model, declared.inputs, declared.key)
 
 
 def load(path: Path) -> Any:
@@ -40,11 +47,17 @@ def load(path: Path) -> Any:
 
 
 class TorchAdapter(Adapter):
-    scales = ("value",)
+    """`keys` are those of the dict that the module returns, if it is taken for a table."""
 
-    def __init__(self, obj: torch.nn.Module) -> None:
+    scales = ("value",)
+    key: Name | None = None
+    keys: tuple[Name, ...] = ()
+
+    def __init__(
+        self, obj: torch.nn.Module, key: Name | None = None, stand_in: StandIn | None = None
+    ) -> None:
         super().__init__(obj)
-        self.stand_in = StandIn(obj)
+        self.key, self.stand_in = key, stand_in or StandIn(obj)
         self.fixed_batch = _fixed_batch(obj)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,9 +89,27 @@ class TorchAdapter(Adapter):
 
     def forward(self, rows: TableLike) -> Any:
         if not (size := self.fixed_batch):
-            return _answer(self.stand_in(rows))
+            return self._answer(self.stand_in(rows))
         padded = torch.cat([rows, rows[-1:].expand(-len(rows) % size, *rows.shape[1:])])
-        return torch.cat([_answer(self.stand_in(part)) for part in padded.split(size)])[: len(rows)]
+        answers = [self._answer(self.stand_in(part)) for part in padded.split(size)]
+        return torch.cat(answers)[: len(rows)]
+
+    def _answer(self, result: Any) -> Any:
+        if widths := names_of(result, self.key):
+            self.keys = tuple(widths)
+            self.answer_names = tuple(
+                name if width == 1 else f"{name}[{at}]"
+                for name, width in widths.items()
+                for at in range(width)
+            )
+        return tensor_of(result, self.key)
+
+    @property
+    def takes_token_ids(self) -> bool:
+        return self.stand_in.embeds_rows
+
+    def torch_view(self, rows: TableLike) -> TorchView:
+        return TorchView(self.obj, partial(Scores, key=self.key), self.tensor)
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         with torch.no_grad():
@@ -101,7 +132,10 @@ class TorchAdapter(Adapter):
         example = row.expand(self.fixed_batch or 2, *row.shape[1:]).contiguous()
         self._require_stateless(example)
         network, link = trace(
-            lambda batch: _answer(module(batch)), example, self.epsilon, bool(self.fixed_batch)
+            lambda batch: tensor_of(module(batch), self.key),
+            example,
+            self.epsilon,
+            bool(self.fixed_batch),
         )
         return ParsedModel(network, {"value": link}, _flattened)
 
@@ -127,7 +161,8 @@ class TorchAdapter(Adapter):
         tensors = (each.detach().cpu().to_dense() for each in held if torch.is_tensor(each))
         plain = (each.dequantize() if each.is_quantized else each for each in tensors)
         raw = (each.flatten().clone().view(torch.uint8).numpy().tobytes() for each in plain)
-        return _outline(self.obj).encode() + b"".join(raw)
+        chosen = "" if self.key is None else repr(self.key)
+        return (_outline(self.obj) + chosen).encode() + b"".join(raw)
 
 
 def _tensors(module: torch.nn.Module) -> Iterator[Any]:
@@ -151,16 +186,6 @@ def _flattened(rows: TableLike) -> Array:
     return dense(rows.double().cpu() if isinstance(rows, torch.Tensor) else rows).reshape(
         len(rows), -1
     )
-
-
-def _answer(result: torch.Tensor) -> Any:
-    result = getattr(result, "logits", result)
-    if not isinstance(result, torch.Tensor):
-        raise ModelError(
-            f"The module returns a {type(result).__name__}. Wrap it in a module that returns "
-            "one tensor."
-        )
-    return result
 
 
 def _fixed_batch(module: torch.nn.Module) -> int | None:

@@ -27,7 +27,7 @@ _BLIND = (
     *("is_same_size", "_has_compatible_shallow_copy_type"),
 )
 """Operations that use a tensor's shape and type, but not its values."""
-_METADATA = (
+METADATA = (
     *("shape", "size", "dim", "ndim", "ndimension", "numel", "nelement", "__len__", "stride"),
     *("dtype", "device", "layout", "is_cuda", "is_cpu", "is_meta", "is_sparse", "is_nested"),
     *("is_quantized", "is_mkldnn", "is_contiguous", "is_floating_point", "is_complex"),
@@ -239,9 +239,9 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
         if not moving:
             return result
         if set(types) - {torch.Tensor, torch.nn.Parameter, _Marked} or not _is_torch(func):
-            self.recorder.refuse(f"the module gives {_name(func)} a meaning of its own")
-        elif not self._stays(_name(func), args, moving, result, self.recorder.seen > before):
-            self.recorder.refuse(f"the module takes values out of torch ({_name(func)})")
+            self.recorder.refuse(f"the module gives {name_of(func)} a meaning of its own")
+        elif not self._stays(name_of(func), args, moving, result, self.recorder.seen > before):
+            self.recorder.refuse(f"the module takes values out of torch ({name_of(func)})")
         for tensor in filter(self.recorder.depends, tree_leaves(result)):
             self.mark(tensor)
         return result
@@ -251,7 +251,7 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
     ) -> bool:
         """Whether the input's values went nowhere but into tensors that the recorder follows."""
         only = moving[0] if len(moving) == 1 else None
-        if name in _METADATA + _BLIND and (name != "new_tensor" or only is args[0]):
+        if name in METADATA + _BLIND and (name != "new_tensor" or only is args[0]):
             return True
         if name in _LIKE_THE_SECOND and len(args) > 1 and only is args[1]:
             return True
@@ -262,7 +262,7 @@ class _Guard(TorchFunctionMode):  # type: ignore[misc]
         return followed and (seen or name.removesuffix("_") in _PASSING)
 
 
-def _name(func: Any) -> str:
+def name_of(func: Any) -> str:
     name = str(getattr(func, "__name__", func))
     if name == "__get__":
         owner = func.__self__

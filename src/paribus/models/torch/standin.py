@@ -38,7 +38,10 @@ def storage(tensor: torch.Tensor) -> int:
 
 
 class StandIn:
-    """`epsilon` is the coarsest precision in which it was seen to work on its input."""
+    """`epsilon` is the coarsest precision in which it was seen to work on its input. One that
+    `embeds_rows` was seen to look up all the columns of its input in one table."""
+
+    embeds_rows = False
 
     def __init__(self, original: Any) -> None:
         weights = list(original.parameters())
@@ -77,6 +80,10 @@ class StandIn:
         self.watched = True
         return result
 
+    def watching(self) -> "_Watch":
+        """For a call that does not go through the stand-in."""
+        return _Watch(self, None)
+
     def counters(self) -> list[Any]:
         """What a module could count its calls in: its plain numbers and its buffers."""
         held = [value for part in self.module.modules() for value in vars(part).values()]
@@ -95,6 +102,7 @@ class _Watch(Mode):
     def __init__(self, stand_in: StandIn, rows: Any) -> None:
         super().__init__()
         self.stand_in, self.moving = stand_in, set(map(storage, tensors_in(rows)))
+        self.rows = rows
 
     def __torch_dispatch__(
         self, op: torch._ops.OpOverload, types: Any, args: Any = (), kwargs: Any = None
@@ -107,6 +115,8 @@ class _Watch(Mode):
         with self._own_generator() if _draws(op, named) else contextlib.nullcontext():
             result = op(*args, **kwargs)
         made = tensors_in(result)
+        if "embedding" in op.__name__ and _are_all_columns(args[1], self.rows):
+            self.stand_in.embeds_rows = True
         if self.moving & set(map(storage, given)):
             self.moving.update(map(storage, made))
             seen = [_epsilon(op, each) for each in made if each.is_floating_point()]
@@ -128,6 +138,13 @@ class _Watch(Mode):
             finally:
                 for each, state in zip(generators, states, strict=True):
                     each.set_state(state)
+
+
+def _are_all_columns(indices: Any, rows: Any) -> bool:
+    if not (torch.is_tensor(rows) and torch.is_tensor(indices)) or rows.dim() != 2:
+        return False
+    is_whole = indices.numel() == rows.numel() > len(rows) and bool(rows.any())
+    return is_whole and bool((indices.flatten() == rows.flatten()).all())
 
 
 def _draws(op: torch._ops.OpOverload, given: dict[str, Any]) -> bool:

@@ -1,0 +1,293 @@
+"""Named changes to a text. They stand wherever a feature can."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+from paribus.core.aliases import Record
+from paribus.core.errors import InputError, one_of
+from paribus.data.words import Finder, in_case_of
+
+AS_WRITTEN = "(as written)"
+"""The level of an edit that leaves a text as it is."""
+Span = tuple[int, int]
+Words: TypeAlias = str | Sequence[str]
+SwappedWords: TypeAlias = Sequence[Words] | Mapping[str, Words]
+
+_CONTEXT = 40
+_MOST_SHOWN = 3
+
+
+class Change(NamedTuple):
+    """`new` takes the place of the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    new: str
+
+
+class Edit(ABC):
+    """A category of a text. Its levels are `AS_WRITTEN` and each of its `_alternatives`."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def _alternatives(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def _changes(self, text: str, alternative: int) -> list[Change]:
+        """In order, and at the same places for each alternative."""
+
+    @abstractmethod
+    def _recorded(self) -> Record:
+        """As a rules file writes it."""
+
+
+@dataclass(frozen=True)
+class Swap(Edit):
+    """A feature of texts that puts one word in place of another.
+
+    Whole words are found in any case, and their replacements keep that case. Each alternative is
+    tried in turn, and takes the place of all the others throughout the text.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    words : list or dict
+        The alternatives, as `["he", "she"]`. Each may be a list, paired with the others by
+        position: `[["he", "his"], ["she", "her"]]`. The same as pairs is `{"he": "she", "his":
+        "her"}`, or a list of tuples. A word that is listed twice is replaced as at its first place.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> def praise(texts):
+    ...     return [text.count("She") for text in texts]
+    >>> gender = paribus.Swap("gender", ["he", "she"])
+    >>> findings = paribus.probe(praise, ["He sang.", "They sang."], features=gender)
+    >>> findings.to_frame()["verdict"].tolist()
+    ['varies', 'untested']
+    >>> findings.witness(0, "gender").inputs
+    ['He sang.', 'She sang.']
+    """
+
+    name: str
+    words: SwappedWords
+
+    def __post_init__(self) -> None:
+        given = self.words
+        if isinstance(given, Mapping):
+            given = [(word, *_words(self.name, others)) for word, others in given.items()]
+        parts = _items(self.name, given)
+        lists = [_words(self.name, each) for each in parts]
+        if len(set(map(len, lists))) > 1:
+            raise InputError(
+                f"The lists of {self.name!r} differ in length, so their words can't be paired. "
+                "Repeat a word that has several counterparts."
+            )
+        if all(isinstance(each, tuple) for each in parts):
+            lists = list(zip(*lists, strict=True))
+        if len(lists := list(dict.fromkeys(lists))) < 2:
+            raise InputError(f"{self.name!r} has nothing to swap with. Give two words or more.")
+        object.__setattr__(self, "words", [list(each) for each in lists])
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @cached_property
+    def _lists(self) -> list[tuple[str, ...]]:
+        return [_words(self.name, each) for each in self.words]
+
+    @cached_property
+    def _alternatives(self) -> tuple[str, ...]:
+        short = ["/".join(each[:_MOST_SHOWN]) + "/…" * (len(each) > 3) for each in self._lists]
+        return tuple(short if len(set(short)) == len(short) else map("/".join, self._lists))
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(word for column in zip(*self._lists, strict=True) for word in column)
+
+    def _changes(self, text: str, alternative: int) -> list[Change]:
+        wanted, changes = self._lists[alternative], []
+        own = {word.casefold() for word in wanted}
+        for start, end, at in self._finder(text):
+            listed, found = self._finder.words[at], text[start:end]
+            new = in_case_of(found, listed, wanted[at // len(self._lists)])
+            changes.append(Change(start, end, found if listed.casefold() in own else new))
+        return changes
+
+    def _recorded(self) -> Record:
+        return {"feature": self.name, "swap": list(map(list, self._lists))}
+
+
+@dataclass(frozen=True)
+class Insert(Edit):
+    """A feature of texts that adds a phrase, as a watermark is added to an image.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    phrase : str or list of str
+        What is added, with a space between it and the text. Each of several is tried in turn.
+    at : {"end", "start"}, default="end"
+        Where it is added.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> def length(texts):
+    ...     return [len(text) for text in texts]
+    >>> signed = paribus.Insert("signature", "Sent from my phone.")
+    >>> paribus.probe(length, ["Fine."], features=signed).witness(0, "signature").inputs
+    ['Fine.', 'Fine. Sent from my phone.']
+    """
+
+    name: str
+    phrase: Words
+    at: Literal["end", "start"] = "end"
+
+    def __post_init__(self) -> None:
+        one_of(f"place of {self.name!r}:", self.at, ("end", "start"))
+        phrases = tuple(dict.fromkeys(_words(self.name, self.phrase)))
+        object.__setattr__(self, "phrase", phrases[0] if len(phrases) == 1 else phrases)
+
+    @cached_property
+    def _alternatives(self) -> tuple[str, ...]:
+        return _words(self.name, self.phrase)
+
+    def _changes(self, text: str, alternative: int) -> list[Change]:
+        phrase = self._alternatives[alternative]
+        if self.at == "start":
+            return [Change(0, 0, phrase + " " * bool(text[:1].strip()))]
+        return [Change(len(text), len(text), " " * bool(text[-1:].strip()) + phrase)]
+
+    def _recorded(self) -> Record:
+        return {"feature": self.name, "insert": list(self._alternatives), "at": self.at}
+
+
+@dataclass(frozen=True)
+class Delete(Edit):
+    """A feature of texts that takes words out.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the `feature` column.
+    words : str or list of str
+        Whole words or phrases, in any case. All go at once, each with a space beside it.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> def length(texts):
+    ...     return [len(text) for text in texts]
+    >>> negation = paribus.Delete("negation", ["not", "never"])
+    >>> paribus.probe(length, ["It is not bad."], features=negation).witness(0, "negation").inputs
+    ['It is not bad.', 'It is bad.']
+    """
+
+    name: str
+    words: Words
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "words", _words(self.name, self.words))
+
+    @property
+    def _alternatives(self) -> tuple[str, ...]:
+        return ("(deleted)",)
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self.words)
+
+    def _changes(self, text: str, alternative: int) -> list[Change]:
+        changes, done = [], 0
+        for start, end, _ in self._finder(text):
+            before = start > done and text[start - 1] == " "
+            done = end + (not before and text[end : end + 1] == " ")
+            changes.append(Change(start - before, done, ""))
+        return changes
+
+    def _recorded(self) -> Record:
+        return {"feature": self.name, "delete": list(self.words)}
+
+
+def _items(name: object, given: object) -> list[object]:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"An edit is named {name!r}. Give its name first, and then its words.")
+    listed = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return list(given) if listed else [given]  # type: ignore[call-overload,no-any-return]
+
+
+def _words(name: str, given: object) -> tuple[str, ...]:
+    words = _items(name, given)
+    if not words or not all(isinstance(word, str) and word.strip() for word in words):
+        raise InputError(f"{name!r} has {given!r} for its words. Give text that is not blank.")
+    if AS_WRITTEN in words:
+        raise InputError(f"{AS_WRITTEN!r} stands for no edit. Give {name!r} other words.")
+    return tuple(str(word).strip() for word in words)
+
+
+def levels_of(edit: Edit) -> tuple[str, ...]:
+    return AS_WRITTEN, *edit._alternatives
+
+
+def changes_of(edit: Edit, text: str, level: str) -> list[Change]:
+    changes = edit._changes(text, max(0, levels_of(edit).index(level) - 1))
+    if level == AS_WRITTEN:
+        return [Change(start, end, text[start:end]) for start, end, _ in changes]
+    return changes
+
+
+def applied(edit: Edit, text: str, level: str) -> str:
+    parts, done = [], 0
+    for start, end, new in changes_of(edit, text, level):
+        parts += [text[done:start], new]
+        done = end
+    return "".join(parts) + text[done:]
+
+
+def touches(edit: Edit, text: str) -> bool:
+    return any(applied(edit, text, level) != text for level in edit._alternatives)
+
+
+def touched(edit: Edit, text: str) -> list[tuple[str, list[Span]]]:
+    """Each text that holds the edit's words, with their places: its own, or those with a phrase."""
+    if not isinstance(edit, Insert):
+        spans = [_bare(start, text[start:end]) for start, end, _ in edit._changes(text, 0)]
+        return [(text, spans)]
+    pairs = ((level, changes_of(edit, text, level)[0]) for level in edit._alternatives)
+    return [(applied(edit, text, level), [_bare(each.start, each.new)]) for level, each in pairs]
+
+
+def _bare(start: int, words: str) -> Span:
+    return start + len(words) - len(words.lstrip()), start + len(words.rstrip())
+
+
+def marked(edit: Edit, text: str, first: str, second: str) -> str:
+    """The words that differ between two levels, in brackets, amid a little of the text."""
+    parts, done, shown = [], 0, 0
+    for old, new in zip(*(changes_of(edit, text, each) for each in (first, second)), strict=True):
+        if old.new != new.new and (shown := shown + 1) <= _MOST_SHOWN:
+            parts += [_excerpt(text[done : old.start], bool(parts), True), _mark(old.new, new.new)]
+            done = old.end
+    rest = f" (and {shown - _MOST_SHOWN:,} more)" * (shown > _MOST_SHOWN)
+    return " ".join("".join([*parts, _excerpt(text[done:], True, False), rest]).split())
+
+
+def _mark(old: str, new: str) -> str:
+    words = old or new
+    inside = f"{old.strip()} → {new.strip()}" if old and new else f"{'-' if old else '+'}{words.strip()}"
+    return " " * words[0].isspace() + f"[{inside}]" + " " * words[-1].isspace()
+
+
+def _excerpt(text: str, start: bool, end: bool) -> str:
+    if len(text) <= _CONTEXT * (start + end):
+        return text
+    head, tail = text[: _CONTEXT * start], text[len(text) - _CONTEXT * end :]
+    return f"{head.rpartition(' ')[0] or head} … {tail.partition(' ')[2] or tail}"

@@ -1,0 +1,1 @@
+"""Hugging Face's transformers: classifiers of images and of texts, and their folders."""

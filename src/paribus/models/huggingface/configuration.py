@@ -1,0 +1,31 @@
+"""What a model's configuration says of its answers."""
+
+from collections import Counter
+from typing import Any, Literal
+
+Head = Literal["softmax", "sigmoid", "none"]
+
+
+def is_classifier(model: object) -> bool:
+    """By the library's own classes, whose names tell their heads."""
+    own = (each for each in type(model).__mro__ if each.__module__.startswith("transformers."))
+    return any("ForImageClassification" in each.__name__ for each in own) or is_of_texts(model)
+
+
+def is_of_texts(model: object) -> bool:
+    own = (each for each in type(model).__mro__ if each.__module__.startswith("transformers."))
+    return any("ForSequenceClassification" in each.__name__ for each in own)
+
+
+def head_of(config: Any) -> Head:
+    """What turns the logits into the model's answer."""
+    if config.problem_type == "multi_label_classification":
+        return "sigmoid"
+    return "none" if config.problem_type == "regression" or config.num_labels == 1 else "softmax"
+
+
+def labels_of(config: Any) -> tuple[str, ...]:
+    """Classes that share a name get their numbers too, as ImageNet's two cranes do."""
+    names = [str(config.id2label.get(at, at)) for at in range(config.num_labels)]
+    counts = Counter(names)
+    return tuple(name + f" ({at})" * (counts[name] > 1) for at, name in enumerate(names))
