@@ -153,8 +153,8 @@ def attribute(
     {model, X}
     method : str or callable, default="shap"
         "shap", "tree_shap", "tree_shap_path", "ig" (Integrated Gradients), "ig_exact", "gradient",
-        "smoothgrad", "lime", or a function `method(predict, X, background)` that returns one
-        attribution per cell of `X`.
+        "smoothgrad", "lime"; one of captum's classes, or an instance of one; or a function
+        `method(predict, X, background)` that returns one attribution per cell of `X`.
     {background}
     steps : int, default=None
         The steps of the integral, for "ig".
@@ -253,7 +253,7 @@ def explain(
     samples = None if samples is None else count("samples", samples, least=2)
     columns = study.columns[rows]
     size = (
-        max(1, len(rows) // 20) if method.slow and method is not METHODS["tree_shap"] else len(rows)
+        max(1, len(rows) // 20) if method.slow and not method.whole else len(rows)
     )
     groups = [np.flatnonzero(columns == column) for column in np.unique(columns)]
     parts = [group[block] for group in groups for block in blocks(len(group), size)]
@@ -275,6 +275,9 @@ def explain(
     if results[0].raw:
         study = study.about(dataclasses.replace(study.output, scale="raw"))
         notes.append(f"{name} explains the raw score, since that is what the trees add up to.")
+    elif (scale := results[0].own_scale) and scale != study.output.scale:
+        study = study.about(dataclasses.replace(study.output, scale=scale))
+        notes.append(f"{name} explains the {study.output.words()}, which the module itself gives.")
     order = np.argsort(np.concatenate(parts))
     values = np.vstack([result.values for result in results])[order]
     expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paribus.attribution.job import ExplanationJob
+from paribus.attribution.lookups import folded
 from paribus.core.aliases import TensorFunction
-from paribus.core.arrays import Array, blocks
+from paribus.core.arrays import Array, blocks, dense
 from paribus.core.errors import NotExactError
 from paribus.engines.networks.head import OutputHead
 from paribus.engines.networks.lines import Knots
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
+from paribus.ir.torch_view import TorchView
 from paribus.study.study import Study
 
 if TYPE_CHECKING:
@@ -78,6 +80,40 @@ class ParsedNetwork:
             Knots(line, 0.0 * line, raw), np.full(len(points), column)
         )
         return self.pulled(points, weights)
+
+
+class OpenedModule:
+    """A torch module with several arguments, on its numbers and on what its embeddings give."""
+
+    def __init__(self, job: ExplanationJob, view: TorchView) -> None:
+        from paribus.models.torch.copying import evaluating_copy
+
+        self.job, self.view = job, view
+        self.module = view.around(evaluating_copy(view.original, []))
+        self.like = view.encode(job.table.rows.take(np.zeros(1, np.int64)).native)
+
+    @classmethod
+    def of(cls, job: ExplanationJob) -> "OpenedModule | None":
+        view = job.study.adapter.torch_view(job.table.rows.take(np.zeros(2, np.int64)).native)
+        return cls(job, view) if view and view.is_encoded else None
+
+    def encode(self, values: Array) -> Array:
+        return dense(self.view.encode(self.job.study.table.decode(values).native).double().cpu())
+
+    def fold(self, shares: Array) -> Array:
+        return folded(shares, self.job.study.table, self.view)
+
+    def __call__(self, rows: "Tensor") -> "Tensor":
+        job, output = self.job, self.job.study.output
+        job.evaluations += len(rows)
+        scores = self.view.convert(self.module(rows.to(self.like)), output.scale)
+        return pick(scores, job.column, len(output.classes), output.scale)
+
+
+def target_of(study: Study, column: int) -> tuple[int, int]:
+    """The column of the model's own answer, and the sign with which the output follows that."""
+    is_single = study.scores.shape[1] == 1
+    return (0, -1 if study.output.is_classifier and not column else 1) if is_single else (column, 1)
 
 
 def gradient(job: ExplanationJob, values: Array) -> Array:

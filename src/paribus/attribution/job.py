@@ -130,19 +130,20 @@ class ExplanationJob:
 
 @dataclass(frozen=True)
 class MethodOutput:
-    """One line of `values` per row. A method that explains the raw score where another scale was
-    asked for says so, and one with a baseline of its own gives its `expected` output."""
+    """One line of `values` per row. A method that explains the trees' `raw` score, or a module's
+    `own_scale`, says so. One with a baseline of its own gives its `expected` output."""
 
     values: Array
     raw: bool = False
     expected: float | None = None
     notes: list[str] = field(default_factory=list)
+    own_scale: str | None = None
 
 
 @dataclass(frozen=True)
 class Method:
     """`why_unsupported` gives the reason why a model is not for this method, or "". A `slow`
-    method runs on a sample in an audit, and is run a few rows at a time. A `complete` one should
+    method runs on a sample in an audit, and a few rows at a time unless it takes them `whole`. A `complete` one should
     add up, to within the `allowance`, a share of the output's span, and gives the remedy for when
     it does not. `caveats` finds other faults in the values for some rows."""
 
@@ -152,3 +153,4 @@ class Method:
     complete: str = ""
     allowance: float = 1e-3
     caveats: Callable[[ExplanationJob, Array], list[str]] = lambda *_: []
+    whole: bool = False

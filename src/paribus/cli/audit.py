@@ -29,7 +29,8 @@ def command(
     from paribus.attribution.audit.scores import Methods
     from paribus.attribution.audit.tasks import Tasks
     from paribus.attribution.audit.verb import audit
-    from paribus.cli.inputs import Inputs, features_of
+    from paribus.cli.features import edits_of, features_of
+    from paribus.cli.inputs import Inputs
     from paribus.cli.running import deliver, require_destinations
 
     files = {}
@@ -39,7 +40,7 @@ def command(
     require_destinations(
         output_flags, given=(model, data, model_flags.schema, background, *files.values())
     )
-    inputs = Inputs(model, model_flags, table_flags)
+    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags))
     rows, baseline = inputs.rows(data), inputs.background(background)
     result = audit(
         inputs.adapter,

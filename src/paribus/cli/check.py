@@ -41,7 +41,8 @@ def command(
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
     require_destinations(output_flags, junit, given=(model, data, model_flags.schema, rules))
-    chosen, inputs = as_rules(rules) if rules else [], Inputs(model, model_flags, table_flags)
+    chosen = as_rules(rules) if rules else []
+    inputs = Inputs(model, model_flags, table_flags, [rule.feature for rule in chosen])
     chosen += Rule.declared(inputs.adapter) if declared else []
     question = CheckQuestion(
         in_scope(chosen, cast(Scope, scope)), engine_flags.chosen(), time_limit

@@ -25,12 +25,17 @@ def switch(name: str, text: str) -> object:
     return typer.Option(name, help=text, show_default=False)
 
 
+def _unlisted(default: object) -> Any:
+    """Saved folders hold the repr of a group of flags, so a later flag stays out of that."""
+    return dataclasses.field(default=default, repr=False)
+
+
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model file, or module:object.")
+    str, typer.Argument(metavar="MODEL", help="A model file or folder, or module:object.")
 ]
 DataArgument = Annotated[
     Path,
-    typer.Argument(metavar="DATA", help="CSV, TSV, Parquet, xlsx, .npy, or a folder of images."),
+    typer.Argument(metavar="DATA", help="CSV, TSV, Parquet, xlsx, .npy, images, or lines of text."),
 ]
 Report = Annotated[Path | None, flag("Write a self-contained HTML page.", "FILE.html")]
 Want = Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")]
@@ -61,6 +66,10 @@ class ModelFlags:
     rng: Rng = None
     n_jobs: Annotated[int | None, flag("The number of cores; all by default.", "N")] = None
     progress: Progress = True
+    inputs: Annotated[
+        list[str] | None, flag("The columns of one argument of a module.", "ARGUMENT=A,B")
+    ] = _unlisted(None)
+    key: Annotated[str | None, flag("The entry of a module's answer.", "NAME")] = _unlisted(None)
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class TableFlags:
     header_line: Annotated[int | None, flag("The line of the header, from 1.", "N")] = None
     no_header: Annotated[
         bool, switch("--no-header", "The file has no names: its columns are 0, 1, 2 and so on.")
-    ] = dataclasses.field(default=False, repr=False)  # Saved folders hold the repr of this group.
+    ] = _unlisted(False)
     missing: Annotated[list[str] | None, flag("Another spelling of a missing value.", "TEXT")] = (
         None
     )
@@ -84,6 +93,9 @@ class TableFlags:
     channels_last: Annotated[
         bool, switch("--channels-last", "Give the model image files with their channels last.")
     ] = False
+    text_column: Annotated[
+        str | None, flag("The column of texts. Without it, each line is a text.", "NAME")
+    ] = _unlisted(None)
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,15 @@ class FeatureFlags:
         list[Path] | None, flag("For images: a watermark, whose opacity is its mask.", "FILE.png")
     ] = None
     noise: Annotated[list[Path] | None, flag("For images: a mask to randomise.", "FILE")] = None
+    swap: Annotated[
+        list[str] | None, flag("For texts: words to swap, as gender=he/his,she/her.", "NAME=A,B")
+    ] = _unlisted(None)
+    insert: Annotated[
+        list[str] | None, flag("For texts: a phrase to add at the end.", "NAME=PHRASE")
+    ] = _unlisted(None)
+    delete: Annotated[list[str] | None, flag("For texts: words to delete.", "NAME=A,B")] = (
+        _unlisted(None)
+    )
 
 
 @dataclass(frozen=True)
@@ -147,6 +168,14 @@ def amounts(name: str, given: list[str] | None) -> "Mapping[Name, float] | float
         return sizes or None
     except ValueError as error:
         raise InputError(f"{name} is {given}. Give a number, or NAME=NUMBER.") from error
+
+
+def named(name: str, given: list[str] | None) -> list[tuple[str, str]]:
+    """From values such as "gender=he,she"."""
+    pairs = [each.partition("=") for each in given or ()]
+    if wrong := ["".join(each) for each in pairs if not all(map(str.strip, each))]:
+        raise InputError(f"{name} is {wrong[0]!r}. Give a name first, as in NAME={wrong[0]}.")
+    return [(key.strip(), rest) for key, _, rest in pairs]
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

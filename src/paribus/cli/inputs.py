@@ -1,6 +1,7 @@
 """From the command line's words to a model, its rows and its features."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags
+from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags, named
 from paribus.core.aliases import (
     TableLike,
 )
@@ -21,9 +22,11 @@ from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
+from paribus.data.texts import as_texts, edits_among
 from paribus.files import images
 from paribus.files.saved import file_hash
 from paribus.files.tables import Expected, Options, TableFile, joined, open_table
+from paribus.files.texts import read_texts
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.output import predict_scores
 from paribus.models.loading import load_model, module_of
@@ -37,18 +40,33 @@ if TYPE_CHECKING:
 
 def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
     model = load_model(source, model_flags.trust_model)
-    if model_flags.returns or model_flags.classes:
+    arguments = {
+        name: [each.strip() for each in columns.split(",")]
+        for name, columns in named("--inputs", model_flags.inputs)
+    }
+    if model_flags.returns or model_flags.classes or arguments or model_flags.key:
         classes = model_flags.classes and [
             label.strip() for label in model_flags.classes.split(",")
         ]
-        model = Model(model, model_flags.returns or "value", classes or None)  # type: ignore[arg-type]
+        returns: Any = model_flags.returns or "value"
+        model = Model(model, returns, classes or None, inputs=arguments or None, key=model_flags.key)
     return adapt(model)
 
 
 class Inputs:
-    """Reads each file as the model expects it, if there is a model."""
+    """Reads each file as the model expects it, if there is a model.
 
-    def __init__(self, model: str | None, model_flags: ModelFlags, table_flags: TableFlags) -> None:
+    If there are edits among the `features`, the rows are texts.
+    """
+
+    def __init__(
+        self,
+        model: str | None,
+        model_flags: ModelFlags,
+        table_flags: TableFlags,
+        features: Sequence[object] = (),
+    ) -> None:
+        self.edits = edits_among(list(features))
         self.model, self.model_flags, self.table_flags = model, model_flags, table_flags
         is_toml = model_flags.schema is not None and model_flags.schema.suffix.lower() == ".toml"
         self.written = Schema.from_toml(model_flags.schema or "") if is_toml else None
@@ -112,14 +130,21 @@ class Inputs:
     def _offsets(self) -> list[Name]:
         return [name for name, each in (self.written or {}).items() if each.kind == "offset"]
 
-    def table(self, path: Path, main: bool = True) -> TableFile:
+    def options(self, main: bool) -> Options:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
         names = (field.name for field in dataclasses.fields(Options) if field.name != "lenient")
         fields = {name: getattr(self.table_flags, name) for name in names}
         options = Options(**{name: given for name, given in fields.items() if given is not None})
-        if not main:
-            options = dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
-        table = open_table(path, self.expected, options, self._answers)
+        if main:
+            return options
+        return dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
+
+    @property
+    def are_texts(self) -> bool:
+        return bool(self.edits or self.table_flags.text_column or (self.adapter and self.adapter.tokens))
+
+    def table(self, path: Path, main: bool = True) -> TableFile:
+        table = open_table(path, self.expected, self.options(main), self._answers)
         self._notes.append(table.notes)
         return table
 
@@ -148,6 +173,14 @@ class Inputs:
             return None
 
     def rows(self, path: Path, main: bool = True) -> Rows:
+        if self.edits:
+            table, column = read_texts(path, self.table_flags.text_column, self.options(main))
+            return as_texts(table, self.edits, str(path), column)
+        if self.are_texts:
+            raise InputError(
+                "Texts need edits. Give probe or audit --swap, --insert or --delete, or give check "
+                "a rule with one of those keys."
+            )
         if path.suffix.lower() == ".npy":
             rows = self._array(path)
         elif images.is_array(path):
@@ -224,42 +257,3 @@ def one_row(rows: Rows, position: int) -> Rows:
         return as_rows(row.data.set_axis(ids))
     row.labels = ids
     return row
-
-
-def features_of(
-    feature_flags: FeatureFlags, rows: Rows, size: int | None
-) -> list[FeatureLike] | None:
-    """A name with a comma in it is taken whole, if a column has that name. Masks and overlays
-    are resized to `size`, as the images were."""
-    known, chosen = {key(name): name for name in rows.names}, list[FeatureLike]()
-    for given in feature_flags.features or ():
-        names = [given] if key(given) in known else given.split(",")
-        chosen += [known.get(key(name), name.strip()) for name in names]
-    shape = tuple(rows.data.shape[1:])
-    if feature_flags.tiles is not None:
-        chosen += paths.tiles(shape, feature_flags.tiles)
-    for place in feature_flags.pixel or ():
-        if not all(part.strip().isdecimal() for part in place.split(",")):
-            raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
-        chosen.append(tuple(map(int, place.split(","))))
-    chosen += [paths.Patch(file.stem, _mask(file, size)) for file in feature_flags.patch or ()]
-    chosen += [
-        paths.Noise(f"noise in {file.stem}", _mask(file, size))
-        for file in feature_flags.noise or ()
-    ]
-    return [*chosen, *(_overlay(file, shape, size) for file in feature_flags.overlay or ())] or None
-
-
-def _mask(file: Path, size: int | None) -> Array:
-    if file.suffix.lower() == ".npy":
-        return images.read_array(file)
-    image = images.read_image(file, size)
-    return image[:, :, 3] if image[:, :, 3].min() < 1 else image[:, :, :3].max(axis=2)
-
-
-def _overlay(file: Path, shape: tuple[int, ...], size: int | None) -> paths.Overlay:
-    image = images.read_image(file, size)
-    colours = image[:, :, :3].mean(axis=2)
-    if len(shape) == 3 and min(shape) == 3:
-        colours = image[:, :, :3] if shape[2] == 3 else np.moveaxis(image[:, :, :3], 2, 0)
-    return paths.Overlay(file.stem, colours, image[:, :, 3])

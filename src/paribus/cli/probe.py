@@ -15,14 +15,15 @@ def command(
     table_flags: flags.TableFlags,
 ) -> None:
     """Find what the output does when one feature moves."""
-    from paribus.cli.inputs import Inputs, features_of
+    from paribus.cli.features import edits_of, features_of
+    from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.questions.probe.verb import ProbeQuestion
 
     require_destinations(output_flags, given=(model, data, model_flags.schema))
     settings = radius, flags.amounts("--delta", delta), tolerance, engine_flags.chosen()
     run = Run(
-        Inputs(model, model_flags, table_flags),
+        Inputs(model, model_flags, table_flags, edits_of(feature_flags)),
         data,
         output_flags,
         lambda study: ProbeQuestion(

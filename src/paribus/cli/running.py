@@ -88,7 +88,7 @@ class Run:
             or output_flags.scheduler
             or output_flags.partition_rows is not None
         )
-        if images.is_array(self.data):
+        if images.is_array(self.data) or self.inputs.are_texts:
             if asked:
                 raise InputError(
                     "Only tables are streamed. Save to a .csv, .parquet or .json file."
@@ -148,7 +148,9 @@ class Run:
             "table": _hash(self.data),
             "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
             "settings": repr((self.settings, self.by, model_flags, inputs.table_flags, size))
-            + " without a header" * inputs.table_flags.no_header,
+            + " without a header" * inputs.table_flags.no_header
+            + f" called with {model_flags.inputs} for {model_flags.key}"
+            * bool(model_flags.inputs or model_flags.key),
             "version of Paribus": __version__,
         }
 

@@ -270,12 +270,17 @@ def _bare(start: int, words: str) -> Span:
 
 
 def marked(edit: Edit, text: str, first: str, second: str) -> str:
-    """The words that differ between two levels, in brackets, amid a little of the text."""
+    """The words that differ between two levels, in brackets, amid a little of the text.
+
+    It is "" if none do.
+    """
     parts, done, shown = [], 0, 0
     for old, new in zip(*(changes_of(edit, text, each) for each in (first, second)), strict=True):
         if old.new != new.new and (shown := shown + 1) <= _MOST_SHOWN:
             parts += [_excerpt(text[done : old.start], bool(parts), True), _mark(old.new, new.new)]
             done = old.end
+    if not parts:
+        return ""
     rest = f" (and {shown - _MOST_SHOWN:,} more)" * (shown > _MOST_SHOWN)
     return " ".join("".join([*parts, _excerpt(text[done:], True, False), rest]).split())
 

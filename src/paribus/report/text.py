@@ -94,6 +94,15 @@ def witness_sentence(
     )
 
 
+def edit_sentence(
+    edited: str, outputs: Sequence[float], output: str, cuts: Sequence[float] = ()
+) -> str:
+    digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
+    before, after = (beside(each, cuts, digits) for each in outputs)
+    words = f'in "{edited}"' if edited else "with no word changed"
+    return printable(f"The {output} goes from {before} to {after} {words}.")
+
+
 def exactly(value: float) -> str:
     """A feature's value with all its digits."""
     return plain_year(f"{value:,}".removesuffix(".0"))

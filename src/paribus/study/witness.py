@@ -1,6 +1,7 @@
 """Witnesses: two inputs that differ in one feature, replayed through the user's own model."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from paribus.data.columns import plain
 from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
 from paribus.data.table import Axis
+from paribus.data.texts import TextRows
 from paribus.engines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
-from paribus.report.text import witness_sentence
+from paribus.report.text import edit_sentence, witness_sentence
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Witness:
     in_bulk : bool
         False if either value lies outside the 5th to 95th percentile of the data.
     inputs : DataFrame, array or tensor
-        Both rows, in the type of X, ready to be passed to the model.
+        Both rows, in the type of X or as a list of texts, ready to be passed to the model.
 
     Examples
     --------
@@ -80,6 +82,16 @@ class Witness:
         return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
 
 
+@dataclass(frozen=True)
+class TextWitness(Witness):
+    """`edited` has the words that differ, in brackets."""
+
+    edited: str = ""
+
+    def __str__(self) -> str:
+        return edit_sentence(self.edited, self.outputs, self.output)
+
+
 def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool = False) -> Witness:
     """The pair of one curve with the largest "rise", "fall", or either of them.
 
@@ -107,7 +119,10 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         else batch.table.cells(axis.column, x)
     )
     first, second = (display_value(cells, axis, at) for at in (0, 1))
-    return Witness(
+    kind_of: Any = Witness
+    if isinstance(texts := batch.table.rows, TextRows):
+        kind_of = partial(TextWitness, edited=texts.marked(row[0], axis.column, first, second))
+    made: Witness = kind_of(
         int(batch.table.positions[row[0]]),
         axis.name,
         (first, second),
@@ -116,6 +131,7 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         not axis.ordered or bool(low <= x.min() and x.max() <= high),
         rows.shown,
     )
+    return made
 
 
 def display_value(values: Array, axis: Axis, at: int) -> Any:

@@ -20,6 +20,7 @@ from paribus.core.aliases import (
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.kinds import TEXTS
 from paribus.data.table import Axis
 from paribus.engines.curves import STATISTICS, Curves
 from paribus.engines.queries import BatchPredictor, Queries
@@ -68,16 +69,19 @@ class MethodRunner:
         return [self._method(method) for method in chosen]
 
     def _fitting(self) -> list[MethodScores]:
-        study, all_scores, left_out = self.study, [], dict[str, list[str]]()
-        smooth = (
-            differentiation.is_torch(study) or differentiation.ParsedNetwork.of(study) is not None
-        )
-        for name, method in METHODS.items():
-            reason = method.why_unsupported(study)
-            if not reason and name in ("ig", "gradient", "smoothgrad") and not smooth:
-                reason = "the model is not known to have a gradient"
-            if not reason and name == "ig_exact" and not study.table.kind.budget.exact_integrals:
-                reason = "a path between two images has too many pieces"
+        study = self.study
+        reasons = {name: method.why_unsupported(study) for name, method in METHODS.items()}
+        if not (differentiation.is_torch(study) or differentiation.ParsedNetwork.of(study)):
+            for name in ("ig", "gradient", "smoothgrad"):
+                reasons[name] = reasons[name] or "the model is not known to have a gradient"
+        if not study.table.kind.budget.exact_integrals and not reasons["ig_exact"]:
+            reasons["ig_exact"] = "a path between two images has too many pieces"
+        return self._those_that_run(reasons)
+
+    def _those_that_run(self, reasons: Mapping[str, str]) -> list[MethodScores]:
+        """Of the methods with no reason to be left out."""
+        all_scores, left_out = [], dict[str, list[str]]()
+        for name, reason in reasons.items():
             if not reason:
                 try:
                     all_scores.append(self._method(name))
@@ -101,12 +105,15 @@ class MethodRunner:
         found = explain(self.study, rows, name, chosen, self.background, samples=samples)
         self.notes += found.notes
         found.warn()
+        self._note_sample(rows)
+        made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
+        return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
+
+    def _note_sample(self, rows: Array) -> None:
         if len(rows) < len(self.everything):
             self.notes.append(
                 f"Slow methods ran on a sample of {len(rows):,} of {len(self.everything):,} rows."
             )
-        made = self._of_cells(name, rows, found.values, self.background.means(self.study.table))
-        return dataclasses.replace(made, seconds=found.seconds, evaluations=found.evaluations)
 
     def _of_cells(self, name: str, rows: Array, values: Array, means: Array) -> MethodScores:
         """From a value per cell of the table. A path's score is the sum over its pixels, where
@@ -165,7 +172,8 @@ class MethodRunner:
         )
         for at, axis in enumerate(neighbourhoods.axes):
             rows = np.flatnonzero(neighbourhoods.askable[:, at] & ~neighbourhoods.single[:, at])
-            pair = [0.0, len(axis.feature.levels) - 1.0 if axis.path is None else 1.0]
+            last = len(axis.feature.levels) - 1.0 if axis.path is None else 1.0
+            pair = [float(last > 1 and batch.table.kind is TEXTS), last]  # Two alternatives.
             ends = (
                 [neighbourhoods.left[rows, at], neighbourhoods.right[rows, at]]
                 if axis.ordered

@@ -7,6 +7,7 @@ from paribus.attribution.audit.result import Audit, AuditContext
 from paribus.attribution.audit.scores import MethodRunner, Methods
 from paribus.attribution.audit.scoring import Scorer
 from paribus.attribution.audit.tasks import Tasks, as_tasks
+from paribus.attribution.audit.text_scores import TextRunner, require_no_background
 from paribus.attribution.job import BackgroundLike, choose_background
 from paribus.core.aliases import (
     Level,
@@ -18,6 +19,7 @@ from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count, listing
 from paribus.core.isolation import isolated
+from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features
 from paribus.data.schema import SchemaLike
 from paribus.questions.probe.verb import ProbeQuestion
@@ -62,11 +64,11 @@ def audit(
         model, or none if you give `attributions`.
     attributions : dict, default=None
         Attributions that you computed, by name: each an array, a frame, `Attributions` or a
-        `shap.Explanation`, with one line per row of `X`.
+        `shap.Explanation`, with one line per row of `X`. For a text, one number per token.
     {background}
     tasks : "recourse", "spurious", Task or a list of them, default=None
         "recourse" asks which way the output moves, and "spurious" whether it moves at all. By
-        default both.
+        default both, or the second for texts.
     sample : int, default=None
         The number of rows on which slow methods run. By default 100, or 10 images.
     {features, radius, delta, tolerance, engine}
@@ -98,12 +100,15 @@ def audit(
     if attributions is not None and not isinstance(attributions, Mapping):
         raise InputError("attributions needs a name for each set. Give {'mine': values}.")
     chosen = as_tasks(tasks)
-    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
+    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=features)
+    if is_text := study.table.kind is TEXTS:
+        require_no_background(background)
+        chosen = as_tasks("spurious") if tasks is None else chosen
     size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
     explained = study.unrelated()
     baseline = choose_background(explained, background)
     findings = ProbeQuestion(features, radius, delta, tolerance, engine)(study)
-    runner = MethodRunner(findings._context, explained, baseline, size)
+    runner = (TextRunner if is_text else MethodRunner)(findings._context, explained, baseline, size)
     precomputed = [
         runner.precomputed(str(name), given) for name, given in (attributions or {}).items()
     ]
@@ -117,7 +122,7 @@ def audit(
     provenance = study.provenance(
         [*findings.notes, *runner.notes],
         **findings._settings,
-        background=baseline.record,
+        background=None if is_text else baseline.record,
         sample=sampled,
     )
     return Audit(tables, provenance, AuditContext(findings, runner, scorer, all_scores))

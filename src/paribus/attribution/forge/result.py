@@ -1,6 +1,7 @@
 """The result of `forge`."""
 
 from collections.abc import Callable
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -110,7 +111,8 @@ class TwinContext:
 
     def twin_study(self) -> Study:
         study = self.study
-        return open_study(self.model, study.table.rows, schema=study.schema, rng=study.seed)
+        twin = open_study(self.model, study.table.rows, schema=study.schema, rng=study.seed)
+        return dataclasses.replace(twin, table=twin.table.unsaturated())
 
     def behaviour(self, study: Study) -> pd.Series:
         solver = Solver(study, self.findings._context.neighbourhoods, "auto")

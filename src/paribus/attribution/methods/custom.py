@@ -29,17 +29,6 @@ def name_of(method: object) -> str:
     return str(getattr(method, "__name__", type(method).__name__))
 
 
-def refuse_captum(method: object) -> None:
-    """Some of captum's methods need the module's own layers, and none knows of `predict`."""
-    owner = getattr(method, "__self__", method)
-    kind = owner if isinstance(owner, type) else type(owner)
-    if any(each.__module__.startswith("captum.") for each in kind.__mro__):
-        raise InputError(
-            f"{kind.__name__} is one of captum's classes. {_FORM} Run it yourself, and give "
-            f"audit attributions={{'name': {kind.__name__}(model).attribute(X, ...)}}."
-        )
-
-
 def require_signature(method: CustomMethod) -> None:
     try:
         signature = inspect.signature(method)
@@ -65,18 +54,23 @@ def run(method: CustomMethod, job: ExplanationJob) -> MethodOutput:
         )
     tables = job.table.rows, job.study.table.decode(job.background.values)
     X, background = (copy.deepcopy(each.native) for each in tables)
-    with seeded(int(job.rng(0).integers(2**32))), _gradients_kept(job):
-        try:
-            result = method(predict, X, background)
-        except (ParibusError, MemoryError):
-            raise
-        except Exception as error:
-            raise InputError(f"{name_of(method)} failed ({first_line(error)}). {_FORM}") from error
-    return MethodOutput(_cells(result, job, name_of(method)))
+    with seeded(int(job.rng(0).integers(2**32))), gradients_kept(job), failing_as(name_of(method)):
+        result = method(predict, X, background)
+    return MethodOutput(cells(result, job, name_of(method)))
 
 
 @contextlib.contextmanager
-def _gradients_kept(job: ExplanationJob) -> Iterator[None]:
+def failing_as(name: str, remedy: str = _FORM) -> Iterator[None]:
+    try:
+        yield
+    except (ParibusError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{name} failed ({first_line(error)}). {remedy}") from error
+
+
+@contextlib.contextmanager
+def gradients_kept(job: ExplanationJob) -> Iterator[None]:
     """A method that calls `backward()` would add to the gradients of the model's parameters."""
     is_torch = differentiation.is_torch(job.study)
     kept = [(each, each.grad) for each in (job.study.adapter.obj.parameters() if is_torch else ())]
@@ -89,7 +83,7 @@ def _gradients_kept(job: ExplanationJob) -> Iterator[None]:
             parameter.grad = gradient
 
 
-def _cells(result: TableLike, job: ExplanationJob, name: str) -> Array:
+def cells(result: TableLike, job: ExplanationJob, name: str) -> Array:
     result = result.detach().cpu().double().numpy() if hasattr(result, "detach") else result
     try:
         values = dense(result.values if hasattr(result, "base_values") else result)

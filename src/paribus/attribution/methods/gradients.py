@@ -31,9 +31,13 @@ def noise_scales(reference: Table) -> Array:
     return np.asarray(scales)
 
 
-def _tensor(job: ExplanationJob, values: Array) -> "Tensor":
+def _tensor(
+    job: ExplanationJob, values: Array, opened: differentiation.OpenedModule | None
+) -> "Tensor":
     import torch
 
+    if opened:
+        return torch.tensor(opened.encode(values))
     if job.table.levels and differentiation.is_torch(
         job.study
     ):  # The module takes levels, not their codes.
@@ -57,21 +61,25 @@ def _differentiating(job: ExplanationJob) -> Iterator[None]:
             raise
         raise InputError(
             f"torch can't take the gradient of this module ({first_line(error)}). An embedding, "
-            "whole numbers, detach() or no_grad() may cut it off. Use method='shap'."
+            "whole numbers, detach() or no_grad() may cut it off. Name an embedding's columns with "
+            "paribus.Model(module, inputs=...), or use method='shap'."
         ) from error
 
 
 def _gradient(job: ExplanationJob, values: Array) -> Array:
     if not differentiation.is_torch(job.study):
         return differentiation.gradient(job, values)
+    opened = differentiation.OpenedModule.of(job)
     saliency = need("captum.attr", "A torch module's gradient").Saliency(
-        differentiation.torch_function(job, False)
+        opened or differentiation.torch_function(job, False)
     )
     parts = blocks(len(values), batch_size(job.table.rows))
     with _differentiating(job):
-        tensors = (_tensor(job, values[part]).requires_grad_() for part in parts)
+        tensors = (_tensor(job, values[part], opened).requires_grad_() for part in parts)
         found = [saliency.attribute(each, abs=False) for each in tensors]
-    return np.vstack([each.detach().double().reshape(len(each), -1).numpy() for each in found])
+    slopes = np.vstack([each.detach().double().reshape(len(each), -1).numpy() for each in found])
+    slopes[:, list(job.study.adapter.levels(True))] = np.nan  # A code has no slope.
+    return slopes[:, : values.shape[1]]
 
 
 def plain(job: ExplanationJob) -> MethodOutput:
@@ -129,7 +137,8 @@ def why_not_integrable(study: Study) -> str:
         return reason
     if importlib.util.find_spec("captum") is None:
         return "it needs captum (pip install torch captum)"
-    no_path = study.table.levels or np.isnan(study.table.values).any()
+    has_levels = study.table.levels and not differentiation.is_torch(study)
+    no_path = has_levels or np.isnan(study.table.values).any()
     if no_path and differentiation.ParsedNetwork.of(study) is None:
         return "there is no straight path through a category or a missing value"
     return ""
@@ -138,8 +147,9 @@ def why_not_integrable(study: Study) -> str:
 def integrated(job: ExplanationJob) -> MethodOutput:
     study, steps = job.study, job.steps or STEPS
     read = None if differentiation.is_torch(study) else differentiation.ParsedNetwork.of(study)
+    opened = differentiation.OpenedModule.of(job)
     method = need("captum.attr", "ig").IntegratedGradients(
-        differentiation.torch_function(job, encoded=True)
+        opened or differentiation.torch_function(job, encoded=True)
     )
     size, means = batch_size(job.table.rows), []
     for row, x in enumerate(job.table.values):
@@ -152,8 +162,9 @@ def integrated(job: ExplanationJob) -> MethodOutput:
         shares = []
         for part in blocks(len(ends) - 1, size):
             with _differentiating(job):
-                inputs, baselines = _tensor(job, ends[0 * part]), _tensor(job, ends[part + 1])
+                inputs, baselines = (_tensor(job, ends[at], opened) for at in (0 * part, part + 1))
                 found = method.attribute(inputs, baselines, n_steps=steps, internal_batch_size=size)
             shares.append(found.detach().double().reshape(len(part), -1).numpy())
         means.append(np.vstack(shares).mean(axis=0))
-    return MethodOutput(read.fold(np.array(means)) if read else np.array(means))
+    inner = read or opened
+    return MethodOutput(inner.fold(np.array(means)) if inner else np.array(means))

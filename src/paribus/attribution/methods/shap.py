@@ -53,9 +53,17 @@ def _game(
     return worth
 
 
-def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
+def kernel_values(game: Callable[[Array], Array], players: int, samples: int, seed: int) -> Array:
     import shap
 
+    explainer = shap.KernelExplainer(game, np.zeros((1, players)))
+    with_own_generator(explainer, "explain", seed)
+    # Without l1_reg=0, shap would keep ten features and give the rest nothing.
+    found = explainer.shap_values(np.ones(players), nsamples=samples, l1_reg=0, silent=True)
+    return np.asarray(found)
+
+
+def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
     values = np.zeros(job.table.values.shape[1])
     players = differing(job.table.values[row], job.baselines(row))
     if not len(players):
@@ -67,12 +75,7 @@ def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
         return cells
 
     samples = job.samples or 2 * len(players) + 2_048
-    explainer = shap.KernelExplainer(_game(job, row, spread), np.zeros((1, len(players))))
-    with_own_generator(explainer, "explain", _seed(job, row))
-    # Without l1_reg=0, shap would keep ten features and give the rest nothing.
-    values[players] = explainer.shap_values(
-        np.ones(len(players)), nsamples=samples, l1_reg=0, silent=True
-    )
+    values[players] = kernel_values(_game(job, row, spread), len(players), samples, _seed(job, row))
     sampled = samples < 2 ** len(players) - 2
     return (
         values,

@@ -19,13 +19,17 @@ _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model says of its columns, by position. For those `in_schema`, only a schema does."""
+    """What a model says of its columns, by position. For those `in_schema`, only a schema does.
+
+    The cells of those that are `verbatim` are left as they are written.
+    """
 
     names: Sequence[Name] | None = None
     width: int | None = None
     numeric: frozenset[int] = frozenset()
     levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
     in_schema: frozenset[int] = frozenset()
+    verbatim: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ class TableFile:
                 if (differs & cells).any():
                     yield Change(name, way, written[differs & cells], text.where, tie)
         # Amounts and pixels are many, and asking about each column of them would be slow.
-        elif new and kind != "levels" and position not in expected.numeric:
+        elif new and kind not in ("levels", "verbatim") and position not in expected.numeric:
             is_few = max(frame.shape[1], column.nunique()) < 200
             tie = position in expected.levels and (
                 len(frame) >= self.size or column.dtype != np.int64
@@ -164,7 +164,9 @@ class TableFile:
     def _settle(self, texts: dict[int, Text]) -> None:
         for at, text in texts.items():
             position = self.columns.used.get(at)
-            if position in self.expected.numeric:
+            if position in self.expected.verbatim:
+                self.kinds[at] = "verbatim"
+            elif position in self.expected.numeric:
                 self.kinds[at] = "numbers"
             elif position is not None and self.expected.levels.get(position):
                 self.kinds[at] = "levels"
@@ -188,6 +190,8 @@ class TableFile:
             with contextlib.suppress(InputError):
                 return text.numbers(self.mark) if kind == "numbers" else text.texts()
             return text.texts()
+        if kind == "verbatim":
+            return text.cells.to_pandas()
         if kind == "levels":
             return text.levels(self.expected.levels[position], self.mark)
         if kind == "numbers":

@@ -9,6 +9,7 @@ import copy
 import functools
 import types
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,8 +20,15 @@ _COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
 
 def evaluating_copy(module: torch.nn.Module, shared: list[Any]) -> Any:
     """A copy in evaluation mode. Its counterparts of the `shared` tensors use the same memory."""
-    copier = _Copier(module, shared)
-    made = copier(module)
+    return evaluating_copies(module, (), shared)[0]
+
+
+def evaluating_copies(
+    module: torch.nn.Module, others: tuple[Any, ...], shared: Sequence[Any] = ()
+) -> tuple[Any, tuple[Any, ...]]:
+    """With copies of other things, which refer to the copy's layers in place of the module's."""
+    copier = _Copier(module, list(shared))
+    made, others = copier(module), copier(others)
     for each in list(copier.memo.values()):
         for part in each.modules() if isinstance(each, torch.jit.ScriptModule) else [each]:
             if isinstance(part, torch.nn.Module) and getattr(part, "training", False):
@@ -28,7 +36,7 @@ def evaluating_copy(module: torch.nn.Module, shared: list[Any]) -> Any:
     # A module may do more in `eval` than set the flags, and an exported one refuses the call.
     with contextlib.suppress(NotImplementedError):
         made.eval()
-    return made
+    return made, others
 
 
 class _Copier:

@@ -18,6 +18,7 @@ from paribus.core.errors import InputError, amount, one_of, unknown
 from paribus.core.formats import Format, unchanged
 from paribus.core.sections import from_section
 from paribus.data.columns import numbers_in, plain
+from paribus.data.edits import Delete, Edit, Insert, Swap
 from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
@@ -51,7 +52,7 @@ class Rule:
 
     Parameters
     ----------
-    feature : str, int or path, optional
+    feature : str, int, path or edit, optional
         The feature that moves. "at-most" and "at-least" have none.
     expect : {"never-increases", "never-decreases", "flat", "at-most", "at-least"}
         What the output does as the feature grows, or on which side of `limit` it stays.
@@ -333,5 +334,23 @@ def _read(path: str | PathLike[str]) -> list[Rule]:
     rules = []
     for number, entry in enumerate(document.rule, 1):
         types = {"feature": str | int, "where": dict[str, Any], "output": str | bool | int | float}
-        rules.append(from_section(Rule, shared | entry, f"{path}, rule {number}", **types))
+        place = f"{path}, rule {number}"
+        edit = _edit(entry, place)
+        rule = from_section(Rule, shared | entry, place, **types)
+        rules.append(dataclasses.replace(rule, feature=edit) if edit else rule)
     return rules
+
+
+def _edit(entry: dict[str, Any], place: str) -> Edit | None:
+    """The edit that a rule's feature names, whose keys are taken out of the entry."""
+    kinds: dict[str, Any] = {"swap": Swap, "insert": Insert, "delete": Delete}
+    if not (keys := [key for key in kinds if key in entry]):
+        return None
+    if len(keys) > 1:
+        raise InputError(f"{place} has both {keys[0]} and {keys[1]}. Give each a rule of its own.")
+    more = {"at": entry.pop("at")} if keys == ["insert"] and "at" in entry else {}
+    try:
+        made: Edit = kinds[keys[0]](entry.setdefault("feature", keys[0]), entry.pop(keys[0]), **more)
+    except InputError as error:
+        raise InputError(f"{place}: ", *error.args) from error
+    return made

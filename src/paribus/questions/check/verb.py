@@ -102,7 +102,7 @@ def check(
     question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
     model = adapt(model)
     output = default_output(question.rules, model, output)
-    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
+    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=question.features)
     return question.validated(study)(study)
 
 
@@ -123,6 +123,10 @@ class CheckQuestion:
 
     def __post_init__(self) -> None:
         amount("time_limit", self.time_limit)
+
+    @property
+    def features(self) -> list[object]:
+        return [rule.feature for rule in self.rules]
 
     def validated(self, study: Study) -> "CheckQuestion":
         plan_of(self.engine, WHOLE_RANGE_QUERIES)
@@ -180,6 +184,11 @@ def _require_fitting(study: Study, rule: Rule) -> None:
     require_known_levels(rule, study.described, study.schema)
     axis = None if rule.feature is None else axis_for(study.table, rule.feature)
     if axis and not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
+        if not study.table.kind.is_table and not axis.path:
+            raise InputError(
+                f"The alternatives of {axis.name!r} have no order, so it can only be 'flat'. Only "
+                "a Delete, or an Insert of one phrase, has a direction."
+            )
         raise InputError(
             f"{rule.feature!r} is a category, so it can only be 'flat'. If its levels "
             "have an order, list them from low to high in a schema, with ordered=True."
@@ -192,7 +201,7 @@ def _require_fitting(study: Study, rule: Rule) -> None:
         raise InputError("The model has several classes. Name one with output.")
     if rule.scope != "all":
         return
-    if not study.table.columns or (axis and axis.path):
+    if not study.table.kind.is_table or (axis and axis.path):
         raise InputError("Only the columns of a table have the scope 'all'. Use the scope 'rows'.")
     for name in map(str, rule.where or ()):
         if name not in map(str, study.table.rows.names):

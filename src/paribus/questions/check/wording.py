@@ -15,6 +15,7 @@ from paribus.report.page import Outcome, Page, Response, Section, curves_picture
 from paribus.report.text import (
     called,
     counted,
+    edit_sentence,
     number,
     position,
     printable,
@@ -44,6 +45,7 @@ class RuleOutcome:
 def outcomes(table: pd.DataFrame, provenance: Record) -> list[RuleOutcome]:
     settings = provenance["settings"]
     dates = [entry["name"] for entry in provenance["schema"] if entry["kind"] == "date"]
+    table = table.assign(is_edit="edits" in settings)
     lines = [
         _dated(line) if line["feature"] in dates else line for line in table.to_dict("records")
     ]
@@ -78,6 +80,8 @@ def _statement(line: Record, rule: Record) -> str:
         "flat": f"never changes{{}} with {feature}",
     }[rule["expect"]].replace("{}", f" by more than {tolerance:g}" * bool(tolerance), 1)
     is_all = line["scope"] == "all"
+    if line["is_edit"]:
+        claim = claim.replace(f" as {feature} grows", f" with {feature}")
     if rule["delta"] or rule["radius"]:
         claim += f" within {_reach(rule)} of any value" if is_all else f" by up to {_reach(rule)}"
     if rule.get("between"):
@@ -108,6 +112,8 @@ def _reach(rule: Record) -> str:
 def _explanation(line: Record, rule: Record, queries: int) -> str:
     if line["scope"] == "all":
         return _of_all_inputs(line, rule)
+    if not line["rows"] and line["is_edit"]:
+        return "No text could be tested: the filter selects none, or the edit touches none."
     if not line["rows"]:
         return (
             "No row could be tested: the filter selects none, "
@@ -149,9 +155,9 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
             "higher precision."
         )
     if line["skipped"]:
-        parts.append(
-            f"Skipped, since the value is missing or can't move: {counted(line['skipped'], 'row')}."
-        )
+        why = "the value is missing or can't move"
+        why = "the edit does not touch them" if line["is_edit"] else why
+        parts.append(f"Skipped, since {why}: {counted(line['skipped'], 'row')}.")
     return " ".join(parts)
 
 
@@ -180,6 +186,8 @@ def _witness(line: Record, rule: Record) -> str:
     if rule["feature"] is None:
         return breach_sentence(line["output"], *outputs)
     cuts = [] if rule["cutoff"] is None else [rule["cutoff"]]
+    if line["is_edit"]:
+        return edit_sentence(line["remark"], outputs, line["output"], cuts)
     sentence = witness_sentence(
         line["feature"], values, outputs, line["output"], line["in_bulk"], cuts
     )
@@ -197,7 +205,7 @@ def _extent(line: Record, rule: Record) -> str:
     if rule["feature"] is None:
         return tolerance
     if pd.isna(line["low"]):
-        return f", for every level of {line['feature']}{tolerance}"
+        return f", for every {'alternative' if line['is_edit'] else 'level'} of {line['feature']}{tolerance}"
     if line["scope"] == "rows" and (rule["delta"] or rule["radius"]):
         return f", for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
     ends = f"from {position(line['low'])} to {position(line['high'])}"

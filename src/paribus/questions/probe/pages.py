@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _STRONGEST = 3
+_LARGEST = 30
+_CHANGES = (
+    "The output for a row as it is, and the furthest that a change takes it. Changes after which "
+    "another class comes out on top are first."
+)
 _TERMS = (
     "The features that matter most come first. Each count is a number of rows. Increasing and "
     "decreasing mean that the output moves one way only as the feature grows, mixed that it moves "
@@ -39,6 +44,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     summary = digest["summary"].sort_values("mean_range", ascending=False, kind="stable")
     reversals = tallies.reversals(summary, digest["moves"])
     lead = wording.lead(summary, reversals, provenance, 5 if full else 3)
+    lead[-1:-1] = wording.new_classes(digest["lines"])
     used = [
         n for n in summary if summary[n].dtype.kind != "i" or n == "feature" or summary[n].any()
     ]
@@ -55,11 +61,36 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     curves = curves_picture(restored(digest.get("curves")), _CURVES)
     sections = [
         Section("Each feature", [_TERMS], table, [picture]),
+        *_largest_changes(digest["lines"]),
         *[Section("Reversals", [_REVERSALS], _shown(reversals))] * bool(len(reversals)),
         *[Section("Response curves", pictures=curves)] * bool(curves),
         Section("Each row", listing=_listing(digest["lines"], reversals, provenance)),
     ]
     return Page("What the model does when one thing changes", lead, sections)
+
+
+def _largest_changes(lines: pd.DataFrame) -> list[Section]:
+    """For images and texts. Those that change the top class come first."""
+    if not (extra := [name for name in ("edited", "new_class") if name in lines]):
+        return []
+    moved = lines[~lines["verdict"].isin(["flat", "untested"]) | _changes_class(lines)]
+    down, up = (moved[end] - moved["prediction"] for end in ("lowest", "highest"))
+    table = pd.DataFrame(
+        {
+            "row": list(starmap(who, moved[["row", "id"]].to_numpy())),
+            "feature": moved["feature"],
+            **{name: moved[name] for name in extra[:1] if name == "edited"},
+            "before": moved["prediction"],
+            "after": moved["lowest"].where(-down >= up, moved["highest"]),
+            **{name: moved[name] for name in extra if name == "new_class"},
+        }
+    )
+    order = np.lexsort((-np.maximum(-down, up), ~_changes_class(moved)))[:_LARGEST]
+    return [Section("The largest changes", [_CHANGES], table.iloc[order])] * bool(len(table))
+
+
+def _changes_class(lines: pd.DataFrame) -> pd.Series:
+    return lines.reindex(columns=["new_class"])["new_class"].notna()
 
 
 def _shown(reversals: pd.DataFrame) -> pd.DataFrame:
@@ -96,8 +127,12 @@ def _texts(lines: pd.DataFrame, reversals: pd.DataFrame, most: int) -> Iterator[
         against += tallies.sizes(lines, way) * chosen
     names, order = list(map(called, features)), np.argsort(-size, kind="stable")[:, :most]
     rows = lines[["row", "id", "prediction"]][:: size.shape[1]].itertuples(index=False)
-    for (row, label, output), own, places, turns in zip(rows, size, order, against, strict=True):
-        moved = ", ".join(f"{names[at]} {number(own[at], 2)}" for at in places if own[at])
+    each_row = enumerate(zip(rows, size, order, against, strict=True))
+    for row_at, ((row, label, output), own, places, turns) in each_row:
+        told = [f"{names[at]} {number(own[at], 2)}" for at in places if own[at]]
+        if told and most == _STRONGEST and "edited" in lines:
+            told[0] += f" ({lines['edited'].iloc[row_at * len(names) + places[0]]})"
+        moved = ", ".join(told)
         back = [f"{names[at]} {number(turns[at], 2)}" for at in turns.nonzero()[0]]
         turned = f"{counted(len(back), 'reversal')}: {', '.join(back)}" * bool(back)
         yield ". ".join(filter(None, [f"{who(row, label)}: {number(output, 3)}", moved, turned]))

@@ -44,6 +44,9 @@ class Findings(Streamable):
       the tolerance. A category is "flat" or "varies". It is "missing" if the number is, and
       "untested" if there is no other value to take.
     - `guarantee`: "exact", "bounded" (to within `error_bound`) or "sampled".
+    - `edited`, for texts: the words of the alternative that moves the output most, in brackets.
+    - `new_class`, for a classifier of texts or images: another class that comes out on top, or
+      None. Every alternative of an edit is tried, and a path at its ends and its extremes.
 
     Examples
     --------
@@ -204,7 +207,7 @@ class Findings(Streamable):
 
     def _stored(self) -> Tables:
         solver: Solver | None = self._context
-        if solver is None or not solver.study.table.columns:
+        if solver is None or not solver.study.table.kind.is_table:
             return self._tables
         return {**self._tables, "curves": stored(plots.examples(solver, self._tables["main"]))}
 

@@ -13,10 +13,12 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import warn
 from paribus.core.isolation import isolated
 from paribus.data.columns import as_days, plain
+from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.bounds.rooms import Verdicts
 from paribus.engines.curves import STATISTICS, Curves
+from paribus.questions.probe import consequences
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.tallies import VERDICTS
 from paribus.report.text import counted
@@ -95,7 +97,7 @@ def probe(
     >>> findings.witness(0, "Amount").outputs
     (0.0, 1.0)
     """
-    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress)
+    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=features)
     return ProbeQuestion(features, radius, delta, tolerance, engine)(study)
 
 
@@ -125,7 +127,7 @@ class ProbeQuestion:
         near = around(study.table, axes, self.radius, self.delta, study.seed)
         allowance = 0.0 if study.is_coarse else study.rounding
         solver = Solver(study, near, self.engine, room=Verdicts(tolerance + allowance / 2))
-        statistics, error_bound = solver.run(anchored_statistics, len(STATISTICS))
+        statistics, error_bound, more = _answers(solver)
         certified = (error_bound > 0) & np.isin(np.arange(len(axes)), solver.certified)
         error_bound[certified] += study.rounding / 2  # The extremes are anchored at the prediction.
         delta = self.delta
@@ -149,10 +151,22 @@ class ProbeQuestion:
         )
         limit = tolerance + allowance
         return Findings(
-            lambda: {"main": findings_of(solver, statistics, error_bound, limit)},
+            lambda: {"main": findings_of(solver, statistics, error_bound, limit).assign(**more)},
             provenance,
             solver,
         )
+
+
+def _answers(solver: Solver) -> tuple[Array, Array, dict[str, pd.Series]]:
+    """The statistics, their error bound, and the columns that only images and texts have."""
+    if solver.study.table.kind.is_table:
+        return *solver.run(anchored_statistics, len(STATISTICS)), {}
+    both, error_bound = solver.run(_with_extremes, len(STATISTICS) + 2)
+    return both[:, :, :-2], error_bound, consequences.columns(solver, both[:, :, -2:])
+
+
+def _with_extremes(curves: Curves) -> Array:
+    return np.hstack([anchored_statistics(curves), consequences.extremes(curves)])
 
 
 def _open_verdicts(statistics: Array, error_bound: Array, limit: float) -> list[str]:
@@ -204,14 +218,17 @@ def findings_of(
     verdict[~neighbourhoods.askable.ravel()] = VERDICTS.index("missing")
     words = [study.output.words(column) for column in range(len(study.output.classes))]
     value, level = cells.values_and_levels(study.table, neighbourhoods.axes, neighbourhoods.value)
+    ends = neighbourhoods.left, neighbourhoods.right
+    if study.table.kind is TEXTS:
+        ends = ends[0] * np.nan, ends[1] * np.nan
     columns = {
         **cells.keys(study, [axis.name for axis in neighbourhoods.axes]),
         "value": value,
         "level": level,
         "output": cells.labelled(words, np.broadcast_to(study.columns[:, None], shape)),
         "prediction": study.predictions.repeat(len(neighbourhoods.axes)),
-        "left": neighbourhoods.left.ravel(),
-        "right": neighbourhoods.right.ravel(),
+        "left": ends[0].ravel(),
+        "right": ends[1].ravel(),
         **by_name,
         "verdict": cells.labelled(VERDICTS, verdict.reshape(shape)),
         "guarantee": cells.guarantee_column(error_bound, neighbourhoods.askable),

@@ -17,13 +17,18 @@ def lead(
     reach = f"Each number moves by up to {100 * settings['radius']:g}% of its span"
     if not set(summary["feature"]) <= {entry["name"] for entry in provenance["schema"]}:
         reach = "The pixels move along each named path"
+    elif "edits" in settings:
+        reach = "Each edit is tried in all its alternatives"
     elif settings["delta"]:
         reach = "Each number moves within its neighbourhood"
     return [
         f"The model was asked what happens to the {provenance['output']} when one feature changes "
         f"and all else stays equal, for {counted(provenance['rows'], 'row')}. "
         f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
-        *(sentence(line, settings["queries"]) for line in leading.to_dict("records")),
+        *(
+            of_an_edit(line) if "edits" in settings else sentence(line, settings["queries"])
+            for line in leading.to_dict("records")
+        ),
         *map(reversal, reversals.head(1).to_dict("records")),
         certainty(summary, settings["queries"]),
     ]
@@ -36,6 +41,32 @@ def reversal(line: Record) -> str:
         f"by {number(line['size'], 2)} for {who(*line['worst'][0])}. That feature has a reversal "
         f"in {counted(line['rows'], 'row')}."
     )
+
+
+def of_an_edit(line: Record) -> str:
+    name, tested = line["feature"], line["rows"] - line["untested"]
+    if not tested:
+        return f"{name} touches no text."
+    texts = f"the {counted(tested, 'text')} that it touches"
+    skipped = f" It leaves {counted(line['untested'], 'text')} untouched." * bool(line["untested"])
+    if not line["varies"]:
+        return f"{name} has no effect beyond that tolerance on {texts}.{skipped}"
+    most = number(line["max_range"], 2)
+    return f"{name} moves it for {line['varies']:,} of {texts}, by up to {most}.{skipped}"
+
+
+def new_classes(lines: pd.DataFrame) -> list[str]:
+    """How often a change puts another class on top, with the strongest case."""
+    if "new_class" not in lines:
+        return []
+    if (changed := lines[lines["new_class"].notna()]).empty:
+        return ["No change was seen to put another class on top."]
+    line = changed.loc[(changed["highest"] - changed["lowest"]).idxmax()]
+    words = f": {line['edited']}" if "edited" in line else "."
+    return [
+        f"The top class changes in {counted(changed['row'].nunique(), 'row')}. In "
+        f"{who(line['row'], line['id'])}, {line['feature']} makes it {line['new_class']!r}{words}"
+    ]
 
 
 def sentence(line: Record, queries: int) -> str:

@@ -1,0 +1,1 @@
+"""Attributions to the tokens or words of a text, for `audit`."""
