@@ -47,6 +47,7 @@ def test_paths_are_exact_through_preprocessing(path, direction):
     for line in found.to_frame().itertuples():
         t = np.union1d(np.linspace(line.left, line.right, 2_001), [0])
         images = X[line.row] + t[:, None, None, None] * direction[line.row]
+        images = images if path is MARK else images.clip(X.min(), X.max())
         scores = Prepared()(torch.tensor(images)).softmax(1).detach().numpy()
         wanted = slow.figures(t, scores[:, scores[t == 0].argmax()], 0, False)
         np.testing.assert_allclose([getattr(line, f) for f in slow.FIGURES], wanted, atol=2e-4)
@@ -69,7 +70,8 @@ def test_flat_along_a_path_does_not_prove_a_region_ignored():
         return images[:, 0, 0, 0] - images[:, 0, 1, 1]
 
     paths = [Patch("shift", CORNER), Noise("inside", CORNER), Noise("outside", ~CORNER)]
-    found = probe(contrast, X, features=paths)
+    endless = paribus.Schema.infer(X).edit("pixels", low=-np.inf, high=np.inf)
+    found = probe(contrast, X, features=paths, schema=endless)
     assert found.to_frame()["verdict"][:3].tolist() == ["flat", "varies", "flat"]
     assert set(found.to_frame()["guarantee"]) == {"sampled"}
     assert "does not prove" in " ".join(repr(found).split())
@@ -94,8 +96,49 @@ def test_a_paths_score_is_the_sum_over_its_pixels():
         lambda lines: lines["trend"] > 0,
         lambda lines: seen.append(lines["attribution"]) or lines["attribution"],
     )
-    paribus.audit(classifier(), X, attributions={"mine": X}, features=[MARK], tasks=task)
-    np.testing.assert_allclose(seen[0], X[:, :, CORNER].sum(axis=(1, 2)))
+    paths = [Patch("corner", CORNER), MARK]
+    paribus.audit(classifier(), X, attributions={"mine": X}, features=paths, tasks=task)
+    np.testing.assert_allclose(seen[0][::2], X[:, :, CORNER].sum(axis=(1, 2)))
+    np.testing.assert_allclose(seen[0][1::2], (X * (1 - X))[:, :, CORNER].sum(axis=(1, 2)))
+
+
+def test_the_gradient_gets_the_direction_of_a_dark_overlay_right():
+    paths = [Overlay("dark", 0, CORNER), Overlay("bright", 1, CORNER)]
+    options = {"methods": "gradient", "features": paths, "tasks": "recourse"}
+    scored = paribus.audit(lambda images: images.mean(axis=(1, 2, 3)), X, **options)
+    assert scored.to_frame()["accuracy"][0] == 1
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_an_overlay_of_one_colour(last):
+    images = X.transpose(0, 2, 3, 1) if last else X
+    found = probe(classifier(last=last), images, features=Overlay("teal", (0, 0.5, 1), CORNER))
+    covered = found._context.study.table.moved(
+        np.array([0]), found._context.neighbourhoods.axes[0], np.ones(1)
+    )
+    corner = covered.data[0, 0, 0] if last else covered.data[0, :, 0, 0]
+    np.testing.assert_allclose(corner, [0, 0.5, 1])
+
+
+def test_patches_and_noise_stay_within_the_range_of_the_pixels():
+    def mean(images):
+        assert X.min() <= images.min() <= images.max() <= X.max()
+        return images.mean(axis=(1, 2, 3))
+
+    paths = [Patch("all", np.ones((8, 8))), Noise("noise", CORNER)]
+    line = probe(mean, X, features=paths, delta=2).to_frame().iloc[0]
+    assert (line.lowest, line.highest) == pytest.approx((X.min(), X.max()))
+
+
+def test_one_image_has_a_tolerance_and_a_change_of_the_top_class_is_told():
+    def logits(images):
+        return np.column_stack([images[:, :, 0, 0], np.full(len(images), 1.5)])
+
+    paths = [Overlay("blue", (0, 0, 2), CORNER), Overlay("far", 1, ~CORNER)]
+    found = probe(Model(logits, "logits", list("rgbx")), X[:1], features=paths)
+    assert found.tolerance == pytest.approx(found.to_frame()["prediction"][0] / 100)
+    assert found.to_frame()["new_class"].tolist() == ["b", None]
+    assert "blue makes it 'b'" in " ".join(repr(found).split())
 
 
 def test_an_audit_of_images_and_its_report(tmp_path):

@@ -7,7 +7,7 @@ import torch
 from differential.case import Case, RefusedError, pick
 from torch import nn
 
-_READ = {"ReLU", "ReLU6", "LeakyReLU", "PReLU", "Hardtanh", "RReLU"}
+_READ = {"ReLU", "ReLU6", "LeakyReLU", "PReLU", "Hardtanh", "RReLU", "Hardsigmoid"}
 _SETTINGS = {
     "inplace": (False, True),
     "negative_slope": (0.01, -0.5, 0.0, 2.0),
@@ -116,7 +116,7 @@ def windows(rng):
         front = nn.Linear(3, int(np.prod(shape))), nn.Unflatten(1, shape)
         return nn.Sequential(*front, first, nn.LeakyReLU(), second, nn.Flatten(), nn.LazyLinear(1))
 
-    unread = ("LPPool", "AdaptiveMax", "Circular", "InstanceNorm", "Conv")
+    unread = ("LPPool", "Circular", "InstanceNorm", "Conv")
     return _case(rng, make, not any(each in name for name in names for each in unread), width=3)
 
 

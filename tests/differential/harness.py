@@ -1,4 +1,4 @@
-"""Comparing every `exact` answer for a drawn model with the model's own predictions.
+"""Comparing every `exact` and `bounded` answer for a drawn model with the model's own predictions.
 
 The model is asked at random points, at the values of other rows, and at every point of Paribus's
 own curves. Those last ones only say where to look: all the figures come from `predict`.
@@ -48,7 +48,7 @@ def run(name, seed, comparison):
 
 
 def compare(case, rng, rows=24):
-    """The number of (row, feature) pairs with each guarantee. Raises if an exact one is wrong."""
+    """The number of (row, feature) pairs with each guarantee. Raises if one is wrong."""
     X = _take(case.X, rng.permutation(case.X.shape[0])[:rows])
     kept, own = X.copy(), columns(case.predict(X.copy()))
     options = {"radius": pick(rng, 0.02, 0.3, 3), "schema": case.X, "n_jobs": 1} | case.options
@@ -60,7 +60,7 @@ def compare(case, rng, rows=24):
     assert not case.exact or set(table["guarantee"]) <= {"exact"}, found.notes
     assert not any("self-check" in note for note in found.notes) or not case.exact, found.notes
     follows, hints = _followed(found, own, options), _hints(found)
-    for feature, lines in table[table["guarantee"] == "exact"].groupby("feature", sort=False):
+    for feature, lines in table[table["guarantee"] != "sampled"].groupby("feature", sort=False):
 
         def ask(row, x, feature=feature):
             scores = columns(case.predict(moved(X, row, feature, x)))
@@ -83,6 +83,7 @@ def _assert_close(lines, slow, epsilon, size):
     allowed = max(1e-9, min(200 * epsilon, 8 * max(epsilon, 1e-4))) * size
     for name, values in slow.items():
         errors = np.abs(lines[name].to_numpy() - values.to_numpy())
+        errors -= lines["error_bound"].to_numpy() * (name != "prediction")
         at = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
         told = f"{name} is {values.iloc[at]!r} by the model, in {lines.iloc[at].to_dict()}"
         assert errors[at] <= allowed * (1 + (name in ("rise", "fall"))), told

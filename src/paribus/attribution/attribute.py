@@ -252,9 +252,7 @@ def explain(
     steps = None if steps is None else count("steps", steps, least=2)
     samples = None if samples is None else count("samples", samples, least=2)
     columns = study.columns[rows]
-    size = (
-        max(1, len(rows) // 20) if method.slow and not method.whole else len(rows)
-    )
+    size = max(1, len(rows) // 20) if method.slow and not method.whole else len(rows)
     groups = [np.flatnonzero(columns == column) for column in np.unique(columns)]
     parts = [group[block] for group in groups for block in blocks(len(group), size)]
     jobs = [

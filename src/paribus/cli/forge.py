@@ -33,7 +33,8 @@ def command(
     import numpy as np
 
     from paribus.attribution.forge.verb import forge
-    from paribus.cli.inputs import Inputs, features_of, one_row
+    from paribus.cli.features import features_of
+    from paribus.cli.inputs import Inputs, one_row
     from paribus.cli.running import deliver, require_destinations
     from paribus.questions.probe.verb import probe
     from paribus.study.cells import local_row

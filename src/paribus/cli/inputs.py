@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from paribus.cli.flags import FeatureFlags, ModelFlags, TableFlags, named
+from paribus.cli.flags import ModelFlags, TableFlags, named
 from paribus.core.aliases import (
     TableLike,
 )
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
-from paribus.data import paths
 from paribus.data.feature import TIMES
-from paribus.data.neighbourhoods import FeatureLike, position_of
+from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
@@ -49,7 +48,9 @@ def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
             label.strip() for label in model_flags.classes.split(",")
         ]
         returns: Any = model_flags.returns or "value"
-        model = Model(model, returns, classes or None, inputs=arguments or None, key=model_flags.key)
+        model = Model(
+            model, returns, classes or None, inputs=arguments or None, key=model_flags.key
+        )
     return adapt(model)
 
 
@@ -141,7 +142,9 @@ class Inputs:
 
     @property
     def are_texts(self) -> bool:
-        return bool(self.edits or self.table_flags.text_column or (self.adapter and self.adapter.tokens))
+        return bool(
+            self.edits or self.table_flags.text_column or (self.adapter and self.adapter.tokens)
+        )
 
     def table(self, path: Path, main: bool = True) -> TableFile:
         table = open_table(path, self.expected, self.options(main), self._answers)

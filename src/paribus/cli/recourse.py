@@ -62,7 +62,8 @@ def command(
     table_flags: flags.TableFlags,
 ) -> None:
     """Find the cheapest changes that get what is wanted."""
-    from paribus.cli.inputs import Inputs, features_of
+    from paribus.cli.features import features_of
+    from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.data.neighbourhoods import position_of
     from paribus.questions.recourse.aims import output_for

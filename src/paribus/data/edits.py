@@ -287,7 +287,9 @@ def marked(edit: Edit, text: str, first: str, second: str) -> str:
 
 def _mark(old: str, new: str) -> str:
     words = old or new
-    inside = f"{old.strip()} → {new.strip()}" if old and new else f"{'-' if old else '+'}{words.strip()}"
+    inside = (
+        f"{old.strip()} → {new.strip()}" if old and new else f"{'-' if old else '+'}{words.strip()}"
+    )
     return " " * words[0].isspace() + f"[{inside}]" + " " * words[-1].isspace()
 
 

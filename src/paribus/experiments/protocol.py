@@ -114,9 +114,7 @@ def _grid(setting: Setting, model: Model) -> Array:
         x = study.table.position_on(axis)[:, None] + np.linspace(-0.1, 0.1, 20) * extent
         rows = np.arange(len(x)).repeat(20)
         outputs.append(
-            study.oracle(table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(
-                x.shape
-            )
+            study.oracle(table.moved(rows, axis, x.ravel()), study.columns[rows]).reshape(x.shape)
         )
     return np.stack(outputs, axis=1)
 

@@ -29,6 +29,8 @@ def read_texts(path: Path, column: str | None, options: Options) -> tuple[pd.Dat
             "encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from error
     if any("\x00" in line for line in lines):
-        raise InputError(f"{path} is not text in UTF-8. Name its encoding, as in --encoding utf-16.")
+        raise InputError(
+            f"{path} is not text in UTF-8. Name its encoding, as in --encoding utf-16."
+        )
     texts = {f"line {at}": line for at, line in enumerate(lines, 1) if line.strip()}
     return pd.DataFrame({"text": pd.Series(texts, dtype=object)}), "text"

@@ -28,7 +28,7 @@ from paribus.report.text import counted
 from paribus.study import matching
 from paribus.study.relating import Relater, relater_of
 from paribus.study.study import FEW_ROWS, Study, last_places
-from paribus.study.texts import open_texts
+from paribus.study.texts import open_texts, takes_ids
 from paribus.study.totals import suspected_totals
 
 
@@ -105,9 +105,7 @@ def open_study(
 
 
 def _refuse_token_ids(adapter: Adapter, table: Table) -> None:
-    """A transformer says that it takes them. Any other module is seen to, once it is asked."""
-    takes = adapter.takes_token_ids or getattr(adapter.obj, "main_input_name", "") == "input_ids"
-    if takes and any(axis.ordered for axis in table.axes):
+    if takes_ids(adapter) and any(axis.ordered for axis in table.axes):
         raise InputError(
             f"{adapter.description} takes X for token ids, which are no amounts: the next id is "
             f"no similar word. {FOR_TEXTS} Pass a tokenizer as paribus.Model(model, "

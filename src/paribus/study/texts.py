@@ -25,8 +25,15 @@ def open_texts(
     running: tuple[int, int | None, bool],
 ) -> Study:
     """`running` is the seed, `n_jobs` and `progress`."""
+    if takes_ids(model):
+        raise InputError(
+            f"{model.description} takes token ids, and not strings. Pass it with its tokenizer: "
+            "paribus.Model(model, tokenizer=tokenizer)."
+        )
     if isinstance(schema, Schema | str):
-        raise InputError("Texts have no schema. Leave it out, or give reference texts in its place.")
+        raise InputError(
+            "Texts have no schema. Leave it out, or give reference texts in its place."
+        )
     adapter, table = TextAdapter(model), Table(rows, rows.schema)
     others = table if schema is None else Table(as_texts(schema, rows.edits, "schema"), rows.schema)
     scores = predict_scores(adapter, rows, scale)
@@ -38,6 +45,12 @@ def open_texts(
     both = scores, predict_scores(adapter, others.rows, scale)
     given = rows.beside or rows
     return Study(oracle, given, table, others, rows.schema, *both, epsilon, *running, notes)
+
+
+def takes_ids(model: Adapter) -> bool:
+    """A transformer says so. Any other module is seen to, once it has been asked."""
+    is_transformer = getattr(model.obj, "main_input_name", "") == "input_ids"
+    return model.tokens is None and (model.takes_token_ids or is_transformer)
 
 
 def _description(edit: edits.Edit) -> str:

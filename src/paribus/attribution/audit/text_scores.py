@@ -37,7 +37,9 @@ class TextRunner(MethodRunner):
             return self.queries(method)
         if captum_classes.is_captum(method):
             self.notes.append(f"{captum_classes.name_of(method)} explains the module's own answer.")
-            return self._run(captum_classes.name_of(method), OnEmbeddings(self.study, method=method))
+            return self._run(
+                captum_classes.name_of(method), OnEmbeddings(self.study, method=method)
+            )
         if callable(method):
             return self._own(method)
         if method not in _NAMES:
@@ -60,11 +62,15 @@ class TextRunner(MethodRunner):
     def _run(self, name: str, method: TextMethod) -> MethodScores:
         study, wanted, start = self.study, self._wanted(self.sample), time.perf_counter()
         found = {
-            (row, text): method(text, int(study.columns[row]), np.random.default_rng([study.seed, row]))
+            (row, text): method(
+                text, int(study.columns[row]), np.random.default_rng([study.seed, row])
+            )
             for row, text in track(wanted, len(wanted), name, study.progress)
         }
         self._note_sample(self.sample)
-        return self._scores(name, self.sample, found, time.perf_counter() - start, method.evaluations)
+        return self._scores(
+            name, self.sample, found, time.perf_counter() - start, method.evaluations
+        )
 
     def _own(self, method: Callable[..., TableLike]) -> MethodScores:
         custom.require_signature(method)
@@ -79,7 +85,9 @@ class TextRunner(MethodRunner):
 
             with seeded(study.seed % 2**32), custom.failing_as(name):
                 given = method(predict, list(texts), None) if texts else []
-            shares = given_shares(given, texts, np.full(len(own), column), study.adapter.tokens, name)
+            shares = given_shares(
+                given, texts, np.full(len(own), column), study.adapter.tokens, name
+            )
             found.update(zip(own, shares, strict=True))
         seconds = time.perf_counter() - start
         return self._scores(name, self.everything, found, seconds, asker.evaluations)

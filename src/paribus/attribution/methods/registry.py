@@ -5,7 +5,15 @@ from typing import Any, Literal, Protocol
 
 from paribus.attribution import differentiation
 from paribus.attribution.job import Method
-from paribus.attribution.methods import captum_classes, custom, gradients, ig_exact, lime, shap, tree_shap
+from paribus.attribution.methods import (
+    captum_classes,
+    custom,
+    gradients,
+    ig_exact,
+    lime,
+    shap,
+    tree_shap,
+)
 from paribus.core.errors import unknown
 
 MethodName = Literal[
@@ -57,7 +65,9 @@ METHODS = {
 def resolve(method: MethodLike | str) -> tuple[str, Method]:
     if captum_classes.is_captum(method):
         run = partial(captum_classes.run, method)
-        return captum_classes.name_of(method), Method(run, captum_classes.why_unsupported, whole=True)
+        return captum_classes.name_of(method), Method(
+            run, captum_classes.why_unsupported, whole=True
+        )
     if callable(method):
         custom.require_signature(method)
         return custom.name_of(method), Method(partial(custom.run, method), slow=False)

@@ -44,7 +44,9 @@ class TextMethod:
         words = np.array([text[a:b] for a, b in zip(starts, starts[1:], strict=False)], object)
         gaps = np.array([" " * word[-1].isspace() for word in words], object)
         texts = [text if on.all() else "".join(np.where(on, words, gaps)) for on in present > 0.5]
-        return self.ask([each if each is text else " ".join(each.split()) for each in texts], column)
+        return self.ask(
+            [each if each is text else " ".join(each.split()) for each in texts], column
+        )
 
 
 class Shap(TextMethod):
@@ -83,7 +85,9 @@ class OnEmbeddings(TextMethod):
     @cached_property
     def _captum(self) -> Captum:
         if (tokens := self.study.adapter.tokens) is None:
-            raise InputError("it needs a transformer with its tokenizer, and not a function of texts")
+            raise InputError(
+                "it needs a transformer with its tokenizer, and not a function of texts"
+            )
         scale = self.study.output.scale if self.converts else None
         return Captum(self.method, tokens.on_embeddings, scale)
 

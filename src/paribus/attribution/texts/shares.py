@@ -27,7 +27,9 @@ class Shares:
     def over(self, places: Sequence[Span]) -> float:
         """The sum for the pieces that overlap any of these places."""
         (start, end), (first, last) = self.spans.T, np.array(places).reshape(-1, 2).T[:, :, None]
-        return float(self.values[((start < last) & (end > first) & (start < end)).any(axis=0)].sum())
+        return float(
+            self.values[((start < last) & (end > first) & (start < end)).any(axis=0)].sum()
+        )
 
 
 def spans_of(pattern: str, text: str) -> Array:

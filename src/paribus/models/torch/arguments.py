@@ -243,7 +243,10 @@ def _places(inputs: Inputs) -> tuple[Places, tuple[Name, ...] | None]:
 
 def _numbers(column: pd.Series) -> Array:
     """A category of words is passed as pandas numbers it."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.kind not in "iufb":
+    if (
+        isinstance(column.dtype, pd.CategoricalDtype)
+        and column.dtype.categories.dtype.kind not in "iufb"
+    ):
         return np.where(column.isna(), np.nan, column.cat.codes)
     try:
         return dense(column)

@@ -350,7 +350,9 @@ def _edit(entry: dict[str, Any], place: str) -> Edit | None:
         raise InputError(f"{place} has both {keys[0]} and {keys[1]}. Give each a rule of its own.")
     more = {"at": entry.pop("at")} if keys == ["insert"] and "at" in entry else {}
     try:
-        made: Edit = kinds[keys[0]](entry.setdefault("feature", keys[0]), entry.pop(keys[0]), **more)
+        made: Edit = kinds[keys[0]](
+            entry.setdefault("feature", keys[0]), entry.pop(keys[0]), **more
+        )
     except InputError as error:
         raise InputError(f"{place}: ", *error.args) from error
     return made

@@ -102,7 +102,9 @@ def check(
     question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
     model = adapt(model)
     output = default_output(question.rules, model, output)
-    study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=question.features)
+    study = open_study(
+        model, X, output, scale, schema, rng, n_jobs, progress, features=question.features
+    )
     return question.validated(study)(study)
 
 
