@@ -24,7 +24,11 @@ def sentiment(labels=("NEGATIVE", "POSITIVE"), **settings):
     torch.manual_seed(0)
     sizes = {"dim": 8, "n_heads": 2, "n_layers": 1, "hidden_dim": 8, "initializer_range": 0.6}
     config = transformers.DistilBertConfig(
-        vocab_size=30, id2label=dict(enumerate(labels)), **sizes, **settings
+        vocab_size=30,
+        id2label=dict(enumerate(labels)),
+        label2id={name: at for at, name in enumerate(labels)},
+        **sizes,
+        **settings,
     )
     return transformers.DistilBertForSequenceClassification(config)
 

@@ -139,7 +139,7 @@ def test_an_image_classifier_works_as_it_loads(kind, guarantee):
     assert (found.output, line.guarantee) == ("probability of class 'crane (2)'", guarantee)
     towards = (torch.tensor([1, 0, 0])[:, None, None] - IMAGES[0]) * torch.eye(16)
     path = IMAGES[0] + torch.linspace(0, 1, 501)[:, None, None, None] * towards
-    own = model.eval()(path).logits.softmax(1)[:, 2].detach()
+    own = model.eval()(path).logits.softmax(1)[:, 2].detach().numpy()
     wanted = pytest.approx([own.min(), own.max()], abs=1e-5 + line.error_bound)
     assert [line.lowest, line.highest] == wanted
     options = {"features": RED, "engine": paribus.Queries(2)}

@@ -143,9 +143,9 @@ class MethodOutput:
 @dataclass(frozen=True)
 class Method:
     """`why_unsupported` gives the reason why a model is not for this method, or "". A `slow`
-    method runs on a sample in an audit, and a few rows at a time unless it takes them `whole`. A `complete` one should
-    add up, to within the `allowance`, a share of the output's span, and gives the remedy for when
-    it does not. `caveats` finds other faults in the values for some rows."""
+    method runs on a sample in an audit, and a few rows at a time unless it takes them `whole`. A
+    `complete` one should add up, to within the `allowance`, a share of the output's span, and gives
+    the remedy for when it does not. `caveats` finds other faults in the values for some rows."""
 
     run: Callable[[ExplanationJob], MethodOutput]
     why_unsupported: Callable[[Study], str] = lambda _: ""

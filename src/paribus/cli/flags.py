@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -23,11 +23,6 @@ def flag(text: str, metavar: str | None = None) -> object:
 
 def switch(name: str, text: str) -> object:
     return typer.Option(name, help=text, show_default=False)
-
-
-def _unlisted(default: object) -> Any:
-    """Saved folders hold the repr of a group of flags, so a later flag stays out of that."""
-    return dataclasses.field(default=default, repr=False)
 
 
 ModelArgument = Annotated[
@@ -50,6 +45,7 @@ BackgroundFlag = Annotated[
 ]
 
 
+# Saved folders hold the repr of each group of flags, so a later flag stays out of that.
 @dataclass(frozen=True)
 class ModelFlags:
     output: Annotated[str | None, flag("The class or column under study.", "CLASS")] = None
@@ -68,8 +64,10 @@ class ModelFlags:
     progress: Progress = True
     inputs: Annotated[
         list[str] | None, flag("The columns of one argument of a module.", "ARGUMENT=A,B")
-    ] = _unlisted(None)
-    key: Annotated[str | None, flag("The entry of a module's answer.", "NAME")] = _unlisted(None)
+    ] = field(default=None, repr=False)
+    key: Annotated[str | None, flag("The entry of a module's answer.", "NAME")] = field(
+        default=None, repr=False
+    )
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class TableFlags:
     header_line: Annotated[int | None, flag("The line of the header, from 1.", "N")] = None
     no_header: Annotated[
         bool, switch("--no-header", "The file has no names: its columns are 0, 1, 2 and so on.")
-    ] = _unlisted(False)
+    ] = field(default=False, repr=False)
     missing: Annotated[list[str] | None, flag("Another spelling of a missing value.", "TEXT")] = (
         None
     )
@@ -95,7 +93,7 @@ class TableFlags:
     ] = False
     text_column: Annotated[
         str | None, flag("The column of texts. Without it, each line is a text.", "NAME")
-    ] = _unlisted(None)
+    ] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -110,12 +108,12 @@ class FeatureFlags:
     noise: Annotated[list[Path] | None, flag("For images: a mask to randomise.", "FILE")] = None
     swap: Annotated[
         list[str] | None, flag("For texts: words to swap, as gender=he/his,she/her.", "NAME=A,B")
-    ] = _unlisted(None)
+    ] = field(default=None, repr=False)
     insert: Annotated[
         list[str] | None, flag("For texts: a phrase to add at the end.", "NAME=PHRASE")
-    ] = _unlisted(None)
-    delete: Annotated[list[str] | None, flag("For texts: words to delete.", "NAME=A,B")] = (
-        _unlisted(None)
+    ] = field(default=None, repr=False)
+    delete: Annotated[list[str] | None, flag("For texts: words to delete.", "NAME=A,B")] = field(
+        default=None, repr=False
     )
 
 

@@ -1,4 +1,4 @@
-"""The kinds of input. All that differs between a table, images and texts is asked of `rows.kind`."""
+"""The kinds of input. What differs between a table, images and texts is asked of `rows.kind`."""
 
 import math
 from abc import ABC, abstractmethod

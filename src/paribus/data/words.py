@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class Finder:
-    """Of whole words, the longest first. The "don" of "don't" is none, and the "he" of "he's" is."""
+    """Of whole words, longest first. The "don" of "don't" is none, but the "he" of "he's" is."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(words)

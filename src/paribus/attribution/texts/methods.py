@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class TextMethod:
     def with_words(self, text: str, spans: Array, present: Array, column: int) -> Array:
         """The output for each line of flags. A word goes with the space that follows it."""
         starts = [*spans[:, 0].tolist(), len(text)]
-        words = np.array([text[a:b] for a, b in zip(starts, starts[1:], strict=False)], object)
+        words = np.array([text[a:b] for a, b in pairwise(starts)], object)
         gaps = np.array([" " * word[-1].isspace() for word in words], object)
         texts = [text if on.all() else "".join(np.where(on, words, gaps)) for on in present > 0.5]
         return self.ask(

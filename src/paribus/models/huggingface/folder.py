@@ -1,4 +1,4 @@
-"""Loading the folder that `save_pretrained` writes. It runs none of its code, and is never fetched."""
+"""Loading the folder that `save_pretrained` writes. Nothing in it is run, and nothing fetched."""
 
 from pathlib import Path
 

@@ -108,7 +108,7 @@ class TransformerAdapter(Adapter):
 
     @property
     def limit(self) -> int | None:
-        """A model that counts its positions from the padding token's, as RoBERTa does, has fewer."""
+        """Some, such as RoBERTa, count their positions from the padding token's number on."""
         places = getattr(self.config, "max_position_embeddings", None) or _NO_LIMIT
         skipped = (
             part.padding_idx + 1

@@ -129,6 +129,10 @@ class ArgumentsAdapter(TorchAdapter):
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return dict.fromkeys(self.codes, ())
 
+    @property
+    def numeric(self) -> frozenset[int]:
+        return frozenset(range(len(self.names or ()))) - set(self.codes)
+
     def tensor(self, rows: TableLike) -> Any:
         if isinstance(rows, torch.Tensor):
             rows = rows if rows.is_floating_point() else rows.double()
@@ -141,7 +145,7 @@ class ArgumentsAdapter(TorchAdapter):
         matrix = super().tensor(rows)
         if (wrong := (matrix[:, self.codes] % 1 != 0).any(dim=0)).any():
             at = self.codes[int(wrong.int().argmax())]
-            raise InputError(
+            raise ModelError(
                 f"The module looks up {self.names[at] if self.names else at!r} by whole numbers, "
                 "but it holds a fraction or a missing value. Give those a code of their own."
             )
@@ -251,7 +255,7 @@ def _numbers(column: pd.Series) -> Array:
     try:
         return dense(column)
     except (TypeError, ValueError) as error:
-        raise InputError(
+        raise ModelError(
             f"The module takes numbers, and {column.name!r} holds something else. Give it the "
             "codes that it was trained on, or a category dtype with its levels in their order."
         ) from error

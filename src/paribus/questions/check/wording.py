@@ -205,7 +205,8 @@ def _extent(line: Record, rule: Record) -> str:
     if rule["feature"] is None:
         return tolerance
     if pd.isna(line["low"]):
-        return f", for every {'alternative' if line['is_edit'] else 'level'} of {line['feature']}{tolerance}"
+        level = "alternative" if line["is_edit"] else "level"
+        return f", for every {level} of {line['feature']}{tolerance}"
     if line["scope"] == "rows" and (rule["delta"] or rule["radius"]):
         return f", for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
     ends = f"from {position(line['low'])} to {position(line['high'])}"
