@@ -10,6 +10,7 @@ GROUPS = {
     "calibrated": "deployed",
     "derived": "deployed",
     "network": "networks",
+    "smooth": "networks",
     "black_box": "black_box",
     "recourse": "recourse",
     "plans": "plans",

@@ -86,7 +86,7 @@ def test_every_class_runs(name):
         method = partial(
             method, feature_mask=torch.arange(4).repeat_interleave(2).expand(1, 3, 8, 8)
         )
-    if name == "LimeBase":
+    if name in ("LimeBase", "LayerFeaturePermutation"):  # The second can't take a target.
         with pytest.raises(InputError, match=r"functools\.partial"):
             values(net, method)
     else:

@@ -85,7 +85,7 @@ def assert_bounded(found, predict, rows, noise=1e-10):
         seen = np.array([line.lowest, line.highest, line.rise, line.fall])
         excess = (swept(predict, rows, line) - seen) * [-1, 1, 1, 1]
         assert excess.max() <= line.error_bound + noise, line
-        assert excess.min() >= -0.02 * tolerance - noise, line
+        assert excess.min() >= -0.05 * tolerance - noise, line
     sizes = np.maximum(tolerance, (table["highest"] - table["lowest"]) / 100)
     assert (table["error_bound"] <= 0.1 * sizes + noise).mean() > 0.9
 

@@ -196,7 +196,7 @@ def test_the_other_verbs_and_the_command(cli):
     np.testing.assert_allclose(again(X[:5]), twin.model(X[:5]))
     torch.save(model.obj, "net.pt")
     X.assign(job=X["job"].cat.codes).to_csv("rows.csv", index=False)
-    flags = "--inputs numbers=income,age --inputs codes=home,job --returns logits --trust-model"
+    flags = "--inputs codes=home,job --inputs numbers=income,age --returns logits --trust-model"
     assert (run := cli(f"probe net.pt rows.csv {flags} --save out.json")).status == 0, run.err
     pd.testing.assert_frame_equal(paribus.load("out.json").summary(), probe(model, X).summary())
 

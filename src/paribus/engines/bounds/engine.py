@@ -115,11 +115,11 @@ class _Refinement:
         while True:
             curves = self._as_curves(points)
             is_open = ~(points.slack <= np.maximum(effort.room(curves), _NOISE * np.abs(points.y)))
-            is_open &= (np.diff(curves.starts) < self.engine.segments + 3)[points.cell]
-            if not is_open.any():
+            has_budget = (np.diff(curves.starts) < self.engine.segments + 3)[points.cell]
+            if not len(gaps := np.flatnonzero(is_open & has_budget)):
                 break
-            points = self._split(points, np.flatnonzero(is_open))
-        useless = ~(points.slack <= effort.useless) | ~np.isfinite(points.y)
+            points = self._split(points, gaps)
+        useless = (is_open & ~(points.slack <= effort.useless)) | ~np.isfinite(points.y)
         kept = ~np.isin(points.cell, points.cell[useless])
         points = _Points(*(part[kept] for part in points))
         return self._as_curves(points, self._trend(points))

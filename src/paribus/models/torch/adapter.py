@@ -124,12 +124,19 @@ class TorchAdapter(Adapter):
         # The copy protects the caller's tensor from in-place layers.
         return lambda rows: self.forward(self.tensor(rows).clone()).reshape(rows.shape[0], -1)
 
+    @property
+    def traced_batch(self) -> int:
+        """Two rows show whether an operation mixes them. torch's own attention moves the batch to
+        its second axis, so it is read on one row, and only compared with other batches."""
+        attends = any(type(each) is torch.nn.MultiheadAttention for each in self.obj.modules())
+        return self.fixed_batch or (1 if attends else 2)
+
     def read(self, rows: TableLike) -> ParsedModel:
         module = self.stand_in.module
         row = self.tensor(rows)[:1].detach()
         if not row.is_floating_point():
             raise NotExactError("the module takes a tensor of whole numbers")
-        example = row.expand(self.fixed_batch or 2, *row.shape[1:]).contiguous()
+        example = row.expand(self.traced_batch, *row.shape[1:]).contiguous()
         self._require_stateless(example)
         network, link = trace(
             lambda batch: tensor_of(module(batch), self.key),

@@ -183,7 +183,7 @@ class ArgumentsAdapter(TorchAdapter):
             return replace(super().read(rows), encode=self._array)
         opened, width = self._opened(rows)(self.arguments.module), rows.shape[1]
         self._require_stateless(self.tensor(rows))
-        example = self._encoded(rows)[:1].expand(2, -1).contiguous()
+        example = self._encoded(rows)[:1].expand(self.traced_batch, -1).contiguous()
         network, link = trace(opened, example, self.epsilon, False)
         looked_up = ModelInput(frozenset(self.codes), Dependence.UNKNOWN, reason="it is a code")
         inputs = plain_inputs(range(width), self.codes) + [looked_up] * (example.shape[1] - width)
