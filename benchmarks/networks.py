@@ -77,7 +77,8 @@ def network() -> None:
 
 def _bounded(name: str, make: Callable[[], nn.Module], rows: int) -> tuple[str, ...]:
     module, reference = trained(make), data(20_000)[0][:5_000].astype(np.float32)
-    X, ours = reference[:rows], probe(paribus.Model(module, "logits"), schema=reference)
+    X = reference[:rows]
+    ours = probe(paribus.Model(module, "logits"), schema=reference, engine="auto")
 
     @torch.no_grad()
     def predict(rows: Any) -> Any:

@@ -30,7 +30,8 @@ def booster(trees: int = 300, features: int = 20) -> Any:
 
 def probe(model: Any, n_jobs: int = 1, **options: Any) -> Callable[[Any], Any]:
     """The whole call: reading the model, the schema, the self-check and the table."""
-    return lambda X: paribus.probe(model, X, engine="exact", n_jobs=n_jobs, **options).to_frame()
+    options = {"engine": "exact", "n_jobs": n_jobs} | options
+    return lambda X: paribus.probe(model, X, **options).to_frame()
 
 
 def grid(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -221,7 +221,7 @@ def _items(name: object, given: object) -> list[object]:
     if not isinstance(name, str) or not name:
         raise InputError(f"An edit is named {name!r}. Give its name first, and then its words.")
     listed = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return list(given) if listed else [given]  # type: ignore[call-overload,no-any-return]
+    return list(given) if listed else [given]  # type: ignore[call-overload]
 
 
 def _words(name: str, given: object) -> tuple[str, ...]:
@@ -274,7 +274,7 @@ def marked(edit: Edit, text: str, first: str, second: str) -> str:
 
     It is "" if none do.
     """
-    parts, done, shown = [], 0, 0
+    parts, done, shown = list[str](), 0, 0
     for old, new in zip(*(changes_of(edit, text, each) for each in (first, second)), strict=True):
         if old.new != new.new and (shown := shown + 1) <= _MOST_SHOWN:
             parts += [_excerpt(text[done : old.start], bool(parts), True), _mark(old.new, new.new)]

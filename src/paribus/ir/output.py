@@ -107,7 +107,7 @@ def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Ou
             "Give one label per column, or wrap the column that you mean in a function."
         )
     if adapter.is_numbered and str(output).isdecimal() and str(output) not in map(str, classes):
-        output = classes[int(output)] if int(output) < len(classes) else output
+        output = dict(enumerate(classes)).get(int(str(output)), output)
     if output is not None and names:
         output = _label_of_column(output, names, classes)
     if output is not None and expected == 1 and str(output) != str(classes[0]):

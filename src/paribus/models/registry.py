@@ -40,7 +40,7 @@ def adapt(model: ModelLike) -> Adapter:
     if _is_pipeline(model):
         return _described(Model(model))
     if configuration.is_classifier(model):
-        is_plain = configuration.head_of(model.config) == "softmax"
+        is_plain = configuration.head_of(model) == "softmax"
         return _described(Model(model, "logits" if is_plain else "value"))
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
@@ -90,7 +90,7 @@ def _torch_adapter(model: Model) -> Adapter:
         )
     adapter: Adapter = adapter_module("torch").adapt(model.obj, model)
     if configuration.is_classifier(model.obj) and model.key in (None, "logits"):
-        labels = configuration.labels_of(model.obj.config)
+        labels = configuration.labels_of(model.obj)
         adapter.classes, adapter.is_numbered = labels if len(labels) > 1 else None, True
     return adapter
 

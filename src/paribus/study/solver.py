@@ -240,7 +240,7 @@ class Solver:
             if self.engine == "exact":
                 raise NotExactError(
                     f"No exact answer for {listing(names)}: {reason}. Use engine='auto' for a "
-                    "sampled one, or leave those features out."
+                    "bounded or sampled one, or leave those features out."
                 )
             self.notes.append(f"Not exact for {listing(names)}: {reason}.")
 

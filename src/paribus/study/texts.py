@@ -42,9 +42,8 @@ def open_texts(
     warnings = [*adapter.cautions, *_unused(rows)]
     warnings += _truncations(rows, adapter.tokens) if adapter.tokens else []
     notes = *rows.notes, *map(_description, rows.edits), *map(warn, warnings)
-    both = scores, predict_scores(adapter, others.rows, scale)
-    given = rows.beside or rows
-    return Study(oracle, given, table, others, rows.schema, *both, epsilon, *running, notes)
+    given, known = rows.beside or rows, predict_scores(adapter, others.rows, scale)
+    return Study(oracle, given, table, others, rows.schema, scores, known, epsilon, *running, notes)
 
 
 def takes_ids(model: Adapter) -> bool:

@@ -80,7 +80,7 @@ def clipped(activation: Activation, x: Enclosure) -> Enclosure:
 
 def _chained(x: Enclosure, y: Array, *known: Array | float) -> Enclosure:
     parts = (np.broadcast_to(each, y.shape) for each in (*x[1:], *known))
-    flat = [np.require(part, np.float64, "CW").ravel() for part in parts]
+    flat = [np.require(part, np.float64, ["C", "W"]).ravel() for part in parts]
     return Enclosure(y, *_chain_rule(*flat).reshape(3, *y.shape))
 
 

@@ -129,8 +129,8 @@ class _Refinement:
         cells, done = self.cells, counts > 0
         shape = starts_of(counts[done]), points.x, points.y, Interpolation.BOUNDED
         trend = None if trend is None else trend[done]
-        placed = cells.batch, cells.row[done], cells.axis[done]
-        return Curves(*placed, *shape, exact=False, trend=trend, slack=points.slack)
+        row, axis = cells.row[done], cells.axis[done]
+        return Curves(cells.batch, row, axis, *shape, exact=False, trend=trend, slack=points.slack)
 
     def _places(self, cell: Array, x: Array) -> Array:
         """A curved transform keeps the order of values, which is all that slack depends on."""

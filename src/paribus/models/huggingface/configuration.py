@@ -17,15 +17,16 @@ def is_of_texts(model: object) -> bool:
     return any("ForSequenceClassification" in each.__name__ for each in own)
 
 
-def head_of(config: Any) -> Head:
+def head_of(model: Any) -> Head:
     """What turns the logits into the model's answer."""
+    config = model.config
     if config.problem_type == "multi_label_classification":
         return "sigmoid"
     return "none" if config.problem_type == "regression" or config.num_labels == 1 else "softmax"
 
 
-def labels_of(config: Any) -> tuple[str, ...]:
+def labels_of(model: Any) -> tuple[str, ...]:
     """Classes that share a name get their numbers too, as ImageNet's two cranes do."""
-    names = [str(config.id2label.get(at, at)) for at in range(config.num_labels)]
+    names = [str(model.config.id2label.get(at, at)) for at in range(model.config.num_labels)]
     counts = Counter(names)
     return tuple(name + f" ({at})" * (counts[name] > 1) for at, name in enumerate(names))

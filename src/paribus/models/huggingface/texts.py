@@ -34,7 +34,7 @@ def of_pipeline(pipeline: Any, declared: Model | None) -> Adapter:
             "model, or a function that calls it and returns its scores as numbers."
         )
     config = pipeline.model.config
-    head: Any = configuration.head_of(config)
+    head: Any = configuration.head_of(pipeline.model)
     head = "sigmoid" if config.num_labels == 1 and config.problem_type != "regression" else head
     head = getattr(pipeline._postprocess_params.get("function_to_apply"), "value", None) or (
         getattr(config, "function_to_apply", head)
@@ -49,7 +49,7 @@ def of_pair(model: Any, tokenizer: Any, declared: Model | None) -> Adapter:
             "A tokenizer must be one of Hugging Face's, and go with a torch module. For any other, "
             "pass a function from a list of strings to numbers."
         )
-    head = configuration.head_of(model.config) if configuration.is_of_texts(model) else "none"
+    head = configuration.head_of(model) if configuration.is_of_texts(model) else "none"
     return TransformerAdapter(model, tokenizer, declared, head, {})
 
 
@@ -81,7 +81,7 @@ class TransformerAdapter(Adapter):
         settings: Mapping[str, Any],
     ) -> None:
         super().__init__(model)
-        self.tokenizer, self.key = copy.deepcopy(tokenizer), declared and declared.key
+        self.tokenizer, self.key = copy.deepcopy(tokenizer), declared.key if declared else None
         self.config = getattr(model, "config", None)
         self.settings = {k: v for k, v in settings.items() if k not in ("padding", "truncation")}
         self.pads = settings.get("padding") == "max_length"
@@ -92,7 +92,7 @@ class TransformerAdapter(Adapter):
         self.is_multilabel = head == "sigmoid" and not self.is_classifier
         self.scales = ("probability", "raw") if self.is_classifier else ("value", "raw")
         if configuration.is_of_texts(model) and width != 1:
-            self.classes = configuration.labels_of(self.config)
+            self.classes = configuration.labels_of(model)
         self.classes = tuple(declared.classes) if declared and declared.classes else self.classes
         on_tokens = _OnTokens(model, self.key)
         on_tokens.names = self.tensors = list(self._encoded(["a"]))
@@ -135,7 +135,7 @@ class TransformerAdapter(Adapter):
         return np.array(found, np.int64).reshape(-1, 2)
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        encoded, answers = self._encoded(list(rows)), {}
+        encoded, answers = self._encoded(list(rows)), dict[int, Array]()
         lengths = list(map(len, encoded["input_ids"]))
         order = sorted(range(len(rows)), key=lengths.__getitem__)
         for length, group in itertools.groupby(order, lengths.__getitem__):

@@ -135,7 +135,8 @@ class _Reader:
         if kind in _LINKS:
             if kind != "Sigmoid" and not self._spans_a_row(settings, inputs[0]):
                 raise NotExactError("the ONNX graph has a softmax over a part of a row")
-            return replace(inputs[0], link=_LINKS[kind], sums_to_one=kind == "Softmax")
+            x: Value = inputs[0]
+            return replace(x, link=_LINKS[kind], sums_to_one=kind == "Softmax")
         if kind == "BatchNormalization" and len(node.output) > 1:
             raise NotExactError("the ONNX graph uses BatchNormalization in training mode")
         return self.steps.apply(kind, settings, inputs)

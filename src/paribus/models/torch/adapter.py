@@ -28,7 +28,7 @@ def adapt(model: torch.nn.Module, declared: Model | None = None) -> Adapter:
     if not isinstance(model, torch.nn.Module):
         raise ModelError(f"A {type(model).__name__} is not a model. Pass a torch module.")
     if declared is None or declared.inputs is None:
-        return TorchAdapter(model, declared and declared.key)
+        return TorchAdapter(model, declared.key if declared else None)
     from paribus.models.torch.arguments import ArgumentsAdapter
 
     return ArgumentsAdapter(model, declared.inputs, declared.key)

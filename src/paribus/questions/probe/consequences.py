@@ -41,7 +41,7 @@ def _edited(solver: Solver, rows: TextRows, codes: Array) -> list[str | None]:
         axis = near.axes[at]
         levels = axis.feature.levels
         tried = () if is_untouched else (levels[int(codes[row, at])], *levels)
-        texts = (rows.marked(row, axis.column, AS_WRITTEN, level) for level in tried)
+        texts = (rows.marked(row, axis.column, AS_WRITTEN, str(level)) for level in tried)
         shown.append(next(filter(None, texts), None))
     return shown
 

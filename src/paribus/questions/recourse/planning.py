@@ -29,7 +29,7 @@ def ranked(limits: Limits, new: Array, error_bound: Array, count: int) -> list[P
     """The cheapest changes of one feature, from each feature's own."""
     rows = np.arange(len(new))
     order = np.argsort(np.where(np.isnan(new), np.inf, limits.costs(rows, new)), kind="stable")
-    proved = (error_bound <= DECIDED_BY_BOUNDS).all(axis=1)
+    proved = np.asarray((error_bound <= DECIDED_BY_BOUNDS).all(axis=1))
     chosen = (at[:, None] == np.arange(new.shape[1]) for at in order.T[:count])
     return [Plans(np.where(one, new, np.nan), rows * np.nan, proved) for one in chosen]
 
