@@ -7,6 +7,7 @@ import pytest
 import paribus
 
 HEAVY = {"torch", "captum", "shap", "matplotlib", "xgboost", "lightgbm", "onnxruntime", "dask"}
+HEAVY |= {"keras", "transformers"}
 
 
 def loaded_by(code, **environment):

@@ -1,5 +1,6 @@
 """What an audit of texts scores: attributions, summed over the tokens that each edit touches."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,6 +48,10 @@ class TextRunner(MethodRunner):
         on_words = {"shap": Shap, "lime": Lime}.get(method)
         chosen = on_words(self.study) if on_words else OnEmbeddings.named(method, self.study)
         return self._run(method, chosen)
+
+    def two_queries(self) -> MethodScores:
+        """The model has answered about these texts already, so they take no time to speak of."""
+        return dataclasses.replace(super().two_queries(), seconds=np.nan)
 
     def _touched(self, row: int, at: int) -> list[tuple[str, list[edits.Span]]]:
         rows, near = self.study.table.rows, self.solver.neighbourhoods
