@@ -55,6 +55,7 @@ def test_each_figure_has_both_tasks(scored, kind):
     assert "spurious" in titles.lower()
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_their_rate_although_a_rows_cells_go_together():
     rng, rows, trials = np.random.default_rng(0), 100, 1_000
     row, truth_of_auc, covered = np.arange(rows).repeat(4), 0.691462, 0  # Phi(1 / 2)

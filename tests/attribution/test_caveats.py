@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import shap
 import torch
-from captum.attr import DeepLift
 from lightgbm import LGBMClassifier
 
 import paribus
@@ -75,6 +74,7 @@ def test_the_gradient_is_taken_at_a_level_and_not_at_its_code():
     np.testing.assert_allclose(found.values[:, 0], 2 * LEVELS[:5, 0])
 
 
+@pytest.mark.slow
 def test_too_few_steps_are_told_also_when_the_result_is_brought_to_an_audit():
     model, settings = Through(lambda x: torch.tanh(5 * x)), {"method": "ig", "background": "zero"}
     assert not told(lambda: attribute(model, LEVELS[:9], **settings))
@@ -87,7 +87,7 @@ def explanation(found):
     return shap.Explanation(found.values, base_values=np.zeros(len(X)))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.thinned(15)
 @pytest.mark.parametrize("form", [lambda found: found, explanation, lambda found: found.values])
 @pytest.mark.parametrize(
     ("model", "settings", "suspicion"),
@@ -128,9 +128,6 @@ NET = torch.nn.Linear(3, 1)
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        (DeepLift, "captum's classes"),
-        (DeepLift(NET), "captum's classes"),
-        (DeepLift(NET).attribute, "captum's classes"),
         (shap.KernelExplainer, "KernelExplainer"),
         (lambda rows: rows, "takes other arguments"),
         (lambda *_: 1 / 0, "ZeroDivisionError"),

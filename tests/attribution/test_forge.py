@@ -49,7 +49,7 @@ def assert_shape(outputs, original, shape):
         assert set(np.sign(np.diff(outputs).round(9))) == {sign}
 
 
-@pytest.mark.thinned(13)
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "attribution"), WISHES)
 @pytest.mark.parametrize("feature", ["size", "age"])
 @pytest.mark.parametrize("name", MODELS)

@@ -53,6 +53,7 @@ def test_shap_on_images_leaves_the_global_generator_alone():
     assert state()[0] == before[0]
 
 
+@pytest.mark.slow
 def test_a_method_may_call_attribute_also_from_a_thread_of_its_own():
     def nested(predict, rows, background):
         return attribute(predict, rows, method=drawing).values

@@ -43,6 +43,7 @@ def test_shapley_values_of_the_users_own_columns_over_the_whole_background(name,
     np.testing.assert_allclose(found.residuals, 0, atol=1e-5)
 
 
+@pytest.mark.thinned(4)
 @pytest.mark.parametrize("name", TREES)
 def test_path_dependent_values_add_up_and_are_labelled(name):
     found = attribute(TREES[name].fit(X, Y), X, method="tree_shap_path")
@@ -70,6 +71,7 @@ def test_shap_keeps_every_feature_and_leaves_the_global_generator_alone():
     np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
 
 
+@pytest.mark.slow
 def test_shap_equals_the_librarys_exact_explainer():
     def model(X):
         return np.tanh(X[:, 0] * X[:, 1]) + X[:, 2] ** 2

@@ -221,7 +221,7 @@ def test_a_split_on_blanks_alone_has_an_infinite_threshold(library):
     conforms(library("value")[0], X, X["size"].isna() * X["age"])
 
 
-@pytest.mark.thinned(9)
+@pytest.mark.thinned(18)
 @pytest.mark.parametrize("name", ["credit", "hmeq", "adult", "german"])
 @pytest.mark.parametrize("family", ["xgb", "lgb", "hist", "forest", "catboost", "logistic", "mlp"])
 def test_real_tables(real_tables, name, family):

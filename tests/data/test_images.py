@@ -141,6 +141,7 @@ def test_one_image_has_a_tolerance_and_a_change_of_the_top_class_is_told():
     assert "blue makes it 'b'" in " ".join(repr(found).split())
 
 
+@pytest.mark.slow
 def test_an_audit_of_images_and_its_report(tmp_path):
     scored = paribus.audit(classifier(), X, sample=2, background="blur")
     assert {"shap", "ig", "gradient", "smoothgrad", "lime"} < set(scored.to_frame()["method"])
@@ -161,6 +162,7 @@ def test_a_mask_of_another_size_is_refused():
         probe(classifier(), X, features=Patch("small", np.ones((5, 5))))
 
 
+@pytest.mark.slow
 def test_a_folder_of_images_on_the_command_line(cli, tmp_path):
     pixels = (X * 255).astype(np.uint8)
     (tmp_path / "images").mkdir()

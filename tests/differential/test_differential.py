@@ -10,7 +10,7 @@ import paribus
 
 
 @pytest.mark.parametrize("name", harness.draws())
-@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 10), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 10), marks=pytest.mark.slow)])
 def test_every_exact_answer_is_the_model_s_own(name, seeds):
     tally = sum((harness.run(name, seed, harness.compare) for seed in seeds), Counter())
     assert tally["exact"] > 0
@@ -23,6 +23,7 @@ def test_no_input_breaks_a_rule_by_more_than_its_bound(name):
     assert tally["passed"] + tally["failed"] + tally["undecided"] == 2 * tally["models"] > 0
 
 
+@pytest.mark.slow
 def test_a_power_in_a_pipeline_when_no_box_is_left_to_halve():
     assert harness.run("mixing_steps", 103, everywhere.compare)["models"] == 1
 

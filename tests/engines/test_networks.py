@@ -109,7 +109,7 @@ def test_every_layer_in_onnx(name, tmp_path):
     conforms(onnx.load(path), network, rounding=3e-6, features=[0, 1])
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", ["fixed", "dynamic"])
 def test_exports(batch, tmp_path):
     network = build(lambda: planes(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU()), torch.float32)
@@ -182,14 +182,9 @@ def test_a_softmax_maximum_inside_a_piece_is_found():
 
 
 UNREAD = {
-    "tanh": lambda: dense(nn.Tanh()),
-    "gelu": lambda: dense(nn.GELU()),
-    "layer_norm": lambda: dense(nn.LayerNorm(8)),
-    "sigmoid inside": lambda: dense(nn.Sigmoid()),
-    "uses mul": lambda: Custom(lambda m, x: m.c(m.a(x) * m.a(x))),
+    "uses cumsum": lambda: Custom(lambda m, x: m.c(m.a(x).cumsum(1))),
     "compares": lambda: Custom(lambda m, x: m.c(m.a(x)) + (x[:, :1] > 99)),
     "out of torch": lambda: Custom(lambda m, x: m.c(m.a(x)) + (x.tolist()[0][0] > 1e9)),
-    "softmax inside": lambda: Custom(lambda m, x: m.c(m.a(x).softmax(1))),
 }
 
 

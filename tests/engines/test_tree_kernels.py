@@ -36,6 +36,7 @@ def fitted(name, seed, rows):
     return MODELS[name]().fit(X[:300], y[:300]), X
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(MODELS)), st.integers(0, 10_000), st.sampled_from([0.02, 0.3, 5]))
 def test_each_kernel_equals_brute_force(name, seed, radius):
     model, X = fitted(name, seed, 150)

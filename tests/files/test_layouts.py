@@ -38,7 +38,7 @@ def predict(cli, request):
     return lambda rows: model.predict(given(rows))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.thinned(10)
 @pytest.mark.parametrize(("file", "gaps"), [("a.csv", 1), ("a.csv", 2), ("a.xlsx", 2)])
 @pytest.mark.parametrize("mark", ["", "?", "unknown"])
 def test_a_first_row_with_missing_cells_is_never_lost(cli, predict, file, mark, gaps):

@@ -51,7 +51,7 @@ VARIANTS = {
 }
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.thinned(6)
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_gives_the_clean_result(cli, rows, risk_model, variant):
     Path("a.csv").write_bytes(VARIANTS[variant](rows).encode())
@@ -59,6 +59,7 @@ def test_a_variant_gives_the_clean_result(cli, rows, risk_model, variant):
     pd.testing.assert_frame_equal(result(cli, "a.csv"), wanted)
 
 
+@pytest.mark.slow
 def test_other_formats_give_the_clean_result(cli, rows, risk_model):
     rows.to_parquet("a.parquet")
     rows.to_excel("a.xlsx", startrow=2, startcol=1, index=False)

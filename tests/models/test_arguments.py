@@ -135,6 +135,7 @@ def test_integrated_gradients_go_through_embeddings():
     assert min(map(abs, wanted[2:])) > 1e-3 < max(map(abs, wanted[:2]))
 
 
+@pytest.mark.slow
 def test_an_audit_runs_every_gradient_method_and_captum_beside_categories():
     model = Model(Tabular(), "logits", inputs=INPUTS)
     slopes = attribute(model, X[:3], method="gradient", schema=X).values

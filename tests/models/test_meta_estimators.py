@@ -121,7 +121,7 @@ def test_calibrated_trees(inner, folds, method, kind):
     exact(Calibrated(inner(), method=method, cv=2, ensemble=folds), kind)
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.thinned(15)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("inner", [LogisticRegression, mlp])
 @pytest.mark.parametrize("folds", [False, True])

@@ -68,6 +68,7 @@ READ = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("opset", [9, 12, 19])
 @pytest.mark.parametrize("kind", READ)
 def test_old_and_new_opsets(kind, opset):
@@ -80,7 +81,7 @@ def test_a_softmax_spans_other_axes_before_opset_13():
         return graph([*nodes, make_node("Flatten", ["b"], ["y"])], {"s": [-1, 3, 1]}, opset)
 
     conforms(model(12), output=2)
-    assert "softmax inside" in reason(model(13))
+    assert "softmax over a part" in reason(model(13))
 
 
 def test_a_local_function_is_read_by_its_body():
@@ -122,7 +123,7 @@ UNREAD = {
         make_node("Div", ["a", "f"], ["b"]),
     ],
     "mixes the rows": [make_node("Slice", ["a", "back", "far", "zero", "back"], ["b"])],
-    "softmax inside": [make_node("Softmax", ["a"], ["b"], axis=0)],
+    "softmax over a part": [make_node("Softmax", ["a"], ["b"], axis=0)],
 }
 
 

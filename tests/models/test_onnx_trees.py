@@ -81,6 +81,7 @@ def test_a_threshold_lies_at_the_float_where_the_comparison_flips(mode, dtype):
         np.testing.assert_array_equal(parsed.structure(rows), predict(rows))
 
 
+@pytest.mark.thinned(9)
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_boosters_are_forests_with_named_links(library, classes):
@@ -94,7 +95,7 @@ def test_boosters_are_forests_with_named_links(library, classes):
     assert_exact(model, lambda x: predict(x)[:, min(classes, 1)], X, rounding=2e-6, **options)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.thinned(6)
 @pytest.mark.parametrize(
     ("last", "form"),
     [
@@ -111,6 +112,7 @@ def test_a_pipeline_with_imputers_and_one_hot_encoding(last, form):
     assert_exact(model, predictor(model), CREDIT, steps=form is not Network, rounding=2e-6)
 
 
+@pytest.mark.slow
 def test_levels_margins_and_pickling():
     model = exported(BOOSTED)
     adapter, predict = adapt(model), predictor(model)

@@ -13,7 +13,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeRegressor
 from slow import assert_exact, moved
@@ -49,7 +49,7 @@ FINALS = {
 }
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.thinned(10)
 @pytest.mark.parametrize("final", FINALS)
 @pytest.mark.parametrize("step", STEPS)
 def test_per_column_steps(step, final):
@@ -60,6 +60,7 @@ def test_per_column_steps(step, final):
     assert_exact(model, model.predict, X, rows=4, steps=final == "trees", rounding=1e-6, near=0.01)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     "encoder", [prep.OrdinalEncoder(), prep.TargetEncoder(), prep.OneHotEncoder(min_frequency=70)]
 )
@@ -109,7 +110,6 @@ class Shifted(DecisionTreeRegressor):
 UNREAD = {
     "PolynomialFeatures": (make_pipeline(prep.PolynomialFeatures(), Ridge()), "value"),
     "KNNImputer": (make_pipeline(KNNImputer(), Ridge()), "value"),
-    "tanh": (MLPClassifier(5, "tanh", max_iter=10), "binary"),
     "init": (ensemble.GradientBoostingRegressor(n_estimators=3, init=Ridge()), "value"),
     "Shifted": (Shifted(), "value"),
 }

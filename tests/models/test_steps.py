@@ -100,6 +100,7 @@ def test_forced_values_reach_the_later_steps_of_a_branch(dtype):
         FORCED.reset(token)
 
 
+@pytest.mark.slow
 def test_a_ratio_on_the_credit_data():
     X, y = paribus.credit_data()
     X = X[["Amount", "Price", "Age", "Home"]]

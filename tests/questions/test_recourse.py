@@ -126,6 +126,7 @@ def test_frozen_and_one_way_features_and_values_beyond_the_bounds():
     assert line(90, low=140, direction="down").status == "impossible"
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize("name", MODELS)
 def test_every_suggestion_holds_in_the_users_model_and_none_nearer_does(name):
     model = MODELS[name].fit(X, Y > 0.5)

@@ -83,7 +83,7 @@ def wide_review(tmp_path_factory):
     return path
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "dark"), [(360, True), (1024, False)])
 @pytest.mark.parametrize("browser", [chromium, firefox])
 def test_charts_are_legible_and_nothing_leaves_the_page(

@@ -40,6 +40,7 @@ VERBS = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_row_is_listed_in_whatever_form_fits_or_the_cut_is_named(page, verb, monkeypatch):
     model, X = steps()
@@ -117,6 +118,7 @@ def test_rounding_never_crosses_a_cutoff(page):
     assert "is 0.30004" in paribus.reasons(model, X, want=Below(0.3)).explain(1)
 
 
+@pytest.mark.slow
 def test_an_audit_sums_up_every_method_and_keeps_its_cases(page, risk_model, credit, tmp_path):
     scored = paribus.audit(
         risk_model, credit[0][:100], methods=["tree_shap_path", "lime"], sample=8
@@ -134,7 +136,7 @@ def test_a_twin_is_explained_and_its_row_named(page):
     assert "row case-000030" in text
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.thinned(4)
 @pytest.mark.parametrize("command", ["probe", "recourse --want above:100", "check --rules r.toml"])
 def test_streamed_and_loaded_results_keep_their_examples(cli, tmp_path, page, command):
     import joblib

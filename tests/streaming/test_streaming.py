@@ -55,7 +55,7 @@ def assert_whole(whole):
     assert not Path("out.partial").exists()
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.thinned(10)
 @pytest.mark.parametrize("data", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize(
     "question", ["probe", "recourse --want above:0.8 --by Home", "check --rules rules.toml"]
@@ -92,6 +92,7 @@ def test_a_killed_run_resumes_and_refuses_anything_else(cli, whole):
     assert_whole(whole)
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_leaves_nothing_that_looks_whole(whole):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

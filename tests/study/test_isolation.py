@@ -40,6 +40,7 @@ def test_a_step_that_works_in_place_gets_a_copy(form):
     np.testing.assert_array_equal(rows.toarray() if sparse.issparse(rows) else rows, X)
 
 
+@pytest.mark.slow
 def test_overlapping_calls_leave_the_warning_filters_alone():
     model = make_pipeline(MaxAbsScaler(), LogisticRegression()).fit(X, Y)
     paribus.probe(model, X)
@@ -72,7 +73,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.thinned(9)
 @pytest.mark.parametrize("last", MODELS, ids=lambda model: type(model).__name__)
 def test_a_hash_follows_the_model_through_use_and_saving(last, tmp_path):
     X, y = table()

@@ -80,6 +80,7 @@ def with_formula(model, text, X, **fit):
     return rows, inferred(rows).edit("r", derived=text), lambda moved: model.predict(whole(moved))
 
 
+@pytest.mark.slow
 @given(
     text=st.sampled_from(list(FORMULAS)), seed=st.integers(0, 99), radius=st.sampled_from([0.1, 2])
 )

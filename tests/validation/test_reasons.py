@@ -40,7 +40,7 @@ def gains_and_flips(X, grid, method, cut, way):
     return pd.DataFrame(gains), pd.DataFrame({k: v.any(axis=1) for k, v in flips.items()}), accepted
 
 
-@pytest.mark.thinned(7)
+@pytest.mark.thinned(14)
 @pytest.mark.parametrize("method", ["best-case", "near-cutoff", "population"])
 @pytest.mark.parametrize("derived", [False, True])
 @pytest.mark.parametrize("name", MODELS)
@@ -185,6 +185,7 @@ def test_given_reasons_are_counted_against_what_can_flip(square):
     assert by_group["share_left_out"].to_dict() == {"old": 1, "young": 0}
 
 
+@pytest.mark.slow
 def test_every_way_to_write_the_same_reasons_gives_the_same(loans):
     model, X = loans
     schema = Schema.infer(X).edit("Job", label="Kind of job", code=3).edit("Income", code=14)
@@ -207,6 +208,7 @@ def test_every_way_to_write_the_same_reasons_gives_the_same(loans):
         pd.testing.assert_frame_equal(found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::paribus.ParibusWarning")
 def test_attributions_of_either_class_give_what_counts_most_against_a_row(loans):
     import shap

@@ -43,6 +43,7 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
     assert not reviewed.passed
 
 
+@pytest.mark.slow
 def test_a_rule_means_the_same_whatever_is_wanted(setting):
     _, new, X = setting
     rule = Rule("Income", "never-decreases")
@@ -50,6 +51,7 @@ def test_a_rule_means_the_same_whatever_is_wanted(setting):
     pd.testing.assert_frame_equal(found, paribus.check(new, X, rule).to_frame())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["saved", pytest.param("pickled", marks=pytest.mark.slow)])
 def test_the_document_is_whole_also_without_the_model(setting, reviewed, tmp_path, way):
     reviewed.save(tmp_path / "whole.json")
@@ -93,6 +95,7 @@ def test_a_bad_group_is_refused_before_any_work(setting):
         paribus.review(*setting[1:], want="good", by="Agee", rules=Rule("nothing", "flat"))
 
 
+@pytest.mark.slow
 def test_the_command_names_its_files_and_fails_as_check_does(cli, setting, tmp_path):
     old, new, X = setting
     old.booster_.save_model("old.txt")
