@@ -190,6 +190,15 @@ def test_bounds_that_a_budget_leaves_open_prove_nothing():
     assert line["status"] == "undecided"
 
 
+def test_a_pole_is_left_to_queries():
+    class Pole(nn.Module):
+        def forward(self, x):
+            return 1 / (x - 0.31234)
+
+    line = paribus.check(Pole(), X[:, :1], Rule(0, "never-increases")).to_frame().iloc[0]
+    assert (line["status"], line["guarantee"]) == ("failed", "sampled")
+
+
 def test_an_exact_answer_is_refused_and_whole_numbers_are_enumerated():
     with pytest.raises(NotExactError, match="tanh"):
         probe(network(), X, engine="exact")

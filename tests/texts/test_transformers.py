@@ -111,6 +111,14 @@ def test_integrated_gradients_are_summed_over_the_tokens_of_an_edit():
     assert scores_of(model, attributions={"mine": by_token})[0] == 1 + 4 + 5
 
 
+def test_a_decoder_without_a_padding_token():
+    sizes = {"n_embd": 8, "n_head": 2, "n_layer": 1, "bos_token_id": 2, "eos_token_id": 3}
+    model = transformers.GPT2ForSequenceClassification(
+        transformers.GPT2Config(vocab_size=30, **sizes)
+    )
+    assert np.isfinite(scores_of(model, methods="ig")[0])
+
+
 @pytest.mark.slow
 def test_shap_s_own_explanation_captum_s_classes_and_the_report(tmp_path):
     import shap

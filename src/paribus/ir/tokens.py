@@ -18,6 +18,9 @@ class Tokens(Protocol):
     def ids(self, texts: list[str], whole: bool = False) -> list[list[int]]:
         """As the model takes them, or if `whole`, before they are cut to the limit."""
 
+    def batch_size(self, length: int) -> int:
+        """How many texts of so many tokens to run at once."""
+
     def spans(self, text: str) -> Array:
         """Where each token that the model takes starts and ends. A special one has no length."""
 

@@ -19,7 +19,6 @@ from paribus.study.study import Study
 
 _WORDS = r"\w+(?:['\u2019]\w+)*|\S"
 _COALITIONS = 128
-_TOKENS_AT_ONCE = 1_024
 
 
 @dataclass
@@ -96,7 +95,7 @@ class OnEmbeddings(TextMethod):
         captum, tokens = self._captum, self.study.adapter.tokens
         assert tokens is not None
         spans, before = tokens.spans(text), captum.evaluations
-        size = max(1, _TOKENS_AT_ONCE // max(1, len(spans)))
+        size = tokens.batch_size(len(spans))
         target = differentiation.target_of(self.study, column)
         found = captum(tokens.on_embeddings.encode([text]), tokens.blank(text), *target, size)
         self.evaluations += captum.evaluations - before

@@ -33,6 +33,8 @@ _FLOATS = 2**22
 _IN_CACHE = 2**15
 _NOISE = 2.0**-46
 """The share of an output that float64 can't be trusted with."""
+_POLE = 2.0**20
+"""An output this many times its whole range away is taken for a pole, which halving closes in on."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -119,7 +121,9 @@ class _Refinement:
             if not len(gaps := np.flatnonzero(is_open & has_budget)):
                 break
             points = self._split(points, gaps)
-        useless = (is_open & ~(points.slack <= effort.useless)) | ~np.isfinite(points.y)
+        own = self.cells.batch.predictions[self.cells.row[points.cell]]
+        is_pole = ~(np.abs(points.y - own) < _POLE * effort.useless)
+        useless = is_pole | (is_open & ~(points.slack <= effort.useless))
         kept = ~np.isin(points.cell, points.cell[useless])
         points = _Points(*(part[kept] for part in points))
         return self._as_curves(points, self._trend(points))

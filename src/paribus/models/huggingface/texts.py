@@ -21,7 +21,7 @@ from paribus.models.huggingface.configuration import Head
 from paribus.models.torch.adapter import TorchAdapter
 from paribus.models.torch.answers import Scores
 
-_BATCH_TOKENS = 2_048
+_BATCH_TOKENS = 1_024
 _NO_LIMIT = 10**9
 
 
@@ -134,14 +134,17 @@ class TransformerAdapter(Adapter):
         found = self._encoded([text], return_offsets_mapping=True)["offset_mapping"][0]
         return np.array(found, np.int64).reshape(-1, 2)
 
+    def batch_size(self, length: int) -> int:
+        """Without a padding token, a decoder refuses more than one text at a time."""
+        is_single = getattr(self.config, "pad_token_id", 0) is None
+        return 1 if is_single else max(1, _BATCH_TOKENS // max(length, 1))
+
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         encoded, answers = self._encoded(list(rows)), dict[int, Array]()
         lengths = list(map(len, encoded["input_ids"]))
         order = sorted(range(len(rows)), key=lengths.__getitem__)
         for length, group in itertools.groupby(order, lengths.__getitem__):
-            # Without a padding token, a decoder refuses more than one text at a time.
-            is_single = getattr(self.config, "pad_token_id", 0) is None
-            size, same = 1 if is_single else max(1, _BATCH_TOKENS // max(length, 1)), list(group)
+            size, same = self.batch_size(length), list(group)
             for part in (same[at : at + size] for at in range(0, len(same), size)):
                 batch = np.array([[encoded[name][at] for name in self.tensors] for at in part])
                 found = self.inner.scores(torch.from_numpy(batch), "value")

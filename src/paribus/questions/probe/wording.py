@@ -77,7 +77,7 @@ def sentence(line: Record, queries: int) -> str:
     proved = line["guarantee"] == Guarantee.EXACT
     flat = "changes nothing" if proved else f"shows no change in {queries} queries"
     if line["guarantee"] == Guarantee.BOUNDED:
-        flat = "changes nothing, to within its error bound,"
+        flat = "changes nothing (to within its error bound)"
         if line["flat"] == tested:
             return f"{name} has no effect on any row, to within its error bound."
     if line["flat"] == tested:
