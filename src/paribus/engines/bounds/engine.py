@@ -34,7 +34,7 @@ _IN_CACHE = 2**15
 _NOISE = 2.0**-46
 """The share of an output that float64 can't be trusted with."""
 _POLE = 2.0**20
-"""An output this many times its whole range away is taken for a pole, which halving closes in on."""
+"""An output this many times its whole range away is taken for a pole, which halving finds."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
