@@ -62,11 +62,21 @@ SINCE_2 = {
     "reasons": lambda: paribus.reasons(
         model, X[:4], want=paribus.Above(2), given=[["age", "home"]] * 4, schema=X
     ),
+    "texts": lambda: paribus.probe(_lengths, ["He is not.", "No."], features=edits()),
     "review": lambda: paribus.review(
         _tree(), NUMBERS[:8], want=paribus.Above(1), rules=Rule(0, "flat"), by=0, schema=NUMBERS
     ),
 }
 """What release 0.1 could not store."""
+
+
+def _lengths(texts):
+    return list(map(len, texts))
+
+
+def edits():
+    swap = paribus.Swap("gender", {"he": "she"})
+    return [swap, paribus.Insert("logo", "Hi."), paribus.Delete("negation", "not")]
 
 
 def _tree(depth=4):

@@ -61,6 +61,13 @@ def test_results_are_pickled_under_their_public_names(kind):
     pd.testing.assert_frame_equal(pickle.loads(data).to_frame(), result.to_frame())
 
 
+def test_edits_that_were_used_are_pickled_under_their_public_names():
+    edits = stored.edits()
+    witness = paribus.probe(stored._lengths, ["He is not."], features=edits).witness(0, "gender")
+    assert not internal_names(data := pickle.dumps([*edits, witness]))
+    assert pickle.loads(data) == [*edits, witness]
+
+
 def test_tools_still_find_a_public_class_in_its_module():
     assert inspect.getsource(paribus.TwinModel).startswith("class TwinModel")
     found = doctest.DocTestFinder().find(sys.modules[paribus.TwinModel.__module__])

@@ -33,6 +33,10 @@ class Edit(ABC):
 
     name: str
 
+    def __getstate__(self) -> Record:
+        """Without what was worked out from the fields."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
     @property
     @abstractmethod
     def _alternatives(self) -> tuple[str, ...]: ...

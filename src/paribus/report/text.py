@@ -99,8 +99,7 @@ def edit_sentence(
 ) -> str:
     digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
     before, after = (beside(each, cuts, digits) for each in outputs)
-    words = f'with this edit: "{edited}"' if edited else "with no word changed."
-    return printable(f"The {output} goes from {before} to {after} {words}")
+    return printable(f'The {output} goes from {before} to {after} with this edit: "{edited}"')
 
 
 def exactly(value: float) -> str:

@@ -1,7 +1,6 @@
 """Witnesses: two inputs that differ in one feature, replayed through the user's own model."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,6 +39,8 @@ class Witness:
         False if either value lies outside the 5th to 95th percentile of the data.
     inputs : DataFrame, array or tensor
         Both rows, in the type of X or as a list of texts, ready to be passed to the model.
+    edited : str
+        For two texts, the words that differ, in brackets.
 
     Examples
     --------
@@ -58,6 +59,7 @@ class Witness:
     output: str
     in_bulk: bool
     inputs: TableLike = field(repr=False, compare=False)
+    edited: str = field(default="", repr=False)
 
     @property
     def change(self) -> float:
@@ -79,17 +81,9 @@ class Witness:
         return self.outputs[1] - self.outputs[0]
 
     def __str__(self) -> str:
+        if self.edited:
+            return edit_sentence(self.edited, self.outputs, self.output)
         return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
-
-
-@dataclass(frozen=True)
-class TextWitness(Witness):
-    """`edited` has the words that differ, in brackets."""
-
-    edited: str = ""
-
-    def __str__(self) -> str:
-        return edit_sentence(self.edited, self.outputs, self.output)
 
 
 def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool = False) -> Witness:
@@ -119,10 +113,8 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         else batch.table.cells(axis.column, x)
     )
     first, second = (display_value(cells, axis, at) for at in (0, 1))
-    kind_of: Any = Witness
-    if isinstance(texts := batch.table.rows, TextRows):
-        kind_of = partial(TextWitness, edited=texts.marked(row[0], axis.column, first, second))
-    made: Witness = kind_of(
+    own = batch.table.rows
+    return Witness(
         int(batch.table.positions[row[0]]),
         axis.name,
         (first, second),
@@ -130,8 +122,8 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         oracle.output.words(batch.columns[row[0]]),
         not axis.ordered or bool(low <= x.min() and x.max() <= high),
         rows.shown,
+        own.marked(row[0], axis.column, first, second) if isinstance(own, TextRows) else "",
     )
-    return made
 
 
 def display_value(values: Array, axis: Axis, at: int) -> Any:

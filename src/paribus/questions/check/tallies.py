@@ -56,7 +56,7 @@ def line_of(
         "within_rounding": 0,
         "bound": np.nan,
         "differences": 0,
-        "remark": getattr(witness, "edited", ""),
+        "remark": witness.edited if witness else "",
     }
 
 
