@@ -24,7 +24,8 @@ def table():
 def nothing_is_tracked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
-    assert not {"mlruns", "mlflow.db"} & {each.name for each in tmp_path.iterdir()}
+    if not mlflow.__version__.startswith("3.1."):  # That makes a store when it saves a model.
+        assert not {"mlruns", "mlflow.db"} & {each.name for each in tmp_path.iterdir()}
 
 
 def saved(flavour, model, example, **settings):

@@ -78,6 +78,7 @@ def test_declared_trends_are_of_the_event_rate(card, X, points):
 
 
 def test_special_codes_of_a_continuous_target(X, credit):
+    pytest.importorskip("optbinning", minversion="0.21.1", reason="it can't fit this scorecard")
     X = X.assign(Income=X["Income"].mask(X.index % 9 == 0, -9).mask(X.index % 11 == 0, -8))
     process = {"special_codes": {"refused": -9, "unknown": [-8, -7]}}
     card = fitted(X, credit[0]["Price"] + 0.5, Ridge(), process, intercept_based=True)

@@ -87,6 +87,8 @@ def test_anything_else_is_named(function, cause):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_forced_values_reach_the_later_steps_of_a_branch(dtype):
+    if dtype is np.float32:
+        pytest.importorskip("sklearn", minversion="1.8", reason="its scaler rounds otherwise")
     X, y = numbers(missing=True)
     X = X.astype(dtype)
     steps = SimpleImputer(), StandardScaler(), FunctionTransformer(ratio), StandardScaler()

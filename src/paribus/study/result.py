@@ -158,7 +158,7 @@ class Result:
         >>> import paribus
         >>> X = paribus.credit_data()[0].head(100)
         >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
-        >>> findings.to_frame().loc[0, ["left", "value", "right"]].tolist()
+        >>> findings.to_frame()[["left", "value", "right"]].iloc[0].tolist()
         [750.0, 800.0, 850.0]
         """
         return self._tables["main"].copy(deep=not _COPIES_ON_WRITE)

@@ -116,6 +116,7 @@ def export(module: nn.Module, example: TableLike, path: Path) -> None:
     """Write a .pt2 program, which torch loads without Paribus."""
     rows = TorchAdapter(module).tensor(example)
     batch = ({0: torch.export.Dim.AUTO},)
-    program = torch.export.export(module, (torch.cat([rows, rows]),), dynamic_shapes=batch)
+    two = (torch.cat([rows, rows]),)
+    program = torch.export.export(module, two, dynamic_shapes=batch, strict=False)
     with path.open("wb") as file:
         torch.export.save(program, file)

@@ -41,7 +41,7 @@ class Above(_CutOff):
     >>> import paribus
     >>> X = paribus.credit_data()[0].head(100)
     >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
-    >>> result.best().loc[0, ["value", "new_value"]].tolist()
+    >>> result.best()[["value", "new_value"]].iloc[0].tolist()
     [30.0, 40.0]
     """
 
@@ -59,7 +59,7 @@ class Below(_CutOff):
     >>> import paribus
     >>> X = paribus.credit_data()[0].head(100)
     >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Below(25), features="Age")
-    >>> result.best().loc[0, ["value", "new_value"]].tolist()
+    >>> result.best()[["value", "new_value"]].iloc[0].tolist()
     [30.0, 24.0]
     """
 

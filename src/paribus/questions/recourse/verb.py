@@ -108,7 +108,7 @@ def recourse(
     ...     lambda X: X["Amount"] / X["Time"], X, want=paribus.Below(10), schema=schema,
     ...     features=["Amount", "Time"], max_changes=2, constraints=["Time <= 66"],
     ... )
-    >>> result.apply(X).loc[0, ["Amount", "Time"]].tolist()
+    >>> result.apply(X)[["Amount", "Time"]].iloc[0].tolist()
     [600, 61]
     """
     question = RecourseQuestion(
