@@ -82,6 +82,10 @@ class ParsedNetwork:
         return self.pulled(points, weights)
 
 
+def torch_view(study: Study) -> TorchView | None:
+    return study.adapter.torch_view(study.table.rows.take(np.zeros(2, np.int64)).native)
+
+
 class OpenedModule:
     """A torch module with several arguments, on its numbers and on what its embeddings give."""
 
@@ -94,7 +98,7 @@ class OpenedModule:
 
     @classmethod
     def of(cls, job: ExplanationJob) -> "OpenedModule | None":
-        view = job.study.adapter.torch_view(job.table.rows.take(np.zeros(2, np.int64)).native)
+        view = torch_view(job.study)
         return cls(job, view) if view and view.is_encoded else None
 
     def encode(self, values: Array) -> Array:

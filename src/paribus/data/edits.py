@@ -108,7 +108,9 @@ class Swap(Edit):
 
     @cached_property
     def _alternatives(self) -> tuple[str, ...]:
-        short = ["/".join(each[:_MOST_SHOWN]) + "/…" * (len(each) > 3) for each in self._lists]
+        short = [
+            "/".join(each[:_MOST_SHOWN]) + "/…" * (len(each) > _MOST_SHOWN) for each in self._lists
+        ]
         return tuple(short if len(set(short)) == len(short) else map("/".join, self._lists))
 
     @cached_property

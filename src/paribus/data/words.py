@@ -19,9 +19,13 @@ class Finder:
         return [
             (*found.span(), self.order[(found.lastindex or 1) - 1])
             for found in self.pattern.finditer(text)
-            if not _is_mark(text[found.end() :][:1])
-            and not (_is_spaced(found[0][0]) and _is_mark(text[: found.start()][-1:]))
+            if not _touches_mark(text, *found.span())
         ]
+
+
+def _touches_mark(text: str, start: int, end: int) -> bool:
+    before, after = text[max(start - 1, 0) : start], text[end : end + 1]
+    return _is_mark(after) or (_is_spaced(text[start]) and _is_mark(before))
 
 
 def _pattern(word: str) -> str:

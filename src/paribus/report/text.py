@@ -86,10 +86,9 @@ def witness_sentence(
     a, b = (position(value) for value in values)
     if a == b and values[0] != values[1]:
         a, b = map(repr, values)
-    digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
+    before, after = _told_apart(outputs, cuts)
     return printable(
-        f"With {called(feature)} at {a}, the {output} is {beside(outputs[0], cuts, digits)}; "
-        f"at {b} it is {beside(outputs[1], cuts, digits)}."
+        f"With {called(feature)} at {a}, the {output} is {before}; at {b} it is {after}."
         + ("" if in_bulk else " This lies outside the bulk of the data.")
     )
 
@@ -97,9 +96,13 @@ def witness_sentence(
 def edit_sentence(
     edited: str, outputs: Sequence[float], output: str, cuts: Sequence[float] = ()
 ) -> str:
-    digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
-    before, after = (beside(each, cuts, digits) for each in outputs)
+    before, after = _told_apart(outputs, cuts)
     return printable(f'The {output} goes from {before} to {after} with this edit: "{edited}"')
+
+
+def _told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, str]:
+    digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
+    return beside(outputs[0], cuts, digits), beside(outputs[1], cuts, digits)
 
 
 def exactly(value: float) -> str:

@@ -49,11 +49,7 @@ def name_of(method: object) -> str:
 
 
 def why_unsupported(study: Study) -> str:
-    return "" if _view(study) else "captum's classes need a torch module"
-
-
-def _view(study: Study) -> TorchView | None:
-    return study.adapter.torch_view(study.table.rows.take(np.zeros(2, np.int64)).native)
+    return "" if differentiation.torch_view(study) else "captum's classes need a torch module"
 
 
 class Captum:
@@ -153,7 +149,7 @@ def _windows(shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
 
 
 def run(method: object, job: ExplanationJob) -> MethodOutput:
-    study, table, view = job.study, job.table, _view(job.study)
+    study, table, view = job.study, job.table, differentiation.torch_view(job.study)
     assert view is not None
     captum, size = Captum(method, view), batch_size(table.rows)
     inputs, target = view.encode(table.rows.native), differentiation.target_of(study, job.column)

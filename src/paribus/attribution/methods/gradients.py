@@ -2,7 +2,8 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,10 +67,16 @@ def _differentiating(job: ExplanationJob) -> Iterator[None]:
         ) from error
 
 
-def _gradient(job: ExplanationJob, values: Array) -> Array:
+def _gradient_of(job: ExplanationJob) -> Callable[[Array], Array]:
+    """Opening a module copies it, so that is done once for all the points."""
     if not differentiation.is_torch(job.study):
-        return differentiation.gradient(job, values)
-    opened = differentiation.OpenedModule.of(job)
+        return partial(differentiation.gradient, job)
+    return partial(_saliency, job, differentiation.OpenedModule.of(job))
+
+
+def _saliency(
+    job: ExplanationJob, opened: differentiation.OpenedModule | None, values: Array
+) -> Array:
     saliency = need("captum.attr", "A torch module's gradient").Saliency(
         opened or differentiation.torch_function(job, False)
     )
@@ -83,14 +90,14 @@ def _gradient(job: ExplanationJob, values: Array) -> Array:
 
 
 def plain(job: ExplanationJob) -> MethodOutput:
-    return MethodOutput(_gradient(job, job.table.values))
+    return MethodOutput(_gradient_of(job)(job.table.values))
 
 
 def smoothed(job: ExplanationJob) -> MethodOutput:
-    scales, means = noise_scales(job.study.reference), []
+    gradient, scales, means = _gradient_of(job), noise_scales(job.study.reference), []
     for row, x in enumerate(job.table.values):
         noise = job.rng(row).normal(size=(job.samples or DRAWS, len(x)))
-        means.append(_gradient(job, x + scales * noise).mean(axis=0))
+        means.append(gradient(x + scales * noise).mean(axis=0))
     return MethodOutput(np.array(means))
 
 
@@ -129,7 +136,7 @@ def _is_cut_off(job: ExplanationJob, starts: Array, ends: Array, cells: Any) -> 
         return False
     shares = np.linspace(0, 1, 2 if np.isin(cells, list(job.table.levels)).any() else _TRIED_POINTS)
     points = np.vstack([(starts + share * steps)[moves] for share in shares])
-    return not np.nan_to_num(_gradient(job, points)[:, cells]).any()
+    return not np.nan_to_num(_gradient_of(job)(points)[:, cells]).any()
 
 
 def why_not_integrable(study: Study) -> str:

@@ -17,6 +17,7 @@ from paribus.data import paths
 from paribus.data.table import Axis
 from paribus.engines.bounds.enclosures import Enclosure
 from paribus.engines.bounds.propagation import Propagator
+from paribus.engines.bounds.rooms import NOISE
 from paribus.engines.bounds.slack import slack_of
 from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.engines.networks.engine import Cells, InputPath
@@ -31,8 +32,6 @@ Room = Callable[[Curves], Array]
 _CELLS = 2_048
 _FLOATS = 2**22
 _IN_CACHE = 2**15
-_NOISE = 2.0**-46
-"""The share of an output that float64 can't be trusted with."""
 _POLE = 2.0**20
 """An output this many times its whole range away is taken for a pole, which halving finds."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -116,7 +115,7 @@ class _Refinement:
         points, effort = self._ends(), self.engine.effort
         while True:
             curves = self._as_curves(points)
-            is_open = ~(points.slack <= np.maximum(effort.room(curves), _NOISE * np.abs(points.y)))
+            is_open = ~(points.slack <= np.maximum(effort.room(curves), NOISE * np.abs(points.y)))
             has_budget = (np.diff(curves.starts) < self.engine.segments + 3)[points.cell]
             if not len(gaps := np.flatnonzero(is_open & has_budget)):
                 break

@@ -7,6 +7,8 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.curves import Curves
 
+NOISE = 2.0**-46
+"""The share of an output that float64 can't be trusted with."""
 _ACCURACY = 0.1
 """A figure's error bound is at most this share of the tolerance, or of 1% of its curve's range."""
 
@@ -43,4 +45,4 @@ class Crossings:
         start = curves.y - self.threshold
         end = np.append(start[1:], 0)
         nearest = np.minimum(np.abs(start), np.abs(end)) * (np.sign(start) == np.sign(end))
-        return np.asarray(np.maximum(nearest - self.rounding, 2.0**-46 * np.abs(curves.y)))
+        return np.asarray(np.maximum(nearest - self.rounding, NOISE * np.abs(curves.y)))

@@ -7,14 +7,17 @@ Head = Literal["softmax", "sigmoid", "none"]
 
 
 def is_classifier(model: object) -> bool:
-    """By the library's own classes, whose names tell their heads."""
-    own = (each for each in type(model).__mro__ if each.__module__.startswith("transformers."))
-    return any("ForImageClassification" in each.__name__ for each in own) or is_of_texts(model)
+    return _is_for(model, "ImageClassification") or is_of_texts(model)
 
 
 def is_of_texts(model: object) -> bool:
+    return _is_for(model, "SequenceClassification")
+
+
+def _is_for(model: object, task: str) -> bool:
+    """By the library's own classes, whose names tell their heads."""
     own = (each for each in type(model).__mro__ if each.__module__.startswith("transformers."))
-    return any("ForSequenceClassification" in each.__name__ for each in own)
+    return any(f"For{task}" in each.__name__ for each in own)
 
 
 def head_of(model: Any) -> Head:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class TransformerAdapter(Adapter):
     def tokens(self) -> Tokens:
         return self
 
-    @property
+    @cached_property
     def limit(self) -> int | None:
         """Some, such as RoBERTa, count their positions from the padding token's number on."""
         places = getattr(self.config, "max_position_embeddings", None) or _NO_LIMIT

@@ -71,7 +71,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
 
 def _largest_changes(lines: pd.DataFrame) -> list[Section]:
     """For images and texts. Those that change the top class come first."""
-    if not (extra := [name for name in ("edited", "new_class") if name in lines]):
+    if "edited" not in lines and "new_class" not in lines:
         return []
     moved = lines[~lines["verdict"].isin(["flat", "untested"]) | _changes_class(lines)]
     down, up = (moved[end] - moved["prediction"] for end in ("lowest", "highest"))
@@ -79,10 +79,10 @@ def _largest_changes(lines: pd.DataFrame) -> list[Section]:
         {
             "row": list(starmap(who, moved[["row", "id"]].to_numpy())),
             "feature": moved["feature"],
-            **{name: moved[name] for name in extra[:1] if name == "edited"},
+            **moved.filter(["edited"]),
             "before": moved["prediction"],
             "after": moved["lowest"].where(-down >= up, moved["highest"]),
-            **{name: moved[name] for name in extra if name == "new_class"},
+            **moved.filter(["new_class"]),
         }
     )
     order = np.lexsort((-np.maximum(-down, up), ~_changes_class(moved)))[:_LARGEST]
