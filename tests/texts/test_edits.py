@@ -187,6 +187,16 @@ def test_lines_of_text_on_the_command_line_saved_and_reported(cli, suffix):
     assert "<script>" not in page
 
 
+@pytest.mark.parametrize("count", [30, 36])
+def test_the_page_says_when_it_leaves_changes_out(count, tmp_path):
+    texts = [f"He sang {times} times." for times in range(count)]
+    swap = paribus.Swap("gender", ["he", "she"])
+    probe(lambda rows: list(map(len, rows)), texts, features=swap).report(tmp_path / "out.html")
+    page = (tmp_path / "out.html").read_text()
+    assert "The largest changes" in page
+    assert (f"These are 30 of the {count} changes to {count} rows." in page) == (count > 30)
+
+
 def scores_of(**options):
     """Of a model that counts "she" as 2 and "phone" as -1."""
 

@@ -61,7 +61,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     curves = curves_picture(restored(digest.get("curves")), _CURVES)
     sections = [
         Section("Each feature", [_TERMS], table, [picture]),
-        *_largest_changes(digest["lines"]),
+        *_largest_changes(digest["lines"], provenance["rows"]),
         *[Section("Reversals", [_REVERSALS], _shown(reversals))] * bool(len(reversals)),
         *[Section("Response curves", pictures=curves)] * bool(curves),
         Section("Each row", listing=_listing(digest["lines"], reversals, provenance)),
@@ -69,7 +69,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     return Page("What the model does when one thing changes", lead, sections)
 
 
-def _largest_changes(lines: pd.DataFrame) -> list[Section]:
+def _largest_changes(lines: pd.DataFrame, rows: int) -> list[Section]:
     """For images and texts. Those that change the top class come first."""
     if "edited" not in lines and "new_class" not in lines:
         return []
@@ -86,7 +86,13 @@ def _largest_changes(lines: pd.DataFrame) -> list[Section]:
         }
     )
     order = np.lexsort((-np.maximum(-down, up), ~_changes_class(moved)))[:_LARGEST]
-    return [Section("The largest changes", [_CHANGES], table.iloc[order])] * bool(len(table))
+    listed = lines["row"].nunique()
+    cut = (
+        f"These are {len(order)} of the {counted(len(table), 'change')} to "
+        f"{'the first ' * (listed < rows)}{counted(listed, 'row')}. A saved result has them all."
+    )
+    guide = [_CHANGES, *[cut] * (len(order) < len(table) or listed < rows)]
+    return [Section("The largest changes", guide, table.iloc[order])] * bool(len(table))
 
 
 def _changes_class(lines: pd.DataFrame) -> pd.Series:
