@@ -7,6 +7,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer
@@ -77,13 +80,13 @@ def swept(predict, rows, line, points=1_001):
     return np.array([y.min(), y.max(), rise, fall])
 
 
-def assert_bounded(found, predict, rows, noise=1e-10):
+def assert_bounded(found, predict, rows, noise=1e-10, points=1_001):
     """The truth exceeds what was seen by at most the bound, and that is tight."""
     table, tolerance = found.to_frame(), found.tolerance
     assert set(table["guarantee"]) == {"bounded"}, found.notes
     for line in table.itertuples():
         seen = np.array([line.lowest, line.highest, line.rise, line.fall])
-        excess = (swept(predict, rows, line) - seen) * [-1, 1, 1, 1]
+        excess = (swept(predict, rows, line, points) - seen) * [-1, 1, 1, 1]
         assert excess.max() <= line.error_bound + noise, line
         assert excess.min() >= -0.05 * tolerance - noise, line
     sizes = np.maximum(tolerance, (table["highest"] - table["lowest"]) / 100)
@@ -115,6 +118,33 @@ def test_scikit_learn_behind_a_curved_transform(activation):
     model = make_pipeline(PowerTransformer(), mlp).fit(X, np.sin(2 * X[:, 0]) > X[:, 1])
     found = probe(model, X[:6], schema=X, radius=0.3)
     assert_bounded(found, lambda rows: model.predict_proba(rows)[:, 1], X)
+
+
+AROUND = {
+    "sigmoid": lambda mlp: CalibratedClassifierCV(mlp, cv=2),
+    "isotonic": lambda mlp: CalibratedClassifierCV(mlp, cv=2, method="isotonic"),
+    "vote": lambda mlp: VotingClassifier([("a", mlp), ("b", LogisticRegression())], voting="soft"),
+    "bag": lambda mlp: BaggingClassifier(mlp, 3, random_state=0),
+}
+
+
+@pytest.mark.parametrize("name", AROUND)
+def test_a_smooth_member_of_an_ensemble(name):
+    mlp = MLPClassifier((8,), "tanh", solver="lbfgs", alpha=0.1, max_iter=60, random_state=0)
+    model = AROUND[name](mlp).fit(X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] > 0)
+    found = probe(model, X[:6], schema=X, radius=0.5)
+    points = 100_001 if name == "isotonic" else 1_001  # Its peaks are narrow.
+    assert_bounded(found, lambda rows: model.predict_proba(rows)[:, 1], X, points=points)
+
+
+def test_a_convolution_and_a_batch_norm_with_weights_of_both_signs():
+    torch.manual_seed(0)
+    norm = nn.BatchNorm1d(3)
+    norm.weight.data, norm.running_var = torch.tensor([[2, -3, 1], [0.5, 2, 0.1]])
+    first = nn.Linear(4, 12), nn.Tanh(), nn.Unflatten(1, (2, 6)), nn.Conv1d(2, 3, 3)
+    last = nn.SiLU(), nn.AvgPool1d(2), nn.Flatten(), nn.Linear(6, 1)
+    module = nn.Sequential(*first, norm, *last).double().eval()
+    assert_bounded(probe(module, X[:6], schema=X, radius=0.5), asked(module), X)
 
 
 @pytest.mark.thinned(5)

@@ -1,4 +1,4 @@
-"""Members that are linear models or ReLU networks, combined into one network."""
+"""Members that are linear models or networks, combined into one network."""
 
 from collections.abc import Sequence
 from dataclasses import replace
