@@ -168,7 +168,8 @@ def torch_function(job: ExplanationJob, encoded: bool) -> TensorFunction:
             )
             return (torch.tensor(slopes) * upstream[:, None]).reshape(context.shape)
 
-    return Bridge.apply  # type: ignore[no-any-return]
+    # captum reads the function's signature, and in torch 2.16 `apply` has none.
+    return lambda rows: Bridge.apply(rows)
 
 
 def pick(scores: "Tensor", column: int, classes: int, scale: str) -> "Tensor":
