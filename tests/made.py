@@ -52,6 +52,15 @@ def predictor(model):
     return getattr(model, "predict_proba", None) or model.predict
 
 
+def jit():
+    """torch 2.16 can't make TorchScript modules."""
+    import torch
+
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
+    return torch.jit
+
+
 def to_onnx(*arguments, **options):
     """skl2onnx lags behind scikit-learn: its 1.20 can't be imported beside 1.10."""
     return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(*arguments, **options)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from differential.case import Case, RefusedError, pick
+from made import to_onnx
 from onnx import TensorProto, helper, numpy_helper
 from sklearn import linear_model, neural_network, preprocessing, svm, tree
 from sklearn.pipeline import make_pipeline
@@ -143,10 +144,6 @@ def _dense(rng, inputs, outputs):
 
 
 def exports(rng):
-    try:
-        from skl2onnx import to_onnx
-    except ImportError as error:  # It lags behind scikit-learn.
-        raise RefusedError from error
     X = rng.normal(size=(64, 3)).astype(np.float32)
     y = np.argsort(np.argsort(X[:, 0] + X[:, 1])) % pick(rng, 2, 3)
     activation = pick(rng, "relu", "relu", "identity", "tanh")

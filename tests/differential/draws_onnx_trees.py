@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pandas as pd
+import pytest
 from differential.case import Case, RefusedError, pick
 from differential.draws_onnx import session
 from differential.tables import target
@@ -225,6 +226,7 @@ def pipelines(rng):
         ),
         sparse_threshold=0,
     )
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
     last = _estimator(rng)
     classifies = hasattr(last, "predict_proba")
     y = target(y.to_numpy(), pick(rng, "binary", "classes") if classifies else "value")

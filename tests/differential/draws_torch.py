@@ -82,10 +82,12 @@ def _stored(module, store, X):
     if store == "export":
         batch = ({0: torch.export.Dim.AUTO},)
         return torch.export.export(module, (X.clone(),), dynamic_shapes=batch)
-    if store == "trace":
-        return torch.jit.trace(module, X.clone(), check_trace=False)
     if store == "eager":
         return module
+    if not hasattr(torch.jit, "script"):
+        raise RefusedError
+    if store == "trace":
+        return torch.jit.trace(module, X.clone(), check_trace=False)
     scripted = torch.jit.script(module)
     return torch.jit.freeze(scripted) if store == "frozen" else scripted
 

@@ -91,11 +91,10 @@ def test_a_smooth_a_scripted_and_an_exported_module():
     program = torch.export.export(
         plain, tensors(X), dynamic_shapes=[{0: torch.export.Dim.AUTO}] * 2
     )
-    for model, module, guarantee in [
-        (smooth, smooth, "bounded"),
-        (torch.jit.trace(plain, tensors(X)), plain, "sampled"),
-        (program, plain, "exact"),
-    ]:
+    cases = [(smooth, smooth, "bounded"), (program, plain, "exact")]
+    if hasattr(torch.jit, "trace"):
+        cases.append((torch.jit.trace(plain, tensors(X)), plain, "sampled"))
+    for model, module, guarantee in cases:
         guarantees = ["exact", guarantee, "exact", "exact"]
         assert_as_queried(Model(model, inputs=INPUTS), as_function(module), guarantees, atol=0.01)
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from made import jit
 from torch import nn
 from torch.utils import dlpack
 
@@ -90,7 +91,7 @@ UNSEEN = {
     "list": lambda v: rare(torch.tensor(list(v))),
     "asarray": lambda v: torch.as_tensor(rare(np.asarray(v.detach()))),
     "function": through_numpy,
-    "script": lambda v: torch.jit.script(listed)(v),
+    "script": lambda v: jit().script(listed)(v),
     "thread": in_a_thread,
     "subclass": lambda v: torch.neg(v.as_subclass(Sly) + 0).as_subclass(torch.Tensor),
     "namespace": foreign_relu,
@@ -140,9 +141,9 @@ def network():
 
 STORED = {
     "eager": lambda module: module,
-    "script": torch.jit.script,
-    "trace": lambda module: torch.jit.trace(module, torch.zeros(2, 3)),
-    "frozen": lambda module: torch.jit.freeze(torch.jit.script(module)),
+    "script": lambda module: jit().script(module),
+    "trace": lambda module: jit().trace(module, torch.zeros(2, 3)),
+    "frozen": lambda module: jit().freeze(jit().script(module)),
     "export": lambda module: torch.export.export(module, (torch.zeros(4, 3),)),
 }
 

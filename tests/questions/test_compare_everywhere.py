@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
+from made import to_onnx
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -145,8 +146,6 @@ def test_a_search_that_is_stopped_gives_both_ends(credit):
 
 
 def exported(model, X):
-    from skl2onnx import to_onnx
-
     return to_onnx(model, X[:1].to_numpy(np.float32), options={"zipmap": False})
 
 
