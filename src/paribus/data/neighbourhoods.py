@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ class Neighbourhoods:
     left: Array
     right: Array
 
-    @property
+    @cached_property
     def askable(self) -> Array:
-        """Every cell but the missing values of numeric features."""
+        """Every cell but the missing values of numeric features. It must not be changed."""
         return np.asarray(~np.isnan(self.left) | [not axis.ordered for axis in self.axes])
 
     @property
@@ -50,14 +51,16 @@ class Neighbourhoods:
         return single
 
     def only(self, wanted: Array) -> "Neighbourhoods":
+        if wanted.all():
+            return self
         return dataclasses.replace(self, left=np.where(wanted, self.left, np.nan))
 
     def take(self, rows: Array | slice, axes: Sequence[int] | None = None) -> "Neighbourhoods":
+        """A slice of the rows is a view."""
         arrays = [array[rows] for array in (self.value, self.left, self.right)]
         if axes is None or list(axes) == list(range(len(self.axes))):
-            return Neighbourhoods(self.axes, *map(np.ascontiguousarray, arrays))
-        chosen = [np.ascontiguousarray(array[:, axes]) for array in arrays]
-        return Neighbourhoods([self.axes[axis] for axis in axes], *chosen)
+            return Neighbourhoods(self.axes, *arrays)
+        return Neighbourhoods([self.axes[axis] for axis in axes], *(a[:, axes] for a in arrays))
 
 
 def choose_axes(table: Table, features: Features) -> list[Axis]:

@@ -116,9 +116,12 @@ class Table:
             self.values[:, position], self.levels[position] = _codes(column, list(known))
             self.axes.append(Axis(feature, Lattice(integer=True), position))
 
-    def take(self, positions: Array) -> "Table":
+    def take(self, positions: Array | slice) -> "Table":
         part = copy.copy(self)
-        part.rows, part.values = self.rows.take(positions), self.values[positions]
+        rows = (
+            np.arange(*positions.indices(len(self))) if isinstance(positions, slice) else positions
+        )
+        part.rows, part.values = self.rows.take(rows), self.values[positions]
         part.positions = self.positions[positions]
         return part
 

@@ -11,16 +11,17 @@ from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import ENDLESS, Axis, Table
 from paribus.engines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.composite import CompositeSteps
-from paribus.engines.curves import Batch, Curves, Engine
+from paribus.engines.curves import Batch, Curves, Engine, Summary
 from paribus.engines.derived.networks import DerivedNetwork
 from paribus.engines.derived.route import Route, route_of
 from paribus.engines.derived.steps import DerivedCuts, DerivedForest
+from paribus.engines.levels import LevelEngine
 from paribus.engines.networks.engine import InputPath, NetworkEngine, input_path_of
 from paribus.engines.networks.linear_steps import LinearSteps
 from paribus.engines.pullback import Pullback
 from paribus.engines.settled import Settled
 from paribus.engines.steps import ByAxis, Constant, Cuts, StepEngine, StepQueryEngine, StepSource
-from paribus.engines.trees.engine import ForestSteps
+from paribus.engines.trees.engine import ForestSteps, ForestSummary
 from paribus.ir import links
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
@@ -32,13 +33,16 @@ from paribus.ir.parsed import Composite, Dependence, ParsedModel
 class EngineChoice:
     """`engine` answers the `axes`, by position. `reasons` says why others have to be asked.
 
-    If the engine only bounds its answers, `curve` says why.
+    If the engine only bounds its answers, `curve` says why. A `summary` is a shorter way to the
+    statistics of the engine's curves. Categories that have no engine in `levels` are asked in full.
     """
 
     engine: Engine | None = None
     axes: list[int] = field(default_factory=list)
     reasons: dict[int, str] = field(default_factory=dict)
     curve: str = ""
+    summary: Summary | None = None
+    levels: dict[int, LevelEngine] = field(default_factory=dict)
 
 
 def choose_engine(
@@ -70,6 +74,9 @@ def choose_engine(
     elif choice.axes:
         engine = planner.engine()
         choice.engine = engine if is_network or is_linear else Settled(engine, oracle)
+        coded = any(neighbourhoods.axes[at].lattice.holes for at in choice.axes)
+        if isinstance(engine, StepEngine) and not coded:
+            choice.summary = ForestSummary.of(engine.source, engine.link, engine.output)
     return choice
 
 

@@ -12,9 +12,10 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, starts_of
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Table
-from paribus.engines.kernel import kernel
+from paribus.engines.kernel import ix, kernel
 
 STATISTICS = ("lowest", "highest", "rise", "fall", "trend")
+Extremes = tuple[float, float, float, float]
 
 
 class Interpolation(Enum):
@@ -54,7 +55,7 @@ class Batch:
     def along(self, axes: Sequence[int]) -> "Batch":
         return replace(self, neighbourhoods=self.neighbourhoods.take(slice(None), axes))
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array | slice) -> "Batch":
         parts = self.table.take(rows), self.neighbourhoods.take(rows)
         return Batch(*parts, self.columns[rows], self.predictions[rows])
 
@@ -65,6 +66,7 @@ class Curves:
     `starts[i + 1]`. They ascend from the neighbourhood's left end. All but steps hold the row's
     own value and the right end as points. `exact` is False where more could hide between them.
     Where `x` comes from a table, the model's output there may be off by `blur` times its size.
+    If the model was `asked` at each point, `y` holds its own answers, rounding and all.
     """
 
     batch: Batch
@@ -78,6 +80,7 @@ class Curves:
     trend: Array | None = None
     blur: float = 0.0
     slack: Array | None = None
+    asked: bool = False
 
     def __len__(self) -> int:
         return len(self.row)
@@ -89,11 +92,11 @@ class Curves:
 
     @cached_property
     def value(self) -> Array:
-        return self.batch.neighbourhoods.value.take(self.cell)
+        return np.asarray(self.batch.neighbourhoods.value[self.row, self.axis])
 
     @cached_property
     def right(self) -> Array:
-        return self.batch.neighbourhoods.right.take(self.cell)
+        return np.asarray(self.batch.neighbourhoods.right[self.row, self.axis])
 
     @cached_property
     def owner(self) -> Array:
@@ -116,7 +119,8 @@ class Curves:
     def within(self, batch: Batch, axes: Array) -> "Curves":
         """The same curves, for a batch in which their axes stand at the places `axes`."""
         placed = replace(self, batch=batch, axis=axes[self.axis])
-        vars(placed).update(value=self.value, own=self.own, _statistics=self._statistics)
+        known = {"value", "own", "_statistics"} & set(vars(self))
+        vars(placed).update({name: vars(self)[name] for name in known})
         return placed
 
     def ranked(self) -> "Curves":
@@ -142,10 +146,13 @@ class Curves:
         whole = np.array([axis.lattice.integer for axis in self.batch.neighbourhoods.axes])[
             self.axis
         ]
-        steps = self.form is Interpolation.STEPS
-        statistics = _statistics(
-            self.starts, self.x, self.y, self.own, self.value, self.right, whole, steps
-        )
+        points = self.starts, self.x, self.y, self.own, self.value
+        if self.form is Interpolation.STEPS:
+            statistics = _of_steps(*points, self.right, whole).T
+        elif self.trend is not None or self.form is Interpolation.LEVELS:
+            statistics = _extremes(self.starts, self.y).T
+        else:
+            statistics = _of_lines(*points, self.right, whole).T
         if self.trend is not None:
             statistics[:, 4] = self.trend
         if self.form is Interpolation.LEVELS:
@@ -156,6 +163,24 @@ class Curves:
 class Engine(Protocol):
     def curves(self, batch: Batch) -> Iterator[Curves]:
         """The curves that it can give, a bounded number at a time."""
+
+
+class Summary(Protocol):
+    def __call__(self, batch: Batch, statistics: Array, places: Array) -> Array:
+        """Write the `anchored_statistics` of each cell that moves, without making its curve.
+
+        `statistics` has a line for each, with the cells of a wider batch, in which this one's axes
+        stand at `places`. Returns the output that was read for each unchanged row.
+        """
+
+
+def anchored_statistics(curves: Curves) -> Array:
+    """The statistics, with the extremes moved by the rounding between curve and prediction."""
+    statistics = curves.statistics().copy(order="F")
+    at_value, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
+    for extreme in statistics.T[:2]:
+        extreme[:] = prediction + (extreme - at_value)
+    return statistics
 
 
 @kernel
@@ -177,42 +202,62 @@ def side_means(above: float, below: float, value: float, left: float, right: flo
 
 
 @kernel
-def _statistics(
-    starts: Array,
-    x: Array,
-    y: Array,
-    own: Array,
-    value: Array,
-    right: Array,
-    whole: Array,
-    steps: bool,
-) -> Array:
-    """One pass per curve. `rise` is the largest step up from the lowest point so far.
+def _widened(seen: Extremes, y: float) -> Extremes:
+    """With one more point. The rise is the largest step up from the lowest point so far."""
+    lowest, highest, rise, fall = seen
+    return min(lowest, y), max(highest, y), max(rise, y - lowest), max(fall, highest - y)
 
-    Sums over integers are areas too, if each integer k stands for [k, k + 1). Between asked
-    points the output is taken to be straight.
-    """
-    statistics = np.empty((len(own), 5))
+
+@kernel
+def _extremes(starts: Array, y: Array) -> Array:
+    """All statistics but the trend, one line for each."""
+    statistics = np.empty((5, len(starts) - 1))
+    for curve in range(len(starts) - 1):
+        seen = y[starts[curve]], y[starts[curve]], 0.0, 0.0
+        for at in range(ix(starts[curve]), ix(starts[curve + 1])):
+            seen = _widened(seen, y[at])
+        for k in range(4):
+            statistics[k, curve] = seen[k]
+    return statistics
+
+
+@kernel
+def _of_steps(
+    starts: Array, x: Array, y: Array, own: Array, value: Array, right: Array, whole: Array
+) -> Array:
+    """Sums over integers are areas too, if each integer k stands for [k, k + 1)."""
+    statistics = np.empty((5, len(own)))
     for curve in range(len(own)):
-        first, end, centre = starts[curve], starts[curve + 1], y[own[curve]]
-        unit = 1.0 if whole[curve] else 0.0
-        lowest = highest = y[first]
-        rise = fall = above = below = 0.0
-        for at in range(first, end):
-            rise, fall = max(rise, y[at] - lowest), max(fall, highest - y[at])
-            lowest, highest = min(lowest, y[at]), max(highest, y[at])
-            if steps:
-                area = (y[at] - centre) * (
-                    (x[at + 1] if at + 1 < end else right[curve] + unit) - x[at]
-                )
-            elif at + 1 < end:
-                slope = (y[at + 1] - y[at]) * unit / 2
-                area = ((y[at] + y[at + 1]) / 2 - centre) * (x[at + 1] - x[at])
-                area += slope if at >= own[curve] else -slope
+        first, middle, last = ix(starts[curve]), ix(own[curve]), ix(starts[curve + 1] - 1)
+        centre, above, below = y[middle], 0.0, 0.0
+        seen = y[first], y[first], 0.0, 0.0
+        for at in range(first, last):
+            seen = _widened(seen, y[at])
+            area = (y[at] - centre) * (x[at + ix(1)] - x[at])
+            before = area * (at < middle)
+            below, above = below + before, above + (area - before)
+        seen = _widened(seen, y[last])
+        above += (y[last] - centre) * (right[curve] + whole[curve] - x[last])
+        for k in range(4):
+            statistics[k, curve] = seen[k]
+        statistics[4, curve] = side_means(above, below, value[curve], x[first], right[curve])
+    return statistics
+
+
+@kernel
+def _of_lines(
+    starts: Array, x: Array, y: Array, own: Array, value: Array, right: Array, whole: Array
+) -> Array:
+    """Between asked points the output is taken to be straight."""
+    statistics = _extremes(starts, y)
+    for curve in range(len(own)):
+        first, centre, above, below = starts[curve], y[own[curve]], 0.0, 0.0
+        for at in range(first, starts[curve + 1] - 1):
+            slope = (y[at + 1] - y[at]) * whole[curve] / 2
+            area = ((y[at] + y[at + 1]) / 2 - centre) * (x[at + 1] - x[at])
+            if at >= own[curve]:
+                above += area + slope
             else:
-                area = 0.0
-            above += area if at >= own[curve] else 0.0
-            below += 0.0 if at >= own[curve] else area
-        trend = side_means(above, below, value[curve], x[first], right[curve])
-        statistics[curve] = (lowest, highest, rise, fall, trend)
+                below += area - slope
+        statistics[4, curve] = side_means(above, below, value[curve], x[first], right[curve])
     return statistics

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,13 +34,18 @@ def kernel(function: F) -> F:
     return _compiled(function)
 
 
+def inline_kernel(function: F) -> F:
+    """A kernel that is compiled into its callers, since a call passes every array anew."""
+    return _compiled(function, forceinline=True)
+
+
 def vector_kernel(function: F) -> F:
     """A kernel whose sums may be reordered, which lets the compiler use vector instructions."""
     return _compiled(function, fastmath=_REORDERING)
 
 
 def inner_kernel(function: F) -> F:
-    """A vector kernel that is compiled into its callers, since a call passes every array anew."""
+    """A vector kernel that is compiled into its callers."""
     return _compiled(function, fastmath=_REORDERING, forceinline=True)
 
 
@@ -52,6 +58,13 @@ def bit(flag: Any, place: Any) -> np.uint64:
 def take_bit(bits: np.uint64) -> tuple[Any, np.uint64]:
     """The place of the lowest bit that is set, and the other bits."""
     return np.int64(trailing_zeros(bits)), bits & (bits - np.uint64(1))
+
+
+def _count_bits(_: Any, bits: Any) -> Any:
+    return numba.int64(numba.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+count_bits: Any = intrinsic(_count_bits)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

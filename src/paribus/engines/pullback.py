@@ -80,14 +80,7 @@ class Pullback:
         rows = self.template.take(np.zeros(count, dtype=np.int64))
         native, token = (rows.replace(own) if own else rows).native, FORCED.set(columns)
         try:
-            with muted():
-                return function(native)
-        except (NotExactError, MemoryError):
-            raise
-        except Exception as error:  # The user's transformers may raise anything.
-            raise NotExactError(
-                f"a transformer fails within its range ({first_line(error)})"
-            ) from error
+            return carefully(function, native)
         finally:
             FORCED.reset(token)
 
@@ -118,6 +111,19 @@ class Pullback:
         distinct, back = np.unique(thresholds, return_inverse=True)
         cuts, falling = _crossings(mapping, lambda x: self.encoded(mapping, x)[:, source], distinct)
         return cuts[back], falling
+
+
+def carefully(function: Callable[[TableLike], Array], rows: TableLike) -> Array:
+    """For made-up rows, on which the user's transformers may warn, or raise anything."""
+    try:
+        with muted():
+            return function(rows)
+    except (NotExactError, MemoryError):
+        raise
+    except Exception as error:
+        raise NotExactError(
+            f"a transformer fails within its range ({first_line(error)})"
+        ) from error
 
 
 def _crossings(

@@ -201,7 +201,8 @@ class QueryEngine:
         x, y = x[kept], batch.predictions[rows][owner]
         y[place > 0] = predictor(rows[owner[place > 0]], axis, x[place > 0])
         starts, where = starts_of(kept.sum(axis=1)), np.full(len(rows), at)
-        return Curves(batch, rows, where, starts, x, y, Interpolation.LEVELS, exact=not axis.path)
+        points = starts, x, y, Interpolation.LEVELS
+        return Curves(batch, rows, where, *points, exact=not axis.path, asked=True)
 
     def _along(self, predictor: "BatchPredictor", rows: Array, at: int, axis: Axis) -> Curves:
         batch, neighbourhoods = predictor.batch, predictor.batch.neighbourhoods
@@ -226,7 +227,7 @@ class QueryEngine:
         new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
         starts, where = starts_of(np.bincount(owner[new])), np.full(len(rows), at)
         return Curves(
-            batch, rows, where, starts, x[new], y[new], Interpolation.POINTS, exact=in_full
+            batch, rows, where, starts, x[new], y[new], Interpolation.POINTS, in_full, asked=True
         )
 
     def _shares(self, positions: Array, key: int) -> Array:

@@ -18,13 +18,15 @@ class Settled:
     oracle: Oracle
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        for curves in self.engine.curves(batch):
-            if not len(points := np.flatnonzero(np.isnan(curves.y))):
-                yield curves
-                continue
-            curve = np.searchsorted(curves.starts, points, side="right") - 1
-            predictor, y = BatchPredictor(self.oracle, batch), curves.y.copy()
-            for at in np.unique(curves.axis[curve]):
-                on, axis = curves.axis[curve] == at, batch.neighbourhoods.axes[at]
-                y[points[on]] = predictor(curves.row[curve[on]], axis, curves.x[points[on]])
-            yield replace(curves, y=y)
+        return (settled(curves, self.oracle) for curves in self.engine.curves(batch))
+
+
+def settled(curves: Curves, oracle: Oracle) -> Curves:
+    if not len(points := np.flatnonzero(np.isnan(curves.y))):
+        return curves
+    curve = np.searchsorted(curves.starts, points, side="right") - 1
+    predictor, y = BatchPredictor(oracle, curves.batch), curves.y.copy()
+    for at in np.unique(curves.axis[curve]):
+        on, axis = curves.axis[curve] == at, curves.batch.neighbourhoods.axes[at]
+        y[points[on]] = predictor(curves.row[curve[on]], axis, curves.x[points[on]])
+    return replace(curves, y=y)

@@ -16,13 +16,17 @@ from paribus.ir.output import Oracle, Output
 
 
 class Steps(NamedTuple):
-    """The row, axis and count of points of some curves, and the points with their raw scores."""
+    """The row, axis and count of points of some curves, and the points with their raw scores.
+
+    `own` is the place, among each curve's points, of the one for the unchanged row, if it is known.
+    """
 
     row: Array
     axis: Array
     counts: Array
     x: Array
     raw: Array
+    own: Array | None = None
 
 
 class StepSource(Protocol):
@@ -41,7 +45,7 @@ def without_codes(source: StepSource, batch: Batch) -> Iterator[Steps]:
         for at, axis in coded:
             x[steps.axis[owner] == at] = axis.lattice.up(x[steps.axis[owner] == at])
         kept = np.append((x[1:] > x[:-1]) | (owner[1:] != owner[:-1]), True)
-        yield steps._replace(counts=np.bincount(owner[kept]), x=x[kept], raw=steps.raw[kept])
+        yield Steps(steps.row, steps.axis, np.bincount(owner[kept]), x[kept], steps.raw[kept])
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,14 @@ class StepEngine:
     output: Output
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        for row, axis, counts, x, raw in without_codes(self.source, batch):
+        for row, axis, counts, x, raw, own in without_codes(self.source, batch):
             follows = self.output.column is None or self.output.lead
             columns = np.repeat(batch.columns[row], counts) if follows else counts[:0]
             y = np.ascontiguousarray(self.output.pick(self.link(raw), columns), np.float64)
-            yield Curves(batch, row, axis, starts_of(counts), x, y, Interpolation.STEPS)
+            curves = Curves(batch, row, axis, starts_of(counts), x, y, Interpolation.STEPS)
+            if own is not None:
+                vars(curves)["own"] = curves.starts[:-1] + own
+            yield curves
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class StepQueryEngine:
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
         predictor, axes = BatchPredictor(self.oracle, batch), batch.neighbourhoods.axes
-        for row, axis, counts, x, _ in without_codes(self.source, batch):
+        for row, axis, counts, x, *_ in without_codes(self.source, batch):
             y, rows, along = np.empty(len(x)), row.repeat(counts), axis.repeat(counts)
             for at in np.unique(axis):
                 y[along == at] = predictor(rows[along == at], axes[at], x[along == at])

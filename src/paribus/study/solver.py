@@ -1,7 +1,7 @@
 """Running the engines over a study's neighbourhoods, in parallel, with the self-check."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -9,90 +9,29 @@ import joblib
 import numpy as np
 from joblib.parallel import get_active_backend
 
-from paribus.core.arrays import Array, blocks
+from paribus.core.arrays import Array
 from paribus.core.errors import InputError, NotExactError, listing, warn
 from paribus.data.neighbourhoods import Neighbourhoods, position_of
 from paribus.engines import horizon
 from paribus.engines.bounds.engine import Effort, Room
 from paribus.engines.bounds.rooms import Verdicts
 from paribus.engines.choice import EngineChoice, choose_engine
-from paribus.engines.curves import Batch, Curves, Interpolation
+from paribus.engines.curves import Batch, Curves
+from paribus.engines.levels import LevelEngine, is_worth_reading, level_engines
 from paribus.engines.queries import Queries, QueryEngine
-from paribus.engines.selfcheck import SelfCheck
+from paribus.engines.selfcheck import SelfCheck, rare_rows
 from paribus.ir.parsed import ParsedModel
 from paribus.report.progress import track
 from paribus.study.study import Study
+from paribus.study.worker import Reduce, Worker
 
 EngineLike = Literal["auto", "exact"] | Queries
-Reduce = Callable[[Curves], Array]
 
 NEAR_QUERIES = 32
 WHOLE_RANGE_QUERIES = 128
 _ALL_VALUES = 256
 _ALL_VALUES_IF_EXACT = 100_000
 _SEGMENTS_PER_QUERY = 8
-
-
-@dataclass(frozen=True)
-class _Worker:
-    """All that one task needs. It holds no rows, so it is cheap to send to another machine."""
-
-    choice: EngineChoice
-    queries: QueryEngine
-    epsilon: float
-    rounding: float
-
-    def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
-        """The exact engine's curves, then queries for every wanted cell that it left."""
-        left, axes = wanted.copy(), np.array(self.choice.axes, dtype=np.int64)
-        if self.choice.engine is not None:
-            part = replace(
-                batch,
-                neighbourhoods=batch.neighbourhoods.only(wanted).take(
-                    slice(None), self.choice.axes
-                ),
-            )
-            check = SelfCheck(self.queries.oracle, part, self.epsilon)
-            for curves in filter(len, self.choice.engine.curves(part)):
-                check.curves(curves)
-                placed = curves.within(batch, axes)
-                left.put(placed.cell, False)
-                yield placed
-            check.replay()
-        if left.any():
-            yield from self.queries.curves(batch, left)
-
-    def __call__(self, batch: Batch, wanted: Array, reduce: Reduce, width: int) -> Array:
-        """One array of shape (rows, axes) for each number, and one for the bound."""
-        answers = np.full((width + 1, wanted.size), np.nan)
-        answers[width] = 0
-        for curves in self.curves(batch, wanted):
-            places = curves.axis * len(batch) + curves.row  # Most engines go axis by axis.
-            for answer, found in zip(answers[:width], reduce(curves).T, strict=True):
-                answer[places] = found
-            if curves.exact is not True:
-                answers[width, places] = np.where(curves.exact, 0, self._bound(curves))
-        return answers.reshape(width + 1, -1, len(batch)).swapaxes(1, 2)
-
-    def _bound(self, curves: Curves) -> Array | float:
-        if curves.form is Interpolation.BOUNDED:
-            return curves.error_bound()
-        axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
-        lipschitz = self.queries.plan.bound_for(axis.name)
-        if lipschitz is None or curves.form is not Interpolation.POINTS:
-            return np.nan
-        gaps = np.append(np.diff(curves.x), 0)
-        gaps[curves.starts[1:] - 1] = 0
-        changes = np.abs(np.append(np.diff(curves.y), 0)) * (gaps > 0)
-        # The model may round its input, which moves the output by the slope times that much.
-        excess = changes - lipschitz * (gaps + 2 * self.epsilon * np.abs(curves.x)) - self.rounding
-        if excess[at := int(excess.argmax())] > 0:
-            raise InputError(
-                f"lipschitz={lipschitz:g} is wrong for {axis.name!r}: from {curves.x[at]:.6g} to "
-                f"{curves.x[at + 1]:.6g} the output changes by {changes[at] / gaps[at]:.6g} per "
-                "unit. Give a true bound, or leave it out."
-            )
-        return np.asarray(lipschitz * np.maximum.reduceat(gaps, curves.starts[:-1]))
 
 
 class Solver:
@@ -120,6 +59,7 @@ class Solver:
             position_of(name, [axis.name for axis in neighbourhoods.axes])
         self.notes: list[str] = []
         self.choice = self._choose()
+        self.choice.levels = self._levels()
 
     def _choose(self) -> EngineChoice:
         study = self.study
@@ -136,6 +76,18 @@ class Solver:
         except NotExactError as error:
             return self._nothing(str(error))
 
+    def _levels(self) -> dict[int, LevelEngine]:
+        study, axes = self.study, self.neighbourhoods.axes
+        if isinstance(self.engine, Queries) or not any(map(is_worth_reading, axes)):
+            return {}
+        try:
+            parsed = study.parsed
+        except InputError:  # It is too large to be read, and categories need no reading.
+            return {}
+        if isinstance(parsed, str) or study.refutation:
+            return {}
+        return level_engines(parsed, study.oracle, study.table, axes)
+
     def _effort(self) -> Effort | None:
         study = self.study
         if self.engine == "exact":
@@ -149,10 +101,11 @@ class Solver:
         ordered = (at for at, axis in enumerate(self.neighbourhoods.axes) if axis.ordered)
         return EngineChoice(reasons=dict.fromkeys(ordered, reason))
 
-    @property
-    def _worker(self) -> _Worker:
-        queries = QueryEngine(self.study.oracle, self.plan, self.budget, self.study.seed)
-        return _Worker(self.choice, queries, self.study.epsilon, self.study.rounding)
+    def _worker(self, batch: Batch, wanted: Array) -> Worker:
+        study = self.study
+        queries = QueryEngine(study.oracle, self.plan, self.budget, study.seed)
+        check = SelfCheck.of(study.oracle, batch, wanted, study.epsilon)
+        return Worker(self.choice, queries, study.rounding, check)
 
     def _checked(self, work: Callable[[], Any]) -> Any:
         """If the self-check refutes the reading, start again with queries alone."""
@@ -161,6 +114,9 @@ class Solver:
                 raise NotExactError(self.study.refutation)
             return work()
         except NotExactError as error:
+            if self.choice.engine is None and self.choice.levels:  # Asking is exact for them too.
+                self.choice.levels = {}
+                return work()
             if self.choice.engine is None or self.engine == "exact":
                 raise NotExactError(f"No exact answer: {error}. Use engine='auto'.") from error
             warn(f"Falling back to queries, since {error}.")
@@ -195,29 +151,39 @@ class Solver:
         return self.choice.axes if self.choice.curve else []
 
     def _run(self, reduce: Reduce, width: int, wanted: Array) -> Array:
-        study, worker = self.study, self._worker
+        study, batch = self.study, self.batch
+        worker, rare = self._worker(batch, wanted), rare_rows(batch.table)
         jobs = joblib.effective_n_jobs(study.n_jobs or -1)
         in_threads = getattr(get_active_backend(prefer="threads")[0], "uses_threads", False)
         budget = study.table.kind.budget
         if in_threads:  # The model is asked from one thread at a time, and brings its own.
-            jobs = 1 if self.choice.engine is None else min(jobs, budget.threads or jobs)
+            reads = self.choice.engine is not None or self.choice.levels
+            jobs = min(jobs, budget.threads or jobs) if reads else 1
         size = budget.task_rows
         rounds = -(-len(wanted) // (size * jobs))
-        parts = blocks(len(wanted), max(-(-len(wanted) // (rounds * jobs)), min(size, 256)))
-        batch = self.batch
-        # Dask would scatter an argument to one worker, and lose it if that one died.
-        tasks = (
-            joblib.delayed(partial(worker, batch.take(part), wanted[part], reduce, width))()
-            for part in parts
-        )
-        pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
-        done = pool(tasks)
+        size = max(-(-len(wanted) // (rounds * jobs)), min(size, 256))
+        parts = [slice(first, first + size) for first in range(0, len(wanted), size)]
         # Each statistic lies in one block of memory, which becomes a column of the table as it is.
-        answers = np.empty((width + 1, *wanted.shape))
-        for result, part in zip(
-            track(done, len(parts), "Asking the model", study.progress), parts, strict=True
-        ):
-            answers[:, part[0] : part[-1] + 1] = result
+        answers, spots = np.empty((width + 1, *wanted.shape)), []
+
+        def task(part: slice) -> Any:
+            into = answers[:, part].reshape(width + 1, -1)
+            into = into if in_threads else np.broadcast_to(0.0, into.shape)
+            # Dask would scatter an argument to one worker, and lose it if that one died.
+            work = partial(worker, batch.take(part), wanted[part], rare[part], reduce, into)
+            return joblib.delayed(work)()
+
+        pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
+        done = track(pool(map(task, parts)), len(parts), "Asking the model", study.progress)
+        for (found, own_spots), part in zip(done, parts, strict=True):
+            if not np.may_share_memory(found, answers):
+                answers[:, part] = found.reshape(width + 1, -1, wanted.shape[1])
+            for each in own_spots:
+                spots.append(np.vstack([each[0] + part.start, each[1:]]))
+        worker.check.replay(batch, spots)
+        worker.every_level(batch, wanted)
+        if worker.summarises(reduce):
+            worker.behind(batch, wanted, rare, answers)
         return np.moveaxis(answers, 0, 2)
 
     def _explain(self, inexact: Array) -> None:
@@ -246,15 +212,20 @@ class Solver:
 
     def curves(self) -> Iterator[Curves]:
         """All the curves, without reducing them."""
-        return self._worker.curves(self.batch, self.neighbourhoods.askable)
+        return self._curves(self.batch, self.neighbourhoods.askable)
+
+    def _curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
+        """For showing. Each level has the model's own answer."""
+        worker, spots = self._worker(batch, wanted), list[Array]()
+        worker = replace(worker, choice=replace(self.choice, levels={}))
+        yield from worker.curves(batch, wanted, rare_rows(batch.table), spots)
+        worker.check.replay(batch, spots)
 
     def curve(self, row: int, axis: int) -> Curves | None:
         """One cell's curve, or None for a missing value."""
         batch = self.batch.take(np.array([row]))
         wanted = batch.neighbourhoods.askable & (np.arange(len(self.neighbourhoods.axes)) == axis)
-        found = self._checked(
-            lambda: [each for each in self._worker.curves(batch, wanted) if len(each)]
-        )
+        found = self._checked(lambda: [each for each in self._curves(batch, wanted) if len(each)])
         return found[0] if found else None
 
     def settings(self) -> dict[str, Any]:

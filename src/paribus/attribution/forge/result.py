@@ -21,11 +21,12 @@ from paribus.core.aliases import FilePath, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data.columns import plain
+from paribus.engines.curves import anchored_statistics
 from paribus.files.atomic import replacing
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.questions.probe.result import Findings
-from paribus.questions.probe.verb import anchored_statistics, findings_of
+from paribus.questions.probe.verb import findings_of
 from paribus.report.page import Page
 from paribus.study.opening import open_study
 from paribus.study.result import Result

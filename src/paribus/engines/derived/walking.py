@@ -9,7 +9,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.engines.kernel import ix, kernel
-from paribus.engines.trees.walking import fill_slots
+from paribus.engines.trees.ranking import slots_of
 
 
 @kernel
@@ -35,12 +35,13 @@ def walk_crossings(
     """
     counts, size = np.empty(len(low), np.int64), len(low) + len(where)
     x, raw, used = np.empty(size), np.empty((size, len(base))), 0
-    slots, cell_of = np.empty(2 * values.shape[1], np.int32), np.zeros(len(cuts) + 1, np.int32)
+    all_slots = slots_of(cuts, offsets, codes, values.T.copy(), 2 * values.shape[1])
+    cell_of = np.zeros(len(cuts) + 1, np.int32)
     jumps, firsts = np.zeros((len(cuts) + 2, len(base))), np.empty(len(cuts) + 1)
     waiting = np.empty((len(cuts) + 2, 3), np.int32)
     cut_of = np.where(nodes[:, 1] < 0, len(cuts), offsets[nodes[:, 0] >> 1] + nodes[:, 1] - 1)
     for piece in range(len(low)):
-        fill_slots(values[piece], cuts, offsets, codes, slots)
+        slots = all_slots[piece]
         first, end, cells, firsts[0] = starts[piece], starts[piece + 1], 1, low[piece]
         for at in first + np.argsort(where[first:end]):
             cells += where[at] > firsts[cells - 1]

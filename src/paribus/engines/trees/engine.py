@@ -1,20 +1,21 @@
 """A forest's step functions. Along one feature, its raw scores change only at its thresholds."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from paribus.core.arrays import Array, blocks
-from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.core.arrays import Array
 from paribus.engines.curves import Batch
 from paribus.engines.pullback import ColumnMapping, Pullback
 from paribus.engines.steps import Steps
 from paribus.engines.trees import masks, sweeping
 from paribus.engines.trees.ranked import on_columns, ranked
+from paribus.engines.trees.row_sets import row_sets
 from paribus.engines.trees.walking import walk
+from paribus.ir import links
 from paribus.ir.forest import Forest
-
-_POINTS = 2**17
+from paribus.ir.output import Output
 
 
 class ForestSteps:
@@ -24,27 +25,48 @@ class ForestSteps:
         # The choice rests on the model alone, so that every partition rounds alike.
         self.program = masks.compiled(self.forest, len(mappings))
 
+    def by_column(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """The left ends, values and right ends, with a line for each of the forest's columns."""
+        near, held = batch.neighbourhoods, self.forest.held
+        values = near.value.T
+        if len(held):
+            values = np.vstack([values, batch.encoded(self.encode)[:, held].T])
+        left, values, right = map(np.ascontiguousarray, (near.left.T, values, near.right.T))
+        return left, values, right
+
     def steps(self, batch: Batch) -> Iterator[Steps]:
-        values = batch.neighbourhoods.value
-        if len(self.forest.held):
-            held = batch.encoded(self.encode)[:, self.forest.held]
-            values = np.ascontiguousarray(np.hstack([values, held]))
-        return (self._walked if self.program is None else self._swept)(values, batch.neighbourhoods)
+        left, values, right = self.by_column(batch)
+        if self.program is None:
+            yield from walk(self.forest, left, values, right)
+            return
+        sets = row_sets(self.forest, self.program, values, len(left))
+        for axis, rows, counts, own, x, raw in sweeping.sweep(self.program, sets, left, right):
+            yield Steps(rows, np.full(len(rows), axis), counts, x, raw[:, None], own)
 
-    def _walked(self, values: Array, neighbourhoods: Neighbourhoods) -> Iterator[Steps]:
-        forest, first = self.forest, 0
-        room = max(_POINTS // len(forest.base), 4 * len(forest.cuts))
-        while first < len(values):
-            ends = neighbourhoods.left[first:], neighbourhoods.right[first:]
-            done, counts, x, raw = walk(*forest.arrays, values[first:], *ends, room)
-            row, axis = np.nonzero(counts)
-            yield Steps(row + first, axis, counts[row, axis], x, raw)
-            first += done
 
-    def _swept(self, values: Array, neighbourhoods: Neighbourhoods) -> Iterator[Steps]:
-        assert self.program is not None
-        for rows in blocks(len(values), sweeping.ROWS):
-            parts = values[rows], neighbourhoods.left[rows], neighbourhoods.right[rows]
-            for axis, counts, x, raw in sweeping.sweep(self.forest, self.program, *parts):
-                asked = np.flatnonzero(counts)
-                yield Steps(rows[asked], np.full(len(asked), axis), counts[asked], x, raw[:, None])
+@dataclass(frozen=True)
+class ForestSummary:
+    """The statistics of a forest of small trees, for a link that the kernel applies itself."""
+
+    source: ForestSteps
+    link: links.Link
+    output: Output
+
+    @classmethod
+    def of(cls, source: object, link: links.Link, output: Output) -> "ForestSummary | None":
+        plain = link in (links.identity, links.sigmoid) and output.column is not None
+        if isinstance(source, ForestSteps) and source.program and plain and not output.lead:
+            return cls(source, link, output)
+        return None
+
+    def __call__(self, batch: Batch, statistics: Array, places: Array) -> Array:
+        forest, program = self.source.forest, self.source.program
+        assert program is not None
+        ends = self.source.by_column(batch)
+        sets = row_sets(forest, program, ends[1], len(places))
+        zero, one = self.output.pick(np.array([[0.0], [1.0]]), batch.columns[:0])
+        reading = self.link is links.sigmoid, float(one - zero), float(zero)
+        whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])
+        predictions = np.ascontiguousarray(batch.predictions)
+        sweeping.summarise(program, sets, ends, whole, reading, predictions, statistics, places)
+        return self.output.pick(self.link(sets.own[:, None]), batch.columns)

@@ -1,4 +1,4 @@
-"""A forest of small trees as a program on sets of rows, for `tree_sweep` to run.
+"""A forest of small trees as a program on sets of rows, for `sweeping` to run.
 
 When a feature crosses a node's cut, the rows that reach the node leave a leaf on its left and
 enter one on its right. Which leaves those are depends on the other features alone. So each node
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paribus.core.arrays import Array, ragged_range, starts_of
+from paribus.core.arrays import Array, starts_of
 from paribus.engines.kernel import kernel
 from paribus.engines.trees.ranked import RankedForest
 
@@ -25,16 +25,16 @@ _LEAF_SPREAD = 2**17
 
 
 class Program(NamedTuple):
-    """Passages are in the order of their cuts, and those of cut c start at `by_cut[c]`. After them
-    come the whole trees, which give the rows' own scores.
+    """The passages of each cut, and after them each whole tree, for the rows' own scores.
 
-    A line of `passages` is (first test, first gain, set that reaches the node), and one of `tests`
-    is (set, condition). Condition `2 * cut + 1` sends missing values right, and `2 * cut` left. The
-    rows of the set `gainers[g]` gain `gains[g]` times the `unit`.
+    A line of `starts` is the first test and the first gain of a cut or a tree, within which tests
+    and sets are numbered on from one passage to the next. A line of `tests` is a set and two
+    conditions, of which either sends a row right. Conditions are numbered: first each cut's, that
+    the value is not below it; then one that nobody meets; then each column's, that it is missing.
+    The rows of the set `gainers[g]` gain `gains[g]` times the `unit`.
     """
 
-    by_cut: Array
-    passages: Array
+    starts: Array
     tests: Array
     gainers: Array
     gains: Array
@@ -59,25 +59,39 @@ def compiled(forest: RankedForest, moving: int) -> Program | None:
     gains, gain_starts = _reordered(gains, found[:, 1], order)
     amounts = np.where(gains[:, 1] < 0, -1, 1) * values[np.abs(gains[:, 1]) - 1]
     largest = np.maximum.reduceat(np.abs(amounts), gain_starts[-1 - len(forest.roots) : -1]).sum()
-    if not 1e-200 < largest <= _LEAF_SPREAD * np.median(np.abs(values[values != 0])):
+    if not (unit := unit_for(values, largest)):
         return None
-    unit = 2.0 ** (np.ceil(np.log2(largest)) - 61)
-    passages = np.column_stack([test_starts, gain_starts, np.append(found[order, 2], 0)])
+    cut = found[order, 3]
+    cut[-len(forest.roots) :] += np.arange(len(forest.roots))
+    firsts = np.searchsorted(cut, np.arange(cut[-1] + 2))
+    earlier = 2 * (test_starts[:-1] - test_starts[firsts[cut]])
+    for lines, starts in ((tests, test_starts), (gains, gain_starts)):
+        lines[:, 0] += (lines[:, 0] > 0) * earlier.repeat(np.diff(starts))
+    missing = np.arange(1, len(forest.offsets)).repeat(np.diff(forest.offsets))
+    second = len(forest.cuts) + (tests[:, 1] & 1) * missing[tests[:, 1] >> 1]
     return Program(
-        np.searchsorted(found[order, 3], np.arange(len(forest.cuts) + 2)),
-        passages.astype(np.uint32),
-        tests.astype(np.uint32),
+        np.column_stack([test_starts[firsts], gain_starts[firsts]]),
+        np.stack([tests[:, 0], tests[:, 1] >> 1, second], 1, dtype=np.uint32, casting="unsafe"),
         gains[:, 0].astype(np.uint32),
         np.rint(amounts / unit).astype(np.int64),
-        float(unit),
-        2 * int(np.diff(test_starts).max()) + 1,
+        unit,
+        2 * int(np.diff(test_starts[firsts]).max()) + 1,
     )
+
+
+def unit_for(leaves: Array, largest: float) -> float:
+    """The unit in which sums up to `largest` are integers, or 0 if small leaves would lose too
+    much."""
+    if not 1e-200 < largest <= _LEAF_SPREAD * np.median(np.abs(leaves[leaves != 0])):
+        return 0.0
+    return float(2.0 ** (np.ceil(np.log2(largest)) - 61))
 
 
 def _reordered(lines: Array, starts: Array, order: Array) -> tuple[Array, Array]:
     lengths = np.diff(starts)[order]
-    owner, place = ragged_range(lengths)
-    return lines.take(starts[order][owner] + place, axis=0), starts_of(lengths)
+    moved = starts_of(lengths)
+    places = np.arange(moved[-1]) + (starts[order] - moved[:-1]).repeat(lengths)
+    return lines.take(places, axis=0), moved
 
 
 @kernel
@@ -129,6 +143,7 @@ def _compile(
 
 @kernel
 def _condition(nodes: Array, offsets: Array, node: int) -> int:
+    """Twice the node's cut, plus one if missing values go right."""
     return int(2 * (offsets[nodes[node, 0] >> 1] + nodes[node, 1] - 1) + (nodes[node, 0] & 1))
 
 

@@ -131,8 +131,8 @@ def ranked(forest: Forest, moving: int) -> RankedForest:
     return RankedForest(
         np.column_stack(columns).astype(np.int32),
         number[forest.roots].astype(np.int32),
-        np.concatenate(cuts),
-        starts_of(np.array([len(each) for each in cuts])),
+        np.concatenate([np.empty(0), *cuts]),
+        starts_of(np.array([len(each) for each in cuts], np.int64)),
         np.concatenate(routes),
         codes,
         np.ascontiguousarray(old.value[is_leaf]),

@@ -1,193 +1,197 @@
-"""The kernel for forests of small trees, which moves all rows along a feature together.
-
-A set of rows is a line of bits, so one instruction tests 64 rows or more. The cuts of a feature
-are taken in ascending order. At each, the rows whose neighbourhood holds the cut go through its
-passages (see `tree_masks`), and their running scores change. Scores are integers, so the order of
-the sums, which depends on the other rows, does not show in the result.
-"""
+"""The curves of a forest of small trees, or only their statistics, from `row_sets`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, ix, kernel, take_bit
+from paribus.engines import lanes
+from paribus.engines.curves import side_means
+from paribus.engines.kernel import bit, inline_kernel, ix, kernel, take_bit
+from paribus.engines.lanes import larger, load, smaller, store, where
 from paribus.engines.trees.masks import Program
-from paribus.engines.trees.ranked import RankedForest
+from paribus.engines.trees.row_sets import LINE, ROWS, RowSets, advance, in_order, tested
 
-ROWS = 64 * 64
-"""So that one word can tell which words of a set are empty."""
-_ONE = np.uint64(1)
+_POINTS = 2**18
+_LANES = 16
+
+Reading = tuple[bool, float, float]
+"""Whether the raw score goes through a sigmoid, and then a factor and a constant."""
 
 
 def sweep(
-    forest: RankedForest, program: Program, values: Array, left: Array, right: Array
-) -> Iterator[tuple[int, Array, Array, Array]]:
-    """Each feature, with each row's count of points (0 for a missing value), the points and the
-    scores."""
-    conditions = _conditions(values, forest.cuts, forest.offsets)
-    own = forest.base[0] + program.unit * _own(program, conditions, len(values))
-    for feature in np.flatnonzero(~np.isnan(left).all(axis=0)).tolist():
-        first, end = forest.offsets[feature : feature + 2]
-        neighbourhoods = np.array([left[:, feature], values[:, feature], right[:, feature]])
-        yield (
-            feature,
-            *_sweep(program, conditions, first, forest.cuts[first:end], neighbourhoods, own),
-        )
+    program: Program, rows: RowSets, left: Array, right: Array
+) -> Iterator[tuple[int, Array, Array, Array, Array, Array]]:
+    """A feature, some rows, their counts of points, the place of each row's own value among its
+    points, and the points with their scores. The ends have a line for each feature."""
+    for feature, lefts in enumerate(left):
+        order, ranks = in_order(rows, feature, lefts, right[feature])
+        first = 0
+        while first < len(order):
+            found = _curves(program, rows, feature, order, ranks, lefts, first)
+            yield feature, order[first : first + len(found[0])], *found
+            first += len(found[0])
 
 
 @kernel
-def _ranks(cuts: Array, values: Array) -> Array:
-    """The number of cuts at or below each value. All bisect in step, so none waits for its turn."""
-    ranks, count = np.zeros(len(values), np.uint32), len(cuts)
-    while count:
-        half = np.uint32((count + 1) >> 1)
-        for at in range(len(values)):
-            ranks[at] += half * (cuts[np.uint32(ranks[at] + half - 1)] <= values[at])
-        count >>= 1
-    return ranks
-
-
-@kernel
-def _conditions(values: Array, cuts: Array, offsets: Array) -> Array:
-    """For each condition, the set of rows that go right."""
-    words = (len(values) + 63) // 64
-    sets = np.zeros((2 * len(cuts), words), np.uint64)
-    for column in range(values.shape[1]):
-        first, end, missing = offsets[column], offsets[column + 1], np.zeros(words, np.uint64)
-        for row, rank in enumerate(_ranks(cuts[first:end], values[:, column].copy())):
-            if np.isnan(values[row, column]):
-                missing[row >> 6] |= bit(1, row & 63)
-            elif rank:
-                sets[2 * (first + rank - 1), row >> 6] |= bit(1, row & 63)
-        for cut in range(end - 1, first - 1, -1):
-            for word in range(words):
-                sets[2 * cut, word] |= sets[2 * min(cut + 1, end - 1), word]
-                sets[2 * cut + 1, word] = sets[2 * cut, word] | missing[word]
-    return sets
-
-
-@kernel
-def _workspace(program: Program, words: int) -> tuple[Array, Array, Array, Array]:
-    size = (program.sets + 1) * words + 1
-    return (
-        np.empty((program.sets, words), np.uint64),
-        np.empty(size, np.uint64),
-        np.empty(size, np.uint32),
-        np.empty(size, np.int64),
-    )
-
-
-@kernel
-def _own(program: Program, conditions: Array, rows: int) -> Array:
-    words = conditions.shape[1]
-    work, scores = _workspace(program, words), np.zeros(64 * words, np.int64)
-    work[0][0] = ~np.uint64(0)
-    _pass(program, len(program.by_cut) - 2, conditions, work, scores, np.zeros(words, np.uint64))
-    return scores[:rows]
-
-
-@kernel
-def _pass(
+def _curves(
     program: Program,
-    cut: int,
-    conditions: Array,
-    work: tuple[Array, Array, Array, Array],
-    scores: Array,
-    reached: Array,
+    rows: RowSets,
+    feature: int,
+    order: Array,
+    ranks: Array,
+    left: Array,
+    start: int,
+) -> tuple[Array, Array, Array, Array]:
+    """As many as fit in about `_POINTS`, with a point wherever the score changes."""
+    first_cut, cuts, unit = rows.offsets[feature], rows.cuts, program.unit
+    columns = tested(program, rows.offsets, first_cut, rows.offsets[feature + 1])
+    widths = ranks[2, start:] - ranks[0, start:] + 1
+    size = min(widths.sum(), _POINTS + ROWS * widths.max())
+    x, raw, used = np.empty(size), np.empty(size), ix(0)
+    counts, centres = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
+    changes = np.empty(64 * (rows.scores.shape[1] // LINE // 64 + 1), np.uint64)
+    first = start
+    while first < len(order) and used < _POINTS:
+        chosen = order[first : first + ROWS]
+        windows = advance(program, rows, feature, columns, chosen, ranks[:, first:])
+        for word in range(len(windows)):
+            scores, lowest = rows.scores[word], windows[word, 0]
+            _mark_changes(scores, windows[word, 1] - lowest, changes)
+            for lane in range(min(64, len(chosen) - 64 * word)):
+                at = first + 64 * word + lane
+                low, centre = ranks[0, at] - lowest, ranks[1, at] - lowest
+                high, row, before = ranks[2, at] - lowest, ix(order[at]), 0
+                own, at_value, opening = rows.own[row], scores[ix(lane + centre * LINE)], used
+                x[used] = left[row]
+                raw[used] = own + unit * (scores[ix(lane + low * LINE)] - at_value)
+                used += ix(1)
+                for base in range(low & ~63, high, 64):
+                    bits = changes[ix(base + lane)] & _below(high - base) & ~_below(low - base)
+                    while bits:
+                        step, bits = take_bit(bits)
+                        step += base
+                        x[used] = cuts[ix(first_cut + lowest + step)]
+                        raw[used] = own + unit * (scores[ix(lane + (step + 1) * LINE)] - at_value)
+                        used, before = used + ix(1), before + (step < centre)
+                counts[at], centres[at] = used - opening, before
+        first += len(chosen)
+    return counts[start:first], centres[start:first], x[:used], raw[:used]
+
+
+@kernel
+def _mark_changes(scores: Array, steps: int, changes: Array) -> None:
+    """Bit k of `changes[base + r]` tells whether row r's score changes at the cut `base + k`."""
+    for base in range(0, steps, 64):
+        changes[base : base + 64] = 0
+        bits = load(changes, base, 64)
+        for step in range(base, min(base + 64, steps)):
+            changed = load(scores, step * LINE, 64) != load(scores, (step + 1) * LINE, 64)
+            bits = where(changed, bits | bit(1, step - base), bits)
+        store(changes, base, bits)
+
+
+@kernel
+def _below(place: int) -> np.uint64:
+    """All bits below a place, which may lie outside the word."""
+    return ~np.uint64(0) if place >= 64 else bit(1, max(place, 0)) - np.uint64(1)
+
+
+@inline_kernel
+def _output(raw: Any, reading: Reading) -> Any:
+    if reading[0]:
+        raw = lanes.sigmoid(raw)
+    return raw * reading[1] + reading[2]
+
+
+@kernel
+def summarise(
+    program: Program,
+    rows: RowSets,
+    neighbourhoods: tuple[Array, Array, Array],
+    whole: Array,
+    reading: Reading,
+    predictions: Array,
+    statistics: Array,
+    places: Array,
 ) -> None:
-    """Send set 0 through the cut's passages, add the gains to `scores`, and mark who `reached`.
+    """Write `statistics[:5, row * axes + places[feature]]`, anchored at the predictions.
 
-    Most words of a leaf's set are empty, and the rest hold a few rows. So they are listed, and each
-    round serves one row of every word that is left, with no branch to mispredict.
+    They are those of the curves, but no point is written down: eight rows go through all their
+    near cuts together. `neighbourhoods` holds the left ends, values and right ends, by feature.
     """
-    sets, bits, firsts, amounts = work
-    passages, tests, words = program.passages, program.tests, conditions.shape[1]
-    for passage in range(program.by_cut[cut], program.by_cut[cut + 1]):
-        left = np.uint64(1)
-        for test in range(passages[passage, 0], passages[passage + 1, 0]):
-            source, condition = tests[test, 0], tests[test, 1]
-            for word in range(words):
-                rows, go_right = sets[source, word], conditions[condition, word]
-                sets[left, word], sets[left + _ONE, word] = rows & ~go_right, rows & go_right
-            left += np.uint64(2)
-        source = passages[passage, 2]
-        for word in range(words):
-            reached[word] |= sets[source, word]
-        count = 0
-        for gain in range(passages[passage, 1], passages[passage + 1, 1]):
-            source, amount, filled = program.gainers[gain], program.gains[gain], np.uint64(0)
-            for word in range(words):
-                filled |= bit(sets[source, word] != 0, word)
-            while filled:
-                word, filled = take_bit(filled)
-                bits[ix(count)], firsts[ix(count)] = sets[source, ix(word)], 64 * word
-                amounts[ix(count)], count = amount, count + 1
-        while count:
-            kept = 0
-            for at in range(count):
-                rows, first, amount = bits[at], firsts[at], amounts[at]
-                place, rows = take_bit(rows)
-                scores[ix(first + place)] += amount
-                bits[ix(kept)], firsts[ix(kept)], amounts[ix(kept)] = rows, first, amount
-                kept += rows != 0
-            count = kept
+    left, value, right = neighbourhoods
+    axes, own = statistics.shape[1] // len(predictions), np.empty((11, _LANES))
+    at_value = np.empty(_LANES, np.int64)
+    for feature in range(len(left)):
+        first_cut, end_cut = rows.offsets[feature], rows.offsets[feature + 1]
+        columns, cuts = tested(program, rows.offsets, first_cut, end_cut), rows.cuts[first_cut:]
+        order, ranks = in_order(rows, feature, left[feature], right[feature])
+        for first in range(0, len(order), ROWS):
+            chosen = order[first : first + ROWS]
+            windows = advance(program, rows, feature, columns, chosen, ranks[:, first:])
+            for lane in range(0, len(chosen), _LANES):
+                scores, lowest = rows.scores[lane >> 6], windows[lane >> 6, 0]
+                place, at = (lane & 63) - lowest * LINE, first + lane
+                for k in range(_LANES):
+                    row = ix(chosen[min(lane + k, len(chosen) - 1)])
+                    at_value[k] = scores[ix(place + k + ranks[1, at + k] * LINE)]
+                    own[0, k], own[1, k] = rows.own[row], left[feature, row]
+                _pass(scores, place, cuts, ranks, at, at_value, program.unit, reading, own)
+                for k in range(min(_LANES, len(chosen) - lane)):
+                    row = ix(chosen[lane + k])
+                    cell, end, centre = (
+                        ix(chosen[lane + k] * axes + places[feature]),
+                        right[feature, row],
+                        own[2, k],
+                    )
+                    statistics[0, cell] = predictions[row] + (own[3, k] - centre)
+                    statistics[1, cell] = predictions[row] + (own[4, k] - centre)
+                    statistics[2, cell], statistics[3, cell] = own[5, k], own[6, k]
+                    above = own[7, k] + (own[9, k] - centre) * (end + whole[feature] - own[10, k])
+                    statistics[4, cell] = side_means(
+                        above, own[8, k], value[feature, row], own[1, k], end
+                    )
 
 
-@kernel
-def _sweep(
-    program: Program,
-    conditions: Array,
-    first_cut: int,
+@inline_kernel
+def _pass(
+    scores: Array,
+    place: int,
     cuts: Array,
-    neighbourhoods: Array,
+    ranks: Array,
+    at: int,
+    at_value: Array,
+    unit: float,
+    reading: Reading,
     own: Array,
-) -> tuple[Array, Array, Array]:
-    """`neighbourhoods` holds the rows' left ends, values and right ends.
-
-    Points are logged as they come, cut by cut, and then dealt out to their rows.
-    """
-    words, counts = conditions.shape[1], np.zeros(len(own), np.int64)
-    edges = np.zeros((len(cuts) + 1, words), np.uint64)
-    lows, highs = _ranks(cuts, neighbourhoods[0]), _ranks(cuts, neighbourhoods[2])
-    for row in range(len(own)):
-        if not np.isnan(neighbourhoods[0, row]):
-            low, high = lows[row], highs[row]
-            edges[low, row >> 6] ^= bit(1, row & 63)
-            edges[high, row >> 6] ^= bit(1, row & 63)
-            counts[row] = 1
-    work, reached = _workspace(program, words), np.zeros(words, np.uint64)
-    scores, at_value = np.zeros(64 * words, np.int64), np.zeros(len(own), np.int64)
-    most = np.int64(((highs - lows) * counts).sum())
-    logged_rows, logged_scores = np.empty(most, np.uint32), np.empty(most, np.int64)
-    ends, used, near = np.zeros(len(cuts) + 1, np.uint64), np.uint64(0), work[0][0]
-    near[:] = 0
-    for cut in range(len(cuts)):
-        for word in range(words):
-            near[word] ^= edges[cut, word]
-        _pass(program, first_cut + cut, conditions, work, scores, reached)
-        for word in range(words):
-            rows, reached[word] = reached[word], 0
-            while rows:
-                place, rows = take_bit(rows)
-                at = ix(64 * word + place)
-                logged_rows[used], logged_scores[used] = at, scores[at]
-                counts[at] += 1
-                at_value[at] += (cuts[cut] <= neighbourhoods[1, at]) * (scores[at] - at_value[at])
-                used += _ONE
-        ends[cut + 1] = used
-    places = (np.cumsum(counts) - counts).astype(np.uint64)
-    x, raw = np.empty(counts.sum()), np.empty(counts.sum())
-    for row in range(len(own)):
-        if counts[row]:
-            x[places[row]], raw[places[row]] = (
-                neighbourhoods[0, row],
-                own[row] - program.unit * at_value[row],
-            )
-    for cut in range(len(cuts)):
-        for entry in range(ends[cut], ends[cut + 1]):
-            at = logged_rows[entry]
-            places[at] = to = places[at] + _ONE
-            x[to] = cuts[cut]
-            raw[to] = own[at] + program.unit * (logged_scores[entry] - at_value[at])
-    return counts, x, raw
+) -> None:
+    """`own` holds the rows' raw scores and left ends. It gets their outputs, the four extremes, the
+    areas above and below the value, and the output and position of the last point."""
+    low, middle = load(ranks, at, _LANES), load(ranks, ranks.shape[1] + at, _LANES)
+    high = load(ranks, 2 * ranks.shape[1] + at, _LANES)
+    first, last = ranks[0, at], ranks[2, at]
+    for k in range(1, _LANES):
+        first, last = min(first, ranks[0, ix(at + k)]), max(last, ranks[2, ix(at + k)])
+    raw, x, zero = load(own, 0, _LANES), load(own, _LANES, _LANES), load(at_value, 0, _LANES)
+    centre = y = lowest = highest = _output(raw, reading)
+    rise = fall = above = below = raw - raw
+    before = zero
+    for rank in range(first, last + 1):
+        score = load(scores, place + rank * LINE, _LANES)
+        now = _output(raw + unit * lanes.as_floats(score - zero), reading)
+        started = low < rank
+        changed = started & ~(high < rank) & (score != before)
+        cut = cuts[ix(rank - 1)] if rank > first else 0.0
+        area, is_above = (y - centre) * (cut - x), middle < rank
+        above = where(changed & is_above, above + area, above)
+        below = where(changed & ~is_above, below + area, below)
+        x, y, before = where(changed, cut, x), where(changed | ~started, now, y), score
+        lowest, highest = (
+            where(started, smaller(lowest, y), y),
+            where(started, larger(highest, y), y),
+        )
+        rise, fall = larger(rise, y - lowest), larger(fall, highest - y)
+    for line, each in enumerate((centre, lowest, highest, rise, fall, above, below, y, x)):
+        store(own, (line + 2) * _LANES, each)

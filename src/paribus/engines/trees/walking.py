@@ -1,257 +1,276 @@
-"""The kernel that gives a forest's step function along each feature, one row at a time.
+"""The kernel that gives any forest's step functions, one tree at a time for a block of rows.
 
-All trees are descended together along the row's own path. Where that path meets a cut that lies
-in the neighbourhood of the cut's feature, the subtree is explored for the whole neighbourhood.
-Each leaf that is found holds on an interval of ranks, so it adds its value to a difference array
-where the interval starts and takes it off where it ends. A running sum then gives the curve.
-`Ranked` describes the arrays.
+The rows go down a tree together. Where a row's path meets a cut in the neighbourhood of the cut's
+feature, the other side is explored for the part of the neighbourhood that goes there. Each leaf
+that is found holds on an interval of ranks. If it differs from the row's own leaf, the curve jumps
+by the difference where the interval starts, and back where it ends. The jumps are then sorted, and
+a running sum gives the curves. `RankedForest` describes the arrays.
+
+Each step writes its results to fixed places and notes with bits which of them count. Those are
+picked out afterwards, since a branch would be mispredicted a third of the time.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, ix, kernel, take_bit
+from paribus.engines.kernel import bit, inline_kernel, ix, kernel, take_bit
+from paribus.engines.lanes import load, store
+from paribus.engines.steps import Steps
+from paribus.engines.trees.jumps import curves_of
+from paribus.engines.trees.ranked import RankedForest
+from paribus.engines.trees.ranking import slots_of, windows_of
 
-HIGHEST = 2**30
+_JUMPS = 2**19
+_SLOTS = 2**21
+_TOGETHER = 256
+
+
+def walk(forest: RankedForest, left: Array, values: Array, right: Array) -> Iterator[Steps]:
+    """The ends and values have a line for each column."""
+    bits = (2 * len(values) - 1).bit_length()
+    for first in range(0, values.shape[1], size := max(1, _SLOTS >> bits)):
+        own = (
+            np.ascontiguousarray(each[:, first : first + size]) for each in (left, values, right)
+        )
+        for steps in _walk(forest, bits, *own):
+            yield steps._replace(row=steps.row + first)
+
+
+def _walk(
+    forest: RankedForest, bits: int, left: Array, values: Array, right: Array
+) -> Iterator[Steps]:
+    """A block has as many rows as those before it suggest, or fewer if they find no room."""
+    slots = slots_of(forest.cuts, forest.offsets, forest.codes, values, 1 << bits)
+    windows = windows_of(forest.cuts, forest.offsets, left, right, 1 << bits)
+    first, size, most = 0, 64, max(2**12, _JUMPS // len(forest.base))
+    room = np.empty((4, 6 * _JUMPS), np.int32)
+    trees = forest.nodes.ravel(), forest.roots, forest.routes, forest.leaves, forest.leaf_columns
+    while first < len(slots):
+        block = slots[first : first + size], windows[first : first + size]
+        own = np.tile(forest.base, (rows := len(block[0]), 1))
+        if (count := _jumps(*trees, *block, bits, own, room)) < 0:
+            room = room if rows > 1 else np.empty((4, 2 * room.shape[1]), np.int32)
+            size = max(1, rows // 4)
+            continue
+        lefts = np.ascontiguousarray(left[:, first : first + size].T)
+        steps = curves_of(forest, room, count, block[0], lefts, own)
+        yield steps._replace(row=steps.row + first)
+        first, size = first + rows, max(1, min(most * rows // (count + lefts.size), 32 * rows))
 
 
 @kernel
-def rank_of(cuts: Array, first: int, end: int, value: float) -> int:
-    """The number of `cuts[first:end]` at or below `value`, found without a branch to mispredict."""
-    at, count = first, end - first
-    while count > 1:
-        half = count >> 1
-        at += half * (cuts[ix(at + half - 1)] <= value)
-        count -= half
-    return int(at - first + (count == 1 and cuts[at] <= value))
-
-
-@kernel
-def fill_slots(values: Array, cuts: Array, offsets: Array, codes: Array, slots: Array) -> None:
-    for column in range(len(values)):
-        value = values[column]
-        if codes[column]:
-            last = codes[column] - 1
-            code = 0 if np.isnan(value) else int(value) + 1 if -1 < value < last else last
-            slots[2 * column] = slots[2 * column + 1] = code
-        elif np.isnan(value):
-            slots[2 * column], slots[2 * column + 1] = -1, HIGHEST
-        else:
-            rank = rank_of(cuts, offsets[column], offsets[column + 1], value)
-            slots[2 * column] = slots[2 * column + 1] = rank
-
-
-@kernel
-def walk(
+def _jumps(
     nodes: Array,
     roots: Array,
-    cuts: Array,
-    offsets: Array,
     routes: Array,
-    codes: Array,
     leaves: Array,
     leaf_columns: Array,
-    base: Array,
-    values: Array,
-    left: Array,
-    right: Array,
-    room: int,
-) -> tuple[int, Array, Array, Array]:
-    """Curves for as many of the rows as fit in about `room` points.
+    slots: Array,
+    windows: Array,
+    bits: int,
+    own: Array,
+    room: Array,
+) -> int:
+    """Add the rows' own leaves to `own`, and list the jumps in `room[0]`.
 
-    Returns the number of rows done, the count of points of each row and feature (0 for a missing
-    value), and the points with their raw scores.
+    Returns their number, or -1 if the room is too small. A cell is the place of a row's first slot
+    for a feature, `row << bits | 2 * feature`. Lists have four numbers to an entry.
     """
-    moving, size = left.shape[1], room + len(cuts) + left.shape[1] + 1
-    x, raw = np.empty(size), np.empty((size, len(base)))
-    counts = np.zeros(left.shape, np.int64)
-    # Feature f keeps its jumps at `offsets[f] + 2 * f + rank`, with one spare place at each end.
-    jumps = np.zeros((offsets[moving] + 2 * moving + 1, len(base)))
-    touched = np.zeros(len(jumps) // 64 + 1, np.uint64)
-    slots = np.empty((3, 2 * values.shape[1]), np.int32)
-    seen = np.full((len(roots), moving), -1, np.int32)
-    own_leaves = np.empty(len(roots), np.uint32)
-    work, nodes = np.empty((4, 8 * len(nodes) + 256), np.int32), nodes.ravel()
-    own, used = np.empty(len(base)), 0
-    for row in range(len(values)):
-        if used >= room:
-            return row, counts[:row], x[:used], raw[:used]
-        fill_slots(values[row], cuts, offsets, codes, slots[0])
-        slots[1], slots[2] = slots[0], slots[0]
-        for f in range(moving):
-            if not np.isnan(left[row, f]):
-                slots[1, 2 * f : 2 * f + 2] = rank_of(
-                    cuts, offsets[f], offsets[f + 1], left[row, f]
-                )
-                slots[2, 2 * f : 2 * f + 2] = rank_of(
-                    cuts, offsets[f], offsets[f + 1], right[row, f]
-                )
-        own[:] = base
-        found = _descend(nodes, roots, routes, slots, seen, row, work, own_leaves)
-        for leaf in own_leaves:
+    values, ends, used, visit = slots.ravel(), windows.ravel(), 0, 0
+    own_leaves, paths = np.empty(len(slots), np.int32), np.empty((2, 2 * _TOGETHER), np.int32)
+    narrowed = np.zeros(min(_TOGETHER, len(slots)) << bits + 1, np.int32)
+    for root in roots:
+        own_leaves[:] = ~root
+        for first in range(0, len(slots) * (root >= 0), _TOGETHER):
+            count, visit = min(_TOGETHER, len(slots) - first), visit + 1
+            for at in range(count):
+                paths[0, 2 * at], paths[0, 2 * at + 1] = root, first + at << bits
+            count = _descend(nodes, routes, values, ends, bits, paths, count, own_leaves, room[1])
+            if count < 0:
+                return -1
+            count = _turn_off(nodes, values, ends, room[1], count, narrowed, first << bits, visit)
+            count = _explore(nodes, routes, values, bits, count, room[1], room[2], room[3])
+            if count < 0 or 4 * (used + 2 * count + 64) > room.shape[1]:
+                return -1
+            used = _compare(leaves, own_leaves, ends, bits, room[3], count, room[0], used)
+        for row in range(len(slots)):
+            leaf = ix(own_leaves[row])
             for k in range(leaves.shape[1]):
-                own[leaf_columns[leaf] + k] += leaves[leaf, k]
-        arrived = work[2, : _explore(nodes, routes, slots[0], work, found)]
-        _add_jumps(arrived, leaves, leaf_columns, offsets, jumps, touched)
-        for f in range(moving):
-            if not np.isnan(left[row, f]):
-                x[used] = left[row, f]
-                ranks = slots[1, 2 * f], slots[0, 2 * f], slots[2, 2 * f]
-                first = offsets[f] + 2 * f
-                end = _sum_up(jumps, touched, first, ranks, cuts[offsets[f] :], own, x, raw, used)
-                counts[row, f], used = end - used, end
-    return len(values), counts, x[:used], raw[:used]
+                own[row, ix(leaf_columns[leaf] + k)] += leaves[leaf, k]
+    return used
+
+
+@inline_kernel
+def _put(entries: Array, at: int, a: int, b: int, c: int, d: int) -> None:
+    entries[ix(4 * at)], entries[ix(4 * at + 1)] = a, b
+    entries[ix(4 * at + 2)], entries[ix(4 * at + 3)] = c, d
+
+
+@inline_kernel
+def _pick(source: Array, first: int, chosen: np.uint64, target: Array, used: int) -> int:
+    while chosen:
+        at, chosen = take_bit(chosen)
+        store(target, 4 * used, load(source, 4 * (first + at), 4))
+        used += 1
+    return used
+
+
+@inline_kernel
+def _lowest(count: int) -> np.uint64:
+    return ~np.uint64(0) >> ix(64 - count)
 
 
 @kernel
 def _descend(
     nodes: Array,
-    roots: Array,
     routes: Array,
-    slots: Array,
-    seen: Array,
-    row: int,
-    work: Array,
+    values: Array,
+    ends: Array,
+    bits: int,
+    paths: Array,
+    active: int,
     own_leaves: Array,
+    met: Array,
 ) -> int:
-    """Find the row's own leaves, and list each tree's first near cut of each feature in `work[0]`.
-
-    `slots` holds the ranks of the value, the left end and the right end. An interval in `work` is
-    four numbers: node, feature, lowest rank, highest rank.
-    """
-    values, lows, highs = slots[0], slots[1], slots[2]
-    near_cuts, paths, before = work[0], work[1], work[2]
-    active = found = 0
-    for tree, root in enumerate(roots):
-        own_leaves[tree], paths[2 * active], paths[2 * active + 1] = ~root, root, tree
-        active += root >= 0
+    """Take the pairs of a node and `row << bits` in `paths[0]` to their leaves, and list those at
+    which they meet a near cut. Returns the length of that list, or -1 if it does not fit."""
+    now, children, found = paths[0], paths[1], 0
     while active:
+        if 4 * (found + active) > len(met):
+            return -1
         kept = 0
         for first in range(0, active, 64):
-            near = going = np.uint64(0)
-            for at in range(min(64, active - first)):
-                node = paths[ix(2 * (first + at))]
-                slot, rank = ix(nodes[ix(4 * node)]), nodes[ix(4 * node + 1)]
-                side = routes[ix(values[slot] - rank)] if rank < 0 else values[slot] >= rank
-                child = nodes[ix(4 * node + 2 + side)]
-                before[ix(at)], paths[ix(2 * (first + at))] = node, child
-                near |= bit((lows[slot] < rank) & (rank <= highs[slot]), at)
-                going |= bit(child >= 0, at)
+            count, near, ended = min(64, active - first), np.uint64(0), np.uint64(0)
+            for at in range(count - 1, -1, -1):
+                node, row = 4 * now[ix(2 * (first + at))], now[ix(2 * (first + at) + 1)]
+                slot, rank = row + nodes[ix(node)], nodes[ix(node + 1)]
+                side = routes[ix(values[ix(slot)] - rank)] if rank < 0 else values[ix(slot)] >= rank
+                children[ix(at)] = child = nodes[ix(node + 2 + side)]
+                is_near = (ends[ix(slot & ~1)] < rank) & (rank <= ends[ix(slot | 1)])
+                near, ended = near + near + ix(is_near), ended + ended + ix(child < 0)
+            going = ~ended & _lowest(count)
             while near:
                 at, near = take_bit(near)
-                node, tree = before[ix(at)], paths[ix(2 * (first + at) + 1)]
-                slot = ix(nodes[ix(4 * node)])
-                feature = np.int64(slot) >> 1
-                near_cuts[ix(found)], near_cuts[ix(found + 1)] = node, feature
-                near_cuts[ix(found + 2)], near_cuts[ix(found + 3)] = lows[slot], highs[slot]
-                found += 4 * (seen[ix(tree), ix(feature)] != row)
-                seen[ix(tree), ix(feature)] = row
-            ended = ~going & (~np.uint64(0) >> ix(64 - min(64, active - first)))
+                store(met, 4 * found, load(now, 2 * (first + at), 2))
+                found += 1
             while ended:
                 at, ended = take_bit(ended)
-                own_leaves[ix(paths[ix(2 * (first + at) + 1)])] = ~paths[ix(2 * (first + at))]
+                own_leaves[ix(now[ix(2 * (first + at) + 1)] >> bits)] = ~children[ix(at)]
             while going:
                 at, going = take_bit(going)
-                paths[ix(kept)] = paths[ix(2 * (first + at))]
-                paths[ix(kept + 1)], kept = paths[ix(2 * (first + at) + 1)], kept + 2
-        active = kept // 2
+                now[ix(2 * kept + 1)] = now[ix(2 * (first + at) + 1)]
+                now[ix(2 * kept)], kept = children[ix(at)], kept + 1
+        active = kept
     return found
 
 
 @kernel
-def _explore(nodes: Array, routes: Array, slots: Array, work: Array, count: int) -> int:
-    """Take the intervals in `work[0]` down to their leaves, level by level, splitting them on the
-    way. Those that arrive are listed in `work[2]`, and the length of that list is returned.
+def _turn_off(
+    nodes: Array,
+    values: Array,
+    ends: Array,
+    met: Array,
+    count: int,
+    narrowed: Array,
+    first_cell: int,
+    visit: int,
+) -> int:
+    """Replace each cut met by the interval that leaves the row's path there, if there is one.
 
-    Both halves of 32 intervals are written to fixed places, and then those that exist are picked
-    out. A branch would be mispredicted a third of the time, and a moving place holds up the loads.
+    An interval is (node, cell, lowest rank, highest rank). `narrowed` holds for each cell the ranks
+    that are still on the path, and the `visit` for which that is so.
     """
-    now, later, arrived, halves, done = work[0], work[1], work[2], work[3], 0
+    used = 0
+    for first in range(0, count, 64):
+        real = np.uint64(0)
+        for at in range(first, min(first + 64, count)):
+            node = 4 * met[ix(4 * at)]
+            cell, rank = met[ix(4 * at + 1)] + (nodes[ix(node)] & ~1), nodes[ix(node + 1)]
+            own = 2 * (cell - first_cell)
+            is_known = -np.int64(narrowed[ix(own + 2)] == visit)
+            low = _either(is_known, narrowed[ix(own)], ends[ix(cell)])
+            high = _either(is_known, narrowed[ix(own + 1)], ends[ix(cell + 1)])
+            is_above = -np.int64(values[ix(cell)] >= rank)
+            narrowed[ix(own)], narrowed[ix(own + 2)] = _either(is_above, max(low, rank), low), visit
+            narrowed[ix(own + 1)] = _either(is_above, high, min(high, rank - 1))
+            start, end = _either(is_above, low, rank), _either(is_above, rank - 1, high)
+            _put(met, at, nodes[ix(node + 3 + is_above)], cell, start, end)
+            real |= bit((low < rank) & (rank <= high), at - first)
+        used = _pick(met, first, real, met, used)
+    return used
+
+
+@inline_kernel
+def _either(mask: int, yes: int, no: int) -> int:
+    return no ^ ((no ^ yes) & mask)
+
+
+@kernel
+def _explore(
+    nodes: Array,
+    routes: Array,
+    values: Array,
+    bits: int,
+    count: int,
+    now: Array,
+    later: Array,
+    arrived: Array,
+) -> int:
+    """Take the intervals in `now` down to their leaves, level by level, splitting them on the way.
+
+    Returns the number that have `arrived`, or -1 if they don't fit.
+    """
+    done, row_of = 0, -1 << bits
     while count:
+        if 4 * (done + 2 * count) > len(arrived):
+            return -1
         kept = 0
-        for first in range(0, count, 128):
-            real = leaves = np.uint64(0)
-            for at in range(min(32, (count - first) >> 2)):
-                line, to = first + 4 * at, 8 * at
-                node, feature = now[ix(line)], now[ix(line + 1)]
-                low, high = now[ix(line + 2)], now[ix(line + 3)]
-                slot, rank = nodes[ix(4 * node)], nodes[ix(4 * node + 1)]
-                moves, value = slot >> 1 == feature, slots[ix(slot)]
-                lowest = value ^ ((value ^ low) & -np.int32(moves))
-                side = routes[ix(lowest - rank)] if rank < 0 else lowest >= rank
-                splits = moves & (low < rank) & (rank <= high)
-                child, other = nodes[ix(4 * node + 2 + side)], nodes[ix(4 * node + 3)]
-                halves[ix(to)], halves[ix(to + 1)], halves[ix(to + 2)] = child, feature, low
-                halves[ix(to + 3)] = high ^ ((high ^ (rank - 1)) & -np.int32(splits))
-                halves[ix(to + 4)], halves[ix(to + 5)] = other, feature
-                halves[ix(to + 6)], halves[ix(to + 7)] = rank, high
-                real |= bit(1 + 2 * splits, 2 * at)
-                leaves |= bit((child < 0) + 2 * (other < 0), 2 * at)
-            kept = _pick(halves, real & ~leaves, later, kept)
-            done = _pick(halves, real & leaves, arrived, done)
+        for first in range(0, count, 64):
+            size, ended = min(64, count - first), np.uint64(0)
+            for at in range(first + size - 1, first - 1, -1):
+                ended = ended + ended + ix(now[ix(4 * at)] < 0)
+            done = _pick(now, first, ended, arrived, done)
+            kept = _pick(now, first, ~ended & _lowest(size), later, kept)
         now, later, count = later, now, kept
+        for at in range(kept):
+            node, cell = 4 * now[ix(4 * at)], now[ix(4 * at + 1)]
+            slot, rank = (cell & row_of) + nodes[ix(node)], nodes[ix(node + 1)]
+            value = values[ix(slot)]
+            if slot ^ cell < 2:
+                value, high = now[ix(4 * at + 2)], now[ix(4 * at + 3)]
+                if value < rank <= high:
+                    _put(now, count, nodes[ix(node + 3)], cell, rank, high)
+                    now[ix(4 * at + 3)], count = rank - 1, count + 1
+            side = routes[ix(value - rank)] if rank < 0 else value >= rank
+            now[ix(4 * at)] = nodes[ix(node + 2 + side)]
     return done
 
 
 @kernel
-def _pick(source: Array, chosen: np.uint64, target: Array, used: int) -> int:
-    while chosen:
-        at, chosen = take_bit(chosen)
-        for k in range(4):
-            target[ix(used + k)] = source[ix(4 * at + k)]
-        used += 4
-    return used
-
-
-@kernel
-def _add_jumps(
-    arrived: Array, leaves: Array, leaf_columns: Array, offsets: Array, jumps: Array, touched: Array
-) -> None:
-    for at in range(0, len(arrived), 4):
-        leaf, feature = ix(~arrived[ix(at)]), arrived[ix(at + 1)]
-        first = offsets[ix(feature)] + 2 * feature
-        start, end = first + arrived[ix(at + 2)], first + arrived[ix(at + 3)] + 1
-        for k in range(leaves.shape[1]):
-            jumps[ix(start), ix(leaf_columns[leaf] + k)] += leaves[leaf, k]
-            jumps[ix(end), ix(leaf_columns[leaf] + k)] -= leaves[leaf, k]
-        touched[ix(start >> 6)] |= bit(1, start & 63)
-
-
-@kernel
-def _sum_up(
+def _compare(
+    leaves: Array,
+    own_leaves: Array,
+    ends: Array,
+    bits: int,
+    arrived: Array,
+    count: int,
     jumps: Array,
-    touched: Array,
-    first: int,
-    ranks: tuple[int, int, int],
-    cuts: Array,
-    own: Array,
-    x: Array,
-    raw: Array,
-    start: int,
+    used: int,
 ) -> int:
-    """Write one curve from `start` on, clear its jumps, and return where it ends."""
-    low, centre, high = first + ranks[0], first + ranks[1], first + ranks[2]
-    width, at, at_own = len(own), start, start
-    for k in range(width):
-        raw[start, k] = jumps[low, k] = jumps[high + 1, k] = 0.0
-    for word in range(low >> 6, (high >> 6) + 1):
-        bits = touched[ix(word)]
-        while bits:
-            place, rest = take_bit(bits)
-            place += 64 * word
-            if place > high:
-                break
-            bits, changes = rest, False
-            for k in range(width):
-                changes |= jumps[ix(place), k] != 0
-                raw[ix(at + 1), k] = raw[ix(at), k] + jumps[ix(place), k]
-                jumps[ix(place), k] = 0.0
-            x[ix(at + 1)] = cuts[ix(max(place - first - 1, 0))]
-            at += changes
-            at_own = at if place <= centre else at_own
-        touched[ix(word)] = bits
-    for k in range(width):
-        centre_sum = raw[at_own, k]
-        for point in range(start, at + 1):
-            raw[point, k] = own[k] + (raw[point, k] - centre_sum)
-    return at + 1
+    """List the jumps of the leaves that differ from their rows' own."""
+    for first in range(0, count, 32):
+        real = np.uint64(0)
+        for at in range(min(32, count - first)):
+            entry = 4 * (first + at)
+            leaf, cell, high = ~arrived[ix(entry)], arrived[ix(entry + 1)], arrived[ix(entry + 3)]
+            usual, differs = own_leaves[ix(cell >> bits)], False
+            for k in range(leaves.shape[1]):
+                differs |= leaves[ix(leaf), k] != leaves[ix(usual), k]
+            low, has_end = arrived[ix(entry + 2)], high < ends[ix(cell + 1)]
+            _put(jumps, used + 2 * at, cell, low, leaf, usual)
+            _put(jumps, used + 2 * at + 1, cell, high + 1, usual, leaf)
+            real |= bit(differs * ((low > ends[ix(cell)]) + 2 * has_end), 2 * at)
+        used = _pick(jumps, used, real, jumps, used)
+    return used

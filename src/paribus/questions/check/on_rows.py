@@ -30,7 +30,7 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     room = Verdicts(rule.tolerance, EXPECTATIONS[rule.expect], study.rounding)
     solver = Solver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES, room)
     rows = np.flatnonzero(tested)
-    violation = Violation(EXPECTATIONS[rule.expect], rule.cutoff)
+    violation = Violation(EXPECTATIONS[rule.expect], rule.cutoff, study.oracle, study.rounding)
     found, bound = (each[rows, 0] for each in solver.run(violation, 4, tested[:, None]))
     (size, flips), limit = found.T[:2], rule.tolerance + study.rounding
     broken, rounded = size > limit, within_rounding(solver, rule, rows, found)

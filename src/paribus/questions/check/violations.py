@@ -1,13 +1,15 @@
 """How far a curve breaks a rule, and whether rounding could explain that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.engines.curves import Curves, Interpolation
 from paribus.engines.kernel import kernel
+from paribus.engines.settled import settled
 from paribus.ir.adapter import FLOAT64_EPSILON
+from paribus.ir.output import Oracle
 from paribus.questions.check.rules import EXPECTATIONS, Rule
 from paribus.study.solver import Solver
 from paribus.study.witness import Witness, witness_of
@@ -20,12 +22,17 @@ class Violation:
 
     forbidden: str
     cutoff: float | None
+    oracle: Oracle
+    rounding: float
 
     def __call__(self, curves: Curves) -> Array:
-        asked = np.full(len(curves), curves.form in (Interpolation.POINTS, Interpolation.LEVELS))
-        y = curves.y
-        if self.cutoff is not None and not asked.any():
+        asked, y = np.full(len(curves), curves.asked), curves.y
+        if self.cutoff is not None and not curves.asked:
             y = y + (curves.batch.predictions[curves.row] - y[curves.own])[curves.owner]
+            if curves.form is Interpolation.LEVELS:
+                close = np.abs(y - self.cutoff) <= 8 * self.rounding
+                curves = settled(replace(curves, y=np.where(close, np.nan, y)), self.oracle)
+                y = curves.y
         if curves.form is Interpolation.LEVELS and self.forbidden != "range" and len(curves):
             curves = curves.ranked()
             y = curves.y

@@ -17,7 +17,7 @@ from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.bounds.rooms import Verdicts
-from paribus.engines.curves import STATISTICS, Curves
+from paribus.engines.curves import STATISTICS, Curves, anchored_statistics
 from paribus.questions.probe import consequences
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.tallies import VERDICTS
@@ -99,15 +99,6 @@ def probe(
     """
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=features)
     return ProbeQuestion(features, radius, delta, tolerance, engine)(study)
-
-
-def anchored_statistics(curves: Curves) -> Array:
-    """The statistics, with the extremes moved by the rounding between curve and prediction."""
-    statistics = curves.statistics().copy(order="F")
-    at_value, prediction = curves.y[curves.own], curves.batch.predictions[curves.row]
-    for extreme in statistics.T[:2]:
-        extreme[:] = prediction + (extreme - at_value)
-    return statistics
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.data.table import Axis
 from paribus.engines.bounds.rooms import Crossings
 from paribus.engines.curves import Curves, Interpolation
+from paribus.engines.settled import settled
 from paribus.ir.output import Oracle
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.study.study import Study
@@ -49,10 +50,7 @@ class _Brackets:
         met, brackets = self.target.met(y), np.full((len(curves), 10), np.nan)
         first, last, own = curves.starts[:-1], curves.starts[1:] - 1, curves.own
         if curves.form is Interpolation.LEVELS:
-            y = np.where(_against_direction(curves), -np.inf if self.target.above else np.inf, y)
-            met = self.target.met(y)
-            best = np.lexsort((y if self.target.above else -y, curves.owner))[last]
-            brackets[:, 1] = np.where(met[best], curves.x[best], np.nan)
+            brackets[:, 1] = self._best_level(curves, y)
             return brackets
         if curves.slack is not None:
             clear = curves.slack <= Crossings(self.target.threshold, self.rounding)(curves)
@@ -76,6 +74,20 @@ class _Brackets:
         brackets[np.ix_(met[own], np.array([0, 1, 4, 5]))] = curves.value[met[own], None]
         return brackets
 
+    def _best_level(self, curves: Curves, y: Array) -> Array:
+        """The last of the best, or NaN if that does not meet the target."""
+        sign, first = 1.0 if self.target.above else -1.0, curves.starts[:-1]
+        merit = np.where(_against_direction(curves), -np.inf, sign * y)
+        if not curves.asked:  # Between levels that come this close, the model's rounding decides.
+            behind = np.maximum.reduceat(merit, first)[curves.owner] - merit
+            close = behind <= 8 * self.rounding
+            close &= np.logical_or.reduceat(close & (behind > 0), first)[curves.owner]
+            unsure = dataclasses.replace(curves, y=np.where(close, np.nan, sign * merit))
+            merit = sign * settled(unsure, self.oracle).y
+        top = np.maximum.reduceat(merit, first)
+        best = np.maximum.reduceat(np.arange(len(y)) * (merit == top[curves.owner]), first)
+        return np.where(self.target.met(sign * top), curves.x[best], np.nan)
+
     def _on_the_edge(self, curves: Curves, y: Array, met: Array) -> Array:
         """The knots at which a slope passes the threshold, as at a tie between two classes.
 
@@ -89,7 +101,7 @@ class _Brackets:
 
     def _settled(self, curves: Curves) -> Array:
         """The outputs, with the model's own word wherever rounding could decide the matter."""
-        if curves.form in (Interpolation.POINTS, Interpolation.LEVELS):
+        if curves.asked:
             return curves.y
         y, batch = curves.y.copy(), curves.batch
         y[curves.own] = batch.predictions[curves.row]

@@ -20,8 +20,9 @@ from paribus.questions.recourse.aims import Aim, Want, aim_of, require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.questions.recourse.planning import Planner
 from paribus.questions.recourse.singles import single_changes
-from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Reduce, Solver
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.study.study import Study
+from paribus.study.worker import Reduce
 
 _NO_LIMITS = dict.fromkeys(["direction", "step", "max_change", "moves"]) | {
     "frozen": False,

@@ -1,0 +1,116 @@
+"""One task of the solver: each cell of some rows goes to the quickest engine that can answer it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError
+from paribus.engines.choice import EngineChoice
+from paribus.engines.curves import Batch, Curves, Interpolation, anchored_statistics
+from paribus.engines.queries import QueryEngine
+from paribus.engines.selfcheck import SelfCheck
+
+Reduce = Callable[[Curves], Array]
+
+
+@dataclass(frozen=True)
+class Worker:
+    """All that one task needs. It holds no rows, so it is cheap to send to another machine."""
+
+    choice: EngineChoice
+    queries: QueryEngine
+    rounding: float
+    check: SelfCheck
+
+    def curves(
+        self, batch: Batch, wanted: Array, rare: Array, spots: list[Array], distinct: bool = False
+    ) -> Iterator[Curves]:
+        """The exact engines' curves, which add to the self-check's `spots`, and then queries for
+        every wanted cell that they left. With `distinct`, levels that are alike are left out."""
+        left, axes = wanted.copy(), np.array(self.choice.axes, dtype=np.int64)
+        if self.choice.engine is not None and wanted[:, axes].any():
+            near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
+            for curves in filter(
+                len, self.choice.engine.curves(replace(batch, neighbourhoods=near))
+            ):
+                placed = curves.within(batch, axes)
+                spots.append(self.check.spots(placed, rare))
+                left.ravel()[placed.cell] = False
+                yield placed
+        for at, engine in self.choice.levels.items():
+            for curves in engine.curves(batch, np.flatnonzero(wanted[:, at]), at, distinct):
+                spots.append(self.check.spots(curves, rare))
+                yield curves
+            left[:, at] = False
+        if left.any():
+            yield from self.queries.curves(batch, left)
+
+    def __call__(
+        self, batch: Batch, wanted: Array, rare: Array, reduce: Reduce, answers: Array
+    ) -> tuple[Array, list[Array]]:
+        """Fill in `answers`, a line of cells for each number and a last one for the bound."""
+        answers, spots = answers if answers.flags.writeable else answers.copy(), list[Array]()
+        answers[:-1], answers[-1] = np.nan, 0
+        if self.summarises(reduce):
+            wanted = self._summarise(batch, wanted, answers)
+        for curves in self.curves(batch, wanted, rare, spots, reduce is anchored_statistics):
+            for answer, found in zip(answers[:-1], reduce(curves).T, strict=True):
+                answer[curves.cell] = found
+            if curves.exact is not True:
+                answers[-1, curves.cell] = np.where(curves.exact, 0, self._bound(curves))
+        return answers, spots
+
+    def summarises(self, reduce: Reduce) -> bool:
+        return self.choice.summary is not None and reduce is anchored_statistics
+
+    def _summarise(self, batch: Batch, wanted: Array, answers: Array) -> Array:
+        """Returns the cells that are left."""
+        assert self.choice.summary is not None
+        near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
+        places, left = np.array(self.choice.axes), wanted.copy()
+        own = self.choice.summary(replace(batch, neighbourhoods=near), answers, places)
+        self.check.own(own, batch.predictions)
+        left[:, places] = False
+        return left
+
+    def every_level(self, batch: Batch, wanted: Array) -> None:
+        """Check all levels on one row, since a case is otherwise checked by its first level."""
+        for at, engine in self.choice.levels.items():
+            for curves in engine.curves(batch, np.flatnonzero(wanted[:, at])[:1], at, False):
+                self.check.every_point(curves)
+
+    def behind(self, batch: Batch, wanted: Array, rare: Array, answers: Array) -> None:
+        """Check a summary by some of the curves that it stands for."""
+        asked = wanted & np.isin(np.arange(wanted.shape[1]), self.choice.axes)
+        marked = self.check.cells_of(answers, asked, rare)
+        rows, spots = np.flatnonzero(marked.any(axis=1)), list[Array]()
+        if len(rows):
+            few = batch.take(rows)
+            worker = replace(self, check=replace(self.check, cells=int(marked.sum())))
+            for curves in worker.curves(few, marked[rows], rare[rows], spots):
+                self.check.agree(curves, answers[:-1, rows[curves.row], curves.axis].T)
+            self.check.replay(few, spots)
+
+    def _bound(self, curves: Curves) -> Array | float:
+        if curves.form is Interpolation.BOUNDED:
+            return curves.error_bound()
+        axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
+        lipschitz = self.queries.plan.bound_for(axis.name)
+        if lipschitz is None or curves.form is not Interpolation.POINTS:
+            return np.nan
+        gaps = np.append(np.diff(curves.x), 0)
+        gaps[curves.starts[1:] - 1] = 0
+        changes = np.abs(np.append(np.diff(curves.y), 0)) * (gaps > 0)
+        # The model may round its input, which moves the output by the slope times that much.
+        excess = (
+            changes - lipschitz * (gaps + 2 * self.check.epsilon * np.abs(curves.x)) - self.rounding
+        )
+        if excess[at := int(excess.argmax())] > 0:
+            raise InputError(
+                f"lipschitz={lipschitz:g} is wrong for {axis.name!r}: from {curves.x[at]:.6g} to "
+                f"{curves.x[at + 1]:.6g} the output changes by {changes[at] / gaps[at]:.6g} per "
+                "unit. Give a true bound, or leave it out."
+            )
+        return np.asarray(lipschitz * np.maximum.reduceat(gaps, curves.starts[:-1]))
