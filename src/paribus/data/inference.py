@@ -40,7 +40,8 @@ def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> list[Feature]:
 
 
 def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> Feature:
-    present = np.sort(values[~np.isnan(values)])
+    present = np.sort(values)
+    present = present[: np.searchsorted(present, np.nan)]
     if not len(present):
         return Feature(name, "continuous")
     low, high = float(present[0]), float(present[-1])
@@ -49,10 +50,18 @@ def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> F
         return Feature(name, "fixed")
     if len(values) == 1:  # One row says nothing about bounds, nor whether floats stay whole.
         return Feature(name, "integer" if whole_dtype else "continuous")
-    whole = is_column and not too_large and bool((present == np.floor(present)).all())
+    whole = is_column and not too_large and low.is_integer() and high.is_integer()
+    whole = whole and bool((present == np.floor(present)).all())
     kind: Kind = "integer" if whole_dtype or whole else "continuous"
-    bulk = np.percentile(present, [5, 95]).tolist()
-    return Feature(name, kind, low, high, spread(present), (bulk[0], bulk[1]))
+    least, lower, upper, most = (_percentile(present, each) for each in (1, 5, 95, 99))
+    return Feature(name, kind, low, high, most - least or high - low, (lower, upper))
+
+
+def _percentile(ascending: Array, percent: int) -> float:
+    """Just as `np.percentile` gives it, which would sort the values again."""
+    place, share = divmod((len(ascending) - 1) * (percent / 100), 1)
+    a, b = ascending[int(place)], ascending[min(int(place) + 1, len(ascending) - 1)]
+    return float(a + (b - a) * share if share < 0.5 else b - (b - a) * (1 - share))
 
 
 def _is_ordered(column: pd.Series) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from paribus.core.arrays import Array, blocks, starts_of
 from paribus.engines.curves import Batch
 from paribus.engines.kernel import ix, kernel
-from paribus.engines.steps import Steps, StepSource
+from paribus.engines.steps import Steps, StepSource, applied
 from paribus.ir.links import Link
 
 _FLOATS = 2**23
@@ -40,7 +40,7 @@ class CompositeSteps:
         for member, (source, link) in enumerate(self.members):
             width = 0
             for steps in source.steps(batch):
-                cell, own = steps.axis * len(batch) + steps.row, link(steps.raw)
+                cell, own = steps.axis * len(batch) + steps.row, applied(link, steps.raw)
                 first[cell, member] = used + starts_of(steps.counts)[:-1]
                 counts[cell, member], used, width = steps.counts, used + len(steps.x), own.shape[1]
                 points.append(steps.x)

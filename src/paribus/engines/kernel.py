@@ -15,8 +15,6 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_REORDERING = {"reassoc", "contract", "nsz"}
-
 ix = np.uint64
 """Marks an index as not negative, which spares numba's test for counting from the end."""
 
@@ -35,18 +33,11 @@ def kernel(function: F) -> F:
 
 
 def inline_kernel(function: F) -> F:
-    """A kernel that is compiled into its callers, since a call passes every array anew."""
-    return _compiled(function, forceinline=True)
+    """A kernel that is compiled into its callers, since a call passes every array anew.
 
-
-def vector_kernel(function: F) -> F:
-    """A kernel whose sums may be reordered, which lets the compiler use vector instructions."""
-    return _compiled(function, fastmath=_REORDERING)
-
-
-def inner_kernel(function: F) -> F:
-    """A vector kernel that is compiled into its callers."""
-    return _compiled(function, fastmath=_REORDERING, forceinline=True)
+    It may not allocate, and in return does not count its references to arrays.
+    """
+    return _compiled(function, forceinline=True, _nrt=False)
 
 
 @kernel

@@ -18,7 +18,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import inline_kernel
+from paribus.engines.kernel import inline_kernel, kernel
 
 _ROUNDER = 1.5 * 2.0**52 + 1023
 """Added to a float, it leaves the nearest integer in the lowest bits, with the exponent's bias."""
@@ -124,6 +124,19 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return lanes(a, b, c), emit
 
 
+def _total(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        own, index = values[0], ir.IntType(32)
+        while (half := own.type.count // 2) > 0:
+            places = (ir.VectorType(index, half)(list(range(at, at + half))) for at in (0, half))
+            own = builder.fadd(*(builder.shuffle_vector(own, own, each) for each in places))
+        return builder.extract_element(own, index(0))
+
+    return lanes.dtype(lanes), emit
+
+
+total: Any = intrinsic(_total)
+"""The sum of a power of two of floats."""
 as_floats: Any = intrinsic(_as_floats)
 multiply_add: Any = intrinsic(_multiply_add)
 """`a * b + c`, in one step where the processor has one."""
@@ -193,3 +206,16 @@ def sigmoid(z: Any) -> Any:
     even = multiply_add(even, square, 1.0)
     odd = multiply_add(multiply_add(square, _PADE[5], _PADE[3]), square, _PADE[1]) * rest
     return (even + odd) / multiply_add(even - odd, _from_exponent(rounded), even + odd)
+
+
+@kernel
+def sigmoids(z: Array) -> Array:
+    """Of each entry of a flat array. NaN stays NaN."""
+    y, whole = np.empty(len(z) + 16), len(z) & ~15
+    for at in range(0, whole, 16):
+        store(y, at, sigmoid(load(z, at, 16)))
+    y[whole:] = 0.0
+    for at in range(whole, len(z)):
+        y[at] = z[at]
+    store(y, whole, sigmoid(load(y, whole, 16)))
+    return y[: len(z)]

@@ -10,8 +10,9 @@ import numpy as np
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, ragged_range, starts_of
 from paribus.engines.curves import Batch, Curves, Interpolation
+from paribus.engines.lanes import sigmoids
 from paribus.engines.queries import BatchPredictor
-from paribus.ir.links import Link
+from paribus.ir.links import Link, sigmoid
 from paribus.ir.output import Oracle, Output
 
 
@@ -32,6 +33,11 @@ class Steps(NamedTuple):
 class StepSource(Protocol):
     def steps(self, batch: Batch) -> Iterator[Steps]:
         """The curves that it can give, a bounded number at a time."""
+
+
+def applied(link: Link, raw: Array) -> Array:
+    """The commonest link has a kernel, which is several times as fast."""
+    return sigmoids(raw.ravel()).reshape(raw.shape) if link is sigmoid else link(raw)
 
 
 def without_codes(source: StepSource, batch: Batch) -> Iterator[Steps]:
@@ -58,7 +64,7 @@ class StepEngine:
         for row, axis, counts, x, raw, own in without_codes(self.source, batch):
             follows = self.output.column is None or self.output.lead
             columns = np.repeat(batch.columns[row], counts) if follows else counts[:0]
-            y = np.ascontiguousarray(self.output.pick(self.link(raw), columns), np.float64)
+            y = np.ascontiguousarray(self.output.pick(applied(self.link, raw), columns), np.float64)
             curves = Curves(batch, row, axis, starts_of(counts), x, y, Interpolation.STEPS)
             if own is not None:
                 vars(curves)["own"] = curves.starts[:-1] + own

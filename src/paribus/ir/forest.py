@@ -181,7 +181,8 @@ class Forest:
     def missing_between(self, low: float, high: float, where: Array | bool = True) -> "Forest":
         """Send the values in [low, high) the way that missing values go, at the nodes `where`."""
         nodes, chains = self.nodes, {}
-        for node in np.flatnonzero((nodes.feature != LEAF) & where).tolist():
+        already = np.where(nodes.missing_left, high <= nodes.threshold, low >= nodes.threshold)
+        for node in np.flatnonzero((nodes.feature != LEAF) & where & ~already).tolist():
             if node not in nodes.sets:
                 cuts = np.unique([low, high, nodes.threshold[node]])
                 firsts = np.concatenate([[-np.inf], cuts])

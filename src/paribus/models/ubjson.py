@@ -3,6 +3,7 @@
 XGBoost's own reader trusts the lengths in a file, so a damaged one has to be caught first.
 """
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -12,58 +13,58 @@ _NUMBERS: dict[int, Any] = {
     for marker, code in {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8"}.items()
 } | {ord("d"): np.dtype(">f4"), ord("D"): np.dtype(">f8")}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
+_SCALARS = {
+    marker: struct.Struct(">" + code) for marker, code in zip(b"iUIlLdD", "bBhiqfd", strict=True)
+}
+_OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TEXT, _TYPE, _COUNT = b"{}[]S$#"
 
 
 def loads(data: bytes) -> Any:
     """Raises ValueError or LookupError on anything but one whole document."""
-    reader = _Reader(data)
-    document = reader.value()
-    if reader.at != len(data):
+    try:
+        document, end = _value(data, 0)
+    except struct.error as error:
+        raise ValueError("the document ends early") from error
+    if end != len(data):
         raise ValueError("there are bytes after the document")
     return document
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, 0
+def _length(data: bytes, at: int) -> tuple[int, int]:
+    """Like the other functions, it returns what it has read and where that ends."""
+    layout = _SCALARS[data[at]]
+    (length,) = layout.unpack_from(data, at + 1)
+    if not isinstance(length, int) or not 0 <= length <= len(data) - at - 1 - layout.size:
+        raise ValueError("the document ends early")
+    return length, at + 1 + layout.size
 
-    def take(self, size: int) -> bytes:
-        self.at += size
-        if size < 0 or self.at > len(self.data):
-            raise ValueError("the document ends early")
-        return self.data[self.at - size : self.at]
 
-    def skip(self, marker: str) -> bool:
-        found = self.data[self.at] == ord(marker)
-        self.at += found
-        return found
+def _value(data: bytes, at: int) -> tuple[Any, int]:
+    marker, at = data[at], at + 1
+    if marker == _ARRAY:
+        return _array(data, at)
+    if marker == _OBJECT:
+        members = {}
+        while data[at] != _OBJECT_END:
+            length, at = _length(data, at)
+            key = data[at : at + length].decode()
+            members[key], at = _value(data, at + length)
+        return members, at + 1
+    if marker == _TEXT:
+        length, at = _length(data, at)
+        return data[at : at + length].decode(), at + length
+    if marker in _CONSTANTS:
+        return _CONSTANTS[marker], at
+    return _SCALARS[marker].unpack_from(data, at)[0], at + _SCALARS[marker].size
 
-    def length(self) -> int:
-        return int.from_bytes(self.take(_NUMBERS[self.take(1)[0]].itemsize))
 
-    def value(self) -> Any:
-        if self.skip("["):
-            return self.array()
-        if self.skip("S"):
-            return self.take(self.length()).decode()
-        if self.skip("{"):
-            members = {}
-            while not self.skip("}"):
-                key = self.take(self.length()).decode()
-                members[key] = self.value()
-            return members
-        marker = self.take(1)[0]
-        if marker in _CONSTANTS:
-            return _CONSTANTS[marker]
-        return np.frombuffer(self.take(_NUMBERS[marker].itemsize), _NUMBERS[marker]).item()
-
-    def array(self) -> Any:
-        if self.skip("$"):
-            dtype = _NUMBERS[self.take(2)[0]]
-            return np.frombuffer(self.take(self.length() * dtype.itemsize), dtype)
-        if self.skip("#"):
-            return [self.value() for _ in range(self.length())]
-        items = []
-        while not self.skip("]"):
-            items.append(self.value())
-        return items
+def _array(data: bytes, at: int) -> tuple[Any, int]:
+    if data[at] == _TYPE:
+        dtype, (count, at) = _NUMBERS[data[at + 1]], _length(data, at + 3)
+        return np.frombuffer(data, dtype, count, at), at + count * dtype.itemsize
+    items: list[Any] = []
+    count, at = _length(data, at + 1) if data[at] == _COUNT else (-1, at)
+    while len(items) < count or (count < 0 and data[at] != _ARRAY_END):
+        item, at = _value(data, at)
+        items.append(item)
+    return items, at + (count < 0)

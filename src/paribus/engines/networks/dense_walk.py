@@ -4,22 +4,36 @@ While no unit changes side, every unit is `level + slope * t`. When one does, it
 multiple of `t - now`, and that change alone is carried through the later layers: one row of
 weights for the next layer, where a step-by-step restriction would multiply a whole matrix.
 
-The units of all layers lie end to end, layer l from `starts[l]` on, with the raw scores last.
-`side` is 1 for a unit that is on and -1 for one that is off, and `gain` is 1 or its leak.
+The first layer's changes are known beforehand. Those of the last hidden layer reach only the raw
+scores, so all that lie before the next change of another layer are found in one pass.
+
+The hidden layers lie end to end, layer l from `starts[l]` on, each filled up to a multiple of 64
+with units that stay at 0. The raw scores follow. One bit for each unit tells whether it is `on`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.engines.kernel import bit, inner_kernel, ix, kernel, take_bit, vector_kernel
+from paribus.engines.kernel import bit, count_bits, inline_kernel, ix, kernel, take_bit
+from paribus.engines.lanes import aligned, load, multiply_add, store, total, where
 from paribus.ir.network import Layer
 
 _DEEP_WEIGHTS = 2**16
+_GROUP = 4
 
-Layout = tuple[Array, Array, Array, Array, Array]
-"""`starts`, where each layer's weights start, those weights, their transposes, and the leaks."""
-State = tuple[Array, Array, Array, Array, Array]
-"""Each unit's level, slope, side and gain, and the last change that it passed on."""
+
+class _Layout(NamedTuple):
+    """Unit u's weights for the next hidden layer begin at `rows[u]`. `last` has a line of the last
+    hidden layer's weights for each raw score. `leaky` has a bit for each unit with a `leak`."""
+
+    starts: Array
+    rows: Array
+    weights: Array
+    last: Array
+    leak: Array
+    leaky: Array
 
 
 def suits(layers: list[Layer]) -> bool:
@@ -37,202 +51,285 @@ def restrict(
     high: Array,
 ) -> tuple[Array, Array, Array]:
     """The line, the t and the raw scores of each knot."""
-    levels, value = [], origins
-    for layer in layers:
-        levels.append(value @ layer.weights + layer.bias)
-        value = np.where(levels[-1] > 0, levels[-1], levels[-1] * layer.leak)
-    later = [layer.weights for layer in layers[1:]]
-    shape = (
-        starts_of(np.array([len(layer.bias) for layer in layers])),
-        starts_of(np.array([0] + [weights.size for weights in later])),
-        np.concatenate([np.empty(0)] + [weights.ravel() for weights in later]),
-        np.concatenate([np.empty(0)] + [weights.T.ravel() for weights in later]),
-        np.concatenate([layer.leak for layer in layers]),
-    )
-    start = np.hstack(levels), directions @ layers[0].weights
-    room = len(low) * (3 + min(40, start[0].shape[1])) + 1_024
+    if len(layers) == 1:
+        t = np.column_stack([low, 0 * low, high])
+        line, place = np.nonzero((t != 0) | [False, True, False])
+        levels, slopes = (
+            origins @ layers[0].weights + layers[0].bias,
+            directions @ layers[0].weights,
+        )
+        t = t[line, place]
+        return line, t, levels[origin[line]] + slopes[direction[line]] * t[:, None]
+    layout = _layout(layers)
+    levels, value = np.zeros((len(origins), layout.starts[-1] + len(layout.last))), origins
+    for first, layer in zip(layout.starts, layers, strict=True):
+        levels[:, first : first + len(layer.bias)] = own = value @ layer.weights + layer.bias
+        value = np.maximum(own, 0) + np.minimum(own, 0) * layer.leak
+    slopes = _padded(directions @ layers[0].weights, len(directions), layout.starts[1])
+    room = len(low) * (3 + min(60, levels.shape[1])) + 1_024
+    size = levels.shape[1] + 7 & ~7
+    work = aligned((_GROUP + 3) * size, np.float64).reshape(-1, size)
+    work[:] = 0
     while True:
-        used, line, t, raw = _walk(shape, *start, origin, direction, low, high, room)
+        used, line, t, raw = _walk(layout, levels, slopes, origin, direction, low, high, work, room)
         if used <= room:
             return line[:used], t[:used], raw[:used]
         room = used
 
 
-@vector_kernel
+def _padded(matrix: Array, rows: int, columns: int) -> Array:
+    padded = np.zeros((rows, columns))
+    padded[: len(matrix), : matrix.shape[1]] = matrix
+    return padded
+
+
+def _layout(layers: list[Layer]) -> _Layout:
+    widths = np.array([len(layer.bias) + 63 & ~63 for layer in layers[:-1]])
+    inner = [_padded(each.weights, *widths[at : at + 2]) for at, each in enumerate(layers[1:-1])]
+    weights = aligned(sum(each.size for each in inner), np.float64)
+    weights[:] = np.concatenate([np.empty(0), *(each.ravel() for each in inner)])
+    leak = np.hstack([_padded(a.leak[None], 1, b)[0] for a, b in zip(layers, widths, strict=False)])
+    return _Layout(
+        starts_of(widths),
+        starts_of(widths[1:].repeat(widths[:-1])),
+        weights,
+        _padded(layers[-1].weights.T, len(layers[-1].bias), widths[-1]),
+        leak,
+        np.packbits(leak != 0, bitorder="little").view(np.uint64),
+    )
+
+
+@kernel
 def _walk(
-    shape: Layout,
+    layout: _Layout,
     levels: Array,
     first_slopes: Array,
     origin: Array,
     direction: Array,
     low: Array,
     high: Array,
+    work: Array,
     room: int,
 ) -> tuple[int, Array, Array, Array]:
-    """Returns the number of knots. If that is over `room`, they are counted but not kept."""
-    starts, leak = shape[0], shape[4]
-    units, outputs = starts[-1], starts[-1] - starts[-2]
+    """Returns the number of knots. If that is over `room`, they are counted but not kept.
+
+    `work` has room for the levels, the slopes and a change, and then for a group's slopes at 0.
+    """
+    hidden, outputs = layout.starts[-1], len(layout.last)
     line, t, raw = np.empty(room + 1, np.int64), np.empty(room + 1), np.empty((room + 1, outputs))
-    state = (np.empty(units), np.empty(units), np.empty(units), np.empty(units), np.empty(units))
-    level, slope, side, gain, _ = state
-    slopes, gains, on = np.empty(units), np.empty(units), np.empty(units, np.int64)
-    ahead, used = np.empty((2, starts[1] + 1)), 0
+    on_at_origin, on = np.empty(hidden // 64, np.uint64), np.empty(hidden // 64, np.uint64)
+    times, units = np.empty((3, hidden + 8)), np.empty((3, hidden + 8), np.int64)
+    used = group = end = 0
     for number in range(len(low)):
-        at_origin = levels[origin[number]]
-        for unit in range(units):
-            gains[unit] = 1.0 if at_origin[unit] > 0 else leak[unit]
-        for unit in range(starts[1]):
-            slopes[unit] = first_slopes[direction[number], unit]
-        _forward(shape, gains, slopes, on)
+        row = origin[number]
+        if number == end:
+            group = number
+            while end < min(len(low), group + _GROUP) and origin[end] == row:
+                for unit in range(first_slopes.shape[1]):
+                    work[3 + end - group, unit] = first_slopes[direction[end], unit]
+                end += 1
+            for word in range(len(on)):
+                on_at_origin[word] = load(levels, row * levels.shape[1] + 64 * word, 64) > 0.0
+            _forward(layout, on_at_origin, work)
         first = used
         for sign, reach in ((-1.0, -low[number]), (1.0, high[number])):
             if reach > 0:
-                for unit in range(units):
-                    level[unit], slope[unit] = at_origin[unit], sign * slopes[unit]
-                for unit in range(units):
-                    gain[unit], side[unit] = gains[unit], 1.0 if at_origin[unit] > 0 else -1.0
-                used = _outwards(shape, state, ahead, sign, reach, t, raw, used)
+                for unit in range(hidden + outputs):
+                    work[0, unit] = levels[row, unit]
+                for unit in range(hidden + outputs):
+                    work[1, unit] = sign * work[ix(3 + number - group), unit]
+                for word in range(len(on)):
+                    on[word] = on_at_origin[word]
+                used = _outwards(layout, work, on, times, units, sign, reach, t, raw, used)
             if sign < 0:
                 _reverse(t, raw, first, min(used, room))
                 t[min(used, room)] = 0.0
                 for k in range(outputs):
-                    raw[min(used, room), k] = at_origin[starts[-2] + k]
+                    raw[min(used, room), k] = levels[row, hidden + k]
                 used += 1
         line[min(first, room) : min(used, room)] = number
     return used, line, t, raw
 
 
-@vector_kernel
-def _forward(shape: Layout, gains: Array, slopes: Array, on: Array) -> None:
-    """Carry the first layer's slopes through the later ones, four units that are on at a time."""
-    starts, weight_starts, weights, transposed, _ = shape
+@inline_kernel
+def _gain(on: Array, leak: Array, unit: int) -> float:
+    is_on = np.float64(on[ix(unit >> 6)] >> ix(unit & 63) & ix(1))
+    return float(is_on + (1 - is_on) * leak[ix(unit)])
+
+
+@inline_kernel
+def _to_output(layout: _Layout, on: Array, values: Array, at: int, k: int) -> float:
+    """What the last hidden layer's values, from `values.flat[at]` on, add to raw score k."""
+    first, last, width = layout.starts[-2], layout.last, layout.last.shape[1]
+    sums = load(last, 0, 16) * 0.0
+    for unit in range(0, width, 16):
+        own, bits = load(values, at + unit, 16), on[ix(first + unit >> 6)] >> ix(unit & 63)
+        own = where(bits, own, own * load(layout.leak, first + unit, 16))
+        sums = multiply_add(own, load(last, k * width + unit, 16), sums)
+    return float(total(sums))
+
+
+@inline_kernel
+def _forward(layout: _Layout, on: Array, work: Array) -> None:
+    """Carry a group's slopes through the layers. Each row of weights is read once for all four."""
+    starts, weights, size = layout.starts, layout.weights, work.shape[1]
     for layer in range(1, len(starts) - 1):
-        a, b, width = starts[layer - 1], starts[layer], starts[layer + 1] - starts[layer]
-        if width < 8:
-            for target in range(width):
-                total, row = 0.0, weight_starts[layer] + target * (b - a)
-                for k in range(b - a):
-                    total += slopes[ix(a + k)] * gains[ix(a + k)] * transposed[ix(row + k)]
-                slopes[b + target] = total
-            continue
-        count = 0
-        for unit in range(a, b):
-            on[ix(count)] = unit
-            count += gains[ix(unit)] != 0
-        slopes[b : b + width] = 0.0
-        for at in range(0, count, 4):
-            p, q, r, s = (
-                on[at],
-                on[min(at + 1, count - 1)],
-                on[min(at + 2, count - 1)],
-                on[min(at + 3, count - 1)],
-            )
-            fp, fq = slopes[p] * gains[p], slopes[q] * gains[q] * (at + 1 < count)
-            fr = slopes[r] * gains[r] * (at + 2 < count)
-            fs = slopes[s] * gains[s] * (at + 3 < count)
-            base = weight_starts[layer] - a * width
-            p, q, r, s = base + p * width, base + q * width, base + r * width, base + s * width
-            for k in range(width):
-                near = fp * weights[ix(p + k)] + fq * weights[ix(q + k)]
-                slopes[ix(b + k)] += near + fr * weights[ix(r + k)] + fs * weights[ix(s + k)]
+        for target in range(starts[layer], starts[layer + 1], 32):
+            a = b = c = d = load(weights, 0, 32) * 0.0
+            for word in range(starts[layer - 1] >> 6, starts[layer] >> 6):
+                bits = on[word] | layout.leaky[word]
+                while bits:
+                    unit, bits = take_bit(bits)
+                    unit += 64 * word
+                    row = load(weights, layout.rows[ix(unit)] + target - starts[layer], 32)
+                    if layout.leaky[word]:
+                        row = row * _gain(on, layout.leak, unit)
+                    a = multiply_add(row, work[3, ix(unit)], a)
+                    b = multiply_add(row, work[4, ix(unit)], b)
+                    c = multiply_add(row, work[5, ix(unit)], c)
+                    d = multiply_add(row, work[6, ix(unit)], d)
+            store(work, 3 * size + target, a)
+            store(work, 4 * size + target, b)
+            store(work, 5 * size + target, c)
+            store(work, 6 * size + target, d)
+    for line in range(3, 3 + _GROUP):
+        for k in range(len(layout.last)):
+            work[line, starts[-1] + k] = _to_output(layout, on, work, line * size + starts[-2], k)
 
 
-@kernel
+@inline_kernel
 def _reverse(t: Array, raw: Array, first: int, end: int) -> None:
     for step in range((end - first) // 2):
-        a, b = first + step, end - 1 - step
+        a, b = ix(first + step), ix(end - 1 - step)
         t[a], t[b] = t[b], t[a]
         for k in range(raw.shape[1]):
             raw[a, k], raw[b, k] = raw[b, k], raw[a, k]
 
 
-@inner_kernel
-def _strays(state: State, first: int, end: int, until: float) -> np.uint64:
-    """One bit for each of up to 64 units that reaches its other side by `until`."""
-    level, slope, side, _, _ = state
-    bits = np.uint64(0)
-    for at in range(min(64, end - first)):
-        unit = ix(first + at)
-        heading = side[unit] * slope[unit]
-        bits |= bit((heading < 0) & (side[unit] * level[unit] + heading * until < 0), at)
-    return bits
+@inline_kernel
+def _changes(
+    work: Array,
+    on: Array,
+    first: int,
+    end: int,
+    now: float,
+    until: float,
+    times: Array,
+    units: Array,
+    line: int,
+) -> int:
+    """List in this line of `times` and `units`, in order, those that change side by `until`."""
+    count, size = 0, work.shape[1]
+    for base in range(first, end, 64):
+        own = on[ix(base >> 6)]
+        bits = own ^ (multiply_add(load(work, size + base, 64), until, load(work, base, 64)) > 0.0)
+        while bits:
+            place, bits = take_bit(bits)
+            level, slope = work[0, ix(base + place)], work[1, ix(base + place)]
+            times[2, ix(count)] = min(max(now, -level / slope), until)
+            units[2, ix(count)] = base + place
+            # One that has just changed may seem not to have, by rounding. Its slope tells.
+            count += (slope != 0) & ((slope < 0) == (own >> ix(place) & ix(1)))
+    for at in range(count):  # Each is put behind those that are earlier, which needs no branch.
+        time, rank = times[2, at], 0
+        for base in range(0, count, 8):
+            others = load(times, 2 * times.shape[1] + base, 8)
+            earlier = (others < time) & _lowest(count - base) | ~(time < others) & _lowest(
+                at - base
+            )
+            rank += count_bits(earlier)
+        times[line, ix(rank)], units[line, ix(rank)] = time, units[2, at]
+    return count
 
 
-@vector_kernel
+@inline_kernel
+def _lowest(count: int) -> np.uint64:
+    return bit(1, min(max(count, 0), 8)) - ix(1)
+
+
+@inline_kernel
 def _outwards(
-    shape: Layout,
-    state: State,
-    ahead: Array,
+    layout: _Layout,
+    work: Array,
+    on: Array,
+    times: Array,
+    units: Array,
     sign: float,
     reach: float,
     t: Array,
     raw: Array,
     used: int,
 ) -> int:
-    """Walk from 0 to `reach`, and add a knot at each change of side and at the end.
-
-    The first layer's changes are known beforehand, and wait in `ahead` as (time, unit).
-    """
-    starts, level, slope = shape[0], state[0], state[1]
-    hidden, waiting = starts[-2], 0
-    first_end = min(starts[1], hidden)
-    for base in range(0, first_end, 64):
-        bits = _strays(state, base, first_end, reach)
-        while bits:
-            unit, bits = take_bit(bits)
-            time, at = min(-level[base + unit] / slope[base + unit], reach), waiting
-            while at and ahead[0, at - 1] < time:
-                ahead[0, at], ahead[1, at] = ahead[0, at - 1], ahead[1, at - 1]
-                at -= 1
-            ahead[0, at], ahead[1, at] = time, base + unit
-            waiting += 1
-    now = 0.0
+    """Walk from 0 to `reach`, and add a knot at each change of side and at the end."""
+    starts, last = layout.starts, layout.last
+    second, final, hidden = min(starts[1], starts[-2]), starts[-2], starts[-1]
+    waiting, done, now = _changes(work, on, 0, second, 0.0, reach, times, units, 0), 0, 0.0
     while True:
-        time = until = ahead[0, waiting - 1] if waiting else reach
-        chosen = np.int64(ahead[1, waiting - 1]) if waiting else -1
-        for base in range(first_end, hidden, 64):
-            bits = _strays(state, base, hidden, until)
-            while bits:
-                unit, bits = take_bit(bits)
-                when = max(now, -level[base + unit] / slope[base + unit])
-                if when < time:
-                    time, chosen = when, base + unit
-        if time > now:
-            now, at = time, min(used, len(t) - 1)
-            t[at] = sign * now
-            for k in range(raw.shape[1]):
-                raw[at, k] = level[hidden + k] + slope[hidden + k] * now
-            used += 1
+        time, chosen = (times[0, done], units[0, done]) if done < waiting else (reach, -1)
+        if second < final:
+            if _changes(work, on, second, final, now, time, times, units, 1) and times[1, 0] < time:
+                time, chosen = times[1, 0], units[1, 0]
+        for at in range(_changes(work, on, final, hidden, now, time, times, units, 1)):
+            used, now = _knot(work, hidden, times[1, at], now, sign, t, raw, used), times[1, at]
+            factor = _flip(layout.leak, work, on, units[1, at])
+            for k in range(len(last)):
+                _bend(work, hidden + k, factor * last[k, ix(units[1, at] - final)], now)
+        used, now = _knot(work, hidden, time, now, sign, t, raw, used), time
         if chosen < 0:
             return used
-        waiting -= chosen < first_end
-        _turn(shape, state, int(chosen), now)
+        done += chosen < second
+        _turn(layout, work, on, chosen, now)
 
 
-@inner_kernel
-def _turn(shape: Layout, state: State, unit: int, now: float) -> None:
-    """Put a unit on its other side, and carry the change of slope through the later layers."""
-    starts, weight_starts, weights, transposed, leak = shape
-    level, slope, side, gain, passed = state
-    layer = 1
-    while starts[layer] <= unit:
-        layer += 1
-    side[unit] = -side[unit]
-    new = 1.0 if side[unit] > 0 else leak[unit]
-    factor, gain[unit] = (new - gain[unit]) * slope[unit], new
-    a, width = starts[layer], starts[layer + 1] - starts[layer]
-    row = weight_starts[layer] + (unit - starts[layer - 1]) * width
-    for k in range(width):
-        change = factor * weights[ix(row + k)]
-        slope[ix(a + k)] += change
-        level[ix(a + k)] -= change * now
-        passed[ix(a + k)] = change * gain[ix(a + k)]
-    for later in range(layer + 1, len(starts) - 1):
-        a, width = starts[later - 1], starts[later] - starts[later - 1]
-        for target in range(starts[later], starts[later + 1]):
-            row, change = weight_starts[later] + (target - starts[later]) * width, 0.0
-            for k in range(width):
-                change += passed[ix(a + k)] * transposed[ix(row + k)]
-            slope[target] += change
-            level[target] -= change * now
-            passed[target] = change * gain[target]
+@inline_kernel
+def _knot(
+    work: Array, hidden: int, time: float, now: float, sign: float, t: Array, raw: Array, used: int
+) -> int:
+    at = ix(min(used, len(t) - 1))
+    t[at] = sign * time
+    for k in range(raw.shape[1]):
+        raw[at, k] = work[0, ix(hidden + k)] + work[1, ix(hidden + k)] * time
+    return used + (time > now)
+
+
+@inline_kernel
+def _flip(leak: Array, work: Array, on: Array, unit: int) -> float:
+    """Put a unit on its other side. Returns how much the slope that it passes on grows."""
+    on[ix(unit >> 6)] ^= bit(1, unit & 63)
+    way = 2.0 * (on[ix(unit >> 6)] >> ix(unit & 63) & ix(1)) - 1.0
+    return float(way * (1 - leak[ix(unit)]) * work[1, ix(unit)])
+
+
+@inline_kernel
+def _bend(work: Array, unit: int, change: float, now: float) -> None:
+    work[0, ix(unit)] -= change * now
+    work[1, ix(unit)] += change
+
+
+@inline_kernel
+def _turn(layout: _Layout, work: Array, on: Array, unit: int, now: float) -> None:
+    """Flip a unit that is not in the last hidden layer, and carry the change to the raw scores."""
+    starts, weights, size = layout.starts, layout.weights, work.shape[1]
+    factor, following = _flip(layout.leak, work, on, unit), 1
+    while starts[following] <= unit:
+        following += 1
+    for layer in range(following, len(starts) - 1):
+        for target in range(starts[layer], starts[layer + 1], 64):
+            place = target - starts[layer]
+            if layer == following:
+                change = load(weights, layout.rows[ix(unit)] + place, 64) * factor
+            else:
+                change = load(weights, 0, 64) * 0.0
+                for word in range(starts[layer - 1] >> 6, starts[layer] >> 6):
+                    bits = on[word] | layout.leaky[word]
+                    while bits:
+                        source, bits = take_bit(bits)
+                        source += 64 * word
+                        passed = work[2, ix(source)] * _gain(on, layout.leak, source)
+                        row = load(weights, layout.rows[ix(source)] + place, 64)
+                        change = multiply_add(row, passed, change)
+            store(work, target, multiply_add(change, -now, load(work, target, 64)))
+            store(work, size + target, load(work, size + target, 64) + change)
+            store(work, 2 * size + target, change)
+    for k in range(len(layout.last)):
+        _bend(work, starts[-1] + k, _to_output(layout, on, work, 2 * size + starts[-2], k), now)

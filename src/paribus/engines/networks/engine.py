@@ -11,6 +11,7 @@ from paribus.data import paths
 from paribus.data.lattice import Lattice
 from paribus.data.table import Axis
 from paribus.engines.curves import Batch, Curves, Interpolation
+from paribus.engines.kernel import ix, kernel
 from paribus.engines.networks.head import OutputHead
 from paribus.engines.networks.lines import Knots, Lines, restrict
 from paribus.engines.pullback import ColumnMapping, Pullback
@@ -18,7 +19,7 @@ from paribus.ir.network import Network
 from paribus.ir.output import Output
 from paribus.ir.parsed import Dependence, ParsedModel
 
-_LINES = 4_096
+_LINES = 8_192
 _FLOATS = 2**22
 _WARP_ERROR = 1e-7
 """How far a curved transform may be from straight between two points of its table, as a share of
@@ -233,7 +234,7 @@ def finished(
         knots = head.with_turns(knots, columns)
     if whole.any():
         knots = _on_integers(knots, whole)
-    counts = np.bincount(knots.line, minlength=len(columns))
+    counts = knots.counts(len(columns))
     done = counts > 0
     starts = starts_of(counts[done])
     y, trend = head.outputs(knots, starts, columns[done], cells.value[done], whole[done])
@@ -262,12 +263,19 @@ class Cells:
 
 def placed(knots: Knots, centre: Array, left: Array, right: Array) -> Knots:
     """The knots at `centre + t`, with the ends where they belong in spite of rounding."""
-    counts = np.bincount(knots.line, minlength=len(centre))
-    x = np.repeat(centre, counts) + knots.t
-    np.clip(x, np.repeat(left, counts), np.repeat(right, counts), out=x)
-    starts, done = starts_of(counts), counts > 0
-    x[starts[:-1][done]], x[starts[1:][done] - 1] = left[done], right[done]
+    x = _placed(knots.counts(len(centre)), knots.t, centre, left, right)
     return Knots(knots.line, x, knots.raw)
+
+
+@kernel
+def _placed(counts: Array, t: Array, centre: Array, left: Array, right: Array) -> Array:
+    x, first = np.empty(len(t)), 0
+    for line in np.flatnonzero(counts):
+        middle, low, high, end = centre[line], left[line], right[line], first + counts[line]
+        for at in range(ix(first), ix(end)):
+            x[at] = min(max(middle + t[at], low), high)
+        x[first], x[end - 1], first = low, high, end
+    return x
 
 
 def _on_integers(knots: Knots, whole: Array) -> Knots:

@@ -7,7 +7,8 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.engines.curves import side_means
-from paribus.engines.kernel import kernel
+from paribus.engines.kernel import ix, kernel
+from paribus.engines.lanes import sigmoids
 from paribus.engines.networks import sigmoid_sums
 from paribus.engines.networks.lines import Knots, crossings
 from paribus.ir import links
@@ -81,6 +82,10 @@ class OutputHead:
         raw, followed, sign = self.reduced(knots.raw, columns)
         if self.sum:
             trend = sigmoid_sums.trends(self.sum, knots, starts, value, whole)
+        elif self.kind <= _SIGMOID and raw.shape[1] == 1 and not whole.any() and raw.min() > -200:
+            z, is_sigmoid = raw.ravel(), self.kind == _SIGMOID
+            y = sigmoids(z) if is_sigmoid else z
+            trend = _trends(starts, knots.t, z, y, np.log(y) if is_sigmoid else y[:0], value)
         else:
             y, trend = _outputs(
                 starts, knots.t, np.ascontiguousarray(raw), self.kind, followed, value, whole
@@ -226,6 +231,31 @@ def _outputs(
                 below += area - (y[a + 1] - y[a]) * unit / 2
         trend[curve] = side_means(above, below, value[curve], x[first], x[last])
     return y, trend
+
+
+@kernel
+def _trends(starts: Array, x: Array, z: Array, y: Array, logs: Array, value: Array) -> Array:
+    """As `_outputs` finds them, for the usual case: one raw score z of continuous features, and y
+    either z itself or, if its `logs` are given, its sigmoid. No step has a branch."""
+    means, trend = np.empty(len(x)), np.empty(len(value))
+    for a in range(len(x) - 1):
+        means[a] = (y[a] + y[a + 1]) / 2
+    for a in range(len(logs) - 1):
+        gap, turn = z[a + 1] - z[a], y[a + 1] * (1 - y[a + 1]) - y[a] * (1 - y[a])
+        short, long = means[a] - turn * gap * (1 / 12), 1 + (logs[a] - logs[a + 1]) / gap
+        means[a] = long if abs(gap) >= _STRIDE else short
+    for curve in range(len(value)):
+        first, last = ix(starts[curve]), ix(starts[curve + 1] - 1)
+        before, above, below = 0, 0.0, 0.0
+        for a in range(first, last + ix(1)):
+            before += x[a] <= value[curve]
+        centre = y[starts[curve] + max(before - 1, 0)]
+        for a in range(first, last):
+            area = (x[a + ix(1)] - x[a]) * (means[a] - centre)
+            lower = area * (x[a] < value[curve])
+            below, above = below + lower, above + (area - lower)
+        trend[curve] = side_means(above, below, value[curve], x[first], x[last])
+    return trend
 
 
 @kernel

@@ -45,6 +45,13 @@ class Knots:
     def where(self, kept: Array) -> "Knots":
         return Knots(self.line[kept], self.t[kept], self.raw[kept])
 
+    def counts(self, lines: int) -> Array:
+        """The number of knots of each line."""
+        counts = np.zeros(lines, np.int64)
+        ends = np.flatnonzero(np.append(self.line[1:] != self.line[:-1], len(self.line) > 0))
+        counts[self.line[ends]] = np.diff(ends, prepend=-1)
+        return counts
+
     @property
     def pieces(self) -> Array:
         """The knots at which a piece starts."""
