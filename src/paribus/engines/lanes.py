@@ -20,6 +20,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from paribus.core.arrays import Array
 from paribus.engines.kernel import inline_kernel, kernel
 
+_SIGNS = {operator.lt: "<", operator.gt: ">", operator.ne: "!="}
 _ROUNDER = 1.5 * 2.0**52 + 1023
 """Added to a float, it leaves the nearest integer in the lowest bits, with the exponent's bias."""
 _LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
@@ -157,7 +158,7 @@ def _define(function: Any, instruction: Callable[[Any, bool, Any, Any], Any]) ->
             both = (_spread(context, builder, *p, lanes) for p in zip(values, (a, b), strict=True))
             return instruction(builder, isinstance(lanes.dtype, types.Float), *both)
 
-        return (types.uint64 if function in (operator.lt, operator.ne) else lanes)(a, b), emit
+        return (types.uint64 if function in _SIGNS else lanes)(a, b), emit
 
     apply = intrinsic(typed)
 
@@ -180,8 +181,8 @@ _define(operator.truediv, lambda b, _, x, y: b.fdiv(x, y))
 _define(operator.and_, lambda b, _, x, y: b.and_(x, y))
 _define(operator.or_, lambda b, _, x, y: b.or_(x, y))
 _define(operator.xor, lambda b, _, x, y: b.xor(x, y))
-_define(operator.lt, partial(_compared, "<"))
-_define(operator.ne, partial(_compared, "!="))
+for _function, _sign in _SIGNS.items():
+    _define(_function, partial(_compared, _sign))
 
 
 @inline_kernel

@@ -14,10 +14,11 @@ from paribus.data.table import Axis, Table
 from paribus.engines.curves import Batch, Curves, Interpolation
 from paribus.engines.pullback import carefully
 from paribus.engines.settled import settled
-from paribus.engines.trees.level_sets import LevelForest, refined
+from paribus.engines.trees.fixed_point import FixedPointForest
+from paribus.engines.trees.level_sets import case_scores, refined
 from paribus.ir.forest import Forest
 from paribus.ir.output import Oracle
-from paribus.ir.parsed import Composite, ParsedModel
+from paribus.ir.parsed import ParsedModel
 
 _FLOATS = 2**21
 
@@ -28,7 +29,7 @@ class _Member:
     def __init__(self, parsed: ParsedModel) -> None:
         if not isinstance(parsed.structure, Forest):
             raise NotExactError("it is not made of trees alone")
-        self.parsed, self.trees = parsed, LevelForest(parsed.structure)
+        self.parsed, self.trees = parsed, FixedPointForest(parsed.structure)
         self.block = max(64, _FLOATS // parsed.structure.width & ~63)
 
     def inputs_of(self, columns: set[int]) -> list[int]:
@@ -123,23 +124,11 @@ class LevelEngine:
     def _outputs(self, batch: Batch) -> Array:
         """Of shape (rows, cases)."""
         output, cases = self.oracle.output, len(self.first)
-        scores = self._scores(self.parsed, output.scale, iter(self.parts), batch)
+        scores = self.parsed.linked((self._raw(batch, *part) for part in self.parts), output.scale)
         return output.pick(scores, batch.columns.repeat(cases)).reshape(-1, cases)
 
-    def _scores(
-        self,
-        parsed: ParsedModel,
-        scale: str,
-        parts: Iterator[tuple[_Member, Array, Array]],
-        batch: Batch,
-    ) -> Array:
-        if isinstance(parsed.structure, Composite):
-            members = parsed.structure.members
-            raw = np.hstack(
-                [self._scores(each.model, each.scale, parts, batch) for each in members]
-            )
-        else:
-            member, nodes, sides = next(parts)
-            slots = member.trees.slots(batch.encoded(parsed.encode)[:, member.trees.forest.held])
-            raw = member.trees.scores(slots, nodes, sides, len(self.first))[: len(batch)]
-        return parsed.links[scale](raw.reshape(-1, raw.shape[-1]))
+    def _raw(self, batch: Batch, member: _Member, nodes: Array, sides: Array) -> Array:
+        trees = member.trees
+        slots = trees.slots(batch.encoded(member.parsed.encode)[:, trees.forest.held])
+        raw = case_scores(trees, slots, nodes, sides, len(self.first))[: len(batch)]
+        return raw.reshape(-1, raw.shape[2])

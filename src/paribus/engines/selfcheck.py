@@ -28,7 +28,7 @@ _SCATTERED, _RARE, _EXTREME = range(3)
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def _allowed(epsilon: float, size: float) -> float:
+def allowed_gap(epsilon: float, size: float) -> float:
     """Far above rounding, and far below what a misread node or weight would do."""
     return max(1e-8, min(500 * epsilon, 8 * max(epsilon, 1e-4))) * size
 
@@ -62,7 +62,7 @@ def check_far_from_the_rows(
     if read.shape != own.shape:
         raise NotExactError("the self-check failed: what was read has another number of outputs")
     read = np.where(np.isnan(read), own, read)  # There the engines ask the model itself.
-    _compare(read, read, own, _allowed(epsilon, max(1.0, float(np.abs(own).max()))))
+    _compare(read, read, own, allowed_gap(epsilon, max(1.0, float(np.abs(own).max()))))
 
 
 def _far_values(table: Table) -> Array:
@@ -137,7 +137,7 @@ class SelfCheck:
 
     def own(self, read: Array, predictions: Array) -> None:
         """For unchanged rows."""
-        _compare(read, read, predictions, _allowed(self.epsilon, self.size))
+        _compare(read, read, predictions, allowed_gap(self.epsilon, self.size))
 
     def cells_of(self, statistics: Array, asked: Array, rare: Array) -> Array:
         """Marks the cells whose curves the spots would lie on, given the statistics of all."""
@@ -160,14 +160,14 @@ class SelfCheck:
         axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
         own = BatchPredictor(self.oracle, curves.batch)(curves.row[curves.owner], axis, curves.x)
         size = max(self.size, float(np.abs(own).max()))
-        _compare(curves.y, curves.y, own, _allowed(self.epsilon, size))
+        _compare(curves.y, curves.y, own, allowed_gap(self.epsilon, size))
 
     def spots(self, curves: Curves, rare: Array) -> Array:
         """One column for each place at which to ask the model. It starts with the row."""
         is_flat = curves.form in (Interpolation.STEPS, Interpolation.LEVELS)
         size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 1_024]).max()))
         size = size if is_flat else max(size, 1.0)
-        own, allowed = curves.y[curves.own], _allowed(self.epsilon, size)
+        own, allowed = curves.y[curves.own], allowed_gap(self.epsilon, size)
         _compare(own, own, curves.batch.predictions[curves.row], allowed)
         count = -(-self.scattered * len(curves) // self.cells)
         statistics, axis = curves.statistics().T, curves.axis

@@ -1,6 +1,6 @@
 """What is read out of a model: its structure, and how the user's columns reach that structure."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -142,13 +142,18 @@ class ParsedModel:
     def scores(self, rows: Callable[[], TableLike], scale: str) -> Array:
         """The slow, obvious answer. `rows` gives a new copy each time, since a step may change
         it."""
-        structure = self.structure
-        if isinstance(structure, Composite):
-            raw = np.hstack([each.model.scores(rows, each.scale) for each in structure.members])
-        else:
-            assert not isinstance(structure, StepFunction)
-            raw = structure(self.encode(rows()))
-        return self.links[scale](raw)
+        return self.linked((leaf._raw(rows()) for leaf in self.leaves), scale)
+
+    def _raw(self, rows: TableLike) -> Array:
+        assert isinstance(self.structure, Forest | Network)
+        return self.structure(self.encode(rows))
+
+    def linked(self, raws: Iterator[Array], scale: str) -> Array:
+        """The answer, from the raw scores of each of its `leaves` in turn."""
+        if not isinstance(self.structure, Composite):
+            return self.links[scale](next(raws))
+        members = [each.model.linked(raws, each.scale) for each in self.structure.members]
+        return self.links[scale](np.hstack(members))
 
     def inputs_of(self, column: int) -> dict[int, ModelInput]:
         """The inputs that change when this column does, by position."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_curve
 
 from paribus.core.arrays import Array
 from paribus.engines.kernel import kernel
@@ -51,14 +51,12 @@ class LabelledScores:
             return line | {"verdict": "undefined"}
         low, high = self.interval(seed)
         groups = [self.group == group for group in np.unique(self.group)]
-        within = [
-            roc_auc_score(truth[g], self.score[g]) for g in groups if 0 < truth[g].sum() < g.sum()
-        ]
+        within = [_auc(truth[g], self.score[g]) for g in groups if 0 < truth[g].sum() < g.sum()]
         # A bootstrap of a handful of rows has no width to speak of, whatever the truth.
         enough = min(len(np.unique(self.row[side])) for side in (truth, ~truth)) >= _FEW_ROWS
         verdict = "above_chance" if low > 0.5 else "below_chance" if high < 0.5 else "inconclusive"
         return line | {
-            "auc": float(roc_auc_score(truth, self.score)),
+            "auc": _auc(truth, self.score),
             "auc_low": low,
             "auc_high": high,
             "auc_within": _mean(np.array(within)),
@@ -90,6 +88,13 @@ class LabelledScores:
 
 def _mean(values: Array) -> float:
     return float(values.mean()) if len(values) else np.nan
+
+
+def _auc(truth: Array, score: Array) -> float:
+    """scikit-learn's takes ten times as long to check its input, and an audit needs hundreds."""
+    nulls, others = np.sort(score[~truth]), score[truth]
+    wins = sum(np.searchsorted(nulls, others, side).sum() for side in ("left", "right"))
+    return float(wins / (2 * len(nulls) * len(others)))
 
 
 def _best_cutoff(truth: Array, score: Array) -> float:

@@ -5,12 +5,13 @@ background. So it never sees a category or a missing value, and has no backgroun
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from paribus.attribution.job import ExplanationJob, MethodOutput
+from paribus.attribution.methods.mixing import Mixer
 from paribus.attribution.methods.seeding import with_own_generator
 from paribus.core.arrays import Array, blocks
 from paribus.data import paths
@@ -20,7 +21,8 @@ _IMAGE_SAMPLES = 500
 
 
 def run(job: ExplanationJob) -> MethodOutput:
-    explain, values, notes = _row if job.table.columns else _image, [], set()
+    explain = partial(_row, mixer=Mixer.of(job)) if job.table.columns else _image
+    values, notes = [], set()
     for row in range(len(job.table)):
         attributions, note = explain(job, row)
         values.append(attributions)
@@ -39,11 +41,13 @@ def differing(x: Array, baselines: Array) -> Array:
 
 
 def _game(
-    job: ExplanationJob, row: int, spread: Callable[[Array], Array]
+    job: ExplanationJob, row: int, spread: Callable[[Array], Array], mixer: Mixer | None = None
 ) -> Callable[[Array], Array]:
     x, baselines = job.table.values[row], job.baselines(row)
 
     def worth(coalitions: Array) -> Array:
+        if mixer and (read := mixer.outputs(job, row, spread(coalitions > 0.5))) is not None:
+            return np.asarray(read.mean(axis=1))
         means = []
         for part in blocks(len(coalitions), batch_size(job.table.rows) // len(baselines)):
             mixed = np.where(spread(coalitions[part] > 0.5)[:, None], x, baselines)
@@ -63,7 +67,7 @@ def kernel_values(game: Callable[[Array], Array], players: int, samples: int, se
     return np.asarray(found)
 
 
-def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
+def _row(job: ExplanationJob, row: int, mixer: Mixer | None) -> tuple[Array, str]:
     values = np.zeros(job.table.values.shape[1])
     players = differing(job.table.values[row], job.baselines(row))
     if not len(players):
@@ -75,7 +79,8 @@ def _row(job: ExplanationJob, row: int) -> tuple[Array, str]:
         return cells
 
     samples = job.samples or 2 * len(players) + 2_048
-    values[players] = kernel_values(_game(job, row, spread), len(players), samples, _seed(job, row))
+    game = _game(job, row, spread, mixer)
+    values[players] = kernel_values(game, len(players), samples, _seed(job, row))
     sampled = samples < 2 ** len(players) - 2
     return (
         values,

@@ -266,9 +266,8 @@ def _outwards(
     waiting, done, now = _changes(work, on, 0, second, 0.0, reach, times, units, 0), 0, 0.0
     while True:
         time, chosen = (times[0, done], units[0, done]) if done < waiting else (reach, -1)
-        if second < final:
-            if _changes(work, on, second, final, now, time, times, units, 1) and times[1, 0] < time:
-                time, chosen = times[1, 0], units[1, 0]
+        if _changes(work, on, second, final, now, time, times, units, 1) and times[1, 0] < time:
+            time, chosen = times[1, 0], units[1, 0]
         for at in range(_changes(work, on, final, hidden, now, time, times, units, 1)):
             used, now = _knot(work, hidden, times[1, at], now, sign, t, raw, used), times[1, at]
             factor = _flip(layout.leak, work, on, units[1, at])

@@ -9,70 +9,19 @@ category makes no difference get the very same score in all cases.
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.errors import NotExactError
-from paribus.engines.kernel import bit, count_bits, inline_kernel, ix, kernel, take_bit
+from paribus.engines.kernel import count_bits, inline_kernel, ix, kernel, take_bit
 from paribus.engines.lanes import load, store, where
-from paribus.engines.trees.masks import unit_for
-from paribus.engines.trees.ranked import RankedForest, ranked
-from paribus.engines.trees.ranking import slots_of
-from paribus.ir.forest import Forest
+from paribus.engines.trees.fixed_point import FixedPointForest, going_right
 
 
-class LevelForest:
-    """A forest on its own inputs, of which it tests those in `forest.held`."""
-
-    def __init__(self, forest: Forest) -> None:
-        self.forest: RankedForest = ranked(forest, 0)
-        sizes = np.abs(forest.nodes.value).max(axis=1) * (forest.nodes.feature < 0)
-        self.unit = unit_for(self.forest.leaves, len(forest.roots) * sizes.max())
-        if not self.unit:
-            raise NotExactError("its leaves differ too much in size")
-        self.amounts = np.rint(self.forest.leaves / self.unit).astype(np.int64)
-
-    def slots(self, tested: Array) -> Array:
-        """A line for each slot, in whole words of rows, from the rows' tested inputs."""
-        forest, columns = self.forest, np.zeros((tested.shape[1], len(tested) + 63 & ~63))
-        columns[:, : len(tested)] = tested.T
-        slots = slots_of(forest.cuts, forest.offsets, forest.codes, columns, 2 * len(columns))
-        return np.ascontiguousarray(slots.T)
-
-    def nodes_of(self, inputs: list[int]) -> Array:
-        return np.flatnonzero(np.isin(self.forest.held, inputs)[self.forest.nodes[:, 0] >> 1])
-
-    def sides(self, nodes: Array, tested: Array) -> Array:
-        """For each of these nodes, one bit for each row that goes right."""
-        return _sides(self.forest.nodes[nodes], self.forest.routes, self.slots(tested))
-
-    def scores(self, slots: Array, nodes: Array, sides: Array, cases: int) -> Array:
-        """Of shape (rows, cases, scores). `sides` tells which cases go right at these nodes."""
-        forest, place = self.forest, np.full(len(self.forest.nodes), -1, np.int32)
-        place[nodes] = np.arange(len(nodes))
-        trees = forest.nodes, forest.roots, forest.routes, self.amounts, forest.leaf_columns
-        return _scores(*trees, slots, place, sides, cases, forest.base, self.unit)
-
-
-@inline_kernel
-def _right(
-    slot: int, rank: int, routes: Array, slots: Array, first: int, rows: np.uint64
-) -> np.uint64:
-    """Those of a word's rows that go right."""
-    if rank >= 0:
-        return np.uint64(rows & ~(load(slots, slot * slots.shape[1] + first, 64) < rank))
-    right = np.uint64(0)
-    while rows:
-        at, rows = take_bit(rows)
-        right |= bit(routes[ix(slots[ix(slot), ix(first + at)] - rank)], at)
-    return right
-
-
-@kernel
-def _sides(nodes: Array, routes: Array, slots: Array) -> Array:
-    sides = np.empty((len(nodes), slots.shape[1] // 64), np.uint64)
-    for at in range(len(nodes)):
-        for word in range(sides.shape[1]):
-            slot, rank = nodes[at, 0], nodes[at, 1]
-            sides[at, word] = _right(slot, rank, routes, slots, 64 * word, ~np.uint64(0))
-    return sides
+def case_scores(
+    trees: FixedPointForest, slots: Array, nodes: Array, sides: Array, cases: int
+) -> Array:
+    """Of shape (rows, cases, scores). `sides` tells which cases go right at these nodes."""
+    forest, place = trees.forest, np.full(len(trees.forest.nodes), -1, np.int32)
+    place[nodes] = np.arange(len(nodes))
+    arrays = forest.nodes, forest.roots, forest.routes, trees.amounts, forest.leaf_columns
+    return _scores(*arrays, slots, place, sides, cases, forest.base, trees.unit)
 
 
 @kernel
@@ -145,7 +94,7 @@ def _scores(
                             other_cases &= sides[ix(place[at]), word]
                             cases ^= other_cases
                         else:
-                            other_rows = _right(
+                            other_rows = going_right(
                                 nodes[at, 0], nodes[at, 1], routes, slots, first, rows
                             )
                             rows ^= other_rows
