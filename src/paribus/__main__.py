@@ -1,3 +1,3 @@
-from paribus.cli.app import main
+from paribus.cli.app import run
 
-main()
+run()

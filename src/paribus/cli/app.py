@@ -1,5 +1,6 @@
 """The `paribus` command, and its exit statuses. Heavy libraries load only once a command runs."""
 
+import gc
 import sys
 import traceback
 import warnings
@@ -27,6 +28,7 @@ from paribus.core.version import __version__
 from paribus.report.text import printable
 
 BAD_INPUT, FAULT = 2, 4
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -104,3 +106,16 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(FAULT)
     finally:
         sys.path[:] = search_path
+
+
+def run() -> None:
+    """The command in a process of its own.
+
+    Libraries make a million objects as they load, none of them garbage. Looking through those, at
+    first and again at the exit, would take a third of a small job's time.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -17,12 +17,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
 from paribus.files.atomic import replacing, require_writable, write_text
 from paribus.files.migrations import RESULT
 
 SUFFIXES = (".csv", ".parquet", ".json")
 _KEY = b"paribus"
+_ROW_GROUP = 2**17
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
@@ -192,24 +194,41 @@ def _write_parquet(path: Path, saved: Saved, extra: dict[str, str]) -> None:
     """A column of Python objects is stored as text. `objects` says what each text stands for."""
     table, objects = saved.tables["main"].copy(deep=False), {}
     for name in table.columns[table.dtypes == object]:  # noqa: E721
-        present = table[name].to_numpy() != None  # noqa: E711
-        cells = table[name].to_numpy()[present]
-        plain = pd.api.types.infer_dtype(cells, skipna=False) in ("string", "empty")
-        texts = np.full(len(table), None, dtype=object)
-        texts[present] = cells if plain else [json.dumps(_encoded(cell)) for cell in cells]
-        table[name], objects[name] = pd.array(texts, dtype="string"), "text" if plain else "json"
+        table[name], objects[name] = _as_text(table[name].to_numpy())
     header = _header(saved, with_main=False) | extra | {"objects": objects}
     arrow = pa.Table.from_pandas(table, preserve_index=False)
     metadata = {**arrow.schema.metadata, _KEY: json.dumps(header, allow_nan=False)}
-    texts_only = [field.name for field in arrow.schema if not pa.types.is_floating(field.type)]
-    pq.write_table(arrow.replace_schema_metadata(metadata), path, use_dictionary=texts_only)
+    repeated = [name for name in table.columns if _repeats(table[name])]
+    pq.write_table(
+        arrow.replace_schema_metadata(metadata),
+        path,
+        row_group_size=_ROW_GROUP,
+        use_dictionary=[name for name in repeated if table[name].dtype.kind not in "iuf"],
+        compression={name: "snappy" if name in repeated else "none" for name in table.columns},
+        write_statistics=[name for name in table.columns if table[name].dtype.kind in "iu"],
+    )
+
+
+def _as_text(cells: Array) -> tuple[pd.api.extensions.ExtensionArray, str]:
+    present = cells != None  # noqa: E711
+    own = cells[present]
+    plain = pd.api.types.infer_dtype(own, skipna=False) in ("string", "empty")
+    texts = pd.array(own if plain else [json.dumps(_encoded(cell)) for cell in own], dtype="string")
+    places = np.where(present, np.cumsum(present) - 1, -1)
+    return texts.take(places, allow_fill=True), "text" if plain else "json"
+
+
+def _repeats(column: pd.Series) -> bool:
+    """Compressing floats that hardly ever repeat takes long, and saves nothing."""
+    return bool(column.dtype.kind != "f" or column.iloc[:4_096].duplicated().mean() > 0.2)
 
 
 def _from_arrow(arrow: pa.Table, objects: dict[str, str]) -> pd.DataFrame:
     table = arrow.to_pandas()
     for name, kind in objects.items():
-        cells = arrow[name].to_pylist()
-        if kind == "json":
-            cells = [cell and _decoded(json.loads(cell)) for cell in cells]
-        table[name] = pd.Series(cells, dtype=object)
+        coded = arrow[name].combine_chunks().dictionary_encode()
+        texts = coded.dictionary.to_pylist()
+        cells = [_decoded(json.loads(text)) for text in texts] if kind == "json" else texts
+        distinct = np.fromiter([*cells, None], object, len(cells) + 1)
+        table[name] = pd.Series(distinct[coded.indices.fill_null(-1).to_numpy()], dtype=object)
     return table

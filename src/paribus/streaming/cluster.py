@@ -10,7 +10,9 @@ from paribus.core.errors import InputError, first_line, need, warn
 
 Task = tuple[Path, int, Path]
 """Where a partition's rows wait, the position of the first, and where its result goes."""
-Run = Callable[[Path, int, Path], Path]
+Part = tuple[Path, str]
+"""A result that has been written, and its hash."""
+Run = Callable[[Path, int, Path], Part]
 
 
 @functools.lru_cache(maxsize=1)
@@ -26,11 +28,11 @@ def _unpacked(packed: bytes) -> Run:
     return work
 
 
-def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> Path:
+def _on_worker(packed: bytes, source: Path, first: int, target: Path) -> Part:
     return _unpacked(packed)(source, first, target)
 
 
-def on_dask(work: Run, tasks: list[Task], address: str) -> Iterator[Path]:
+def on_dask(work: Run, tasks: list[Task], address: str) -> Iterator[Part]:
     distributed = need("distributed", "--scheduler")
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)

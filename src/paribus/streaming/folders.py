@@ -181,8 +181,8 @@ class Folder:
             if part.name not in self.hashes:
                 part.unlink()
 
-    def record(self, part: Path) -> None:
-        self.hashes[part.name] = saved.file_hash(part)
+    def record(self, part: Path, digest: str) -> None:
+        self.hashes[part.name] = digest
         self._update()
 
     def _update(self, **more: object) -> None:

@@ -1,8 +1,8 @@
 """Putting a question to a table of any size, one partition at a time."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from paribus.files.atomic import replacing
 from paribus.report.progress import track
 from paribus.report.text import counted
 from paribus.streaming import folders
-from paribus.streaming.cluster import on_dask
+from paribus.streaming.cluster import Part, Task, on_dask
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
 from paribus.streaming.survey import ReferenceSample, partitions
@@ -43,9 +43,25 @@ class PartitionTask:
         """A page lists the partitions that begin within these, since all may not fit in memory."""
         return _LISTED_CELLS // len(self.study.given.names)
 
-    def run(self, source: Path, first: int, target: Path) -> Path:
+    def run(self, source: Path, first: int, target: Path) -> Part:
         if target.exists():  # Dask runs a task again if its worker died before reporting back.
-            return target
+            return target, saved.file_hash(target)
+        return _store(self.answer(source, first), source, target)
+
+    def in_turn(self, tasks: Iterable[Task]) -> Iterator[Part]:
+        """Each part with its hash. One is written while the next is worked out."""
+        with ThreadPoolExecutor(1) as writer:
+            waiting: list[Future[Part]] = []
+            for source, first, target in tasks:
+                try:
+                    found = self.answer(source, first)
+                finally:  # Also if this one fails, the last is kept.
+                    yield from (each.result() for each in waiting)
+                waiting = [writer.submit(_store, found, source, target)]
+                del found
+            yield from (each.result() for each in waiting)
+
+    def answer(self, source: Path, first: int) -> saved.Saved:
         like = self.study.given.data
         frame = pd.read_feather(source).astype(like.dtypes.to_dict())
         frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
@@ -54,9 +70,13 @@ class PartitionTask:
         tables = {"main": lines if self.keeps_lines or first < self.listed_rows else lines[:0]}
         tables |= result._digest(self.by)
         provenance = result._provenance | {"run": self.run_id}
-        saved.write(target, saved.Saved(result._kind, provenance, tables))
-        source.unlink(missing_ok=True)
-        return target
+        return saved.Saved(result._kind, provenance, tables)
+
+
+def _store(found: saved.Saved, source: Path, target: Path) -> Part:
+    saved.write(target, found)
+    source.unlink(missing_ok=True)
+    return target, saved.file_hash(target)
 
 
 def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> ReferenceSample:
@@ -99,10 +119,10 @@ def stream(
     ]
     quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
     work = dataclasses.replace(work, study=quiet, run_id=folder.run)
-    done = on_dask(work.run, tasks, scheduler) if scheduler else itertools.starmap(work.run, tasks)
+    done = on_dask(work.run, tasks, scheduler) if scheduler else work.in_turn(tasks)
     what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
-    for part in track(done, len(tasks), what, study.progress):
-        folder.record(part)
+    for part, digest in track(done, len(tasks), what, study.progress):
+        folder.record(part, digest)
     parts = [saved.read(folder.part(at), at * size < work.listed_rows) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
     if len(tasks) < count:

@@ -177,7 +177,7 @@ class Parquet(Format):
 
     def __init__(self, path: Path, expected: Expected, options: Options) -> None:
         super().__init__(path, expected, options)
-        self.files = pq.ParquetDataset(path).files
+        self.files = pq.ParquetDataset(path).files if path.is_dir() else [str(path)]
         schema = pq.read_schema(self.files[0])
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         wanted = [*(expected.names or ()), options.id_column]

@@ -1,10 +1,14 @@
 """What is added up from the lines of findings, for a whole table or from its partitions."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Record
+from paribus.core.arrays import Array
+from paribus.core.guarantee import Guarantee
 from paribus.study import cells
 
 VERDICTS = ("flat", "increasing", "decreasing", "mixed", "varies", "missing", "untested")
@@ -14,15 +18,35 @@ _NAMED = 5
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    codes, names = pd.factorize(table["feature"])
-    groups = (table["highest"] - table["lowest"]).groupby(codes)
-    verdict = pd.Index(VERDICTS).get_indexer(table["verdict"])
-    counts = np.bincount(codes * len(VERDICTS) + verdict, minlength=len(names) * len(VERDICTS))
-    summary = pd.DataFrame(counts.reshape(len(names), -1), columns=VERDICTS)
+    names = pd.Index(table["feature"].iloc[: _width(table)])
+    codes = np.tile(np.arange(len(names)), len(table) // len(names))
+    groups = (table["highest"] - table["lowest"]).groupby(
+        pd.Categorical.from_codes(codes, range(len(names))), observed=False
+    )
+    summary = pd.DataFrame(_counts(codes, len(names), table["verdict"], VERDICTS), columns=VERDICTS)
     summary.insert(0, "feature", names)
-    summary.insert(1, "rows", groups.size())
-    guarantee = table["guarantee"].groupby(codes).agg(cells.weakest)
-    return summary.assign(mean_range=groups.mean(), max_range=groups.max(), guarantee=guarantee)
+    summary.insert(1, "rows", np.bincount(codes, minlength=len(names)))
+    kinds = [each.value for each in Guarantee]
+    present = _counts(codes, len(names), table["guarantee"], kinds) > 0
+    weakest = (present * np.arange(len(kinds))).max(axis=1)
+    return summary.assign(
+        mean_range=groups.mean().to_numpy(),
+        max_range=groups.max().to_numpy(),
+        guarantee=pd.Index(kinds).take(weakest),
+    )
+
+
+def _width(table: pd.DataFrame) -> int:
+    """Each row has a line for each feature, in the same order."""
+    rows = table["row"].to_numpy()
+    return int(np.count_nonzero(rows == rows[0]))
+
+
+def _counts(groups: Array, count: int, labels: pd.Series, known: Sequence[str]) -> Array:
+    """Of each known label in each group."""
+    codes, seen = pd.factorize(labels)
+    places = groups * len(known) + pd.Index(known).get_indexer(seen)[codes]
+    return np.bincount(places, minlength=count * len(known)).reshape(count, len(known))
 
 
 def merged(summaries: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -38,8 +62,8 @@ def merged(summaries: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def sizes(table: pd.DataFrame, way: str) -> np.ndarray:
     """Each `rise` or `fall` that exceeds the tolerance, and else 0, of shape (rows, features)."""
-    counted = np.where(table["verdict"].isin(WAYS[way]), table[way], 0.0)
-    return counted.reshape(table["row"].nunique(), -1)
+    one, other = ((table["verdict"] == each).to_numpy(bool) for each in WAYS[way])
+    return np.where(one | other, table[way], 0.0).reshape(-1, _width(table))
 
 
 def moves(table: pd.DataFrame) -> pd.DataFrame:
@@ -49,9 +73,9 @@ def moves(table: pd.DataFrame) -> pd.DataFrame:
     for way in WAYS:
         size = sizes(table, way)
         rest = max(len(size) - _NAMED, 0)
-        least = np.partition(size, rest, axis=0)[rest]
+        least = np.sort(size.T)[:, rest]
         at = np.flatnonzero((size >= least) & (size > 0))
-        lines = table.iloc[at][["feature", "row", "id"]].assign(way=way, size=size.ravel()[at])
+        lines = table[["feature", "row", "id"]].iloc[at].assign(way=way, size=size.ravel()[at])
         total = size.sum(axis=0)[at % size.shape[1]] * ~lines["feature"].duplicated()
         parts.append(lines.assign(total=total))
     return largest(parts)
@@ -68,14 +92,16 @@ def largest(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def reversals(summary: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
     """The features that move the output both ways, with the way that adds up to less."""
-    lines = []
+    lines, by_way = [], defaultdict[tuple[object, str], list[Record]](list)
+    for move in moves.to_dict("records"):
+        by_way[move["feature"], move["way"]].append(move)
     for line in summary.to_dict("records"):
-        own = moves[moves["feature"] == line["feature"]]
-        totals = own.groupby("way")["total"].sum()
-        if len(totals) == len(WAYS):
-            against = own[own["way"] == (way := totals.idxmin())]
-            rows, worst = sum(line[each] for each in WAYS[way]), against[["row", "id"]]
-            named = list(worst.itertuples(index=False, name=None))
-            lines.append((line["feature"], way, rows, against["size"].max(), named))
+        own = {way: by_way[line["feature"], way] for way in sorted(WAYS)}
+        if all(own.values()):
+            _, way = min((sum(each["total"] for each in own[way]), way) for way in own)
+            rows, size = sum(line[each] for each in WAYS[way]), max(m["size"] for m in own[way])
+            lines.append(
+                (line["feature"], way, rows, size, [(m["row"], m["id"]) for m in own[way]])
+            )
     table = pd.DataFrame(lines, columns=["feature", "way", "rows", "size", "worst"])
     return table.sort_values("size", ascending=False, kind="stable")

@@ -212,6 +212,8 @@ def findings_of(
     ends = neighbourhoods.left, neighbourhoods.right
     if study.table.kind is TEXTS:
         ends = ends[0] * np.nan, ends[1] * np.nan
+    guarantee = cells.guarantee_column(error_bound, neighbourhoods.askable)
+    error_bound[~neighbourhoods.askable] = np.nan
     columns = {
         **cells.keys(study, [axis.name for axis in neighbourhoods.axes]),
         "value": value,
@@ -222,7 +224,7 @@ def findings_of(
         "right": ends[1].ravel(),
         **by_name,
         "verdict": cells.labelled(VERDICTS, verdict.reshape(shape)),
-        "guarantee": cells.guarantee_column(error_bound, neighbourhoods.askable),
-        "error_bound": np.where(neighbourhoods.askable, error_bound, np.nan).ravel(),
+        "guarantee": guarantee,
+        "error_bound": error_bound.ravel(),
     }
     return pd.DataFrame(columns, copy=False)
