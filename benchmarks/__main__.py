@@ -7,6 +7,8 @@ import sys
 GROUPS = {
     "boosting": "trees",
     "forest": "trees",
+    "categories": "categories",
+    "audit": "audits",
     "calibrated": "deployed",
     "derived": "deployed",
     "network": "networks",

@@ -16,7 +16,7 @@ from lightgbm import LGBMClassifier
 
 import paribus
 from benchmarks.setting import booster, data
-from benchmarks.timing import met, seconds, table
+from benchmarks.timing import in_turns, met, seconds, table
 
 _PARIBUS = str(Path(sys.executable).with_name("paribus"))
 # A child's peak starts from its parent's size, so a small process stands between.
@@ -27,10 +27,10 @@ _PEAK = (
 _RULES = 'version = 1\n[[rule]]\nfeature = "f0"\nexpect = "never-increases"\n'
 
 
-def _run(folder: str, line: str) -> None:
+def _run(folder: str, line: str, program: str = _PARIBUS) -> None:
     """Python may keep its bytecode, as it does in an ordinary install."""
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    subprocess.run([_PARIBUS, *line.split()], cwd=folder, env=env, capture_output=True, check=True)
+    subprocess.run([program, *line.split()], cwd=folder, env=env, capture_output=True, check=True)
 
 
 def _write(folder: str, rows: int) -> None:
@@ -45,14 +45,23 @@ def _write(folder: str, rows: int) -> None:
 
 
 def start_up() -> None:
-    lines = []
+    X, y = paribus.credit_data()
+    cases = {"xgboost": "probe model.ubj table.parquet", "lightgbm": "probe model.txt loans.csv"}
     with tempfile.TemporaryDirectory() as folder:
         _write(folder, 200)
-        for line, target in {"--help": 0.3, "probe model.ubj table.parquet": 3}.items():
+        X.head(200).to_csv(Path(folder, "loans.csv"), index=False)
+        LGBMClassifier(verbose=-1).fit(X, y).booster_.save_model(Path(folder, "model.txt"))
+        lines = [
+            ("`paribus --help`", f"{seconds(partial(_run, folder, '--help')):.2f}", "", "", "")
+        ]
+        for library, line in cases.items():
             _run(folder, line)  # Compilation is not timed.
-            taken = seconds(partial(_run, folder, line))
-            lines.append((f"`paribus {line}`", f"{taken:.2f}", met(f"{target}", taken < target)))
-    table("A new process, with 200 rows", ("Command", "Seconds", "Target"), lines)
+            importing = partial(_run, folder, f"-c __import__('{library}')", sys.executable)
+            own, alone = in_turns([partial(_run, folder, line), importing])
+            figures = f"{own:.2f}", f"{alone:.2f}", f"{own / alone:.2f}"
+            lines.append((f"`paribus {line}`", *figures, met("1.3", own <= 1.3 * alone)))
+    header = "Command", "Seconds", "Importing the model's library alone", "Ratio", "Target"
+    table("A new process, with 200 rows", header, lines)
 
 
 def ten_million() -> None:
@@ -69,7 +78,7 @@ def ten_million() -> None:
             if not Path(folder, "out").exists():
                 sys.exit(f"paribus {line} failed.")
             written = sum(each.stat().st_size for each in Path(folder, "out").iterdir())
-        sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("2", peak < 2e9)
+        sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("0.81 GB", peak < 0.81e9)
         lines.append((f"`{question}`", f"{taken:.0f}", *sizes))
     header = "Command", "Seconds", "GB written", "Peak GB", "Target"
     table("Ten million rows of 20 features, Paribus on all cores", header, lines)

@@ -67,7 +67,7 @@ def network() -> None:
 
     peers = [
         Peer("the network itself", predict),
-        Peer("20-point grid", grid(predict), None, 3),
+        Peer("20-point grid", grid(predict), None, 6),
         Peer("captum's IG, 50 steps", ig, None, 4),
         Peer("shap's `KernelExplainer`", kernel_shap, 50, 100),
     ]

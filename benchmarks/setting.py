@@ -24,8 +24,8 @@ def fitted(model: Any, X: Any, y: Any) -> Any:
 
 
 @cache
-def booster(trees: int = 300, features: int = 20) -> Any:
-    return fitted(XGBClassifier(n_estimators=trees, max_depth=6), *data(features=features))
+def booster(trees: int = 300, features: int = 20, depth: int = 6) -> Any:
+    return fitted(XGBClassifier(n_estimators=trees, max_depth=depth), *data(features=features))
 
 
 def probe(model: Any, n_jobs: int = 1, **options: Any) -> Callable[[Any], Any]:

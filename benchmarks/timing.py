@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 _ENOUGH = 10.0
@@ -36,14 +37,30 @@ class Peer(NamedTuple):
     target: float | None = None
 
 
+def in_turns(calls: Sequence[Callable[[], Any]]) -> list[float]:
+    """The best time of each, from up to nine rounds, so that a slow spell of the machine hits all.
+
+    A call drops out once it has taken twenty seconds.
+    """
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(9):
+        for call, own in zip(calls, times, strict=True):
+            if sum(own) < 2 * _ENOUGH:
+                start = time.perf_counter()
+                call()
+                own.append(time.perf_counter() - start)
+    return [min(own) for own in times]
+
+
 def compare(title: str, X: Any, ours: Callable[[Any], Any], peers: Sequence[Peer]) -> None:
-    lines, own = [], None
-    for peer in (Peer("Paribus", ours), *peers):
-        rows = X[: peer.rows]
+    everyone, lines = [Peer("Paribus", ours), *peers], []
+    parts = [X[: peer.rows] for peer in everyone]
+    for peer, rows in zip(everyone, parts, strict=True):
         peer.call(rows[: min(200, len(rows) // 2)])  # Imports and compilation are not timed.
-        each = seconds(lambda: peer.call(rows)) / len(rows)  # noqa: B023
-        own = own or each
-        target = met(f"{peer.target:g}", each / own >= peer.target) if peer.target else ""
+    times = in_turns([partial(peer.call, rows) for peer, rows in zip(everyone, parts, strict=True)])
+    for peer, rows, taken in zip(everyone, parts, times, strict=True):
+        each, own = taken / len(rows), times[0] / len(X)
+        target = met(f"{peer.target:.3g}", each / own >= peer.target) if peer.target else ""
         ratio = f"{each / own:,.{0 if each > 20 * own else 2}f}"
         lines.append((peer.name, f"{len(rows):,}", f"{each * 1e6:,.1f}", ratio, target))
     table(title, ("Method", "Rows", "µs per row", "Times Paribus", "Target"), lines)

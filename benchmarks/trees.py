@@ -28,21 +28,21 @@ def boosting() -> None:
         return model.predict_proba(rows)[:, 1]
 
     peers = [
-        Peer("`predict`", raw),
-        Peer("20-point grid", grid(raw), 6_000, 80),
-        Peer("shap's `TreeExplainer`", lambda X: shap.TreeExplainer(model)(X), 5_000, 100),
-        Peer("woodelf", lambda X: _woodelf(model, X), None, 10),
+        Peer("`predict`", raw, None, 1 / 3.5),
+        Peer("20-point grid", grid(raw), 6_000, 150),
+        Peer("shap's `TreeExplainer`", lambda X: shap.TreeExplainer(model)(X), 5_000, 130),
+        Peer("woodelf", lambda X: _woodelf(model, X), None, 14),
     ]
     compare("XGBoost, 300 trees of depth 6, raw scale", X, probe(model, scale="raw"), peers)
     peers = [
         Peer("`predict_proba`", probability),
-        Peer("20-point grid", grid(probability), 6_000, 30),
+        Peer("20-point grid", grid(probability), 6_000, 150),
         Peer("scikit-learn's ICE", ice(model), 6_000),
     ]
     compare("The same, as probabilities", X, probe(model), peers)
     X, y = data(20_000)
     model = fitted(type(model)(**model.get_params()), X, y)
-    peers = [Peer("20-point grid", grid(probability), 6_000, 15)]
+    peers = [Peer("20-point grid", grid(probability), 6_000)]
     compare("The same, on a table of 20,000 rows", X, probe(model), peers)
 
 
@@ -51,7 +51,7 @@ def forest() -> None:
     model = fitted(RandomForestClassifier(100, random_state=0), X, y)
     peers = [
         Peer("`predict_proba`", model.predict_proba),
-        Peer("20-point grid", grid(lambda rows: model.predict_proba(rows)[:, 1]), 6_000, 12),
+        Peer("20-point grid", grid(lambda rows: model.predict_proba(rows)[:, 1]), 6_000, 30),
         Peer("scikit-learn's ICE", ice(model), 4_000),
         Peer("shap's `TreeExplainer`", lambda X: shap.TreeExplainer(model)(X), 100),
     ]

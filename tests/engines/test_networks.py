@@ -18,7 +18,8 @@ from torch import nn
 
 import paribus
 from paribus.attribution import generated
-from paribus.engines.networks import lines
+from paribus.engines.networks import dense_walk, lines
+from paribus.models.registry import adapt
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X = np.random.default_rng(0).normal(size=(120, 6))
@@ -239,5 +240,23 @@ def test_both_ways_of_restricting_agree(seed):
     network = generated.network(rng, np.zeros(3), np.ones(3)).obj
     given = lines.Lines(*rng.normal(size=(2, 4, 3)), line, line, -np.ones(4), np.ones(4))
     walked, stepped = lines.restrict(network, given), lines.step_by_step(network, given)
+    np.testing.assert_allclose(walked.t, stepped.t, atol=1e-9)
+    np.testing.assert_allclose(walked.raw, stepped.raw, atol=1e-9)
+
+
+@pytest.mark.parametrize("leak", [0.0, 0.1])
+@pytest.mark.parametrize("widths", [(3,), (130, 1), (70, 129, 2), (65, 9, 70, 66, 3)])
+def test_both_ways_agree_on_wide_and_deep_networks(widths, leak):
+    torch.manual_seed(0)
+    pairs = zip((5, *widths), widths, strict=False)
+    layers = [each for pair in pairs for each in (nn.Linear(*pair), nn.LeakyReLU(leak))]
+    rng, origin = np.random.default_rng(0), np.repeat([0, 1, 2], [7, 1, 3])
+    rows = rng.normal(size=(3, 5))
+    network = adapt(nn.Sequential(*layers[:-1]).double()).read(rows).structure
+    assert dense_walk.suits(network.layers)
+    low, high = 3 * rng.random((2, 11)) * (rng.random((2, 11)) > 0.2)
+    given = lines.Lines(rows, rng.normal(size=(11, 5)), origin, np.arange(11), -low, high)
+    walked, stepped = lines.restrict(network, given), lines.step_by_step(network, given)
+    np.testing.assert_array_equal(walked.line, stepped.line)
     np.testing.assert_allclose(walked.t, stepped.t, atol=1e-9)
     np.testing.assert_allclose(walked.raw, stepped.raw, atol=1e-9)

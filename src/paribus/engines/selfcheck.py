@@ -133,7 +133,7 @@ class SelfCheck:
         size = max(float(np.abs(batch.predictions).max()), float(oracle.output.is_classifier))
         tasks = min(_TASKS, -(-len(batch) // batch.table.kind.budget.task_rows))
         scattered = tasks * min(_SPOTS, max(2, batch_size(batch.table.rows) // 3))
-        return cls(oracle, epsilon, size, scattered, max(1, np.count_nonzero(wanted)))
+        return cls(oracle, epsilon, size, scattered, max(1, int(np.count_nonzero(wanted))))
 
     def own(self, read: Array, predictions: Array) -> None:
         """For unchanged rows."""
@@ -174,7 +174,8 @@ class SelfCheck:
         # The rows may come in order of their values, so each call scatters in its own way.
         turn = np.arange(1, count + 1) + curves.cell[0]
         scattered = (turn * _GOLDEN % 1 * len(curves.y)).astype(np.int64)
-        found = _points(curves.starts, curves.y, axis, statistics, rare[curves.row], scattered)
+        of_rare_rows = np.flatnonzero(rare[curves.row])
+        found = _points(curves.starts, curves.y, axis, statistics, of_rare_rows, scattered)
         curve, points, kind, merit = found
         around = np.array([points, points, points])
         if curves.form is not Interpolation.LEVELS:
@@ -252,8 +253,8 @@ def _points(
     that the chosen curves rest on."""
     found = [(0, 0, 0, 0.0)][:0]
     for point in scattered:
-        found.append((np.searchsorted(starts, point, "right") - 1, point, _SCATTERED, 0.0))
-    for curve in np.flatnonzero(rare):
+        found.append((int(np.searchsorted(starts, point, "right")) - 1, point, _SCATTERED, 0.0))
+    for curve in rare:
         first, end = starts[curve], starts[curve + 1]
         for point in (first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1):
             found.append((curve, point, _RARE, 0.0))

@@ -9,7 +9,7 @@ from paribus.engines.regions.domains import Region
 from paribus.engines.regions.objectives import Score
 from paribus.engines.regions.points import raw_at
 from paribus.engines.regions.space import Space
-from paribus.engines.selfcheck import _allowed, _compare
+from paribus.engines.selfcheck import _compare, allowed_gap
 from paribus.ir.output import Oracle
 
 _CORNERS = 256
@@ -52,4 +52,4 @@ def require_agreement(
         return
     raw = raw_at(space, score.model, positions, exact=True)
     low, high = score.readout.range(lambda weights: (raw @ weights, raw @ weights))
-    _compare(low, high, own, _allowed(epsilon, max(1.0, float(np.abs(own).max()))))
+    _compare(low, high, own, allowed_gap(epsilon, max(1.0, float(np.abs(own).max()))))

@@ -63,7 +63,7 @@ def slots_of(cuts: Array, offsets: Array, codes: Array, columns: Array, width: i
     for column, values in enumerate(columns):
         last = codes[column] - 1
         for row, rank in enumerate(ranks_of(cuts[offsets[column] : offsets[column + 1]], values)):
-            value, low, high = values[row], np.int64(rank), np.int64(rank)
+            value, low, high = values[row], rank + 0, rank + 0
             if codes[column]:
                 low = high = 0 if np.isnan(value) else int(value) + 1 if -1 < value < last else last
             elif np.isnan(value):

@@ -108,7 +108,7 @@ def tested(program: Program, offsets: Array, first_cut: int, end_cut: int) -> Ar
     columns, count = np.empty(len(offsets), np.uint64), 0
     for column in range(len(offsets) - 1):
         columns[count] = column
-        count += met[offsets[column] : offsets[column + 1]].any()
+        count += int(met[offsets[column] : offsets[column + 1]].any())
     return columns[:count]
 
 

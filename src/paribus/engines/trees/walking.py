@@ -203,8 +203,8 @@ def _turn_off(
 
 
 @inline_kernel
-def _either(mask: int, yes: int, no: int) -> int:
-    return no ^ ((no ^ yes) & mask)
+def _either(mask: np.int64, yes: int, no: int) -> int:
+    return int(no ^ ((no ^ yes) & mask))
 
 
 @kernel
