@@ -89,7 +89,7 @@ def test_a_wrong_summary_is_refuted():
 
     def wrong(*arguments):
         right(*arguments)
-        arguments[-2][2, 601] = 1e3
+        arguments[-2][2][601] = 1e3
 
     refused = pytest.raises(paribus.NotExactError, match="self-check")
     with patch.object(sweeping, "summarise", wrong), refused:

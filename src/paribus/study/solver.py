@@ -167,16 +167,15 @@ class Solver:
         answers, spots = np.empty((width + 1, *wanted.shape)), []
 
         def task(part: slice) -> Any:
-            into = answers[:, part].reshape(width + 1, -1)
-            into = into if in_threads else np.broadcast_to(0.0, into.shape)
+            into = answers[:, part].reshape(width + 1, -1) if in_threads else None
             # Dask would scatter an argument to one worker, and lose it if that one died.
-            work = partial(worker, batch.take(part), wanted[part], rare[part], reduce, into)
+            work = partial(worker, batch.take(part), wanted[part], rare[part], reduce, width, into)
             return joblib.delayed(work)()
 
         pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
         done = track(pool(map(task, parts)), len(parts), "Asking the model", study.progress)
         for (found, own_spots), part in zip(done, parts, strict=True):
-            if not np.may_share_memory(found, answers):
+            if not in_threads:
                 answers[:, part] = found.reshape(width + 1, -1, wanted.shape[1])
             for each in own_spots:
                 spots.append(np.vstack([each[0] + part.start, each[1:]]))

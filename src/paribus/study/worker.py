@@ -48,10 +48,18 @@ class Worker:
             yield from self.queries.curves(batch, left)
 
     def __call__(
-        self, batch: Batch, wanted: Array, rare: Array, reduce: Reduce, answers: Array
+        self,
+        batch: Batch,
+        wanted: Array,
+        rare: Array,
+        reduce: Reduce,
+        width: int,
+        into: Array | None,
     ) -> tuple[Array, list[Array]]:
-        """Fill in `answers`, a line of cells for each number and a last one for the bound."""
-        answers, spots = answers if answers.flags.writeable else answers.copy(), list[Array]()
+        """A line of cells for each number and a last one for the bound, and the self-check's
+        spots. The lines go `into` the final columns, if those are in this process."""
+        answers = np.empty((width + 1, wanted.size)) if into is None else into
+        spots: list[Array] = []
         answers[:-1], answers[-1] = np.nan, 0
         if self.summarises(reduce):
             wanted = self._summarise(batch, wanted, answers)

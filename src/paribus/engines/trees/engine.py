@@ -68,5 +68,7 @@ class ForestSummary:
         reading = self.link is links.sigmoid, float(one - zero), float(zero)
         whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])
         predictions = np.ascontiguousarray(batch.predictions)
-        sweeping.summarise(program, sets, ends, whole, reading, predictions, statistics, places)
+        sweeping.summarise(
+            program, sets, ends, whole, reading, predictions, tuple(statistics[:5]), places
+        )
         return self.output.pick(self.link(sets.own[:, None]), batch.columns)

@@ -113,16 +113,16 @@ def summarise(
     whole: Array,
     reading: Reading,
     predictions: Array,
-    statistics: Array,
+    statistics: tuple[Array, ...],
     places: Array,
 ) -> None:
-    """Write `statistics[:5, row * axes + places[feature]]`, anchored at the predictions.
+    """Write each statistic at `row * axes + places[feature]`, anchored at the predictions.
 
     They are those of the curves, but no point is written down: eight rows go through all their
     near cuts together. `neighbourhoods` holds the left ends, values and right ends, by feature.
     """
     left, value, right = neighbourhoods
-    axes, own = statistics.shape[1] // len(predictions), np.empty((11, _LANES))
+    axes, own = len(statistics[0]) // len(predictions), np.empty((11, _LANES))
     at_value = np.empty(_LANES, np.int64)
     for feature in range(len(left)):
         first_cut, end_cut = rows.offsets[feature], rows.offsets[feature + 1]
@@ -146,11 +146,11 @@ def summarise(
                         right[feature, row],
                         own[2, k],
                     )
-                    statistics[0, cell] = predictions[row] + (own[3, k] - centre)
-                    statistics[1, cell] = predictions[row] + (own[4, k] - centre)
-                    statistics[2, cell], statistics[3, cell] = own[5, k], own[6, k]
+                    statistics[0][cell] = predictions[row] + (own[3, k] - centre)
+                    statistics[1][cell] = predictions[row] + (own[4, k] - centre)
+                    statistics[2][cell], statistics[3][cell] = own[5, k], own[6, k]
                     above = own[7, k] + (own[9, k] - centre) * (end + whole[feature] - own[10, k])
-                    statistics[4, cell] = side_means(
+                    statistics[4][cell] = side_means(
                         above, own[8, k], value[feature, row], own[1, k], end
                     )
 
