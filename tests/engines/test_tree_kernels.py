@@ -18,7 +18,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import paribus
 from paribus.engines.lanes import sigmoids
-from paribus.engines.trees import sweeping
+from paribus.engines.trees import summary
 from paribus.engines.trees.ranking import ranks_of
 from paribus.ir.output import Oracle
 
@@ -85,14 +85,14 @@ def test_statistics_without_curves_are_those_of_the_curves(options):
 
 def test_a_wrong_summary_is_refuted():
     model, X = fitted("xgboost", 0, 300)
-    right = sweeping.summarise
+    right = summary.summarise
 
     def wrong(*arguments):
         right(*arguments)
         arguments[-2][2][601] = 1e3
 
     refused = pytest.raises(paribus.NotExactError, match="self-check")
-    with patch.object(sweeping, "summarise", wrong), refused:
+    with patch.object(summary, "summarise", wrong), refused:
         paribus.probe(model, X.fillna(1.0), engine="exact", n_jobs=1)
 
 

@@ -9,7 +9,7 @@ from paribus.core.arrays import Array
 from paribus.engines.curves import Batch
 from paribus.engines.pullback import ColumnMapping, Pullback
 from paribus.engines.steps import Steps
-from paribus.engines.trees import masks, sweeping
+from paribus.engines.trees import masks, summary, sweeping
 from paribus.engines.trees.ranked import on_columns, ranked
 from paribus.engines.trees.row_sets import row_sets
 from paribus.engines.trees.walking import walk
@@ -68,7 +68,7 @@ class ForestSummary:
         reading = self.link is links.sigmoid, float(one - zero), float(zero)
         whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])
         predictions = np.ascontiguousarray(batch.predictions)
-        sweeping.summarise(
+        summary.summarise(
             program, sets, ends, whole, reading, predictions, tuple(statistics[:5]), places
         )
         return self.output.pick(self.link(sets.own[:, None]), batch.columns)

@@ -90,8 +90,8 @@ def in_order(rows: RowSets, feature: int, left: Array, right: Array) -> tuple[Ar
     for row in range(len(left)):
         if not np.isnan(left[row]):
             to = ix(places[centres[row]])
-            order[to], ranks[0, to], ranks[1, to] = row, lows[row], centres[row]
-            ranks[2, to] = highs[row]
+            order[to], ranks[0, to], ranks[2, to] = row, lows[row], highs[row]
+            ranks[1, to] = min(max(centres[row], lows[row]), highs[row])
             places[centres[row]] += 1
     for line in ranks:
         for at in range(count, len(line)):

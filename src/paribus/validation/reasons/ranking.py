@@ -54,7 +54,8 @@ def lines_of(refusals: Refusals, method: Method, n: int) -> pd.DataFrame:
         planned, plan_codes = ~np.isnan(plans.new), Guarantee.codes(plans.error_bound) * needing
         chosen = np.where(plans.found[:, None], planned, chosen)
     costs = np.round(refusals.costs, 12) if by_flips else np.zeros(chosen.shape)
-    order = np.lexsort((-effects, costs, ~chosen))[:, :n]
+    # Equal effects keep the order of the columns, whatever rounding did to their last digits.
+    order = np.lexsort((-effects.astype(np.float32), costs, ~chosen))[:, :n]
     shown = np.take_along_axis(chosen, order, axis=1)
     is_empty = ~shown[:, 0]
     shown[:, 0] = True
