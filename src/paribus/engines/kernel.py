@@ -45,6 +45,12 @@ def bit(flag: Any, place: Any) -> np.uint64:
     return np.uint64(flag) << np.uint64(place)
 
 
+@inline_kernel
+def bits_below(place: int) -> np.uint64:
+    """All bits below a place, which may lie outside the word."""
+    return ~np.uint64(0) if place >= 64 else bit(1, max(place, 0)) - np.uint64(1)
+
+
 @kernel
 def take_bit(bits: np.uint64) -> tuple[Any, np.uint64]:
     """The place of the lowest bit that is set, and the other bits."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.engines.kernel import bit, count_bits, inline_kernel, ix, kernel, take_bit
+from paribus.engines.kernel import bit, bits_below, count_bits, inline_kernel, ix, kernel, take_bit
 from paribus.engines.lanes import aligned, load, multiply_add, store, total, where
 from paribus.ir.network import Layer
 
@@ -234,17 +234,11 @@ def _changes(
         time, rank = times[2, at], 0
         for base in range(0, count, 8):
             others = load(times, 2 * times.shape[1] + base, 8)
-            earlier = (others < time) & _lowest(count - base) | ~(time < others) & _lowest(
-                at - base
-            )
+            listed, before = bits_below(count - base), bits_below(min(at - base, 8))
+            earlier = (others < time) & listed | ~(time < others) & before
             rank += count_bits(earlier)
         times[line, ix(rank)], units[line, ix(rank)] = time, units[2, at]
     return count
-
-
-@inline_kernel
-def _lowest(count: int) -> np.uint64:
-    return bit(1, min(max(count, 0), 8)) - ix(1)
 
 
 @inline_kernel

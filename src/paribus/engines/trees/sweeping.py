@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, ix, kernel, take_bit
+from paribus.engines.kernel import bit, bits_below, ix, kernel, take_bit
 from paribus.engines.lanes import load, store, where
 from paribus.engines.trees.masks import Program
 from paribus.engines.trees.row_sets import LINE, ROWS, RowSets, advance, in_order, tested
@@ -61,7 +61,9 @@ def _curves(
                 raw[used] = own + unit * (scores[ix(lane + low * LINE)] - at_value)
                 used += ix(1)
                 for base in range(low & ~63, high, 64):
-                    bits = changes[ix(base + lane)] & _below(high - base) & ~_below(low - base)
+                    bits = (
+                        changes[ix(base + lane)] & bits_below(high - base) & ~bits_below(low - base)
+                    )
                     while bits:
                         step, bits = take_bit(bits)
                         step += base
@@ -83,9 +85,3 @@ def _mark_changes(scores: Array, steps: int, changes: Array) -> None:
             changed = load(scores, step * LINE, 64) != load(scores, (step + 1) * LINE, 64)
             bits = where(changed, bits | bit(1, step - base), bits)
         store(changes, base, bits)
-
-
-@kernel
-def _below(place: int) -> np.uint64:
-    """All bits below a place, which may lie outside the word."""
-    return ~np.uint64(0) if place >= 64 else bit(1, max(place, 0)) - np.uint64(1)

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, inline_kernel, ix, kernel, take_bit
+from paribus.engines.kernel import bit, bits_below, inline_kernel, ix, kernel, take_bit
 from paribus.engines.lanes import load, store
 from paribus.engines.steps import Steps
 from paribus.engines.trees.jumps import curves_of
@@ -117,11 +117,6 @@ def _pick(source: Array, first: int, chosen: np.uint64, target: Array, used: int
     return used
 
 
-@inline_kernel
-def _lowest(count: int) -> np.uint64:
-    return ~np.uint64(0) >> ix(64 - count)
-
-
 @kernel
 def _descend(
     nodes: Array,
@@ -150,7 +145,7 @@ def _descend(
                 children[ix(at)] = child = nodes[ix(node + 2 + side)]
                 is_near = (ends[ix(slot & ~1)] < rank) & (rank <= ends[ix(slot | 1)])
                 near, ended = near + near + ix(is_near), ended + ended + ix(child < 0)
-            going = ~ended & _lowest(count)
+            going = ~ended & bits_below(count)
             while near:
                 at, near = take_bit(near)
                 store(met, 4 * found, load(now, 2 * (first + at), 2))
@@ -232,7 +227,7 @@ def _explore(
             for at in range(first + size - 1, first - 1, -1):
                 ended = ended + ended + ix(now[ix(4 * at)] < 0)
             done = _pick(now, first, ended, arrived, done)
-            kept = _pick(now, first, ~ended & _lowest(size), later, kept)
+            kept = _pick(now, first, ~ended & bits_below(size), later, kept)
         now, later, count = later, now, kept
         for at in range(kept):
             node, cell = 4 * now[ix(4 * at)], now[ix(4 * at + 1)]
