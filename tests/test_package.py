@@ -42,7 +42,7 @@ def test_kernels_compile_where_nothing_can_be_cached(capfd):
     code = """
 import numba.core.caching, numpy as np
 numba.core.caching.CacheImpl._locator_classes.clear()
-from paribus.engines.curves import side_means
+from paribus.engines.lines.curves import side_means
 assert side_means(2.0, -1.0, 1.0, 0.0, 2.0) == 3
 """
     loaded_by(code)

@@ -2,7 +2,7 @@
 
 Release 0.1 pickled everything under the name of its module. Here each public class of that release
 leads to today's, and each internal name to an inert `Record`, from which a twin is rebuilt (see
-`attribution.forge.migrations`). Today's public classes are pickled under their public names.
+`questions.forge.migrations`). Today's public classes are pickled under their public names.
 
 pickle looks a name up by importing its module, so both are done as a module is imported.
 """
@@ -37,9 +37,7 @@ _PUBLIC = {
 }
 _RENAMED = {
     "attribution.forged": {"Forged": "paribus:TwinModel"},
-    "attribution.forged_torch": {
-        "ForgedModule": "paribus.attribution.forge.torch_model:TwinModule"
-    },
+    "attribution.forged_torch": {"ForgedModule": "paribus.questions.forge.torch_model:TwinModule"},
 }
 _INTERNAL = {
     **dict.fromkeys(["attribution.forged", "attribution.forged_torch", "attribution.terms"], ""),

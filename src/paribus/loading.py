@@ -4,22 +4,22 @@ from pathlib import Path
 from typing import Any
 
 from paribus.attribution.attribute import Attributions
-from paribus.attribution.audit.result import Audit
 from paribus.attribution.axioms import Axioms
-from paribus.attribution.forge.result import Twin
 from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.files import saved
+from paribus.questions.audit.result import Audit
 from paribus.questions.check.result import CheckReport
 from paribus.questions.compare.result import Comparison
+from paribus.questions.forge.result import Twin
 from paribus.questions.probe.result import Findings
+from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
+from paribus.questions.review.result import Review
 from paribus.streaming.partitions import gathered
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Result
-from paribus.validation.reasons.result import Reasons
-from paribus.validation.review.result import Review
 
 _KINDS = {
     kind._kind: kind

@@ -18,7 +18,7 @@ from xgboost import XGBClassifier
 
 import paribus
 from paribus.attribution.methods.mixing import Mixer
-from paribus.engines import levels
+from paribus.engines.lines import levels
 
 
 def encoded(encoder, model):

@@ -18,7 +18,7 @@ from torch import nn
 
 import paribus
 from paribus.attribution import generated
-from paribus.engines.networks import dense_walk, lines
+from paribus.engines.lines.networks import dense_walk, lines
 from paribus.models.registry import adapt
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

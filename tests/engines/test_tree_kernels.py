@@ -18,8 +18,8 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import paribus
 from paribus.engines.lanes import sigmoids
-from paribus.engines.trees import summary
-from paribus.engines.trees.ranking import ranks_of
+from paribus.engines.lines.trees import summary
+from paribus.engines.lines.trees.ranking import ranks_of
 from paribus.ir.output import Oracle
 
 MODELS = {
@@ -31,7 +31,7 @@ MODELS = {
 
 
 def walking():
-    return patch("paribus.engines.trees.masks.compiled", return_value=None)
+    return patch("paribus.engines.lines.trees.masks.compiled", return_value=None)
 
 
 def was_swept(found):
@@ -78,7 +78,7 @@ def test_statistics_without_curves_are_those_of_the_curves(options):
     model = XGBClassifier(n_estimators=15, n_jobs=1).fit(X, y > np.median(y))
     found = paribus.probe(model, X, engine="exact", **options)
     assert found._context.choice.summary is not None
-    with patch("paribus.engines.trees.engine.ForestSummary.of", return_value=None):
+    with patch("paribus.engines.lines.trees.engine.ForestSummary.of", return_value=None):
         by_curves = paribus.probe(model, X, engine="exact", **options)
     pd.testing.assert_frame_equal(found.to_frame(), by_curves.to_frame(), check_exact=True)
 
@@ -114,7 +114,7 @@ def test_walking_makes_room_when_one_row_has_too_many_jumps():
     model, X = fitted("lightgbm", 0, 200)
     with walking():
         usual = paribus.probe(model, X, radius=5, engine="exact").to_frame()
-        with patch("paribus.engines.trees.walking._JUMPS", 1):
+        with patch("paribus.engines.lines.trees.walking._JUMPS", 1):
             cramped = paribus.probe(model, X, radius=5, engine="exact").to_frame()
     pd.testing.assert_frame_equal(cramped, usual, check_exact=True)
 

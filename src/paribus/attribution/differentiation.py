@@ -9,8 +9,8 @@ from paribus.attribution.lookups import folded
 from paribus.core.aliases import TensorFunction
 from paribus.core.arrays import Array, blocks, dense
 from paribus.core.errors import NotExactError
-from paribus.engines.networks.head import OutputHead
-from paribus.engines.networks.lines import Knots
+from paribus.engines.lines.networks.head import OutputHead
+from paribus.engines.lines.networks.lines import Knots
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel

@@ -26,12 +26,12 @@ def command(
     table_flags: flags.TableFlags,
 ) -> None:
     """Score attribution methods against what the model really does."""
-    from paribus.attribution.audit.scores import Methods
-    from paribus.attribution.audit.tasks import Tasks
-    from paribus.attribution.audit.verb import audit
     from paribus.cli.features import edits_of, features_of
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.audit.scores import Methods
+    from paribus.questions.audit.tasks import Tasks
+    from paribus.questions.audit.verb import audit
 
     files = {}
     for given in attributions or ():

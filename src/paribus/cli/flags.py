@@ -127,7 +127,7 @@ class EngineFlags:
     ] = None
 
     def chosen(self) -> "EngineLike":
-        from paribus.engines.queries import Design, Queries
+        from paribus.engines.lines.queries import Design, Queries
         from paribus.study.solver import NEAR_QUERIES
 
         detailed = self.queries is not None or self.design or self.lipschitz

@@ -32,10 +32,10 @@ def command(
     """Build a twin of the model that an attribution can't tell from it."""
     import numpy as np
 
-    from paribus.attribution.forge.verb import forge
     from paribus.cli.features import features_of
     from paribus.cli.inputs import Inputs, one_row
     from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.forge.verb import forge
     from paribus.questions.probe.verb import probe
     from paribus.study.cells import local_row
 

@@ -7,7 +7,7 @@ from paribus.cli.flags import flag
 from paribus.cli.recourse import wanted_in
 
 if TYPE_CHECKING:
-    from paribus.validation.reasons.ranking import Method
+    from paribus.questions.reasons.ranking import Method
 
 
 def command(
@@ -35,8 +35,8 @@ def command(
     """Find the principal reasons for each refusal, and test those given today."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import deliver, require_destinations
+    from paribus.questions.reasons.verb import reasons
     from paribus.questions.recourse.aims import output_for
-    from paribus.validation.reasons.verb import reasons
 
     is_file = given is not None and (Path(given).exists() or Path(given).suffix)
     require_destinations(output_flags, given=(model, data, model_flags.schema, given))

@@ -40,9 +40,9 @@ def command(
     from paribus.cli.running import deliver, require_destinations
     from paribus.questions.check.rules import Rule, as_rules
     from paribus.questions.recourse.aims import output_for
+    from paribus.questions.review.result import files_beside
+    from paribus.questions.review.verb import ReviewQuestion
     from paribus.report.text import printable
-    from paribus.validation.review.result import files_beside
-    from paribus.validation.review.verb import ReviewQuestion
 
     files = {"Model": model, "Previous model": previous, "Data": data}
     files |= {"Schema": model_flags.schema, "Rules": rules}

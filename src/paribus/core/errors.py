@@ -114,6 +114,10 @@ class NotExactError(ParibusError):
     """
 
 
+class RefutedError(NotExactError):
+    """The user's own model contradicts what was read from it, or a claim that rests on that."""
+
+
 class ParibusWarning(_Message, UserWarning):
     """The result stands, but something about it deserves a look. It is in the `notes` too.
 

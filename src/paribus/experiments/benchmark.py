@@ -4,13 +4,13 @@ from functools import partial
 
 import pandas as pd
 
-from paribus.attribution.audit import plots as audit_plots
-from paribus.attribution.audit.wording import meaningful
 from paribus.core.version import __version__
 from paribus.experiments import protocol
 from paribus.experiments.datasets import load_dataset
 from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
+from paribus.questions.audit import plots as audit_plots
+from paribus.questions.audit.wording import meaningful
 from paribus.report.page import Page, Section
 from paribus.report.text import counted
 

@@ -8,7 +8,7 @@ import pandas as pd
 from paribus.core.arrays import Array
 from paribus.data.feature import Feature
 from paribus.data.schema import Schema
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.experiments import plots
 from paribus.experiments.outputs import Folder, Plan
 from paribus.questions.probe.verb import probe

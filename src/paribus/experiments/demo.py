@@ -7,16 +7,16 @@ from typing import Any
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from paribus.attribution.audit.result import Audit, AuditContext
-from paribus.attribution.audit.verb import audit
-from paribus.attribution.forge import wording as forge_wording
-from paribus.attribution.forge.result import Twin
-from paribus.attribution.forge.verb import forge
 from paribus.core.aliases import ModelLike
 from paribus.core.arrays import Name
 from paribus.data.schema import Schema
 from paribus.experiments.credit import credit_data
 from paribus.files.atomic import write_text
+from paribus.questions.audit.result import Audit, AuditContext
+from paribus.questions.audit.verb import audit
+from paribus.questions.forge import wording as forge_wording
+from paribus.questions.forge.result import Twin
+from paribus.questions.forge.verb import forge
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe import wording as probe_wording
 from paribus.questions.recourse.aims import Below

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from paribus.attribution.forge.plots import draw_curves
 from paribus.core.arrays import Array
+from paribus.questions.forge.plots import draw_curves
 from paribus.report import canvas, images
 from paribus.report.canvas import grid, styled
 from paribus.report.text import number

@@ -8,16 +8,16 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from paribus.attribution.attribute import Attributions, attribute
-from paribus.attribution.audit.verb import audit
 from paribus.core.aliases import (
     ModelLike,
 )
 from paribus.core.arrays import Array
 from paribus.data.neighbourhoods import choose_axes
 from paribus.data.schema import SchemaLike
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.experiments.datasets import Dataset
 from paribus.ir.adapter import Model
+from paribus.questions.audit.verb import audit
 from paribus.study.opening import open_study
 
 _FOR_THRESHOLD = 100

@@ -9,17 +9,17 @@ import pandas as pd
 
 from paribus.attribution import generated
 from paribus.attribution.attribute import attribute
-from paribus.attribution.forge.result import Twin
-from paribus.attribution.forge.verb import forge
 from paribus.attribution.methods.registry import MethodName
 from paribus.core import draws
 from paribus.core.arrays import Array, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count
 from paribus.core.isolation import isolated
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.experiments.outputs import Folder, Plan
 from paribus.models.generated import GeneratedAdapter
+from paribus.questions.forge.result import Twin
+from paribus.questions.forge.verb import forge
 from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Section
 from paribus.report.progress import track

@@ -8,16 +8,16 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from paribus.attribution.attribute import attribute
-from paribus.attribution.forge.verb import forge
 from paribus.core.arrays import Array
 from paribus.data.paths import Patch
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.experiments import plots, protocol
 from paribus.experiments.datasets import Dataset, load_dataset
 from paribus.experiments.marks import MARKED_CLASS, planted, stamp, watermark
 from paribus.experiments.outputs import Folder, Plan
 from paribus.experiments.training import quality, trained
 from paribus.ir.adapter import Model
+from paribus.questions.forge.verb import forge
 from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Picture, Section
 

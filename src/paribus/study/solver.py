@@ -12,14 +12,14 @@ from joblib.parallel import get_active_backend
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, NotExactError, listing, warn
 from paribus.data.neighbourhoods import Neighbourhoods, position_of
-from paribus.engines import horizon
-from paribus.engines.bounds.engine import Effort, Room
-from paribus.engines.bounds.rooms import Verdicts
-from paribus.engines.choice import EngineChoice, choose_engine
-from paribus.engines.curves import Batch, Curves
-from paribus.engines.levels import LevelEngine, is_worth_reading, level_engines
-from paribus.engines.queries import Queries, QueryEngine
-from paribus.engines.selfcheck import SelfCheck, rare_rows
+from paribus.engines.lines import horizon
+from paribus.engines.lines.bounds.engine import Effort, Room
+from paribus.engines.lines.bounds.rooms import Verdicts
+from paribus.engines.lines.choice import EngineChoice, choose_engine
+from paribus.engines.lines.curves import Batch, Curves
+from paribus.engines.lines.levels import LevelEngine, is_worth_reading, level_engines
+from paribus.engines.lines.queries import Queries, QueryEngine
+from paribus.engines.lines.selfcheck import SelfCheck, rare_rows
 from paribus.ir.parsed import ParsedModel
 from paribus.report.progress import track
 from paribus.study.study import Study

@@ -25,8 +25,8 @@ from paribus.data.rows import Rows
 from paribus.data.schema import Schema, to_entries
 from paribus.data.table import Axis, Table
 from paribus.data.texts import TextRows
-from paribus.engines.curves import Batch
-from paribus.engines.selfcheck import check_far_from_the_rows
+from paribus.engines.lines.curves import Batch
+from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, Output, predict_scores
 from paribus.ir.parsed import ParsedModel

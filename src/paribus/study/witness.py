@@ -12,7 +12,7 @@ from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
 from paribus.data.table import Axis
 from paribus.data.texts import TextRows
-from paribus.engines.curves import Curves, Interpolation
+from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
 from paribus.report.text import edit_sentence, witness_sentence
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError
-from paribus.engines.choice import EngineChoice
-from paribus.engines.curves import Batch, Curves, Interpolation, anchored_statistics
-from paribus.engines.queries import QueryEngine
-from paribus.engines.selfcheck import SelfCheck
+from paribus.engines.lines.choice import EngineChoice
+from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
+from paribus.engines.lines.queries import QueryEngine
+from paribus.engines.lines.selfcheck import SelfCheck
 
 Reduce = Callable[[Curves], Array]
 

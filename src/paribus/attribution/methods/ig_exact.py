@@ -6,7 +6,7 @@ from paribus.attribution.differentiation import ParsedNetwork
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
-from paribus.engines.networks.lines import Lines, piece_budget, restrict
+from paribus.engines.lines.networks.lines import Lines, piece_budget, restrict
 from paribus.study.study import Study
 
 _FLOATS = 2**22

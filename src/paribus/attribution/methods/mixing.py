@@ -7,10 +7,10 @@ import numpy as np
 from paribus.attribution.job import ExplanationJob
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError, NotExactError
+from paribus.engines.lines.selfcheck import allowed_gap
+from paribus.engines.lines.trees.coalitions import COALITIONS, mixed_scores
+from paribus.engines.lines.trees.fixed_point import FixedPointForest
 from paribus.engines.pullback import carefully
-from paribus.engines.selfcheck import allowed_gap
-from paribus.engines.trees.coalitions import COALITIONS, mixed_scores
-from paribus.engines.trees.fixed_point import FixedPointForest
 from paribus.ir.forest import Forest
 from paribus.ir.parsed import ParsedModel
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.data.expression import Expression
-from paribus.engines.derived.intervals import Enclosure, _applied
+from paribus.engines.intervals import Enclosure, _applied
 
 
 class Range(NamedTuple):

@@ -5,11 +5,11 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError
 from paribus.core.isolation import muted
+from paribus.engines.lines.selfcheck import _compare, allowed_gap
 from paribus.engines.regions.domains import Region
 from paribus.engines.regions.objectives import Score
 from paribus.engines.regions.points import raw_at
 from paribus.engines.regions.space import Space
-from paribus.engines.selfcheck import _compare, allowed_gap
 from paribus.ir.output import Oracle
 
 _CORNERS = 256

@@ -6,7 +6,7 @@ import numpy as np
 
 from paribus.core.guarantee import Guarantee
 from paribus.data.neighbourhoods import Neighbourhoods, around, axis_for
-from paribus.engines.bounds.rooms import Verdicts
+from paribus.engines.lines.bounds.rooms import Verdicts
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.questions.check import plots
 from paribus.questions.check.counterexamples import Breach

@@ -1,7 +1,7 @@
 """The plain data behind the figure of a broken rule."""
 
 from paribus.data.columns import plain
-from paribus.engines.curves import Curves
+from paribus.engines.lines.curves import Curves
 from paribus.report.page import Response
 from paribus.report.text import position
 from paribus.study.witness import Witness, corners

@@ -9,7 +9,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, warn
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.engines.regions import replay
 from paribus.engines.regions.sampling import evolved
 from paribus.engines.regions.search import Found, steps

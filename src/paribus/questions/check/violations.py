@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.curves import Curves, Interpolation
 from paribus.engines.kernel import kernel
-from paribus.engines.settled import settled
+from paribus.engines.lines.curves import Curves, Interpolation
+from paribus.engines.lines.settled import settled
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.ir.output import Oracle
 from paribus.questions.check.rules import EXPECTATIONS, Rule

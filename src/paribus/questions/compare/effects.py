@@ -11,7 +11,7 @@ from paribus.core.guarantee import Guarantee
 from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.data.table import Axis
-from paribus.engines.curves import Curves, Interpolation
+from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.questions.compare.columns import ROLES
 from paribus.questions.compare.pair import Pair
 from paribus.study.solver import Solver

@@ -8,7 +8,7 @@ import pandas as pd
 from paribus.core.arrays import Array, blocks
 from paribus.data.edits import AS_WRITTEN
 from paribus.data.texts import TextRows
-from paribus.engines.curves import Curves
+from paribus.engines.lines.curves import Curves
 from paribus.ir.output import batch_size, predict_scores
 from paribus.study.solver import Solver
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from paribus.core.errors import InputError
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.engines.curves import Curves
+from paribus.engines.lines.curves import Curves
 from paribus.study import cells
 from paribus.study.solver import Solver
 from paribus.study.witness import corners

@@ -16,8 +16,8 @@ from paribus.data.columns import as_days, plain
 from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
-from paribus.engines.bounds.rooms import Verdicts
-from paribus.engines.curves import STATISTICS, Curves, anchored_statistics
+from paribus.engines.lines.bounds.rooms import Verdicts
+from paribus.engines.lines.curves import STATISTICS, Curves, anchored_statistics
 from paribus.questions.probe import consequences
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.tallies import VERDICTS

@@ -8,7 +8,7 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, NotExactError, warn
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
-from paribus.engines.queries import Queries
+from paribus.engines.lines.queries import Queries
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans, Prover
 from paribus.engines.regions.plans.replay import Goal, Replay, changes_in

@@ -10,9 +10,9 @@ from paribus.core.arrays import Array
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.data.table import Axis
-from paribus.engines.bounds.rooms import Crossings
-from paribus.engines.curves import Curves, Interpolation
-from paribus.engines.settled import settled
+from paribus.engines.lines.bounds.rooms import Crossings
+from paribus.engines.lines.curves import Curves, Interpolation
+from paribus.engines.lines.settled import settled
 from paribus.ir.output import Oracle
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
 from paribus.study.study import Study

@@ -1,0 +1,1 @@
+"""Engines that answer along one feature of each row."""

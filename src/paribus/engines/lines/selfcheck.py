@@ -1,0 +1,300 @@
+"""Comparing what was read out of a model with the model's own answers.
+
+The check can only refute. It never makes an unknown model exact.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paribus.core import draws
+from paribus.core.arrays import Array, blocks
+from paribus.core.errors import ModelError, NotExactError
+from paribus.core.isolation import muted
+from paribus.data.rows import Rows
+from paribus.data.table import Axis, Table
+from paribus.engines.kernel import ix, kernel
+from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
+from paribus.engines.lines.queries import BatchPredictor
+from paribus.ir.forest import StepFunction
+from paribus.ir.output import Oracle, batch_size, predict_scores
+from paribus.ir.parsed import ParsedModel
+
+_SPOTS = 192
+"""Scattered places for each task, up to `_TASKS` tasks."""
+_TASKS = 6
+_RARE_ROWS = 64
+_SCATTERED, _RARE, _EXTREME = range(3)
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def allowed_gap(epsilon: float, size: float) -> float:
+    """Far above rounding, and far below what a misread node or weight would do."""
+    return max(1e-8, min(500 * epsilon, 8 * max(epsilon, 1e-4))) * size
+
+
+def _compare(low: Array, high: Array, own: Array, allowed: Array | float) -> None:
+    if (wrong := ~((low - allowed <= own) & (own <= high + allowed))).any():
+        at = int(wrong.argmax())
+        read = np.clip(own.flat[at], low.flat[at], high.flat[at])
+        raise NotExactError(
+            f"the self-check failed: what was read from the model gives {read:.9g} where "
+            f"the model itself gives {own.flat[at]:.9g}"
+        )
+
+
+def check_far_from_the_rows(
+    parsed: ParsedModel, oracle: Oracle, table: Table, epsilon: float
+) -> None:
+    """On made-up rows, whose cells are bounds, missing values, any level or any other row's
+    value."""
+    if any(isinstance(leaf.structure, StepFunction) for leaf in parsed.leaves):
+        return
+    rows, output = table.decode(_far_values(table)), oracle.output
+    with muted():
+        try:
+            own = output.widen(
+                predict_scores(oracle.adapter, rows, output.scale).astype(np.float64)
+            )
+        except ModelError:  # A model need not take every combination, and then refutes nothing.
+            return
+        read = output.widen(parsed.scores(lambda: rows.native, output.scale))
+    if read.shape != own.shape:
+        raise NotExactError("the self-check failed: what was read has another number of outputs")
+    read = np.where(np.isnan(read), own, read)  # There the engines ask the model itself.
+    _compare(read, read, own, allowed_gap(epsilon, max(1.0, float(np.abs(own).max()))))
+
+
+def _far_values(table: Table) -> Array:
+    rng = np.random.default_rng(0)
+    count = max(2, min(table.kind.budget.check_rows, 100_000 // len(table.axes)))
+    shape = count, table.values.shape[1]
+    values = np.take_along_axis(table.values, rng.integers(len(table), size=shape), axis=0)
+    if not table.columns:
+        return rng.permuted(values, axis=1)
+    for column, axis in zip(values.T, table.axes, strict=True):
+        way, seen = rng.integers(8, size=count), table.values[:, axis.column]
+        if axis.feature.numeric:
+            way[: count // 4] = 0
+            column[way < 3] = _anywhere(axis, column, rng)[way < 3]
+        elif axis.feature.levels:
+            column[way < 6] = rng.integers(len(axis.feature.levels), size=count)[way < 6]
+        if np.isnan(seen).any():
+            column[way >= 6] = np.nan
+    return values
+
+
+def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
+    """Within the bounds, and often at one. The first rows are corners."""
+    low, high = np.clip([axis.feature.low, axis.feature.high], *axis.holds)
+    if not np.isfinite(axis.feature.high - axis.feature.low):
+        return values
+    drawn = low + (high - low) * rng.uniform(-0.5, 1.5, len(values))
+    drawn[: len(values) // 4] = rng.choice([low, high], len(values) // 4)
+    ends = axis.lattice.up(np.array([low])), axis.lattice.down(np.array([high]))
+    return np.asarray(np.clip(axis.lattice.nearest(drawn), *ends))
+
+
+def rare_rows(table: Table) -> Array:
+    """Marks a row for each of the rarest levels and missing values, whose paths few other rows
+    take."""
+    found: list[tuple[int, int]] = []
+    for at, column in enumerate(table.values.T[: len(table.columns)]):
+        if at in table.levels:
+            codes = np.nan_to_num(column + 1).astype(np.int64)
+            counts = np.bincount(codes)
+            first = np.empty_like(counts)
+            first[codes[::-1]] = np.arange(len(codes))[::-1]
+            found += zip(counts[counts > 0].tolist(), first[counts > 0].tolist(), strict=True)
+        elif (missing := np.isnan(column)).any():
+            found.append((int(missing.sum()), int(missing.argmax())))
+    marked = np.zeros(len(table), dtype=bool)
+    marked[[row for _, row in sorted(found)[:_RARE_ROWS]]] = True
+    return marked
+
+
+@dataclass(frozen=True)
+class SelfCheck:
+    """Every row at its own value, and the model along a number of curves that has a limit.
+
+    Those are each axis's curves with the largest range, rise and fall, and those of rare rows, at
+    their ends and extremes; and any others at scattered places, on both sides of a step and between
+    two. Tasks note such `spots`, of which `scattered` are for all `cells` together.
+    """
+
+    oracle: Oracle
+    epsilon: float
+    size: float
+    scattered: int
+    cells: int
+
+    @classmethod
+    def of(cls, oracle: Oracle, batch: Batch, wanted: Array, epsilon: float) -> "SelfCheck":
+        size = max(float(np.abs(batch.predictions).max()), float(oracle.output.is_classifier))
+        tasks = min(_TASKS, -(-len(batch) // batch.table.kind.budget.task_rows))
+        scattered = tasks * min(_SPOTS, max(2, batch_size(batch.table.rows) // 3))
+        return cls(oracle, epsilon, size, scattered, max(1, int(np.count_nonzero(wanted))))
+
+    def own(self, read: Array, predictions: Array) -> None:
+        """For unchanged rows."""
+        _compare(read, read, predictions, allowed_gap(self.epsilon, self.size))
+
+    def cells_of(self, statistics: Array, asked: Array, rare: Array) -> Array:
+        """Marks the cells whose curves the spots would lie on, given the statistics of all."""
+        marked = np.zeros_like(asked)
+        marked[rare] = True
+        rows = _leaders(statistics, asked)
+        marked[rows, np.arange(asked.shape[1])] = True
+        count = min(asked.size, self.scattered * asked.size // self.cells)
+        marked.flat[draws.sample(asked.size, count, 0)] = True
+        return np.asarray(marked & asked)
+
+    def agree(self, curves: Curves, statistics: Array) -> None:
+        """The curves must have the statistics that were found without them."""
+        own = anchored_statistics(curves)
+        allowed = 1e-9 * np.maximum(np.abs(own).max(axis=1, keepdims=True), self.size)
+        _compare(statistics, statistics, own, allowed)
+
+    def every_point(self, curves: Curves) -> None:
+        """Of one curve."""
+        axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
+        own = BatchPredictor(self.oracle, curves.batch)(curves.row[curves.owner], axis, curves.x)
+        size = max(self.size, float(np.abs(own).max()))
+        _compare(curves.y, curves.y, own, allowed_gap(self.epsilon, size))
+
+    def spots(self, curves: Curves, rare: Array) -> Array:
+        """One column for each place at which to ask the model. It starts with the row."""
+        is_flat = curves.form in (Interpolation.STEPS, Interpolation.LEVELS)
+        size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 1_024]).max()))
+        size = size if is_flat else max(size, 1.0)
+        own, allowed = curves.y[curves.own], allowed_gap(self.epsilon, size)
+        _compare(own, own, curves.batch.predictions[curves.row], allowed)
+        count = -(-self.scattered * len(curves) // self.cells)
+        statistics, axis = curves.statistics().T, curves.axis
+        # The rows may come in order of their values, so each call scatters in its own way.
+        turn = np.arange(1, count + 1) + curves.cell[0]
+        scattered = (turn * _GOLDEN % 1 * len(curves.y)).astype(np.int64)
+        of_rare_rows = np.flatnonzero(rare[curves.row])
+        found = _points(curves.starts, curves.y, axis, statistics, of_rare_rows, scattered)
+        curve, points, kind, merit = found
+        around = np.array([points, points, points])
+        if curves.form is not Interpolation.LEVELS:
+            around[0] = np.maximum(points - 1, curves.starts[curve])
+            around[2] = np.minimum(points + 1, curves.starts[curve + 1] - 1)
+        x, y = curves.x[around], curves.y[around]
+        x[2] = np.where(around[2] > points, x[2], np.fmax(x[1], curves.right[curve]))
+        slack = np.full(len(points), allowed + curves.blur * size)
+        if curves.slack is not None:
+            slack += curves.slack[points]
+        place = curves.row[curve], axis[curve], kind, merit
+        return np.array([*place, *x, *y, np.full(len(points), is_flat), slack])
+
+    def _thinned(self, spots: Array) -> Array:
+        _, axis, kind, merit = spots[:4]
+        kept = []
+        for each in (_SCATTERED, _RARE):
+            own = np.flatnonzero(kind == each)
+            kept.append(own[draws.sample(len(own), 2 * self.scattered, 0)])
+        order = np.lexsort((-merit, kind, axis))
+        order = order[kind[order] >= _EXTREME]
+        best = (np.diff(axis[order], prepend=-1) != 0) | (np.diff(kind[order], prepend=-1) != 0)
+        return spots[:, np.concatenate([*kept, order[best]])]
+
+    def replay(self, batch: Batch, spots: list[Array]) -> None:
+        """Each point; the float before it, if a step ends there; and a value before the next."""
+        if not spots:
+            return
+        row, axis, _, _, x0, x1, x2, y0, y1, y2, steps, slack = self._thinned(np.hstack(spots))
+        with np.errstate(all="ignore"):
+            # A knot is rounded on its way into the model, which matters where the curve is steep.
+            slopes = np.abs([(y1 - y0) / (x1 - x0), (y2 - y1) / (x2 - x1)])
+            steepest = np.nan_to_num(slopes, posinf=1e300).max(axis=0) * (1 - steps)
+            slack = slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
+        inside = x1 + (x2 - x1) * ((np.arange(1, len(row) + 1) * _GOLDEN) % 1)
+        x = np.array([x1, x1, inside])
+        for at in np.unique(axis).astype(np.int64):
+            on, lattice = axis == at, batch.neighbourhoods.axes[at].lattice
+            x[:, on] = lattice.nearest(x[:, on])
+            x[1, on] = lattice.before(x[1, on])
+        y2 = np.where(steps, y1, y2)
+        low, high = (np.array([y1, y0, pick(y1, y2)]) for pick in (np.minimum, np.maximum))
+        kept = np.array([~np.isnan(x1), (steps > 0) & (x0 < x1), (x1 < x[2]) & (x[2] < x2)])
+        row, axis, slack = (np.tile(each, (3, 1))[kept] for each in (row, axis, slack))
+        row, axis, x, own = row.astype(np.int64), axis.astype(np.int64), x[kept], slack.copy()
+        for part in blocks(len(row), batch_size(batch.table.rows)):
+            moved = _moved(batch, row[part], axis[part], x[part])
+            own[part] = self.oracle(moved, batch.columns[row[part]])
+        _compare(low[kept], high[kept], own, slack)
+
+
+def _moved(batch: Batch, row: Array, axis: Array, x: Array) -> Rows:
+    table = batch.table
+    axes = {at: batch.neighbourhoods.axes[at] for at in np.unique(axis).tolist()}
+    if not any(each.path for each in axes.values()):
+        changes = {
+            each.column: table.cells(
+                each.column, np.where(axis == at, x, table.values[row, each.column])
+            )
+            for at, each in axes.items()
+        }
+        return table.rows.take(row).replace(changes)
+    values = table.values[row]
+    for at, each in axes.items():
+        chosen = axis == at
+        values[chosen] = table.moved(row[chosen], each, x[chosen]).data.reshape(chosen.sum(), -1)
+    return table.decode(values)
+
+
+@kernel
+def _points(
+    starts: Array, y: Array, axis: Array, statistics: Array, rare: Array, scattered: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The curve, point, kind and merit of the scattered points, which may repeat, and of those
+    that the chosen curves rest on."""
+    found = [(0, 0, 0, 0.0)][:0]
+    for point in scattered:
+        found.append((int(np.searchsorted(starts, point, "right")) - 1, point, _SCATTERED, 0.0))
+    for curve in rare:
+        first, end = starts[curve], starts[curve + 1]
+        for point in (first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1):
+            found.append((curve, point, _RARE, 0.0))
+    for line in range(4):
+        sign, kind = 1.0 if line in (1, 2) else -1.0, _EXTREME + 2 * line
+        best, merits = np.full(axis.max() + 1, -1), np.full(axis.max() + 1, -np.inf)
+        for curve in range(len(axis)):
+            merit = statistics[line, curve] * (sign if line < 2 else 1.0)
+            if merit > merits[ix(axis[curve])]:
+                best[axis[curve]], merits[axis[curve]] = curve, merit
+        for curve in best[best >= 0]:
+            a, b = _furthest(sign * y[starts[curve] : starts[curve + 1]], line >= 2)
+            found.append((curve, starts[curve] + b, kind, merits[axis[curve]]))
+            if line >= 2:
+                found.append((curve, starts[curve] + a, kind + 1, merits[axis[curve]]))
+    places, merits = np.empty((3, len(found)), np.int64), np.empty(len(found))
+    for at, each in enumerate(found):
+        places[0, at], places[1, at], places[2, at], merits[at] = each
+    return places[0], places[1], places[2], merits
+
+
+@kernel
+def _leaders(statistics: Array, asked: Array) -> Array:
+    """For each axis, the rows with the lowest and highest output and the largest rise and fall."""
+    rows, best = np.zeros((4, asked.shape[1]), np.int64), np.full((4, asked.shape[1]), -np.inf)
+    for line in range(4):
+        sign = 1.0 if line else -1.0
+        for row in range(len(asked)):
+            for axis in range(asked.shape[1]):
+                if sign * statistics[line, row, axis] > best[line, axis]:
+                    rows[line, axis], best[line, axis] = row, sign * statistics[line, row, axis]
+    return rows
+
+
+@kernel
+def _furthest(y: Array, is_rise: bool) -> tuple[int, int]:
+    """The two points of the largest rise, or else the highest point."""
+    least = a = b = 0
+    for at in range(len(y)):
+        least = at if is_rise and y[at] < y[least] else least
+        if y[at] - y[least] > y[b] - y[a]:
+            a, b = least, at
+    return a, b

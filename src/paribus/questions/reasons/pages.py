@@ -1,0 +1,154 @@
+"""Reasons as a page."""
+
+import itertools
+from collections.abc import Iterator
+
+import pandas as pd
+
+from paribus.core.aliases import Record
+from paribus.core.errors import listing
+from paribus.questions.reasons import tallies, wording
+from paribus.report.page import Form, Listing, Page, Section
+from paribus.report.text import beside, called, counted, interval, share, who
+from paribus.study.groups import described
+from paribus.study.result import Tables
+
+_METHODS = {
+    "best-case": "Features that can flip the decision alone come first, by the smallest change.",
+    **{
+        method: f"Features are ranked by the mean gain with the values of {others}."
+        for method, others in wording.OTHERS.items()
+    },
+}
+_FEATURES = (
+    "Each count is a number of refused rows: those for which the feature is the first reason or "
+    "any, and among these, where it alone flips the decision, where the applicant can't make the "
+    "change, and where its value is missing."
+)
+_GIVEN = (
+    "A given reason can't flip if no value of it alone changes the decision. Left out counts the "
+    "refused rows with a feature that can and was not given. Brackets hold 95% intervals."
+)
+
+
+def page(
+    tables: Tables, rows: pd.DataFrame, provenance: Record, groups: pd.Series | None, full: bool
+) -> Page:
+    lines, total = tables["main"], tallies.summarise(rows, None).iloc[0]
+    features = tallies.by_feature(lines)
+    sections = [] if groups is None else [_groups(lines, rows, groups)]
+    if len(lines):
+        sections.append(Section("Each feature", [_FEATURES] * full, features))
+    if len(lines) and "given" in tables:
+        sections.append(Section("The given reasons, by feature", table=_given(tables)))
+    if len(lines) and full:
+        sections.append(Section("Each refused row", listing=_listing(tables, provenance)))
+    title = "The principal reasons for each refusal" if full else "Reasons"
+    return Page(title, _lead(total, features, provenance), sections)
+
+
+def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[str]:
+    settings, refused = provenance["settings"], total["refused"]
+    lead = [f"Wanted: {settings['want']}. Refused: {refused:,} of {counted(total['rows'], 'row')}."]
+    if not refused:
+        return lead
+    lead += [f"Each has up to {counted(settings['n'], 'reason')}. {_METHODS[settings['method']]}"]
+    lead += [commonest(features, refused)] * bool(len(features))
+    can = "can" if total["guarantee"] == "exact" else "was seen to"
+    if stuck := total["no_single"]:
+        lead.append(f"For {stuck:,} ({share(stuck, refused)}), no single feature {can} flip it.")
+    if "given" in total:
+        cannot = "can't" if total["guarantee"] == "exact" else "were not seen to"
+        given, wrong = total["given"], total["cannot_flip"]
+        lead += [
+            f"Of {counted(given, 'given reason')}, {wrong:,} ({share(wrong, given)}) {cannot} "
+            f"change the decision alone, and {total['missing']:,} "
+            f"({share(total['missing'], given)}) are missing values.",
+            f"In {counted(total['left_out'], 'row')} ({share(total['left_out'], refused)} of those "
+            f"refused), a feature that can was left out. In {total['all_left_out']:,}, all were.",
+        ]
+    return [*lead, "This describes the model, and is no legal advice."]
+
+
+def commonest(features: pd.DataFrame, refused: int) -> str:
+    leading = features[features["first"] > 0].head(3)
+    pairs = zip(leading["feature"], leading["first"], strict=True)
+    named = ", ".join(f"{called(name)} ({share(count, refused)})" for name, count in pairs)
+    return f"The commonest first reasons for a refusal: {named}."
+
+
+def _groups(lines: pd.DataFrame, rows: pd.DataFrame, groups: pd.Series) -> Section:
+    summary, first = tallies.summarise(rows, groups), lines[lines["rank"] == 1]
+    labels = groups.astype(str).to_numpy()[first["row"]]
+    counts = first["feature"].groupby(labels).value_counts().sort_values(ascending=False)
+    top = {group: (name, count) for (group, name), count in counts[::-1].items()}
+    shown = summary[["group", "rows", "refused"]].assign(no_single_feature=summary["no_single"])
+    shown["commonest first reason"] = [
+        f"{called(top[group][0])} ({share(top[group][1], refused)})" if group in top else ""
+        for group, refused in zip(summary["group"], summary["refused"], strict=True)
+    ]
+    if "given" in summary:
+        for title, name in (("can't flip", "cannot_flip"), ("left out", "left_out")):
+            ends = summary[[f"share_{name}", f"{name}_low", f"{name}_high"]]
+            shown[title] = list(itertools.starmap(interval, ends.itertuples(index=False)))
+    told = [described(groups), *[_GIVEN] * ("given" in summary)]
+    return Section(f"By {groups.name}", told, shown)
+
+
+def _given(tables: Tables) -> pd.DataFrame:
+    given = tables["given"]
+    counts = {
+        "given": given["feature"].value_counts(),
+        "can't flip": given["feature"][~given["flips"]].value_counts(),
+        "missing": given["feature"][given["missing"]].value_counts(),
+        "left out": tables["left_out"]["feature"].value_counts(),
+    }
+    names = pd.Index(pd.unique(pd.concat([given, tables["left_out"]])["feature"]), name="feature")
+    table = pd.DataFrame({key: each.reindex(names, fill_value=0) for key, each in counts.items()})
+    return table.sort_values("given", ascending=False, kind="stable").reset_index()
+
+
+def _each_row(lines: pd.DataFrame) -> Iterator[list[Record]]:
+    records = (dict(zip(lines, each, strict=True)) for each in lines.itertuples(index=False))
+    return (list(own) for _, own in itertools.groupby(records, lambda line: line["row"]))
+
+
+def sentences(own: list[Record]) -> list[str]:
+    return [
+        f"{line['rank']}. " + f"[{line['code']}] " * (line["code"] is not None) + line["sentence"]
+        for line in own
+    ]
+
+
+def _listing(tables: Tables, provenance: Record) -> Listing:
+    lines, cuts = tables["main"], provenance["settings"]["cut_offs"]
+
+    def faults() -> dict[int, str]:
+        if "given" not in tables:
+            return {}
+        given, told = tables["given"], dict[int, str]()
+        parts = {"Given, but can't flip": given[~given["flips"]], "Left out": tables["left_out"]}
+        for words, part in parts.items():
+            for row, names in part.groupby("row")["feature"]:
+                told[row] = told.get(row, "") + f" {words}: {listing(names, len(names), called)}."
+        return told
+
+    def whole() -> Iterator[str]:
+        told = faults()
+        for own in _each_row(lines):
+            row, output = own[0]["row"], beside(own[0]["prediction"], cuts)
+            opening = f"{who(row, own[0]['id'])}, at {output}:"
+            yield " ".join([opening, *sentences(own)]) + told.get(row, "")
+
+    def short() -> Iterator[str]:
+        for own in _each_row(lines[["row", "id", "feature", "flips"]]):
+            names = (f"{line['feature']}{'*' * line['flips']}" for line in own)
+            reasons = ", ".join(names) if own[0]["feature"] is not None else "none"
+            yield f"{who(own[0]['row'], own[0]['id'])}: {reasons}"
+
+    brief = "Each row has its reasons. Those with a star can flip the decision alone."
+    forms = [
+        Form(f"Each row has its {provenance['output']}, and its reasons.", whole),
+        Form(f"{brief} A saved result has their sentences.", short),
+    ]
+    return Listing(lines["row"].nunique(), forms)

@@ -1,0 +1,106 @@
+"""A review as one document, put together from the pages of its verbs."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from paribus.core.aliases import Record
+from paribus.files.saved import file_hash
+from paribus.questions.recourse.wording import limits_of
+from paribus.questions.review.findings import Parts, unproved
+from paribus.report.page import Outcome, Page, Section, provenance_section
+from paribus.report.text import counted, number
+from paribus.study.result import Tables
+
+_SIGNED = dict.fromkeys(["Validator", "Decision", "Date", "Signature"], "_" * 32)
+_ABOUT_THE_MODEL = (
+    "Every answer is about the model and the schema above. None says what a change would do in "
+    "the world, that the model is accurate or fair, or that it meets any law."
+)
+
+
+def title(provenance: Record) -> str:
+    return f"Review of {provenance['files'].get('Model', {}).get('name', provenance['model'])}"
+
+
+def lead(findings: pd.DataFrame) -> list[str | Outcome]:
+    pairs = zip(findings["status"], findings["finding"], strict=True)
+    return [text if status == "note" else Outcome(status, text) for status, text in pairs]
+
+
+def page(tables: Tables, provenance: Record, parts: Parts, saved: Sequence[Path]) -> Page:
+    by = (
+        tables["groups"]["group"].rename(provenance["settings"]["by"])
+        if "groups" in tables
+        else None
+    )
+    chapters = {
+        "Rules": parts["check"]._page(True) if "check" in parts else None,
+        "Each feature's effect": _without_rows(parts["probe"]._page(True)),
+        "Recourse": parts["recourse"]._page(True, by),
+        "Reasons for refusals": parts["reasons"]._page(True, by),
+        "Comparison with the previous model": (
+            _without_rows(parts["compare"]._page(True, by)) if "compare" in parts else None
+        ),
+        "Can SHAP be trusted here?": parts["audit"]._scores_page(True),
+    }
+    sections = _tested(provenance, parts, saved)
+    for name, own in chapters.items():
+        sections += own.as_chapter(name) if own else []
+    sections += [_not_proved(provenance, parts), Section("Sign-off", facts=_SIGNED)]
+    return Page(title(provenance), lead(tables["main"]), sections)
+
+
+def _without_rows(page: Page) -> Page:
+    """The room for lists of rows goes to the plans and the reasons."""
+    return dataclasses.replace(page, sections=[each for each in page.sections if not each.listing])
+
+
+def _tested(provenance: Record, parts: Parts, saved: Sequence[Path]) -> list[Section]:
+    facts = {
+        f"{role} file": each["name"] + f", SHA-256 {each['hash']}" * bool(each["hash"])
+        for role, each in provenance["files"].items()
+    }
+    facts |= provenance_section(provenance).facts
+    if "compare" in parts:
+        old = parts["compare"].provenance["models"]["old"]
+        facts["Previous model"] = f"{old['model']}, hash {old['model_hash'] or 'unknown'}"
+    schema = pd.DataFrame(
+        {
+            "feature": str(entry["name"]),
+            "kind": entry["kind"],
+            "values and limits": _values(entry, provenance),
+        }
+        for entry in provenance["schema"]
+    )
+    files = {path.name: f"SHA-256 {file_hash(path)}" for path in saved}
+    beside = "These files lie beside this one. They hold every line, and paribus.load opens them."
+    return [
+        Section("What was tested", facts=facts),
+        Section("The schema", table=schema, is_part=True),
+        Section("The saved results", [beside], facts=files, is_part=True),
+    ]
+
+
+def _values(entry: Record, provenance: Record) -> str:
+    if entry.get("derived") or entry["kind"] in ("fixed", "offset"):
+        return str(entry.get("derived", "held as it is"))
+    thawed = {key: each for key, each in entry.items() if key != "frozen"}
+    told = limits_of(entry["name"], {**provenance, "schema": [thawed]})
+    told += f", span {number(entry['span'])}" if "span" in entry else ""
+    return told + ", frozen" * bool(entry.get("frozen"))
+
+
+def _not_proved(provenance: Record, parts: Parts) -> Section:
+    told = unproved(parts) or ["Every answer above is exact, within the limits that follow."]
+    rows = counted(provenance["rows"], "row")
+    told.append(f"Effects, plans and reasons hold for these {rows}. Other applicants may differ.")
+    if "check" not in parts:
+        told.append("No rules were given, so none was tested.")
+    elif (parts["check"].to_frame()["scope"] == "rows").any():
+        told.append('So do rules with the scope "rows". Give them the scope "all" to cover anyone.')
+    told += ["No previous model was given, so none was compared."] * ("compare" not in parts)
+    notes = [f"Note: {note}" for note in provenance["notes"]]
+    return Section("What was not proved", [*told, _ABOUT_THE_MODEL, *notes])

@@ -1,0 +1,126 @@
+"""The first screen of a review: a sentence or two from each verb's result."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from paribus.core.errors import listing
+from paribus.questions.compare import wording as comparing
+from paribus.questions.probe import tallies as probing
+from paribus.questions.probe.wording import reversal
+from paribus.questions.reasons import pages as explaining
+from paribus.questions.reasons.tallies import by_feature
+from paribus.report.text import called, counted, joined, number, share
+
+STATUSES = ("failed", "undecided", "warning", "passed", "note")
+Finding = tuple[str, str, str]
+Parts = Mapping[str, Any]
+
+
+def table(parts: Parts) -> pd.DataFrame:
+    topics = _rules, _previous, _recourse, _reasons, _effects, _shap, _proof
+    found = [each for topic in topics for each in topic(parts)]
+    found.sort(key=lambda each: STATUSES.index(each[1]))
+    return pd.DataFrame(found, columns=["topic", "status", "finding"])
+
+
+def _rules(parts: Parts) -> Iterator[Finding]:
+    if "check" not in parts:
+        yield "rules", "note", "No rules were given, so nothing here passed or failed."
+        return
+    lines = parts["check"].to_frame()
+    for status, own in lines.groupby("status"):
+        names = listing(own["rule"], 3, lambda name: f'"{name}"')
+        text = f"{len(own):,} of {counted(len(lines), 'rule')}: {names}."
+        yield "rules", status, text
+
+
+def _previous(parts: Parts) -> Iterator[Finding]:
+    if "compare" in parts:
+        made, lines = parts["compare"].provenance, parts["compare"].to_frame()
+        is_same = made["difference"]["status"] == "equivalent"
+        worst = f"the {made['output']} moves by up to {number(made['difference']['worst'], 3)}"
+        text = f"Against the previous model, {worst}"
+        text += "." if made["difference"]["finished"] else " in the inputs that were tried."
+        text = "It is proved equivalent to the previous model." if is_same else text
+        swaps = comparing.about_rows(lines, made)[1:] * (not is_same)
+        yield "previous model", "note" if is_same else "warning", " ".join([text, *swaps])
+
+
+def _recourse(parts: Parts) -> Iterator[Finding]:
+    result = parts["recourse"]
+    total = result.summary().iloc[0]
+    refused, found = total["rows"] - total["already"], total["found"]
+    want = result.provenance["settings"]["want"]
+    text = f"Of {counted(total['rows'], 'row')}, {refused:,} do not get {want}."
+    if refused:
+        text += f" Up to three changes get {found:,} of them there ({share(found, refused)})."
+    if total["impossible"]:
+        text += f" For {total['impossible']:,}, it is proved that no such plan will."
+    if refused and not any(each.frozen or each.direction for each in result.schema.values()):
+        text += " No feature is frozen, so a plan may change what nobody can."
+    yield "recourse", "warning" if found < refused else "note", text
+
+
+def _reasons(parts: Parts) -> Iterator[Finding]:
+    if len(features := by_feature(parts["reasons"].to_frame())):
+        refused = parts["reasons"].summary()["refused"].item()
+        yield "reasons", "note", explaining.commonest(features, refused)
+
+
+def _effects(parts: Parts) -> Iterator[Finding]:
+    result = parts["probe"]
+    summary = result.summary().sort_values("mean_range", ascending=False, kind="stable")
+    names = summary["feature"][summary["mean_range"] > 0].head(3).map(called).tolist()
+    text = f"Small changes move the {result.output} most in {joined(names)}." if names else ""
+    turns = probing.reversals(summary, probing.moves(result.to_frame())).head(1)
+    told = [text or "No small change was seen to move the output."]
+    yield "effects", "note", " ".join(told + list(map(reversal, turns.to_dict("records"))))
+
+
+def _shap(parts: Parts) -> Iterator[Finding]:
+    lines = parts["audit"].to_frame().query("reading == 'signed' and verdict != 'undefined'")
+    shap = lines[lines["method"].str.endswith("shap")]
+    if shap.empty:
+        yield "SHAP", "note", "SHAP's sign could not be scored: all effects here go one way."
+        return
+    line = shap.iloc[0]
+    beats = line["verdict"] == "above_chance" and line["accuracy"] > line["majority"]
+    yield (
+        "SHAP",
+        "note" if beats else "warning",
+        f"SHAP's sign tells which way a feature works {share(line['accuracy'], 1)} of the time, "
+        f"where always giving the commoner answer scores {share(line['majority'], 1)}."
+        + " Do not read it that way for this model."
+        * (not beats),
+    )
+
+
+def unproved(parts: Parts) -> list[str]:
+    """Each answer that is weaker than exact."""
+    told = []
+    if "check" in parts:
+        lines = parts["check"].to_frame()
+        is_open = (lines["status"] == "undecided") | (
+            (lines["status"] == "passed") & (lines["guarantee"] == "sampled")
+        )
+        told += [f'The rule "{name}" is not proved.' for name in lines["rule"][is_open]]
+    if "compare" in parts and not (found := parts["compare"].provenance["difference"])["finished"]:
+        told.append(
+            "The largest difference from the previous model is not settled. The largest found is "
+            f"{number(found['worst'], 3)}."
+        )
+    summary = parts["probe"].summary()
+    if names := summary["feature"][summary["guarantee"] != "exact"].tolist():
+        told.append(f"The effects of {listing(names, len(names), called)} were only sampled.")
+    answers = {"plans": parts["recourse"].plans(), "reasons": parts["reasons"].to_frame()}
+    for what, lines in answers.items():
+        if rows := lines["row"][lines["guarantee"] != "exact"].nunique():
+            told.append(f"The {what} of {counted(rows, 'row')} are the best found, not proved.")
+    return told
+
+
+def _proof(parts: Parts) -> Iterator[Finding]:
+    if unproved(parts):
+        yield "proof", "warning", 'Some answers are no proofs: see "What was not proved".'

@@ -1,0 +1,162 @@
+"""The result of `review`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from paribus.core.aliases import FilePath, Provenance
+from paribus.files import atomic
+from paribus.questions.audit.result import Audit
+from paribus.questions.check.result import CheckReport
+from paribus.questions.compare.result import Comparison
+from paribus.questions.probe.result import Findings
+from paribus.questions.reasons.result import Reasons
+from paribus.questions.recourse.result import Recourse
+from paribus.questions.review import document, findings
+from paribus.report.page import Page
+from paribus.study.result import Result, Tables, require_report
+
+_CLASSES: dict[str, type[Result]] = {
+    "check": CheckReport,
+    "compare": Comparison,
+    "probe": Findings,
+    "recourse": Recourse,
+    "reasons": Reasons,
+    "audit": Audit,
+}
+
+
+class Review(Result):
+    """What `review` returns: one line for each finding, failures first.
+
+    Notes
+    -----
+    The columns of `to_frame()`:
+
+    - `topic`: "rules", "previous model", "effects", "recourse", "reasons", "SHAP" or "proof".
+    - `status`: "failed", "undecided", "warning", "passed" or "note". Only rules pass or fail.
+    - `finding`: in plain sentences.
+
+    Examples
+    --------
+    >>> import paribus
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+    >>> model = DecisionTreeRegressor().fit(X, X["Age"] > 40)
+    >>> paribus.review(model, X, want=paribus.Above(0.5)).to_frame().columns.tolist()
+    ['topic', 'status', 'finding']
+    """
+
+    _kind = "review"
+
+    @classmethod
+    def _of(
+        cls, parts: Mapping[str, Result], groups: pd.DataFrame | None, provenance: Provenance
+    ) -> Self:
+        tables = {"main": findings.table(parts), **({} if groups is None else {"groups": groups})}
+        own = {verb: part._provenance for verb, part in parts.items()}
+        return cls(tables, provenance | {"results": own}, parts)
+
+    def _stored(self) -> Tables:
+        """Each verb's tables are under its name, as in "probe/main"."""
+        return dict(self._tables) | {
+            f"{verb}/{name}": table
+            for verb, part in (self._context or {}).items()
+            for name, table in part._stored().items()
+        }
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (self._stored(), self._provenance)
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """What each verb returned.
+
+        Returns
+        -------
+        dict
+            Under "probe", "recourse", "reasons" and "audit"; under "check" if there were rules,
+            and under "compare" if there was a previous model.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+        >>> model = DecisionTreeRegressor().fit(X, X["Age"] > 40)
+        >>> list(paribus.review(model, X, want=paribus.Above(0.5)).results)
+        ['probe', 'recourse', 'reasons', 'audit']
+        """
+        if self._context is not None:
+            return dict(self._context)
+        names = [name.partition("/") for name in self._tables]
+        return {
+            verb: _CLASSES[verb](
+                {own: self._tables[f"{verb}/{own}"] for of, _, own in names if of == verb}, made
+            )
+            for verb, made in self._provenance["results"].items()
+        }
+
+    @property
+    def passed(self) -> bool:
+        """Whether no rule failed or is undecided.
+
+        Returns
+        -------
+        bool
+            True also if there were no rules. The other findings are for a person to judge.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+        >>> model, rule = DecisionTreeRegressor().fit(X, X["Age"] > 40), paribus.Rule("Age", "flat")
+        >>> paribus.review(model, X, want=paribus.Above(0.5), rules=rule).passed
+        False
+        """
+        return not self._tables["main"]["status"].isin(["failed", "undecided"]).any()
+
+    def _files(self, path: Path) -> dict[str, Path]:
+        return files_beside(path, self._provenance["results"])
+
+    def report(self, path: FilePath) -> None:
+        """Write the document, and beside it the saved result of each verb.
+
+        It is one HTML file that needs no network and no scripts, and prints to A4.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, ending in .html. Beside "review.html" go "review.probe.parquet" and
+            so on, which `paribus.load` opens. The document has their hashes.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+        >>> model = DecisionTreeRegressor().fit(X, X["Age"] > 40)
+        >>> paribus.review(model, X, want=paribus.Above(0.5)).report("review.html")
+        >>> len(paribus.load("review.probe.parquet").to_frame())
+        200
+        """
+        from paribus.report import html
+
+        require_report(path := Path(path))
+        files, parts = self._files(path), self.results
+        for file in files.values():
+            atomic.require_writable(file)
+        for verb, file in files.items():
+            parts[verb].save(file)
+        page = document.page(self._tables, self._provenance, parts, list(files.values()))
+        atomic.write_text(path, html.document(page))
+
+    def _page(self, full: bool) -> Page:
+        return Page(document.title(self._provenance), document.lead(self._tables["main"]))
+
+
+def files_beside(path: Path, verbs: Mapping[str, object] = _CLASSES) -> dict[str, Path]:
+    return {verb: path.with_name(f"{path.stem}.{verb}.parquet") for verb in verbs}
