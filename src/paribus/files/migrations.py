@@ -22,8 +22,13 @@ def _with_new_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: each for name, each in new.items() if name not in table})
 
 
-RESULT = Format("result", migrations=(_add_check_columns,))
+def _add_decision_columns(result: Document) -> Document:
+    """Version 3 also allows more keys in the schema's entries, and requirements beside them."""
+    return result
+
+
+RESULT = Format("result", migrations=(_add_check_columns, _add_decision_columns))
 
 # A folder's parts are results, so its version rises with theirs. An older release then asks for an
 # upgrade, where it would otherwise take the parts for damaged.
-FOLDER = Format("folder", migrations=(unchanged,))
+FOLDER = Format("folder", migrations=(unchanged, unchanged))

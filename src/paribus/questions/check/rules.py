@@ -26,7 +26,7 @@ from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
 from paribus.questions.check.filters import listed, passes
 
-FORMAT = Format("rules file", migrations=(unchanged,))
+FORMAT = Format("rules file", migrations=(unchanged, unchanged))
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
 """What each expectation forbids."""
 LIMITS = {"at-most": 1, "at-least": -1}
