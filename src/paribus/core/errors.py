@@ -117,6 +117,9 @@ class NotExactError(ParibusError):
 class RefutedError(NotExactError):
     """The user's own model contradicts what was read from it, or a claim that rests on that."""
 
+    counterexample: tuple[Any, ...] = ()
+    """The inputs that refute a claim, one row for each side of it, in the type of X."""
+
 
 class ParibusWarning(_Message, UserWarning):
     """The result stands, but something about it deserves a look. It is in the `notes` too.
