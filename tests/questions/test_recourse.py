@@ -17,7 +17,6 @@ from paribus import (
     Feature,
     InputError,
     ModelError,
-    ParibusWarning,
     Queries,
     Schema,
     recourse,
@@ -197,6 +196,6 @@ def test_a_sentence_rounds_a_suggestion_to_the_safe_side(want, words):
     assert f"from 0.1 to {words}," in found.explain(10)
 
 
-def test_a_percentage_given_for_a_probability_draws_a_warning(risk_model, credit):
-    with pytest.warns(ParibusWarning, match="For 30%, give 0.3"):
+def test_a_percentage_given_for_a_probability_is_refused(risk_model, credit):
+    with pytest.raises(InputError, match="For 30%, give 0.3"):
         recourse(risk_model, credit[0][:100], want=Below(30))

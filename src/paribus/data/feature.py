@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import numpy as np
@@ -17,6 +17,7 @@ from paribus.data.expression import Expression, parse
 
 Kind = Literal["continuous", "integer", "categorical", "fixed", "date", "duration", "offset"]
 TIMES = ("date", "duration")
+AMOUNTS = ("continuous", "integer")
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class Feature:
         The indicator columns that stand for the levels, in their order: see `Schema.group`.
     weight : float, default=1.0
         A factor on what it costs recourse to change it.
-    step : float, optional
-        Recourse changes it by multiples of this, counted from the present value.
+    step : float or "round", optional
+        Recourse changes it by multiples of this, counted from the present value. With "round" it
+        advises amounts that a person would name, such as 31,000 and not 30,947.
     max_change : float or str, optional
         Recourse changes it by at most this amount, or this share of the present value, such as
         "20%".
@@ -69,6 +71,18 @@ class Feature:
         What a reason for a refusal calls it.
     code : str or int, optional
         Its reason code.
+    values : tuple of float, default=()
+        The only amounts that it takes, such as `[36, 60]`. A neighbourhood holds at least the next
+        one on each side. The bounds and the span are theirs, unless they are given.
+    independent : bool, default=False
+        The column can move alone, whatever the rows suggest: it is no formula of others, no
+        indicator of a group, and holds no codes but those in `special`.
+    helps : {"up", "down"}, optional
+        The way in which it ought to help an applicant. A change the other way is no first reason
+        for a refusal.
+    guessed : tuple of {"low", "high", "levels"}, default=()
+        Which of those were inferred from a handful of rows. Nothing is proved from a guess, such
+        as that no plan exists. `Schema.edit` takes a field off this list when it sets it.
 
     Examples
     --------
@@ -91,17 +105,23 @@ class Feature:
     special: tuple[float, ...] = ()
     columns: tuple[Name, ...] = ()
     weight: float = 1.0
-    step: float | None = None
+    step: float | Literal["round"] | None = None
     max_change: float | str | None = None
     moves: tuple[tuple[Level, Level], ...] | None = None
     fill: bool = False
     label: str | None = None
     code: str | int | None = None
+    values: tuple[float, ...] = ()
+    independent: bool = False
+    helps: Literal["up", "down"] | None = None
+    guessed: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         of = f"of {self.name!r}"
         one_of(f"kind {of}:", self.kind, get_args(Kind))
         one_of(f"direction {of}:", self.direction, ("up", "down", None))
+        one_of(f"helps {of}:", self.helps, ("up", "down", None))
+        one_of(f"independent {of}:", self.independent, (True, False))
         limits.within(f"Levels {of}", len(self.levels), limits.LEVELS, _FEWER_LEVELS)
         self._normalise()
         amount(f"The span {of}", self.span, zero=True)
@@ -112,12 +132,20 @@ class Feature:
             raise InputError(f"The bounds {of} are {self.low} to {self.high}. Put the lower first.")
         if self.kind == "integer" and np.ceil(self.low) > self.high:
             raise InputError(f"No integer lies within the bounds {of}. Widen them.")
-        if self.kind == "categorical" and self.direction and self.ranks is None:
-            raise InputError(
-                f"The levels {of} have no order. List them from low to high with ordered=True, "
-                "or remove its direction."
-            )
-        if self.special and self.kind not in ("continuous", "integer"):
+        for key in ("direction", "helps"):
+            if self.kind == "categorical" and getattr(self, key) and self.ranks is None:
+                raise InputError(
+                    f"The levels {of} have no order. List them from low to high with "
+                    f"ordered=True, or remove its {key}."
+                )
+        for key in self.guessed:
+            one_of(f"field in guessed {of}:", key, ("low", "high", "levels"))
+        if self.independent and (self.derived is not None or self.columns):
+            other = "columns" if self.columns else "derived"
+            raise InputError(f"{self.name!r} has both independent and {other}. Keep just one.")
+        if self.values:
+            _require_sound_values(self)
+        if self.special and self.kind not in AMOUNTS:
             raise InputError(
                 f"{self.name!r} is no amount, so it has no special codes. Remove them."
             )
@@ -135,17 +163,21 @@ class Feature:
             )
 
     def _normalise(self) -> None:
-        codes = (
-            [self.special] if isinstance(self.special, int | float) else map(plain, self.special)
-        )
+        values = _numbers(f"A value of {self.name!r}", self.values)
         fields: dict[str, object] = {
             "levels": tuple(dict.fromkeys(map(plain, self.levels))),
             "bulk": self.bulk and tuple(self.bulk),
             "code": plain(self.code),
-            "special": tuple(sorted({_code(self.name, code) for code in codes})),
+            "special": _numbers(f"A special code of {self.name!r}", self.special),
+            "values": values,
+            "guessed": tuple(self.guessed),
             "columns": tuple(map(plain, self.columns)),
             "moves": None if self.moves is None else _pairs(self.name, self.moves),
         }
+        if values and self.kind in AMOUNTS:
+            fields["low"] = float(values[0]) if self.low == -math.inf else self.low
+            fields["high"] = float(values[-1]) if self.high == math.inf else self.high
+            fields["span"] = self.span or float(values[-1] - values[0])
         if self.kind in TIMES:
             is_date = self.kind == "date"
             fields |= {end: as_days(getattr(self, end), is_date) for end in ("low", "high")}
@@ -199,10 +231,34 @@ class Feature:
 _FEWER_LEVELS = "Group the rare levels, or give the feature the kind 'fixed'."
 
 
-def _code(name: Name, code: object) -> float:
-    if not isinstance(code, int | float) or isinstance(code, bool) or not math.isfinite(code):
-        raise InputError(f"A special code of {name!r} is {code!r}. Give finite numbers.")
-    return code
+def _numbers(what: str, given: object) -> tuple[float, ...]:
+    """One number or several, in order and each once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    numbers = [plain(each) for each in (given if several else [given])]  # type: ignore[attr-defined]
+    for each in numbers:
+        if not isinstance(each, int | float) or isinstance(each, bool) or not math.isfinite(each):
+            raise InputError(f"{what} is {each!r}. Give finite numbers.")
+    return tuple(sorted(set(numbers)))
+
+
+def _require_sound_values(feature: Feature) -> None:
+    name, values = repr(feature.name), feature.values
+    if feature.kind not in AMOUNTS:
+        raise InputError(
+            f"{name} is {feature.kind}, and only a continuous or an integer feature has values. "
+            "Remove them. A category has levels."
+        )
+    limits.within(f"Values of {name}", len(values), limits.LEVELS, "Give it bounds instead.")
+    if feature.derived is not None:
+        raise InputError(f"{name} is derived, so its formula gives its values. Remove the list.")
+    if feature.kind == "integer" and (broken := [each for each in values if each % 1]):
+        raise InputError(
+            f"{name} is an integer, but its values hold {broken[0]}. Give it the kind 'continuous'."
+        )
+    if both := sorted(set(values) & set(feature.special)):
+        raise InputError(f"{name} has {both[0]} as a value and as a special code. Keep just one.")
+    if not any(feature.low <= each <= feature.high for each in values):
+        raise InputError(f"None of the values of {name} lies within its bounds. Widen them.")
 
 
 def _pairs(name: Name, moves: object) -> tuple[tuple[Level, Level], ...]:
@@ -229,7 +285,11 @@ def _require_sound_limits(feature: Feature) -> None:
         raise InputError(
             f"{feature.name!r} is no amount, so it has no step or max_change. List its moves."
         )
-    step = 1 if feature.step is None else amount(f"The step {of}", feature.step)
+    if isinstance(feature.step, str) and feature.step != "round":
+        raise InputError(f"The step {of} is {feature.step!r}. Give a number above 0, or 'round'.")
+    if feature.step == "round" and feature.kind == "date":
+        raise InputError(f"The step {of} is 'round', which no date is. Give it in days.")
+    step = 1 if feature.step in (None, "round") else amount(f"The step {of}", feature.step)
     if feature.kind == "integer" and step % 1:
         raise InputError(f"The step {of} is {step:g}, but it is an integer. Give a whole number.")
     largest_change(feature, np.zeros(1))

@@ -13,6 +13,8 @@ from paribus.data.columns import days_in, numbers_in
 from paribus.data.feature import Feature, Kind
 from paribus.data.rows import Rows
 
+HANDFUL = 50
+"""With fewer values than this, the next one falls outside their range over once in 25 times."""
 _LARGEST_WHOLE = 2.0**53
 _DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
 
@@ -36,7 +38,18 @@ def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> list[Feature]:
             features.append(dataclasses.replace(_numeric(name, days, False, True), kind=kind))
         else:
             features.append(_levelled(name, column))
+        if rows.kind.has_columns and not known.get(name) and column.count() < HANDFUL:
+            features[-1] = _as_guessed(features[-1], column)
     return features
+
+
+def _as_guessed(feature: Feature, column: pd.Series) -> Feature:
+    """A dtype that lists its levels is no guess, and neither is the lack of a bound."""
+    if feature.kind == "categorical":
+        listed = isinstance(column.dtype, pd.CategoricalDtype) or feature.levels == (False, True)
+        return feature if listed else dataclasses.replace(feature, guessed=("levels",))
+    ends = tuple(end for end in ("low", "high") if np.isfinite(getattr(feature, end)))
+    return dataclasses.replace(feature, guessed=ends)
 
 
 def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> Feature:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import tomli_w
+from pydantic import Field
 
 from paribus.core.aliases import FilePath, Level, Record, TableLike
 from paribus.core.arrays import Array, Name
@@ -22,12 +23,12 @@ from paribus.core.isolation import isolated
 from paribus.core.sections import from_section
 from paribus.data import inference
 from paribus.data.columns import from_days, numbers_in, plain
-from paribus.data.expression import Expression
+from paribus.data.expression import Expression, parse_comparisons
 from paribus.data.feature import TIMES, Feature
 from paribus.data.formulas import suspected_formulas
 from paribus.data.rows import Rows, as_rows
 
-FORMAT = Format("schema", (unchanged,))
+FORMAT = Format("schema", (unchanged, unchanged))
 OTHER = "(other)"
 """The level of a group that has no column, unless the user names it."""
 _KEPT_VALUES = 20_000
@@ -36,12 +37,15 @@ _KEPT_VALUES = 20_000
 class Schema(Mapping[Name, Feature]):
     """What each feature is, which values it may take, and which columns belong together.
 
-    A schema maps names to `Feature`s, and is never changed: `edit` and `group` return a new one.
+    A schema maps names to `Feature`s, and is never changed: `edit`, `group` and `require` return a
+    new one.
 
     Parameters
     ----------
     features : iterable of Feature
         Usually they come from `infer` or `from_toml` instead.
+    requirements : iterable of str, default=()
+        Conditions that every input meets: see `require`.
 
     Examples
     --------
@@ -52,8 +56,9 @@ class Schema(Mapping[Name, Feature]):
 
     _seen: Mapping[Name, Array] = MappingProxyType({})
     """After `infer`, each numeric column's values in order, or an even share of them."""
+    _requirements: tuple[str, ...] = ()
 
-    def __init__(self, features: Iterable[Feature]) -> None:
+    def __init__(self, features: Iterable[Feature], requirements: Iterable[str] = ()) -> None:
         self._features: dict[Name, Feature] = {}
         for feature in features:
             if self._features.setdefault(feature.name, feature) is not feature:
@@ -64,6 +69,10 @@ class Schema(Mapping[Name, Feature]):
                 f"The schema has {listing(twice)} in a group, and again. Keep just one."
             )
         formulas_of(self)
+        texts = [requirements] if isinstance(requirements, str) else list(requirements)
+        for text in texts:
+            _require_known_columns(text, columns)
+        self._requirements = tuple(dict.fromkeys(texts))
 
     def __getitem__(self, name: Name) -> Feature:
         return self._features[name]
@@ -74,17 +83,66 @@ class Schema(Mapping[Name, Feature]):
     def __len__(self) -> int:
         return len(self._features)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Schema) and set(self.requirements) != set(other.requirements):
+            return False
+        return super().__eq__(other)
+
     def __repr__(self) -> str:
         return self.to_toml()
 
     def __getstate__(self) -> dict[str, Any]:
         """The user's data stays out of a pickle."""
-        return {"_features": self._features}
+        return {"_features": self._features, "_requirements": self._requirements}
 
-    def _with(self, features: Iterable[Feature]) -> "Schema":
-        schema = Schema(features)
+    def _with(self, features: Iterable[Feature], *requirements: str) -> "Schema":
+        """Other features, with the same requirements and any further ones."""
+        schema = Schema(features, (*self.requirements, *requirements))
         schema._seen = self._seen
         return schema
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The conditions that every input meets, as they were given to `require`.
+
+        Returns
+        -------
+        tuple of str
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X, y = paribus.credit_data()
+        >>> paribus.Schema.infer(X).require("Amount <= Price").requirements
+        ('Amount <= Price',)
+        """
+        return self._requirements
+
+    def require(self, condition: str, /) -> "Schema":
+        """A copy in which inputs that break a condition don't exist.
+
+        No row is moved to such an input, by any verb. A given row that breaks the condition is
+        not forced to repair it, and is not made worse. A requirement is never inferred.
+
+        Parameters
+        ----------
+        condition : str
+            Such as "open_lines <= total_lines", with backticks around a name that has spaces. It
+            is parsed, and never run as code.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X, y = paribus.credit_data()
+        >>> schema = paribus.Schema.infer(X).require("Amount <= Price")
+        >>> schema == paribus.Schema.from_toml(schema.to_toml())
+        True
+        """
+        return self._with(self.values(), condition)
 
     @classmethod
     @isolated
@@ -143,7 +201,12 @@ class Schema(Mapping[Name, Feature]):
             raise unknown("feature", name, list(self))
         for key in changes:
             one_of("field", key, [field.name for field in dataclasses.fields(Feature)])
-        edited = dataclasses.replace(self[name], **changes)  # type: ignore[arg-type]
+        implied: dict[str, object] = {
+            "guessed": [key for key in self[name].guessed if key not in changes]
+        }
+        if np.size(changes.get("values", ())):  # type: ignore[arg-type]
+            implied |= {"low": -math.inf, "high": math.inf, "span": 0.0, "guessed": ()}
+        edited = dataclasses.replace(self[name], **implied | changes)  # type: ignore[arg-type]
         if edited.special and name in self._seen:
             shrunk = inference.without_codes(edited, self._seen[name])
             kept = {key: getattr(edited, key) for key in ("span", "bulk") if key in changes}
@@ -214,7 +277,7 @@ class Schema(Mapping[Name, Feature]):
         --------
         >>> from paribus import Feature, Schema
         >>> print(Schema([Feature("Notes", "fixed")]).to_toml())
-        version = 2
+        version = 3
         <BLANKLINE>
         [[feature]]
         name = "Notes"
@@ -222,7 +285,10 @@ class Schema(Mapping[Name, Feature]):
         <BLANKLINE>
         """
         entries = (f"\n[[feature]]\n{tomli_w.dumps(entry)}" for entry in to_entries(self))
-        return f"version = {FORMAT.version}\n" + "".join(entries)
+        head: dict[str, object] = {"version": FORMAT.version}
+        if self.requirements:
+            head["require"] = self.requirements
+        return tomli_w.dumps(head) + "".join(entries)
 
     @classmethod
     def from_toml(cls, source: str | PathLike[str]) -> "Schema":
@@ -248,7 +314,7 @@ class Schema(Mapping[Name, Feature]):
         place = "The schema" if is_text else str(source)
         text = str(source) if is_text else read_text(source)
         document = validate(_Document, parse_toml(text, place, FORMAT), place)
-        return from_entries(document.feature, place)
+        return from_entries(document.feature, place, document.require)
 
 
 SchemaLike: TypeAlias = "Schema | FilePath | TableLike | None"
@@ -308,8 +374,24 @@ def formulas_of(schema: Schema) -> dict[Name, Expression]:
         ) from None
 
 
+def columns_named(requirement: str) -> list[str]:
+    """The columns in a requirement, as it spells them."""
+    comparisons = parse_comparisons(requirement)
+    return list(dict.fromkeys(str(name) for each in comparisons for name in each.excess.columns))
+
+
+def _require_known_columns(requirement: str, known: Sequence[Name]) -> None:
+    for column in columns_named(requirement):
+        if column not in map(str, known):
+            raise InputError(
+                f"The requirement {requirement!r} names {column!r}, which is no column of the "
+                f"schema. {suggestion(column, known)}"
+            )
+
+
 class _Document(Section):
     version: int
+    require: list[str] | str = Field(default_factory=list)
     feature: list[dict[str, Any]]
 
 
@@ -337,10 +419,16 @@ def _storable(value: Any, is_date: bool) -> object:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def from_entries(entries: Sequence[Record], place: str) -> Schema:
+def from_entries(entries: Sequence[Record], place: str, requirements: Iterable[str] = ()) -> Schema:
     features = []
     for number, entry in enumerate(entries, 1):
+        if "require" in entry:  # In TOML, a key after a table's heading belongs to that table.
+            raise InputError(
+                f"{place}, feature {number}: require belongs to the whole schema. Move it above "
+                "the first [[feature]]."
+            )
         types: dict[str, object] = {
+            "values": tuple[int | float, ...],
             "levels": tuple[str | bool | int | float, ...],
             "special": tuple[int | float, ...],
             "moves": object,
@@ -352,4 +440,4 @@ def from_entries(entries: Sequence[Record], place: str) -> Schema:
         width = feature.high - feature.low
         spanned = "span" not in entry and math.isfinite(width)
         features.append(dataclasses.replace(feature, span=width) if spanned else feature)
-    return Schema(features)
+    return Schema(features, requirements)

@@ -81,7 +81,7 @@ def _read_part(path: Path) -> saved.Saved:
 
 def _require_one_run(paths: list[Path], parts: list[saved.Saved]) -> None:
     """Where the manifest has no hashes, the parts must agree, and their rows must follow on."""
-    keys = ("output", "scale", "schema", "settings", "seed", "model", "model_hash")
+    keys = ("output", "scale", "schema", "requirements", "settings", "seed", "model", "model_hash")
     runs = [repr([part.kind, *map(part.provenance.get, keys)]) for part in parts]
     usual, first = statistics.mode(runs), 0
     for path, part, run in zip(paths, parts, runs, strict=True):

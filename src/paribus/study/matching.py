@@ -15,7 +15,7 @@ from paribus.data import inference
 from paribus.data.columns import numbers_in, plain
 from paribus.data.feature import Feature
 from paribus.data.rows import Rows, as_rows
-from paribus.data.schema import Schema, formulas_of
+from paribus.data.schema import Schema, columns_named, formulas_of
 from paribus.data.spelling import key
 from paribus.data.table import Table
 from paribus.ir.adapter import MADE_UP_LEVEL, Adapter
@@ -107,7 +107,10 @@ def matched_schema(given: Schema, rows: Rows, adapter: Adapter) -> Schema:
             features |= {
                 each: features.get(each, given[each]) for each in formula.columns if each in given
             }
-    return Schema(features.values())
+    # A requirement that touches none of these columns can't be broken by moving them.
+    present = {str(name) for each in features.values() for name in (each.name, *each.columns)}
+    kept = [each for each in given.requirements if present.issuperset(columns_named(each))]
+    return Schema(features.values(), kept)
 
 
 def _with_codes(feature: Feature, codes: tuple[float, ...], rows: Rows, at: int) -> Feature:
@@ -125,7 +128,11 @@ def _as_trained(feature: Feature, levels: tuple[Level, ...], rows: Rows, at: int
     if feature.numeric:
         (inferred,) = inference.infer(rows.select([at]), {rows.select([at]).names[0]: levels})
         return dataclasses.replace(
-            inferred, name=feature.name, frozen=feature.frozen, derived=feature.derived
+            inferred,
+            name=feature.name,
+            frozen=feature.frozen,
+            derived=feature.derived,
+            independent=feature.independent,
         )
     spelt = {key(level): level for level in levels}
     meant = {each: each if each in levels else spelt.get(key(each)) for each in feature.levels}

@@ -13,7 +13,7 @@ from paribus.data.expression import Expression
 from paribus.data.formulas import decimals_of
 from paribus.data.related import Group, RelatedRows, Relations, computed
 from paribus.data.rows import Rows
-from paribus.data.schema import OTHER, Schema, formulas_of
+from paribus.data.schema import OTHER, Schema, columns_named, formulas_of
 
 _NOISE = 1e-5
 """Six digits are what many programs write, and about what arithmetic in float32 keeps."""
@@ -89,18 +89,19 @@ def relater_of(schema: Schema, given: Rows, taken: Rows) -> tuple[Relater | None
         return by_text.get(str(name), name)
 
     formulas, names = _expanded(schema), list(taken.names)
+    names += [name for name in map(own, _required(schema, names)) if name not in names]
     derived = {own(name): each for name, each in formulas.items() if own(name) in names}
     needed = [column for formula in derived.values() for column in formula.columns]
     reached = {*names, *map(own, needed)}
     groups = [each for each in schema.values() if reached & set(map(own, each.columns))]
-    if not derived and not groups:
+    if not derived and not groups and len(names) == len(taken.names):
         return None, schema
     needed += [column for feature in groups for column in feature.columns]
     names += [name for name in dict.fromkeys(map(own, needed)) if name not in names]
     if lacking := [name for name in names if name not in given.names]:
         raise InputError(
-            f"X has no column {listing(lacking)}, which a formula or a group of the schema needs. "
-            "Add it."
+            f"X has no column {listing(lacking)}, which a formula, a group or a requirement of "
+            "the schema needs. Add it."
         )
     stored = given.select([given.names.index(name) for name in names])
     for name in needed:
@@ -122,6 +123,23 @@ def relater_of(schema: Schema, given: Rows, taken: Rows) -> tuple[Relater | None
     )
     texts = {at: str(schema[name].derived) for at, name in positions.items()}
     return Relater(tuple(names), relations, texts, tuple(notes)), schema
+
+
+def _required(schema: Schema, taken: list[Name]) -> list[Name]:
+    """The columns of each requirement that a move of one of these columns could break."""
+    if not schema.requirements:
+        return []
+    by_text = {str(name): name for name in schema}
+    tied = [set(map(str, (name, *each.columns))) for name, each in formulas_of(schema).items()]
+    tied += [set(map(str, (name, *each.columns))) for name, each in schema.items() if each.columns]
+    required = [columns_named(text) for text in schema.requirements]
+    tied += map(set, required)
+    reached = set(map(str, taken))
+    while more := [each for each in tied if each & reached and not each <= reached]:
+        reached = reached.union(*more)
+    named = [by_text.get(name, name) for each in required if reached & set(each) for name in each]
+    columns = ((name in schema and schema[name].columns) or (name,) for name in named)
+    return list(dict.fromkeys(name for each in columns for name in each))
 
 
 def _expanded(schema: Schema) -> dict[Name, Expression]:

@@ -124,7 +124,8 @@ class Result:
         >>> findings.schema["Amount"].kind
         'integer'
         """
-        return from_entries(self._provenance["schema"], "The result's schema")
+        requirements = self._provenance.get("requirements", ())
+        return from_entries(self._provenance["schema"], "The result's schema", requirements)
 
     @property
     def notes(self) -> tuple[str, ...]:

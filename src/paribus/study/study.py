@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,10 @@ import pandas as pd
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, spread
 from paribus.core.errors import (
+    InputError,
     NotExactError,
     amount,
+    listing,
     warn,
 )
 from paribus.core.version import __version__
@@ -102,12 +105,30 @@ class Study:
         return self.epsilon > FLOAT32_EPSILON
 
     def cautions(self, axes: list[Axis]) -> list[str]:
-        """Warn of what may be wrong with moving these axes, and return that as notes."""
+        """The `doubts` about these axes as notes, each with a warning."""
+        return [warn(note) for note in self.doubts(axes)]
+
+    def doubts(self, axes: Iterable[Axis]) -> list[str]:
+        """Why a row that is moved along one of these axes may not exist, each with its remedy.
+
+        The rows show a relation that the schema neither states nor denies, or one that only
+        nearly holds. Nothing is proved or advised by such a move.
+        """
         moved = {axis.column for axis in axes}
-        notes = [each.message for each in self.suspicions if moved & each.columns]
-        for note in notes:
-            warn(note)
-        return notes
+        return [each.message for each in self.suspicions if moved & each.columns]
+
+    def guesses(self, axes: Iterable[Axis]) -> list[str]:
+        """One sentence with the remedy, if the range of one of these axes is only a guess.
+
+        What is found within such a range is real. That nothing is found there proves nothing.
+        """
+        if not (names := [axis.name for axis in axes if axis.feature.guessed]):
+            return []
+        return [
+            f"The range of {listing(names, 4)} is guessed from a handful of rows, so nothing is "
+            "proved about all of it. Pass more data as the schema, such as the training set, or "
+            "state the bounds and levels in one."
+        ]
 
     @cached_property
     def suspicions(self) -> list[Suspicion]:
@@ -121,16 +142,21 @@ class Study:
 
     def tolerance(self, given: float | None) -> float:
         if given is not None:
-            self.warn_if_percentage("The tolerance", amount("tolerance", given, zero=True))
+            self.require_reachable("The tolerance", amount("tolerance", given, zero=True))
             return float(given)
         outputs = self.reference_outputs
         # One image or text is enough to ask about, and has no span.
         return 0.01 * (spread(outputs) or float(abs(outputs[0])) * (not self.table.kind.is_table))
 
-    def warn_if_percentage(self, what: str, size: float) -> None:
-        """Warn of a size on the output's scale that looks like a percentage."""
-        if self.output.scale == "probability" and size > 1:
-            warn(f"{what} is {size:g}, but a probability is at most 1. For 30%, give 0.3.")
+    def require_reachable(self, what: str, size: float) -> None:
+        """Refuse a tolerance, limit or cut-off that no probability can reach."""
+        if self.output.scale != "probability" or 0 <= size <= 1:
+            return
+        if 1 < size <= 100:
+            remedy = f"For {size:g}%, give {size / 100:g}."
+        else:
+            remedy = "Give a number in that range, or ask about another scale."
+        raise InputError(f"{what} is {size:g}, but a probability lies from 0 to 1. {remedy}")
 
     def batch(self, neighbourhoods: Neighbourhoods) -> Batch:
         return Batch(self.table, neighbourhoods, self.columns, self.predictions)
@@ -247,6 +273,7 @@ class Study:
             "output": self.output.words(),
             "scale": self.output.scale,
             "schema": to_entries(self.schema),
+            "requirements": list(self.schema.requirements),
             "settings": settings | self._edits,
             "seed": self.seed,
             "notes": list(dict.fromkeys([*self.notes, *notes])),

@@ -33,7 +33,9 @@ def suspicions_of(table: Table, rows: Rows, schema: Schema) -> list[Suspicion]:
     """`rows` may hold more columns than the model's, of which those are derived."""
     some = draws.sample(len(table), _ROWS, 0)
     columns = {
-        axis: table.values[some, axis.column] for axis in table.columns if is_movable(axis.feature)
+        axis: table.values[some, axis.column]
+        for axis in table.columns
+        if is_movable(axis.feature) and not axis.feature.independent
     }
     numbers = {
         axis: values
@@ -50,7 +52,7 @@ def suspicions_of(table: Table, rows: Rows, schema: Schema) -> list[Suspicion]:
 
 def _formulas(table: Table, rows: Rows, schema: Schema) -> list[Suspicion]:
     """They matter only if the model takes the derived column."""
-    derived = {name for name, feature in schema.items() if feature.derived}
+    derived = {name for name, feature in schema.items() if feature.derived or feature.independent}
     return [
         Suspicion(
             frozenset(axis.column for axis in table.columns if axis.name in each.names),

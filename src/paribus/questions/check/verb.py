@@ -174,7 +174,7 @@ class CheckQuestion:
     def _tally(self, study: Study, rule: Rule) -> Tally:
         study = study.about(_output_of(study, rule))
         for key in ("tolerance", "cutoff", "limit"):
-            study.warn_if_percentage(f"The {key} of {rule.name!r}", getattr(rule, key) or 0)
+            study.require_reachable(f"The {key} of {rule.name!r}", getattr(rule, key) or 0)
         if rule.scope == "all":
             return on_all_inputs(study, rule, self.engine, self.time_limit)
         if rule.feature is None:

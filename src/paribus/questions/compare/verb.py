@@ -124,7 +124,7 @@ class CompareQuestion:
 
     def __call__(self, pair: Pair) -> Comparison:
         cutoff = None if self.cutoff is None else float(self.cutoff)
-        pair.old.warn_if_percentage("The cut-off", cutoff or 0)
+        pair.old.require_reachable("The cut-off", cutoff or 0)
         domain, given = Domain(pair), self.tolerance
         tolerance = pair.negligible if given is None else pair.old.tolerance(given)
         lines = _lines(pair, cutoff)

@@ -11,7 +11,6 @@ from paribus.core.arrays import Array
 from paribus.core.errors import Argument, InputError
 from paribus.data.neighbourhoods import around, choose_axes
 from paribus.data.rows import Rows
-from paribus.data.schema import Schema
 from paribus.data.table import Axis
 from paribus.engines.lines.curves import Curves
 from paribus.engines.regions.plans.limits import Limits
@@ -84,7 +83,9 @@ class Refusals:
 
     def _refused(self, **changes: object) -> Study:
         whole = self.whole
-        schema = Schema(dataclasses.replace(f, **changes) for f in whole.schema.values())  # type: ignore[arg-type]
+        schema = whole.schema._with(
+            dataclasses.replace(f, **changes) for f in whole.schema.values()
+        )  # type: ignore[arg-type]
         edited = dataclasses.replace(whole, schema=schema)
         vars(edited).update(
             parsed=whole.parsed, refutation=whole.refutation, suspicions=whole.suspicions

@@ -136,7 +136,7 @@ def _cut_off_aim(want: _CutOff | Between, study: Study) -> Aim:
             "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."
         )
     ends = list(map(float, dataclasses.astuple(want)))
-    study.warn_if_percentage("The cut-off", ends[-1])
+    study.require_reachable("The cut-off", ends[-1])
     what, texts = f"a {study.output.words()}", [f"{end:.15g}" for end in ends]
     if isinstance(want, Between):
         return Aim(study, Goal(*ends), f"{what} from {texts[0]} to {texts[1]}", ends)
