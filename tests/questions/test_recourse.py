@@ -197,5 +197,5 @@ def test_a_sentence_rounds_a_suggestion_to_the_safe_side(want, words):
 
 
 def test_a_percentage_given_for_a_probability_is_refused(risk_model, credit):
-    with pytest.raises(InputError, match="For 30%, give 0.3"):
+    with pytest.raises(InputError, match=r"For 30%, give 0\.3"):
         recourse(risk_model, credit[0][:100], want=Below(30))
