@@ -162,6 +162,13 @@ class ParsedModel:
         return {at: each for at, each in enumerate(self.inputs) if column in each.sources}
 
 
+@dataclass(frozen=True)
+class Unread:
+    """In place of a `ParsedModel`, for a model that can only be asked."""
+
+    reason: str
+
+
 def plain_inputs(columns: Iterable[int], categorical: Container[int] = ()) -> list[ModelInput]:
     """Inputs that are these columns as they are, or the codes of their levels."""
     return [

@@ -20,7 +20,7 @@ from paribus.engines.lines.curves import Batch, Curves
 from paribus.engines.lines.levels import LevelEngine, is_worth_reading, level_engines
 from paribus.engines.lines.queries import Queries, QueryEngine
 from paribus.engines.lines.selfcheck import SelfCheck, rare_rows
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.parsed import ParsedModel, Unread
 from paribus.report.progress import track
 from paribus.study.study import Study
 from paribus.study.worker import Reduce, Worker
@@ -67,8 +67,8 @@ class Solver:
             return self._nothing("queries were asked for")
         if not any(axis.ordered for axis in self.neighbourhoods.axes):
             return EngineChoice()
-        if isinstance(study.parsed, str):
-            return self._nothing(study.parsed)
+        if isinstance(study.parsed, Unread):
+            return self._nothing(study.parsed.reason)
         try:
             return choose_engine(
                 study.parsed, study.oracle, study.table, self.neighbourhoods, self._effort()
@@ -84,7 +84,7 @@ class Solver:
             parsed = study.parsed
         except InputError:  # It is too large to be read, and categories need no reading.
             return {}
-        if isinstance(parsed, str) or study.refutation:
+        if isinstance(parsed, Unread) or study.refutation:
             return {}
         return level_engines(parsed, study.oracle, study.table, axes)
 

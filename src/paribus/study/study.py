@@ -32,7 +32,7 @@ from paribus.engines.lines.curves import Batch
 from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, Output, predict_scores
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.parsed import ParsedModel, Unread
 from paribus.study import matching
 from paribus.study.relating import Relater
 from paribus.study.suspicions import Suspicion, suspicions_of
@@ -189,16 +189,16 @@ class Study:
         return study
 
     @cached_property
-    def parsed(self) -> ParsedModel | str:
+    def parsed(self) -> ParsedModel | Unread:
         """What can be read out of the model, or the reason why nothing can."""
         try:
             parsed = self.adapter.read(self.table.rows.take(np.zeros(2, np.int64)).native)
         except NotExactError as error:
-            return str(error)
+            return Unread(str(error))
         if self.relater is not None:
             parsed = parsed.deriving(self.relater.relations.derived, self.relater.relations.width)
         if self.output.scale not in parsed.links:
-            return f"how {self.adapter.description} reaches this scale is not read"
+            return Unread(f"how {self.adapter.description} reaches this scale is not read")
         return parsed
 
     @cached_property

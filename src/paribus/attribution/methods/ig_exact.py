@@ -7,14 +7,15 @@ from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
 from paribus.engines.lines.networks.lines import Lines, piece_budget, restrict
+from paribus.ir.parsed import Unread
 from paribus.study.study import Study
 
 _FLOATS = 2**22
 
 
 def why_unsupported(study: Study) -> str:
-    if isinstance(study.parsed, str):
-        return study.parsed
+    if isinstance(study.parsed, Unread):
+        return study.parsed.reason
     if (read := ParsedNetwork.of(study)) and read.network.is_piecewise_linear:
         return ""
     return "the model is not a piecewise-linear network on its own columns"

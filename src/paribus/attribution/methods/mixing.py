@@ -12,7 +12,7 @@ from paribus.engines.lines.trees.coalitions import COALITIONS, mixed_scores
 from paribus.engines.lines.trees.fixed_point import FixedPointForest
 from paribus.engines.pullback import carefully
 from paribus.ir.forest import Forest
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.parsed import ParsedModel, Unread
 
 _FLOATS = 2**22
 _MOST_SIDES = 2**28
@@ -51,7 +51,7 @@ class Mixer:
         """None unless the model is made of forests, each input of which comes from one column."""
         study, baselines = job.study, job.background.values
         try:
-            if baselines is None or isinstance(study.parsed, str) or study.refutation:
+            if baselines is None or isinstance(study.parsed, Unread) or study.refutation:
                 return None
             members = [_Member(leaf, job, baselines) for leaf in study.parsed.leaves]
         except (NotExactError, InputError):

@@ -12,7 +12,7 @@ from paribus.core.errors import InputError, first_line
 from paribus.core.isolation import muted
 from paribus.ir import links
 from paribus.ir.forest import Forest, StepFunction
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.parsed import ParsedModel, Unread
 from paribus.study.study import Study
 
 
@@ -20,8 +20,8 @@ def why_unsupported(study: Study) -> str:
     parsed = study.parsed
     if not study.table.columns or study.adapter.differentiable(study.output.scale):
         return "the model is not made of trees"
-    if isinstance(parsed, str):
-        return parsed
+    if isinstance(parsed, Unread):
+        return parsed.reason
     if not isinstance(parsed.structure, Forest | StepFunction):
         return "the model is not made of trees"
     if not parsed.is_per_column:

@@ -14,6 +14,7 @@ from paribus.engines.regions import replay
 from paribus.engines.regions.sampling import evolved
 from paribus.engines.regions.search import Found, steps
 from paribus.ir.adapter import FLOAT64_EPSILON
+from paribus.ir.parsed import Unread
 from paribus.questions.check.claims import Claim
 from paribus.questions.check.rules import Rule
 from paribus.report.progress import track
@@ -52,8 +53,8 @@ def decide(study: Study, rule: Rule, engine: EngineLike, time_limit: float) -> V
     try:
         if isinstance(engine, Queries):
             raise NotExactError("queries were asked for")
-        if isinstance(study.parsed, str):
-            raise NotExactError(study.parsed)
+        if isinstance(study.parsed, Unread):
+            raise NotExactError(study.parsed.reason)
         if study.refutation:
             raise NotExactError(study.refutation)
         return _searched(Claim(study, rule, study.parsed), time_limit)

@@ -15,7 +15,7 @@ from paribus.engines.regions.objectives import Score
 from paribus.engines.regions.points import raw_at
 from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.space import Space
-from paribus.ir.parsed import ParsedModel
+from paribus.ir.parsed import ParsedModel, Unread
 from paribus.questions.compare.columns import ROLES
 from paribus.questions.compare.inputs import Domain, Inputs
 from paribus.questions.compare.pair import Pair
@@ -111,8 +111,10 @@ class Reading:
 
 
 def _parsed(study: Study, role: str) -> ParsedModel:
-    if isinstance(study.parsed, str) or study.refutation:
-        raise NotExactError(study.refutation or f"the {role} model is not read: {study.parsed}")
+    if isinstance(study.parsed, Unread):
+        raise NotExactError(f"the {role} model is not read: {study.parsed.reason}")
+    if study.refutation:
+        raise NotExactError(study.refutation)
     return study.parsed
 
 

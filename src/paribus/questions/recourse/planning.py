@@ -13,6 +13,7 @@ from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans, Prover
 from paribus.engines.regions.plans.replay import Goal, Replay, changes_in
 from paribus.engines.regions.plans.sampling import sampled_plans, tries_everything
+from paribus.ir.parsed import Unread
 from paribus.report.progress import track
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike
 from paribus.study.study import Study
@@ -76,8 +77,8 @@ class Planner:
         study = self.study
         if isinstance(self.engine, Queries):
             return "queries were asked for"
-        if isinstance(study.parsed, str):
-            return study.parsed
+        if isinstance(study.parsed, Unread):
+            return study.parsed.reason
         if study.refutation:
             return study.refutation
         try:
