@@ -1,6 +1,7 @@
 """Pickles of public classes open in later releases, wherever their modules have moved."""
 
 import copy
+import copyreg
 import doctest
 import inspect
 import json
@@ -69,7 +70,7 @@ def test_edits_that_were_used_are_pickled_under_their_public_names():
 
 
 def test_tools_still_find_a_public_class_in_its_module():
-    assert inspect.getsource(paribus.TwinModel).startswith("class TwinModel")
+    assert "class TwinModel" in inspect.getsource(paribus.TwinModel)
     found = doctest.DocTestFinder().find(sys.modules[paribus.TwinModel.__module__])
     assert any(each.name.endswith(".TwinModel") and each.examples for each in found)
 
@@ -79,3 +80,13 @@ def test_a_name_that_never_existed_is_still_an_error():
         import paribus.core.nothing  # noqa: F401
     with pytest.raises(ImportError):
         from paribus.models.xgboost import Nothing  # noqa: F401
+
+
+def test_every_public_class_is_marked_as_one():
+    classes = [each for name in paribus.__all__ if inspect.isclass(each := getattr(paribus, name))]
+    others = [each for each in classes if not hasattr(each, "to_frame")]
+    assert [each for each in others if each not in copyreg.dispatch_table] == []
+
+
+def test_no_import_is_hooked():
+    assert not [each for each in sys.meta_path if type(each).__module__.startswith("paribus")]

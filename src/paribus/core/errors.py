@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from paribus.core.pickling import public
+
 
 class Argument(str):
     """In a message, the name of a keyword argument, which is a flag on the command line."""
@@ -54,6 +56,7 @@ def with_flags(message: object) -> str:
     return message._spelt(lambda name: "--" + name.replace("_", "-"))
 
 
+@public
 class ParibusError(_Message):
     """The base of every error that Paribus raises on purpose. Each names its cause and remedy.
 
@@ -68,6 +71,7 @@ class ParibusError(_Message):
     """
 
 
+@public
 class InputError(ParibusError, ValueError):
     """An argument, a table or a file can't be used as it is. It is also a `ValueError`.
 
@@ -83,6 +87,7 @@ class InputError(ParibusError, ValueError):
     """
 
 
+@public
 class ModelError(ParibusError):
     """The model can't be loaded or asked, or its answers can't be trusted.
 
@@ -98,6 +103,7 @@ class ModelError(ParibusError):
     """
 
 
+@public
 class NotExactError(ParibusError):
     """An exact answer can't be had. With `engine="auto"` its reason becomes a note instead.
 
@@ -121,6 +127,7 @@ class RefutedError(NotExactError):
     """The inputs that refute a claim, one row for each side of it, in the type of X."""
 
 
+@public
 class ParibusWarning(_Message, UserWarning):
     """The result stands, but something about it deserves a look. It is in the `notes` too.
 

@@ -6,7 +6,9 @@ Setting `__module__` would do that too, but `inspect.getsource` and doctest then
 import copyreg
 import pkgutil
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,10 @@ def _resolved(part: object) -> Any:
     return pkgutil.resolve_name(f"paribus:{part.name}") if isinstance(part, PublicName) else part
 
 
-def pickle_by_public_name(kind: type) -> None:
+def public(kind: Class) -> Class:
+    """Marks a class of `paribus.__all__`. Its objects are pickled under that name."""
     copyreg.pickle(kind, _reduced)
+    return kind
 
 
 def _reduced(instance: object) -> Any:

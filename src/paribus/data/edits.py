@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from paribus.core.aliases import Record
 from paribus.core.errors import InputError, one_of
+from paribus.core.pickling import public
 from paribus.data.words import Finder, in_case_of
 
 AS_WRITTEN = "(as written)"
@@ -50,6 +51,7 @@ class Edit(ABC):
         """As a rules file writes it."""
 
 
+@public
 @dataclass(frozen=True)
 class Swap(Edit):
     """A feature of texts that puts one word in place of another.
@@ -130,6 +132,7 @@ class Swap(Edit):
         return {"feature": self.name, "swap": list(map(list, self._lists))}
 
 
+@public
 @dataclass(frozen=True)
 class Insert(Edit):
     """A feature of texts that adds a phrase, as a watermark is added to an image.
@@ -176,6 +179,7 @@ class Insert(Edit):
         return {"feature": self.name, "insert": list(self._alternatives), "at": self.at}
 
 
+@public
 @dataclass(frozen=True)
 class Delete(Edit):
     """A feature of texts that takes words out.

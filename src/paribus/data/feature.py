@@ -12,6 +12,7 @@ from paribus.core import limits
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, amount, one_of, unknown
+from paribus.core.pickling import public
 from paribus.data.columns import as_days, plain
 from paribus.data.expression import Expression, parse
 
@@ -20,6 +21,7 @@ TIMES = ("date", "duration")
 AMOUNTS = ("continuous", "integer")
 
 
+@public
 @dataclass(frozen=True)
 class Feature:
     """One feature of a `Schema`.

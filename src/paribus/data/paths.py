@@ -9,12 +9,14 @@ from paribus.core.aliases import (
 )
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, count
+from paribus.core.pickling import public
 
 
 def _array(value: TableLike) -> Array:
     return np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Patch:
     """A feature of images that shifts the masked pixels together, by t.
@@ -47,6 +49,7 @@ class Patch:
         object.__setattr__(self, "mask", _array(self.mask))
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Overlay:
     """A feature of images that fades a picture in: unchanged at t = 0, fully covered at t = 1.
@@ -82,6 +85,7 @@ class Overlay:
         object.__setattr__(self, "mask", _array(self.mask))
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Noise:
     """A feature of images that changes each masked pixel on its own, at random, by up to delta.

@@ -20,6 +20,7 @@ from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, listing, one_of, suggestion, unknown, warn
 from paribus.core.formats import Format, unchanged
 from paribus.core.isolation import isolated
+from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data import inference
 from paribus.data.columns import from_days, numbers_in, plain
@@ -34,6 +35,7 @@ OTHER = "(other)"
 _KEPT_VALUES = 20_000
 
 
+@public
 class Schema(Mapping[Name, Feature]):
     """What each feature is, which values it may take, and which columns belong together.
 

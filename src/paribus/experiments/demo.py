@@ -22,7 +22,8 @@ from paribus.questions.probe import wording as probe_wording
 from paribus.questions.recourse.aims import Below
 from paribus.questions.recourse.verb import recourse
 from paribus.report import html, terminal
-from paribus.report.page import Page, Picture, Section, curves_picture, provenance_section
+from paribus.report.curves import curves_picture
+from paribus.report.page import Page, Picture, Section, provenance_section
 from paribus.report.text import number, position, share
 
 _FEATURE = "Income"

@@ -1,6 +1,7 @@
 """The versions of a saved result, and of a folder's manifest. docs/files.md lists the changes.
 
-A result's migration takes its "kind", its "provenance", and its "tables" as pandas frames.
+A result's migration takes its "kind", its "provenance", and its "tables" as pandas frames. It
+must leave alone what it finds done already: a pickle tells only which release made the result.
 """
 
 import pandas as pd
@@ -32,3 +33,11 @@ RESULT = Format("result", migrations=(_add_check_columns, _add_decision_columns)
 # A folder's parts are results, so its version rises with theirs. An older release then asks for an
 # upgrade, where it would otherwise take the parts for damaged.
 FOLDER = Format("folder", migrations=(unchanged, unchanged))
+
+_VERSION_OF_RELEASE = {"0.1.0": 1, "0.2.0": 2}
+
+
+def version_written_by(provenance: Document) -> int:
+    """The version of the format in the release that made a result."""
+    release = provenance.get("versions", {}).get("paribus")
+    return _VERSION_OF_RELEASE.get(release, RESULT.version)

@@ -12,6 +12,7 @@ from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import fingerprint
+from paribus.core.pickling import public
 from paribus.data.columns import plain
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
@@ -23,6 +24,7 @@ MADE_UP_LEVEL = "a level that no model knows"
 Inputs = Mapping[str, Name | Sequence[Name]]
 
 
+@public
 @dataclass(frozen=True)
 class Model:
     """Says what a module or a function takes and returns, which Paribus does not guess.

@@ -10,6 +10,7 @@ import catboost
 import numpy as np
 import pandas as pd
 
+from paribus import _compat
 from paribus.core import limits
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
@@ -227,3 +228,6 @@ def _nested(root: dict[str, Any], split: Any, scale: float) -> Tree:
     zero = np.zeros_like(np.atleast_1d(nodes[-1]["value"]))
     value = scale * np.array([zero + node.get("value", 0) for node in nodes], dtype=np.float64)
     return _tree(np.array(splits, dtype=np.float64), np.array(left), np.array(left) + 1, value)
+
+
+__getattr__ = _compat.names_in(__name__, "CatBoost")

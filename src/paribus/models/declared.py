@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from paribus import _compat
 from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array
 from paribus.core.errors import Argument, ModelError, NotExactError, listing
@@ -143,3 +144,6 @@ class DeclaredAdapter(Adapter):
 
     def serialised(self) -> bytes:
         return self.inner.serialised()
+
+
+__getattr__ = _compat.names_in(__name__, "Declared", "_from_logits", "_from_probabilities")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from paribus import _compat
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError, listing
@@ -132,3 +133,6 @@ def require_present(what: str, found: Container[Any], needed: Iterable[str]) -> 
 
 def not_fitted(obj: Any) -> ModelError:
     return ModelError(f"This {type(obj).__name__} is not fitted. Call its fit method first.")
+
+
+__getattr__ = _compat.names_in(__name__, "Estimator")

@@ -8,6 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from paribus import _compat
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
@@ -228,3 +229,6 @@ def _tree(block: Fields, column: int, sparse: bool) -> tuple[Tree, Array]:
     return Tree(feature, cut, left, right, missing_left, value, column, sets), (
         missing_kind == 1
     ) & ~is_set
+
+
+__getattr__ = _compat.names_in(__name__, "LightGBM")

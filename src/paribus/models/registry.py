@@ -57,7 +57,7 @@ def adapt(model: ModelLike) -> Adapter:
     if any(hasattr(model, method) for method in ("predict", "predict_proba", "decision_function")):
         return _adapt_with("sklearn.adapter", model)
     if callable(model):
-        return FunctionAdapter(model)
+        return FunctionAdapter(model, serialised_by_library)
     raise ModelError(
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
         "module, an ONNX model, an MLflow model's folder, or a function from rows to numbers."
@@ -88,7 +88,12 @@ def _torch_adapter(model: Model) -> Adapter:
             f"inputs and key are for a torch module, which a {type(model.obj).__name__} is not. "
             "Leave them out, and pass a function of the rows if it has to be called in some way."
         )
-    adapter: Adapter = adapter_module("torch").adapt(model.obj, model)
+    adapter: Adapter
+    if model.inputs is None:
+        adapter = adapter_module("torch").adapt(model.obj, model.key)
+    else:
+        module = adapter_module("torch").as_module(model.obj)
+        adapter = _module("torch.arguments").ArgumentsAdapter(module, model.inputs, model.key)
     if configuration.is_classifier(model.obj) and model.key in (None, "logits"):
         labels = configuration.labels_of(model.obj)
         adapter.classes, adapter.is_numbered = labels if len(labels) > 1 else None, True

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from paribus import _compat
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
@@ -329,3 +330,6 @@ def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:
         )
     feature = np.where(left == -1, LEAF, tree["split_indices"])
     return Tree(feature, conditions, left, right, missing_left, value * float(weight), column, sets)
+
+
+__getattr__ = _compat.names_in(__name__, "XGBoost")

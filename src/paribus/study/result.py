@@ -4,15 +4,16 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
+from paribus.core.pickling import PublicName
 from paribus.data.schema import Schema, from_entries
-from paribus.files import atomic, saved
+from paribus.files import atomic, migrations, saved
 from paribus.report.page import Page, Section, provenance_section
 
 Tables = Mapping[str, pd.DataFrame]
@@ -30,6 +31,12 @@ class Result:
     def __init__(
         self, tables: Tables | Callable[[], Tables], provenance: Provenance, context: Any = None
     ) -> None:
+        # A pickle calls this with the tables of the release that wrote it.
+        version = migrations.version_written_by(provenance)
+        if version < migrations.RESULT.version and not callable(tables):
+            old = saved.Saved(self._kind, provenance, dict(tables))
+            new = saved.upgraded(old, version, "The pickled result")
+            tables, provenance = new.tables, new.provenance
         vars(self).update(_lazy_tables=tables, _provenance=provenance, _context=context)
 
     def __init_subclass__(cls) -> None:
@@ -44,8 +51,8 @@ class Result:
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (dict(self._tables), self._provenance)
+    def __reduce__(self) -> tuple[PublicName, tuple[Any, ...]]:
+        return PublicName(type(self).__name__), (dict(self._tables), self._provenance)
 
     @property
     def _tables(self) -> Tables:

@@ -7,6 +7,7 @@ import numpy as np
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
+from paribus.core.pickling import public
 from paribus.data.columns import plain
 from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
@@ -17,6 +18,7 @@ from paribus.ir.output import Oracle
 from paribus.report.text import edit_sentence, witness_sentence
 
 
+@public
 @dataclass(frozen=True)
 class Witness:
     """Two inputs that differ in one feature, with the model's own outputs for them.

@@ -10,6 +10,7 @@ import numpy as np
 from paribus.core import draws, limits
 from paribus.core.arrays import Array, Name, blocks, ragged_range, starts_of
 from paribus.core.errors import InputError, amount, count, one_of
+from paribus.core.pickling import public
 from paribus.data.rows import Rows
 from paribus.data.table import Axis
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
@@ -18,6 +19,7 @@ from paribus.ir.output import Oracle, batch_size
 Design = Literal["grid", "uniform"]
 
 
+@public
 @dataclass(frozen=True)
 class Queries:
     """The engine that asks the model at `n` points of each neighbourhood, and never reads it.

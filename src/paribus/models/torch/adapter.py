@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
-from paribus.ir.adapter import Adapter, Model
+from paribus.ir.adapter import Adapter
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.torch_view import TorchView
 from paribus.models.torch import scripts
@@ -22,16 +22,16 @@ from paribus.models.torch.standin import StandIn
 from paribus.models.torch.tracing import trace
 
 
-def adapt(model: torch.nn.Module, declared: Model | None = None) -> Adapter:
+def adapt(model: torch.nn.Module, key: Name | None = None) -> Adapter:
+    return TorchAdapter(as_module(model), key)
+
+
+def as_module(model: object) -> torch.nn.Module:
     if isinstance(model, torch.export.ExportedProgram):
         model = model.module()
     if not isinstance(model, torch.nn.Module):
         raise ModelError(f"A {type(model).__name__} is not a model. Pass a torch module.")
-    if declared is None or declared.inputs is None:
-        return TorchAdapter(model, declared.key if declared else None)
-    from paribus.models.torch.arguments import ArgumentsAdapter
-
-    return ArgumentsAdapter(model, declared.inputs, declared.key)
+    return model
 
 
 def load(path: Path) -> Any:

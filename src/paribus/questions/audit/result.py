@@ -18,7 +18,8 @@ from paribus.questions.audit.scoring import Scorer
 from paribus.questions.audit.wording import PlotKind
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe.result import Findings, WitnessKind
-from paribus.report.page import Page, Picture, Section, curves_picture, restored, stored
+from paribus.report.curves import curves_picture, restored, stored
+from paribus.report.page import Page, Picture, Section
 from paribus.study.result import Result, Tables
 from paribus.study.witness import Witness
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line, one_of, unknown
+from paribus.core.pickling import public
 
 FrameFunction = Callable[[pd.DataFrame], ArrayLike]
 Reading = Literal["signed", "relative", "magnitude"]
@@ -28,6 +29,7 @@ READINGS: dict[str, FrameFunction] = {
 }
 
 
+@public
 @dataclass(frozen=True)
 class Task:
     """For `audit`: a null and an alternative, and how an attribution is read as evidence.

@@ -8,17 +8,20 @@ import pandas as pd
 
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError, ParibusError
+from paribus.core.pickling import public
 from paribus.data.neighbourhoods import position_of
 from paribus.files import atomic
 from paribus.questions.check import tallies, wording
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.tallies import WorstCase
-from paribus.report.page import Page, restored
+from paribus.report.curves import restored
+from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Tables
 from paribus.study.witness import Witness
 
 
+@public
 class CheckError(ParibusError, AssertionError):
     """Some rules did not pass. It is an `AssertionError`, so a test runner reports a failure.
 

@@ -16,6 +16,7 @@ from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, amount, one_of, unknown
 from paribus.core.formats import Format, unchanged
+from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data.columns import numbers_in, plain
 from paribus.data.edits import Delete, Edit, Insert, Swap
@@ -46,6 +47,7 @@ def is_declared(rule: "Rule") -> bool:
     return isinstance(rule.feature, _Position | _Constrained)
 
 
+@public
 @dataclass(frozen=True)
 class Rule:
     """A statement about a model, for `check` to prove or break.

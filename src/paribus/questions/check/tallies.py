@@ -9,7 +9,8 @@ from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
 from paribus.data.table import Axis
 from paribus.questions.check.rules import Rule
-from paribus.report.page import Response, stored
+from paribus.report.curves import stored
+from paribus.report.page import Response
 from paribus.study import cells
 from paribus.study.study import Study
 from paribus.study.witness import Witness

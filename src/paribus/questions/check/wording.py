@@ -11,7 +11,8 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.data.columns import from_days
 from paribus.questions.check.counterexamples import breach_sentence
-from paribus.report.page import Outcome, Page, Response, Section, curves_picture
+from paribus.report.curves import curves_picture
+from paribus.report.page import Outcome, Page, Response, Section
 from paribus.report.text import (
     called,
     counted,

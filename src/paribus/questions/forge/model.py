@@ -13,6 +13,7 @@ from paribus.core.errors import NotExactError
 from paribus.core.fingerprint import fingerprint
 from paribus.core.formats import Document
 from paribus.core.isolation import isolated
+from paribus.core.pickling import public
 from paribus.data.rows import as_rows
 from paribus.ir import links
 from paribus.ir.adapter import Adapter
@@ -25,6 +26,7 @@ from paribus.study import matching
 LINEAR_LINKS = (links.identity, links.log_odds)
 
 
+@public
 class TwinModel(Adapter):
     """The twin of any model but a torch module: a function from rows to one number each.
 

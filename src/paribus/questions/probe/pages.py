@@ -10,7 +10,8 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.questions.probe import tallies, wording
-from paribus.report.page import Form, Listing, Page, Picture, Section, curves_picture, restored
+from paribus.report.curves import curves_picture, restored
+from paribus.report.page import Form, Listing, Page, Picture, Section
 from paribus.report.text import called, counted, number, who
 from paribus.study.result import Tables
 

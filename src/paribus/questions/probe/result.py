@@ -10,7 +10,8 @@ from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
 from paribus.questions.probe import pages, plots, tallies
 from paribus.questions.probe.curves import curve_frame, curve_of
-from paribus.report.page import Page, stored
+from paribus.report.curves import stored
+from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
 from paribus.study.result import Result, Tables

@@ -10,6 +10,7 @@ import numpy as np
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import Argument, InputError, ModelError
+from paribus.core.pickling import public
 from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.output import batch_size, class_position
@@ -28,6 +29,7 @@ class _CutOff:
             raise InputError(f"The cut-off is {self.threshold!r}. Give a finite number.")
 
 
+@public
 class Above(_CutOff):
     """For `recourse`: an output at or above a threshold.
 
@@ -46,6 +48,7 @@ class Above(_CutOff):
     """
 
 
+@public
 class Below(_CutOff):
     """For `recourse`: an output strictly below a threshold.
 
@@ -64,6 +67,7 @@ class Below(_CutOff):
     """
 
 
+@public
 @dataclass(frozen=True)
 class Between:
     """For `recourse`: an output from `low` to `high`, both included.
