@@ -1,7 +1,6 @@
 import os
 import shlex
 import sys
-from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,15 +15,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    seen = Counter()
-    for item in items:
-        if thinned := item.get_closest_marker("thinned"):
-            test = item.path, item.originalname
-            if seen[test] % thinned.args[0]:
-                item.add_marker("slow")
-            seen[test] += 1
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """Of a test marked `quick`, the cases that it does not name are slow."""
+    made = yield
+    cases = (
+        [each for each in made or () if each.get_closest_marker("quick")]
+        if isinstance(made, list)
+        else []
+    )
+    if cases:
+        names = set(cases[0].get_closest_marker("quick").args)
+        if unknown := names - {case.callspec.id for case in cases}:
+            pytest.fail(f"{cases[0].originalname} has no case {unknown}", pytrace=False)
+        for case in cases:
+            if case.callspec.id not in names:
+                case.add_marker("slow")
+    return made
 
 
 @pytest.fixture(scope="session")

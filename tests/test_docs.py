@@ -10,7 +10,7 @@ from paribus.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = {"deployed", "files", "text"}
+QUICK = {"README", "deployed", "files", "text"}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 

@@ -74,7 +74,7 @@ CLASSES = [
 ]
 
 
-@pytest.mark.thinned(8)
+@pytest.mark.quick("Deconvolution", "InputXGradient", "LayerDeepLiftShap", "Lime")
 @pytest.mark.parametrize("name", CLASSES)
 def test_every_class_runs(name):
     net = network()

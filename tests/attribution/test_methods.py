@@ -32,7 +32,7 @@ def network(outputs=1):
     return nn.Sequential(*layers).double()
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("xgboost-shap", "lightgbm-tree_shap", "pipeline-shap")
 @pytest.mark.parametrize("method", ["shap", "tree_shap"])
 @pytest.mark.parametrize("name", TREES)
 def test_shapley_values_of_the_users_own_columns_over_the_whole_background(name, method):
@@ -43,7 +43,7 @@ def test_shapley_values_of_the_users_own_columns_over_the_whole_background(name,
     np.testing.assert_allclose(found.residuals, 0, atol=1e-5)
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("xgboost")
 @pytest.mark.parametrize("name", TREES)
 def test_path_dependent_values_add_up_and_are_labelled(name):
     found = attribute(TREES[name].fit(X, Y), X, method="tree_shap_path")
@@ -89,7 +89,12 @@ def test_slopes_keep_their_sign(method):
         np.testing.assert_allclose(found.values, [[2, -3, 0]] * 30, atol=1e-6)
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick(
+    "zero-model0-None",
+    "mean-model1-probability",
+    "minimum-model2-raw",
+    "background3-model3-probability",
+)
 @pytest.mark.parametrize(
     ("model", "scale"),
     [
@@ -129,7 +134,7 @@ def test_a_method_that_does_not_fit_says_why():
         attribute(TREES["lightgbm"].fit(X, Y), X, method="gradient")
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("shap", "ig_exact")
 @pytest.mark.parametrize("method", ["shap", "tree_shap", "ig", "ig_exact"])
 def test_the_theorem_applies_to_shap_and_integrated_gradients(method):
     found = axioms(method, background=NUMBERS[:4])

@@ -77,7 +77,15 @@ def test_values_are_shapley_values_of_the_trees_conditional_means():
     np.testing.assert_allclose(path_values(model, X[:3]).values, wanted, atol=1e-12)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick(
+    "forest",
+    "quantile",
+    "pipeline",
+    "xgboost poisson",
+    "lightgbm dart",
+    "lightgbm sqrt",
+    "catboost poisson",
+)
 @pytest.mark.filterwarnings("error::paribus.ParibusWarning")
 @pytest.mark.parametrize("name", MODELS)
 def test_values_add_up_for_each_class_and_scale(name):

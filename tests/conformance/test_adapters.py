@@ -125,14 +125,28 @@ def conforms(model, X, y, **options):
     return assert_exact(model.fit(X, y), predictor(model), X, **{"rounding": rounding} | options)
 
 
-@pytest.mark.thinned(7)
+@pytest.mark.quick(
+    "XGBRegressor-value-0",
+    "XGBRegressor-positive-7",
+    "XGBClassifier-classes-12",
+    "XGBClassifier-binary-14",
+    "LGBMRegressor-value-21",
+    "LGBMRegressor-share-28",
+    "LGBMClassifier-binary-35",
+)
 @named(WITH_LEVELS)
 def test_trees_with_categories_and_blanks(model, kind):
     X, y = table()
     conforms(model, X, target(y, kind))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick(
+    "XGBRegressor-value-0",
+    "XGBClassifier-classes-1",
+    "CatBoostRegressor-value-5",
+    "CatBoostRegressor-positive-7",
+    "CatBoostClassifier-binary-10",
+)
 @named(WITH_BLANKS)
 def test_trees_with_blanks(model, kind):
     X, y = table(levels=False)
@@ -145,14 +159,19 @@ def test_trees_on_numbers(model, kind):
     conforms(model, X, target(y, kind))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick(
+    "LinearRegression-value-0",
+    "GammaRegressor-positive-5",
+    "LogisticRegression-binary-7",
+    "LinearDiscriminantAnalysis-classes-10",
+)
 @named(SLOPED)
 def test_linear_models_and_perceptrons_behind_a_pipeline(model, kind):
     X, y = table()
     conforms(prepared(model), X, target(y, kind), steps=False, rounding=FLOAT32)
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("xgb-binary", "lgb-classes")
 @pytest.mark.parametrize("kind", ["binary", "classes"])
 @pytest.mark.parametrize("library", [xgb, lgb, hist, cat])
 def test_raw_scale(library, kind):
@@ -221,7 +240,7 @@ def test_a_split_on_blanks_alone_has_an_infinite_threshold(library):
     conforms(library("value")[0], X, X["size"].isna() * X["age"])
 
 
-@pytest.mark.thinned(18)
+@pytest.mark.quick("xgb-credit", "catboost-adult")
 @pytest.mark.parametrize("name", ["credit", "hmeq", "adult", "german"])
 @pytest.mark.parametrize("family", ["xgb", "lgb", "hist", "forest", "catboost", "logistic", "mlp"])
 def test_real_tables(real_tables, name, family):

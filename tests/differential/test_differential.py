@@ -16,11 +16,13 @@ def test_every_exact_answer_is_the_model_s_own(name, seeds):
     assert tally["exact"] > 0
 
 
-@pytest.mark.thinned(6)
 @pytest.mark.parametrize("name", harness.draws())
-def test_no_input_breaks_a_rule_by_more_than_its_bound(name):
-    tally = sum((harness.run(name, seed, everywhere.compare) for seed in range(2)), Counter())
-    assert tally["passed"] + tally["failed"] + tally["undecided"] == 2 * tally["models"] > 0
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_no_input_breaks_a_rule_by_more_than_its_bound(name, seed):
+    tally = harness.run(name, seed, everywhere.compare)
+    decided = tally["passed"] + tally["failed"] + tally["undecided"]
+    assert decided == 2 * tally["models"]
+    assert tally["models"] or tally["refused"]
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ from benchmarks import highs_peer
 from benchmarks.plan_cases import coded, credit, models
 from benchmarks.plan_limits import cost_within_limits
 
-pytestmark = pytest.mark.thinned(3)
 each_kind = pytest.mark.parametrize("kind", models())
 
 
@@ -30,6 +29,7 @@ def largest(case, model, kind, rule):
 
 
 @each_kind
+@pytest.mark.quick("XGBoost")
 def test_the_highest_score(kind):
     case, model = fitted(kind, True)
     truth = highs_peer.Program(highs_peer.trees_of(model), case.columns).highest(60)
@@ -41,6 +41,7 @@ def test_the_highest_score(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(("expect", "sign"), [("never-increases", 1), ("never-decreases", -1)])
 @each_kind
+@pytest.mark.quick("XGBoost-never-increases-1", "LightGBM-never-decreases--1")
 def test_the_largest_violation_of_a_monotone_rule(kind, expect, sign):
     case, model = fitted(kind, True)
     truth = highs_peer.largest_rise(model, case.columns, list(case.X).index("Income"), sign, 120)
@@ -50,6 +51,7 @@ def test_the_largest_violation_of_a_monotone_rule(kind, expect, sign):
 
 
 @each_kind
+@pytest.mark.quick("XGBoost")
 def test_the_cheapest_plans(kind):
     case, model = fitted(kind, False)
     rows = case.X[model.predict(case.X) == 0][:6]

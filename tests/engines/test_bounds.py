@@ -93,7 +93,7 @@ def assert_bounded(found, predict, rows, noise=1e-10, points=1_001):
     assert (table["error_bound"] <= 0.1 * sizes + noise).mean() > 0.9
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("tanh", "gelu by tanh", "selu", "products")
 @pytest.mark.parametrize("name", LAYERS)
 def test_bounds_hold_and_are_tight(name):
     module = network(LAYERS[name])
@@ -147,7 +147,7 @@ def test_a_convolution_and_a_batch_norm_with_weights_of_both_signs():
     assert_bounded(probe(module, X[:6], schema=X, radius=0.5), asked(module), X)
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick("tanh-14", "sigmoid-20", "silu-14", "elu-20", "hardswish-14", "products-20")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("opset", [14, 20])
 @pytest.mark.parametrize("name", [name for name in LAYERS if name != "attention"])
@@ -253,7 +253,7 @@ def test_piecewise_linear_layers_are_exact(layer):
         np.testing.assert_allclose(seen, swept(asked(module), X, line, 20_001), atol=1e-3)
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("tanh", "gelu by tanh", "selu", "products")
 @pytest.mark.parametrize("name", LAYERS)
 def test_the_gradient_of_what_was_read_is_that_of_torch(name):
     module, rows = network(LAYERS[name]), torch.tensor(X[:5], requires_grad=True)

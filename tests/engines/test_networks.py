@@ -92,14 +92,14 @@ def conforms(model, network, **options):
     return assert_exact(model, own(network), X, rows=3, steps=False, near=5e-3, **options)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("relu", "relu6", "residual", "conv", "mean pool")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_layer(name):
     network = build(NETWORKS[name])
     conforms(network, network)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("relu", "relu6", "residual", "conv", "mean pool")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_layer_in_onnx(name, tmp_path):
     network = build(NETWORKS[name], torch.float32).eval()

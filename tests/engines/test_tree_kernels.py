@@ -53,7 +53,7 @@ def test_each_kernel_equals_brute_force(name, seed, radius):
         assert not was_swept(slow.assert_exact(model, model.predict, X, **options))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick("xgboost-None", "lightgbm-features1")
 @pytest.mark.parametrize("features", [None, ["rate", "size"]])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_kernels_agree_on_many_rows_and_a_row_does_not_depend_on_the_others(name, features):

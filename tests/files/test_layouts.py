@@ -38,7 +38,7 @@ def predict(cli, request):
     return lambda rows: model.predict(given(rows))
 
 
-@pytest.mark.thinned(10)
+@pytest.mark.quick("named--a.csv-1", "unnamed-?-a.xlsx-2")
 @pytest.mark.parametrize(("file", "gaps"), [("a.csv", 1), ("a.csv", 2), ("a.xlsx", 2)])
 @pytest.mark.parametrize("mark", ["", "?", "unknown"])
 def test_a_first_row_with_missing_cells_is_never_lost(cli, predict, file, mark, gaps):
@@ -86,7 +86,14 @@ SPACED = {
 }
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick(
+    "named-pandas",
+    "named-aligned",
+    "named-savetxt, commas",
+    "unnamed-empty cells",
+    "unnamed-savetxt",
+    "unnamed-R",
+)
 @pytest.mark.parametrize("way", SPACED)
 def test_cells_between_spaces(cli, predict, way):
     rows, write = SPACED[way]
@@ -132,7 +139,13 @@ def trained(kind, rows):
     return "m.onnx" if kind == "onnx" else "m.joblib --trust-model", model.predict(rows)
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick(
+    "1 2 ?-catboost",
+    "1 2 3-function",
+    "01 1 --pipeline",
+    "true false NA-onnx",
+    "1e3 2024 --catboost",
+)
 @pytest.mark.parametrize("kind", ["catboost", "function", "pipeline", "onnx"])
 @pytest.mark.parametrize(
     "levels", ["1 2 ?", "1 2 3", "01 1 -", "true false NA", "1.0 1.5 None", "1e3 2024 -"]

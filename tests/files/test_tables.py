@@ -51,7 +51,7 @@ VARIANTS = {
 }
 
 
-@pytest.mark.thinned(6)
+@pytest.mark.quick("other forms of letters", "empty rows", "blank ?")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_gives_the_clean_result(cli, rows, risk_model, variant):
     Path("a.csv").write_bytes(VARIANTS[variant](rows).encode())

@@ -113,7 +113,12 @@ STRAIGHT = {
 SLOW_CLASSES = ["binary", pytest.param("classes", marks=pytest.mark.slow)]
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick(
+    "xgb-True-isotonic-binary",
+    "xgb-True-temperature-classes",
+    "boosting-False-temperature-binary",
+    "forest-False-sigmoid-classes",
+)
 @pytest.mark.parametrize("kind", SLOW_CLASSES)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("inner", "folds"), [(xgb, True), (boosting, False), (forest, False)])
@@ -121,7 +126,7 @@ def test_calibrated_trees(inner, folds, method, kind):
     exact(Calibrated(inner(), method=method, cv=2, ensemble=folds), kind)
 
 
-@pytest.mark.thinned(15)
+@pytest.mark.quick("False-LogisticRegression-isotonic")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("inner", [LogisticRegression, mlp])
 @pytest.mark.parametrize("folds", [False, True])
@@ -186,7 +191,7 @@ def test_pooled_trees(name, kind):
     exact(POOLS[name](), kind)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("vote", "adaboost")
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors_of_trees(name):
     exact(REGRESSORS[name](), "positive")
@@ -248,7 +253,7 @@ DECIDERS = {
 }
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick("0-first class", "0-tied vote", "1-in a pipeline")
 @pytest.mark.parametrize("name", DECIDERS)
 @pytest.mark.parametrize("want", [0, 1])
 def test_recourse_is_the_least_change_that_predict_accepts(name, want):

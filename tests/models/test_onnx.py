@@ -68,7 +68,16 @@ READ = {
 }
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick(
+    "Unsqueeze-9",
+    "Squeeze-12",
+    "Dropout-19",
+    "Pad-9",
+    "Slice-12",
+    "Clip-19",
+    "ReduceMean-9",
+    "AveragePool-12",
+)
 @pytest.mark.parametrize("opset", [9, 12, 19])
 @pytest.mark.parametrize("kind", READ)
 def test_old_and_new_opsets(kind, opset):

@@ -81,7 +81,7 @@ def test_a_threshold_lies_at_the_float_where_the_comparison_flips(mode, dtype):
         np.testing.assert_array_equal(parsed.structure(rows), predict(rows))
 
 
-@pytest.mark.thinned(9)
+@pytest.mark.quick("0-xgboost")
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_boosters_are_forests_with_named_links(library, classes):
@@ -95,7 +95,7 @@ def test_boosters_are_forests_with_named_links(library, classes):
     assert_exact(model, lambda x: predict(x)[:, min(classes, 1)], X, rounding=2e-6, **options)
 
 
-@pytest.mark.thinned(6)
+@pytest.mark.quick("last0-Forest")
 @pytest.mark.parametrize(
     ("last", "form"),
     [

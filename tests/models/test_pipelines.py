@@ -49,7 +49,7 @@ FINALS = {
 }
 
 
-@pytest.mark.thinned(10)
+@pytest.mark.quick("standard-trees", "min-max-network", "power-trees")
 @pytest.mark.parametrize("final", FINALS)
 @pytest.mark.parametrize("step", STEPS)
 def test_per_column_steps(step, final):
@@ -60,7 +60,7 @@ def test_per_column_steps(step, final):
     assert_exact(model, model.predict, X, rows=4, steps=final == "trees", rounding=1e-6, near=0.01)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("encoder0")
 @pytest.mark.parametrize(
     "encoder", [prep.OrdinalEncoder(), prep.TargetEncoder(), prep.OneHotEncoder(min_frequency=70)]
 )

@@ -93,7 +93,7 @@ def assert_as_enumerated(name, derived, seeds):
             assert abs(outputs[-1] - start) == pytest.approx(line["worst"], abs=1e-6)
 
 
-@pytest.mark.thinned(10)
+@pytest.mark.quick("lightgbm-False", "xgboost-True", "isotonic-False")
 @pytest.mark.parametrize("derived", [False, True])
 @pytest.mark.parametrize("name", MODELS)
 def test_drawn_rules_are_decided_as_enumeration_decides_them(name, derived):
@@ -277,7 +277,7 @@ tolerance = 1
 """
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.quick("")
 @pytest.mark.parametrize("flags", ["", "--partition-rows 100"])
 def test_the_command_gives_what_the_function_gives(cli, tmp_path, flags):
     import joblib

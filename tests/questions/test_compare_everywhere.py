@@ -99,7 +99,7 @@ def check_against_every_input(kinds, seed):
     return result
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("kinds0")
 @pytest.mark.parametrize(
     "kinds", [("lightgbm", "xgboost"), ("forest", "lightgbm"), ("linear", "xgboost")]
 )

@@ -57,7 +57,15 @@ DECIDERS = {
 }
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick(
+    "logitraw-0",
+    "catboost-1",
+    "first class-0",
+    "tuned-1",
+    "ridge labels-0",
+    "rest-1",
+    "catboost labels-0",
+)
 @pytest.mark.parametrize("want", [0, 1])
 @pytest.mark.parametrize("name", DECIDERS)
 def test_recourse_gets_the_class_that_predict_gives(name, want):

@@ -90,7 +90,7 @@ def test_shaps_exact_explainer_on_generated_networks(seed, wish):
     assert_shape(twin.model(rows), original(rows), shape)
 
 
-@pytest.mark.thinned(8)
+@pytest.mark.quick("ReLU-None-0.7")
 @pytest.mark.parametrize(("shape", "attribution"), WISHES)
 @pytest.mark.parametrize("bend", [nn.ReLU, nn.Tanh])
 def test_captum_converges_to_what_was_asked(bend, shape, attribution):
@@ -125,7 +125,7 @@ def test_a_shape_of_ones_own():
     np.testing.assert_allclose(verified["twin"], verified["original"], atol=1e-6)
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("1")
 @pytest.mark.parametrize("outputs", [1, 2, 3])
 def test_the_twin_of_a_relu_network_is_one_and_can_be_saved(outputs, tmp_path):
     model = Model(network(outputs=outputs), "logits")

@@ -129,7 +129,7 @@ def assert_as_enumerated(name, derived, seeds, rows=12):
     assert proved
 
 
-@pytest.mark.thinned(10)
+@pytest.mark.quick("lightgbm-False", "xgboost-True", "isotonic-False")
 @pytest.mark.parametrize("derived", [False, True])
 @pytest.mark.parametrize("name", MODELS)
 def test_drawn_limits_give_the_plans_that_enumeration_gives(name, derived):
@@ -248,7 +248,7 @@ def test_apply_refuses_other_rows(both_needed):
             result.apply(other)
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("plans.json")
 @pytest.mark.parametrize(
     "save", ["plans.json", "plans.csv", "plans.parquet", "plans --partition-rows 150"]
 )

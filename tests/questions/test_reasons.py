@@ -40,7 +40,12 @@ def gains_and_flips(X, grid, method, cut, way):
     return pd.DataFrame(gains), pd.DataFrame({k: v.any(axis=1) for k, v in flips.items()}), accepted
 
 
-@pytest.mark.thinned(14)
+@pytest.mark.quick(
+    "lightgbm-False-best-case",
+    "xgboost-True-best-case",
+    "linear-False-population",
+    "calibrated-True-near-cutoff",
+)
 @pytest.mark.parametrize("method", ["best-case", "near-cutoff", "population"])
 @pytest.mark.parametrize("derived", [False, True])
 @pytest.mark.parametrize("name", MODELS)

@@ -56,7 +56,7 @@ def assert_equals_search(found, rows, feature, values, meets):
             assert line.status == ("found" if met[line.row].any() else "impossible")
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick("trees-0", "network-want1")
 @pytest.mark.parametrize("want", [0, Below(0.2)])
 @pytest.mark.parametrize("name", MODELS)
 def test_recourse_equals_a_search_over_every_income(real_tables, name, want):
@@ -125,7 +125,7 @@ def test_frozen_and_one_way_features_and_values_beyond_the_bounds():
     assert line(90, low=140, direction="down").status == "impossible"
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.quick("trees", "network")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_suggestion_holds_in_the_users_model_and_none_nearer_does(name):
     model = MODELS[name].fit(X, Y > 0.5)

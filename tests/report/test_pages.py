@@ -40,7 +40,7 @@ VERBS = {
 }
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.quick("probe", "reasons")
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_row_is_listed_in_whatever_form_fits_or_the_cut_is_named(page, verb, monkeypatch):
     model, X = steps()
@@ -136,7 +136,7 @@ def test_a_twin_is_explained_and_its_row_named(page):
     assert "row case-000030" in text
 
 
-@pytest.mark.thinned(4)
+@pytest.mark.quick("probe")
 @pytest.mark.parametrize("command", ["probe", "recourse --want above:100", "check --rules r.toml"])
 def test_streamed_and_loaded_results_keep_their_examples(cli, tmp_path, page, command):
     import joblib

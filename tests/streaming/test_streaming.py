@@ -55,7 +55,7 @@ def assert_whole(whole):
     assert not Path("out.partial").exists()
 
 
-@pytest.mark.thinned(10)
+@pytest.mark.quick("probe-a.csv")
 @pytest.mark.parametrize("data", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize(
     "question", ["probe", "recourse --want above:0.8 --by Home", "check --rules rules.toml"]

@@ -42,7 +42,7 @@ def test_a_softmax_does_not_peak_between_two_bins():
     np.testing.assert_allclose(found["highest"], model.predict_proba(X)[:, 1].max())
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.quick("0", "2")
 @pytest.mark.parametrize("seed", range(4))
 def test_the_table_of_a_curved_transform_passes_the_self_check(seed):
     X, y = made.table(seed, missing=False, levels=False)

@@ -73,7 +73,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.thinned(9)
+@pytest.mark.quick("RandomForestClassifier")
 @pytest.mark.parametrize("last", MODELS, ids=lambda model: type(model).__name__)
 def test_a_hash_follows_the_model_through_use_and_saving(last, tmp_path):
     X, y = table()

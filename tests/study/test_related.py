@@ -237,7 +237,7 @@ def test_a_wrong_formula_is_refused(formula, words):
         probe(lambda d: d.a, X, schema=inferred(X).edit("r", derived=formula))
 
 
-@pytest.mark.thinned(5)
+@pytest.mark.quick("bool-False", "uint8-True")
 @pytest.mark.parametrize("drop_first", [False, True])
 @pytest.mark.parametrize("dtype", [bool, float, "uint8"])
 def test_indicator_columns_move_as_one_feature(credit, drop_first, dtype):
