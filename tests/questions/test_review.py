@@ -2,6 +2,7 @@ import hashlib
 import html
 import pickle
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from lightgbm import LGBMClassifier
 
 import paribus
 from paribus import InputError, Rule
+from paribus.questions.review import document
 
 RULES = [Rule("Age", "flat", tolerance=1, name="kept"), Rule("Income", "flat", name="broken")]
 
@@ -112,3 +114,54 @@ def test_the_command_names_its_files_and_fails_as_check_does(cli, setting, tmp_p
         )
     X.to_parquet("review.probe.parquet")
     assert "overwrite" in cli("review new.txt review.probe.parquet --want above:0.5").err
+
+
+@pytest.fixture
+def small(reviewed, monkeypatch):
+    """A review whose document is quick to make."""
+    monkeypatch.setattr(document, "_chapters", lambda *_: [])
+    return reviewed
+
+
+def contents(folder):
+    return {each.name: each.is_file() and each.read_bytes() for each in folder.iterdir()}
+
+
+@pytest.mark.parametrize("kind", ["text", "result", "of another review"])
+def test_only_the_files_of_an_earlier_review_are_replaced(small, tmp_path, kind):
+    taken = tmp_path / "q3.reasons.parquet"
+    if kind == "text":
+        taken.write_text("mine")
+    elif kind == "result":
+        small.results["reasons"].save(taken)
+    else:
+        small.report(tmp_path / "q3.htm")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="no part of an earlier review"):
+        small.report(tmp_path / "q3.html")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("step", [pytest.param("write", marks=pytest.mark.slow), "rename"])
+def test_a_review_is_replaced_whole_or_not_at_all(small, tmp_path, monkeypatch, step):
+    small.report(page := tmp_path / "r.html")
+    before = contents(tmp_path)
+    parts = {verb: part for verb, part in small.results.items() if verb != "compare"}
+    shorter = type(small)._of(parts, None, small.provenance)
+    method = "write_text" if step == "write" else "replace"
+    real = getattr(Path, method)
+
+    def full(path, *arguments, **keys):
+        if path.name == page.name and path != page:
+            raise OSError(28, "No space left on device")
+        return real(path, *arguments, **keys)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, method, full)
+        with pytest.raises(InputError, match=r"r\.html: No space left"):
+            shorter.report(page)
+    assert contents(tmp_path) == before
+    shorter.report(page)
+    assert set(contents(tmp_path)) == set(before) - {"r.compare.parquet"}
+    for file in tmp_path.glob("*.parquet"):
+        assert hashlib.sha256(file.read_bytes()).hexdigest() in page.read_text()

@@ -230,18 +230,14 @@ class Inputs:
         """A file of numbers that are no input of the model, such as attributions."""
         if images.is_array(path):
             return images.read_array(path)
-        options = Options(decimal=self.table_flags.decimal, no_header=self.table_flags.no_header)
-        lenient = dataclasses.replace(options, lenient=True)
-        table = open_table(path, Expected(), lenient, lambda frame: np.zeros(len(frame)))
-        return joined(list(table.pieces()))
+        return joined(list(self.beside(path).pieces()))
 
-    def beside(self, path: Path) -> TableLike:
-        """A file with a line for each row, indexed by the column of ids if it has that."""
-        table, name = self.numbers(path), self.table_flags.id_column
-        found = [each for each in getattr(table, "columns", ()) if name and key(each) == key(name)]
-        if found and "feature" in table:
-            return table.rename(columns={found[0]: "id"})
-        return table.set_index(found[0]) if found else table
+    def beside(self, path: Path, id_column: str | None = None) -> TableFile:
+        """A table that the model is not asked about. Its separator may be its own."""
+        options = dataclasses.replace(self.options(main=False), separator=None, id_column=id_column)
+        table = open_table(path, Expected(), options, lambda frame: np.zeros(len(frame)))
+        self._notes.append(table.notes)
+        return table
 
     def require_column(self, by: str | None, rows: Rows) -> None:
         if by is not None:

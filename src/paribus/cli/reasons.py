@@ -7,6 +7,8 @@ from paribus.cli.flags import flag
 from paribus.cli.recourse import wanted_in
 
 if TYPE_CHECKING:
+    from paribus.cli.inputs import Inputs
+    from paribus.questions.reasons.given import Given
     from paribus.questions.reasons.ranking import Method
 
 
@@ -45,7 +47,7 @@ def command(
     inputs = Inputs(model, dataclasses.replace(model_flags, output=output), table_flags)
     rows = inputs.rows(data)
     inputs.require_column(by, rows)
-    sent = inputs.beside(Path(given)) if given and is_file else given
+    sent = _read_given(Path(given), inputs) if given and is_file else given
     result = reasons(
         inputs.adapter,
         inputs.noted(rows),
@@ -58,3 +60,25 @@ def command(
         **inputs.shared,
     )
     deliver(result, output_flags, by=by)
+
+
+def _read_given(path: Path, inputs: "Inputs") -> "Given":
+    """Its ids are under the name that the data's have, or under "id"."""
+    from paribus.data.spelling import key
+    from paribus.files import images
+    from paribus.files.tables import joined
+    from paribus.questions.reasons.matching import GivenTable
+
+    if images.is_array(path):
+        return images.read_array(path)
+    headings = set(map(key, inputs.beside(path).format.header.cells))
+    names = (inputs.table_flags.id_column, "id")
+    id_column = next((name for name in names if name and key(name) in headings), None)
+    table = inputs.beside(path, id_column)
+    cells = joined(list(table.pieces()))
+    if table.columns.ids is None:
+        return GivenTable(cells)
+    if id_column and "feature" in headings:
+        others = [name for name in cells if key(name) != "id"]
+        return GivenTable(cells[others].assign(id=cells.index))
+    return GivenTable(cells, cells.index)

@@ -40,14 +40,17 @@ def command(
     from paribus.cli.running import deliver, require_destinations
     from paribus.questions.check.rules import Rule, as_rules
     from paribus.questions.recourse.aims import output_for
-    from paribus.questions.review.result import files_beside
+    from paribus.questions.review.files import VERBS, beside, require_room
     from paribus.questions.review.verb import ReviewQuestion
     from paribus.report.text import printable
 
     files = {"Model": model, "Previous model": previous, "Data": data}
     files |= {"Schema": model_flags.schema, "Rules": rules}
     written = flags.OutputFlags(save, report)
-    require_destinations(written, *files_beside(report).values(), given=tuple(files.values()))
+    is_asked = {"check": bool(rules or declared), "compare": previous is not None}
+    verbs = [verb for verb in VERBS if is_asked.get(verb, True)]
+    require_destinations(written, *beside(report).values(), given=tuple(files.values()))
+    require_room(report, verbs)
     wanted, chosen = wanted_in(want), as_rules(rules) if rules else []
     own = dataclasses.replace(
         model_flags, output=cast("str | None", output_for(wanted, model_flags.output))

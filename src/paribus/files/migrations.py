@@ -25,7 +25,18 @@ def _with_new_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 def _add_decision_columns(result: Document) -> Document:
     """Version 3 also allows more keys in the schema's entries, and requirements beside them."""
-    return result
+    return _upgraded_reasons(result)
+
+
+def _upgraded_reasons(result: Document) -> Document:
+    """A review holds the tables of its reasons too."""
+    if result["kind"] not in ("reasons", "review"):
+        return result
+    tables, prefix = dict(result["tables"]), "reasons/" if result["kind"] == "review" else ""
+    if f"{prefix}given" in tables:
+        rows = tables[f"{prefix}rows"]
+        tables[f"{prefix}rows"] = rows.assign(tested=rows["refused"])
+    return result | {"tables": tables}
 
 
 RESULT = Format("result", migrations=(_add_check_columns, _add_decision_columns))

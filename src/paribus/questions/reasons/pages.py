@@ -64,8 +64,9 @@ def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[
             f"Of {counted(given, 'given reason')}, {wrong:,} ({share(wrong, given)}) {cannot} "
             f"change the decision alone, and {total['missing']:,} "
             f"({share(total['missing'], given)}) are missing values.",
-            f"In {counted(total['left_out'], 'row')} ({share(total['left_out'], refused)} of those "
-            f"refused), a feature that can was left out. In {total['all_left_out']:,}, all were.",
+            f"In {total['left_out']:,} of {counted(total['tested'], 'refused row')} "
+            f"({share(total['left_out'], total['tested'])}), a feature that can was left out. In "
+            f"{total['all_left_out']:,}, all were.",
         ]
     return [*lead, "This describes the model, and is no legal advice."]
 

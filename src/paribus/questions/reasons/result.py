@@ -70,12 +70,12 @@ class Reasons(Result):
         -------
         DataFrame
             One line per `group`: its `rows`, how many are `refused`, those for which `no_single`
-            feature changes that, and the weakest `guarantee`. With `given=`, it counts the `given`
-            reasons, those that are `missing` values, and those that `cannot_flip` the decision,
-            with `share_cannot_flip` and its 95% interval (`cannot_flip_low`, `cannot_flip_high`).
-            It counts the refused rows in which a feature that can was `left_out`, with
-            `share_left_out`, `left_out_low` and `left_out_high`, and in `all_left_out` those in
-            which every such feature was.
+            feature changes that, and the weakest `guarantee`. With `given=`, it counts the refused
+            rows whose reasons were `tested`, those `given` reasons, the ones that are `missing`
+            values, and the ones that `cannot_flip` the decision, with `share_cannot_flip` and its
+            95% interval (`cannot_flip_low`, `cannot_flip_high`). It counts the tested rows in which
+            a feature that can was `left_out`, with `share_left_out`, `left_out_low` and
+            `left_out_high`, and in `all_left_out` those in which every such feature was.
 
         Examples
         --------

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from paribus.core.errors import listing
 from paribus.core.guarantee import Guarantee
 from paribus.questions.reasons.given import Named, axes_of
 from paribus.questions.reasons.refusals import Refusals
@@ -21,19 +22,22 @@ def rows_of(refusals: Refusals) -> pd.DataFrame:
         codes[rows] = Guarantee.codes(unsettled).max(axis=1)
     guarantee = pd.Index([each.value for each in Guarantee]).take(codes)
     columns = {"refused": refused > 0, "can_flip": can_flip, "guarantee": guarantee}
-    return pd.DataFrame({"id": refusals.whole.ids, **columns})
+    return pd.DataFrame({"id": refusals.whole.ids, **columns}, pd.RangeIndex(len(refused)))
 
 
 def judged(given: Named, refusals: Refusals) -> dict[str, pd.DataFrame]:
     """The `given` reasons, and the features `left_out` although they can flip the decision."""
-    places = {name: axes_of(name, refusals) for names in given for name in names}
+    places = {name: axes_of(name, refusals) for names in given.values() for name in names}
     if unmoved := [name for name, axes in places.items() if not axes]:
-        refusals.notes.append(f"Given reasons that are held fixed are not counted: {unmoved}.")
+        refusals.notes.append(
+            f"Given reasons that are held fixed are not counted: {listing(unmoved)}."
+        )
     lines, left_out = [], []
     if given:
         flips, study = refusals.flips, refusals.study
         missing = np.isnan([study.table.position_on(axis) for axis in refusals.axes]).T
-        for at, (row, names) in enumerate(zip(refusals.rows, given, strict=True)):
+        for row, names in given.items():
+            at = np.searchsorted(refusals.rows, row)
             lines += [
                 (row, rank, name, flips[at, own].any(), missing[at, own].any())
                 for rank, name in enumerate(names, 1)
@@ -61,7 +65,7 @@ def with_given(rows: pd.DataFrame, given: pd.DataFrame, left_out: pd.DataFrame) 
         cannot_flip=counts(given[~given["flips"]]),
         missing=counts(given[given["missing"]]),
         left_out=counts(left_out) > 0,
-        all_left_out=(rows["can_flip"] > 0) & (counts(given[given["flips"]]) == 0),
+        all_left_out=rows["tested"] & (rows["can_flip"] > 0) & (counts(given[given["flips"]]) == 0),
     )
 
 
@@ -76,8 +80,10 @@ def _summary(rows: pd.DataFrame) -> dict[str, object]:
     line: dict[str, object] = {"rows": len(rows), "refused": refused, "no_single": refused - single}
     if "given" in rows:
         given, cannot, left_out = (int(rows[n].sum()) for n in ("given", "cannot_flip", "left_out"))
+        tested = int(rows["tested"].sum())
         low, high = clustered(rows["cannot_flip"].to_numpy(), rows["given"].to_numpy())
         line |= {
+            "tested": tested,
             "given": given,
             "cannot_flip": cannot,
             "share_cannot_flip": cannot / given if given else np.nan,
@@ -85,9 +91,9 @@ def _summary(rows: pd.DataFrame) -> dict[str, object]:
             "cannot_flip_high": high,
             "missing": int(rows["missing"].sum()),
             "left_out": left_out,
-            "share_left_out": left_out / refused if refused else np.nan,
+            "share_left_out": left_out / tested if tested else np.nan,
         }
-        low, high = map(float, wilson(np.array(left_out), np.array(refused)))
+        low, high = map(float, wilson(np.array(left_out), np.array(tested)))
         line |= {"left_out_low": low, "left_out_high": high}
         line["all_left_out"] = int(rows["all_left_out"].sum())
     return line | {"guarantee": cells.weakest(rows["guarantee"])}

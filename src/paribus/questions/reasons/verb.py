@@ -93,11 +93,14 @@ def reasons(
     asked = settings_of(engine, plan_of(engine, WHOLE_RANGE_QUERIES))
     study = open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
     refusals = Refusals(study, want, engine, time_limit)
-    notes, tables = study.cautions(refusals.axes), {}
+    notes = study.cautions(refusals.axes)
+    sent = named(given, refusals, n) if given is not None and len(refusals.rows) else {}
+    rows, tables = tallies.rows_of(refusals), {}
     if given is not None:
-        tables = tallies.judged(named(given, refusals, n) if len(refusals.rows) else [], refusals)
+        rows["tested"] = rows.index.isin(list(sent))
+        tables = tallies.judged(sent, refusals)
     lines = ranking.lines_of(refusals, method, n) if len(refusals.rows) else ranking.no_lines()
-    tables = {"main": lines, "rows": tallies.rows_of(refusals), **tables}
+    tables = {"main": lines, "rows": rows, **tables}
     provenance = study.provenance(
         [*notes, *refusals.notes],
         want=refusals.aim.words,

@@ -1,13 +1,11 @@
 """A review as one document, put together from the pages of its verbs."""
 
 import dataclasses
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.files.saved import file_hash
 from paribus.questions.recourse.wording import limits_of
 from paribus.questions.review.findings import Parts, unproved
 from paribus.report.page import Outcome, Page, Section, provenance_section
@@ -30,27 +28,32 @@ def lead(findings: pd.DataFrame) -> list[str | Outcome]:
     return [text if status == "note" else Outcome(status, text) for status, text in pairs]
 
 
-def page(tables: Tables, provenance: Record, parts: Parts, saved: Sequence[Path]) -> Page:
-    by = (
-        tables["groups"]["group"].rename(provenance["settings"]["by"])
-        if "groups" in tables
-        else None
-    )
-    chapters = {
-        "Rules": parts["check"]._page(True) if "check" in parts else None,
-        "Each feature's effect": _without_rows(parts["probe"]._page(True)),
-        "Recourse": parts["recourse"]._page(True, by),
-        "Reasons for refusals": parts["reasons"]._page(True, by),
-        "Comparison with the previous model": (
-            _without_rows(parts["compare"]._page(True, by)) if "compare" in parts else None
-        ),
-        "Can SHAP be trusted here?": parts["audit"]._scores_page(True),
-    }
-    sections = _tested(provenance, parts, saved)
-    for name, own in chapters.items():
-        sections += own.as_chapter(name) if own else []
-    sections += [_not_proved(provenance, parts), Section("Sign-off", facts=_SIGNED)]
+def page(tables: Tables, provenance: Record, parts: Parts, hashes: Mapping[str, str]) -> Page:
+    """`hashes` are those of the files that lie beside the document, by name."""
+    by = None
+    if "groups" in tables:
+        by = tables["groups"]["group"].rename(provenance["settings"]["by"])
+    sections = [
+        *_tested(provenance, parts, hashes),
+        *_chapters(parts, by),
+        _not_proved(provenance, parts),
+        Section("Sign-off", facts=_SIGNED),
+    ]
     return Page(title(provenance), lead(tables["main"]), sections)
+
+
+def _chapters(parts: Parts, by: pd.Series | None) -> list[Section]:
+    pages = {}
+    if "check" in parts:
+        pages["Rules"] = parts["check"]._page(True)
+    pages["Each feature's effect"] = _without_rows(parts["probe"]._page(True))
+    pages["Recourse"] = parts["recourse"]._page(True, by)
+    pages["Reasons for refusals"] = parts["reasons"]._page(True, by)
+    if "compare" in parts:
+        comparison = parts["compare"]._page(True, by)
+        pages["Comparison with the previous model"] = _without_rows(comparison)
+    pages["Can SHAP be trusted here?"] = parts["audit"]._scores_page(True)
+    return [section for name, own in pages.items() for section in own.as_chapter(name)]
 
 
 def _without_rows(page: Page) -> Page:
@@ -58,7 +61,7 @@ def _without_rows(page: Page) -> Page:
     return dataclasses.replace(page, sections=[each for each in page.sections if not each.listing])
 
 
-def _tested(provenance: Record, parts: Parts, saved: Sequence[Path]) -> list[Section]:
+def _tested(provenance: Record, parts: Parts, hashes: Mapping[str, str]) -> list[Section]:
     facts = {
         f"{role} file": each["name"] + f", SHA-256 {each['hash']}" * bool(each["hash"])
         for role, each in provenance["files"].items()
@@ -75,7 +78,7 @@ def _tested(provenance: Record, parts: Parts, saved: Sequence[Path]) -> list[Sec
         }
         for entry in provenance["schema"]
     )
-    files = {path.name: f"SHA-256 {file_hash(path)}" for path in saved}
+    files = {name: f"SHA-256 {digest}" for name, digest in hashes.items()}
     beside = "These files lie beside this one. They hold every line, and paribus.load opens them."
     return [
         Section("What was tested", facts=facts),

@@ -7,16 +7,15 @@ from typing import Any, Self
 import pandas as pd
 
 from paribus.core.aliases import FilePath, Provenance
-from paribus.files import atomic
 from paribus.questions.audit.result import Audit
 from paribus.questions.check.result import CheckReport
 from paribus.questions.compare.result import Comparison
 from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
-from paribus.questions.review import document, findings
+from paribus.questions.review import document, files, findings
 from paribus.report.page import Page
-from paribus.study.result import Result, Tables, require_report
+from paribus.study.result import Result, Tables
 
 _CLASSES: dict[str, type[Result]] = {
     "check": CheckReport,
@@ -119,9 +118,6 @@ class Review(Result):
         """
         return not self._tables["main"]["status"].isin(["failed", "undecided"]).any()
 
-    def _files(self, path: Path) -> dict[str, Path]:
-        return files_beside(path, self._provenance["results"])
-
     def report(self, path: FilePath) -> None:
         """Write the document, and beside it the saved result of each verb.
 
@@ -132,6 +128,12 @@ class Review(Result):
         path : str or path-like
             The file to write, ending in .html. Beside "review.html" go "review.probe.parquet" and
             so on, which `paribus.load` opens. The document has their hashes.
+
+        Raises
+        ------
+        InputError
+            If one of those names is taken by a file that is no part of an earlier review, or a file
+            can't be written. Nothing is changed then.
 
         Examples
         --------
@@ -145,18 +147,12 @@ class Review(Result):
         """
         from paribus.report import html
 
-        require_report(path := Path(path))
-        files, parts = self._files(path), self.results
-        for file in files.values():
-            atomic.require_writable(file)
-        for verb, file in files.items():
-            parts[verb].save(file)
-        page = document.page(self._tables, self._provenance, parts, list(files.values()))
-        atomic.write_text(path, html.document(page))
+        parts = self.results
+
+        def text(hashes: Mapping[str, str]) -> str:
+            return html.document(document.page(self._tables, self._provenance, parts, hashes))
+
+        files.write(Path(path), parts, text)
 
     def _page(self, full: bool) -> Page:
         return Page(document.title(self._provenance), document.lead(self._tables["main"]))
-
-
-def files_beside(path: Path, verbs: Mapping[str, object] = _CLASSES) -> dict[str, Path]:
-    return {verb: path.with_name(f"{path.stem}.{verb}.parquet") for verb in verbs}

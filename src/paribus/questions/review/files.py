@@ -1,0 +1,60 @@
+"""The files of a review: its document, and beside that the saved result of each verb."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from paribus.core.errors import InputError
+from paribus.files import atomic, saved
+from paribus.study.result import Result, require_report
+
+VERBS = ("check", "compare", "probe", "recourse", "reasons", "audit")
+_DOCUMENT = "document"
+"""The key under which a result's provenance names the document that it was written beside."""
+
+
+def beside(document: Path, verbs: Iterable[str] = VERBS) -> dict[str, Path]:
+    return {verb: document.with_name(f"{document.stem}.{verb}.parquet") for verb in verbs}
+
+
+def require_room(document: Path, verbs: Iterable[str]) -> None:
+    """The user names the document alone, so no other file of theirs may be in the way."""
+    require_report(document)
+    for file in beside(document, verbs).values():
+        atomic.require_writable(file)
+        if os.path.lexists(file) and not _belongs(file, document):
+            raise InputError(
+                f"Writing {document} would overwrite {file.name}, which is no part of an earlier "
+                "review of that name. Move that file, or give the document another name."
+            )
+
+
+def _belongs(file: Path, document: Path) -> bool:
+    """Whether it is a result that was written with this document."""
+    try:
+        written_with = saved.read(file, with_main=False).provenance.get(_DOCUMENT)
+    except InputError:
+        return False
+    if written_with == document.name:
+        return True
+    with contextlib.suppress(OSError):  # Results of release 0.2, and renamed ones, do not name it.
+        return f"SHA-256 {saved.file_hash(file)}".encode() in document.read_bytes()
+    return False
+
+
+def write(
+    document: Path, parts: Mapping[str, Result], text: Callable[[Mapping[str, str]], str]
+) -> None:
+    """All or none. `text` makes the document from each saved file's name and hash."""
+    require_room(document, parts)
+    files = beside(document, parts)
+    unused = beside(document, [verb for verb in VERBS if verb not in parts]).values()
+    outdated = [file for file in unused if file.is_file() and _belongs(file, document)]
+    with atomic.together([*files.values(), document], removing=outdated) as staged:
+        for verb, file in files.items():
+            part = parts[verb]
+            provenance = part._provenance | {_DOCUMENT: document.name}
+            saved.write(staged[file], saved.Saved(part._kind, provenance, part._stored()))
+        hashes = {file.name: saved.file_hash(staged[file]) for file in files.values()}
+        staged[document].write_text(text(hashes), encoding="utf-8")
