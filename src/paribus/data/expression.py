@@ -12,6 +12,8 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, suggestion
 
 _LONGEST = 1_000
+_QUOTED = r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+"""A name in backticks, or a text, in which a backtick is only a character."""
 
 
 def _single(x: Array) -> Array:
@@ -105,7 +107,7 @@ class Expression:
 
 def parse(text: str) -> Expression:
     """A formula such as ``log(`Loan amount` / Price)``."""
-    return _Parser(text).expression()
+    return Parser(text).expression()
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Comparison:
 
 def parse_comparisons(text: str) -> list[Comparison]:
     """All that a constraint such as ``0 < Amount <= 0.8 * Price`` asks for."""
-    parser = _Parser(text)
+    parser = Parser(text)
     tree, found = parser.tree(), []
     if not isinstance(tree, ast.Compare) or not all(
         isinstance(each, ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Eq) for each in tree.ops
@@ -139,7 +141,7 @@ def parse_comparisons(text: str) -> list[Comparison]:
     return found
 
 
-class _Parser:
+class Parser:
     """Python's grammar reads the formula, with a plain name in place of each one in backticks."""
 
     def __init__(self, text: str) -> None:
@@ -148,10 +150,15 @@ class _Parser:
                 f"The formula {str(text)[:60]!r} is not text of up to {_LONGEST:,} characters. "
                 "Write it as text, and derive a long one in steps."
             )
-        self.text, self.quoted = text, re.findall(r"`([^`]*)`", text)
+        self.text, self.quoted = text, list[str]()
         self.stem = "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
-        numbers = iter(range(len(self.quoted)))
-        self.source = re.sub(r"`[^`]*`", lambda _: f" {self.stem}{next(numbers)} ", text).strip()
+        self.source = re.sub(_QUOTED, self._unquoted, text).strip()
+
+    def _unquoted(self, found: re.Match[str]) -> str:
+        if not found[0].startswith("`"):
+            return found[0]
+        self.quoted.append(found[0][1:-1])
+        return f" {self.stem}{len(self.quoted) - 1} "
 
     def refusal(self, fault: str) -> InputError:
         return InputError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, Name, dense
+from paribus.data.conditions import Condition
 from paribus.data.expression import Expression
 from paribus.data.rows import Rows
 
@@ -38,12 +39,14 @@ class Group:
 
 @dataclass(frozen=True)
 class Relations:
-    """The model takes the first `width` columns. Others serve the formulas, which `derived` holds
-    in terms of columns that are not derived. Each group adds a column after all of those."""
+    """The model takes the first `width` columns. Others serve the `requirements`, and the formulas,
+    which `derived` holds in terms of columns that are not derived. Each group adds a column after
+    all of those."""
 
     width: int
     derived: Mapping[int, Expression]
     groups: Sequence[Group]
+    requirements: Sequence[Condition] = ()
 
 
 class RelatedRows(Rows):

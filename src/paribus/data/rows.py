@@ -4,7 +4,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import narwhals as nw
@@ -120,8 +120,8 @@ class ArrayRows(Rows):
         dtype = self.data.dtype
         if dtype.kind in "iufb" and any(map(_has_text, columns.values())):
             dtype = np.dtype(object)
-        elif dtype.kind in "iub" and not all(map(_whole, columns.values())):
-            dtype = np.dtype(np.float64)
+        else:
+            dtype = reduce(_widened, columns.values(), dtype)
         data = self.data.astype(dtype)
         for position, values in columns.items():
             is_time = dtype.kind in "mM" and values.dtype.kind == "f"
@@ -178,7 +178,7 @@ class SparseRows(Rows):
         """A cell that becomes zero is left out. A zero that was stored stays so."""
         old, places = self.data.tocoo(), np.array(list(columns), dtype=self.data.indices.dtype)
         values = np.column_stack(list(columns.values())).astype(np.float64)
-        dtype = old.dtype if old.dtype.kind == "f" or _whole(values) else np.float64
+        dtype = _widened(old.dtype, values)
         kept = ~np.isin(old.col, places)
         order = np.argsort(places)
         at = order[np.searchsorted(places, old.col[~kept], sorter=order)]
@@ -252,19 +252,22 @@ class FrameRows(Rows):
     def _series(self, position: int, values: Array) -> "nw.Series[Any]":
         name, backend = str(self.names[position]), self.data.implementation
         dtype = self.data.schema[name]
+        if (dtype.is_numeric() or dtype == nw.Unknown) and _has_text(values):
+            dtype = nw.String()
+        elif dtype.is_integer() or (dtype == nw.Boolean and values.dtype != object):
+            own = np.dtype(str(dtype).lower().replace("128", "64").replace("boolean", "bool"))
+            if (wide := _widened(own, values[pd.notna(values)])) != own:
+                dtype = nw.Float64() if wide.kind == "f" else nw.Int64()
+        elif dtype == nw.Decimal and values.dtype != object:  # It would round to its own scale.
+            dtype = nw.Float64()
         if values.dtype == object:
             levels = [None if pd.isna(level) else level for level in values]
-            if (dtype.is_numeric() or dtype == nw.Unknown) and _has_text(values):
-                dtype = nw.String()
-            elif dtype.is_integer() and not _whole(values):
-                dtype = nw.Float64()
             return nw.new_series(name, levels, dtype, backend=backend)
         if dtype.is_temporal():
             times = from_days(values, dtype != nw.Duration, getattr(dtype, "time_zone", None))
             made: nw.Series[Any] = nw.from_arrow(times.to_frame(name), backend=backend)[name]
             return made.cast(dtype)
-        series = nw.new_series(name, values, backend=backend).fill_nan(None)
-        return series if dtype.is_integer() and not _whole(values, True) else series.cast(dtype)
+        return nw.new_series(name, values, backend=backend).fill_nan(None).cast(dtype)
 
 
 def _has_text(values: Array) -> bool:
@@ -272,12 +275,19 @@ def _has_text(values: Array) -> bool:
     return values.dtype == object and any(isinstance(each, str) for each in pd.unique(values))
 
 
-def _whole(values: Array, missing: bool = False) -> bool:
+def _widened(dtype: np.dtype[Any], values: Array) -> np.dtype[Any]:
+    """For whole numbers and truth values: this dtype if it holds the values, else one that does."""
+    if dtype.kind not in "iub" or not values.size:
+        return dtype
     if values.dtype == object:
-        values = values[pd.notna(values)].astype(np.float64)
-    return bool(
-        ((values == np.floor(values)) & np.isfinite(values) | (missing & np.isnan(values))).all()
-    )
+        values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    if values.dtype.kind != "f" or (values == np.floor(values)).all():
+        low, high = values.min().item(), values.max().item()
+        for each in (dtype, np.dtype(np.int64)):
+            least, most = (0, 1) if each.kind == "b" else (np.iinfo(each).min, np.iinfo(each).max)
+            if least <= low and high <= most:
+                return each
+    return np.dtype(np.float64)
 
 
 def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
@@ -290,10 +300,12 @@ def _as_pandas(values: Array, dtype: Any, index: pd.Index) -> pd.Series:
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered)
     elif dtype.kind in "iufb" and _has_text(values):
         dtype = np.dtype(object)
-    elif (dtype.kind in "iu" and not _whole(values, missing=not isinstance(dtype, np.dtype))) or (
-        isinstance(dtype, np.dtype) and dtype.kind in "iub" and pd.isna(values).any()
-    ):
-        dtype = np.dtype(np.float64)
+    elif isinstance(dtype, np.dtype):
+        dtype = _widened(dtype, values)
+    elif dtype.kind in "iub":  # Pandas' own dtypes hold missing values too.
+        own = np.dtype(getattr(dtype, "numpy_dtype", None) or dtype.subtype)
+        if (wide := _widened(own, values[pd.notna(values)])) != own:
+            dtype = wide if wide.kind == "f" else pd.Int64Dtype()
     return pd.Series(values, index=index, dtype=values.dtype, copy=False).astype(dtype)
 
 

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,35 +14,14 @@ from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError
 from paribus.data import paths
 from paribus.data.columns import days_in, from_days, numbers_in, plain
+from paribus.data.domain import ENDLESS, Axis, Domain
 from paribus.data.feature import TIMES, Feature, is_movable
 from paribus.data.kinds import InputKind
 from paribus.data.lattice import Lattice
 from paribus.data.rows import ArrayRows, Rows
 from paribus.data.schema import Schema
 
-ENDLESS = (-np.inf, np.inf)
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """One way to move a row: a column, or a path. A position on it is a value, a level's code, a
-    path's t, or the number of a random draw (0 leaves the row as it is)."""
-
-    feature: Feature
-    lattice: Lattice
-    column: int = -1
-    path: paths.Path | None = None
-    amplitude: float = 0.0
-    seed: int = 0
-    holds: tuple[float, float] = ENDLESS
-
-    @property
-    def name(self) -> Name:
-        return self.feature.name
-
-    @property
-    def ordered(self) -> bool:
-        return self.feature.numeric and not isinstance(self.path, paths.Noise)
+__all__ = ["ENDLESS", "Axis", "Table"]
 
 
 class Table:
@@ -84,6 +62,10 @@ class Table:
     @property
     def kind(self) -> InputKind:
         return self.rows.kind
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.of(self.rows, self.axes, self.levels, self.values)
 
     @property
     def columns(self) -> Sequence[Axis]:
@@ -207,19 +189,19 @@ def _axis_of(feature: Feature, dtype: Any, position: int, values: Array) -> Axis
 def _numeric_axis(feature: Feature, dtype: Any, position: int) -> Axis:
     """An integer dtype makes the feature an integer, and supplies the bounds that it lacks."""
     stored = np.dtype(getattr(dtype, "numpy_dtype", dtype))
-    holds = (-np.inf, np.inf)
+    holds = ENDLESS
     if stored.kind in "iu":
-        holds = float(np.iinfo(stored).min), float(np.iinfo(stored).max)
+        # A float rounds the largest 64-bit integer up, to one that is no longer held.
+        holds = float(np.iinfo(stored).min), np.floor(np.nextafter(np.iinfo(stored).max + 1.0, 0))
         low, high = np.nan_to_num([feature.low, feature.high], neginf=holds[0], posinf=holds[1])
-        if stored.itemsize == 8:  # As good as endless, and beyond what a float counts exactly.
-            holds = max(holds[0], -(2.0**53)), 2.0**53
+        if stored.itemsize == 8:  # Too far away to pass for a bound.
             low, high = feature.low if stored.kind == "i" else low, feature.high
         feature = dataclasses.replace(feature, kind="integer", low=float(low), high=float(high))
     precision = stored.type if stored.kind == "f" and stored.itemsize < 8 else np.float64
     holes = tuple(float(precision(code)) for code in feature.special)
-    return Axis(
-        feature, Lattice(feature.kind == "integer", precision, holes), position, holds=holds
-    )
+    listed = sorted({float(precision(value)) for value in feature.values})
+    lattice = Lattice(feature.kind == "integer", precision, holes, tuple(listed))
+    return Axis(feature, lattice, position, holds=holds)
 
 
 def _require_whole(axis: Axis, values: Array) -> None:
