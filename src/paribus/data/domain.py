@@ -19,7 +19,7 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, suggestion
 from paribus.data import conditions, paths
 from paribus.data.conditions import Condition
-from paribus.data.expression import Expression
+from paribus.data.expression import PRECISIONS, Expression
 from paribus.data.feature import Feature
 from paribus.data.lattice import Lattice
 from paribus.data.moves import Moves
@@ -51,9 +51,7 @@ class Axis:
     @classmethod
     def derived(cls, name: Name, formula: Expression, column: int = -1) -> "Axis":
         """For a formula's values. A model sees those as they are stored, so it cuts among those."""
-        precision = {"float32": np.float32, "float16": np.float16}.get(
-            formula.operation, np.float64
-        )
+        precision = PRECISIONS.get(formula.operation, np.float64)
         return cls(Feature(name, "continuous"), Lattice(precision=precision), column)
 
     @property

@@ -16,10 +16,10 @@ _QUOTED = r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 """A name in backticks, or a text, in which a backtick is only a character."""
 
 
-def _single(x: Array) -> Array:
-    return x.astype(np.float32).astype(np.float64)
-
-
+DEEPEST = 200
+"""Of a formula's tree. A deeper one could use up Python's stack while it is run or pickled."""
+PRECISIONS = {"float32": np.float32, "float16": np.float16}
+"""The operations that round a value as a column of that dtype stores it."""
 OPERATIONS: dict[str, Callable[..., Array]] = {
     "+": np.add,
     "-": np.subtract,
@@ -36,7 +36,8 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
     "max": np.maximum,
     "round": lambda x, digits: np.asarray(np.round(x, int(digits))),
     "fill": lambda x, value: np.asarray(np.where(np.isnan(x), value, x)),
-    "float32": _single,
+    "float32": lambda x: x.astype(np.float32).astype(np.float64),
+    "float16": lambda x: x.astype(np.float16).astype(np.float64),
 }
 """All in float64. The second operand of "**", "round" and "fill" is a number."""
 _FUNCTIONS = {"log": 1, "log1p": 1, "exp": 1, "sqrt": 1, "abs": 1, "min": 2, "max": 2, "round": 2}
@@ -74,6 +75,10 @@ class Expression:
     @cached_property
     def columns(self) -> tuple[Name, ...]:
         return tuple(dict.fromkeys(node.name for node in self if node.operation == "column"))
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((each.depth for each in self.operands), default=0)
 
     def __call__(self, column: Callable[[Name], Array]) -> Array:
         """The values, with infinity or NaN wherever numpy's own arithmetic gives those."""

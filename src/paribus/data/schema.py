@@ -24,7 +24,8 @@ from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data import inference
 from paribus.data.columns import from_days, numbers_in, plain
-from paribus.data.expression import Expression, parse_comparisons
+from paribus.data.conditions import parse_condition
+from paribus.data.expression import Expression
 from paribus.data.feature import TIMES, Feature
 from paribus.data.formulas import suspected_formulas
 from paribus.data.rows import Rows, as_rows
@@ -378,8 +379,7 @@ def formulas_of(schema: Schema) -> dict[Name, Expression]:
 
 def columns_named(requirement: str) -> list[str]:
     """The columns in a requirement, as it spells them."""
-    comparisons = parse_comparisons(requirement)
-    return list(dict.fromkeys(str(name) for each in comparisons for name in each.excess.columns))
+    return list(map(str, parse_condition(requirement).columns))
 
 
 def _require_known_columns(requirement: str, known: Sequence[Name]) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, listing, warn
 from paribus.data.columns import numbers_in, plain
-from paribus.data.expression import Expression
+from paribus.data.conditions import parse_condition
+from paribus.data.expression import DEEPEST, PRECISIONS, Expression
 from paribus.data.formulas import decimals_of
 from paribus.data.related import Group, RelatedRows, Relations, computed
 from paribus.data.rows import Rows
@@ -94,7 +95,11 @@ def relater_of(schema: Schema, given: Rows, taken: Rows) -> tuple[Relater | None
     needed = [column for formula in derived.values() for column in formula.columns]
     reached = {*names, *map(own, needed)}
     groups = [each for each in schema.values() if reached & set(map(own, each.columns))]
-    if not derived and not groups and len(names) == len(taken.names):
+    known = {*map(str, names), *(str(each.name) for each in groups)}
+    required = [
+        each for each in map(parse_condition, schema.requirements) if known >= {*each.columns}
+    ]
+    if not derived and not groups and not required:
         return None, schema
     needed += [column for feature in groups for column in feature.columns]
     names += [name for name in dict.fromkeys(map(own, needed)) if name not in names]
@@ -119,7 +124,7 @@ def relater_of(schema: Schema, given: Rows, taken: Rows) -> tuple[Relater | None
         made.append(group)
     positions = {names.index(own(name)): name for name in rounded if own(name) in derived}
     relations = Relations(
-        len(taken.names), {at: rounded[name] for at, name in positions.items()}, made
+        len(taken.names), {at: rounded[name] for at, name in positions.items()}, made, required
     )
     texts = {at: str(schema[name].derived) for at, name in positions.items()}
     return Relater(tuple(names), relations, texts, tuple(notes)), schema
@@ -146,8 +151,11 @@ def _expanded(schema: Schema) -> dict[Name, Expression]:
     formulas: dict[Name, Expression] = {}
     for name, formula in formulas_of(schema).items():
         formulas[name] = formula.substituted(formulas)
-        if sum(1 for _ in formulas[name]) > 2_000:
-            raise InputError(f"The formula of {name!r} has over 2,000 parts in all. Simplify it.")
+        if formulas[name].depth > DEEPEST or sum(1 for _ in formulas[name]) > 2_000:
+            raise InputError(
+                f"With those that it names, the formula of {name!r} has over 2,000 parts, or over "
+                f"{DEEPEST} steps in a row. Write it in terms of the columns that are not derived."
+            )
     return formulas
 
 
@@ -184,6 +192,6 @@ def _as_rounded(
                     "n) in its formula."
                 )
             )
-        single = getattr(column.dtype, "numpy_dtype", column.dtype) == np.float32
-        formulas[name] = Expression.of("float32", formula) if single else formula
+        dtype = str(getattr(column.dtype, "numpy_dtype", column.dtype))
+        formulas[name] = Expression.of(dtype, formula) if dtype in PRECISIONS else formula
     return {name: each for name, each in formulas.items() if name in at_of}, notes

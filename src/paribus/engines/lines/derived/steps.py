@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array, blocks, ragged_range, starts_of
-from paribus.data.expression import OPERATIONS, Expression
+from paribus.data.expression import OPERATIONS, PRECISIONS, Expression
 from paribus.data.lattice import Lattice
 from paribus.engines.lines.curves import Batch
 from paribus.engines.lines.derived.pieces import Pieces, first_beyond, monotone_pieces
@@ -84,7 +84,7 @@ class _Solver:
 
 def _unrounded(expression: Expression, cuts: Array) -> tuple[Expression, Array]:
     """A final rounding is the same for all rows, so it is taken into the cuts, once."""
-    if expression.operation not in ("round", "float32"):
+    if expression.operation not in ("round", *PRECISIONS):
         return expression, cuts
     inner, *settings = expression.operands
     finite = np.flatnonzero(np.isfinite(cuts))
