@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +28,8 @@ class Budget:
     """The most threads that are of use, beside those that the model brings."""
     check_rows: int
     """Made-up rows in the self-check."""
+    repeated_rows: int
+    """Rows of a batch that are asked twice, at the least, when it is checked."""
     curve_points: int
     """Queries for the curve in a figure."""
     audit_rows: int
@@ -103,7 +105,18 @@ class InputKind(ABC):
 class Tabular(InputKind):
     has_columns = True
     is_table = True
-    budget = Budget(4_000_000, 8_192, None, 128, 240, 100, 5, 2_000, exact_integrals=True)
+    budget = Budget(
+        batch_cells=4_000_000,
+        task_rows=8_192,
+        threads=None,
+        check_rows=128,
+        repeated_rows=64,
+        curve_points=240,
+        audit_rows=100,
+        lime_draws_per_cell=5,
+        finest_steps=2_000,
+        exact_integrals=True,
+    )
 
     def feature_names(self, shape: RowShape) -> tuple[Name, ...]:
         return tuple(range(shape[0]))
@@ -145,7 +158,18 @@ class Tabular(InputKind):
 
 class Images(InputKind):
     has_columns = False
-    budget = Budget(1_000_000, 4, 1, 2, 24, 10, 0, 500, exact_integrals=False)
+    budget = Budget(
+        batch_cells=1_000_000,
+        task_rows=4,
+        threads=1,
+        check_rows=2,
+        repeated_rows=2,
+        curve_points=24,
+        audit_rows=10,
+        lime_draws_per_cell=0,
+        finest_steps=500,
+        exact_integrals=False,
+    )
 
     def feature_names(self, shape: RowShape) -> tuple[Name, ...]:
         return ("pixels",)
@@ -193,6 +217,7 @@ class Texts(Tabular):
     """Each edit is a column of levels."""
 
     is_table = False
+    budget = replace(Tabular.budget, repeated_rows=4)
 
     def expected(self, shape: RowShape) -> str:
         return "a list of strings"

@@ -133,8 +133,12 @@ class Adapter(ABC):
     """The columns of numbers in its answer, once it has answered with a table."""
     cautions: tuple[str, ...] = ()
     """What a user should be warned of about this kind of model."""
+    notes: tuple[str, ...] = ()
+    """What every result says of how this model is asked."""
     is_numbered = False
     """Whether a class may be named by its position as well as by its label."""
+    is_steady = False
+    """Whether a row is known to get one answer in any batch, so that it need not be asked twice."""
     declared: Model | None = None
     """The user's description, if that says how the model is called."""
 
@@ -144,6 +148,15 @@ class Adapter(ABC):
     @abstractmethod
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         """The model's own answer. A binary classifier may give its second class's column alone."""
+
+    @property
+    def base_margin(self) -> Array | None:
+        """The raw score that every row starts from, if an offset takes its place as in XGBoost."""
+        return None
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
+        """For a model with a `base_margin`: its answer when each row starts from its `margin`."""
+        raise NotImplementedError
 
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:

@@ -23,6 +23,7 @@ from paribus.data.columns import plain
 from paribus.data.rows import Rows
 from paribus.ir.adapter import Adapter
 from paribus.ir.answers import numbers_of
+from paribus.ir.steadiness import Watch
 
 _BATCH_ROWS = 40_000
 
@@ -164,7 +165,7 @@ def class_position(label: Level, classes: tuple[Level, ...]) -> int:
 
 
 def batch_size(rows: Rows) -> int:
-    cells = math.prod(rows.data.shape[1:])
+    cells = max(1, math.prod(rows.data.shape[1:]))
     return max(1, min(_BATCH_ROWS, rows.kind.budget.batch_cells // cells))
 
 
@@ -206,13 +207,17 @@ class Oracle:
     """
 
     def __init__(self, adapter: Adapter, output: Output) -> None:
-        self.adapter, self.output = adapter, output
+        self.output, self._watch = output, Watch(adapter, predict_scores)
         self._lock = threading.Lock()
+
+    @property
+    def adapter(self) -> Adapter:
+        return self._watch.adapter
 
     def __reduce__(self) -> tuple[object, ...]:
         return Oracle, (self.adapter, self.output)
 
     def __call__(self, rows: Rows, columns: Array) -> Array:
         with self._lock:
-            scores = predict_scores(self.adapter, rows, self.output.scale)
+            scores = self._watch.scores(rows, self.output.scale)
         return self.output.pick(scores.astype(np.float64, copy=False), columns)

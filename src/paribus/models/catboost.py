@@ -22,7 +22,7 @@ from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models.categories import Levels, as_pandas
-from paribus.models.estimator import not_fitted, predicted, require_known, require_own
+from paribus.models.estimator import is_own, not_fitted, predicted, require_known, require_own
 
 _OWN = ("CatBoost", "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker")
 _CLASSIFYING: dict[str, links.Link] = {
@@ -51,6 +51,7 @@ def load(path: Path, is_json: bool) -> catboost.CatBoost:
 class CatBoostAdapter(Adapter):
     def __init__(self, obj: catboost.CatBoost) -> None:
         super().__init__(obj)
+        self.is_steady = is_own(obj, "catboost", _OWN)
         metadata = dict(obj.get_metadata())
         # A sum of models keeps no settings but its loss.
         self.settings = obj.get_all_params() if "params" in metadata else {}

@@ -2,14 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from paribus import _compat
-from paribus.core.aliases import Level, TableLike, TensorFunction
+from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array
 from paribus.core.errors import Argument, ModelError, NotExactError, listing
 from paribus.ir import links
@@ -18,6 +17,7 @@ from paribus.ir.answers import numbers_of
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.torch_view import TorchView, converted
+from paribus.ir.wrapper import Wrapper
 
 
 def declare(inner: Adapter, model: Model) -> Adapter:
@@ -39,27 +39,17 @@ def _from_probabilities(p: Array) -> Array:
         return links.log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
 
 
-class DeclaredAdapter(Adapter):
+class DeclaredAdapter(Wrapper):
     """The raw scale of probabilities is the log-odds for two classes, and their log for more."""
 
-    scales = ("probability", "raw")
-    is_classifier = True
-
     def __init__(self, inner: Adapter, model: Model) -> None:
-        super().__init__(inner.obj)
-        self.inner = inner
+        super().__init__(inner)
+        self.scales, self.is_classifier = ("probability", "raw"), True
         self.classes = tuple(model.classes) if model.classes else None
         if inner.is_classifier or inner.is_numbered:
             self.classes = self.classes or inner.classes
-        self.is_numbered = inner.is_numbered
-        self.names, self.width, self.missing_value = inner.names, inner.width, inner.missing_value
-        self.cautions = inner.cautions
         self.own_scale = "raw" if model.returns == "logits" else "probability"
         self.convert = _from_logits if model.returns == "logits" else _from_probabilities
-
-    @property
-    def epsilon(self) -> float:  # type: ignore[override]
-        return self.inner.epsilon
 
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column) if self.own_scale in self.inner.scales[:1] else None
@@ -67,26 +57,14 @@ class DeclaredAdapter(Adapter):
     def predicts(self, rows: TableLike, column: int) -> Array | None:
         return self.inner.predicts(rows, column) if self.inner.is_classifier else None
 
-    def verify(self) -> None:
-        self.inner.verify()
-
-    def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
-        return self.inner.levels(named)
-
-    @property
-    def hashed(self) -> Mapping[int, float]:
-        return self.inner.hashed
-
-    @property
-    def numeric(self) -> frozenset[int]:
-        return self.inner.numeric
-
-    @property
-    def monotone(self) -> Mapping[int, int]:
-        return self.inner.monotone
-
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        own = numbers_of(self, self.inner.scores(rows, self.inner.scales[0]))
+        return self._on_scale(self.inner.scores(rows, self.inner.scales[0]), scale)
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
+        return self._on_scale(self.inner.scores_from(rows, self.inner.scales[0], margin), scale)
+
+    def _on_scale(self, answer: TableLike, scale: str) -> Array:
+        own = numbers_of(self, answer)
         if len(keys := getattr(self.inner, "keys", ())) > 1:
             raise ModelError(
                 f"{self.description} returns {listing(keys)}. Say which holds the classes with ",
@@ -133,17 +111,6 @@ class DeclaredAdapter(Adapter):
 
         view = self.inner.torch_view(rows)
         return view and dataclasses.replace(view, scale=self.own_scale, convert=convert)
-
-    @property
-    def takes_token_ids(self) -> bool:
-        return self.inner.takes_token_ids
-
-    @property
-    def description(self) -> str:
-        return self.inner.description
-
-    def serialised(self) -> bytes:
-        return self.inner.serialised()
 
 
 __getattr__ = _compat.names_in(__name__, "Declared", "_from_logits", "_from_probabilities")

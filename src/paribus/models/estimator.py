@@ -43,6 +43,8 @@ class EstimatorAdapter(Adapter):
             self.classes = None if classes is None else tuple(classes)
         elif "ClusterMixin" in mixins:
             self.cautions = (_CLUSTERS.format(self.description),)
+        if not self.is_classifier and type(self) is EstimatorAdapter:
+            self.scales = ("value",)  # It may have a link, but nothing says which.
         names = getattr(obj, "feature_names_in_", None)
         self.names = None if names is None else tuple(np.asarray(names).tolist())
         self.width = getattr(obj, "n_features_in_", None)

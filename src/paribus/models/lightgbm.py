@@ -17,7 +17,7 @@ from paribus.ir.adapter import Adapter
 from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models.categories import Levels, as_codes, with_training_levels
-from paribus.models.estimator import not_fitted, predicted, require_known, require_own
+from paribus.models.estimator import is_own, not_fitted, predicted, require_known, require_own
 
 _OWN = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
 _ZERO = float(np.float32(1e-35))
@@ -61,6 +61,7 @@ def load(data: bytes) -> lightgbm.Booster | lightgbm.LGBMModel:
 class LightGBMAdapter(Adapter):
     def __init__(self, obj: lightgbm.Booster | lightgbm.LGBMModel) -> None:
         super().__init__(obj)
+        self.is_steady = is_own(obj, "lightgbm", _OWN)
         self.booster = obj if isinstance(obj, lightgbm.Booster) else obj.booster_
         self.text: str = self.booster.model_to_string()
         self.header = _fields(self.text[: self.text.index("\n\n")])

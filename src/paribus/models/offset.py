@@ -40,7 +40,7 @@ class OffsetAdapter(Adapter):
         self.names = (*(inner.names or rows.names), name) if rows.named else None
         self.width, self.epsilon = len(rows.names) + 1, inner.epsilon
         self.missing_value, self.cautions = inner.missing_value, inner.cautions
-        self.base = np.asarray(getattr(getattr(inner, "last", inner), "base_margin", 0.0))
+        self.is_steady, self.notes = inner.is_steady, inner.notes
 
     @cached_property
     def parsed(self) -> ParsedModel:
@@ -52,6 +52,7 @@ class OffsetAdapter(Adapter):
                 raise NotExactError("it has no raw score that leads to its output")
             if np.size(self.inner.scores(self.example.native, "raw")) != len(self.example):
                 raise NotExactError("it has several raw scores")
+            _ = self.inner.base_margin
         except NotExactError as error:
             raise InputError(
                 f"The offset {self.name!r} can't be added to {self.description}: {error}. Pass a "
@@ -61,13 +62,14 @@ class OffsetAdapter(Adapter):
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         (own, offset), parsed = _split(rows), self.parsed
-        if hasattr(self.inner, "scores_from"):
+        if self.inner.base_margin is not None:
             return self.inner.scores_from(own, scale, offset[:, 0])
         raw = np.reshape(self.inner.scores(own, "raw"), (-1, 1))
-        return parsed.links[scale](raw - self.base + offset)
+        return parsed.links[scale](raw + offset)
 
     def read(self, rows: TableLike) -> ParsedModel:
         inner, last = self.parsed.fed_by(lambda rows: _split(rows)[0]), len(self.example.names)
+        base = np.asarray(0.0 if self.inner.base_margin is None else self.inner.base_margin)
         inputs = inner.inputs or plain_inputs(range(last))
         if isinstance(inner.structure, Network):
             width = inner.structure.widths[0]
@@ -76,9 +78,7 @@ class OffsetAdapter(Adapter):
                 inner.structure, builder.linear({0: selection(np.arange(width), width + 1)})
             )
             network = builder.finish(
-                builder.linear(
-                    {raw: np.eye(1), 0: selection(np.array([width]), width + 1)}, -self.base
-                )
+                builder.linear({raw: np.eye(1), 0: selection(np.array([width]), width + 1)}, -base)
             )
             return dataclasses.replace(
                 inner,
@@ -86,7 +86,7 @@ class OffsetAdapter(Adapter):
                 encode=lambda rows: np.hstack([inner.encode(rows), _split(rows)[1]]),
                 inputs=[*inputs, *plain_inputs([last])],
             )
-        shift = dense_network([np.eye(1)], [-self.base.reshape(1)])
+        shift = dense_network([np.eye(1)], [-base.reshape(1)])
         offset = ParsedModel(
             shift, {"raw": links.identity}, lambda rows: _split(rows)[1], plain_inputs([last])
         )
@@ -99,6 +99,18 @@ class OffsetAdapter(Adapter):
 
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.inner.levels(named)
+
+    @property
+    def special(self) -> Mapping[int, tuple[float, ...]]:
+        return self.inner.special
+
+    @property
+    def hashed(self) -> Mapping[int, float]:
+        return self.inner.hashed
+
+    @property
+    def monotone(self) -> Mapping[int, int]:
+        return self.inner.monotone
 
     @property
     def numeric(self) -> frozenset[int]:

@@ -1,4 +1,4 @@
-"""Any model of texts, asked about each distinct string only once."""
+"""Any model of texts, whose answer for each distinct string is kept."""
 
 import numpy as np
 import pandas as pd
@@ -6,14 +6,27 @@ import pandas as pd
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import ModelError, listing
-from paribus.ir.adapter import Adapter
-from paribus.ir.answers import numbers_of
+from paribus.data.texts import TextRows
+from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.output import predict_scores
+from paribus.ir.steadiness import Watch
 from paribus.ir.tokens import Tokens
+from paribus.ir.wrapper import Wrapper
 
 _BATCH = 256
 
 
+class _OnStrings(Wrapper):
+    """Takes a list of strings, also for a model that wants them as a named column."""
+
+    def passed(self, rows: TableLike) -> TableLike:
+        return pd.DataFrame({self.names[0]: rows}) if self.names else list(rows)
+
+
 class TextAdapter(Adapter):
+    is_steady = True
+    """A kept answer can't change. The model behind it has a watch of its own."""
+
     def __init__(self, inner: Adapter) -> None:
         super().__init__(inner.obj)
         if len(inner.names or ()) > 1:
@@ -24,6 +37,7 @@ class TextAdapter(Adapter):
         self.inner, self.scales, self.cautions = inner, inner.scales, inner.cautions
         self.is_classifier, self.classes = inner.is_classifier, inner.classes
         self.is_numbered = inner.is_numbered
+        self.watch = Watch(_OnStrings(inner), predict_scores)
         self.known: dict[tuple[str, str], Array] = {}
 
     @property
@@ -39,18 +53,17 @@ class TextAdapter(Adapter):
         new = sorted((t for t in dict.fromkeys(rows) if (scale, t) not in self.known), key=len)
         for part in blocks(len(new), _BATCH):
             texts = new[part[0] : part[-1] + 1]
-            answers = numbers_of(self, self.inner.scores(self._given(texts), scale))
-            self.answer_names = self.answer_names or self.inner.answer_names
-            if answers.shape[:1] != (len(texts),):
-                raise ModelError(
-                    f"{self.description} returned shape {answers.shape} for a list of "
-                    f"{len(texts)} texts. It must return one number, or one list of them, for each."
-                )
+            answers = self.watch.scores(TextRows(np.array(texts, object), ()), scale)
             self.known.update(zip(((scale, text) for text in texts), answers.copy(), strict=True))
+        asked = self.watch.adapter
+        self.answer_names, self.notes = asked.answer_names, asked.notes
         return np.array([self.known[scale, text] for text in rows])
 
-    def _given(self, texts: list[str]) -> TableLike:
-        return pd.DataFrame({self.inner.names[0]: texts}) if self.inner.names else list(texts)
+    def threshold(self, column: int) -> Threshold | None:
+        return self.inner.threshold(column)
+
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
+        return self.watch.adapter.predicts(list(rows), column)
 
     @property
     def description(self) -> str:

@@ -22,6 +22,7 @@ from paribus.ir.parsed import ParsedModel, plain_inputs
 from paribus.models import ubjson
 from paribus.models.categories import Levels, as_codes, with_training_levels
 from paribus.models.estimator import (
+    is_own,
     not_fitted,
     predicted,
     require_known,
@@ -87,6 +88,7 @@ class XGBoostAdapter(Adapter):
 
     def __init__(self, obj: xgboost.Booster | xgboost.XGBModel) -> None:
         super().__init__(obj)
+        self.is_steady = is_own(obj, "xgboost", _OWN)
         self.booster = obj if isinstance(obj, xgboost.Booster) else obj.get_booster()
         try:
             self.width = self.booster.num_features()

@@ -10,7 +10,6 @@ from paribus.core.arrays import Array, Seed
 from paribus.core.errors import (
     Argument,
     InputError,
-    ModelError,
     listing,
     warn,
 )
@@ -21,13 +20,14 @@ from paribus.data.table import Table
 from paribus.data.texts import TextRows, as_texts, edits_among
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
+from paribus.ir.steadiness import Watch, last_places
 from paribus.models.offset import OffsetAdapter
 from paribus.models.registry import adapt
 from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
 from paribus.study import matching
 from paribus.study.relating import Relater, relater_of
-from paribus.study.study import FEW_ROWS, Study, last_places
+from paribus.study.study import FEW_ROWS, Study
 from paribus.study.texts import open_texts, takes_ids
 from paribus.study.totals import suspected_totals
 
@@ -74,7 +74,9 @@ def open_study(
         *matching.unseen_levels(table, matching.known_levels(adapter, rows)),
     ]
     _refuse_token_ids(adapter, table)
-    scores = predict_scores(adapter, rows, scale)
+    watch = Watch(adapter, predict_scores)
+    scores = watch.scores(rows, scale)
+    adapter = watch.adapter
     _refuse_token_ids(adapter, table)
     warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
     if reference is not None and not isinstance(schema, Rows):  # The command has checked those.
@@ -95,7 +97,7 @@ def open_study(
         scores
         if reference is None
         else predict_scores(adapter, table.decode(others.values), scale),
-        _precision(adapter, table, scores, scale),
+        _precision(watch, table, scores),
         seed,
         n_jobs,
         progress,
@@ -170,23 +172,10 @@ def _about_columns(given: Rows, rows: Rows, schema: Schema) -> list[str]:
     ]
 
 
-def _precision(adapter: Adapter, table: Table, scores: Array, scale: str) -> float:
-    """The precision of the model's answers. Asking again, in another batch, tells it from noise."""
-    epsilon = max(adapter.epsilon, float(np.finfo(scores.dtype).eps))
-    if any(axis.lattice.precision is np.float32 for axis in table.axes):
-        epsilon = max(epsilon, FLOAT32_EPSILON)
-    again = draws.sample(len(table), max(1, min(32, len(table) - 1)), 0)[::-1]
-    gap = float(
-        np.abs(predict_scores(adapter, table.rows.take(again), scale) - scores[again]).max()
-    )
-    size = float(np.abs(scores).max())
-    if gap <= last_places(epsilon) * size:
-        return epsilon
-    epsilon = max(epsilon, FLOAT32_EPSILON)
-    if gap <= 8 * last_places(epsilon) * max(size, 0.1):
-        return epsilon
-    raise ModelError(
-        f"{adapter.description} answers differently when asked twice about the same rows (by up "
-        f"to {gap:.3g}), so no verdict would mean anything. Switch off its randomness, and make "
-        "each row's answer independent of the other rows."
-    )
+def _precision(watch: Watch, table: Table, scores: Array) -> float:
+    """The precision of the model's answers. Float32 inside shows as noise from batch to batch."""
+    epsilon = max(watch.adapter.epsilon, float(np.finfo(scores.dtype).eps))
+    is_single = any(axis.lattice.precision is np.float32 for axis in table.axes)
+    if is_single or watch.noise > last_places(epsilon):
+        return max(epsilon, FLOAT32_EPSILON)
+    return epsilon

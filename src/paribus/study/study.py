@@ -33,6 +33,7 @@ from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, Output, predict_scores
 from paribus.ir.parsed import ParsedModel, Unread
+from paribus.ir.steadiness import last_places
 from paribus.study import matching
 from paribus.study.relating import Relater
 from paribus.study.suspicions import Suspicion, suspicions_of
@@ -276,15 +277,10 @@ class Study:
             "requirements": list(self.schema.requirements),
             "settings": settings | self._edits,
             "seed": self.seed,
-            "notes": list(dict.fromkeys([*self.notes, *notes])),
+            "notes": list(dict.fromkeys([*self.notes, *notes, *self.adapter.notes])),
             "rows": len(self.table),
             "model": self.adapter.description,
             "model_hash": self.adapter.digest(),
             "data_hash": self.table.rows.digest(),
             "versions": {"paribus": __version__, **{k: str(v) for k, v in versions.items()}},
         }
-
-
-def last_places(epsilon: float) -> float:
-    """Float64 gets more than 32 units, since nobody will miss them; half precision gets fewer."""
-    return 4 * epsilon if epsilon > FLOAT32_EPSILON else max(32 * epsilon, 1e-12)

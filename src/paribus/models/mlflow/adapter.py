@@ -4,17 +4,18 @@ Nothing here imports MLflow, unless the model is one of its objects.
 """
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from paribus.core.aliases import Record, TableLike, TensorFunction
+from paribus.core.aliases import Record, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
 from paribus.core.fingerprint import fingerprint
-from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
+from paribus.ir.wrapper import Wrapper
 from paribus.models import registry
 from paribus.models.categories import Levels
 from paribus.models.estimator import EstimatorAdapter, is_own, require_known
@@ -85,65 +86,33 @@ class PyFuncAdapter(Adapter):
         return fingerprint((self.obj._model_impl, self.signature), registry.serialised_by_library)
 
 
-class FlavourAdapter(Adapter):
+class FlavourAdapter(Wrapper):
     """A classifier keeps its scales and its decision, whether it is served as labels or not."""
 
     def __init__(self, inner: Adapter, metadata: Record) -> None:
-        super().__init__(inner.obj)
-        self.inner = inner
+        super().__init__(inner)
         self.signature = _matched(Signature.of(metadata), inner, flavour_of(metadata))
         self.names = self.signature.names or (None if self.signature.columns else inner.names)
         self.width = len(self.signature.columns) or inner.width
-        self.scales, self.classes = inner.scales, inner.classes
-        self.is_classifier, self.missing_value = inner.is_classifier, inner.missing_value
-        self.cautions = inner.cautions
+
+    def passed(self, rows: TableLike) -> TableLike:
+        return self.signature.cast(rows)
 
     @property
     def epsilon(self) -> float:  # type: ignore[override]
         kinds = [self.signature.tensor, *(each.kind for each in self.signature.columns)]
-        return max(self.inner.epsilon, FLOAT32_EPSILON * ("float32" in kinds))
+        return max(self.inner.epsilon, FLOAT32_EPSILON if "float32" in kinds else 0.0)
 
-    def scores(self, rows: TableLike, scale: str) -> TableLike:
-        return self.inner.scores(self.signature.cast(rows), scale)
-
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
-        return self.inner.predicts(self.signature.cast(rows), column)
-
-    def threshold(self, column: int) -> Threshold | None:
-        return self.inner.threshold(column)
-
-    def differentiable(self, scale: str) -> TensorFunction | None:
-        return self.inner.differentiable(scale)
-
-    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
-        return self.inner.trees_for_shap(self.signature.cast(rows))
-
-    def verify(self) -> None:
-        self.inner.verify()
+    def torch_view(self, rows: TableLike) -> None:
+        return None  # The layers would get the rows without the signature's cast.
 
     def levels(self, named: bool) -> Levels:
         return self.inner.levels(named or bool(self.signature.columns))
 
     @property
-    def hashed(self) -> Mapping[int, float]:
-        return self.inner.hashed
-
-    @property
     def numeric(self) -> frozenset[int]:
         declared = {at for at, each in enumerate(self.signature.columns) if each.is_numeric}
         return self.inner.numeric | (declared - set(self.levels(True)))
-
-    @property
-    def special(self) -> Mapping[int, tuple[float, ...]]:
-        return self.inner.special
-
-    @property
-    def monotone(self) -> Mapping[int, int]:
-        return self.inner.monotone
-
-    @property
-    def description(self) -> str:
-        return self.inner.description
 
     def serialised(self) -> bytes:
         return self.inner.serialised() + fingerprint(self.signature)

@@ -76,6 +76,13 @@ class PipelineAdapter(Adapter):
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.last.scores(self.transform(rows), scale)
 
+    @property
+    def base_margin(self) -> Array | None:
+        return self.last.base_margin
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
+        return self.last.scores_from(self.transform(rows), scale, margin)
+
     def threshold(self, column: int) -> Threshold | None:
         return self.last.threshold(column)
 

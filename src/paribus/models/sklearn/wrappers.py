@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from paribus.core.aliases import Level, TableLike
+from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Threshold
@@ -85,6 +86,12 @@ class MetaEstimatorAdapter(EstimatorAdapter):
             placed.append({i if columns is None else int(columns[i]): own[i] for i in own})
         return placed
 
+    @property
+    def base_margin(self) -> Array | None:
+        if any(member.base_margin is not None for member in self.members):
+            raise NotExactError("it can't pass that on to XGBoost as base_margin")
+        return None
+
     def verify(self) -> None:
         for member in self.members:
             member.verify()
@@ -157,6 +164,14 @@ class _TransparentAdapter(MetaEstimatorAdapter):
 
     def read_on(self, rows: TableLike, scale: str) -> Part:
         return self.part(0, rows, scale)
+
+    @property
+    def base_margin(self) -> Array | None:
+        return self.members[0].base_margin if self.members else None
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
+        given = rows if self.columns_of(0) is None else as_array(rows)
+        return self.members[0].scores_from(given, scale, margin)
 
 
 class ThresholdAdapter(_TransparentAdapter):

@@ -78,7 +78,11 @@ class TorchAdapter(Adapter):
     def _home(self) -> tuple[Any, Any]:
         """The module's device and dtype."""
         first = next((each for each in _tensors(self.obj) if each.is_floating_point()), None)
-        return (torch.device("cpu"), None) if first is None else (first.device, first.dtype)
+        if first is not None:
+            return first.device, first.dtype
+        # Quantised layers hide their weights, and take float32 alone.
+        is_quantised = any(".quantized" in type(each).__module__ for each in self.obj.modules())
+        return torch.device("cpu"), torch.float32 if is_quantised else None
 
     def tensor(self, rows: TableLike) -> Any:
         if not isinstance(rows, torch.Tensor):

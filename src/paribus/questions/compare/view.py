@@ -42,9 +42,7 @@ class View(Adapter):
         self.scales, self.is_classifier = inner.scales, inner.is_classifier
         self.classes, self.epsilon, self.cautions = inner.classes, inner.epsilon, inner.cautions
         self.names, self.width = shared.names if shared.named else None, len(shared.names)
-        self.missing_value, self.last = shared.missing_value, getattr(inner, "last", inner)
-        if from_offset := getattr(inner, "scores_from", None):
-            self.scores_from = lambda rows, *rest: from_offset(self.own(rows), *rest)
+        self.missing_value, self.is_steady = shared.missing_value, inner.is_steady
 
     @property
     def _takes_all(self) -> bool:
@@ -60,6 +58,13 @@ class View(Adapter):
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.inner.scores(self.own(rows), scale)
+
+    @property
+    def base_margin(self) -> Array | None:
+        return self.inner.base_margin
+
+    def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
+        return self.inner.scores_from(self.own(rows), scale, margin)
 
     def read(self, rows: TableLike) -> ParsedModel:
         parsed = self.inner.read(self.own(rows))

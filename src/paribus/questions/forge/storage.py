@@ -11,6 +11,7 @@ from paribus.data.schema import Schema, from_entries, to_entries
 from paribus.data.table import Table
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.output import Oracle, Output
+from paribus.ir.steadiness import RowByRow
 from paribus.models.declared import DeclaredAdapter
 from paribus.models.generated import GeneratedAdapter
 from paribus.models.registry import adapt
@@ -20,6 +21,8 @@ from paribus.questions.forge.terms import PiecewiseLinear
 
 def model_of(adapter: Adapter) -> ModelLike:
     """What `adapt` makes this adapter from, in a form that can be pickled."""
+    if isinstance(adapter, RowByRow):
+        return model_of(adapter.inner)
     if adapter.declared is not None:
         return adapter.declared
     if isinstance(adapter, DeclaredAdapter):
