@@ -1,0 +1,304 @@
+"""What each verb claims in a world, against the model's own answer for every input.
+
+Each function raises if a claim is wrong. It counts the negative claims that were `proved`, the
+`witnessed` ones, and those left `open`, which is `needless` for a model that gets proofs.
+"""
+
+import warnings
+import zlib
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from differential.case import pick
+
+import paribus
+
+_SIGNS = {"never-increases": [1], "never-decreases": [-1], "flat": [1, -1]}
+_TIME_LIMIT = 2
+
+
+def _open(provable):
+    return Counter(open=1, needless=int(provable))
+
+
+def _violation(column, outputs, allowed, expect):
+    """The most by which two allowed values on a line break a rule. Lines are the last axis."""
+    change = outputs[..., None, :] - outputs[..., :, None]
+    pairs = allowed[..., None, :] & allowed[..., :, None]
+    if column.is_amount or expect != "flat":
+        pairs = pairs & (column.numbers[:, None] <= column.numbers)
+    return max(np.where(pairs, sign * change, -np.inf).max() for sign in _SIGNS[expect])
+
+
+def _lines(world):
+    """Each row and column along which the row can move."""
+    for number, row in enumerate(world.rows):
+        for at, column in enumerate(world.space.columns):
+            if not (column.is_amount and np.isnan(column.numbers[row[at]])):
+                yield number, row, at, column
+
+
+def probe(world, rng):
+    found = paribus.probe(world.asked.model, world.X, radius=10, **world.options).to_frame()
+    lines, tally = found.set_index(["row", "feature"]).to_dict("index"), Counter()
+    for number, row, at, column in _lines(world):
+        line, allowed = lines[number, column.name], world.reach(row, at)
+        outputs = world.line(world.outputs, row, at)
+        wanted = {"lowest": outputs[allowed].min(), "highest": outputs[allowed].max()}
+        if column.is_amount:
+            wanted["rise"] = _violation(column, outputs, allowed, "never-increases")
+            wanted["fall"] = _violation(column, outputs, allowed, "never-decreases")
+        assert line["guarantee"] == "exact", line  # A line has few enough values to ask them all.
+        got = {key: line[key] for key in wanted}
+        assert got == pytest.approx(wanted, abs=world.noise), (row, column.name)
+        tally["proved"] += 1
+    return tally
+
+
+def _drawn_move(world, rng):
+    at = rng.integers(len(world.space.columns))
+    column = world.space.columns[at]
+    has_order = column.is_amount or column.feature.ranks is not None
+    return at, column, pick(rng, *_SIGNS) if has_order else "flat"
+
+
+def _near(world, worst, rng):
+    """A tolerance on either side of the worst violation, and clear of any rounding."""
+    worst = max(worst, 0)
+    tolerance = pick(rng, 0.6 * worst, worst + 20 * world.noise, 1.2 * worst + 20 * world.noise)
+    return min(tolerance, 0.999) if world.recipe.scale else tolerance
+
+
+def _judged(world, line, least, most, tolerance):
+    """The worst violation is at least `least`, and at most `most`."""
+    told = least, most, tolerance, line.to_dict()
+    assert not line["bound"] < least - world.noise, told
+    assert not line["worst"] > max(most, 0) + world.noise, told
+    if line["guarantee"] == "exact" and line["status"] != "undecided":
+        assert line["worst"] >= least - world.noise, told
+    if line["status"] == "passed":
+        assert least <= tolerance + world.noise, told
+        return Counter(proved=1)
+    if line["status"] == "failed":
+        assert most > tolerance, told
+        return Counter(witnessed=1)
+    is_close = min(abs(least - tolerance), abs(most - tolerance)) <= world.noise
+    return _open(world.asked.provable and not is_close and least > -np.inf)
+
+
+def _confirm(world, report, rule):
+    line = report.to_frame().iloc[0]
+    if line["status"] == "failed":
+        own = np.asarray(world.asked.output(report.witness(rule.name).inputs), dtype=float)
+        seen = abs(own[-1] - (rule.limit if rule.feature is None else own[0]))
+        assert seen == pytest.approx(line["worst"], abs=world.noise), line.to_dict()
+
+
+def _worst_on_rows(world, column, expect):
+    return max(
+        _violation(column, world.line(world.outputs, row, at), world.reach(row, at), expect)
+        for _, row, at, own in _lines(world)
+        if own is column
+    )
+
+
+def rules_on_rows(world, rng):
+    _, column, expect = _drawn_move(world, rng)
+    worst = _worst_on_rows(world, column, expect)
+    rule = paribus.Rule(column.name, expect, tolerance=_near(world, worst, rng))
+    report = paribus.check(world.asked.model, world.X, rule, **world.options)
+    _confirm(world, report, rule)
+    return _judged(world, report.to_frame().iloc[0], worst, worst, rule.tolerance)
+
+
+def _on_all_inputs(world, rule, least, most):
+    options = world.options | {"scope": "all", "time_limit": _TIME_LIMIT}
+    report = paribus.check(world.asked.model, world.X, rule, **options)
+    _confirm(world, report, rule)
+    return _judged(world, report.to_frame().iloc[0], least, most, rule.tolerance)
+
+
+def _drawn_filter(world, rng):
+    """A `where`, and the inputs that meet it."""
+    space = world.space
+    at = rng.integers(3)
+    column = space.columns[at]
+    least = column.values[1]
+    if rng.random() < 0.6 or column.dtype == "float32":
+        return None, np.ones(space.shape, bool)
+    return {column.name: {"min": least}}, space.numbers(at) >= least
+
+
+def _with_rows(world, allowed):
+    """The given rows count, also where the schema does not allow them."""
+    allowed = allowed.copy()
+    allowed[tuple(world.rows.T)] = True
+    return allowed
+
+
+def rules_on_all_inputs(world, rng):
+    at, column, expect = _drawn_move(world, rng)
+    where, meets = _drawn_filter(world, rng)
+
+    def worst(allowed):
+        lines = (np.moveaxis(each, at, -1) for each in (world.outputs, allowed))
+        return _violation(column, *lines, expect)
+
+    least = worst(world.space.inside & meets)
+    if where is None:
+        least = max(least, _worst_on_rows(world, column, expect))
+    rule = paribus.Rule(column.name, expect, tolerance=_near(world, least, rng), where=where)
+    return _on_all_inputs(world, rule, least, worst(meets))
+
+
+def limits_on_all_inputs(world, rng):
+    sign, (where, meets) = pick(rng, 1, -1), _drawn_filter(world, rng)
+    signed = sign * world.outputs
+    highest = signed[_with_rows(world, world.space.inside) & meets].max()
+    limit = sign * (highest + pick(rng, -0.1 * np.ptp(signed), 20 * world.noise))
+    limit = float(np.clip(limit, 0.001, 0.999) if world.recipe.scale else limit)
+    rule = paribus.Rule(expect="at-most" if sign > 0 else "at-least", limit=limit, where=where)
+    return _on_all_inputs(world, rule, highest - sign * limit, signed[meets].max() - sign * limit)
+
+
+def compare(world, rng):
+    other = pick(rng, world.other, world.other, world.asked)
+    gaps = np.abs(world.everywhere(other.output) - world.outputs)
+    worst = gaps[_with_rows(world, world.space.inside)].max()
+    tolerance = _near(world, worst, rng)
+    options = world.options | {"scope": "all", "time_limit": _TIME_LIMIT, "tolerance": tolerance}
+    found = paribus.compare(world.asked.model, other.model, world.X, **options)
+    told = worst, tolerance, found.worst, found.bound, found.notes
+    assert found.bound >= worst - world.noise, told
+    assert found.worst <= worst + world.noise, told
+    if found.equivalent:
+        assert worst <= tolerance + world.noise, told
+        return Counter(proved=1)
+    if found.worst > tolerance:
+        return Counter(witnessed=1)
+    return _open(world.asked.provable and other.provable and abs(worst - tolerance) > world.noise)
+
+
+def _drawn_want(world, rng):
+    """What is wanted, the options that go with it, and the inputs that get it."""
+    if world.recipe.scale == "decision" or (world.asked.gives and rng.random() < 0.5):
+        options = {key: world.options[key] for key in ("schema", "n_jobs")}
+        return world.asked.label, options, world.everywhere(world.asked.gives) > 0
+    distinct = np.unique(world.outputs)
+    clear = np.flatnonzero(np.diff(distinct) > 4 * world.noise)
+    if not len(clear):
+        return None, {}, None
+    at = rng.choice(clear)
+    cutoff = float(distinct[at : at + 2].mean())
+    if rng.random() < 0.5:
+        return paribus.Above(cutoff), world.options, world.outputs >= cutoff
+    return paribus.Below(cutoff), world.options, world.outputs < cutoff
+
+
+def _drawn_limits(column, rng):
+    if not column.is_amount:
+        ways = [{"direction": "up"}] * (column.feature.ranks is not None)
+        return pick(rng, {}, {"weight": 0.2}, {"frozen": True}, *ways)
+    limits = [{"direction": "up"}, {"direction": "down"}, {"weight": 3.0}, {"fill": True}]
+    if "values" not in column.keys:
+        limits += [{"step": 2}, {"max_change": 2}]
+    return pick(rng, {}, {}, {"frozen": True}, *limits) | pick(rng, {}, {}, *limits)
+
+
+def _costs(column, feature, own):
+    """What it costs to give a row each value of a column; infinite if that is not allowed."""
+    shift = column.numbers - column.numbers[own]
+    allowed, costs = column.reach(own) & (not feature.frozen), np.ones(len(shift))
+    allowed &= ~{"up": shift < 0, "down": shift > 0}.get(feature.direction, np.False_)
+    if column.is_amount and np.isnan(column.numbers[own]):
+        allowed &= feature.fill and pd.isna(column.values[own])
+        allowed &= column.numbers % (feature.step or 1) == 0
+    elif column.is_amount:
+        allowed &= np.abs(shift) <= (feature.max_change or np.inf)
+        allowed &= shift % feature.step == 0 if feature.step else True
+        costs = np.abs(shift) / feature.span
+    costs = np.where(allowed, costs * feature.weight, np.inf)
+    costs[own] = 0
+    return costs
+
+
+def _planned(world, row, changes):
+    """The cell that a plan leads to."""
+    cell, names = list(row), [each.name for each in world.space.columns]
+    for change in changes.itertuples():
+        column = world.space.columns[at := names.index(change.feature)]
+        cell[at] = column.position(change.new_value if column.is_amount else change.new_level)
+    return tuple(cell)
+
+
+def plans(world, rng):
+    space, (want, options, gets) = world.space, _drawn_want(world, rng)
+    if gets is None:
+        return Counter()
+    schema, most = space.schema, pick(rng, 1, 2, 2, 3, None)
+    for column in space.columns:
+        schema = schema.edit(column.name, **_drawn_limits(column, rng))
+    options = options | {"schema": schema, "cost": "span", "max_changes": most}
+    found = paribus.recourse(world.asked.model, world.X, want=want, **options)
+    changes, tally = found.to_frame(), Counter()
+    for plan in found.plans().itertuples():
+        row = world.rows[plan.row]
+        assert (plan.status == "already") == gets[tuple(row)], plan
+        costs = sum(
+            space.along(at, _costs(column, schema[column.name], row[at]))
+            for at, column in enumerate(space.columns)
+        )
+        count = (space.cells != row).sum(axis=1).reshape(space.shape)
+        works = gets & (count <= (most or np.inf)) & (space.excess <= space.excess[tuple(row)])
+        costs = np.where(works, costs, np.inf)
+        told = want, most, schema, row, plan, costs.min(), found.notes
+        if plan.status == "found":
+            own = changes[(changes["row"] == plan.row) & (changes["option"] == plan.option)]
+            assert plan.cost == pytest.approx(costs[_planned(world, row, own)], abs=1e-5), told
+            assert not plan.lower_bound > costs.min() + 1e-5, told
+            assert plan.guarantee != "exact" or plan.cost <= costs.min() + 1e-5, told
+        assert plan.status not in ("impossible", "missing") or costs.min() == np.inf, told
+        if plan.status != "already":
+            is_proved = plan.guarantee == "exact" and plan.status != "not_found"
+            tally += Counter(proved=1) if is_proved else _open(world.asked.provable)
+    return tally
+
+
+def reasons(world, rng):
+    want, options, gets = _drawn_want(world, rng)
+    if gets is None or gets[tuple(world.rows.T)].all():
+        return Counter()
+    found = paribus.reasons(world.asked.model, world.X, want=want, **options).to_frame()
+    assert set(found["row"]) == set(np.flatnonzero(~gets[tuple(world.rows.T)]))
+    names, tally = [each.name for each in world.space.columns], Counter()
+    for line in found[found["feature"].isin(names)].itertuples():
+        row, at = world.rows[line.row], names.index(line.feature)
+        can_flip = (world.line(gets, row, at) & world.reach(row, at)).any()
+        if line.flips or line.guarantee == "exact":
+            assert line.flips == can_flip, (want, row, line)
+            tally["witnessed" if line.flips else "proved"] += 1
+        else:
+            tally += _open(world.asked.provable)
+    return tally
+
+
+VERBS = {
+    each.__name__: each
+    for each in (
+        *(probe, rules_on_rows, rules_on_all_inputs, limits_on_all_inputs),
+        *(compare, plans, reasons),
+    )
+}
+
+
+def put(name, world):
+    """One verb's claims, with warnings switched off. A failure repeats with the world's seed."""
+    rng = np.random.default_rng([world.seed, zlib.crc32(name.encode())])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return VERBS[name](world, rng)
+    except Exception as error:
+        error.add_note(f"{name}, seed {world.seed}: {world}")
+        raise
