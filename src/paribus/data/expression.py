@@ -104,7 +104,7 @@ class Expression:
         if not moving:
             return True
         one_factor = len(moving) == 1 and (self.operation == "*" or moving[0] is self.operands[0])
-        straight = self.operation in ("+", "-", "neg", "float32", "fill") or (
+        straight = self.operation in ("+", "-", "neg", "fill", *PRECISIONS) or (
             one_factor and self.operation in ("*", "/")
         )
         return straight and all(each.is_affine_in(name) for each in moving)

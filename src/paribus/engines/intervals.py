@@ -1,5 +1,10 @@
-"""The range of an expression and of its slope, while one column moves over an interval."""
+"""The one interval arithmetic: which values and slopes a formula can have over a box.
 
+It encloses what floats give, infinities and missing values included. Rounding keeps the order of
+results, so the ends need no rounding outward. Kernels call `range_over`, and others `range_of`.
+"""
+
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,128 +12,238 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.data.expression import OPERATIONS, Expression
+from paribus.engines.kernel import kernel
 
-Pair = tuple[Array, Array]
+_UNARY = ("neg", "abs", "log", "log1p", "exp", "sqrt", "float32", "float16")
+_BINARY = ("**", "round", "/", "+", "-", "*", "min", "max", "fill")
+CODES = {operation: code for code, operation in enumerate(_UNARY + _BINARY)}
+"""Each operation's number in a kernel. Those from `FIRST_BINARY` on take two operands, and
+those after "/" have no turn among finite numbers."""
+FIRST_BINARY = len(_UNARY)
+_NEG, _ABS, _LOG, _LOG1P, _EXP, _SQRT, _FLOAT32, _FLOAT16 = range(FIRST_BINARY)
+_POWER, _ROUND, _OVER, _PLUS, _MINUS, _TIMES, _MIN, _MAX, _FILL = range(FIRST_BINARY, len(CODES))
+
+_LARGEST, _LEAST = float(np.finfo(np.float64).max), math.ulp(0.0)
+_TURNS = (-_LARGEST, -1.0, -_LEAST, -0.0, 0.0, _LEAST, _LARGEST)
+"""Between two of these, every operation is monotone in each operand, or missing throughout."""
 
 
-class Enclosure(NamedTuple):
-    """Each of `value` and `slope` is a low and a high end. A value that is missing throughout has
-    NaN for both. Nothing is known where it is `broken`: at a pole, or at the edge of a domain."""
+@kernel
+def value_of(operation: int, a: float, b: float) -> float:
+    """As `OPERATIONS` has it, but for the last digit of a logarithm, exponential or power."""
+    if operation == _PLUS:
+        return a + b
+    if operation == _MINUS:
+        return a - b
+    if operation == _TIMES:
+        return a * b
+    if operation == _OVER:
+        return a / b
+    if operation in (_MIN, _MAX):
+        return float(np.minimum(a, b) if operation == _MIN else np.maximum(a, b))
+    if operation == _FILL:
+        return b if np.isnan(a) else a
+    if operation == _POWER:
+        return a * a if b == 2 else float(np.sqrt(a) if b == 0.5 else np.power(a, b))
+    if operation == _ROUND:
+        unit = 10.0 ** abs(np.trunc(b))
+        return float(np.rint(a * unit) / unit if b >= 0 else np.rint(a / unit) * unit)
+    if operation in (_NEG, _ABS):
+        return -a if operation == _NEG else abs(a)
+    if operation in (_LOG, _LOG1P):
+        return float(np.log(a) if operation == _LOG else np.log1p(a))
+    if operation == _FLOAT32:
+        return float(np.float64(np.float32(a)))
+    if operation == _FLOAT16:  # numba lacks it: 11 bits, none below 2**-24, and up to 65,504.
+        unit = math.ldexp(1.0, max(math.frexp(a)[1] - 11, -24))
+        return float(a * np.inf if abs(a) >= 65_520 else np.rint(a / unit) * unit)
+    return float(np.exp(a) if operation == _EXP else np.sqrt(a))
 
-    value: Pair
-    slope: Pair
+
+@kernel
+def _precedes(x: float, y: float) -> bool:
+    """-0.0 comes before 0.0, since dividing by them gives opposite infinities."""
+    return x < y or (x == y and math.copysign(1.0, x) < math.copysign(1.0, y))
+
+
+@kernel
+def _candidate(low: float, high: float, missing: bool, at: int) -> float:
+    """An end of a range, its missing value, or a turn inside it. Where it lacks that, an end."""
+    if at < 3:
+        return high if at == 1 else np.nan if at == 2 and missing else low
+    turn = _TURNS[at - 3]
+    return turn if _precedes(low, turn) and _precedes(turn, high) else low
+
+
+@kernel
+def _candidates(low: float, high: float, missing: bool, may_turn: bool) -> int:
+    """How many of them an operand needs: most often just its ends."""
+    if low == high != 0 and not missing:
+        return 1
+    is_plain = np.isfinite(high - low) and not (missing or (may_turn and low <= 0))
+    return 2 if is_plain else 3 + len(_TURNS)
+
+
+@kernel
+def range_over(
+    operation: int,
+    a_low: float,
+    a_high: float,
+    a_missing: bool,
+    b_low: float,
+    b_high: float,
+    b_missing: bool,
+) -> tuple[float, float, bool]:
+    """The least `Range` of one operation's results. One with a single operand ignores `b`."""
+    low, high, missing = np.nan, np.nan, False
+    # Zero times infinity is missing, also where that zero lies inside a range.
+    may_turn = operation <= _OVER or not np.isfinite(a_low + a_high + b_low + b_high)
+    others = _candidates(b_low, b_high, b_missing, may_turn) if operation >= FIRST_BINARY else 1
+    for i in range(_candidates(a_low, a_high, a_missing, may_turn)):
+        a = _candidate(a_low, a_high, a_missing, i)
+        if i and not (_precedes(a_low, a) or np.isnan(a)):
+            continue
+        for j in range(others):
+            y = value_of(operation, a, _candidate(b_low, b_high, b_missing, j))
+            missing |= np.isnan(y)
+            low = y if np.isnan(low) or _precedes(y, low) else low
+            high = y if np.isnan(high) or _precedes(high, y) else high
+    return low, high, missing
+
+
+@kernel
+def _ranges_over(operation: int, operands: Array) -> Array:
+    found = np.empty((3, operands.shape[1]))
+    for at in range(operands.shape[1]):
+        a, b = operands[:3, at], operands[3:, at]
+        low, high, missing = range_over(operation, a[0], a[1], a[2] > 0, b[0], b[1], b[2] > 0)
+        found[0, at], found[1, at], found[2, at] = low, high, missing
+    return found
+
+
+class Range(NamedTuple):
+    """The numbers from `low` to `high` (none where those are NaN), and perhaps a missing value."""
+
+    low: Array
+    high: Array
+    missing: Array
+
+    @classmethod
+    def between(cls, low: Array, high: Array) -> "Range":
+        return cls(low, high, np.isnan(low))
+
+    @classmethod
+    def of(cls, value: float) -> "Range":
+        return cls.between(*np.full((2, 1), value, np.float64))
+
+
+Columns = Callable[[Name], Range]
+
+
+def _applied(operation: str, a: Range, b: Range | None = None) -> Range:
+    operands = np.array(np.broadcast_arrays(*a, *(b or a)), np.float64)
+    low, high, missing = _ranges_over(CODES[operation], operands)
+    if operation in ("log", "log1p", "exp", "**") and len(low):
+        # The rows are made by numpy, whose last digit may differ from a kernel's.
+        with np.errstate(all="ignore"):
+            ends = OPERATIONS[operation](operands[:2], *([b.low[0]] if b else []))
+        is_point = (a.low == a.high) & (a.low != 0) & ~a.missing
+        low = np.where(is_point | (ends[0] < low), ends[0], low)
+        high = np.where(is_point | (ends[0] > high), ends[0], high)
+        low, high = np.where(ends[1] < low, ends[1], low), np.where(ends[1] > high, ends[1], high)
+    return Range(low, high, missing > 0)
+
+
+def range_of(expression: Expression, columns: Columns) -> Range:
+    """Over some boxes, given the range of each column in each."""
+    if expression.operation == "column":
+        return columns(expression.name)
+    if expression.operation == "number":
+        return Range.of(expression.value)
+    operands = [range_of(each, columns) for each in expression.operands]
+    return _applied(expression.operation, *operands)
+
+
+class Sloped(NamedTuple):
+    """A formula's range and that of its slope in one column. The slope says nothing where the
+    formula is `broken`: at a pole, or at the edge of where it has a value."""
+
+    value: Range
+    slope: Range
     broken: Array
 
     @property
     def is_monotone(self) -> Array:
-        return np.asarray(~self.broken & ((self.slope[0] >= 0) | (self.slope[1] <= 0)))
+        return np.asarray(~self.broken & ((self.slope.low >= 0) | (self.slope.high <= 0)))
 
 
-def enclose(
-    expression: Expression, moving: Name, ends: Pair, column: Callable[[Name], Array]
-) -> Enclosure:
-    zero = np.zeros(len(ends[0]))
-    if moving not in expression.columns:
-        value = expression(column) + zero
-        return Enclosure((value, value), (zero, zero), zero > 0)
-    if expression.operation == "column":
-        return Enclosure(ends, (zero + 1, zero + 1), zero > 0)
-    operands = [enclose(each, moving, ends, column) for each in expression.operands]
-    with np.errstate(all="ignore"):
-        return _applied(expression.operation, *operands)
+def sloped(expression: Expression, moving: Name, columns: Columns) -> Sloped:
+    if moving not in expression.columns or expression.operation == "column":
+        slope = Range.of(moving in expression.columns)
+        return Sloped(range_of(expression, columns), slope, np.zeros(1, bool))
+    operands = [sloped(each, moving, columns) for each in expression.operands]
+    value = _applied(expression.operation, *(each.value for each in operands))
+    a, b = operands[0], operands[-1]
+    has_pole = (np.isinf(value.low) | np.isinf(value.high)) & (value.low != value.high)
+    broken = (a.broken | b.broken | has_pole | value.missing) & ~np.isnan(value.low)
+    is_level = ~np.isfinite(value.low) | (value.low == value.high)
+    slope = _slope(expression.operation, a, b, value)
+    return Sloped(value, _either(is_level, Range.of(0), ~is_level, slope), broken)
 
 
-def _applied(operation: str, a: Enclosure, b: Enclosure | None = None) -> Enclosure:
-    function, b = OPERATIONS[operation], b or a
-    if operation in ("**", "round"):
-        number = next(iter(b.value[0]), 1)  # There may be no intervals at all.
-        corners = np.array([function(end, number) for end in a.value])
-    elif operation in ("+", "-", "*", "/", "min", "max", "fill"):
-        corners = np.array([function(x, y) for x in a.value for y in b.value])
-    else:
-        corners = np.array([function(end) for end in a.value])
-    low, high = corners.min(axis=0), corners.max(axis=0)
-    broken = np.isnan(low) & ~np.isnan(corners).all(axis=0)
-    if operation == "/":
-        broken |= _holds_zero(b.value) & (
-            _moves(b.value) | (_moves(a.value) & _holds_zero(a.value))
-        )
-    if operation == "**":
-        broken |= _holds_zero(a.value) & _moves(a.value)
-    if operation == "abs":
-        low = np.where(_holds_zero(a.value), 0.0, low)
-    broken |= (np.isinf(low) | np.isinf(high)) & (low != high)
-    # One operand that is missing throughout decides the result, whatever the other does.
-    missing = [np.isnan(each.value[0]) & ~each.broken for each in (a, b)]
-    broken = (broken | a.broken | b.broken) & ~((missing[0] | missing[1]) & (operation != "fill"))
-    constant = ~np.isfinite(low) | missing[0]
-    slope = _slope(operation, a, b, (low, high))
-    return Enclosure(
-        (low, high), (np.where(constant, 0, slope[0]), np.where(constant, 0, slope[1])), broken
-    )
+def direction_of(expression: Expression, moving: Name, columns: Columns) -> int:
+    """1 if it never falls as this column grows, -1 if it never rises, and 0 if that is not known.
+
+    With a direction, whether it is missing does not depend on this column.
+    """
+    found = sloped(expression, moving, lambda name: Range.between(*columns(name)[:2]))
+    if found.broken.any() or any(node.operation == "fill" for node in expression):
+        return 0
+    return 1 if (found.slope.low >= 0).all() else -1 if (found.slope.high <= 0).all() else 0
 
 
-def _slope(operation: str, a: Enclosure, b: Enclosure, value: Pair) -> Pair:
+def _slope(operation: str, a: Sloped, b: Sloped, value: Range) -> Range:
+    """By the chain rule."""
+    one = Range.of(1)
     match operation:
-        case "+":
-            return _plus(a.slope, b.slope)
-        case "-":
-            return _plus(a.slope, _negated(b.slope))
+        case "+" | "-":
+            return _applied(operation, a.slope, b.slope)
         case "neg":
-            return _negated(a.slope)
+            return _applied("neg", a.slope)
         case "*":
-            return _plus(_times(a.slope, b.value), _times(b.slope, a.value))
+            return _applied("+", _times(a.slope, b.value), _times(b.slope, a.value))
         case "/":
-            return _times(_plus(a.slope, _negated(_times(b.slope, value))), _inverse(b.value))
-        case "**":
-            power = b.value[0]
             return _times(
-                a.slope, (power * a.value[0] ** (power - 1), power * a.value[1] ** (power - 1))
+                _applied("-", a.slope, _times(b.slope, value)), _applied("/", one, b.value)
             )
+        case "**":
+            lowered = _applied("**", a.value, _applied("-", b.value, one))
+            return _times(a.slope, _times(b.value, lowered))
         case "log" | "log1p":
-            return _times(a.slope, (np.exp(-value[1]), np.exp(-value[0])))
+            return _times(a.slope, _applied("exp", _applied("neg", value)))
         case "exp":
             return _times(a.slope, value)
         case "sqrt":
-            return _times(a.slope, _inverse(_plus(value, value)))
+            return _times(a.slope, _applied("/", Range.of(0.5), _applied("abs", value)))
         case "abs":
-            return _either(a.value[0] >= 0, a.slope, a.value[1] <= 0, _negated(a.slope))
-        case "min":
-            return _either(a.value[1] <= b.value[0], a.slope, b.value[1] <= a.value[0], b.slope)
-        case "max":
-            return _either(b.value[1] <= a.value[0], a.slope, a.value[1] <= b.value[0], b.slope)
+            return _either(a.value.low >= 0, a.slope, a.value.high <= 0, _applied("neg", a.slope))
+        case "min" | "max":
+            below, above = a.value.high <= b.value.low, b.value.high <= a.value.low
+            first, second = (below, above) if operation == "min" else (above, below)
+            return _either(first, a.slope, second, b.slope)
         case "round":  # A staircase: level for the most part, and then as steep as can be.
-            return _times(a.slope, (np.zeros(1), np.where(_moves(value), np.inf, 0)))
+            return _times(a.slope, Range.between(np.zeros(1), np.full(1, np.inf)))
     return a.slope
 
 
-def _holds_zero(x: Pair) -> Array:
-    return np.asarray((x[0] <= 0) & (x[1] >= 0))
-
-
-def _moves(x: Pair) -> Array:
-    return np.asarray(x[0] < x[1])
-
-
-def _plus(x: Pair, y: Pair) -> Pair:
-    return x[0] + y[0], x[1] + y[1]
-
-
-def _negated(x: Pair) -> Pair:
-    return -x[1], -x[0]
-
-
-def _inverse(x: Pair) -> Pair:
-    return 1 / x[1], 1 / x[0]
-
-
-def _times(x: Pair, y: Pair) -> Pair:
+def _times(a: Range, b: Range) -> Range:
     """A slope of zero stays zero, even times infinity."""
-    corners = np.array([np.where((a == 0) | (b == 0), 0, a * b) for a in x for b in y])
-    return corners.min(axis=0), corners.max(axis=0)
+    low, high, missing = _applied("*", a, b)
+    return Range.between(*np.where(missing, [np.fmin(low, 0), np.fmax(high, 0)], [low, high]))
 
 
-def _either(first: Array, x: Pair, second: Array, y: Pair) -> Pair:
+def _either(first: Array, a: Range, second: Array, b: Range) -> Range:
     """The slope of whichever side holds throughout, or else one that covers both."""
-    low = np.select([first, second], [x[0], y[0]], np.minimum(x[0], y[0]))
-    return low, np.select([first, second], [x[1], y[1]], np.maximum(x[1], y[1]))
+    low = np.select([first, second], [a.low, b.low], np.minimum(a.low, b.low))
+    high = np.select([first, second], [a.high, b.high], np.maximum(a.high, b.high))
+    return Range.between(low, high)

@@ -34,7 +34,7 @@ _ALL_VALUES_IF_EXACT = 100_000
 _SEGMENTS_PER_QUERY = 8
 
 
-class Solver:
+class LineSolver:
     def __init__(
         self,
         study: Study,
@@ -245,3 +245,6 @@ def settings_of(engine: EngineLike, plan: Queries) -> dict[str, Any]:
         "design": plan.design,
         "lipschitz": {str(k): v for k, v in bound.items()} if isinstance(bound, dict) else bound,
     }
+
+
+Solver = LineSolver

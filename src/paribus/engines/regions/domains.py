@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from paribus.core.arrays import Array, Name
+from paribus.engines.intervals import Range, direction_of, range_of
 from paribus.engines.regions.cells import Boxes, Coordinate, packed, stretches, unpacked
 from paribus.engines.regions.leaves import Leaves
-from paribus.engines.regions.ranges import Range, direction_of, range_of
 from paribus.engines.regions.space import Space
 
 

@@ -24,10 +24,10 @@ from paribus.data.lattice import Lattice
 from paribus.data.related import RelatedRows
 from paribus.data.rows import Rows
 from paribus.data.table import Axis, Table
+from paribus.engines.intervals import Range, range_of
 from paribus.engines.regions.cells import FAR, Boxes, Coordinate, packed, unpacked
 from paribus.engines.regions.leaves import Leaves, leaves_of
 from paribus.engines.regions.members import Key, Member, Term, groups_of
-from paribus.engines.regions.ranges import Range, range_of
 from paribus.ir.parsed import ParsedModel
 
 _MOST_LEVELS = 1_024

@@ -24,7 +24,7 @@ from paribus.data.table import Axis
 from paribus.engines.lines.curves import STATISTICS, Curves
 from paribus.engines.lines.queries import BatchPredictor, Queries
 from paribus.questions.audit.precomputed import Precomputed
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.study import Study
 
 Methods = Sequence[MethodLike | Queries] | Mapping[str, MethodLike | Queries] | MethodLike | None
@@ -51,7 +51,9 @@ class MethodScores:
 class MethodRunner:
     """Makes the methods for one probe."""
 
-    def __init__(self, solver: Solver, study: Study, background: Background, sample: int) -> None:
+    def __init__(
+        self, solver: LineSolver, study: Study, background: Background, sample: int
+    ) -> None:
         self.solver, self.study, self.background = solver, study, background
         self.everything = np.arange(len(self.study.table))
         self.sample = draws.sample(len(self.everything), sample, self.study.seed + 1)
@@ -193,7 +195,7 @@ class MethodRunner:
 
     def queries(self, plan: Queries) -> MethodScores:
         start, neighbourhoods = time.perf_counter(), self.solver.neighbourhoods
-        statistics, _ = Solver(self.solver.study, neighbourhoods, plan).run(
+        statistics, _ = LineSolver(self.solver.study, neighbourhoods, plan).run(
             Curves.statistics, len(STATISTICS)
         )
         asked = plan.n + 2 * (plan.design == "uniform")

@@ -30,7 +30,7 @@ from paribus.questions.probe.verb import findings_of
 from paribus.report.page import Page
 from paribus.study.opening import open_study
 from paribus.study.result import Result
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.study import Study
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class TwinContext:
         return dataclasses.replace(twin, table=twin.table.unsaturated())
 
     def behaviour(self, study: Study) -> pd.Series:
-        solver = Solver(study, self.findings._context.neighbourhoods, "auto")
+        solver = LineSolver(study, self.findings._context.neighbourhoods, "auto")
         answers = solver.run(anchored_statistics, 5)
         limit = self.findings.tolerance + self.study.rounding + study.rounding
         return findings_of(solver, *answers, limit).iloc[0]

@@ -10,7 +10,7 @@ from paribus.data.edits import AS_WRITTEN
 from paribus.data.texts import TextRows
 from paribus.engines.lines.curves import Curves
 from paribus.ir.output import batch_size, predict_scores
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 
 
 def extremes(curves: Curves) -> Array:
@@ -21,7 +21,7 @@ def extremes(curves: Curves) -> Array:
     return np.asarray(curves.x[np.where(away[:, :1] < away[:, 1:], points[:, ::-1], points)])
 
 
-def columns(solver: Solver, places: Array) -> dict[str, Any]:
+def columns(solver: LineSolver, places: Array) -> dict[str, Any]:
     """`places` has the `extremes` of each row and axis."""
     study, made = solver.study, dict[str, Any]()
     if isinstance(rows := study.table.rows, TextRows):
@@ -33,7 +33,7 @@ def columns(solver: Solver, places: Array) -> dict[str, Any]:
     return {name: pd.Series(values, dtype=object) for name, values in made.items()}
 
 
-def _edited(solver: Solver, rows: TextRows, codes: Array) -> list[str | None]:
+def _edited(solver: LineSolver, rows: TextRows, codes: Array) -> list[str | None]:
     """If no alternative moves the output, the first that changes the text is shown."""
     shown: list[str | None] = []
     near = solver.neighbourhoods
@@ -46,7 +46,7 @@ def _edited(solver: Solver, rows: TextRows, codes: Array) -> list[str | None]:
     return shown
 
 
-def _other_class(solver: Solver, at: int, places: Array) -> Array:
+def _other_class(solver: LineSolver, at: int, places: Array) -> Array:
     """The first other top class at the extremes, and then at both ends or every level; or -1."""
     study, near = solver.study, solver.neighbourhoods
     axis, count = near.axes[at], len(places)
@@ -65,5 +65,5 @@ def _other_class(solver: Solver, at: int, places: Array) -> Array:
     return found
 
 
-def _top(solver: Solver, scores: Array) -> Array:
+def _top(solver: LineSolver, scores: Array) -> Array:
     return np.asarray(solver.study.output.widen(scores).argmax(axis=1))

@@ -16,7 +16,7 @@ from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.page import Picture, Response, Section
 from paribus.report.text import position, who
 from paribus.study import cells
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.witness import witness_of
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
     ]
 
 
-def response(solver: Solver, line: Record) -> Response:
+def response(solver: LineSolver, line: Record) -> Response:
     """A row's curve, and a grid of queries around it that shows the wider picture."""
     study, table = solver.study, solver.study.table
     axis = solver.neighbourhoods.axes[
@@ -75,7 +75,7 @@ def response(solver: Solver, line: Record) -> Response:
     )
 
 
-def examples(solver: Solver, table: pd.DataFrame) -> list[Response]:
+def examples(solver: LineSolver, table: pd.DataFrame) -> list[Response]:
     size = table["highest"] - table["lowest"]
     largest = size.groupby(table["feature"], sort=False).mean().nlargest(9).dropna().index
     typical = [
@@ -84,7 +84,7 @@ def examples(solver: Solver, table: pd.DataFrame) -> list[Response]:
     return [response(solver, line) for each in typical for line in each.to_dict("records")]
 
 
-def images(solver: Solver, table: pd.DataFrame) -> Section:
+def images(solver: LineSolver, table: pd.DataFrame) -> Section:
     rows = (table["highest"] - table["lowest"]).groupby(table["row"]).max().nlargest(4).index
     shown = [
         Picture(partial(image_figure, solver, table, row, {}), image_caption(solver, row))
@@ -93,7 +93,7 @@ def images(solver: Solver, table: pd.DataFrame) -> Section:
     return Section("The images that are moved most", pictures=shown)
 
 
-def image_caption(solver: Solver, row: int) -> str:
+def image_caption(solver: LineSolver, row: int) -> str:
     name = solver.study.ids[cells.local_row(row, solver.study.table.positions)]
     return (
         f"Image {name}. The direct map shows how far each path can move the output. The witness is "
@@ -102,7 +102,7 @@ def image_caption(solver: Solver, row: int) -> str:
 
 
 def image_figure(
-    solver: Solver, frame: pd.DataFrame, row: int, attributions: Mapping[str, Array]
+    solver: LineSolver, frame: pd.DataFrame, row: int, attributions: Mapping[str, Array]
 ) -> "Figure":
     """`attributions` holds each method's value for every pixel of this image."""
     from paribus.report import images

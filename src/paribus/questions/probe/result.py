@@ -15,7 +15,7 @@ from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
 from paribus.study.result import Result, Tables
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.witness import Witness, witness_of
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class Findings(Streamable):
         (750, 850)
         """
         one_of("kind", kind, get_args(WitnessKind))
-        solver: Solver = self._with_model("A curve or a witness")
+        solver: LineSolver = self._with_model("A curve or a witness")
         return witness_of(curve_of(solver, row, feature), solver.study.oracle, kind)
 
     def plot(self, row: int | None = None, feature: FeatureLike | None = None) -> "Figure":
@@ -192,7 +192,7 @@ class Findings(Streamable):
 
         if row is None and feature is None:
             return charts.verdicts(self.summary())
-        solver: Solver = self._with_model("A response curve")
+        solver: LineSolver = self._with_model("A response curve")
         table = self._tables["main"]
         if feature is None and not solver.study.table.columns:
             assert row is not None
@@ -207,7 +207,7 @@ class Findings(Streamable):
         return charts.responses([plots.response(solver, line) for line in _records(lines)])
 
     def _stored(self) -> Tables:
-        solver: Solver | None = self._context
+        solver: LineSolver | None = self._context
         if solver is None or not solver.study.table.kind.is_table:
             return self._tables
         return {**self._tables, "curves": stored(plots.examples(solver, self._tables["main"]))}

@@ -24,7 +24,7 @@ from paribus.questions.probe.tallies import VERDICTS
 from paribus.report.text import counted
 from paribus.study import cells
 from paribus.study.opening import open_study
-from paribus.study.solver import EngineLike, Solver
+from paribus.study.solver import EngineLike, LineSolver
 from paribus.study.study import FEW_ROWS, Study
 
 _ALONG_PATHS = (
@@ -117,7 +117,7 @@ class ProbeQuestion:
         axes = choose_axes(study.table, self.features)
         near = around(study.table, axes, self.radius, self.delta, study.seed)
         allowance = 0.0 if study.is_coarse else study.rounding
-        solver = Solver(study, near, self.engine, room=Verdicts(tolerance + allowance / 2))
+        solver = LineSolver(study, near, self.engine, room=Verdicts(tolerance + allowance / 2))
         statistics, error_bound, more = _answers(solver)
         certified = (error_bound > 0) & np.isin(np.arange(len(axes)), solver.certified)
         error_bound[certified] += study.rounding / 2  # The extremes are anchored at the prediction.
@@ -148,7 +148,7 @@ class ProbeQuestion:
         )
 
 
-def _answers(solver: Solver) -> tuple[Array, Array, dict[str, pd.Series]]:
+def _answers(solver: LineSolver) -> tuple[Array, Array, dict[str, pd.Series]]:
     """The statistics, their error bound, and the columns that only images and texts have."""
     if solver.study.table.kind.is_table:
         return *solver.run(anchored_statistics, len(STATISTICS)), {}
@@ -188,7 +188,7 @@ def _rounding_notes(study: Study, statistics: Array, tolerance: float) -> list[s
 
 
 def findings_of(
-    solver: Solver, statistics: Array, error_bound: Array, limit: float
+    solver: LineSolver, statistics: Array, error_bound: Array, limit: float
 ) -> pd.DataFrame:
     study, neighbourhoods, shape = solver.study, solver.neighbourhoods, error_bound.shape
     by_name = dict(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from paribus.core.arrays import Array, Name
 from paribus.data.expression import Expression
 from paribus.data.lattice import Lattice
 from paribus.data.table import Axis, Table
-from paribus.engines.intervals import enclose
+from paribus.engines.intervals import Range, sloped
 
 _MOST_PIECES = 1_000
 Function = Callable[[Array, Array], Array]
@@ -30,6 +30,11 @@ class Pieces:
     def values(self, expression: Expression, piece: Array, x: Array) -> Array:
         rows, moving = self.row[piece], self.axis.column
         return expression(lambda column: x if column == moving else self.numbers(column)[rows])
+
+    def range_of(self, column: Name) -> Range:
+        if column == self.axis.column:
+            return Range.between(self.low, self.high)
+        return Range.between(*[self.numbers(column)[self.row]] * 2)
 
     def ends(self, expression: Expression) -> tuple[Array, Array]:
         every = np.arange(len(self.row))
@@ -55,8 +60,9 @@ def monotone_pieces(
     counts = np.zeros(len(left), np.int64)
     while len(row):
         settled, short = np.ones(len(row), bool), high - low <= finest * (right - left)[row]
+        columns = Pieces(axis, numbers, row, low, high).range_of
         for expression in expressions:
-            found = enclose(expression, axis.column, (low, high), partial(_of_rows, numbers, row))
+            found = sloped(expression, axis.column, columns)
             settled &= found.is_monotone | (short & ~found.broken)
         settled |= low == high
         done.append((row[settled], low[settled], high[settled]))
@@ -72,10 +78,6 @@ def monotone_pieces(
     order = np.lexsort((low, row))
     order = order[counts[row[order]] <= _MOST_PIECES]
     return Pieces(axis, numbers, row[order], low[order], high[order])
-
-
-def _of_rows(numbers: Callable[[Name], Array], rows: Array, column: Name) -> Array:
-    return numbers(column)[rows]
 
 
 def _middle(lattice: Lattice, low: Array, high: Array) -> Array:

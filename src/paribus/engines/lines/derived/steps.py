@@ -30,7 +30,7 @@ class _Crossings(NamedTuple):
     x: Array
 
 
-class _Solver:
+class _CrossingFinder:
     """`cuts` holds the ascending cuts of the feature itself, and of each derived column."""
 
     def __init__(self, route: Route, cuts: list[Array]) -> None:
@@ -111,14 +111,14 @@ class DerivedForest:
         self.encode, moving = pullback.parsed.encode, len(route.mappings)
         self.forest = ranked(on_columns(forest, pullback, route.mappings), moving)
         offsets = self.forest.offsets
-        self.solver = _Solver(
+        self.finder = _CrossingFinder(
             route, np.split(self.forest.cuts[: offsets[moving]], offsets[1:moving])
         )
 
     def steps(self, batch: Batch) -> Iterator[Steps]:
         forest = self.forest
         held = batch.encoded(self.encode)[:, forest.held]
-        for pieces, moving, crossings in self.solver.blocks(batch):
+        for pieces, moving, crossings in self.finder.blocks(batch):
             order = np.argsort(crossings.piece, kind="stable")
             starts = starts_of(np.bincount(crossings.piece, minlength=len(pieces.row)))
             values = np.ascontiguousarray(np.hstack([moving, held[pieces.row]]))
@@ -130,12 +130,12 @@ class DerivedCuts:
     """Where the steps are, for a model that has to be asked how high they are."""
 
     def __init__(self, structure: StepFunction, pullback: Pullback, route: Route) -> None:
-        self.solver = _Solver(
+        self.finder = _CrossingFinder(
             route, [pullback.all_cuts(each, structure) for each in route.mappings]
         )
 
     def steps(self, batch: Batch) -> Iterator[Steps]:
-        for pieces, _, crossings in self.solver.blocks(batch):
+        for pieces, _, crossings in self.finder.blocks(batch):
             piece = np.append(np.arange(len(pieces.row)), crossings.piece)
             points = np.unique(np.column_stack([piece, np.append(pieces.low, crossings.x)]), axis=0)
             counts = np.bincount(points[:, 0].astype(np.int64))
