@@ -1,6 +1,6 @@
 """What a release offers, as plain data. To record it for a release, run with that release:
 
-PYTHONPATH=tests python -m compat.interface tests/samples/1/interface.json
+PYTHONPATH=tests python -m compat.interface tests/samples/2/interface.json
 """
 
 import dataclasses
@@ -48,7 +48,8 @@ def names():
 
 
 def columns():
-    return {kind: list(make().to_frame().columns) for kind, make in stored.RESULTS.items()}
+    kinds = stored.RESULTS | stored.SINCE_2
+    return {kind: list(make().to_frame().columns) for kind, make in kinds.items()}
 
 
 def commands():

@@ -214,6 +214,8 @@ def _write_results(folder):
         (pickles / "arguments.pkl").write_bytes(pickle.dumps(arguments()))
         (pickles / "results.pkl").write_bytes(pickle.dumps(results))
         (pickles / "versions.json").write_text(json.dumps(versions_of("pandas", "pyarrow")) + "\n")
+    if folder.name != "1" and not (later := pickles / "later_results.pkl").exists():
+        later.write_bytes(pickle.dumps({kind: make() for kind, make in SINCE_2.items()}))
 
 
 def _write_folders(folder):

@@ -1,4 +1,4 @@
-"""Every name, parameter, column and flag of the release is still offered. More may be added."""
+"""Every name, parameter, column and flag of each release is still offered. More may be added."""
 
 import functools
 import json
@@ -6,17 +6,36 @@ import json
 import pytest
 from compat import interface, stored
 
-RELEASED = json.loads((stored.SAMPLES / "1/interface.json").read_text())
+RELEASED = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(stored.SAMPLES.glob("*/interface.json"))
+}
 names, commands = functools.cache(interface.names), functools.cache(interface.commands)
+
+
+def released(part):
+    return pytest.mark.parametrize(
+        ("name", "then"),
+        [
+            pytest.param(name, then, id=f"{version}-{name}")
+            for version, offered in RELEASED.items()
+            for name, then in offered[part].items()
+        ],
+    )
+
+
+@functools.cache
+def columns(kind):
+    return list((stored.RESULTS | stored.SINCE_2)[kind]().to_frame())
 
 
 def positional(signature):
     return [name for name, kind, *_ in signature if kind.startswith("POSITIONAL")]
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
-def test_a_released_call_still_works(name):
-    then, now = RELEASED["names"][name], names()[name]
+@released("names")
+def test_a_released_call_still_works(name, then):
+    now = names()[name]
     if then is None:
         return
     optional = [each[:2] for each in now]  # A required parameter may gain a default.
@@ -26,15 +45,14 @@ def test_a_released_call_still_works(name):
     assert [name for name, _, *default in added if not default] == []
 
 
-@pytest.mark.parametrize("kind", RELEASED["columns"])
-def test_a_result_keeps_its_columns_in_their_order(kind):
-    then = RELEASED["columns"][kind]
-    assert [name for name in stored.RESULTS[kind]().to_frame() if name in then] == then
+@released("columns")
+def test_a_result_keeps_its_columns_in_their_order(name, then):
+    assert [column for column in columns(name) if column in then] == then
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
-def test_a_released_command_line_still_works(command):
-    then, now = RELEASED["commands"][command], commands()[command]
+@released("commands")
+def test_a_released_command_line_still_works(name, then):
+    now = commands()[name]
     assert {flag: now["flags"].get(flag) for flag in then["flags"]} == then["flags"]
     assert "required" not in [now["flags"][flag] for flag in now["flags"].keys() - then["flags"]]
     assert len(now["arguments"]) >= len(then["arguments"])

@@ -38,7 +38,8 @@ def test_pickled_arguments_witnesses_and_errors_open(version):
 def test_pickled_results_open_as_saved_ones_do(version):
     folder = SAMPLES / version / "pickles"
     stored.skip_on_other_versions(json.loads((folder / "versions.json").read_text()))
-    for kind, result in pickle.loads((folder / "results.pkl").read_bytes()).items():
+    pickled = [pickle.loads(path.read_bytes()) for path in folder.glob("*results.pkl")]
+    for kind, result in (each for results in pickled for each in results.items()):
         saved = paribus.load(SAMPLES / version / f"{kind}.json")
         assert type(result) is type(saved)
         pd.testing.assert_index_equal(result.to_frame().columns, saved.to_frame().columns)
