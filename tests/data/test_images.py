@@ -199,9 +199,9 @@ def test_a_folder_of_classes_with_an_overlay_of_the_original_size(cli):
     assert "not scaled" in cli("probe bright:f bytes.npy").err
 
 
-def test_one_pixel_needs_no_list_and_an_overlay_on_another_scale_draws_a_warning():
+def test_one_pixel_needs_no_list_and_an_overlay_on_another_scale_is_refused():
     images = np.random.default_rng(0).random((3, 1, 4, 6))
     found = probe(lambda X: X[:, 0, 1, 5], images, features=(1, 5)).to_frame()
     assert found["verdict"].tolist() == ["increasing"] * 3
-    with pytest.warns(paribus.ParibusWarning, match="Use one scale"):
+    with pytest.raises(paribus.InputError, match="Use one scale"):
         probe(lambda X: X[:, 0, 1, 5], images, features=Overlay("mark", 255, np.ones((4, 6))))

@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
 import paribus
+from paribus.models import skops as skops_reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = made.table(rows=120, missing=False, levels=False)
@@ -102,3 +103,12 @@ def test_a_missing_library_is_named(cli, monkeypatch):
     saved("m.txt")
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     assert "pip install lightgbm" in refusal(cli, "m.txt")
+
+
+@pytest.mark.parametrize(
+    "name", ["sklearn.datasets._base.Path", "sklearn.utils.fixes.Pipeline", "sklearn.base.copy"]
+)
+def test_a_skops_file_names_only_the_parts_of_models_without_trust(name):
+    assert not skops_reader._is_data(name)
+    assert not skops_reader._is_data("sklearn.pipeline.Counter")  # Only imported there.
+    assert skops_reader._is_data("sklearn.tree._tree.Tree")

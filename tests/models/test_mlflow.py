@@ -130,3 +130,12 @@ assert get_telemetry_client() is None
 """
     bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=bare, check=True)
+
+
+def test_lightgbm_goes_by_position_under_any_flavour(table):
+    from lightgbm import LGBMRegressor
+
+    X, y = table
+    model = LGBMRegressor(n_estimators=8, verbose=-1, n_jobs=1).fit(X, y)
+    served = saved(mlflow.sklearn, model, X[["c", "a", "b"]], serialization_format="cloudpickle")
+    assert_exact(served, served.predict, X, rows=2)

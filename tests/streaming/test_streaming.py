@@ -1,5 +1,6 @@
 """Partitions, resuming and Dask. The model is slowed by a file, so that a kill lands midway."""
 
+import os
 import resource
 import socket
 import subprocess
@@ -11,9 +12,10 @@ import joblib
 import made
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import paribus
+from paribus.streaming.cluster import on_dask
 
 X, _ = made.table(rows=1_200)
 MODEL = """
@@ -145,3 +147,17 @@ def test_a_function_around_a_retrained_model_is_another_model(cli):
     assert [run.status for run in runs] == [0, 0, 2]
     assert "2 of them were kept from an earlier run" in runs[1].out
     assert "another model" in runs[2].err
+
+
+@pytest.mark.slow
+def test_dask_goes_on_when_every_worker_that_holds_the_model_is_lost(tmp_path):
+    def work(mark, first, target):
+        if not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return target, "hash"
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, **settings) as cluster:
+        done = on_dask(work, [(tmp_path / "mark", 0, tmp_path)], cluster.scheduler_address)
+        assert list(done) == [(tmp_path, "hash")]

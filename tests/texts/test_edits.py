@@ -38,7 +38,7 @@ def versions(edit, text):
     ("edit", "text", "wanted"),
     [
         (GENDER, "He said HIS line; he's the hero.", ["She said HER line; she's the hero."]),
-        (GENDER, "he met her", ["he met his", "she met her"]),
+        (GENDER, "he met her", ["he met his", "she met her", "she met his"]),
         (GENDER, "the shed, she_1, he\u0301", []),
         (Swap("g", {"he": "she", "him": "her", "his": "her"}), "His, him", ["Her, her"]),
         (Swap("g", [("he", "she"), ("him", "her"), ("his", "her")]), "she, her", ["he, him"]),
@@ -61,6 +61,7 @@ def test_what_an_edit_does(edit, text, wanted):
 @given(st.lists(st.sampled_from(["he", "He", "SHE", "she", "the", "hen", "é"]), max_size=6))
 def test_a_swap_is_a_replacement_of_each_word(words):
     tables = {"she": "he", "SHE": "HE"}, {"he": "she", "He": "She"}
+    tables += (tables[0] | tables[1],)
     wanted = {" ".join(table.get(word, word) for word in words) for table in tables}
     assert versions(Swap("gender", ["he", "she"]), " ".join(words)) == wanted - {" ".join(words)}
 
@@ -233,3 +234,16 @@ def test_attributions_that_the_user_brings():
         np.testing.assert_array_equal(scores_of(attributions={"mine": form}), wanted)
     with pytest.raises(InputError, match="does not fit text 1"):
         scores_of(attributions={"mine": [[3, 2, 3, 4], [2, 2, 2], [6]]})
+
+
+def test_a_text_with_two_alternatives_is_also_asked_with_them_exchanged():
+    asked = set()
+
+    def model(texts):
+        asked.update(texts)
+        return [float(text == "Mei thanks JOHN, not Ana.") for text in texts]
+
+    names = paribus.Swap("name", ["John", "Mei", "Ana"])
+    lines = paribus.probe(model, ["John thanks MEI, not Ana.", "Ana"], features=names).to_frame()
+    assert lines["verdict"].tolist() == ["varies", "flat"]
+    assert {"Ana thanks MEI, not John.", "John thanks ANA, not Mei."} <= asked

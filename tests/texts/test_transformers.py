@@ -1,5 +1,6 @@
 """Hugging Face's classifiers of texts and of images."""
 
+import json
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from PIL import Image
 from transformers_made import sentiment, tokenizer, vision
 
 import paribus
@@ -69,7 +71,9 @@ def test_a_model_with_its_tokenizer_and_its_folder(cli):
 def test_an_edit_that_is_lost_to_truncation_is_reported():
     texts = ["good " * 20 + "he", "he is good", "he " * 20]
     with pytest.warns(ParibusWarning) as caught:
-        found = probe(pipeline(sentiment()), texts, features=[GENDER, Insert("logo", "bad")])
+        found = probe(
+            pipeline(sentiment(), truncation=True), texts, features=[GENDER, Insert("logo", "bad")]
+        )
     told = " ".join(str(each.message) for each in caught)
     assert "'gender' is lost to truncation in 1 text (row 0)" in told
     assert "'logo' is lost to truncation in 2 texts (row 0, 2)" in told
@@ -178,3 +182,45 @@ def test_a_real_image_classifier(name):
     assert line.lowest <= after[before.argmax()] + 1e-5
     assert (line.guarantee, found.tolerance > 0) == ("sampled", True)
     assert line.new_class in model.config.id2label.values()
+
+
+@pytest.mark.filterwarnings("ignore:.*[Tt]runcation")
+@pytest.mark.parametrize(
+    "settings", [{}, {"truncation": True}, {"padding": "max_length"}, {"max_length": 6}], ids=str
+)
+def test_a_pipeline_cuts_a_long_text_only_if_it_does_so_itself(settings):
+    pipe = pipeline(sentiment(function_to_apply="none").eval(), **settings)
+    texts = ["good " * 20 + word for word in ("he", "she")]
+    line = probe(pipe, texts[:1], features=GENDER).to_frame().iloc[0]
+    wanted = sorted(answers(pipe, texts, "POSITIVE"))
+    assert [line.lowest, line.highest] == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"_attn_implementation": "someone/kernel"},
+        {"text_config": {"experts_implementation": "someone/kernel"}},
+        {"quantization_config": {"quant_method": "fp8"}},
+    ],
+)
+def test_a_configuration_that_can_fetch_code_needs_trust(cli, setting):
+    sentiment().save_pretrained("folder")
+    config = Path("folder/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | setting))
+    Path("texts.txt").write_text("he")
+    assert "--trust-model" in cli("probe folder texts.txt --swap gender=he,she").err
+
+
+def test_the_command_prepares_pictures_as_the_folders_processor_does(cli):
+    model = vision("vit").eval()
+    size = {"height": 16, "width": 16}
+    processor = transformers.ViTImageProcessor(size=size, image_mean=[0.4, 0.5, 0.7])
+    model.save_pretrained("folder")
+    processor.save_pretrained("folder")
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (30, 40, 3), np.uint8))
+    picture.save("photo.png")
+    run = cli("probe folder photo.png --pixel 0,0 --queries 2 --output fox --save out.json")
+    assert run.status == 0, run.err
+    wanted = model(**processor(picture, return_tensors="pt")).logits.softmax(1)[0, 1].item()
+    assert paribus.load("out.json").to_frame()["prediction"][0] == pytest.approx(wanted, abs=1e-5)

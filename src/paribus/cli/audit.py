@@ -50,7 +50,7 @@ def command(
         background=baseline,
         tasks=cast(Tasks, _listed(tasks)),
         sample=sample,
-        features=features_of(feature_flags, rows, table_flags.image_size),
+        features=features_of(feature_flags, rows, inputs.picture),
         radius=radius,
         delta=flags.amounts("--delta", delta),
         tolerance=tolerance,

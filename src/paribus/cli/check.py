@@ -34,6 +34,7 @@ def command(
     """Prove rules about the model on every row or on all inputs, or break them."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
+    from paribus.files import ownership
     from paribus.questions.check.result import CheckReport
     from paribus.questions.check.rules import Rule, Scope, as_rules, default_output, in_scope
     from paribus.questions.check.verb import CheckQuestion
@@ -41,6 +42,8 @@ def command(
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
     require_destinations(output_flags, junit, given=(model, data, model_flags.schema, rules))
+    if junit is not None:
+        ownership.JUNIT.require_room(junit)
     chosen = as_rules(rules) if rules else []
     inputs = Inputs(model, model_flags, table_flags, [rule.feature for rule in chosen])
     chosen += Rule.declared(inputs.adapter) if declared else []

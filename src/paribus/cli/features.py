@@ -1,5 +1,6 @@
 """From the command line's words to the features that are asked about."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from paribus.data.rows import Rows
 from paribus.data.spelling import key
 from paribus.files import images
 
+Picture = Callable[[Path], Array]
+
 
 def edits_of(feature_flags: FeatureFlags) -> list[Edit]:
     swaps = named("--swap", feature_flags.swap)
@@ -25,10 +28,10 @@ def edits_of(feature_flags: FeatureFlags) -> list[Edit]:
 
 
 def features_of(
-    feature_flags: FeatureFlags, rows: Rows, size: int | None
+    feature_flags: FeatureFlags, rows: Rows, picture: Picture
 ) -> list[FeatureLike] | None:
-    """A name with a comma in it is taken whole, if a column has that name. Masks and overlays
-    are resized to `size`, as the images were."""
+    """A name with a comma in it is taken whole, if a column has that name. `picture` reads
+    masks and overlays, as it did the images."""
     known, chosen = {key(name): name for name in rows.names}, list[FeatureLike]()
     for given in feature_flags.features or ():
         names = [given] if key(given) in known else given.split(",")
@@ -40,23 +43,26 @@ def features_of(
         if not all(part.strip().isdecimal() for part in place.split(",")):
             raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
         chosen.append(tuple(map(int, place.split(","))))
-    chosen += [paths.Patch(file.stem, _mask(file, size)) for file in feature_flags.patch or ()]
+    chosen += [paths.Patch(file.stem, _mask(file, picture)) for file in feature_flags.patch or ()]
     chosen += [
-        paths.Noise(f"noise in {file.stem}", _mask(file, size))
+        paths.Noise(f"noise in {file.stem}", _mask(file, picture))
         for file in feature_flags.noise or ()
     ]
-    return [*chosen, *(_overlay(file, shape, size) for file in feature_flags.overlay or ())] or None
+    return [
+        *chosen,
+        *(_overlay(file, shape, picture) for file in feature_flags.overlay or ()),
+    ] or None
 
 
-def _mask(file: Path, size: int | None) -> Array:
+def _mask(file: Path, picture: Picture) -> Array:
     if file.suffix.lower() == ".npy":
         return images.read_array(file)
-    image = images.read_image(file, size)
+    image = picture(file)
     return image[:, :, 3] if image[:, :, 3].min() < 1 else image[:, :, :3].max(axis=2)
 
 
-def _overlay(file: Path, shape: tuple[int, ...], size: int | None) -> paths.Overlay:
-    image = images.read_image(file, size)
+def _overlay(file: Path, shape: tuple[int, ...], picture: Picture) -> paths.Overlay:
+    image = picture(file)
     colours = image[:, :, :3].mean(axis=2)
     if len(shape) == 3 and min(shape) == 3:
         colours = image[:, :, :3] if shape[2] == 3 else np.moveaxis(image[:, :, :3], 2, 0)

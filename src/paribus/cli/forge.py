@@ -35,6 +35,7 @@ def command(
     from paribus.cli.features import features_of
     from paribus.cli.inputs import Inputs, one_row
     from paribus.cli.running import deliver, require_destinations
+    from paribus.files.ownership import is_twin, require_own
     from paribus.questions.forge.verb import forge
     from paribus.questions.probe.verb import probe
     from paribus.study.cells import local_row
@@ -42,6 +43,8 @@ def command(
     require_destinations(
         output_flags, save_model, given=(model, data, model_flags.schema, background)
     )
+    if save_model is not None:
+        require_own(save_model, "a twin", is_twin)
     inputs = Inputs(model, model_flags, table_flags)
     rows, baseline = inputs.rows(data), inputs.background(background)
     inputs.look_for_totals(rows, data)
@@ -54,7 +57,7 @@ def command(
             if is_pixel
             else flags.FeatureFlags(patch=[Path(feature)])
         )
-    chosen = features_of(feature_flags, rows, table_flags.image_size) or []
+    chosen = features_of(feature_flags, rows, inputs.picture) or []
     if len(chosen) != 1:
         raise InputError(f"--feature is {feature!r}. Name one feature.")
     shared: dict[str, Any] = inputs.shared | {

@@ -28,6 +28,7 @@ from paribus.files.tables import Expected, Options, TableFile, joined, open_tabl
 from paribus.files.texts import read_texts
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.output import predict_scores
+from paribus.models.huggingface.folder import preprocessing_of
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
 from paribus.study import matching
@@ -35,6 +36,7 @@ from paribus.study.totals import suspected_totals
 
 if TYPE_CHECKING:
     from paribus.attribution.job import BackgroundLike
+    from paribus.models.huggingface.images import Preprocessing
 
 
 def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
@@ -197,10 +199,28 @@ class Inputs:
     def look_for_totals(self, rows: Rows, path: Path) -> None:
         self._warn(*suspected_totals(rows, str(path)))
 
+    @property
+    def _preprocessing(self) -> "Preprocessing | None":
+        return preprocessing_of(self.adapter.obj) if self.adapter else None
+
+    def picture(self, path: Path) -> Array:
+        """Red, green, blue and opacity, resized and cropped as every image of this run is."""
+        size = self.table_flags.image_size
+        picture = images.read_image(path, size and count("--image-size", size))
+        if (own := self._preprocessing) is None:
+            return picture
+        colours = own.framed(picture[:, :, :3])
+        opacity = np.ones_like(colours)
+        if picture[:, :, 3].min() < 1:
+            opacity = own.framed(picture[:, :, [3, 3, 3]]).clip(0, 1)
+        return np.dstack([np.broadcast_to(colours, (*colours.shape[:2], 3)), opacity[:, :, 0]])
+
     def _images(self, path: Path) -> Rows:
         folder, files = (path, images.files_in(path)) if path.is_dir() else (path.parent, [path])
-        size = self.table_flags.image_size
-        pixels = images.read_images(files, size and count("--image-size", size))
+        if (own := self._preprocessing) is not None:
+            own.settle(True, path)
+        pixels = images.stacked(files, self.picture)
+        pixels = pixels[..., : images.channels_in(files) if own is None else own.channels]
         rows = as_rows(
             pixels if self.table_flags.channels_last else np.moveaxis(pixels, 3, 1).copy()
         )
@@ -208,7 +228,13 @@ class Inputs:
         return rows
 
     def _array(self, path: Path) -> Rows:
-        rows = as_rows(images.read_array(path), str(path))
+        array = images.read_array(path)
+        if (own := self._preprocessing) is not None:
+            # A normalised picture has pixels below 0 or above 1.
+            array = array / np.float32(255) if array.dtype == np.uint8 else array
+            is_plain = array.dtype.kind == "f" and bool(((array >= 0) & (array <= 1)).all())
+            own.settle(is_plain, path)
+        rows = as_rows(array, str(path))
         if self.table_flags.image_size or self.table_flags.channels_last:
             self._warn(
                 f"{path} is passed as it is. --image-size and --channels-last are for image files."

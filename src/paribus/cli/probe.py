@@ -22,12 +22,13 @@ def command(
 
     require_destinations(output_flags, given=(model, data, model_flags.schema))
     settings = radius, flags.amounts("--delta", delta), tolerance, engine_flags.chosen()
+    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags))
     run = Run(
-        Inputs(model, model_flags, table_flags, edits_of(feature_flags)),
+        inputs,
         data,
         output_flags,
         lambda study: ProbeQuestion(
-            features_of(feature_flags, study.table.rows, table_flags.image_size), *settings
+            features_of(feature_flags, study.table.rows, inputs.picture), *settings
         ),
         ("probe", feature_flags, settings),
     )

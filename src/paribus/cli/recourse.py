@@ -80,16 +80,16 @@ def command(
         wanted, None, engine, most, options, cast("Cost", cost), texts, time_limit
     )
 
+    inputs = Inputs(model, model_flags, table_flags)
+
     def prepare(study: Study) -> RecourseQuestion:
         if by is not None:
             position_of(by, study.given.names, "column for --by:")
-        features = features_of(feature_flags, study.table.rows, table_flags.image_size)
+        features = features_of(feature_flags, study.table.rows, inputs.picture)
         return dataclasses.replace(question, features=features)
 
     # A folder that was begun without these flags is resumed without them.
     planning = [question] * (question != RecourseQuestion(wanted, None, engine))
     settings = "recourse", want, feature_flags, engine, *planning
-    result = Run(
-        Inputs(model, model_flags, table_flags), data, output_flags, prepare, settings, by
-    )()
+    result = Run(inputs, data, output_flags, prepare, settings, by)()
     deliver(result, output_flags, by=by)

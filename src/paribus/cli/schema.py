@@ -16,10 +16,12 @@ def command(
     from paribus.cli.running import require_destinations
     from paribus.core.errors import warn
     from paribus.data.schema import Schema
-    from paribus.files import atomic, images
+    from paribus.files import images, ownership
     from paribus.streaming.survey import ReferenceSample
 
     require_destinations(flags.OutputFlags(), save, given=(data,))
+    if save is not None:
+        ownership.SCHEMA.require_room(save)
     inputs, survey = Inputs(None, flags.ModelFlags(), table_flags), ReferenceSample()
     for piece in [] if images.is_array(data) else inputs.table(data).pieces():
         survey.add(piece)
@@ -29,4 +31,4 @@ def command(
     if save is None:
         print(text, end="")
     else:
-        atomic.write_text(save, text)
+        ownership.SCHEMA.write(save, text)

@@ -9,13 +9,15 @@ import hashlib
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 _ATOMS = (type(None), bool, int, float, complex, str, np.dtype, range, slice)
-Shortcut = Callable[[Any], bytes | None]
+Piece = bytes | memoryview
+"""Some of the bytes that are hashed. Large arrays are hashed where they lie."""
+Shortcut = Callable[[Any], Iterable[Piece] | None]
 
 
 def fingerprint(obj: Any, shortcut: Shortcut = lambda _: None) -> bytes:
@@ -46,7 +48,7 @@ class _Walk:
             self.done[id(obj)] = obj, hashed.digest()  # Kept, so that its id is not used again.
         return self.done[id(obj)][1]
 
-    def _parts(self, obj: Any) -> Iterator[bytes]:
+    def _parts(self, obj: Any) -> Iterator[Piece]:
         if type(obj) in (bytes, bytearray):
             yield bytes(obj)
         elif type(obj) in (list, tuple):
@@ -55,15 +57,19 @@ class _Walk:
             yield from sorted(map(self.digest, obj.items() if type(obj) is dict else obj))
         elif isinstance(obj, np.generic) or type(obj) in (np.ndarray, np.memmap):
             yield from self._array(np.asarray(obj))
+        elif (known := self.shortcut(obj)) is not None:
+            yield from known
         else:
-            yield self.shortcut(obj) or self.digest(_contents(obj))
+            yield self.digest(_contents(obj))
 
-    def _array(self, array: Any) -> Iterator[bytes]:
+    def _array(self, array: Any) -> Iterator[Piece]:
         yield repr((array.shape, array.dtype.names or array.dtype.str)).encode()
         if array.dtype.names:
             yield from (self.digest(array[name]) for name in array.dtype.names)
+        elif array.dtype.hasobject:
+            yield self.digest(array.tolist())
         else:
-            yield self.digest(array.tolist()) if array.dtype.hasobject else array.tobytes()
+            yield np.ravel(array).view(np.uint8).data if array.itemsize else b""
 
 
 def _contents(obj: Any) -> Any:

@@ -1,5 +1,6 @@
 """Named changes to a text. They stand wherever a feature can."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ Span = tuple[int, int]
 Words: TypeAlias = str | Sequence[str]
 SwappedWords: TypeAlias = Sequence[Words] | Mapping[str, Words]
 
+_EXCHANGED = " ↔ "
+"""Between two alternatives of a swap, in the level at which each takes the other's place."""
 _CONTEXT = 40
 _MOST_SHOWN = 3
 
@@ -42,9 +45,13 @@ class Edit(ABC):
     @abstractmethod
     def _alternatives(self) -> tuple[str, ...]: ...
 
+    def _further_levels(self, texts: Iterable[str]) -> list[str]:
+        """Those that only some texts call for."""
+        return []
+
     @abstractmethod
-    def _changes(self, text: str, alternative: int) -> list[Change]:
-        """In order, and at the same places for each alternative."""
+    def _changes(self, text: str, level: str) -> list[Change]:
+        """In order, and at the same places for each level."""
 
     @abstractmethod
     def _recorded(self) -> Record:
@@ -57,7 +64,8 @@ class Swap(Edit):
     """A feature of texts that puts one word in place of another.
 
     Whole words are found in any case, and their replacements keep that case. Each alternative is
-    tried in turn, and takes the place of all the others throughout the text.
+    tried in turn, and takes the place of all the others throughout the text. A text that holds two
+    alternatives is also tried with those exchanged.
 
     Parameters
     ----------
@@ -119,14 +127,33 @@ class Swap(Edit):
     def _finder(self) -> Finder:
         return Finder(word for column in zip(*self._lists, strict=True) for word in column)
 
-    def _changes(self, text: str, alternative: int) -> list[Change]:
-        wanted, changes = self._lists[alternative], []
-        own = {word.casefold() for word in wanted}
+    @cached_property
+    def _by_name(self) -> dict[str, tuple[str, ...]]:
+        return dict(zip(self._alternatives, self._lists, strict=True))
+
+    def _further_levels(self, texts: Iterable[str]) -> list[str]:
+        pairs: set[tuple[int, int]] = set()
+        for text in texts:
+            held = {at % len(self._lists) for _, _, at in self._finder(text)}
+            pairs.update(itertools.combinations(sorted(held), 2))
+        return [_EXCHANGED.join(self._alternatives[at] for at in pair) for pair in sorted(pairs)]
+
+    def _changes(self, text: str, level: str) -> list[Change]:
+        changes = []
         for start, end, at in self._finder(text):
             listed, found = self._finder.words[at], text[start:end]
-            new = in_case_of(found, listed, wanted[at // len(self._lists)])
-            changes.append(Change(start, end, found if listed.casefold() in own else new))
+            wanted = self._list_for(level, self._alternatives[at % len(self._lists)])
+            if listed.casefold() not in map(str.casefold, wanted):
+                found = in_case_of(found, listed, wanted[at // len(self._lists)])
+            changes.append(Change(start, end, found))
         return changes
+
+    def _list_for(self, level: str, own: str) -> tuple[str, ...]:
+        """The words that take the place of the alternative `own` at this level."""
+        if level in self._by_name:
+            return self._by_name[level]
+        others = level.removeprefix(own + _EXCHANGED), level.removesuffix(_EXCHANGED + own)
+        return self._by_name[next((each for each in others if each in self._by_name), own)]
 
     def _recorded(self) -> Record:
         return {"feature": self.name, "swap": list(map(list, self._lists))}
@@ -169,11 +196,10 @@ class Insert(Edit):
     def _alternatives(self) -> tuple[str, ...]:
         return _words(self.name, self.phrase)
 
-    def _changes(self, text: str, alternative: int) -> list[Change]:
-        phrase = self._alternatives[alternative]
+    def _changes(self, text: str, level: str) -> list[Change]:
         if self.at == "start":
-            return [Change(0, 0, phrase + " " * bool(text[:1].strip()))]
-        return [Change(len(text), len(text), " " * bool(text[-1:].strip()) + phrase)]
+            return [Change(0, 0, f"{level} " if text[:1].strip() else level)]
+        return [Change(len(text), len(text), f" {level}" if text[-1:].strip() else level)]
 
     def _recorded(self) -> Record:
         return {"feature": self.name, "insert": list(self._alternatives), "at": self.at}
@@ -215,7 +241,7 @@ class Delete(Edit):
     def _finder(self) -> Finder:
         return Finder(self.words)
 
-    def _changes(self, text: str, alternative: int) -> list[Change]:
+    def _changes(self, text: str, level: str) -> list[Change]:
         changes, done = [], 0
         for start, end, _ in self._finder(text):
             before = start > done and text[start - 1] == " "
@@ -243,12 +269,12 @@ def _words(name: str, given: object) -> tuple[str, ...]:
     return tuple(str(word).strip() for word in words)
 
 
-def levels_of(edit: Edit) -> tuple[str, ...]:
-    return AS_WRITTEN, *edit._alternatives
+def levels_of(edit: Edit, texts: Iterable[str]) -> tuple[str, ...]:
+    return AS_WRITTEN, *edit._alternatives, *edit._further_levels(texts)
 
 
 def changes_of(edit: Edit, text: str, level: str) -> list[Change]:
-    changes = edit._changes(text, max(0, levels_of(edit).index(level) - 1))
+    changes = edit._changes(text, edit._alternatives[0] if level == AS_WRITTEN else level)
     if level == AS_WRITTEN:
         return [Change(start, end, text[start:end]) for start, end, _ in changes]
     return changes
@@ -269,7 +295,7 @@ def touches(edit: Edit, text: str) -> bool:
 def touched(edit: Edit, text: str) -> list[tuple[str, list[Span]]]:
     """Each text that holds the edit's words, with their places: its own, or those with a phrase."""
     if not isinstance(edit, Insert):
-        spans = [_bare(start, text[start:end]) for start, end, _ in edit._changes(text, 0)]
+        spans = [_bare(start, own) for start, _, own in changes_of(edit, text, AS_WRITTEN)]
         return [(text, spans)]
     pairs = ((level, changes_of(edit, text, level)[0]) for level in edit._alternatives)
     return [(applied(edit, text, level), [_bare(each.start, each.new)]) for level, each in pairs]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name, spread
+from paribus.data import channels
 from paribus.data.columns import days_in, numbers_in
 from paribus.data.feature import Feature, Kind
 from paribus.data.rows import Rows
@@ -40,6 +41,9 @@ def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> list[Feature]:
             features.append(_levelled(name, column))
         if rows.kind.has_columns and not known.get(name) and column.count() < HANDFUL:
             features[-1] = _as_guessed(features[-1], column)
+    if not rows.kind.has_columns and features[0].numeric:
+        whole = features[0].kind == "integer"
+        features += [_numeric(*each, whole, False) for each in channels.found_in(rows.data)]
     return features
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.channels import PIXELS
 
 T = TypeVar("T")
 RowShape = tuple[int, ...]
@@ -172,7 +173,7 @@ class Images(InputKind):
     )
 
     def feature_names(self, shape: RowShape) -> tuple[Name, ...]:
-        return ("pixels",)
+        return (PIXELS,)
 
     def values_of(self, data: Array, feature: int) -> Array:
         return data.ravel()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import Argument, InputError, amount, listing, unknown, warn
+from paribus.core.errors import Argument, InputError, amount, listing, unknown
 from paribus.data import paths
 from paribus.data.columns import as_days
 from paribus.data.edits import Edit
@@ -68,8 +68,10 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
         axes = [axis for axis in table.columns if is_movable(axis.feature)]
         axes += [_path_axis(table, path) for path in table.kind.default_paths(table.shape)]
     else:
-        single = isinstance(features, str | int | np.integer | paths.Path | Edit) or (
-            isinstance(features, tuple) and table.kind.is_one_feature(features)
+        single = (
+            isinstance(features, str)
+            or not isinstance(features, Iterable)
+            or (isinstance(features, tuple) and table.kind.is_one_feature(features))
         )
         chosen: Any = [features] if single else features
         axes = [axis_for(table, feature) for feature in chosen]
@@ -128,20 +130,32 @@ def _path_axis(table: Table, path: paths.Path) -> Axis:
         raise InputError(f"The path {path.name!r} needs X as an array or tensor of numbers.")
     paths.direction(path, table.values[:1], table.shape)
     if isinstance(path, paths.Overlay):
-        _warn_of_scale(table, path)
+        _require_one_scale(table, path)
         return Axis(Feature(path.name, "continuous", 0.0, 1.0, 1.0), Lattice(), path=path)
     span = max(axis.feature.span for axis in table.axes)
     mask = paths.weights(path, table.shape)
+    if table.scales is not None:
+        # t is in the units of the widest channel under the mask. The others keep step with it.
+        span = float(table.scales.span[mask > 0].max())
+        mask = mask * np.minimum(table.scales.span / span, 1) if span else mask
+        path = dataclasses.replace(path, mask=mask.reshape(table.shape))
     whole = table.rows.data.dtype.kind in "iu" and bool((mask == np.floor(mask)).all())
     feature = Feature(path.name, "integer" if whole else "continuous", -span, span, span)
     return Axis(feature, Lattice(integer=whole), path=path)
 
 
-def _warn_of_scale(table: Table, overlay: paths.Overlay) -> None:
+def _require_one_scale(table: Table, overlay: paths.Overlay) -> None:
     """One of the two may go up to 1, and the other up to 255."""
-    own, other = float(overlay.image.max()), max(axis.feature.high for axis in table.axes)
-    if not table.columns and (own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf)):
-        warn(f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale.")
+    if table.columns:
+        return
+    covered = paths.weights(overlay, table.shape) > 0
+    own = float(paths.fitted(overlay.image, table.shape, "")[covered].max())
+    other = table.scales.high[covered].max() if table.scales else table.axes[0].feature.high
+    if own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf):
+        raise InputError(
+            f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale. If "
+            'that is meant, give the feature "pixels" a `high` of infinity in the schema.'
+        )
 
 
 def around(

@@ -22,7 +22,7 @@ from paribus.core.formats import Format, unchanged
 from paribus.core.isolation import isolated
 from paribus.core.pickling import public
 from paribus.core.sections import from_section
-from paribus.data import inference
+from paribus.data import channels, inference
 from paribus.data.columns import from_days, numbers_in, plain
 from paribus.data.conditions import parse_condition
 from paribus.data.expression import Expression
@@ -214,7 +214,10 @@ class Schema(Mapping[Name, Feature]):
             shrunk = inference.without_codes(edited, self._seen[name])
             kept = {key: getattr(edited, key) for key in ("span", "bulk") if key in changes}
             edited = dataclasses.replace(shrunk, **kept)
-        return self._with(edited if key == name else self[key] for key in self)
+        # What is said of all pixels holds for every channel.
+        is_shared = name == channels.PIXELS and changes.keys() & {"low", "high", "span"}
+        names = [key for key in self if not (is_shared and channels.is_channel(key))]
+        return self._with(edited if key == name else self[key] for key in names)
 
     def group(
         self,

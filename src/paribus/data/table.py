@@ -13,6 +13,7 @@ from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.channels import Scales
 from paribus.data.columns import days_in, from_days, numbers_in, plain
 from paribus.data.domain import ENDLESS, Axis, Domain
 from paribus.data.feature import TIMES, Feature, is_movable
@@ -23,13 +24,16 @@ from paribus.data.schema import Schema
 
 __all__ = ["ENDLESS", "Axis", "Table"]
 
+PixelRange = tuple[float, float] | tuple[Array, Array]
+"""The ends for all numbers of a row, or for each."""
+
 
 class Table:
     """`values` has one float per cell: a number, or a code into that column's `levels`.
 
     A column's levels are the schema's, followed by any others that its rows hold. `positions`
     says where each row stands in the user's whole table. Pixels that a patch or noise shifts stay
-    within `pixel_range`.
+    within `pixel_range`, which is that of their channel if there are `scales`.
     """
 
     def __init__(self, rows: Rows, schema: Schema, like: "Table | None" = None) -> None:
@@ -38,12 +42,16 @@ class Table:
         self.axes: list[Axis] = []
         self.levels: dict[int, Array] = {}
         self.values: Array
-        self.pixel_range = ENDLESS
+        self.pixel_range: PixelRange = ENDLESS
+        self.scales: Scales | None = None
         if not rows.kind.has_columns:
             feature = schema[rows.names[0]]
             self.values = _pixels(rows)
             self.axes.append(_numeric_axis(feature, rows.data.dtype, -1))
-            if rows.data.dtype.kind == "f":
+            self.scales = Scales.of(schema, rows.data)
+            if self.scales is not None:
+                self.pixel_range = self.scales.low, self.scales.high
+            elif rows.data.dtype.kind == "f":
                 low, high = float(self.values.min()), float(self.values.max())
                 self.pixel_range = min(feature.low, low), max(feature.high, high)
             return
@@ -150,7 +158,7 @@ class Table:
         assert isinstance(self.rows, ArrayRows)
         return self.rows.holding(flat.clip(*self.range_along(axis)))
 
-    def range_along(self, axis: Axis) -> tuple[float, float]:
+    def range_along(self, axis: Axis) -> PixelRange:
         """Where pixels saturate. An overlay leads to a picture that the user chose."""
         return self.pixel_range if isinstance(axis.path, paths.Patch | paths.Noise) else ENDLESS
 

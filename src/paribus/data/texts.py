@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import narwhals as nw
 import numpy as np
@@ -39,10 +40,10 @@ class TextRows(Rows):
             texts[row] = edits.applied(self.edits[at], texts[row], self.data[row, at])
         return texts
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
         """A text with a phrase comes after the same without it, so a rule can give a direction."""
-        levels = map(edits.levels_of, self.edits)
+        levels = (edits.levels_of(edit, self.texts) for edit in self.edits)
         return Schema(
             Feature(name, "categorical", levels=own, ordered=len(own) == 2)
             for name, own in zip(self.names, levels, strict=True)

@@ -11,7 +11,7 @@ from paribus.core.aliases import ModelLike
 from paribus.core.arrays import Name
 from paribus.data.schema import Schema
 from paribus.experiments.credit import credit_data
-from paribus.files.atomic import write_text
+from paribus.files import ownership
 from paribus.questions.audit.result import Audit, AuditContext
 from paribus.questions.audit.verb import audit
 from paribus.questions.forge import wording as forge_wording
@@ -62,7 +62,7 @@ def run(report: Path, progress: bool) -> str:
     made = provenance_section(scored._provenance)
     plan = _plan(model, X, case["row"])
     sections = [story[0], plan, *full.as_chapter(audited.title), story[1], made, answer]
-    write_text(report, html.document(Page(title, lead, sections)))
+    ownership.REPORT.write(report, html.document(Page(title, lead, sections)))
     return terminal.render(Page(title, lead, [story[0], plan, audited, story[1], answer]))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from paribus.files import ownership
 from paribus.files.atomic import make_folder, replacing, write_text
 from paribus.files.saved import write_csv
 from paribus.report import html
@@ -28,22 +29,34 @@ class Plan:
 
 
 class Folder:
+    """It keeps a list of the tables and pictures that it wrote, and replaces no others."""
+
     def __init__(self, path: Path) -> None:
         make_folder(path)
-        self.path = path
+        ownership.REPORT.require_room(path / "report.html")
+        self.path, self._list = path, path / ".written"
+        # A finished folder from release 0.2 has its report, and no list.
+        self._is_unlisted = (path / "report.html").exists() and not self._list.exists()
+
+    def _claimed(self, name: str) -> Path:
+        written = self._list.read_text().splitlines() if self._list.exists() else []
+        is_own = self._is_unlisted or name in written
+        ownership.require_own(self.path / name, "part of an experiment", lambda _: is_own)
+        write_text(self._list, "\n".join(sorted({*written, name})))
+        return self.path / name
 
     def table(self, name: str, table: pd.DataFrame) -> None:
-        with replacing(self.path / name) as partial:
+        with replacing(self._claimed(name)) as partial:
             write_csv(partial, table)
 
     def picture(self, name: str, figure: "Figure", caption: str) -> Picture:
         """Save a figure as a PNG file, and return it for the report."""
-        with replacing(self.path / name) as partial:
+        with replacing(self._claimed(name)) as partial:
             figure.savefig(partial, format="png", dpi=110, bbox_inches="tight")
         return Picture(lambda: figure, caption)
 
     def report(self, page: Page) -> Page:
-        write_text(self.path / "report.html", html.document(page))
+        ownership.REPORT.write(self.path / "report.html", html.document(page))
         return page
 
     def kept(

@@ -1,5 +1,6 @@
 """Arrays and images from files."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -53,19 +54,27 @@ def read_image(path: Path, size: int | None = None) -> Array:
     return np.asarray(image.resize((size, size)) if size else image, np.float32) / 255
 
 
-def read_images(files: list[Path], size: int | None) -> Array:
-    """Channels last: three of them, or one if every file is stored as grey."""
-    first = read_image(files[0], size)[:, :, :3]
+def stacked(files: list[Path], read: Callable[[Path], Array]) -> Array:
+    """Red, green and blue, channels last, of what `read` makes of each file."""
+    first = read(files[0])[:, :, :3]
     remedy = "Pass fewer images, or shrink them with --image-size."
     limits.within("Numbers in the images", len(files) * first.size, limits.CELLS, remedy)
-    images, grey = np.empty((len(files), *first.shape), np.float32), True
+    images = np.empty((len(files), *first.shape), np.float32)
     for at, path in enumerate(files):
-        image = read_image(path, size)[:, :, :3]
+        image = read(path)[:, :, :3]
         if image.shape != first.shape:
             raise InputError(
                 f"{path.name} is {image.shape[1]} by {image.shape[0]} pixels, and {files[0].name} "
                 f"is {first.shape[1]} by {first.shape[0]}. Resize them all with --image-size."
             )
+        images[at] = image
+    return images
+
+
+def channels_in(files: list[Path]) -> int:
+    """Three, or one if every file is stored as grey. They must be known to open."""
+    for path in files:
         with Image.open(path) as file:
-            images[at], grey = image, grey and Image.getmodebase(file.mode) == "L"
-    return images[..., :1] if grey else images
+            if Image.getmodebase(file.mode) != "L":
+                return 3
+    return 1

@@ -19,8 +19,9 @@ import pyarrow.parquet as pq
 
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, first_line
-from paribus.files.atomic import replacing, require_writable, write_text
+from paribus.files.atomic import replacing, together, write_text
 from paribus.files.migrations import RESULT
+from paribus.files.ownership import require_own, starts_like
 
 SUFFIXES = (".csv", ".parquet", ".json")
 _KEY = b"paribus"
@@ -38,7 +39,25 @@ class Saved:
 def require_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Can't tell the format of {path}. End it in .csv, .parquet or .json.")
-    require_writable(path)
+    require_own(path, "a result", _is_result)
+    if path.suffix.lower() == ".csv":
+        require_own(_companion(path), "part of a result", lambda file: bool(_header_in(file)))
+
+
+def _is_result(path: Path) -> bool:
+    """Of any version. A table that was edited in a spreadsheet has become the user's."""
+    if path.suffix.lower() == ".json":
+        return starts_like(path, rb'\A\{"format": "paribus", "version": [^,]*, "kind"')
+    if path.suffix.lower() == ".csv":
+        return _header_in(_companion(path)).get("csv_hash") == file_hash(path)
+    return bool(_header_in(path))
+
+
+def _header_in(parquet: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(pq.read_schema(parquet).metadata[_KEY]))
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 def write(path: Path, saved: Saved) -> None:
@@ -49,9 +68,9 @@ def write(path: Path, saved: Saved) -> None:
         with replacing(path) as partial:
             _write_parquet(partial, saved, {})
     else:
-        with replacing(path) as partial, replacing(_companion(path)) as companion:
-            write_csv(partial, saved.tables["main"])
-            _write_parquet(companion, saved, {"csv_hash": file_hash(partial)})
+        with together([_companion(path), path]) as staged:
+            write_csv(staged[path], saved.tables["main"])
+            _write_parquet(staged[_companion(path)], saved, {"csv_hash": file_hash(staged[path])})
 
 
 def read(path: Path, with_main: bool = True) -> Saved:

@@ -4,14 +4,14 @@ import hashlib
 import math
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
-from paribus.core.fingerprint import fingerprint
+from paribus.core.fingerprint import Piece, fingerprint
 from paribus.core.pickling import public
 from paribus.data.columns import plain
 from paribus.ir.parsed import ParsedModel
@@ -229,10 +229,17 @@ class Adapter(ABC):
 
     def digest(self) -> str | None:
         """A hash of the model, or None for an object that can't be serialised."""
+        hashed = hashlib.sha256()
         try:
-            return hashlib.sha256(self.serialised()).hexdigest()
+            for piece in self.pieces():
+                hashed.update(piece)
         except (pickle.PicklingError, RecursionError):
             return None
+        return hashed.hexdigest()
+
+    def pieces(self) -> Iterator[Piece]:
+        """The bytes of `serialised`. A large model gives them bit by bit, without a copy."""
+        yield self.serialised()
 
     def serialised(self) -> bytes:
         return fingerprint(self.obj)

@@ -121,10 +121,20 @@ class Network:
         words = (re.sub("(?<=.)(?=[A-Z])", " ", name).lower() for name in names)
         return f"the network is curved ({', '.join(words)})" if names else ""
 
-    def clipping(self, low: float, high: float) -> "Network":
-        """The same, for inputs that saturate."""
-        builder = NetworkBuilder(self.widths[0])
-        return builder.finish(builder.inline(self, builder.activation(0, low, high)))
+    def clipping(self, low: float | Array, high: float | Array) -> "Network":
+        """The same, for inputs that saturate: all at the same ends, or each at its own."""
+        width = self.widths[0]
+        builder = NetworkBuilder(width)
+        if not np.ndim(low):
+            clipped = builder.activation(0, float(low), float(high))
+            return builder.finish(builder.inline(self, clipped))
+        terms = {0: selection(np.arange(width), width)}
+        for sign, ends in ((-1.0, np.asarray(low)), (1.0, np.asarray(high))):
+            if len(bounded := np.flatnonzero(np.isfinite(ends))):
+                chosen = sign * selection(bounded, width)
+                excess = builder.activation(builder.linear({0: chosen}, -sign * ends[bounded]))
+                terms[excess] = -chosen.T
+        return builder.finish(builder.inline(self, builder.linear(terms)))
 
     def values(self, inputs: Array) -> list[Array]:
         values = [inputs]

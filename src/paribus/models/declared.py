@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from paribus import _compat
 from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array
 from paribus.core.errors import Argument, ModelError, NotExactError, listing
+from paribus.core.fingerprint import Piece
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Model, Threshold
 from paribus.ir.answers import numbers_of
@@ -111,6 +113,9 @@ class DeclaredAdapter(Wrapper):
 
         view = self.inner.torch_view(rows)
         return view and dataclasses.replace(view, scale=self.own_scale, convert=convert)
+
+    def pieces(self) -> Iterator[Piece]:
+        return self.inner.pieces()
 
 
 __getattr__ = _compat.names_in(__name__, "Declared", "_from_logits", "_from_probabilities")

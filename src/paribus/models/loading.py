@@ -9,17 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paribus.core.errors import InputError, ModelError, ParibusError, first_line, listing, need
+from paribus.core.errors import InputError, ModelError, ParibusError, first_line, need
 from paribus.ir.adapter import Adapter
-from paribus.models import keras
+from paribus.models import keras, skops
 from paribus.models.huggingface import folder as transformers_folder
 from paribus.models.mlflow import folder
 from paribus.models.registry import adapt, adapter_module, is_mlflow_folder
 from paribus.models.trust import untrusted
 
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
-_SAFE_TYPES = ("numpy.dtype", "sklearn.", "builtins.slice")
-"""Beyond what skops trusts by itself. Trees are among them: their indices are checked here."""
 _FORMATS = (
     "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, Keras, skops, pickle, joblib or torch"
 )
@@ -82,7 +80,7 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
             return partial(_reader("torch", path).load, path)
         return partial(importlib.import_module("joblib").load, path)
     if suffix == ".skops":
-        return partial(_skops, path, trusted)
+        return partial(skops.load, path, trusted)
     if suffix == ".keras":
         return partial(keras.load, path, trusted)
     if suffix == ".onnx":
@@ -101,20 +99,6 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
 def _reader(library: str, path: Path) -> Any:
     need(library, f"Loading {path}")
     return adapter_module(library)
-
-
-def _skops(path: Path, trusted: bool) -> Any:
-    skops = need("skops.io", f"Loading {path}")
-    types = skops.get_untrusted_types(file=path)
-    if not trusted and (foreign := [name for name in types if not _is_data(name)]):
-        raise untrusted(f"{path} holds objects that could run code: {listing(foreign)}")
-    return skops.load(path, trusted=types)
-
-
-def _is_data(name: str) -> bool:
-    last = name.rpartition(".")[2]
-    is_class = last.lstrip("_")[:1].isupper() or last == "make_column_selector"
-    return name.startswith(_SAFE_TYPES) and (is_class or not name.startswith("sklearn."))
 
 
 def module_of(source: str) -> Any:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import importlib
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from types import MethodType, ModuleType
 
 from paribus.core.aliases import ModelLike
 from paribus.core.errors import ModelError
+from paribus.core.fingerprint import Piece
 from paribus.ir.adapter import Adapter, Model
 from paribus.models.declared import declare
 from paribus.models.function import FunctionAdapter
@@ -118,19 +120,18 @@ def _is_scorecard_points(model: object) -> bool:
     return library == "optbinning" and getattr(function, "__qualname__", "") == "Scorecard.score"
 
 
-def serialised_by_library(part: object) -> bytes | None:
+def serialised_by_library(part: object) -> Iterable[Piece] | None:
     """For a booster or a module inside another model, the bytes that its own adapter hashes."""
     library = type(part).__module__.partition(".")[0]
-    if library not in _ADAPTERS:
+    if library == "torch":  # An adapter would copy the module.
+        pieces: Iterable[Piece] | None = adapter_module("torch").pieces_of_part(part)
+        return pieces
+    if library not in _ADAPTERS or not hasattr(type(part), "predict"):
         return None
     try:
-        return _adapt_with(_ADAPTERS[library], part).serialised() if _is_model(part) else None
+        return [_adapt_with(_ADAPTERS[library], part).serialised()]
     except ModelError:  # A wrapper keeps the unfitted estimator that it was given, too.
         return None
-
-
-def _is_model(part: object) -> bool:
-    return hasattr(type(part), "predict") or hasattr(type(part), "forward")
 
 
 def adapter_module(library: str) -> ModuleType:

@@ -1,11 +1,14 @@
 """Any model of texts, whose answer for each distinct string is kept."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import ModelError, listing
+from paribus.core.fingerprint import Piece
 from paribus.data.texts import TextRows
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.output import predict_scores
@@ -71,3 +74,6 @@ class TextAdapter(Adapter):
 
     def serialised(self) -> bytes:
         return self.inner.serialised()
+
+    def pieces(self) -> Iterator[Piece]:
+        return self.inner.pieces()

@@ -1,12 +1,14 @@
 """Running the tasks of a streamed table on a Dask cluster."""
 
 import functools
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cloudpickle
 
 from paribus.core.errors import InputError, first_line, need, warn
+from paribus.core.isolation import muted
 
 Task = tuple[Path, int, Path]
 """Where a partition's rows wait, the position of the first, and where its result goes."""
@@ -46,7 +48,11 @@ def on_dask(work: Run, tasks: list[Task], address: str) -> Iterator[Part]:
         ) from error
     with client:
         try:
-            (shared,) = client.scatter([cloudpickle.dumps(work)], broadcast=True, hash=False)
+            # As a task, and not as scattered data: the scheduler keeps a task, and makes its result
+            # again when the last worker that holds it is lost.
+            with muted():  # Dask would advise to scatter it.
+                packed = functools.partial(bytes, cloudpickle.dumps(work))
+                shared = client.submit(packed, key=f"paribus-model-{uuid.uuid4().hex}")
             futures = [client.submit(_on_worker, shared, *task, pure=False) for task in tasks]
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()

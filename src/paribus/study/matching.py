@@ -11,7 +11,7 @@ from paribus.core import draws
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion, warn
-from paribus.data import inference
+from paribus.data import channels, inference
 from paribus.data.columns import numbers_in, plain
 from paribus.data.feature import Feature
 from paribus.data.rows import Rows, as_rows
@@ -102,6 +102,8 @@ def matched_schema(given: Schema, rows: Rows, adapter: Adapter) -> Schema:
         feature = dataclasses.replace(given[entry], name=name)
         feature = _as_trained(feature, known[name], rows, at) if name in known else feature
         features[entry] = _with_codes(feature, adapter.special.get(at, ()), rows, at)
+    if not rows.kind.has_columns:
+        features |= {name: given[name] for name in given if channels.is_channel(name)}
     for name, formula in reversed(formulas_of(given).items()):
         if name in features:
             features |= {

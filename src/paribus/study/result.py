@@ -13,7 +13,7 @@ from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.core.pickling import PublicName
 from paribus.data.schema import Schema, from_entries
-from paribus.files import atomic, migrations, saved
+from paribus.files import migrations, ownership, saved
 from paribus.report.page import Page, Section, provenance_section
 
 Tables = Mapping[str, pd.DataFrame]
@@ -238,11 +238,11 @@ class Result:
 def require_report(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm", ""):
         raise InputError(f"Can't write {path}: a report is a web page. End its name in .html.")
-    atomic.require_writable(path)
+    ownership.REPORT.require_room(path)
 
 
 def write_report(path: Path, page: Page, provenance: Provenance) -> None:
     from paribus.report import html
 
     require_report(path)
-    atomic.write_text(path, html.document(page.then(provenance_section(provenance))))
+    ownership.REPORT.write(path, html.document(page.then(provenance_section(provenance))))

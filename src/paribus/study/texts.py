@@ -78,7 +78,8 @@ def _truncations(rows: TextRows, tokens: Tokens) -> list[str]:
     for edit in rows.edits:
         lost, cut = [], 0
         for row, text in enumerate(rows.texts):
-            versions = list({edits.applied(edit, text, level) for level in edits.levels_of(edit)})
+            levels = edits.levels_of(edit, [text])
+            versions = list({edits.applied(edit, text, level) for level in levels})
             whole = tokens.ids(versions, whole=True) if len(versions) > 1 else [[]]
             if max(map(len, whole)) > limit:
                 cut += 1

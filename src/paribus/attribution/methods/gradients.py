@@ -27,7 +27,9 @@ _TRIED_ROWS, _TRIED_POINTS = 16, 9
 
 def noise_scales(reference: Table) -> Array:
     """The paper's noise has a variance of 0.1, on standardised features or on pixels in [0, 1]."""
-    scales = np.sqrt(0.1) * reference.kind.cell_scales(reference.values)
+    own = reference.scales
+    units = reference.kind.cell_scales(reference.values) if own is None else own.span
+    scales = np.sqrt(0.1) * units
     scales[list(reference.levels)] = 0
     return np.asarray(scales)
 

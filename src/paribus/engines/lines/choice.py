@@ -8,7 +8,7 @@ import numpy as np
 from paribus.core.errors import NotExactError
 from paribus.data import paths
 from paribus.data.neighbourhoods import Neighbourhoods
-from paribus.data.table import ENDLESS, Axis, Table
+from paribus.data.table import Axis, Table
 from paribus.engines.lines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.lines.composite import CompositeSteps
 from paribus.engines.lines.curves import Batch, Curves, Engine, Summary
@@ -107,11 +107,11 @@ class _Networks:
         self.network, self.pullback = parsed.structure, Pullback(parsed, table)
         self.output, self.table, self.neighbourhoods = oracle.output, table, neighbourhoods
         self.plans: list[InputPath | DerivedNetwork | None] = []
-        self.ranges: list[tuple[float, float]] = []
+        self.saturates: list[bool] = []
 
     def add(self, at: int, axis: Axis) -> None:
         self.plans.append(self._plan(at, axis))
-        self.ranges.append(self.table.range_along(axis))
+        self.saturates.append(bool(np.isfinite(self.table.range_along(axis)).any()))
 
     def _plan(self, at: int, axis: Axis) -> InputPath | DerivedNetwork | None:
         if axis.path:
@@ -132,14 +132,14 @@ class _Networks:
     def engine(self, effort: Effort | None = None) -> Engine:
         """With an `effort`, one that bounds its answers."""
         parts: list[tuple[list[int], Engine]] = []
-        groups: dict[tuple[float, float], dict[int, InputPath | None]] = {}
+        groups: dict[bool, dict[int, InputPath | None]] = {}
         for at, plan in enumerate(self.plans):
             if isinstance(plan, DerivedNetwork):
                 parts.append(([at], plan))
             else:
-                groups.setdefault(self.ranges[at], {})[at] = plan
-        for ends, group in groups.items():
-            network = self.network if ends == ENDLESS else self.network.clipping(*ends)
+                groups.setdefault(self.saturates[at], {})[at] = plan
+        for saturates, group in groups.items():
+            network = self.network.clipping(*self.table.pixel_range) if saturates else self.network
             plans = list(group.values())
             engine = (
                 BoundsEngine(network, self.pullback.parsed, plans, self.output, effort)

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from scipy import special
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError
+from paribus.core.fingerprint import Piece
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.tokens import Tokens
@@ -34,14 +35,28 @@ def of_pipeline(pipeline: Any, declared: Model | None) -> Adapter:
             f"A {kind.__name__} is not read: only the pipeline 'text-classification' is. Pass its "
             "model, or a function that calls it and returns its scores as numbers."
         )
-    config = pipeline.model.config
-    head: Any = configuration.head_of(pipeline.model)
-    head = "sigmoid" if config.num_labels == 1 and config.problem_type != "regression" else head
-    head = getattr(pipeline._postprocess_params.get("function_to_apply"), "value", None) or (
-        getattr(config, "function_to_apply", head)
+    settings = {"truncation": None} | pipeline._preprocess_params
+    return TransformerAdapter(
+        pipeline.model, pipeline.tokenizer, declared, _head_of(pipeline), settings
     )
-    settings = pipeline._preprocess_params
-    return TransformerAdapter(pipeline.model, pipeline.tokenizer, declared, head, settings)
+
+
+def _head_of(pipeline: Any) -> Head:
+    """Told by what it makes of some logits, since the rule differs from release to release."""
+    logits = torch.linspace(-2, 1, pipeline.model.config.num_labels)
+    settings = pipeline._postprocess_params | {"top_k": None, "_legacy": False}
+    served = pipeline.postprocess({"logits": logits[None]}, **settings)
+    scores = sorted(each["score"] for each in served)
+    heads: dict[Head, Any] = {"none": logits, "sigmoid": logits.sigmoid()}
+    if len(logits) > 1:
+        heads["softmax"] = logits.softmax(0)
+    for head, own in heads.items():
+        if len(scores) == len(own) and np.allclose(scores, own.numpy(), atol=1e-5):
+            return head
+    raise ModelError(
+        "The pipeline's scores are neither its model's logits, nor their sigmoid or softmax. Pass "
+        "a function that calls it and returns its scores as numbers."
+    )
 
 
 def of_pair(model: Any, tokenizer: Any, declared: Model | None) -> Adapter:
@@ -51,7 +66,7 @@ def of_pair(model: Any, tokenizer: Any, declared: Model | None) -> Adapter:
             "pass a function from a list of strings to numbers."
         )
     head = configuration.head_of(model) if configuration.is_of_texts(model) else "none"
-    return TransformerAdapter(model, tokenizer, declared, head, {})
+    return TransformerAdapter(model, tokenizer, declared, head, {"truncation": True})
 
 
 class _OnTokens(Scores):
@@ -84,8 +99,7 @@ class TransformerAdapter(Adapter):
         super().__init__(model)
         self.tokenizer, self.key = copy.deepcopy(tokenizer), declared.key if declared else None
         self.config = getattr(model, "config", None)
-        self.settings = {k: v for k, v in settings.items() if k not in ("padding", "truncation")}
-        self.pads = settings.get("padding") == "max_length"
+        self.settings = dict(settings)
         returns = declared.returns if declared else "value"
         width = getattr(self.config, "num_labels", None)
         self.own_scale = "probability" if returns == "probabilities" else "raw"
@@ -109,22 +123,52 @@ class TransformerAdapter(Adapter):
 
     @cached_property
     def limit(self) -> int | None:
-        """Some, such as RoBERTa, count their positions from the padding token's number on."""
-        places = getattr(self.config, "max_position_embeddings", None) or _NO_LIMIT
-        skipped = (
-            part.padding_idx + 1
-            for name, part in self.obj.named_modules()
-            if name.endswith("position_embeddings") and getattr(part, "padding_idx", None)
-        )
-        own = self.settings.get("max_length") or self.tokenizer.model_max_length
-        limit = min(own, places - next(skipped, 0) if places > 0 else _NO_LIMIT)
+        """The tokenizer's own, if its settings make it cut, and at most the model's positions."""
+        own = self._length if self._cuts else _NO_LIMIT
+        limit = min(own, self._positions)
         return int(limit) if limit < _NO_LIMIT else None
+
+    @property
+    def _length(self) -> int:
+        return int(self.settings.get("max_length") or self.tokenizer.model_max_length)
+
+    @cached_property
+    def _cuts(self) -> bool:
+        """Whether `max_length` alone cuts a text depends on `padding`, so it is tried."""
+        if self.settings["truncation"] is True or self._length >= _NO_LIMIT:
+            return bool(self.settings["truncation"])
+        long = self.tokenizer("a " * (self._length + 1), **self.settings | {"verbose": False})
+        return len(long["input_ids"]) <= self._length
+
+    @property
+    def _positions(self) -> int:
+        """The most tokens that the model takes. Without a table of positions it may take any."""
+        for name, part in self.obj.named_modules():
+            if name.endswith(("position_embeddings", "embed_positions", "wpe")) and isinstance(
+                part, torch.nn.Embedding
+            ):
+                # Some, such as RoBERTa, count their positions from the padding token's number on.
+                skipped = 0 if part.padding_idx is None else part.padding_idx + 1
+                return int(min(part.num_embeddings - skipped, self._stated_positions))
+        return self._stated_positions if self._cuts else _NO_LIMIT
+
+    @property
+    def _stated_positions(self) -> int:
+        stated = getattr(self.config, "max_position_embeddings", None) or 0
+        return int(stated) if stated > 0 else _NO_LIMIT
+
+    @property
+    def pads(self) -> bool:
+        return self.settings.get("padding") == "max_length" and self._length < _NO_LIMIT
 
     def _encoded(self, texts: list[str], whole: bool = False, **more: Any) -> Any:
         limit = None if whole else self.limit
-        padding = "max_length" if self.pads and limit else False
-        sizes = {"truncation": bool(limit), "max_length": limit, "padding": padding}
-        return self.tokenizer(texts, verbose=False, **self.settings | sizes | more)
+        sizes = {"truncation": bool(limit), "max_length": limit, "padding": False, "verbose": False}
+        encoded = self.tokenizer(texts, **self.settings | sizes | more)
+        if self.pads and not whole and not more:
+            length = min(self._length, self._positions)
+            return self.tokenizer.pad(encoded, "max_length", length, verbose=False)
+        return encoded
 
     def ids(self, texts: list[str], whole: bool = False) -> list[list[int]]:
         return list(self._encoded(texts, whole)["input_ids"])
@@ -133,7 +177,10 @@ class TransformerAdapter(Adapter):
         if not self.tokenizer.is_fast:
             raise InputError("The tokenizer does not say where its tokens lie. Load a fast one.")
         found = self._encoded([text], return_offsets_mapping=True)["offset_mapping"][0]
-        return np.array(found, np.int64).reshape(-1, 2)
+        spans = np.array(found, np.int64).reshape(-1, 2)
+        padding = len(self.ids([text])[0]) - len(spans) if self.pads else 0
+        sides = (padding, 0) if self.tokenizer.padding_side == "left" else (0, padding)
+        return np.pad(spans, [sides, (0, 0)])
 
     def batch_size(self, length: int) -> int:
         """Without a padding token, a decoder refuses more than one text at a time."""
@@ -190,5 +237,8 @@ class TransformerAdapter(Adapter):
             return module.get_input_embeddings()(self.inner.tensor(torch.tensor([ids])))
 
     def serialised(self) -> bytes:
-        vocabulary = sorted(self.tokenizer.get_vocab().items())
-        return self.inner.serialised() + ascii((vocabulary, self.limit)).encode()
+        return b"".join(self.pieces())
+
+    def pieces(self) -> Iterator[Piece]:
+        yield from self.inner.pieces()
+        yield ascii((sorted(self.tokenizer.get_vocab().items()), self.limit)).encode()

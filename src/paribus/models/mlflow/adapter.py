@@ -6,7 +6,7 @@ Nothing here imports MLflow, unless the model is one of its objects.
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from paribus.core.aliases import Record, TableLike
 from paribus.core.arrays import Array
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from mlflow.pyfunc import PyFuncModel
 
 _FLAVOURS = ("sklearn", "xgboost", "lightgbm", "catboost", "onnx", "pytorch")
+_BY_NAME = ("sklearn", "xgboost", "catboost", "onnx", "interpret", "optbinning")
+_PASSING_FRAMES_ON = ("FunctionTransformer", "FeatureUnion", "Pipeline")
 _PYFUNC_SETTINGS = """
     code config data env loader_module model_path pickle_module_name predict_fn python_version
 """
@@ -39,6 +41,8 @@ def adapt(model: "PyFuncModel") -> Adapter:
     if not any(base.__name__ == "PyFuncModel" for base in type(model).__mro__):
         return EstimatorAdapter(model)
     metadata = model.metadata.to_dict()
+    if (pipeline := _text_pipeline(model, metadata)) is not None:
+        return registry.adapt(pipeline)
     try:
         flavour_of(metadata)
         if not is_own(model, "mlflow", ["PyFuncModel"]):
@@ -46,6 +50,21 @@ def adapt(model: "PyFuncModel") -> Adapter:
         return FlavourAdapter(registry.adapt(model.get_raw_model()), metadata)
     except NotExactError as error:
         return PyFuncAdapter(model, Signature.of(metadata), str(error))
+
+
+def _text_pipeline(model: "PyFuncModel", metadata: Record) -> Any:
+    """Served, it gives only the top label's score, which is the same for opposite answers."""
+    flavour = metadata["flavors"].get("transformers", {})
+    if flavour.get("instance_type") != "TextClassificationPipeline":
+        return None
+    wrapper = model._model_impl
+    has_settings = wrapper.model_config or (metadata.get("signature") or {}).get("params")
+    if has_settings or wrapper.prompt_template or not is_own(model, "mlflow", ["PyFuncModel"]):
+        raise ModelError(
+            "The MLflow model calls its pipeline with settings of its own, and gives only the top "
+            "label's score. Pass the pipeline, or a function that gives one class's score."
+        )
+    return wrapper.pipeline
 
 
 def flavour_of(metadata: Record) -> str:
@@ -91,7 +110,7 @@ class FlavourAdapter(Wrapper):
 
     def __init__(self, inner: Adapter, metadata: Record) -> None:
         super().__init__(inner)
-        self.signature = _matched(Signature.of(metadata), inner, flavour_of(metadata))
+        self.signature = _matched(Signature.of(metadata), inner)
         self.names = self.signature.names or (None if self.signature.columns else inner.names)
         self.width = len(self.signature.columns) or inner.width
 
@@ -154,12 +173,42 @@ class _AfterCast:
         return self.function(self.signature.cast(rows))
 
 
-def _matched(signature: Signature, inner: Adapter, flavour: str) -> Signature:
-    """The signature with its columns in the order in which the model itself takes them."""
-    # LightGBM takes a frame's columns as they come, whatever they were called in training.
-    if signature.names is None or inner.names is None or flavour == "lightgbm":
+def _matched(signature: Signature, inner: Adapter) -> Signature:
+    """The signature with its columns in the order in which the model itself takes them.
+
+    MLflow hands them over in the signature's order, and each library makes its own of that.
+    """
+    if signature.names is None or inner.names is None or _goes_by_position(inner):
         return signature
     by_name = {str(each.name): each for each in signature.columns}
     if not all(str(name) in by_name for name in inner.names):
         raise NotExactError("the MLflow signature and the model name their columns differently")
-    return Signature(tuple(by_name[str(name)] for name in inner.names))
+    matched = Signature(tuple(by_name[str(name)] for name in inner.names))
+    if matched != signature and not _goes_by_name(inner):
+        raise NotExactError("the MLflow signature and the model order their columns differently")
+    return matched
+
+
+def _receivers(model: Adapter) -> list[Any]:
+    """The objects that get the frame just as the model does."""
+    if hasattr(model, "steps"):
+        return model.steps[:1] or _receivers(model.last)  # type: ignore[attr-defined]
+    members = getattr(model, "members", None)
+    return [each for member in members for each in _receivers(member)] if members else [model.obj]
+
+
+def _library(obj: object) -> str:
+    return type(obj).__module__.partition(".")[0]
+
+
+def _goes_by_position(model: Adapter) -> bool:
+    """LightGBM takes a frame's columns as they come, whatever they were called in training."""
+    return all(_library(each) == "lightgbm" for each in _receivers(model))
+
+
+def _goes_by_name(model: Adapter) -> bool:
+    """These find their columns by name, or refuse another order. A function may do anything."""
+    return all(
+        _library(each) in _BY_NAME and type(each).__name__ not in _PASSING_FRAMES_ON
+        for each in _receivers(model)
+    )

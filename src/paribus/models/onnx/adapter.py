@@ -4,6 +4,8 @@ import copy
 import math
 import pickle
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,20 +17,23 @@ import pandas as pd
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
-from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
 from paribus.ir.network import Network, agrees, scattered
 from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.categories import Levels
 from paribus.models.onnx import tabular
-from paribus.models.onnx.feed import Feed, Input, Tensors, batches, cast
+from paribus.models.onnx.feed import Feed, Input, Tensors, batches, cast, count_of
 from paribus.models.onnx.graph import read_graph
+from paribus.models.onnx.labels import Decider, as_labels
 from paribus.models.onnx.margins import Margins, margins_of
 from paribus.models.onnx.operators import ENSEMBLES, session_of
 from paribus.models.onnx.parts import Part, needed
 
 _COARSE = {"FLOAT16": 2.0**-10, "BFLOAT16": 2.0**-7, "FLOAT8E4": 2.0**-3, "FLOAT8E5": 2.0**-2}
 _STALE = "the session does not answer as the file that it was made from now does"
-_LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
+_LABEL_TYPES = ("tensor(int", "tensor(uint", "tensor(string", "tensor(bool")
+_TIE = 1e-4
+"""Where the two best scores are closer than this, rounding may pick either class."""
 
 
 def adapt(model: onnx.ModelProto) -> Adapter:
@@ -62,9 +67,12 @@ class OnnxAdapter(Adapter):
     scales: tuple[str, ...] = ("value",)
     epsilon = FLOAT32_EPSILON
     given = False
-    """Whether the session is the user's own. `asked` then keeps some rows that it has taken."""
+    """Whether the session is the user's own."""
     asked: Tensors | None = None
+    """Some rows that the session has taken."""
     margins: Margins | None = None
+    label: str | None = None
+    """A classifier's output of labels, which is its decision."""
 
     def __init__(
         self, obj: onnx.ModelProto, session: onnxruntime.InferenceSession | None = None
@@ -87,13 +95,16 @@ class OnnxAdapter(Adapter):
         scored = [each.name for each in outputs if "float" in each.type or "double" in each.type]
         if not scored:
             raise ModelError("The ONNX model has no output of floats. Export its scores too.")
-        self.output = scored[0]
+        self.output = next((name for name in scored if "probabilit" in name), scored[0])
         self.epsilon = _epsilon(obj, [*self.session.get_inputs(), *outputs], self.output)
         self.is_classifier = len(outputs) > 1 and "probabilit" in self.output
         if self.is_classifier:
-            self.classes = self._classes()
+            labels = [each.name for each in outputs if each.type.startswith(_LABEL_TYPES)]
+            self.label = min(labels, key=lambda name: "label" not in name, default=None)
+            self.classes = self._zipped or self._classes()
             self.scales = ("raw",) if self._leaves_the_unit_range() else ("probability",)
-        if self.scales == ("probability",) and (found := margins_of(obj, self.output)):
+        found = margins_of(obj, self.output) if self.scales == ("probability",) else None
+        if found and (self.label or not found.decides):
             self.scales, self.margins = ("probability", "raw"), found
 
     @property
@@ -105,7 +116,7 @@ class OnnxAdapter(Adapter):
         if self.given and not self._is_its_graph(self.asked or self.feed.made_up()):
             raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
         state = {key: value for key, value in vars(self).items() if key != "session"}
-        return {**state, "given": False}
+        return {**state, "given": False, "asked": None}
 
     def __copy__(self) -> "OnnxAdapter":
         made = object.__new__(type(self))
@@ -124,10 +135,9 @@ class OnnxAdapter(Adapter):
 
     def _leaves_the_unit_range(self) -> bool:
         """Exporters give the name "probabilities" to a classifier's margins too."""
-        try:
-            scores = self._run(self.session, self.feed.made_up())
-        except Exception:  # It takes no made-up rows. Nothing is clipped, whatever the scale.
+        if (trial := self._trial()) is None:  # Nothing is clipped, whatever the scale.
             return False
+        scores, _ = trial
         return bool(((scores < -1e-3) | (scores > 1 + 1e-3)).any())
 
     def _is_its_graph(self, feed: Tensors) -> bool:
@@ -141,21 +151,73 @@ class OnnxAdapter(Adapter):
         return own.shape == fresh.shape and not (np.abs(own - fresh) > slack).any()
 
     def _classes(self) -> tuple[Level, ...] | None:
-        nodes = self.obj.graph.node
-        lists = [each for node in nodes for each in node.attribute if each.name in _LABEL_LISTS]
-        stored = [each for each in self.obj.graph.initializer if each.name == "classes"]
-        labels = [onnx.helper.get_attribute_value(each) for each in lists]
-        labels += [onnx.numpy_helper.to_array(each).tolist() for each in stored]
-        return self._zipped or (tuple(map(_text, labels[0])) if labels else None)
+        """What the output of labels calls them. The parts of a graph may number them otherwise."""
+        (shape,) = (each.shape for each in self.session.get_outputs() if each.name == self.output)
+        trial = self._trial()
+        width = trial[0].shape[1] if trial else next(reversed(shape), None)
+        with suppress(NotExactError):
+            if decider := self._decider:
+                return decider.classes(max(width, 2) if isinstance(width, int) else 0, trial)
+        return None
+
+    @property
+    def _decider(self) -> Decider | None:
+        return Decider.of(self.obj, self.feed, self.label) if self.label else None
+
+    def _trial(self) -> tuple[Array, Tensors] | None:
+        """The scores of some rows, and those rows. An encoder may take none that are made up."""
+        for rows in filter(None, (self.feed.made_up(), self.asked)):
+            with suppress(Exception):
+                return self._run(self.session, rows).reshape(count_of(rows), -1), rows
+        return None
+
+    def threshold(self, column: int) -> Threshold | None:
+        if self.margins and self.margins.decides:
+            return Threshold("raw", 1, 0.0).for_class(column)
+        if self.label is None or (trial := self._trial()) is None:
+            return None
+        scores, rows = trial
+        if (decider := self._decider) and (own := decider.threshold(scores, rows)):
+            return replace(own, scale=self.scales[0]).for_class(column)
+        if self._picks_the_best(scores, rows) and not (decider and decider.is_comparison):
+            return None
+        raise ModelError(
+            f"The ONNX model's output {self.label!r} is not the class with the highest score, and "
+            "its rule can't be read. Give its cut-off as want=Above(t) or want=Below(t), or pass a "
+            "function that returns the labels."
+        )
+
+    def _picks_the_best(self, scores: Array, rows: Tensors) -> bool:
+        if scores.shape[1] == 1:
+            scores = np.hstack([(self.scales[0] == "probability") - scores, scores])
+        labels = self._labels(rows)
+        classes = self.classes or range(scores.shape[1])
+        picked = np.column_stack([labels == each for each in classes])
+        return bool((picked & (scores >= scores.max(axis=1)[:, None] - _TIE)).any(axis=1).all())
+
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
+        if self.label is None:
+            return None
+        labels = [self._labels(batch) for batch in batches(self.feed(rows), self.fixed_batch)]
+        wanted = np.array(self.classes, object)[column] if self.classes else column
+        return np.asarray(np.concatenate(labels)[: len(rows)] == wanted)
+
+    def _labels(self, batch: Tensors) -> Array:
+        (labels,) = self.session.run([self.label], batch)
+        return np.asarray(labels).reshape(count_of(batch), -1)[:, 0]
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         tensors, count = self.feed(rows), len(rows)
         if self.margins and scale == "raw":
-            return self._margins(tensors)[:, int(self.margins.single) :]
+            margins = self._margins(tensors)[:, int(self.margins.single) :]
+            if not self.margins.decides:
+                return margins
+            # Which class a positive score stands for differs among onnxruntime's operators.
+            return np.where(self.predicts(rows, 1), 1, -1) * np.abs(margins[:, 0])
         parts = []
         for batch in batches(tensors, self.fixed_batch):
             parts.append(self._run(self.session, batch))
-        if self.given and self.asked is None:
+        if self.asked is None:
             self.asked = {
                 name: each[: self.fixed_batch or 64].copy() for name, each in batch.items()
             }
@@ -180,7 +242,7 @@ class OnnxAdapter(Adapter):
         """The keys of a ZipMap in the order of its columns. The maps themselves come sorted."""
         nodes = [n for n in needed(self.obj.graph.node, self.output) if n.op_type == "ZipMap"]
         lists = [onnx.helper.get_attribute_value(each) for n in nodes for each in n.attribute]
-        return tuple(_text(label) for labels in lists for label in labels)
+        return tuple(as_labels(lists))
 
     def levels(self, named: bool) -> Levels:
         texts = (at for at, (_, kind, _) in enumerate(self.inputs) if kind == "string")
@@ -304,10 +366,6 @@ def _epsilon(model: onnx.ModelProto, ends: list[onnxruntime.NodeArg], output: st
             ]
             kinds += map(onnx.TensorProto.DataType.Name, casts)
     return max(_COARSE.get(kind[:8], FLOAT32_EPSILON) for kind in kinds)
-
-
-def _text(label: Level) -> Level:
-    return label.decode() if isinstance(label, bytes) else label
 
 
 def _flattened(rows: TableLike) -> Array:

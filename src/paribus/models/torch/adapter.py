@@ -1,7 +1,7 @@
 """torch: modules and exported programs, asked through a stand-in in evaluation mode."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import ModelError, NotExactError, first_line
+from paribus.core.fingerprint import Piece
 from paribus.ir.adapter import Adapter
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.torch_view import TorchView
@@ -167,13 +168,31 @@ class TorchAdapter(Adapter):
             raise NotExactError("the module keeps a count that changes from call to call")
 
     def serialised(self) -> bytes:
-        """The layers and the weights, without the names and addresses that loading changes."""
-        held = [*tree_leaves(self.obj.state_dict()), *scripts.constants(self.obj)]
-        tensors = (each.detach().cpu().to_dense() for each in held if torch.is_tensor(each))
-        plain = (each.dequantize() if each.is_quantized else each for each in tensors)
-        raw = (each.flatten().clone().view(torch.uint8).numpy().tobytes() for each in plain)
-        chosen = "" if self.key is None else repr(self.key)
-        return (_outline(self.obj) + chosen).encode() + b"".join(raw)
+        return b"".join(self.pieces())
+
+    def pieces(self) -> Iterator[Piece]:
+        return pieces_of(self.obj, self.key)
+
+
+def pieces_of(module: torch.nn.Module, key: Name | None = None) -> Iterator[Piece]:
+    """The layers and the weights, without the names and addresses that loading changes."""
+    yield (_outline(module) + ("" if key is None else repr(key))).encode()
+    held = [*tree_leaves(module.state_dict()), *scripts.constants(module)]
+    yield from (_bytes_of(each) for each in held if torch.is_tensor(each))
+
+
+def pieces_of_part(part: object) -> Iterable[Piece] | None:
+    """For one of torch's modules or tensors inside a function or another model."""
+    if isinstance(part, torch.Tensor):
+        return repr((tuple(part.shape), part.dtype)).encode(), _bytes_of(part)
+    return pieces_of(part) if isinstance(part, torch.nn.Module) else None
+
+
+def _bytes_of(tensor: torch.Tensor) -> Piece:
+    plain = tensor.detach().cpu().to_dense()
+    flat = (plain.dequantize() if plain.is_quantized else plain).flatten()
+    flat = flat if flat.stride(0) == 1 else flat.new_empty(len(flat)).copy_(flat)
+    return memoryview(flat.view(torch.uint8).numpy())
 
 
 def _tensors(module: torch.nn.Module) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import functions, layers
 from paribus.ir.network import NetworkBuilder
-from paribus.models.torch.operations import Call
+from paribus.models.torch.operations import Call, not_rowwise
 
 _FUNCTIONS = {
     "tanh": functions.Tanh(),
@@ -71,7 +71,7 @@ class Curved:
         self._value(position)
         shape = self.call.shapes[self.call.args[position].number]
         if not shape or shape[0] % self.batch:
-            raise NotExactError(f"the module mixes the rows of a batch ({self.call.name})")
+            raise not_rowwise(self.call.name)
         return (shape[0] // self.batch, *shape[1:])
 
     def _units(self, position: int) -> Array:
@@ -80,7 +80,7 @@ class Curved:
 
     def _axis(self, axis: int) -> int:
         if not (axis := axis % len(self._shape(0))):
-            raise NotExactError(f"the module mixes the rows of a batch ({self.call.name})")
+            raise not_rowwise(self.call.name)
         return axis
 
     def _constant(self, position: int, name: str, default: float) -> Array | float:
@@ -92,7 +92,7 @@ class Curved:
     def _broadcast(self, position: int) -> int:
         units, shape = self._units(position), self.output.shape
         if units.ndim != len(shape) or len(units) * self.batch != shape[0]:
-            raise NotExactError(f"the module mixes the rows of a batch ({self.call.name})")
+            raise not_rowwise(self.call.name)
         every = np.broadcast_to(units, (len(units), *shape[1:]))
         return layers.picked(self.builder, self._value(position), every)
 

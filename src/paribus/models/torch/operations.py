@@ -104,7 +104,7 @@ class Call:
 
     def per_row(self, output: torch.Tensor, part: int, batch: int) -> "_Linear":
         if output.numel() % batch or not output.numel():
-            raise NotExactError(f"the module mixes the rows of a batch ({self.name})")
+            raise not_rowwise(self.name)
         function: Any = _reshaped if self.name in _RESHAPES + _COPIES else self.op
         if self.in_place and function is self.op:
             function = getattr(getattr(torch.ops.aten, self.name), self.op._overloadname)
@@ -229,6 +229,11 @@ def _with_sizes(linear: _Linear, *values: Array) -> Array:
     return replace(linear, args=sizes).push(*values)
 
 
+def not_rowwise(name: str) -> NotExactError:
+    """It need not mix the rows: a recurrent layer only moves them to its second axis."""
+    return NotExactError(f"the rows of a batch can't be followed one by one through {name}")
+
+
 def require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
     """Refuse an operation in which a row's result depends on its place or on its neighbours."""
     rng = np.random.default_rng(0)
@@ -241,7 +246,7 @@ def require_rowwise(call: Call, linear: _Linear, widths: list[int]) -> None:
     except (RuntimeError, NotImplementedError) as error:
         raise NotExactError(f"{call.name} can't be repeated ({first_line(error)})") from error
     if not np.allclose(together[1:], shifted, equal_nan=True):
-        raise NotExactError(f"the module mixes the rows of a batch ({call.name})")
+        raise not_rowwise(call.name)
 
 
 def _is_restride(call: Call, output: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from paribus.core.aliases import FilePath, Provenance
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.pickling import public
 from paribus.data.neighbourhoods import position_of
-from paribus.files import atomic
+from paribus.files import ownership
 from paribus.questions.check import tallies, wording
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.tallies import WorstCase
@@ -167,7 +167,7 @@ class CheckReport(Streamable):
         >>> report.junit("rules.xml")
         """
         outcomes = wording.outcomes(self._tables["main"], self._provenance)
-        atomic.write_text(Path(path), wording.junit(outcomes))
+        ownership.JUNIT.write(Path(path), wording.junit(outcomes))
 
     def _digest(self, by: str | None) -> Tables:
         return {"summary": self._tables["main"], "curves": self._tables["curves"]}

@@ -21,6 +21,7 @@ from paribus.core.errors import InputError
 from paribus.data.columns import plain
 from paribus.engines.lines.curves import anchored_statistics
 from paribus.files.atomic import replacing
+from paribus.files.ownership import is_twin, require_own
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.questions.forge import wording
@@ -250,6 +251,7 @@ class Twin(Result):
         suffix = ".pt2" if differentiation.is_torch(context.study) else ".pkl"
         if Path(path).suffix != suffix:
             raise InputError(f"This twin is saved as a {suffix} file. End the name in {suffix}.")
+        require_own(Path(path), "a twin", is_twin)
         with replacing(Path(path)) as partial:
             if suffix == ".pkl":
                 partial.write_bytes(cloudpickle.dumps(context.model))

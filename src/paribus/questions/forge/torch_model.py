@@ -15,6 +15,7 @@ from paribus.core.arrays import Array
 from paribus.core.formats import Document
 from paribus.core.isolation import isolated
 from paribus.core.pickling import PublicName
+from paribus.files.ownership import TWIN_MARK
 from paribus.ir.adapter import Adapter, Model
 from paribus.models.registry import adapt
 from paribus.models.torch.adapter import TorchAdapter
@@ -119,4 +120,4 @@ def export(module: nn.Module, example: TableLike, path: Path) -> None:
     two = (torch.cat([rows, rows]),)
     program = torch.export.export(module, two, dynamic_shapes=batch, strict=False)
     with path.open("wb") as file:
-        torch.export.save(program, file)
+        torch.export.save(program, file, extra_files={TWIN_MARK: "twin"})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from paribus.core.errors import InputError
-from paribus.files import atomic, saved
+from paribus.files import atomic, ownership, saved
 from paribus.study.result import Result, require_report
 
 VERBS = ("check", "compare", "probe", "recourse", "reasons", "audit")
@@ -57,4 +57,4 @@ def write(
             provenance = part._provenance | {_DOCUMENT: document.name}
             saved.write(staged[file], saved.Saved(part._kind, provenance, part._stored()))
         hashes = {file.name: saved.file_hash(staged[file]) for file in files.values()}
-        staged[document].write_text(text(hashes), encoding="utf-8")
+        staged[document].write_text(ownership.REPORT.sealed(text(hashes)), encoding="utf-8")
