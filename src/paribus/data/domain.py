@@ -63,6 +63,11 @@ class Axis:
         return self.feature.numeric and not isinstance(self.path, paths.Noise)
 
     @property
+    def is_line(self) -> bool:
+        """Whether it is read as a curve. Levels and listed values are few, and asked in full."""
+        return self.ordered and not self.lattice.listed
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The schema's, as the column would hold them. They may be infinite."""
         low, high = self.lattice.stored(np.array([self.feature.low, self.feature.high], np.float64))
@@ -185,6 +190,10 @@ class Domain:
             )
 
         return formula(cache(numbers))
+
+    def own(self, column: Name) -> Array:
+        """What a formula sees in this column of the unchanged rows."""
+        return self.numbers(column, self.values[:, self.owner(column)])
 
     def inputs(self, formula: Expression) -> set[int]:
         """The columns whose positions a formula depends on."""

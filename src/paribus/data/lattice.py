@@ -51,6 +51,14 @@ class Lattice:
         with np.errstate(over="ignore"):
             return x.astype(self.precision).astype(np.float64) + 0.0
 
+    def written(self, x: Array) -> Array:
+        """The shortest decimals that the column would store as these values: 0.1 for a float32."""
+        return (
+            x
+            if self.precision is np.float64
+            else x.astype(self.precision).astype(str).astype(float)
+        )
+
     def up(self, x: Array) -> Array:
         """The least value of the lattice that is not below `x`."""
         if self.listed:

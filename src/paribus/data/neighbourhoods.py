@@ -14,12 +14,13 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, amount, listing, unknown
 from paribus.data import paths
 from paribus.data.columns import as_days
+from paribus.data.domain import Axis
 from paribus.data.edits import Edit
 from paribus.data.feature import Feature, is_movable
 from paribus.data.kinds import TEXTS
 from paribus.data.lattice import Lattice
 from paribus.data.rows import FOR_TEXTS, ArrayRows
-from paribus.data.table import Axis, Table
+from paribus.data.table import Table
 
 FeatureLike = Name | tuple[int, ...] | paths.Path | Edit
 Features = Sequence[FeatureLike] | FeatureLike | None
@@ -29,12 +30,16 @@ Delta = Mapping[Name, float | timedelta] | float | timedelta | None
 @dataclass(frozen=True)
 class Neighbourhoods:
     """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered
-    axes, but equal for a text that an edit does not touch."""
+    axes, but equal where a row has no other level, as for a text that an edit does not touch.
+
+    In the cells that are `gapped`, if any, requirements rule out values between the ends.
+    """
 
     axes: list[Axis]
     value: Array
     left: Array
     right: Array
+    gapped: Array | None = None
 
     @cached_property
     def askable(self) -> Array:
@@ -57,7 +62,9 @@ class Neighbourhoods:
 
     def take(self, rows: Array | slice, axes: Sequence[int] | None = None) -> "Neighbourhoods":
         """A slice of the rows is a view."""
-        arrays = [array[rows] for array in (self.value, self.left, self.right)]
+        arrays = [
+            a[rows] for a in (self.value, self.left, self.right, self.gapped) if a is not None
+        ]
         if axes is None or list(axes) == list(range(len(self.axes))):
             return Neighbourhoods(self.axes, *arrays)
         return Neighbourhoods([self.axes[axis] for axis in axes], *(a[:, axes] for a in arrays))
@@ -209,9 +216,7 @@ def _default_delta(axis: Axis, radius: float | None) -> float:
 
 
 def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
-    low, high = axis.feature.low, axis.feature.high
-    if isinstance(axis.path, paths.Patch) and math.isfinite(reach):
-        low, high = -math.inf, math.inf
+    low, high = axis.bounds
     unbounded = reach == math.inf and not math.isfinite(high - low)
     if (math.isnan(reach) or (unbounded and not axis.feature.span)) and not np.isnan(value).all():
         lacking = "bounds" if unbounded else "span"
@@ -225,9 +230,17 @@ def _ends(axis: Axis, value: Array, reach: float) -> tuple[Array, Array]:
     if axis.lattice.integer:
         # 0.29 * 100 is just under 29, and should not be floored to 28.
         reach = max(1.0, float(np.floor(reach * (1 + 1e-12))))
-    left = np.maximum(value - reach, np.minimum(low, value))
-    right = np.minimum(value + reach, np.maximum(high, value))
-    left, right = axis.lattice.up(left), axis.lattice.down(right)
+    lattice, left, right = axis.lattice, value - reach, value + reach
+    if lattice.listed:
+        left, right = (
+            np.minimum(left, lattice.before(value)),
+            np.maximum(right, lattice.after(value)),
+        )
+    if not (isinstance(axis.path, paths.Patch) and math.isfinite(reach)):
+        least, most = axis.reach(value)
+        left, right = np.maximum(left, least), np.minimum(right, most)
+    # The row's own value need not be a listed one.
+    left, right = np.minimum(lattice.up(left), value), np.maximum(lattice.down(right), value)
     beyond = (
         (left < axis.holds[0]) & np.isfinite(left),
         (right > axis.holds[1]) & np.isfinite(right),

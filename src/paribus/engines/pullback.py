@@ -14,12 +14,16 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
+from paribus.data.domain import Axis
 from paribus.data.feature import TIMES
 from paribus.data.neighbourhoods import Neighbourhoods
-from paribus.data.table import Axis, Table
+from paribus.data.table import Table
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import FORCED, Dependence, ModelInput, ParsedModel
+
+_SAFE = 1e15
+"""A transformer that fails below this does not merely overflow: even float32 holds its square."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Pullback:
     def mapping_on(self, axis: Axis, low: float, high: float, has_missing: bool) -> ColumnMapping:
         inputs = self.parsed.inputs_of(axis.column)
         # Cuts stay true at special codes too, since rows that hold one move along other axes.
-        axis = replace(axis, lattice=replace(axis.lattice, holes=()))
+        axis = replace(axis, lattice=axis.lattice.plain)
         for each in inputs.values():
             if each.shape == Dependence.UNKNOWN:
                 raise NotExactError(each.reason)
@@ -69,6 +73,26 @@ class Pullback:
             if np.isnan(self._through(domain, {axis.column: np.array([low, high])})).any():
                 raise NotExactError("a transform is not defined on all of its range")
         return ColumnMapping(axis, inputs, float(low), float(high), has_missing)
+
+    def accepted(self, axis: Axis, low: float, high: float) -> tuple[float, float]:
+        """These ends, or nearer ones where a transformer refuses a value so large that it
+        overflows. The model has no answer beyond those."""
+
+        def accepts(x: float) -> bool:
+            try:
+                self._through(self.parsed.encode, {axis.column: np.array([x])})
+            except NotExactError:
+                return False
+            return True
+
+        ends, lattice = np.array([low, high]), axis.lattice.plain
+        safe = lattice.nearest(np.clip(ends, -_SAFE, _SAFE))
+        for at in np.flatnonzero(safe != ends):
+            if not accepts(ends[at]):
+                ends[[at]] = lattice.bisect(
+                    ends[[at]], safe[[at]], lambda _, x: np.array([accepts(x[0])])
+                )
+        return float(ends[0]), float(ends[1])
 
     def encoded(self, mapping: ColumnMapping, x: Array) -> Array:
         """The structure's inputs for rows in which the column has these values."""
@@ -157,10 +181,11 @@ def _brackets(
 ) -> tuple[Array, Array]:
     """Tight brackets where the function is straight, as scalers are; else the whole range."""
     no, yes = np.full(len(levels), mapping.low), np.full(len(levels), mapping.high)
-    if not len(levels) or not np.isfinite(ends).all():
+    widths = float(ends[1]) - float(ends[0]), mapping.high - mapping.low
+    if not len(levels) or not np.isfinite(widths).all():
         return no, yes
     lattice = mapping.axis.lattice
-    guess = mapping.low + (levels - ends[0]) / (ends[1] - ends[0]) * (mapping.high - mapping.low)
+    guess = mapping.low + (levels - ends[0]) / widths[0] * widths[1]
     slack = 8 * np.finfo(lattice.precision).eps * max(abs(mapping.low), abs(mapping.high))
     below = np.clip(lattice.down(guess - slack), mapping.low, mapping.high)
     above = np.clip(lattice.up(guess + slack), mapping.low, mapping.high)

@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -35,7 +38,7 @@ def position(value: object) -> str:
         return "missing"
     if isinstance(value, datetime | timedelta):
         return str(value).removesuffix(" 00:00:00")
-    return plain_year(number(value, 6)) if isinstance(value, float) else repr(value)
+    return exactly(value) if isinstance(value, float | np.floating) else repr(value)
 
 
 def plain_year(text: str) -> str:
@@ -84,8 +87,6 @@ def witness_sentence(
     cuts: Sequence[float] = (),
 ) -> str:
     a, b = (position(value) for value in values)
-    if a == b and values[0] != values[1]:
-        a, b = map(repr, values)
     before, after = _told_apart(outputs, cuts)
     return printable(
         f"With {called(feature)} at {a}, the {output} is {before}; at {b} it is {after}."
@@ -106,8 +107,15 @@ def _told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, s
 
 
 def exactly(value: float) -> str:
-    """A feature's value with all its digits."""
-    return plain_year(f"{value:,}".removesuffix(".0"))
+    """A feature's value with all its digits, so that typing it back gives that very value.
+
+    Each value that a reader may try is printed so. To keep it short, choose a short one first, by
+    `Lattice.shortest`; and for a float32 column, pass it through `Lattice.written`.
+    """
+    digits = Decimal(str(value))
+    if not digits.is_finite() or (value and not 1e-12 <= abs(value) < 1e21):
+        return str(value)
+    return plain_year(f"{digits.copy_abs() if not value else digits:,f}".removesuffix(".0"))
 
 
 def joined(texts: Sequence[str]) -> str:

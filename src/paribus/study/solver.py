@@ -18,8 +18,9 @@ from paribus.engines.lines.bounds.rooms import Verdicts
 from paribus.engines.lines.choice import EngineChoice, choose_engine
 from paribus.engines.lines.curves import Batch, Curves
 from paribus.engines.lines.levels import LevelEngine, is_worth_reading, level_engines
-from paribus.engines.lines.queries import Queries, QueryEngine
-from paribus.engines.lines.selfcheck import SelfCheck, rare_rows
+from paribus.engines.lines.queries import Queries, QueryEngine, is_asked_in_full
+from paribus.engines.lines.requirements import narrowed
+from paribus.engines.lines.selfcheck import SelfCheck, Spots, rare_rows
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.report.progress import track
 from paribus.study.study import Study
@@ -29,12 +30,20 @@ EngineLike = Literal["auto", "exact"] | Queries
 
 NEAR_QUERIES = 32
 WHOLE_RANGE_QUERIES = 128
-_ALL_VALUES = 256
-_ALL_VALUES_IF_EXACT = 100_000
+"""Points for a model that can only be asked: near a row, and over a feature's whole range."""
+_ALL_VALUES = {"auto": 256, "exact": 100_000}
+"""By engine, the most whole numbers of one neighbourhood that are all asked."""
 _SEGMENTS_PER_QUERY = 8
+"""The budget for bounding a line, of which most lines use a small part."""
+_WHOLE_RANGE_CARE = 16
+"""A rule or a verdict of "impossible" is signed for, so the gate tries 768 lines and not 48."""
+_FEWEST_TASK_ROWS = 256
+"""A smaller task would spend its time in Python."""
 
 
 class LineSolver:
+    """`neighbourhoods` are those that it answers for: finite, and within the requirements."""
+
     def __init__(
         self,
         study: Study,
@@ -44,19 +53,18 @@ class LineSolver:
         room: Room | None = None,
     ) -> None:
         self.plan, self.room = plan_of(engine, points), room
+        neighbourhoods = narrowed(neighbourhoods, study.table.domain)
         reads = not isinstance(engine, Queries) and any(
-            axis.ordered and np.isinf(axis.feature.high - axis.feature.low)
-            for axis in neighbourhoods.axes
+            axis.ordered and np.isinf(axis.bounds).any() for axis in neighbourhoods.axes
         )
         parsed = study.parsed if reads and isinstance(study.parsed, ParsedModel) else None
         neighbourhoods, self.unfinished = horizon.closed(neighbourhoods, parsed, study.table)
         self.study, self.neighbourhoods, self.engine = study, neighbourhoods, engine
         self.batch = study.batch(neighbourhoods)
-        self.budget = {"auto": _ALL_VALUES, "exact": _ALL_VALUES_IF_EXACT}.get(
-            str(engine), self.plan.n
-        )
+        self.budget = _ALL_VALUES.get(str(engine), self.plan.n)
         for name in self.plan.lipschitz if isinstance(self.plan.lipschitz, dict) else ():
             position_of(name, [axis.name for axis in neighbourhoods.axes])
+        self.care = _WHOLE_RANGE_CARE if points == WHOLE_RANGE_QUERIES else 1
         self.notes: list[str] = []
         self.choice = self._choose()
         self.choice.levels = self._levels()
@@ -65,7 +73,7 @@ class LineSolver:
         study = self.study
         if isinstance(self.engine, Queries):
             return self._nothing("queries were asked for")
-        if not any(axis.ordered for axis in self.neighbourhoods.axes):
+        if not any(axis.is_line for axis in self.neighbourhoods.axes):
             return EngineChoice()
         if isinstance(study.parsed, Unread):
             return self._nothing(study.parsed.reason)
@@ -98,13 +106,13 @@ class LineSolver:
         return Effort(room, _SEGMENTS_PER_QUERY * self.plan.n, self.budget, max(span, 1e-6))
 
     def _nothing(self, reason: str) -> EngineChoice:
-        ordered = (at for at, axis in enumerate(self.neighbourhoods.axes) if axis.ordered)
-        return EngineChoice(reasons=dict.fromkeys(ordered, reason))
+        lines = (at for at, axis in enumerate(self.neighbourhoods.axes) if axis.is_line)
+        return EngineChoice(reasons=dict.fromkeys(lines, reason))
 
     def _worker(self, batch: Batch, wanted: Array) -> Worker:
         study = self.study
         queries = QueryEngine(study.oracle, self.plan, self.budget, study.seed)
-        check = SelfCheck.of(study.oracle, batch, wanted, study.epsilon)
+        check = SelfCheck.of(study.oracle, batch, wanted, study.epsilon, self.care)
         return Worker(self.choice, queries, study.rounding, check)
 
     def _checked(self, work: Callable[[], Any]) -> Any:
@@ -129,14 +137,14 @@ class LineSolver:
             self.neighbourhoods.askable if wanted is None else self.neighbourhoods.askable & wanted
         )
         if self.engine == "exact":
-            few = [axis.lattice.integer for axis in self.neighbourhoods.axes] & (
-                self.neighbourhoods.right - self.neighbourhoods.left < self.budget
-            )
-            asked = np.isin(np.arange(wanted.shape[1]), list(self.choice.reasons))
-            self._explain(wanted & asked & ~few & ~self.neighbourhoods.single)
+            near, inexact = self.neighbourhoods, np.zeros_like(wanted)
+            for at in self.choice.reasons:
+                ends = near.left[:, at], near.right[:, at]
+                inexact[:, at] = ~is_asked_in_full(near.axes[at], *ends, self.budget)
+            self._explain(wanted & inexact)
         answers = self._checked(lambda: self._run(reduce, width, wanted))
-        for at in self.unfinished:
-            answers[wanted[:, at], at, width] = np.nan
+        if self.unfinished is not None:
+            answers[wanted & self.unfinished, width] = np.nan
         bound = answers[:, :, width]
         certified = (bound > 0) & np.isin(np.arange(bound.shape[1]), self.certified)
         if certified.any():
@@ -161,7 +169,7 @@ class LineSolver:
             jobs = min(jobs, budget.threads or jobs) if reads else 1
         size = budget.task_rows
         rounds = -(-len(wanted) // (size * jobs))
-        size = max(-(-len(wanted) // (rounds * jobs)), min(size, 256))
+        size = max(-(-len(wanted) // (rounds * jobs)), min(size, _FEWEST_TASK_ROWS))
         parts = [slice(first, first + size) for first in range(0, len(wanted), size)]
         # Each statistic lies in one block of memory, which becomes a column of the table as it is.
         answers, spots = np.empty((width + 1, *wanted.shape)), []
@@ -177,9 +185,8 @@ class LineSolver:
         for (found, own_spots), part in zip(done, parts, strict=True):
             if not in_threads:
                 answers[:, part] = found.reshape(width + 1, -1, wanted.shape[1])
-            for each in own_spots:
-                spots.append(np.vstack([each[0] + part.start, each[1:]]))
-        worker.check.replay(batch, spots)
+            spots += [each._replace(row=each.row + part.start) for each in own_spots]
+        worker.attack(batch, spots)
         worker.every_level(batch, wanted)
         if worker.summarises(reduce):
             worker.behind(batch, wanted, rare, answers)
@@ -198,7 +205,7 @@ class LineSolver:
             reason = self.choice.reasons.get(
                 at, usual if axis.ordered else "the changes are random"
             )
-            if at in self.unfinished:
+            if self.unfinished is not None and self.unfinished[:, at].any():
                 reason = f"it has no bound, and is followed for {horizon.SPANS} spans past the rows"
             by_reason.setdefault(reason, []).append(axis.name)
         for reason, names in by_reason.items():
@@ -215,10 +222,10 @@ class LineSolver:
 
     def _curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
         """For showing. Each level has the model's own answer."""
-        worker, spots = self._worker(batch, wanted), list[Array]()
+        worker, spots = self._worker(batch, wanted), list[Spots]()
         worker = replace(worker, choice=replace(self.choice, levels={}))
         yield from worker.curves(batch, wanted, rare_rows(batch.table), spots)
-        worker.check.replay(batch, spots)
+        worker.attack(batch, spots)
 
     def curve(self, row: int, axis: int) -> Curves | None:
         """One cell's curve, or None for a missing value."""

@@ -9,13 +9,17 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.pickling import public
 from paribus.data.columns import plain
+from paribus.data.domain import Axis
 from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
-from paribus.data.table import Axis
+from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
 from paribus.report.text import edit_sentence, witness_sentence
+
+_DUST = 1e-12
+"""The share of an output that a witness may give up for a shorter value: about its rounding."""
 
 
 @public
@@ -102,12 +106,24 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         x = curve.x[[curve.y.argmin(), len(curve.y) - 1 - curve.y[::-1].argmax()]]
         x = x[::-1] if x[1] == curve.x[0] else x
     else:
-        x = _inside(curve, axis, _pair(curve.y, kind))
-    rows = batch.table.moved(row.repeat(2), axis, x)
-    parts = [rows.take(np.array([at])) for at in (0, 1)] if apart else [rows]
-    a, b = np.concatenate(
-        [oracle(part, batch.columns[row].repeat(len(part))) for part in parts]
-    ).tolist()
+        x = _corners_of(curve, axis, pair := _pair(curve.y, kind))
+
+    def asked(x: Array) -> tuple[Rows, Array]:
+        rows = batch.table.moved(row.repeat(2), axis, x)
+        parts = [rows.take(np.array([at])) for at in (0, 1)] if apart else [rows]
+        return rows, np.concatenate(
+            [oracle(each, batch.columns[row].repeat(len(each))) for each in parts]
+        )
+
+    rows, outputs = asked(x)
+    if (
+        curve.form is not Interpolation.LEVELS
+        and (short := _shortest(curve, axis, pair, x)) is not None
+    ):
+        short_rows, short_outputs = asked(short)
+        if np.abs(short_outputs - outputs).max() <= 2 * _DUST * np.abs(curve.y).max():
+            x, rows, outputs = short, short_rows, short_outputs
+    a, b = outputs.tolist()
     low, high = axis.feature.bulk or (-np.inf, np.inf)
     cells = (
         batch.table.labels(axis, x)
@@ -132,6 +148,8 @@ def display_value(values: Array, axis: Axis, at: int) -> Any:
     value = plain(values[at])
     if isinstance(axis.path, Noise):
         return f"draw {value:.0f}" if value else "no noise"
+    if axis.feature.kind == "continuous":
+        return float(axis.lattice.written(np.array([value], np.float64))[0])
     return int(value) if axis.feature.kind == "integer" else value
 
 
@@ -145,33 +163,37 @@ def _pair(y: Array, kind: str) -> Array:
     return np.array([a, b] if size > 0 else [0, len(y) - 1])
 
 
-def _inside(curve: Curves, axis: Axis, pair: Array) -> Array:
-    """A step is shown by the row's own value if it holds that, else by a round number within it."""
+def _corners_of(curve: Curves, axis: Axis, pair: Array) -> Array:
+    """Two steps are shown by their nearest ends, or by the row's own value if one holds that."""
     if curve.form is not Interpolation.STEPS:
-        return axis.lattice.nearest(curve.x[pair])
-    low, high = curve.x[pair], _step_ends(curve, axis)[pair]
+        return np.where(pair == curve.own[0], curve.value[0], axis.lattice.nearest(curve.x[pair]))
+    low, high = curve.x[pair], curve.step_ends()[pair]
     if pair[0] == pair[1]:
         return np.array([low[0], high[0]])
-    chosen = np.array([high[0], low[1]])
-    for digits in range(12, 0, -1) if not axis.lattice.integer else ():
-        rounded = axis.lattice.nearest(
-            np.array([float(f"{m:.{digits}g}") for m in low / 2 + high / 2])
-        )
-        chosen = np.where((low <= rounded) & (rounded <= high), rounded, chosen)
-    return np.where(pair == curve.own[0], curve.value[0], chosen)
+    return np.where(pair == curve.own[0], curve.value[0], [high[0], low[1]])
+
+
+def _shortest(curve: Curves, axis: Axis, pair: Array, x: Array) -> Array | None:
+    """The shortest decimals at which the curve has the outputs of these points, if others."""
+    if axis.lattice.discrete or pair[0] == pair[1]:
+        return None
+    if curve.form is Interpolation.STEPS:
+        low, high = curve.x[pair], curve.step_ends()[pair]
+        near = low / 2 + high / 2
+    else:
+        beside = np.clip([pair - 1, pair + 1], 0, len(curve.x) - 1)
+        change, dust = np.abs(curve.y[beside] - curve.y[pair]), _DUST * np.abs(curve.y).max()
+        share = np.divide(dust, change, out=np.ones(change.shape), where=change > dust)
+        low, high = x + share * (curve.x[beside] - x)
+        low, high, near = np.minimum(low, x), np.maximum(high, x), x
+    short = np.where(x == curve.value[0], x, axis.lattice.shortest(low, high, near))
+    allowed = curve.batch.table.domain.allows(curve.row[[0, 0]], {axis.column: short}).all()
+    return short if allowed and (short != x).any() else None
 
 
 def corners(curve: Curves) -> tuple[Array, Array]:
     """The points of one curve, with both ends of each step."""
     if curve.form is not Interpolation.STEPS:
         return curve.x, curve.y
-    both = np.column_stack(
-        [curve.x, _step_ends(curve, curve.batch.neighbourhoods.axes[curve.axis[0]])]
-    )
-    x, first = np.unique(both, return_index=True)
+    x, first = np.unique(np.column_stack([curve.x, curve.step_ends()]), return_index=True)
     return x, curve.y[first // 2]
-
-
-def _step_ends(curve: Curves, axis: Axis) -> Array:
-    """The last value of each step of one curve."""
-    return np.append(axis.lattice.before(curve.x[1:]), curve.right[0])

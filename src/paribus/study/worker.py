@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
 from paribus.engines.lines.choice import EngineChoice
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
 from paribus.engines.lines.queries import QueryEngine
-from paribus.engines.lines.selfcheck import SelfCheck
+from paribus.engines.lines.requirements import across_gaps
+from paribus.engines.lines.selfcheck import SelfCheck, Spots, moved
+from paribus.engines.lines.settled import settled
+from paribus.ir.output import batch_size
+from paribus.study import gate
 
 Reduce = Callable[[Curves], Array]
 
@@ -25,20 +30,20 @@ class Worker:
     check: SelfCheck
 
     def curves(
-        self, batch: Batch, wanted: Array, rare: Array, spots: list[Array], distinct: bool = False
+        self, batch: Batch, wanted: Array, rare: Array, spots: list[Spots], distinct: bool = False
     ) -> Iterator[Curves]:
         """The exact engines' curves, which add to the self-check's `spots`, and then queries for
         every wanted cell that they left. With `distinct`, levels that are alike are left out."""
-        left, axes = wanted.copy(), np.array(self.choice.axes, dtype=np.int64)
-        if self.choice.engine is not None and wanted[:, axes].any():
-            near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
-            for curves in filter(
-                len, self.choice.engine.curves(replace(batch, neighbourhoods=near))
-            ):
-                placed = curves.within(batch, axes)
-                spots.append(self.check.spots(placed, rare))
-                left.ravel()[placed.cell] = False
-                yield placed
+        left, gapped = wanted.copy(), batch.neighbourhoods.gapped
+        for curves in self._read(batch, wanted if gapped is None else wanted & ~gapped):
+            spots.append(self.check.spots(curves, rare))
+            left.ravel()[curves.cell] = False
+            yield curves
+        for at in () if gapped is None else self.choice.axes:
+            for curves in self._read(batch, wanted & gapped & (np.arange(left.shape[1]) == at)):
+                spots.append(self.check.spots(curves, rare))
+                left.ravel()[curves.cell] = False
+                yield settled(across_gaps(curves), self.check.oracle)
         for at, engine in self.choice.levels.items():
             for curves in engine.curves(batch, np.flatnonzero(wanted[:, at]), at, distinct):
                 spots.append(self.check.spots(curves, rare))
@@ -46,6 +51,14 @@ class Worker:
             left[:, at] = False
         if left.any():
             yield from self.queries.curves(batch, left)
+
+    def _read(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
+        axes = np.array(self.choice.axes, dtype=np.int64)
+        if self.choice.engine is not None and wanted[:, axes].any():
+            near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
+            for curves in self.choice.engine.curves(replace(batch, neighbourhoods=near)):
+                if len(curves):
+                    yield curves.within(batch, axes)
 
     def __call__(
         self,
@@ -55,11 +68,11 @@ class Worker:
         reduce: Reduce,
         width: int,
         into: Array | None,
-    ) -> tuple[Array, list[Array]]:
+    ) -> tuple[Array, list[Spots]]:
         """A line of cells for each number and a last one for the bound, and the self-check's
         spots. The lines go `into` the final columns, if those are in this process."""
         answers = np.empty((width + 1, wanted.size)) if into is None else into
-        spots: list[Array] = []
+        spots: list[Spots] = []
         answers[:-1], answers[-1] = np.nan, 0
         if self.summarises(reduce):
             wanted = self._summarise(batch, wanted, answers)
@@ -80,7 +93,8 @@ class Worker:
         places, left = np.array(self.choice.axes), wanted.copy()
         own = self.choice.summary(replace(batch, neighbourhoods=near), answers, places)
         self.check.own(own, batch.predictions)
-        left[:, places] = False
+        gapped = batch.neighbourhoods.gapped
+        left[:, places] &= False if gapped is None else gapped[:, places]
         return left
 
     def every_level(self, batch: Batch, wanted: Array) -> None:
@@ -92,14 +106,30 @@ class Worker:
     def behind(self, batch: Batch, wanted: Array, rare: Array, answers: Array) -> None:
         """Check a summary by some of the curves that it stands for."""
         asked = wanted & np.isin(np.arange(wanted.shape[1]), self.choice.axes)
+        if batch.neighbourhoods.gapped is not None:
+            asked &= ~batch.neighbourhoods.gapped
         marked = self.check.cells_of(answers, asked, rare)
-        rows, spots = np.flatnonzero(marked.any(axis=1)), list[Array]()
+        rows, spots = np.flatnonzero(marked.any(axis=1)), list[Spots]()
         if len(rows):
             few = batch.take(rows)
             worker = replace(self, check=replace(self.check, cells=int(marked.sum())))
             for curves in worker.curves(few, marked[rows], rare[rows], spots):
                 self.check.agree(curves, answers[:-1, rows[curves.row], curves.axis].T)
-            self.check.replay(few, spots)
+            self.attack(few, spots)
+
+    def attack(self, batch: Batch, spots: list[Spots]) -> None:
+        """Through the gate. Whatever a verb claims about a line rests on the model's keeping to
+        its curve: that it is flat, keeps a rule, or never gives what is wanted."""
+        if not spots:
+            return
+        said = self.check.forecasts(batch, spots)
+        for part in blocks(len(said.row), batch_size(batch.table.rows)):
+            rows = moved(batch, said.row[part], said.axis[part], said.x[part])
+            gate.attack(
+                "it keeps to the curves that were read, so the self-check failed",
+                [gate.Side.of(self.check.oracle, rows, batch.columns[said.row[part]])],
+                partial(_is_outside, said.low[part], said.high[part]),
+            )
 
     def _bound(self, curves: Curves) -> Array | float:
         if curves.form is Interpolation.BOUNDED:
@@ -122,3 +152,7 @@ class Worker:
                 "unit. Give a true bound, or leave it out."
             )
         return np.asarray(lipschitz * np.maximum.reduceat(gaps, curves.starts[:-1]))
+
+
+def _is_outside(low: Array, high: Array, answers: Array) -> Array:
+    return np.asarray(~((low <= answers[0]) & (answers[0] <= high)))

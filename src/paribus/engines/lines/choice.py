@@ -70,7 +70,7 @@ def choose_engine(
     choice = EngineChoice(curve=curve)
     for at, axis in enumerate(neighbourhoods.axes):
         try:
-            if axis.ordered:
+            if axis.is_line:
                 planner.add(at, axis)
                 choice.axes.append(at)
         except NotExactError as error:

@@ -110,6 +110,14 @@ class Curves:
             return self.starts[:-1]
         return _locate(self.starts, self.x, self.value)
 
+    def step_ends(self) -> Array:
+        """The last value of each step."""
+        ends, axes = np.roll(self.x, -1), self.axis[self.owner]
+        for at in np.unique(self.axis):
+            ends[axes == at] = self.batch.neighbourhoods.axes[at].lattice.before(ends[axes == at])
+        ends[self.starts[1:] - 1] = self.right
+        return ends
+
     def error_bound(self) -> Array:
         """How far a true extreme, rise or fall can exceed what the points show. Never 0."""
         assert self.slack is not None

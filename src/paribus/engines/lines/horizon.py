@@ -6,6 +6,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
+from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Table
 from paribus.engines.pullback import Pullback
@@ -14,69 +15,52 @@ from paribus.ir.parsed import ParsedModel
 
 SPANS = 10
 """How far beyond the rows any other model is followed, which proves nothing about the rest."""
-_FAR = 1e30
 
 
 def closed(
     neighbourhoods: Neighbourhoods, parsed: ParsedModel | None, table: Table
-) -> tuple[Neighbourhoods, list[int]]:
-    """The neighbourhoods with finite ends, and the axes on which more may happen beyond those.
+) -> tuple[Neighbourhoods, Array | None]:
+    """The neighbourhoods with finite ends, and any cells in which more may happen beyond those.
 
-    A step function is constant beyond its last cut.
+    A step function is constant from its last cut to the end of the dtype.
     """
-    endless = np.flatnonzero(
-        (np.isinf(neighbourhoods.left) | np.isinf(neighbourhoods.right)).any(axis=0)
-    ).tolist()
-    if not endless:
-        return neighbourhoods, []
-    left, right, unfinished = neighbourhoods.left.copy(), neighbourhoods.right.copy(), []
-    for at in endless:
-        axis, cuts = neighbourhoods.axes[at], _cuts(neighbourhoods, at, parsed, table)
-        seen = np.concatenate(
-            [
-                neighbourhoods.value[:, at],
-                left[:, at],
-                right[:, at],
-                cuts if cuts is not None else [],
-            ]
-        )
+    endless = np.isinf(neighbourhoods.left) | np.isinf(neighbourhoods.right)
+    if not endless.any():
+        return neighbourhoods, None
+    left, right = neighbourhoods.left.copy(), neighbourhoods.right.copy()
+    for at in np.flatnonzero(endless.any(axis=0)):
+        axis, own = neighbourhoods.axes[at], neighbourhoods.value[:, at]
+        low, high = np.nanmin(left[:, at]), np.nanmax(right[:, at])
+        first, last = np.where(np.isinf([low, high]), axis.ends, [low, high])
+        cuts, margin = _cuts(axis, first, last, parsed, table), axis.feature.span
+        if cuts is None:
+            cuts, margin = np.empty(0), SPANS * max(margin, axis.lattice.integer)
+        else:
+            endless[:, at] = False
+        seen = np.concatenate([own, left[:, at], right[:, at], cuts, axis.lattice.before(cuts)])
         seen = seen[np.isfinite(seen)]
-        margin = max(axis.feature.span, 1.0 * axis.lattice.integer) * (SPANS if cuts is None else 1)
-        ends = np.clip([seen.min() - margin, seen.max() + margin], *_limits(neighbourhoods, at))
-        left[np.isinf(left[:, at]), at] = axis.lattice.down(ends[:1])[0]
-        right[np.isinf(right[:, at]), at] = axis.lattice.up(ends[1:])[0]
-        unfinished += [at] * (cuts is None)
-    return dataclasses.replace(neighbourhoods, left=left, right=right), unfinished
-
-
-def _limits(neighbourhoods: Neighbourhoods, at: int) -> Array:
-    axis = neighbourhoods.axes[at]
-    far = min(_FAR, float(np.finfo(axis.lattice.precision).max))
-    return axis.lattice.nearest(np.clip([-far, far], *axis.holds))
+        ends = np.array([seen.min() - margin, seen.max() + margin])
+        left[np.isinf(left[:, at]), at] = max(first, axis.lattice.down(ends)[0])
+        right[np.isinf(right[:, at]), at] = min(last, axis.lattice.up(ends)[1])
+    return dataclasses.replace(neighbourhoods, left=left, right=right), endless
 
 
 def _cuts(
-    neighbourhoods: Neighbourhoods, at: int, parsed: ParsedModel | None, table: Table
+    axis: Axis, low: float, high: float, parsed: ParsedModel | None, table: Table
 ) -> Array | None:
     """None unless the model is a step function with the same cuts for all rows."""
     if parsed is None:
         return None
-    axis, (low, high), found = neighbourhoods.axes[at], _limits(neighbourhoods, at), []
-    low, high = (
-        max(low, np.nanmin(neighbourhoods.left[:, at])),
-        min(high, np.nanmax(neighbourhoods.right[:, at])),
-    )
+    found = []
     for leaf in parsed.leaves:
         structure, pullback = leaf.structure, Pullback(leaf, table)
         derives = any(axis.column in each.columns for each in leaf.derived.values())
-        if (
-            derives
-            or not isinstance(structure, Forest | StepFunction)
-            or getattr(structure, "linear", False)
-        ):
+        is_linear = isinstance(structure, StepFunction) and structure.linear is not None
+        if derives or is_linear or not isinstance(structure, Forest | StepFunction):
             return None
         try:
-            found.append(pullback.all_cuts(pullback.mapping_on(axis, low, high, False), structure))
+            mapping = pullback.mapping_on(axis, *pullback.accepted(axis, low, high), False)
+            found.append(pullback.all_cuts(mapping, structure))
         except NotExactError:
             return None
     cuts = np.concatenate(found)

@@ -58,9 +58,9 @@ def level_engines(
     parsed: ParsedModel, oracle: Oracle, table: Table, axes: list[Axis]
 ) -> dict[int, "LevelEngine"]:
     """By position, for the categories that can have one."""
-    engines, members = {}, None
+    engines, members, tied = {}, None, table.domain.tied
     for at, axis in enumerate(axes):
-        if is_worth_reading(axis):
+        if is_worth_reading(axis) and axis.column not in tied:
             with suppress(NotExactError):
                 members = members or [_Member(leaf) for leaf in parsed.leaves]
                 engines[at] = _engine(parsed, oracle, members, table, axis)

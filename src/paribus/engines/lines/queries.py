@@ -8,11 +8,11 @@ from typing import Literal, get_args
 import numpy as np
 
 from paribus.core import draws, limits
-from paribus.core.arrays import Array, Name, blocks, ragged_range, starts_of
+from paribus.core.arrays import Array, Name, blocks, starts_of
 from paribus.core.errors import InputError, amount, count, one_of
 from paribus.core.pickling import public
+from paribus.data.domain import Axis
 from paribus.data.rows import Rows
-from paribus.data.table import Axis
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
 from paribus.ir.output import Oracle, batch_size
 
@@ -24,7 +24,7 @@ Design = Literal["grid", "uniform"]
 class Queries:
     """The engine that asks the model at `n` points of each neighbourhood, and never reads it.
 
-    Categories, and integers with few values, are asked in full.
+    Categories, listed values, and integers with few values are asked in full.
 
     Parameters
     ----------
@@ -176,7 +176,7 @@ def _grid_size(share: float) -> int:
 
 
 class QueryEngine:
-    """Categories are asked in full, and so are integers with at most `budget` values."""
+    """Levels and listed values are asked in full, and so are at most `budget` whole numbers."""
 
     def __init__(self, oracle: Oracle, plan: Queries, budget: int, seed: int) -> None:
         self.oracle, self.plan, self.budget, self.seed = oracle, plan, budget, seed
@@ -187,7 +187,7 @@ class QueryEngine:
         for block in blocks(len(batch), max(8, batch_size(batch.table.rows) // (self.plan.n + 2))):
             for at, axis in enumerate(batch.neighbourhoods.axes):
                 rows = block[wanted[block, at]]
-                most = max(self.budget, len(axis.feature.levels))
+                most = max(self.budget, len(axis.feature.levels), len(axis.lattice.listed))
                 for part in blocks(len(rows), 2_000_000 // most):
                     method = self._along if axis.ordered else self._levels
                     yield method(predictor, rows[part], at, axis)
@@ -199,6 +199,8 @@ class QueryEngine:
         options = np.arange(self.plan.n + 1.0 if axis.path else float(len(axis.feature.levels)))
         x = np.hstack([value, np.broadcast_to(options, (len(rows), len(options)))])
         kept = np.hstack([np.ones_like(value, bool), options != value])
+        if axis.column in predictor.domain.tied:
+            kept[kept] = predictor.domain.allows(rows[np.nonzero(kept)[0]], {axis.column: x[kept]})
         owner, place = np.nonzero(kept)
         x, y = x[kept], batch.predictions[rows][owner]
         y[place > 0] = predictor(rows[owner[place > 0]], axis, x[place > 0])
@@ -212,25 +214,34 @@ class QueryEngine:
             array[rows, at]
             for array in (neighbourhoods.value, neighbourhoods.left, neighbourhoods.right)
         )
-        in_full = (left == right) | (axis.lattice.integer & (right - left < self.budget))
+        lattice, each = axis.lattice, np.arange(len(rows))
+        in_full = is_asked_in_full(axis, left, right, self.budget)
         shares = self._shares(batch.table.positions[rows], at if axis.path else axis.column)
-        counts = np.where(in_full, (right - left) * axis.lattice.integer + 1, shares.shape[1])
-        owner, place = ragged_range(counts.astype(np.int64))
-        x = left[owner] + place
         spaced = left[:, None] * (1 - shares) + right[:, None] * shares
-        x[~in_full[owner]] = np.clip(spaced, left[:, None], right[:, None])[~in_full].ravel()
-        x = axis.lattice.nearest(x)
+        spaced = lattice.nearest(np.clip(spaced, left[:, None], right[:, None])[~in_full].ravel())
+        owner, x = lattice.within(left[in_full], right[in_full])
+        owner = np.append(each[in_full][owner], each[~in_full].repeat(shares.shape[1]))
+        order = np.argsort(owner, kind="stable")
+        owner, x = owner[order], np.append(x, spaced)[order]
+        asked = ~in_full[owner] | (x != value[owner])
+        if axis.column in predictor.domain.tied:
+            asked &= predictor.domain.allows(rows[owner], {axis.column: x})
+        owner, x = owner[asked], x[asked]
         y = predictor(rows[owner], axis, x)
         # The row's own value is a point too, with the prediction that is already known.
-        before = np.add.reduceat(x < value[owner], starts_of(counts)[:-1], dtype=np.int64)
-        places = starts_of(counts)[:-1] + before
-        x, y = np.insert(x, places, value), np.insert(y, places, batch.predictions[rows])
-        owner = np.insert(owner, places, np.arange(len(rows)))
-        new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
-        starts, where = starts_of(np.bincount(owner[new])), np.full(len(rows), at)
-        return Curves(
-            batch, rows, where, starts, x[new], y[new], Interpolation.POINTS, in_full, asked=True
+        places = np.searchsorted(owner, each) + np.bincount(
+            owner[x < value[owner]], None, len(rows)
         )
+        trend = (
+            _mean_trend(owner, x - value[owner], y, batch.predictions[rows])
+            if lattice.listed
+            else None
+        )
+        x, y = np.insert(x, places, value), np.insert(y, places, batch.predictions[rows])
+        owner = np.insert(owner, places, each)
+        new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
+        points = starts_of(np.bincount(owner[new])), x[new], y[new], Interpolation.POINTS
+        return Curves(batch, rows, np.full(len(rows), at), *points, in_full, trend, asked=True)
 
     def _shares(self, positions: Array, key: int) -> Array:
         """Where to ask, from 0 at the left end to 1 at the right."""
@@ -240,11 +251,25 @@ class QueryEngine:
         return np.column_stack([np.zeros(len(drawn)), drawn, np.ones(len(drawn))])
 
 
+def is_asked_in_full(axis: Axis, left: Array, right: Array, budget: int) -> Array:
+    return np.asarray(axis.lattice.count(left, right) <= max(budget, len(axis.lattice.listed)))
+
+
+def _mean_trend(owner: Array, shift: Array, y: Array, own: Array) -> Array:
+    """Each listed value counts alike, however far it is from the next."""
+    above, below = (
+        np.bincount(owner, side * (y - own[owner]), len(own))
+        / np.maximum(np.bincount(owner, side, len(own)), 1)
+        for side in (shift > 0, shift < 0)
+    )
+    return np.asarray(above - below)
+
+
 class BatchPredictor:
     """Asks for moved rows. The repeated rows are kept, since the next axis often needs the same."""
 
     def __init__(self, oracle: Oracle, batch: Batch) -> None:
-        self.oracle, self.batch = oracle, batch
+        self.oracle, self.batch, self.domain = oracle, batch, batch.table.domain
         self.kept: tuple[Array, Rows] | None = None
 
     def __call__(self, rows: Array, axis: Axis, x: Array) -> Array:

@@ -4,15 +4,17 @@ The check can only refute. It never makes an unknown model exact.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from paribus.core import draws
-from paribus.core.arrays import Array, blocks
-from paribus.core.errors import ModelError, NotExactError
+from paribus.core.arrays import Array
+from paribus.core.errors import ModelError, RefutedError
 from paribus.core.isolation import muted
+from paribus.data.domain import Axis
 from paribus.data.rows import Rows
-from paribus.data.table import Axis, Table
+from paribus.data.table import Table
 from paribus.engines.kernel import ix, kernel
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
 from paribus.engines.lines.queries import BatchPredictor
@@ -21,11 +23,44 @@ from paribus.ir.output import Oracle, batch_size, predict_scores
 from paribus.ir.parsed import ParsedModel
 
 _SPOTS = 192
-"""Scattered places for each task, up to `_TASKS` tasks."""
+"""Scattered places for each task, up to `_TASKS` tasks. All spots then cost about as much as asking
+a thousand rows for each task, which has 8,192."""
 _TASKS = 6
 _RARE_ROWS = 64
-_SCATTERED, _RARE, _EXTREME = range(3)
+_SCATTERED, _RARE, _LINE, _EXTREME = range(4)
+"""The kinds of spot. Each end of each statistic has a kind of its own, from `_EXTREME` on."""
+_PLACES_ON_A_LINE = 4
 _GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples spread evenly between 0 and 1, however many are taken."""
+
+
+class Spots(NamedTuple):
+    """Places on curves at which to ask the model. The last axis of each array is the spots.
+
+    `x` and `y` hold a curve's point before, the point itself and the point after. `between` is a
+    value from the point on to the next. Of an axis's spots of one extreme `kind`, only that with
+    the highest `merit` is asked. The model may be off by `slack`.
+    """
+
+    row: Array
+    axis: Array
+    kind: Array
+    merit: Array
+    x: Array
+    y: Array
+    between: Array
+    is_step: Array
+    slack: Array
+
+
+class Forecasts(NamedTuple):
+    """By the curves, with `row` moved to `x` on `axis`, the output is from `low` to `high`."""
+
+    row: Array
+    axis: Array
+    x: Array
+    low: Array
+    high: Array
 
 
 def allowed_gap(epsilon: float, size: float) -> float:
@@ -37,7 +72,7 @@ def _compare(low: Array, high: Array, own: Array, allowed: Array | float) -> Non
     if (wrong := ~((low - allowed <= own) & (own <= high + allowed))).any():
         at = int(wrong.argmax())
         read = np.clip(own.flat[at], low.flat[at], high.flat[at])
-        raise NotExactError(
+        raise RefutedError(
             f"the self-check failed: what was read from the model gives {read:.9g} where "
             f"the model itself gives {own.flat[at]:.9g}"
         )
@@ -60,7 +95,7 @@ def check_far_from_the_rows(
             return
         read = output.widen(parsed.scores(lambda: rows.native, output.scale))
     if read.shape != own.shape:
-        raise NotExactError("the self-check failed: what was read has another number of outputs")
+        raise RefutedError("the self-check failed: what was read has another number of outputs")
     read = np.where(np.isnan(read), own, read)  # There the engines ask the model itself.
     _compare(read, read, own, allowed_gap(epsilon, max(1.0, float(np.abs(own).max()))))
 
@@ -86,13 +121,12 @@ def _far_values(table: Table) -> Array:
 
 def _anywhere(axis: Axis, values: Array, rng: np.random.Generator) -> Array:
     """Within the bounds, and often at one. The first rows are corners."""
-    low, high = np.clip([axis.feature.low, axis.feature.high], *axis.holds)
-    if not np.isfinite(axis.feature.high - axis.feature.low):
+    low, high = axis.ends
+    if np.isinf(axis.bounds).any():
         return values
     drawn = low + (high - low) * rng.uniform(-0.5, 1.5, len(values))
     drawn[: len(values) // 4] = rng.choice([low, high], len(values) // 4)
-    ends = axis.lattice.up(np.array([low])), axis.lattice.down(np.array([high]))
-    return np.asarray(np.clip(axis.lattice.nearest(drawn), *ends))
+    return np.asarray(np.clip(axis.lattice.nearest(drawn), low, high))
 
 
 def rare_rows(table: Table) -> Array:
@@ -119,21 +153,28 @@ class SelfCheck:
 
     Those are each axis's curves with the largest range, rise and fall, and those of rare rows, at
     their ends and extremes; and any others at scattered places, on both sides of a step and between
-    two. Tasks note such `spots`, of which `scattered` are for all `cells` together.
+    two. A reader that overlooks a step leaves no corner to test, so some `lines` are also asked at
+    places that owe nothing to the reading. Tasks note such `spots`. `scattered` and `lines` count
+    those for all `cells` together.
     """
 
     oracle: Oracle
     epsilon: float
     size: float
     scattered: int
+    lines: int
     cells: int
 
     @classmethod
-    def of(cls, oracle: Oracle, batch: Batch, wanted: Array, epsilon: float) -> "SelfCheck":
+    def of(
+        cls, oracle: Oracle, batch: Batch, wanted: Array, epsilon: float, care: int
+    ) -> "SelfCheck":
+        """With a `care` of 1, the lines cost about a third of what the scattered places do."""
         size = max(float(np.abs(batch.predictions).max()), float(oracle.output.is_classifier))
         tasks = min(_TASKS, -(-len(batch) // batch.table.kind.budget.task_rows))
         scattered = tasks * min(_SPOTS, max(2, batch_size(batch.table.rows) // 3))
-        return cls(oracle, epsilon, size, scattered, max(1, int(np.count_nonzero(wanted))))
+        lines = scattered * care // _PLACES_ON_A_LINE
+        return cls(oracle, epsilon, size, scattered, lines, max(1, int(np.count_nonzero(wanted))))
 
     def own(self, read: Array, predictions: Array) -> None:
         """For unchanged rows."""
@@ -162,72 +203,103 @@ class SelfCheck:
         size = max(self.size, float(np.abs(own).max()))
         _compare(curves.y, curves.y, own, allowed_gap(self.epsilon, size))
 
-    def spots(self, curves: Curves, rare: Array) -> Array:
-        """One column for each place at which to ask the model. It starts with the row."""
-        is_flat = curves.form in (Interpolation.STEPS, Interpolation.LEVELS)
+    def spots(self, curves: Curves, rare: Array) -> Spots:
+        is_step = curves.form in (Interpolation.STEPS, Interpolation.LEVELS)
+        # A thousand outputs tell the size well enough.
         size = max(self.size, float(np.abs(curves.y[:: 1 + len(curves.y) // 1_024]).max()))
-        size = size if is_flat else max(size, 1.0)
+        size = size if is_step else max(size, 1.0)
         own, allowed = curves.y[curves.own], allowed_gap(self.epsilon, size)
         _compare(own, own, curves.batch.predictions[curves.row], allowed)
-        count = -(-self.scattered * len(curves) // self.cells)
-        statistics, axis = curves.statistics().T, curves.axis
-        # The rows may come in order of their values, so each call scatters in its own way.
-        turn = np.arange(1, count + 1) + curves.cell[0]
-        scattered = (turn * _GOLDEN % 1 * len(curves.y)).astype(np.int64)
-        of_rare_rows = np.flatnonzero(rare[curves.row])
-        found = _points(curves.starts, curves.y, axis, statistics, of_rare_rows, scattered)
-        curve, points, kind, merit = found
+        scattered = (self._spread(curves, self.scattered) * len(curves.y)).astype(np.int64)
+        of_rare_rows, (lines, places) = np.flatnonzero(rare[curves.row]), self._on_lines(curves)
+        curve, points, kind, merit = _points(
+            curves.starts, curves.x, curves.y, curves.axis, curves.statistics().T,
+            of_rare_rows, scattered, lines, places
+        )  # fmt: skip
         around = np.array([points, points, points])
         if curves.form is not Interpolation.LEVELS:
             around[0] = np.maximum(points - 1, curves.starts[curve])
             around[2] = np.minimum(points + 1, curves.starts[curve + 1] - 1)
         x, y = curves.x[around], curves.y[around]
         x[2] = np.where(around[2] > points, x[2], np.fmax(x[1], curves.right[curve]))
+        share = (points + curves.cell[curve] + 1) * _GOLDEN % 1
+        between = x[1] * (1 - share) + x[2] * share
+        between[kind == _LINE] = places
         slack = np.full(len(points), allowed + curves.blur * size)
         if curves.slack is not None:
             slack += curves.slack[points]
-        place = curves.row[curve], axis[curve], kind, merit
-        return np.array([*place, *x, *y, np.full(len(points), is_flat), slack])
+        row, axis = curves.row[curve], curves.axis[curve]
+        return Spots(row, axis, kind, merit, x, y, between, np.full(len(row), is_step), slack)
 
-    def _thinned(self, spots: Array) -> Array:
-        _, axis, kind, merit = spots[:4]
-        kept = []
-        for each in (_SCATTERED, _RARE):
+    def _spread(self, curves: Curves, total: int) -> Array:
+        """These curves' share of so many numbers from 0 to 1.
+
+        The rows may come in order of their values, so each call scatters in its own way.
+        """
+        count = -(-total * len(curves) // self.cells)
+        return np.asarray((np.arange(1, count + 1) + curves.cell[0]) * _GOLDEN % 1)
+
+    def _on_lines(self, curves: Curves) -> tuple[Array, Array]:
+        """Some curves, each at both ends, anywhere between, and at the value of another row."""
+        share = self._spread(curves, min(self.lines, self.cells))
+        if curves.form is Interpolation.LEVELS or not len(share):
+            return np.empty(0, np.int64), np.empty(0)
+        curve = ((np.arange(len(share)) + share[0]) * len(curves) / len(share)).astype(np.int64)
+        left, right = curves.x[curves.starts[curve]], curves.right[curve]
+        values = curves.batch.neighbourhoods.value
+        other = values[(share * len(values)).astype(np.int64), curves.axis[curve]]
+        places = (
+            left,
+            right,
+            left * (1 - share) + right * share,
+            np.fmin(np.fmax(other, left), right),
+        )
+        return np.tile(curve, _PLACES_ON_A_LINE), np.concatenate(places)
+
+    def _thinned(self, spots: Spots) -> Spots:
+        axis, kind, kept = spots.axis, spots.kind, []
+        for each, count in (
+            (_SCATTERED, self.scattered),
+            (_RARE, self.scattered),
+            (_LINE, self.lines * _PLACES_ON_A_LINE),
+        ):
             own = np.flatnonzero(kind == each)
-            kept.append(own[draws.sample(len(own), 2 * self.scattered, 0)])
-        order = np.lexsort((-merit, kind, axis))
+            kept.append(own[draws.sample(len(own), 2 * count, 0)])
+        order = np.lexsort((-spots.merit, kind, axis))
         order = order[kind[order] >= _EXTREME]
         best = (np.diff(axis[order], prepend=-1) != 0) | (np.diff(kind[order], prepend=-1) != 0)
-        return spots[:, np.concatenate([*kept, order[best]])]
+        chosen = np.concatenate([*kept, order[best]])
+        return Spots(*(each[..., chosen] for each in spots))
 
-    def replay(self, batch: Batch, spots: list[Array]) -> None:
-        """Each point; the float before it, if a step ends there; and a value before the next."""
-        if not spots:
-            return
-        row, axis, _, _, x0, x1, x2, y0, y1, y2, steps, slack = self._thinned(np.hstack(spots))
+    def forecasts(self, batch: Batch, noted: list[Spots]) -> Forecasts:
+        """At each spot's point; at the float before it, if a step ends there; and between."""
+        spots = self._thinned(Spots(*map(np.hstack, zip(*noted, strict=True))))
+        (x0, x1, x2), (y0, y1, y2) = spots.x, spots.y
         with np.errstate(all="ignore"):
             # A knot is rounded on its way into the model, which matters where the curve is steep.
             slopes = np.abs([(y1 - y0) / (x1 - x0), (y2 - y1) / (x2 - x1)])
-            steepest = np.nan_to_num(slopes, posinf=1e300).max(axis=0) * (1 - steps)
-            slack = slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
-        inside = x1 + (x2 - x1) * ((np.arange(1, len(row) + 1) * _GOLDEN) % 1)
-        x = np.array([x1, x1, inside])
-        for at in np.unique(axis).astype(np.int64):
-            on, lattice = axis == at, batch.neighbourhoods.axes[at].lattice
-            x[:, on] = lattice.nearest(x[:, on])
-            x[1, on] = lattice.before(x[1, on])
-        y2 = np.where(steps, y1, y2)
+            steepest = np.where(spots.is_step, 0, np.nan_to_num(slopes, posinf=1e300).max(axis=0))
+            slack = spots.slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
+        x = np.array([x1, x1, spots.between])
+        for at in np.unique(spots.axis):
+            on, lattice = spots.axis == at, batch.neighbourhoods.axes[at].lattice
+            point = lattice.nearest(x1[on])
+            x[:, on] = point, lattice.before(point), lattice.down(x[2, on])
+        y2 = np.where(spots.is_step, y1, y2)
         low, high = (np.array([y1, y0, pick(y1, y2)]) for pick in (np.minimum, np.maximum))
-        kept = np.array([~np.isnan(x1), (steps > 0) & (x0 < x1), (x1 < x[2]) & (x[2] < x2)])
-        row, axis, slack = (np.tile(each, (3, 1))[kept] for each in (row, axis, slack))
-        row, axis, x, own = row.astype(np.int64), axis.astype(np.int64), x[kept], slack.copy()
-        for part in blocks(len(row), batch_size(batch.table.rows)):
-            moved = _moved(batch, row[part], axis[part], x[part])
-            own[part] = self.oracle(moved, batch.columns[row[part]])
-        _compare(low[kept], high[kept], own, slack)
+        is_corner = spots.kind != _LINE
+        is_between = np.where(is_corner, (x1 < x[2]) & (x[2] < x2), x1 <= x[2])
+        kept = np.array(
+            [is_corner & ~np.isnan(x1), is_corner & spots.is_step & (x0 < x1), is_between]
+        )
+        spot = np.nonzero(kept)[1]
+        return Forecasts(
+            spots.row[spot], spots.axis[spot], x[kept], (low - slack)[kept], (high + slack)[kept]
+        )
 
 
-def _moved(batch: Batch, row: Array, axis: Array, x: Array) -> Rows:
+def moved(batch: Batch, row: Array, axis: Array, x: Array) -> Rows:
+    """Each row along an axis of its own."""
     table = batch.table
     axes = {at: batch.neighbourhoods.axes[at] for at in np.unique(axis).tolist()}
     if not any(each.path for each in axes.values()):
@@ -247,13 +319,24 @@ def _moved(batch: Batch, row: Array, axis: Array, x: Array) -> Rows:
 
 @kernel
 def _points(
-    starts: Array, y: Array, axis: Array, statistics: Array, rare: Array, scattered: Array
+    starts: Array,
+    x: Array,
+    y: Array,
+    axis: Array,
+    statistics: Array,
+    rare: Array,
+    scattered: Array,
+    lines: Array,
+    places: Array,
 ) -> tuple[Array, Array, Array, Array]:
-    """The curve, point, kind and merit of the scattered points, which may repeat, and of those
-    that the chosen curves rest on."""
+    """The curve, point, kind and merit of the scattered points, which may repeat; of the last
+    points up to the `places` on `lines`; and of those that the chosen curves rest on."""
     found = [(0, 0, 0, 0.0)][:0]
     for point in scattered:
         found.append((int(np.searchsorted(starts, point, "right")) - 1, point, _SCATTERED, 0.0))
+    for at, curve in enumerate(lines):
+        before = np.searchsorted(x[starts[curve] + 1 : starts[curve + 1]], places[at], "right")
+        found.append((curve, starts[curve] + before, _LINE, 0.0))
     for curve in rare:
         first, end = starts[curve], starts[curve + 1]
         for point in (first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1):
@@ -270,10 +353,10 @@ def _points(
             found.append((curve, starts[curve] + b, kind, merits[axis[curve]]))
             if line >= 2:
                 found.append((curve, starts[curve] + a, kind + 1, merits[axis[curve]]))
-    places, merits = np.empty((3, len(found)), np.int64), np.empty(len(found))
+    spots, merits = np.empty((3, len(found)), np.int64), np.empty(len(found))
     for at, each in enumerate(found):
-        places[0, at], places[1, at], places[2, at], merits[at] = each
-    return places[0], places[1], places[2], merits
+        spots[0, at], spots[1, at], spots[2, at], merits[at] = each
+    return spots[0], spots[1], spots[2], merits
 
 
 @kernel

@@ -60,6 +60,7 @@ def response(solver: LineSolver, line: Record) -> Response:
         max(right, min(right + reach, axis.feature.high)),
     )
     wide = np.unique(axis.lattice.nearest(np.linspace(low, high, table.kind.budget.curve_points)))
+    wide = wide[table.domain.allows(np.full(len(wide), row), {axis.column: wide})]
     rows = np.full(len(wide), row)
     x, first = np.unique(np.append(x, wide), return_index=True)
     y = np.append(y, study.oracle(table.moved(rows, axis, wide), study.columns[rows]))[first]

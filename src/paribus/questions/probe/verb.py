@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import warn
 from paribus.core.isolation import isolated
 from paribus.data.columns import as_days, plain
-from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.lines.bounds.rooms import Verdicts
@@ -209,9 +208,9 @@ def findings_of(
     verdict[~neighbourhoods.askable.ravel()] = VERDICTS.index("missing")
     words = [study.output.words(column) for column in range(len(study.output.classes))]
     value, level = cells.values_and_levels(study.table, neighbourhoods.axes, neighbourhoods.value)
-    ends = neighbourhoods.left, neighbourhoods.right
-    if study.table.kind is TEXTS:
-        ends = ends[0] * np.nan, ends[1] * np.nan
+    ends: Any = neighbourhoods.left, neighbourhoods.right
+    if len(unordered):
+        ends = np.where([axis.ordered for axis in neighbourhoods.axes], ends, np.nan)
     guarantee = cells.guarantee_column(error_bound, neighbourhoods.askable)
     error_bound[~neighbourhoods.askable] = np.nan
     columns = {

@@ -86,7 +86,7 @@ class DerivedNetwork:
         """A line that reaches a pole or leaves a domain gets no knots, and is left to queries."""
         assert self.score is not None
         table, axis = cells.batch.table.take(cells.row), cells.batch.neighbourhoods.axes[0]
-        pieces = monotone_pieces([self.score], table, axis, cells.left, cells.right, 1e-8)
+        pieces = monotone_pieces([self.score], table.domain, axis, cells.left, cells.right, 1e-8)
         lines, first = np.unique(pieces.row, return_index=True)
         even = np.linspace(cells.left[lines], cells.right[lines], _POINTS)
         x = np.concatenate(

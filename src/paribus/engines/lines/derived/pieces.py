@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from paribus.core.arrays import Array, Name
+from paribus.data.domain import Axis, Domain
 from paribus.data.expression import Expression
 from paribus.data.lattice import Lattice
-from paribus.data.table import Axis, Table
 from paribus.engines.intervals import Range, sloped
 
 _MOST_PIECES = 1_000
@@ -43,7 +43,7 @@ class Pieces:
 
 def monotone_pieces(
     expressions: Iterable[Expression],
-    table: Table,
+    domain: Domain,
     axis: Axis,
     left: Array,
     right: Array,
@@ -54,7 +54,7 @@ def monotone_pieces(
     Halving ends at single values, or away from poles at `finest` times the line's length. A row
     that needs too many pieces gets none.
     """
-    numbers, expressions = cache(table.numbers), list(expressions)
+    numbers, expressions = cache(domain.own), list(expressions)
     row = np.flatnonzero(~np.isnan(left))
     low, high, done = left[row], right[row], [(row[:0], left[:0], left[:0])]
     counts = np.zeros(len(left), np.int64)

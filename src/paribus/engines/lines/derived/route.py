@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.errors import NotExactError
+from paribus.data.domain import Axis
 from paribus.data.expression import Expression
-from paribus.data.feature import Feature
-from paribus.data.lattice import Lattice
 from paribus.data.neighbourhoods import Neighbourhoods
-from paribus.data.table import Axis, Table
+from paribus.data.table import Table
 from paribus.engines.lines.derived.pieces import monotone_pieces
 from paribus.engines.pullback import ColumnMapping, Pullback
-
-_FAR = 1e30
 
 
 @dataclass(frozen=True)
@@ -41,14 +38,16 @@ def route_of(pullback: Pullback, table: Table, neighbourhoods: Neighbourhoods, a
     if not moving:
         return Route(direct, [])
     ends = neighbourhoods.left[:, at], neighbourhoods.right[:, at]
-    pieces = monotone_pieces(moving.values(), table, axis, *ends)
+    pieces = monotone_pieces(moving.values(), table.domain, axis, *ends)
     if not len(pieces.row) and not np.isnan(ends[0]).all():
         raise NotExactError("a column that is derived from it turns too often to be followed")
     derived = []
     for column, expression in moving.items():
-        values = np.concatenate(pieces.ends(expression))
-        held = np.nan_to_num(values[~np.isnan(values)], posinf=_FAR, neginf=-_FAR)
+        own, values = (
+            Axis.derived(column, expression, column),
+            np.concatenate(pieces.ends(expression)),
+        )
+        held = np.clip(values[~np.isnan(values)], *own.ends)
         low, high = (held.min(), held.max()) if len(held) else (0.0, 0.0)
-        own = Axis(Feature(column, "continuous"), Lattice(), column)
         derived.append((expression, pullback.mapping_on(own, low, high, len(held) < len(values))))
     return Route(direct, derived)

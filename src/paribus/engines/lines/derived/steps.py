@@ -45,7 +45,7 @@ class _CrossingFinder:
             (batch.neighbourhoods.left, batch.neighbourhoods.right),
         )
         pieces = monotone_pieces(
-            self.route.expressions, batch.table, axis, ends[0][:, 0], ends[1][:, 0]
+            self.route.expressions, batch.table.domain, axis, ends[0][:, 0], ends[1][:, 0]
         )
         values = np.clip([pieces.ends(each) for each in self.expressions], -_LARGEST, _LARGEST)
         ranks = np.array(
