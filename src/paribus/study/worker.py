@@ -125,11 +125,15 @@ class Worker:
         said = self.check.forecasts(batch, spots)
         for part in blocks(len(said.row), batch_size(batch.table.rows)):
             rows = moved(batch, said.row[part], said.axis[part], said.x[part])
-            gate.attack(
+            side = gate.Side.of(self.check.oracle, rows, batch.columns[said.row[part]])
+            (answers,) = gate.attack(
                 "it keeps to the curves that were read, so the self-check failed",
-                [gate.Side.of(self.check.oracle, rows, batch.columns[said.row[part]])],
+                [side],
                 partial(_is_outside, said.low[part], said.high[part]),
             )
+            # A curve must not show an output where the model has none, so its own error is raised.
+            if len(refused := np.flatnonzero(np.isnan(answers))):
+                side.ask(rows.take(refused), refused)
 
     def _bound(self, curves: Curves) -> Array | float:
         if curves.form is Interpolation.BOUNDED:
