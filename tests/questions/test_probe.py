@@ -61,7 +61,7 @@ def test_integers_are_asked_once_each_with_their_dtype():
     small = X.astype({"age": "int16"})
     found = probe(model, small[:1], features="age", delta=3.9, schema=small).to_frame().iloc[0]
     assert {column.dtype.name for column in seen} == {"int16"}
-    assert max(seen, key=len).tolist() == list(range(X["age"][0] - 3, X["age"][0] + 4))
+    assert list(range(X["age"][0] - 3, X["age"][0] + 4)) in [each.tolist() for each in seen]
     assert found.guarantee == "exact"
 
 

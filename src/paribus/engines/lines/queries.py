@@ -223,10 +223,8 @@ class QueryEngine:
         owner = np.append(each[in_full][owner], each[~in_full].repeat(shares.shape[1]))
         order = np.argsort(owner, kind="stable")
         owner, x = owner[order], np.append(x, spaced)[order]
-        asked = ~in_full[owner] | (x != value[owner])
-        if axis.column in predictor.domain.tied:
-            asked &= predictor.domain.allows(rows[owner], {axis.column: x})
-        owner, x = owner[asked], x[asked]
+        allowed = predictor.domain.allows(rows[owner], {axis.column: x})
+        owner, x = owner[allowed], x[allowed]
         y = predictor(rows[owner], axis, x)
         # The row's own value is a point too, with the prediction that is already known.
         places = np.searchsorted(owner, each) + np.bincount(
