@@ -121,7 +121,7 @@ def test_frozen_and_one_way_features_and_values_beyond_the_bounds():
     assert line(90).new_value == 70
     assert line(90, direction="up").new_value == 130
     assert line(90, frozen=True).status == "impossible"
-    assert line(90, low=140).new_value == 140
+    assert line(90, low=140).new_value == 130  # It need not come all the way back.
     assert line(90, low=140, direction="down").status == "impossible"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paribus.core.arrays import Array, Name
-from paribus.core.errors import Argument, InputError, amount, listing, unknown
+from paribus.core.errors import Argument, InputError, NotExactError, amount, listing, unknown
 from paribus.data import paths
 from paribus.data.columns import as_days
 from paribus.data.domain import Axis
@@ -54,6 +54,13 @@ class Neighbourhoods:
             if axis.feature.kind == "categorical" and len(axis.feature.levels) < 2:
                 single[:, at] = (self.value[:, at] == 0) | (not axis.feature.levels)
         return single
+
+    def require_no_code_inside(self, at: int) -> None:
+        """A slope over whole numbers is exact only while it has every one of them."""
+        axis = self.axes[at]
+        low, high = axis.reach(np.where(self.askable[:, at], self.value[:, at], np.nan))
+        if axis.lattice.integer and any(low.min() < c < high.max() for c in axis.lattice.holes):
+            raise NotExactError("it has a special code between its whole numbers")
 
     def only(self, wanted: Array) -> "Neighbourhoods":
         if wanted.all():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import joblib
@@ -42,7 +42,10 @@ _FEWEST_TASK_ROWS = 256
 
 
 class LineSolver:
-    """`neighbourhoods` are those that it answers for: finite, and within the requirements."""
+    """`neighbourhoods` are those that it answers for: finite, and within the requirements.
+
+    In `unbounded`, a line that has no end is still endless.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class LineSolver:
         room: Room | None = None,
     ) -> None:
         self.plan, self.room = plan_of(engine, points), room
-        neighbourhoods = narrowed(neighbourhoods, study.table.domain)
+        self.unbounded = neighbourhoods = narrowed(neighbourhoods, study.table.domain)
         reads = not isinstance(engine, Queries) and any(
             axis.ordered and np.isinf(axis.bounds).any() for axis in neighbourhoods.axes
         )
@@ -143,15 +146,24 @@ class LineSolver:
                 inexact[:, at] = ~is_asked_in_full(near.axes[at], *ends, self.budget)
             self._explain(wanted & inexact)
         answers = self._checked(lambda: self._run(reduce, width, wanted))
-        if self.unfinished is not None:
-            answers[wanted & self.unfinished, width] = np.nan
         bound = answers[:, :, width]
+        if self.unfinished is not None:
+            bound[wanted & self.unfinished] = np.nan
+        for at in self._doubted:
+            bound[wanted[:, at], at] = np.nan
         certified = (bound > 0) & np.isin(np.arange(bound.shape[1]), self.certified)
         if certified.any():
             names = [self.neighbourhoods.axes[at].name for at in np.flatnonzero(certified.any(0))]
             self.notes.append(f"Bounded, and not exact, for {listing(names)}: {self.choice.curve}.")
         self._explain((bound != 0) & ~certified)
-        return answers[:, :, :width], answers[:, :, width]
+        return answers[:, :, :width], bound
+
+    @cached_property
+    def _doubted(self) -> list[int]:
+        """The axes along which a moved row may not exist, so that nothing is proved."""
+        if not self.study.doubts(axes := self.neighbourhoods.axes):
+            return []
+        return [at for at, axis in enumerate(axes) if self.study.doubts([axis])]
 
     @property
     def certified(self) -> list[int]:
@@ -197,24 +209,30 @@ class LineSolver:
         by_reason: dict[str, list[Any]] = {}
         for at in np.flatnonzero(inexact.any(axis=0)).tolist():
             axis = self.neighbourhoods.axes[at]
-            usual = "a line through the model has a pole, or more pieces than the budget"
-            if self.choice.curve:
-                usual = (
-                    f"{self.choice.curve}, and for some rows its bounds stay too wide to be of use"
-                )
-            reason = self.choice.reasons.get(
-                at, usual if axis.ordered else "the changes are random"
-            )
-            if self.unfinished is not None and self.unfinished[:, at].any():
-                reason = f"it has no bound, and is followed for {horizon.SPANS} spans past the rows"
-            by_reason.setdefault(reason, []).append(axis.name)
+            by_reason.setdefault(self._why_inexact(at), []).append(axis.name)
         for reason, names in by_reason.items():
             if self.engine == "exact":
+                remedy = (
+                    "Use engine='auto' for a bounded or sampled one, or leave those features out."
+                )
+                doubts = self.study.doubts(a for a in self.neighbourhoods.axes if a.name in names)
                 raise NotExactError(
-                    f"No exact answer for {listing(names)}: {reason}. Use engine='auto' for a "
-                    "bounded or sampled one, or leave those features out."
+                    f"No exact answer for {listing(names)}: {reason}. {' '.join(doubts) or remedy}"
                 )
             self.notes.append(f"Not exact for {listing(names)}: {reason}.")
+
+    def _why_inexact(self, at: int) -> str:
+        if at in self._doubted:
+            return "the rows suggest that it can't move as the schema lets it"
+        if self.unfinished is not None and self.unfinished[:, at].any():
+            return f"it has no bound, and is followed for {horizon.SPANS} spans past the rows"
+        if at in self.choice.reasons:
+            return self.choice.reasons[at]
+        if not self.neighbourhoods.axes[at].ordered:
+            return "the changes are random"
+        if self.choice.curve:
+            return f"{self.choice.curve}, and for some rows its bounds stay too wide to be of use"
+        return "a line through the model has a pole, or more pieces than the budget"
 
     def curves(self) -> Iterator[Curves]:
         """All the curves, without reducing them."""
@@ -252,6 +270,3 @@ def settings_of(engine: EngineLike, plan: Queries) -> dict[str, Any]:
         "design": plan.design,
         "lipschitz": {str(k): v for k, v in bound.items()} if isinstance(bound, dict) else bound,
     }
-
-
-Solver = LineSolver

@@ -118,10 +118,7 @@ class _Networks:
             _require_straight(self.pullback.parsed, self.table, axis)
             return None
         route = route_of(self.pullback, self.table, self.neighbourhoods, at)
-        if axis.lattice.integer and any(
-            axis.feature.low < code < axis.feature.high for code in axis.lattice.holes
-        ):
-            raise NotExactError("it has a special code between its whole numbers")
+        self.neighbourhoods.require_no_code_inside(at)
         binned = route.direct.shaped(Dependence.STEPS)
         if self.network.curve and (route.derived or binned):
             raise NotExactError(f"{self.network.curve}, and takes a bin or a formula of it")

@@ -110,13 +110,27 @@ class Curves:
             return self.starts[:-1]
         return _locate(self.starts, self.x, self.value)
 
-    def step_ends(self) -> Array:
-        """The last value of each step."""
-        ends, axes = np.roll(self.x, -1), self.axis[self.owner]
-        for at in np.unique(self.axis):
+    @cached_property
+    def whole(self) -> Array:
+        """Whether each curve's axis takes whole numbers only."""
+        axes = self.batch.neighbourhoods.axes
+        return np.asarray(np.array([axis.lattice.integer for axis in axes])[self.axis])
+
+    def first_values(self, points: Array) -> Array:
+        return np.asarray(self.x[points])
+
+    def last_values(self, points: Array) -> Array:
+        """The last value at which the output is that of each point: for a step, its far end."""
+        if self.form is not Interpolation.STEPS:
+            return self.first_values(points)
+        curve = np.searchsorted(self.starts, points, "right") - 1
+        ends, axes = self.x[np.minimum(points + 1, len(self.x) - 1)], self.axis[curve]
+        for at in np.unique(axes):
             ends[axes == at] = self.batch.neighbourhoods.axes[at].lattice.before(ends[axes == at])
-        ends[self.starts[1:] - 1] = self.right
-        return ends
+        return np.where(points + 1 == self.starts[curve + 1], self.right[curve], ends)
+
+    def step_ends(self) -> Array:
+        return self.last_values(np.arange(len(self.x)))
 
     def error_bound(self) -> Array:
         """How far a true extreme, rise or fall can exceed what the points show. Never 0."""
@@ -151,16 +165,13 @@ class Curves:
 
     @cached_property
     def _statistics(self) -> Array:
-        whole = np.array([axis.lattice.integer for axis in self.batch.neighbourhoods.axes])[
-            self.axis
-        ]
         points = self.starts, self.x, self.y, self.own, self.value
         if self.form is Interpolation.STEPS:
-            statistics = _of_steps(*points, self.right, whole).T
+            statistics = _of_steps(*points, self.right, self.whole).T
         elif self.trend is not None or self.form is Interpolation.LEVELS:
             statistics = _extremes(self.starts, self.y).T
         else:
-            statistics = _of_lines(*points, self.right, whole).T
+            statistics = _of_lines(*points, self.right, self.whole).T
         if self.trend is not None:
             statistics[:, 4] = self.trend
         if self.form is Interpolation.LEVELS:

@@ -54,6 +54,16 @@ def narrowed(neighbourhoods: Neighbourhoods, domain: Domain) -> Neighbourhoods:
     return replace(neighbourhoods, left=left, right=right, gapped=gapped)
 
 
+def first_allowed(domain: Domain, axis: Axis, x: Array, left: Array, right: Array) -> Array:
+    """`x` for the rows that may go there. For others, the first value from `left` to `right` that
+    they may take, or NaN."""
+    if axis.column not in domain.tied:
+        return x
+    runs, found = _runs(domain, axis, left, right), np.full(len(x), np.nan)
+    found[runs.row[runs.allowed][::-1]] = runs.low[runs.allowed][::-1]
+    return np.where(domain.allows(np.arange(len(x)), {axis.column: x}), x, found)
+
+
 def _without_other_level(domain: Domain, axis: Axis) -> Array:
     rows = np.arange(len(domain.values))
     for code in range(len(axis.feature.levels)):
@@ -67,7 +77,7 @@ def _runs(domain: Domain, axis: Axis, left: Array, right: Array) -> _Runs:
     left = np.where(np.isinf(left), np.fmin(axis.ends[0], own), left)
     right = np.where(np.isinf(right), np.fmax(axis.ends[1], own), right)
     moving, unknown = np.flatnonzero(~np.isnan(left)), np.zeros(len(left), dtype=bool)
-    starts = [(moving, x[moving]) for x in (left, own, plain.lattice.after(own))]
+    starts = [(moving, np.maximum(x, left)[moving]) for x in (left, own, plain.lattice.after(own))]
     for each in domain.requirements:
         if axis.column in domain.inputs(each.excess):
             starts.append(_turns(replace(domain, requirements=(each,)), plain, left, right))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paribus.engines.lines.curves import Batch, Curves, Engine
+from paribus.engines.lines.curves import Batch, Curves, Engine, Interpolation
 from paribus.engines.lines.queries import BatchPredictor
 from paribus.ir.output import Oracle
 
@@ -28,5 +28,8 @@ def settled(curves: Curves, oracle: Oracle) -> Curves:
     predictor, y = BatchPredictor(oracle, curves.batch), curves.y.copy()
     for at in np.unique(curves.axis[curve]):
         on, axis = curves.axis[curve] == at, curves.batch.neighbourhoods.axes[at]
-        y[points[on]] = predictor(curves.row[curve[on]], axis, curves.x[points[on]])
+        x = curves.x[points[on]]
+        is_knot = curves.form in (Interpolation.LINES, Interpolation.BOUNDED)
+        x = axis.lattice.nearest(x) if is_knot else x
+        y[points[on]] = predictor(curves.row[curve[on]], axis, x)
     return replace(curves, y=y)

@@ -13,7 +13,7 @@ from paribus.questions.check.counterexamples import Breach
 from paribus.questions.check.rules import EXPECTATIONS, LIMITS, Rule
 from paribus.questions.check.tallies import Tally, WorstCase, line_of
 from paribus.questions.check.violations import Violation, violation_size, within_rounding
-from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 from paribus.study.witness import witness_of
 
@@ -28,7 +28,7 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     if not axis.ordered and rule.expect != "flat":
         tested &= neighbourhoods.value[:, 0] < len(axis.feature.levels)
     room = Verdicts(rule.tolerance, EXPECTATIONS[rule.expect], study.rounding)
-    solver = Solver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES, room)
+    solver = LineSolver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES, room)
     rows = np.flatnonzero(tested)
     violation = Violation(EXPECTATIONS[rule.expect], rule.cutoff, study.oracle, study.rounding)
     found, bound = (each[rows, 0] for each in solver.run(violation, 4, tested[:, None]))
@@ -70,7 +70,7 @@ def _within(
     return study.on(moved, study.table.positions), narrow
 
 
-def _worst_case(solver: Solver, rule: Rule, row: int) -> WorstCase | None:
+def _worst_case(solver: LineSolver, rule: Rule, row: int) -> WorstCase | None:
     curve, study = solver.curve(row, 0), solver.study
     assert curve is not None
     witness = witness_of(curve, study.oracle, EXPECTATIONS[rule.expect])

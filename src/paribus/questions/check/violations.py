@@ -11,7 +11,7 @@ from paribus.engines.lines.settled import settled
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.ir.output import Oracle
 from paribus.questions.check.rules import EXPECTATIONS, Rule
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.witness import Witness, witness_of
 
 
@@ -61,7 +61,7 @@ def _largest_rises(starts: Array, y: Array) -> Array:
     return rises
 
 
-def within_rounding(solver: Solver, rule: Rule, rows: Array, found: Array) -> Array:
+def within_rounding(solver: LineSolver, rule: Rule, rows: Array, found: Array) -> Array:
     """The rows that the allowance for rounding would excuse, although the change may be real.
 
     A change that was read out of the model is real once it exceeds the error of float64. Below

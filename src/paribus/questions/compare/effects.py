@@ -14,7 +14,7 @@ from paribus.data.table import Axis
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.questions.compare.columns import ROLES
 from paribus.questions.compare.pair import Pair
-from paribus.study.solver import Solver
+from paribus.study.solver import LineSolver
 from paribus.study.study import Study
 
 MOST_ROWS = 1_000
@@ -75,7 +75,7 @@ def _can_move(axis: Axis) -> bool:
 
 
 def _measured(study: Study, role: str, near: Neighbourhoods) -> tuple[list[_Effect], list[str]]:
-    solver = Solver(study, near, "auto")
+    solver = LineSolver(study, near, "auto")
     found, error_bound = solver.run(_reduced, 4)
     effects = [
         _Effect(*found[asked, at].T, error_bound[asked, at])  # type: ignore[call-arg]

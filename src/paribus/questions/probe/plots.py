@@ -10,6 +10,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.data import paths
+from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import as_rows
 from paribus.questions.probe.curves import curve_frame, curve_of
@@ -33,7 +34,7 @@ def representative_rows(lines: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def response(solver: LineSolver, line: Record) -> Response:
     """A row's curve, and a grid of queries around it that shows the wider picture."""
-    study, table = solver.study, solver.study.table
+    study, table, budget = solver.study, solver.study.table, solver.study.table.kind.budget
     axis = solver.neighbourhoods.axes[
         position_of(line["feature"], [each.name for each in solver.neighbourhoods.axes])
     ]
@@ -50,16 +51,9 @@ def response(solver: LineSolver, line: Record) -> Response:
         return Response(
             title, str(axis.name), line["output"], np.arange(len(y)), y, 0, y[0], labels=labels
         )
-    left, right, reach = (
-        line["left"],
-        line["right"],
-        0 if axis.path else line["right"] - line["left"],
-    )
-    low, high = (
-        min(left, max(left - reach, axis.feature.low)),
-        max(right, min(right + reach, axis.feature.high)),
-    )
-    wide = np.unique(axis.lattice.nearest(np.linspace(low, high, table.kind.budget.curve_points)))
+    left, right = line["left"], line["right"]
+    wide = axis.lattice.nearest(np.linspace(*_view(axis, left, right), budget.curve_points))
+    wide = np.unique(wide)
     wide = wide[table.domain.allows(np.full(len(wide), row), {axis.column: wide})]
     rows = np.full(len(wide), row)
     x, first = np.unique(np.append(x, wide), return_index=True)
@@ -74,6 +68,12 @@ def response(solver: LineSolver, line: Record) -> Response:
         line["prediction"],
         (left, right),
     )
+
+
+def _view(axis: Axis, left: float, right: float) -> tuple[float, float]:
+    """As far again on each side of a neighbourhood, within the bounds."""
+    reach, (low, high) = 0 if axis.path else right - left, axis.ends
+    return min(left, max(left - reach, low)), max(right, min(right + reach, high))
 
 
 def examples(solver: LineSolver, table: pd.DataFrame) -> list[Response]:

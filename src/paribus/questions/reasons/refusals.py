@@ -19,7 +19,7 @@ from paribus.questions.recourse.aims import Aim, Want, aim_of, require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.questions.recourse.planning import Planner
 from paribus.questions.recourse.singles import single_changes
-from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, Solver
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 from paribus.study.worker import Reduce
 
@@ -124,7 +124,7 @@ class Refusals:
         error_bound = np.zeros(self.lacking.shape)
         for study, cells, axes in self._each_start():
             near = around(study.table, axes, None, None, study.seed)
-            solver = Solver(study, near, self.engine, WHOLE_RANGE_QUERIES)
+            solver = LineSolver(study, near, self.engine, WHOLE_RANGE_QUERIES)
             answers[cells], error_bound[cells] = solver.run(reduce, width)
             self.notes += solver.notes
         return answers, error_bound
@@ -206,7 +206,7 @@ class Refusals:
         near = dataclasses.replace(near, left=limits.ends[0], right=limits.ends[1])
         wanted = ~helps
         if wanted.any():
-            solver = Solver(study, near.only(wanted), self.engine, WHOLE_RANGE_QUERIES)
+            solver = LineSolver(study, near.only(wanted), self.engine, WHOLE_RANGE_QUERIES)
             ends = np.moveaxis(solver.run(_extremes, 2, wanted)[0], 2, 0)
             helps |= np.fmax(*map(self.gains, ends)) > study.rounding
         for at, axis in enumerate(limits.axes):

@@ -39,10 +39,7 @@ class LinearSteps:
         route = route_of(self.pullback, self.table, self.neighbourhoods, at)
         if route.derived or route.direct.shaped(Dependence.MONOTONE):
             raise NotExactError("it reaches linear leaves through a curved or derived column")
-        if axis.lattice.integer and any(
-            axis.feature.low < code < axis.feature.high for code in axis.lattice.holes
-        ):
-            raise NotExactError("it has a special code between its whole numbers")
+        self.neighbourhoods.require_no_code_inside(at)
         cuts = self.pullback.all_cuts(route.direct, self.structure)
         none = np.empty(0)
         self.paths.append(
