@@ -19,12 +19,12 @@ from paribus.models import registry
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"a": RNG.integers(0, 400, 300), "b": RNG.integers(0, 400, 300)}).astype(float)
-Y = np.sin(X["a"] / 40) + X["b"] / 400
+Y = np.sin(X["a"] / 40) + X["a"] / 200 + X["b"] / 400
 MODELS = {
     "trees": LGBMRegressor(n_estimators=10, num_leaves=8, verbose=-1),
     "linear": LinearRegression(),
-    "relu": MLPRegressor([8], max_iter=20, random_state=0),
-    "tanh": MLPRegressor([8], activation="tanh", max_iter=20, random_state=0),
+    "relu": MLPRegressor(hidden_layer_sizes=[8], max_iter=20, random_state=0),
+    "tanh": MLPRegressor(hidden_layer_sizes=[8], activation="tanh", max_iter=20, random_state=0),
 }
 REQUIREMENTS = {
     "a <= b + 150": lambda a, b: a <= b + 150,

@@ -7,12 +7,13 @@ import numpy as np
 from paribus.core.guarantee import Guarantee
 from paribus.data.neighbourhoods import Neighbourhoods, around, axis_for
 from paribus.engines.lines.bounds.rooms import Verdicts
+from paribus.engines.lines.requirements import first_allowed
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.questions.check import plots
 from paribus.questions.check.counterexamples import Breach
 from paribus.questions.check.rules import EXPECTATIONS, LIMITS, Rule
 from paribus.questions.check.tallies import Tally, WorstCase, line_of
-from paribus.questions.check.violations import Violation, violation_size, within_rounding
+from paribus.questions.check.violations import Measures, Violation, violation_size, within_rounding
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 from paribus.study.witness import witness_of
@@ -31,13 +32,15 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     solver = LineSolver(study, neighbourhoods, engine, WHOLE_RANGE_QUERIES, room)
     rows = np.flatnonzero(tested)
     violation = Violation(EXPECTATIONS[rule.expect], rule.cutoff, study.oracle, study.rounding)
-    found, bound = (each[rows, 0] for each in solver.run(violation, 4, tested[:, None]))
-    (size, flips), limit = found.T[:2], rule.tolerance + study.rounding
+    answers, bound = solver.run(violation, len(Measures._fields), tested[:, None])
+    found, bound = Measures(*answers[rows, 0].T), bound[rows, 0]
+    size, flips, limit = found.size, found.flips, rule.tolerance + study.rounding
     broken, rounded = size > limit, within_rounding(solver, rule, rows, found)
     row = int(rows[size.argmax()]) if broken.any() else 0
     worst = _worst_case(solver, rule, row) if broken.any() else None
-    noise = 1e-12 * np.maximum(found[:, 2], study.output.is_classifier)
+    noise = 1e-12 * np.maximum(found.magnitude, study.output.is_classifier)
     proved = (bound == 0) | (size + bound <= rule.tolerance + noise)
+    near = solver.unbounded
     has_ends = axis.ordered and len(rows)
     line = {
         **line_of(given, rule, axis, worst.witness if worst else None, row),
@@ -49,8 +52,8 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
         "guarantee": Guarantee.of(bound).value,
         "unproved": int((~broken & ~rounded & ~proved).sum()),
         "flips": np.nan if rule.cutoff is None else flips[broken].sum(),
-        "low": neighbourhoods.left[tested].min() if has_ends else np.nan,
-        "high": neighbourhoods.right[tested].max() if has_ends else np.nan,
+        "low": near.left[tested].min() if has_ends else np.nan,
+        "high": near.right[tested].max() if has_ends else np.nan,
         "within_rounding": int(rounded.sum()),
     }
     return Tally(line, worst, [solver.neighbourhoods.axes[0]], solver.notes)
@@ -61,11 +64,16 @@ def _within(
 ) -> tuple[Study, Neighbourhoods]:
     """A row that lies outside the range starts from its nearer end."""
     axis = whole.axes[0]
-    left = np.maximum(whole.left, axis.lattice.up(np.array([low])))
-    right = np.minimum(whole.right, axis.lattice.down(np.array([high])))
+    ends = axis.lattice.stored(np.array([low, high], np.float64))
+    left = np.maximum(whole.left, axis.lattice.up(ends)[0])
+    right = np.minimum(whole.right, axis.lattice.down(ends)[1])
     left, right = np.where(left <= right, [left, right], np.nan)
     value = np.where(np.isnan(left), whole.value, whole.value.clip(left, right))
-    moved = study.table.moved(np.arange(len(value)), axis, value[:, 0])
+    rows = np.arange(len(value))
+    value[:, 0] = first_allowed(study.table.domain, axis, value[:, 0], left[:, 0], right[:, 0])
+    left, right = np.where(np.isnan(value), np.nan, [left, right])
+    value = np.where(np.isnan(left), whole.value, value)
+    moved = study.table.moved(rows, axis, value[:, 0])
     narrow = replace(whole, value=value, left=left, right=right)
     return study.on(moved, study.table.positions), narrow
 

@@ -1,6 +1,7 @@
 """How far a curve breaks a rule, and whether rounding could explain that."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,19 @@ from paribus.study.solver import LineSolver
 from paribus.study.witness import Witness, witness_of
 
 
+class Measures(NamedTuple):
+    """For each curve: by what `size` it breaks a rule, whether it `flips` the decision against the
+    rule, the `magnitude` of its outputs, and whether the model was `asked` for those."""
+
+    size: Array
+    flips: Array
+    magnitude: Array
+    asked: Array
+
+
 @dataclass(frozen=True)
 class Violation:
-    """Reduces a curve to how far it breaks a rule, whether it crosses the cut-off against the
-    rule, the size of its outputs, and whether those are the model's own answers."""
+    """Reduces curves to their `Measures`, side by side."""
 
     forbidden: str
     cutoff: float | None
@@ -43,7 +53,7 @@ class Violation:
             else self._size(curves.starts, 1.0 * (y >= self.cutoff))
         )
         magnitude = np.maximum.reduceat(np.abs(y), curves.starts[:-1]) if len(y) else y
-        return np.column_stack([size, flips, magnitude, asked])
+        return np.column_stack(Measures(size, flips, magnitude, asked))
 
     def _size(self, starts: Array, y: Array) -> Array:
         signs = {"rise": [1.0], "fall": [-1.0], "range": [1.0, -1.0]}[self.forbidden]
@@ -61,14 +71,14 @@ def _largest_rises(starts: Array, y: Array) -> Array:
     return rises
 
 
-def within_rounding(solver: LineSolver, rule: Rule, rows: Array, found: Array) -> Array:
+def within_rounding(solver: LineSolver, rule: Rule, rows: Array, found: Measures) -> Array:
     """The rows that the allowance for rounding would excuse, although the change may be real.
 
     A change that was read out of the model is real once it exceeds the error of float64. Below
     that, and where the model was asked in batches that may round differently, the worst pairs are
     replayed one by one. Half precision can break a rule that its weights keep.
     """
-    study, (size, _, magnitude, asked) = solver.study, found.T
+    study, (size, _, magnitude, asked) = solver.study, found
     excess, magnitude = size - rule.tolerance, np.maximum(magnitude, study.output.is_classifier)
     excused = excess <= study.rounding
     if study.is_coarse:

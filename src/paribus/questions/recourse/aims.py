@@ -14,7 +14,7 @@ from paribus.core.pickling import public
 from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.output import batch_size, class_position
-from paribus.questions.recourse.search import Target
+from paribus.study.nearest import Target
 from paribus.study.study import Study
 
 

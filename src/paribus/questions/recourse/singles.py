@@ -8,7 +8,7 @@ from paribus.engines.regions.plans.limits import Limits
 from paribus.questions.recourse import constraints as bound
 from paribus.questions.recourse.aims import Aim
 from paribus.questions.recourse.planning import Planner
-from paribus.questions.recourse.search import Search
+from paribus.study.nearest import Search
 
 
 def single_changes(aim: Aim, limits: Limits, planner: Planner, needing: Array) -> Array:
