@@ -17,7 +17,7 @@ from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.review.result import Review
-from paribus.streaming.partitions import gathered
+from paribus.streaming.partitions import gathered, with_groups
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Result
 
@@ -69,7 +69,7 @@ def load(path: FilePath) -> Any:
     streamed = _class_of(kind, place)
     if not issubclass(streamed, Streamable):
         raise InputError(f"{path} is not a folder of results. Name another.")
-    return streamed._joined(parts, provenance)
+    return with_groups(streamed._joined(parts, provenance), parts)
 
 
 def _class_of(kind: str, path: Path) -> type[Result]:

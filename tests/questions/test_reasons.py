@@ -11,7 +11,6 @@ from sklearn.tree import DecisionTreeRegressor
 
 import paribus
 from paribus import Above, Below, InputError, ParibusWarning, Schema, reasons
-from paribus.study.intervals import clustered
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*inferred from only")
 
@@ -258,18 +257,6 @@ def test_attributions_of_another_model_are_noticed(loans, risk_model):
 def test_bad_arguments_are_refused(square, keys, remedy):
     with pytest.raises(InputError, match=remedy):
         reasons(*square, **{"want": Above(1)} | keys)
-
-
-@pytest.mark.parametrize("alike", [0.05, 1, 50])
-@pytest.mark.parametrize("share", [0.1, 0.4])
-def test_the_interval_of_a_share_covers_however_alike_a_rows_reasons_are(share, alike):
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(2_000):
-        counts = rng.integers(1, 5, 80)
-        hits = rng.binomial(counts, rng.beta(share / alike, (1 - share) / alike, len(counts)))
-        low, high = clustered(hits, counts)
-        covered.append(low <= share <= high)
-    assert 0.93 < np.mean(covered) < 0.975
 
 
 def test_the_command_reads_given_reasons_by_id(cli, loans, tmp_path):

@@ -64,10 +64,10 @@ def test_the_document_is_whole_also_without_the_model(setting, reviewed, tmp_pat
     text = html.unescape((tmp_path / "r.html").read_text())
     assert re.findall("<h2>(.*)</h2>", text) == [
         *("What was tested", "Rules", "Each feature's effect", "Recourse", "Reasons for refusals"),
-        *("Comparison with the previous model", "Can SHAP be trusted here?"),
+        *("Groups", "Comparison with the previous model", "Can SHAP be trusted here?"),
         *("What was not proved", "Sign-off"),
     ]
-    assert text.count("<h3>By Age</h3>") == 3
+    assert all(f"{each} Age</h3>" in text for each in ("By", "Recourse by", "Reasons by"))
     assert all(part in text for part in ("Response curves", "worst case of each broken rule"))
     assert all(f"({label})" in text for label in setting[2].index)
     for verb, result in reviewed.results.items():
@@ -147,7 +147,7 @@ def test_a_review_is_replaced_whole_or_not_at_all(small, tmp_path, monkeypatch, 
     small.report(page := tmp_path / "r.html")
     before = contents(tmp_path)
     parts = {verb: part for verb, part in small.results.items() if verb != "compare"}
-    shorter = type(small)._of(parts, None, small.provenance)
+    shorter = type(small)._of(parts, small.provenance)
     method = "write_text" if step == "write" else "replace"
     real = getattr(Path, method)
 

@@ -20,6 +20,7 @@ from paribus.attribution.methods.registry import METHODS, MethodLike, resolve
 from paribus.core.aliases import (
     Level,
     ModelLike,
+    Provenance,
     Scale,
     TableLike,
 )
@@ -32,6 +33,8 @@ from paribus.report.page import Page, Section
 from paribus.report.progress import track
 from paribus.report.text import counted, number
 from paribus.study import cells
+from paribus.study.breakdown import Breakdown, estimate
+from paribus.study.intervals import mean, mean_terms
 from paribus.study.opening import open_study
 from paribus.study.result import Result
 from paribus.study.study import Study
@@ -113,6 +116,24 @@ class Attributions(Result):
         [1.0, 0.0]
         """
         return self._array("residual").reshape(self._provenance["rows"], -1)[:, 0]
+
+    def _counts(self) -> pd.DataFrame:
+        lines = self._tables["main"]
+        terms = mean_terms("size", lines["attribution"].abs().to_numpy())
+        return pd.DataFrame({"row": lines["row"], "item": lines["feature"], "rows": 1, **terms})
+
+    @staticmethod
+    def _group_sections(breakdown: Breakdown, provenance: Provenance, full: bool) -> list[Section]:
+        sums = breakdown.sums
+        size, low, high = mean("size", sums)
+        lines = sums[["item", "rows"]].rename(columns={"item": "feature"})
+        lines.insert(1, "group", breakdown.keys(sums["place"])["group"])
+        lines["mean magnitude"] = list(map(estimate, size, np.maximum(low, 0), high))
+        overall = pd.Series(size).groupby(pd.factorize(sums["item"])[0]).transform("sum")
+        shown = lines.iloc[np.argsort(-overall.to_numpy(), kind="stable")]
+        return [
+            Section(breakdown.title, [breakdown.meaning, "Brackets hold 95% intervals."], shown)
+        ]
 
     def _page(self, full: bool) -> Page:
         table = self._tables["main"]
@@ -215,6 +236,7 @@ def attribute(
     return Attributions(
         {"main": frame},
         provenance | {"output": found.study.output.words(), "scale": found.study.output.scale},
+        given=study.described,
     )
 
 

@@ -16,6 +16,7 @@ def command(
     tasks: Annotated[list[str] | None, flag("recourse, spurious, or both.", "A,B")] = None,
     background: flags.BackgroundFlag = None,
     sample: Annotated[int | None, flag("The rows on which slow methods run.", "N")] = None,
+    group_flags: flags.GroupFlags,
     output_flags: flags.OutputFlags,
     feature_flags: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
@@ -40,7 +41,7 @@ def command(
     require_destinations(
         output_flags, given=(model, data, model_flags.schema, background, *files.values())
     )
-    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags))
+    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags), group_flags)
     rows, baseline = inputs.rows(data), inputs.background(background)
     result = audit(
         inputs.adapter,
@@ -57,7 +58,7 @@ def command(
         engine=engine_flags.chosen(),
         **inputs.shared,
     )
-    deliver(result, output_flags)
+    deliver(inputs.groups.applied(result), output_flags)
 
 
 def _listed(given: list[str] | None) -> list[str] | None:

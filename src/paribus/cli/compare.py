@@ -62,15 +62,26 @@ def command(
         raise typer.Exit(FAILED if status == "different" else UNDECIDED)
 
 
-def inputs_of(model: str, model_flags: flags.ModelFlags, table_flags: flags.TableFlags) -> "Inputs":
+def inputs_of(
+    model: str,
+    model_flags: flags.ModelFlags,
+    table_flags: flags.TableFlags,
+    group_flags: flags.GroupFlags | None = None,
+) -> "Inputs":
     """--returns and --classes are for a model that does not say itself what it gives."""
     from paribus.cli.inputs import Inputs
 
-    bare = Inputs(model, dataclasses.replace(model_flags, returns=None, classes=None), table_flags)
+    bare = Inputs(
+        model,
+        dataclasses.replace(model_flags, returns=None, classes=None),
+        table_flags,
+        (),
+        group_flags,
+    )
     assert bare.adapter is not None
     declared = model_flags.returns or model_flags.classes
     return (
-        Inputs(model, model_flags, table_flags)
+        Inputs(model, model_flags, table_flags, (), group_flags)
         if declared and not bare.adapter.is_classifier
         else bare
     )

@@ -34,7 +34,6 @@ DataArgument = Annotated[
 ]
 Report = Annotated[Path | None, flag("Write a self-contained HTML page.", "FILE.html")]
 Want = Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")]
-By = Annotated[str | None, flag("Also summarise by this column.", "NAME")]
 Progress = Annotated[bool, switch("--progress/--no-progress", "Show progress (the default).")]
 Rng = Annotated[int | None, flag("The seed of anything random.", "N")]
 Radius = Annotated[float, typer.Option(help="How far a number moves, as a share of its span.")]
@@ -139,6 +138,19 @@ class EngineFlags:
         return Queries(
             count, cast(Design, self.design or "grid"), amounts("--lipschitz", self.lipschitz)
         )
+
+
+@dataclass(frozen=True)
+class GroupFlags:
+    by: Annotated[list[str] | None, flag("Also summarise by these columns.", "A,B")] = None
+
+
+@dataclass(frozen=True)
+class ApprovalFlags(GroupFlags):
+    reference: Annotated[
+        str | None,
+        flag("The group to compare approval rates with; by default the largest.", "NAME"),
+    ] = None
 
 
 @dataclass(frozen=True)

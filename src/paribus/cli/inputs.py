@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from paribus.cli.flags import ModelFlags, TableFlags, named
+from paribus.cli.flags import GroupFlags, ModelFlags, TableFlags, named
+from paribus.cli.groups import GroupColumns
 from paribus.core.aliases import (
     TableLike,
 )
@@ -17,7 +18,6 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ModelError, count, warn
 from paribus.core.isolation import muted
 from paribus.data.feature import TIMES
-from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
@@ -68,12 +68,16 @@ class Inputs:
         model_flags: ModelFlags,
         table_flags: TableFlags,
         features: Sequence[object] = (),
+        group_flags: GroupFlags | None = None,
     ) -> None:
         self.edits = edits_among(list(features))
         self.model, self.model_flags, self.table_flags = model, model_flags, table_flags
         is_toml = model_flags.schema is not None and model_flags.schema.suffix.lower() == ".toml"
         self.written = Schema.from_toml(model_flags.schema or "") if is_toml else None
         self.adapter = None if model is None else _open_model(model, model_flags)
+        self.groups = GroupColumns(
+            group_flags or GroupFlags(), table_flags.drop or (), list(self.written or ())
+        )
         self._notes: list[list[str]] = []
 
     @property
@@ -135,11 +139,15 @@ class Inputs:
 
     def options(self, main: bool) -> Options:
         """Flags about one file's layout apply to the `main` one. Others follow its columns."""
-        names = (field.name for field in dataclasses.fields(Options) if field.name != "lenient")
+        names = (
+            field.name
+            for field in dataclasses.fields(Options)
+            if field.name in vars(self.table_flags)
+        )
         fields = {name: getattr(self.table_flags, name) for name in names}
         options = Options(**{name: given for name, given in fields.items() if given is not None})
         if main:
-            return options
+            return dataclasses.replace(options, held_back=self.groups.held_back)
         return dataclasses.replace(options, header_line=None, sheet=None, lenient=True)
 
     @property
@@ -168,7 +176,7 @@ class Inputs:
     def _answers(self, frame: pd.DataFrame) -> Array | None:
         if (adapter := self.adapter) is None:
             return np.zeros(len(frame))
-        own = self.as_rows(frame)
+        own = self.as_rows(self.groups.for_the_model(frame))
         own = own.select([at for at, name in enumerate(own.names) if name not in self._offsets])
         rows = matching.aligned(own, adapter.names, adapter.width, "The table")
         try:
@@ -191,7 +199,8 @@ class Inputs:
         elif images.is_array(path):
             rows = self._images(path)
         else:
-            rows = self.as_rows(joined(list(self.table(path, main).pieces())))
+            table = self.table(path, main)
+            rows = self.as_rows(joined(list(self.groups.pieces(table) if main else table.pieces())))
         if not main:  # The rows under study are looked at when the study opens.
             self.look_for_totals(rows, path)
         return rows
@@ -264,10 +273,6 @@ class Inputs:
         table = open_table(path, Expected(), options, lambda frame: np.zeros(len(frame)))
         self._notes.append(table.notes)
         return table
-
-    def require_column(self, by: str | None, rows: Rows) -> None:
-        if by is not None:
-            position_of(by, [*rows.names, *(self.written or ())], "column for --by:")
 
     def background(self, source: str | None) -> "BackgroundLike":
         if source is None or not (Path(source).exists() or Path(source).suffix):

@@ -5,6 +5,7 @@ def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
+    group_flags: flags.GroupFlags,
     output_flags: flags.StreamFlags,
     feature_flags: flags.FeatureFlags,
     radius: flags.Radius = 0.1,
@@ -22,7 +23,7 @@ def command(
 
     require_destinations(output_flags, given=(model, data, model_flags.schema))
     settings = radius, flags.amounts("--delta", delta), tolerance, engine_flags.chosen()
-    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags))
+    inputs = Inputs(model, model_flags, table_flags, edits_of(feature_flags), group_flags)
     run = Run(
         inputs,
         data,

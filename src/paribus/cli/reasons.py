@@ -27,8 +27,8 @@ def command(
             "A file of today's reasons or of attributions, or a method such as tree_shap.", "WHAT"
         ),
     ] = None,
-    by: flags.By = None,
     time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
+    group_flags: flags.ApprovalFlags,
     output_flags: flags.OutputFlags,
     engine_flags: flags.EngineFlags,
     model_flags: flags.ModelFlags,
@@ -44,9 +44,9 @@ def command(
     require_destinations(output_flags, given=(model, data, model_flags.schema, given))
     wanted = wanted_in(want)
     output = cast("str | None", output_for(wanted, model_flags.output))
-    inputs = Inputs(model, dataclasses.replace(model_flags, output=output), table_flags)
+    model_flags = dataclasses.replace(model_flags, output=output)
+    inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
     rows = inputs.rows(data)
-    inputs.require_column(by, rows)
     sent = _read_given(Path(given), inputs) if given and is_file else given
     result = reasons(
         inputs.adapter,
@@ -59,7 +59,7 @@ def command(
         engine=engine_flags.chosen(),
         **inputs.shared,
     )
-    deliver(result, output_flags, by=by)
+    deliver(inputs.groups.applied(result), output_flags)
 
 
 def _read_given(path: Path, inputs: "Inputs") -> "Given":

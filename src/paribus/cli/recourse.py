@@ -54,7 +54,7 @@ def command(
         list[str] | None, flag('Such as "Amount <= Price". Repeat it for more.', "TEXT")
     ] = None,
     time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
-    by: flags.By = None,
+    group_flags: flags.ApprovalFlags,
     output_flags: flags.StreamFlags,
     feature_flags: flags.FeatureFlags,
     engine_flags: flags.EngineFlags,
@@ -65,7 +65,6 @@ def command(
     from paribus.cli.features import features_of
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
-    from paribus.data.neighbourhoods import position_of
     from paribus.questions.recourse.aims import output_for
     from paribus.questions.recourse.verb import RecourseQuestion
     from paribus.study.study import Study
@@ -80,16 +79,13 @@ def command(
         wanted, None, engine, most, options, cast("Cost", cost), texts, time_limit
     )
 
-    inputs = Inputs(model, model_flags, table_flags)
+    inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
 
     def prepare(study: Study) -> RecourseQuestion:
-        if by is not None:
-            position_of(by, study.given.names, "column for --by:")
         features = features_of(feature_flags, study.table.rows, inputs.picture)
         return dataclasses.replace(question, features=features)
 
     # A folder that was begun without these flags is resumed without them.
     planning = [question] * (question != RecourseQuestion(wanted, None, engine))
     settings = "recourse", want, feature_flags, engine, *planning
-    result = Run(inputs, data, output_flags, prepare, settings, by)()
-    deliver(result, output_flags, by=by)
+    deliver(Run(inputs, data, output_flags, prepare, settings)(), output_flags)

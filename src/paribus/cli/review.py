@@ -21,7 +21,7 @@ def command(
         bool, switch("--declared", "Test the monotone constraints that the model declares.")
     ] = False,
     previous: Annotated[str | None, flag("The model that this one replaces.", "MODEL")] = None,
-    by: flags.By = None,
+    group_flags: flags.ApprovalFlags,
     time_limit: Annotated[
         float, flag("The seconds for each search over all inputs (10).", "SECONDS")
     ] = 10.0,
@@ -56,15 +56,22 @@ def command(
         model_flags, output=cast("str | None", output_for(wanted, model_flags.output))
     )
     if previous is None:
-        inputs, old = Inputs(model, own, table_flags), None
+        inputs, old = Inputs(model, own, table_flags, group_flags=group_flags), None
         rows = inputs.noted(inputs.rows(data))
     else:
-        both = [inputs_of(each, own, table_flags) for each in (model, previous)]
+        both = [inputs_of(each, own, table_flags, group_flags) for each in (model, previous)]
         inputs, old, rows = both[0], both[1].adapter, read_for_both(both, data)
     chosen += Rule.declared(inputs.adapter) if declared else []
     named = {role: Path(each) for role, each in files.items() if each}
     question = ReviewQuestion(
-        wanted, chosen or None, old, by, time_limit, model_flags.output, named
+        wanted,
+        chosen or None,
+        old,
+        inputs.groups.by,
+        group_flags.reference,
+        time_limit,
+        model_flags.output,
+        named,
     )
     shared = {name: each for name, each in inputs.shared.items() if name != "output"}
     result = question(inputs.adapter, rows, **shared)

@@ -55,12 +55,11 @@ def require_destinations(
 
 def deliver(result: Result, output_flags: OutputFlags, **details: object) -> None:
     """`details` go to the result's page."""
-    page: Any = result._page
     if output_flags.save is not None and not output_flags.save.is_dir():
         result.save(output_flags.save)
     if output_flags.report is not None:
-        write_report(output_flags.report, page(True, **details), result._provenance)
-    print(terminal.render(page(False, **details), result.notes))
+        write_report(output_flags.report, result._shown(True, **details), result._provenance)
+    print(terminal.render(result._shown(False, **details), result.notes))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +74,6 @@ class Run:
     output_flags: StreamFlags
     prepare: Callable[[Study], Question]
     settings: tuple[object, ...]
-    by: str | None = None
     lines: bool = True
 
     def _study(self, rows: Rows) -> Study:
@@ -95,7 +93,7 @@ class Run:
                 )
             return self._in_memory(self.inputs.rows(self.data))
         table = self.inputs.table(self.data)
-        pieces, width = table.pieces(), len(table.columns.names)
+        pieces, width = self.inputs.groups.pieces(table), len(table.columns.names)
         suffix = output_flags.save.suffix.lower() if output_flags.save and self.lines else ""
         one_file = suffix in (".csv", ".json")
         most = _MOST_CELLS_IN_A_FILE // width if one_file else reference_rows(width)
@@ -119,7 +117,7 @@ class Run:
 
     def _in_memory(self, rows: Rows) -> Result:
         study = self._study(rows)
-        return self.prepare(study)(study)
+        return self.inputs.groups.applied(self.prepare(study)(study))
 
     def _streamed(
         self, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool
@@ -132,8 +130,11 @@ class Run:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
             study.table.positions = survey.positions
-            work = partitions.PartitionTask(study, self.prepare(study), self.by, keep)
-            return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
+            groups = self.inputs.groups
+            grouping = groups.grouping() if groups.flags.by else None
+            work = partitions.PartitionTask(study, self.prepare(study), grouping, keep)
+            whole = partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
+            return whole._grouped(None, groups.reference)
         except BaseException:
             folder.abandon()
             raise
@@ -147,7 +148,9 @@ class Run:
             "model": inputs.model_hash,
             "table": _hash(self.data),
             "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
-            "settings": repr((self.settings, self.by, model_flags, inputs.table_flags, size))
+            "settings": repr(
+                (self.settings, inputs.groups.flags.by, model_flags, inputs.table_flags, size)
+            )
             + " without a header" * inputs.table_flags.no_header
             + f" called with {model_flags.inputs} for {model_flags.key}"
             * bool(model_flags.inputs or model_flags.key),

@@ -53,6 +53,13 @@ scale : "probability", "raw" or "points", default=None
 schema : Schema, path or DataFrame, default=None
     Each feature's kind, bounds and levels, or reference data to infer them from, such as the
     training set. By default they are inferred from the rows, with a warning below 100 rows.""",
+    "by": """\
+by : column name, list of names, or labels, default=None
+    Groups of rows: one or several columns of X, which the model need not take, or for each row a
+    label or a line of labels. Numbers with more than 12 values are cut into five ranges.""",
+    "reference": """\
+reference : label or tuple of labels, default=None
+    The group that the approval rates of the others are divided by. By default the largest.""",
     "rng": """\
 rng : int or numpy.random.Generator, default=None
     The source of all random draws. None is the seed 0, so runs repeat.""",

@@ -39,6 +39,20 @@ def verdicts(summary: pd.DataFrame) -> Figure:
 
 
 @styled
+def by_group(groups: pd.DataFrame, estimates: pd.DataFrame, what: str) -> Figure:
+    """For each `group`, with its number of `rows`: an estimate, and its interval's ends."""
+    shown = groups["rows"].nlargest(_MOST_BARS).index.sort_values()
+    names = [f"{name} (n={rows:,})" for name, rows in groups.loc[shown, ["group", "rows"]].values]
+    title = "" if len(shown) == len(groups) else f"The {len(shown)} largest, of {len(groups):,}"
+    figure, axes = with_lines(names, 0.7, title)
+    middle, low, high = estimates.loc[shown].to_numpy().T
+    axes.hlines(range(len(shown)), low, high, color=canvas.BLUE)
+    axes.plot(middle, range(len(shown)), "o", color=canvas.BLUE)
+    axes.set_xlabel(what)
+    return figure
+
+
+@styled
 def responses(curves: Sequence[Response]) -> Figure:
     """In one figure. A page has one for each curve instead."""
     shown = curves[:_MOST_PANELS]

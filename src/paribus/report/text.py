@@ -122,6 +122,11 @@ def joined(texts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
 
 
+def rate(part: int, whole: int, low: float, high: float) -> str:
+    """A share with its count, and its interval in brackets."""
+    return f"{part:,} of {whole:,}: {interval(part / whole, low, high)}" if whole else ""
+
+
 def interval(part: float, low: float, high: float) -> str:
     """A share, with its interval in brackets."""
     return "" if math.isnan(part) else f"{share(part, 1)} ({100 * low:.1f} to {high:.1%})"

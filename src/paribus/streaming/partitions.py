@@ -1,7 +1,7 @@
 """Putting a question to a table of any size, one partition at a time."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ from paribus.streaming.cluster import Part, Task, on_dask
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
 from paribus.streaming.survey import ReferenceSample, partitions
+from paribus.study.breakdown import Breakdown
+from paribus.study.groups import Grouping
 from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
@@ -34,7 +36,7 @@ class PartitionTask:
 
     study: Study
     question: Question
-    by: str | None
+    grouping: Grouping | None
     keeps_lines: bool
     run_id: str = ""
 
@@ -68,8 +70,11 @@ class PartitionTask:
         result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
         lines = result._tables["main"]
         tables = {"main": lines if self.keeps_lines or first < self.listed_rows else lines[:0]}
-        tables |= result._digest(self.by)
+        tables |= result._digest()
         provenance = result._provenance | {"run": self.run_id}
+        if self.grouping is not None:
+            breakdown = Breakdown.of(self.grouping, result._counts())
+            tables, provenance = tables | breakdown.tables, provenance | breakdown.provenance
         return saved.Saved(result._kind, provenance, tables)
 
 
@@ -127,11 +132,19 @@ def stream(
     provenance = _provenance(parts, folder.identity)
     if len(tasks) < count:
         provenance["notes"].append(f"{count - len(tasks):,} of them were kept from an earlier run.")
-    whole = work.question.result._merged([part.tables for part in parts], provenance)
+    digests = [part.tables for part in parts]
+    whole = with_groups(work.question.result._merged(digests, provenance), digests)
     with replacing(folder.work / "_summary.csv") as partial:
         saved.write_csv(partial, whole.to_frame())
     folder.finish(count)
     return whole
+
+
+def with_groups(whole: Result, parts: Sequence[Tables]) -> Result:
+    """The result of all the parts, with their groups if they were counted."""
+    kept = (Breakdown.stored_in(tables, whole._provenance) for tables in parts)
+    breakdowns = [each for each in kept if each is not None]
+    return whole._keeping(Breakdown.merged(breakdowns)) if breakdowns else whole
 
 
 def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> Provenance:

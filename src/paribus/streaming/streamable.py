@@ -13,7 +13,7 @@ from paribus.study.study import Study
 class Streamable(Result):
     """A result that can be made one partition at a time."""
 
-    def _digest(self, by: str | None) -> Tables:
+    def _digest(self) -> Tables:
         """What is kept of a partition: tables whose size does not grow with its rows."""
         raise NotImplementedError
 

@@ -1,35 +1,53 @@
 """What all results share: they are frozen, print, save, and know how they were made."""
 
 import copy
+import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeAlias
 
 import pandas as pd
 
-from paribus.core.aliases import FilePath, Provenance
+from paribus.core.aliases import FilePath, Level, Provenance
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError
 from paribus.core.isolation import isolated
 from paribus.core.pickling import PublicName
+from paribus.data.rows import Rows
 from paribus.data.schema import Schema, from_entries
+from paribus.data.texts import TextRows
 from paribus.files import migrations, ownership, saved
 from paribus.report.page import Page, Section, provenance_section
+from paribus.study import groups
+from paribus.study.breakdown import Breakdown
+from paribus.study.groups import Grouping, Groups
 
 Tables = Mapping[str, pd.DataFrame]
+Reference: TypeAlias = "Level | tuple[Level, ...] | None"
 _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class Result:
-    """`_tables["main"]` is `to_frame()`. `_context` holds what needs the model and is not saved."""
+    """`_tables["main"]` is `to_frame()`. `_context` holds what needs the model, and `_given` the
+    rows of X with all their columns. Neither is saved.
+
+    To take `by=`, a result says what it `_counts` for each row, and shows the sums in its
+    `_group_sections`.
+    """
 
     _kind: ClassVar[str]
     _lazy_tables: Tables | Callable[[], Tables]
     _provenance: Provenance
     _context: Any
+    _given: Rows | None
 
     def __init__(
-        self, tables: Tables | Callable[[], Tables], provenance: Provenance, context: Any = None
+        self,
+        tables: Tables | Callable[[], Tables],
+        provenance: Provenance,
+        context: Any = None,
+        given: Rows | None = None,
     ) -> None:
         # A pickle calls this with the tables of the release that wrote it.
         version = migrations.version_written_by(provenance)
@@ -37,7 +55,9 @@ class Result:
             old = saved.Saved(self._kind, provenance, dict(tables))
             new = saved.upgraded(old, version, "The pickled result")
             tables, provenance = new.tables, new.provenance
-        vars(self).update(_lazy_tables=tables, _provenance=provenance, _context=context)
+        vars(self).update(
+            _lazy_tables=tables, _provenance=provenance, _context=context, _given=given
+        )
 
     def __init_subclass__(cls) -> None:
         for name in dir(cls):
@@ -75,6 +95,73 @@ class Result:
                 f"{what} needs the model, which a saved result does not hold. Ask the model again."
             )
         return self._context
+
+    def _counts(self) -> pd.DataFrame:
+        """What is summed by group: numbers for each `row`, or for each row and `item`."""
+        raise InputError(f"A {type(self).__name__} has no rows to make groups of. Leave out by=.")
+
+    @staticmethod
+    def _group_sections(breakdown: Breakdown, provenance: Provenance, full: bool) -> list[Section]:
+        raise NotImplementedError
+
+    @property
+    def _kept(self) -> Breakdown | None:
+        return Breakdown.stored_in(self._tables, self._provenance)
+
+    def _rows_of_x(self) -> Rows:
+        if isinstance(self._given, TextRows) and self._given.beside is not None:
+            return self._given.beside
+        if self._given is not None:
+            return self._given
+        kept = self._kept
+        own = f" It has the groups by {list(kept.columns)}." if kept else ""
+        raise InputError(
+            f"A saved result does not hold the columns of X.{own} Give by= the labels themselves, "
+            "as in by=X['sex'], or name the columns when you save it: save(path, by=...)."
+        )
+
+    def _labels(self, by: Groups) -> pd.DataFrame:
+        if self._given is not None:
+            groups.require_same_rows(by, self._given.ids)
+        return groups.labels_of(by, self._rows_of_x, self._provenance["rows"])
+
+    def _breakdown(self, by: "Groups | None", reference: Reference = None) -> Breakdown:
+        """Without `by`, all rows are one group."""
+        rows = self._provenance.get("rows", 0)
+        if by is None:
+            return Breakdown.of(Grouping.whole(rows), self._counts()).against(reference)
+        kept, names = self._kept, groups.named_in(by, rows)
+        if kept and names and list(map(str, names)) == list(kept.columns):
+            return kept.against(reference)
+        counts = self._counts()
+        return Breakdown.of(Grouping.of(self._labels(by)), counts).against(reference)
+
+    def _keeping(self, breakdown: Breakdown) -> Self:
+        """A copy that shows these groups on its page, also once it has been saved."""
+        kept = object.__new__(type(self))
+        vars(kept).update(
+            vars(self),
+            _lazy_tables={**self._tables, **breakdown.tables},
+            _provenance=self._provenance | breakdown.provenance,
+        )
+        return kept
+
+    def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
+        """Without `by`, the groups that it keeps already stay."""
+        if by is None and reference is None:
+            return self
+        kept = self._kept
+        if by is None and kept:
+            return self._keeping(kept.against(reference))
+        return self._keeping(self._breakdown(by, reference))
+
+    def _shown(self, full: bool, **details: Any) -> Page:
+        """Its page, which opens with any groups that it keeps."""
+        page = self._page(full, **details)
+        if (kept := self._kept) is None:
+            return page
+        sections = self._group_sections(kept, self._provenance, full)
+        return dataclasses.replace(page, sections=[*sections, *page.sections])
 
     @property
     def provenance(self) -> Provenance:
@@ -171,15 +258,18 @@ class Result:
         """
         return self._tables["main"].copy(deep=not _COPIES_ON_WRITE)
 
-    def save(self, path: FilePath) -> None:
+    @shared_parameters
+    def save(self, path: FilePath, by: "Groups | None" = None) -> None:
         """Write a file that `paribus.load` reads back.
 
-        It holds the tables and the provenance, and not the model.
+        It holds the tables and the provenance, and neither the model nor X. With `by`, it also
+        holds the counts of those groups, so that the loaded result can show them by name.
 
         Parameters
         ----------
         path : str or path-like
             Its ending chooses the format: .json, .parquet or .csv.
+        {by}
 
         Raises
         ------
@@ -195,15 +285,20 @@ class Result:
         >>> len(paribus.load("findings.json").to_frame())
         100
         """
-        saved.write(Path(path), saved.Saved(self._kind, self._provenance, self._stored()))
+        result = self._grouped(by)
+        saved.write(Path(path), saved.Saved(self._kind, result._provenance, result._stored()))
 
-    def report(self, path: FilePath) -> None:
+    @shared_parameters
+    def report(
+        self, path: FilePath, by: "Groups | None" = None, reference: Reference = None
+    ) -> None:
         """Write one HTML page that needs no network and no scripts.
 
         Parameters
         ----------
         path : str or path-like
             The file to write, ending in .html.
+        {by, reference}
 
         Raises
         ------
@@ -215,9 +310,9 @@ class Result:
         >>> import paribus
         >>> X = paribus.credit_data()[0].head(100)
         >>> findings = paribus.probe(lambda X: X["Amount"] / 100, X, features="Amount", delta=50)
-        >>> findings.report("findings.html")
+        >>> findings.report("findings.html", by="Home")
         """
-        write_report(Path(path), self._page(full=True), self._provenance)
+        write_report(Path(path), self._grouped(by, reference)._shown(True), self._provenance)
 
     def _page(self, full: bool) -> Page:
         """What to show. Only a `full` page has figures, or asks the model for anything."""
@@ -226,12 +321,12 @@ class Result:
     def __repr__(self) -> str:
         from paribus.report import terminal
 
-        return terminal.render(self._page(full=False), self.notes)
+        return terminal.render(self._shown(full=False), self.notes)
 
     def _repr_html_(self) -> str:
         from paribus.report import html
 
-        page = self._page(full=False)
+        page = self._shown(full=False)
         return html.fragment(page.then(Section("", self.notes)))
 
 

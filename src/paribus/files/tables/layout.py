@@ -34,7 +34,10 @@ class Expected:
 
 @dataclass(frozen=True)
 class Options:
-    """The flags that settle what a file leaves open. If `lenient`, their columns may be absent."""
+    """The flags that settle what a file leaves open. If `lenient`, their columns may be absent.
+
+    Of the columns to `drop`, those that are `held_back` are read, though the model takes none.
+    """
 
     separator: str | None = None
     decimal: str | None = None
@@ -46,6 +49,7 @@ class Options:
     drop: Sequence[str] = ()
     missing: Sequence[str] = ()
     lenient: bool = False
+    held_back: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,7 @@ def match_columns(header: Header, expected: Expected, options: Options, what: st
             "and leave the others out with --drop NAME or --id-column NAME."
         )
     names |= {at: expected.names[position] for at, position in used.items() if expected.names}
-    others = {names[at]: at for at in names if at not in (*used, *dropped, ids)}
+    unread = set(dropped) - set(places(options.held_back, "--by"))
+    others = {names[at]: at for at in names if at not in (*used, *unread, ids)}
     extra = [at for name, at in others.items() if name not in (expected.names or ())]
     return Columns({at: names[at] for at in sorted([*used, *extra])}, used, ids)

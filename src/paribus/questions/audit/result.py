@@ -12,7 +12,7 @@ from paribus.core.aliases import (
 )
 from paribus.core.errors import count, one_of
 from paribus.engines.lines.queries import Queries
-from paribus.questions.audit import wording
+from paribus.questions.audit import by_group, wording
 from paribus.questions.audit.scores import MethodRunner, MethodScores
 from paribus.questions.audit.scoring import Scorer
 from paribus.questions.audit.wording import PlotKind
@@ -35,6 +35,8 @@ class AuditContext:
     runner: MethodRunner
     scorer: Scorer
     all_scores: list[MethodScores]
+    counts: pd.DataFrame
+    """Each row's right answers. They are too many to save."""
 
 
 class Audit(Result):
@@ -67,6 +69,11 @@ class Audit(Result):
     """
 
     _kind = "audit"
+    _group_sections = staticmethod(by_group.sections)
+
+    def _counts(self) -> pd.DataFrame:
+        context: AuditContext = self._with_model("An audit by groups that were not saved with it")
+        return context.counts
 
     @property
     def findings(self) -> Findings:

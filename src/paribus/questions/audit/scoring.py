@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from paribus.core.arrays import Array
+from paribus.questions.audit import by_group
 from paribus.questions.audit.scores import MethodScores
 from paribus.questions.audit.statistics import FOLDS, LabelledScores
 from paribus.questions.audit.tasks import Task
@@ -36,6 +37,7 @@ class _Scored:
     line: dict[str, Any]
     roc: pd.DataFrame
     cases: pd.DataFrame
+    counts: pd.DataFrame
 
 
 class Scorer:
@@ -63,6 +65,7 @@ class Scorer:
             "main": pd.DataFrame([each.line for each in scored]),
             "roc": pd.concat([each.roc for each in scored], ignore_index=True),
             "cases": pd.concat([each.cases for each in scored], ignore_index=True),
+            "counts": pd.concat([each.counts for each in scored], ignore_index=True),
         }
 
     def _readings(self, task: Task, truth: Array, method_scores: MethodScores) -> Iterator[_Scored]:
@@ -157,6 +160,7 @@ class Scorer:
             line,
             roc,
             _worst(lines, labelled, cutoffs, rejected).assign(**keys)[[*_KEYS, *_CASE, "severity"]],
+            by_group.counts(", ".join(keys.values()), labelled.row, rejected == labelled.truth),
         )
 
 

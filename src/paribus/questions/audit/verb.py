@@ -125,4 +125,5 @@ def audit(
         background=None if is_text else baseline.record,
         sample=sampled,
     )
-    return Audit(tables, provenance, AuditContext(findings, runner, scorer, all_scores))
+    context = AuditContext(findings, runner, scorer, all_scores, tables.pop("counts"))
+    return Audit(tables, provenance, context, study.described)

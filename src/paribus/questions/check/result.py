@@ -169,7 +169,7 @@ class CheckReport(Streamable):
         outcomes = wording.outcomes(self._tables["main"], self._provenance)
         ownership.JUNIT.write(Path(path), wording.junit(outcomes))
 
-    def _digest(self, by: str | None) -> Tables:
+    def _digest(self) -> Tables:
         return {"summary": self._tables["main"], "curves": self._tables["curves"]}
 
     @classmethod

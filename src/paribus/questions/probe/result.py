@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Literal, Self, get_args
 import pandas as pd
 
 from paribus.core.aliases import Provenance, Record
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.questions.probe import pages, plots, tallies
+from paribus.questions.probe import by_group, pages, plots, tallies
 from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.curves import stored
 from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
+from paribus.study.groups import Groups
 from paribus.study.result import Result, Tables
 from paribus.study.solver import LineSolver
 from paribus.study.witness import Witness, witness_of
@@ -60,6 +62,7 @@ class Findings(Streamable):
     """
 
     _kind = "findings"
+    _group_sections = staticmethod(by_group.sections)
 
     @property
     def tolerance(self) -> float:
@@ -79,14 +82,21 @@ class Findings(Streamable):
         """
         return float(self._settings["tolerance"])
 
-    def summary(self) -> pd.DataFrame:
+    @shared_parameters
+    def summary(self, by: "Groups | None" = None) -> pd.DataFrame:
         """Count the verdicts of each feature.
+
+        Parameters
+        ----------
+        {by}
 
         Returns
         -------
         DataFrame
             One line per `feature`: its `rows`, a count for each verdict, `mean_range` and
-            `max_range` of the output (highest minus lowest), and the weakest `guarantee`.
+            `max_range` of the output (highest minus lowest), and the weakest `guarantee`. With
+            `by`, one line per `group` and feature, which also counts the rows whose output it
+            `moved`, with `share_moved` and its 95% interval (`moved_low`, `moved_high`).
 
         Examples
         --------
@@ -97,7 +107,12 @@ class Findings(Streamable):
           feature  flat  increasing
         0  Amount     0         100
         """
-        return tallies.summarise(self._tables["main"])
+        if by is None:
+            return tallies.summarise(self._tables["main"])
+        return by_group.summary(self._breakdown(by))
+
+    def _counts(self) -> pd.DataFrame:
+        return by_group.counts(self._tables["main"])
 
     def curve(self, row: int, feature: FeatureLike) -> pd.DataFrame:
         """One row's output along one feature.
@@ -224,7 +239,7 @@ class Findings(Streamable):
             return Page(page.title, page.lead, [page.sections[0], images, *page.sections[1:]])
         return page
 
-    def _digest(self, by: str | None) -> Tables:
+    def _digest(self) -> Tables:
         is_first = self._tables["main"]["row"].iloc[0] == 0
         return {**self._tallies(), **({"curves": self._stored()["curves"]} if is_first else {})}
 
@@ -242,6 +257,8 @@ class Findings(Streamable):
 
 
 class _Digest(Result):
+    _group_sections = staticmethod(by_group.sections)
+
     def _page(self, full: bool) -> Page:
         return pages.page(self._tables, self._provenance, full)
 

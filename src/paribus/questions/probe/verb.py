@@ -144,6 +144,7 @@ class ProbeQuestion:
             lambda: {"main": findings_of(solver, statistics, error_bound, limit).assign(**more)},
             provenance,
             solver,
+            study.described,
         )
 
 

@@ -9,8 +9,7 @@ from paribus.core.aliases import Record
 from paribus.core.errors import listing
 from paribus.questions.reasons import tallies, wording
 from paribus.report.page import Form, Listing, Page, Section
-from paribus.report.text import beside, called, counted, interval, share, who
-from paribus.study.groups import described
+from paribus.report.text import beside, called, counted, share, who
 from paribus.study.result import Tables
 
 _METHODS = {
@@ -25,18 +24,12 @@ _FEATURES = (
     "any, and among these, where it alone flips the decision, where the applicant can't make the "
     "change, and where its value is missing."
 )
-_GIVEN = (
-    "A given reason can't flip if no value of it alone changes the decision. Left out counts the "
-    "refused rows with a feature that can and was not given. Brackets hold 95% intervals."
-)
 
 
-def page(
-    tables: Tables, rows: pd.DataFrame, provenance: Record, groups: pd.Series | None, full: bool
-) -> Page:
-    lines, total = tables["main"], tallies.summarise(rows, None).iloc[0]
+def page(tables: Tables, total: pd.Series, provenance: Record, full: bool) -> Page:
+    """`total` is the summary of all rows."""
+    lines, sections = tables["main"], []
     features = tallies.by_feature(lines)
-    sections = [] if groups is None else [_groups(lines, rows, groups)]
     if len(lines):
         sections.append(Section("Each feature", [_FEATURES] * full, features))
     if len(lines) and "given" in tables:
@@ -76,24 +69,6 @@ def commonest(features: pd.DataFrame, refused: int) -> str:
     pairs = zip(leading["feature"], leading["first"], strict=True)
     named = ", ".join(f"{called(name)} ({share(count, refused)})" for name, count in pairs)
     return f"The commonest first reasons for a refusal: {named}."
-
-
-def _groups(lines: pd.DataFrame, rows: pd.DataFrame, groups: pd.Series) -> Section:
-    summary, first = tallies.summarise(rows, groups), lines[lines["rank"] == 1]
-    labels = groups.astype(str).to_numpy()[first["row"]]
-    counts = first["feature"].groupby(labels).value_counts().sort_values(ascending=False)
-    top = {group: (name, count) for (group, name), count in counts[::-1].items()}
-    shown = summary[["group", "rows", "refused"]].assign(no_single_feature=summary["no_single"])
-    shown["commonest first reason"] = [
-        f"{called(top[group][0])} ({share(top[group][1], refused)})" if group in top else ""
-        for group, refused in zip(summary["group"], summary["refused"], strict=True)
-    ]
-    if "given" in summary:
-        for title, name in (("can't flip", "cannot_flip"), ("left out", "left_out")):
-            ends = summary[[f"share_{name}", f"{name}_low", f"{name}_high"]]
-            shown[title] = list(itertools.starmap(interval, ends.itertuples(index=False)))
-    told = [described(groups), *[_GIVEN] * ("given" in summary)]
-    return Section(f"By {groups.name}", told, shown)
 
 
 def _given(tables: Tables) -> pd.DataFrame:

@@ -1,17 +1,17 @@
 """The result of `reasons`."""
 
 from collections.abc import Hashable
-from pathlib import Path
 
 import pandas as pd
 
-from paribus.core.aliases import FilePath
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import Argument, InputError
-from paribus.questions.reasons import pages, tallies
+from paribus.questions.reasons import by_group, pages
 from paribus.report.page import Page
 from paribus.report.text import beside, printable, who
-from paribus.study import cells, groups
-from paribus.study.result import Result, write_report
+from paribus.study import cells
+from paribus.study.groups import Groups
+from paribus.study.result import Reference, Result
 
 
 class Reasons(Result):
@@ -43,28 +43,18 @@ class Reasons(Result):
     """
 
     _kind = "reasons"
+    _group_sections = staticmethod(by_group.sections)
 
-    @property
-    def _rows(self) -> pd.DataFrame:
-        tables = self._tables
-        if "given" not in tables:
-            return tables["rows"]
-        return tallies.with_given(tables["rows"], tables["given"], tables["left_out"])
+    def _counts(self) -> pd.DataFrame:
+        return by_group.counts(self._tables)
 
-    def _groups(self, by: "groups.Groups | None") -> pd.Series | None:
-        if by is None:
-            return None
-        given = self._with_model("A column of X") if groups.is_name(by) else None
-        return groups.groups_of(by, given, self._provenance["rows"])
-
-    def summary(self, by: "groups.Groups | None" = None) -> pd.DataFrame:
+    @shared_parameters
+    def summary(self, by: "Groups | None" = None, reference: Reference = None) -> pd.DataFrame:
         """Count the refusals, and say how well the given reasons stand up.
 
         Parameters
         ----------
-        by : str, int or array-like, default=None
-            Groups: a column of X, or one label per row. Numbers with more than 12 values are cut
-            into five ranges.
+        {by, reference}
 
         Returns
         -------
@@ -87,7 +77,7 @@ class Reasons(Result):
            share_cannot_flip  left_out
         0                0.5         0
         """
-        return tallies.summarise(self._rows, self._groups(by))
+        return by_group.summary(self._breakdown(by, reference))
 
     def given(self) -> pd.DataFrame:
         """Each given reason, and each feature that was left out although it can flip the decision.
@@ -156,24 +146,5 @@ class Reasons(Result):
         opening = f"For {name}, the {self.output} is {output}. {wanted}"
         return "\n".join(map(printable, [opening, *pages.sentences(own)]))
 
-    def report(self, path: FilePath, by: "groups.Groups | None" = None) -> None:
-        """Write one HTML page, on which each refused row can be found by its id.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The file to write, ending in .html.
-        by : str, int or array-like, default=None
-            The groups to show, as for `summary`.
-
-        Examples
-        --------
-        >>> import paribus
-        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
-        >>> found = paribus.reasons(lambda X: X["Age"], X, want=paribus.Above(40))
-        >>> found.report("reasons.html", by="Records")
-        """
-        write_report(Path(path), self._page(True, by), self._provenance)
-
-    def _page(self, full: bool, by: "groups.Groups | None" = None) -> Page:
-        return pages.page(self._tables, self._rows, self._provenance, self._groups(by), full)
+    def _page(self, full: bool) -> Page:
+        return pages.page(self._tables, self.summary().iloc[0], self._provenance, full)

@@ -7,8 +7,6 @@ from paribus.core.errors import listing
 from paribus.core.guarantee import Guarantee
 from paribus.questions.reasons.given import Named, axes_of
 from paribus.questions.reasons.refusals import Refusals
-from paribus.study import cells
-from paribus.study.intervals import clustered, wilson
 
 _GIVEN = {"row": np.int64, "rank": np.int64, "feature": object, "flips": bool, "missing": bool}
 
@@ -54,49 +52,6 @@ def judged(given: Named, refusals: Refusals) -> dict[str, pd.DataFrame]:
         "given": pd.DataFrame(lines, columns=list(_GIVEN), dtype=object).astype(_GIVEN),
         "left_out": rest.astype({"row": np.int64}),
     }
-
-
-def with_given(rows: pd.DataFrame, given: pd.DataFrame, left_out: pd.DataFrame) -> pd.DataFrame:
-    def counts(lines: pd.DataFrame) -> np.ndarray:
-        return np.bincount(lines["row"], minlength=len(rows))
-
-    return rows.assign(
-        given=counts(given),
-        cannot_flip=counts(given[~given["flips"]]),
-        missing=counts(given[given["missing"]]),
-        left_out=counts(left_out) > 0,
-        all_left_out=rows["tested"] & (rows["can_flip"] > 0) & (counts(given[given["flips"]]) == 0),
-    )
-
-
-def summarise(rows: pd.DataFrame, groups: pd.Series | None) -> pd.DataFrame:
-    labels = pd.Series(["all"] * len(rows)) if groups is None else groups
-    by = rows.groupby(labels.to_numpy() if groups is None else labels.array, observed=True)
-    return pd.DataFrame([{"group": str(name), **_summary(own)} for name, own in by])
-
-
-def _summary(rows: pd.DataFrame) -> dict[str, object]:
-    refused, single = int(rows["refused"].sum()), int((rows["can_flip"] > 0).sum())
-    line: dict[str, object] = {"rows": len(rows), "refused": refused, "no_single": refused - single}
-    if "given" in rows:
-        given, cannot, left_out = (int(rows[n].sum()) for n in ("given", "cannot_flip", "left_out"))
-        tested = int(rows["tested"].sum())
-        low, high = clustered(rows["cannot_flip"].to_numpy(), rows["given"].to_numpy())
-        line |= {
-            "tested": tested,
-            "given": given,
-            "cannot_flip": cannot,
-            "share_cannot_flip": cannot / given if given else np.nan,
-            "cannot_flip_low": low,
-            "cannot_flip_high": high,
-            "missing": int(rows["missing"].sum()),
-            "left_out": left_out,
-            "share_left_out": left_out / tested if tested else np.nan,
-        }
-        low, high = map(float, wilson(np.array(left_out), np.array(tested)))
-        line |= {"left_out_low": low, "left_out_high": high}
-        line["all_left_out"] = int(rows["all_left_out"].sum())
-    return line | {"guarantee": cells.weakest(rows["guarantee"])}
 
 
 def by_feature(lines: pd.DataFrame) -> pd.DataFrame:

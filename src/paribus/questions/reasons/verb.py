@@ -111,4 +111,4 @@ def reasons(
         cut_offs=refusals.aim.cut_offs,
         **asked,
     )
-    return Reasons(tables, provenance, study.described)
+    return Reasons(tables, provenance, given=study.described)

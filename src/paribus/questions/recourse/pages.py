@@ -6,11 +6,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.core.arrays import Name
 from paribus.questions.recourse import tables, wording
 from paribus.report.page import INFERRED_FROM_X, Form, Listing, Page, Section
 from paribus.report.text import counted, share, who
-from paribus.study.groups import described, grouped
 from paribus.study.result import Tables
 
 _SHORT = (
@@ -28,13 +26,13 @@ _COSTS = {
 }
 
 
-def page(digest: Tables, provenance: Record, full: bool, by: Name | None) -> Page:
+def page(digest: Tables, provenance: Record, full: bool) -> Page:
     """The digest's `lines` are those of all rows, or of the first."""
     lines, total = digest["lines"], digest["summary"].iloc[0]
     notice = [_NO_LIMITS] * _is_unlimited(provenance)
     if provenance["rows"] == 1:
         return Page("Recourse", notice + wording.sentences(lines.to_dict("records"), provenance))
-    sections = [_groups(digest["groups"], by)] if "groups" in digest else []
+    sections = []
     if "sizes" in digest and len(digest["sizes"]):
         sections.append(Section("The cheapest plans, by size", table=digest["sizes"]))
     sections.append(_features(digest["features"], provenance))
@@ -84,16 +82,6 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
     if total["impossible"] and INFERRED_FROM_X in provenance["notes"]:
         lead.append("The ranges are those of these rows. A schema can allow more.")
     return lead
-
-
-def _groups(groups: pd.DataFrame, by: Name | None) -> Section:
-    labels = grouped(groups["group"], groups["rows"].to_numpy())
-    table = tables.totals(groups.assign(group=labels.cat.remove_unused_categories()))
-    table["share_without"] = [
-        share(each, 1) if each >= 0 else "" for each in table["share_without"]
-    ]
-    without = "The share without a plan is among those that need one."
-    return Section(f"By {by}", [f"{described(table['group'].rename(by))} {without}"], table)
 
 
 def _features(features: pd.DataFrame, provenance: Record) -> Section:

@@ -1,24 +1,22 @@
 """The result of `recourse`."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import FilePath, Provenance, TableLike
+from paribus.core.aliases import Provenance, TableLike
 from paribus.core.arrays import Name
-from paribus.core.errors import InputError, amount, count
+from paribus.core.docstrings import shared_parameters
+from paribus.core.errors import amount, count
 from paribus.data.neighbourhoods import position_of
-from paribus.data.rows import Rows
-from paribus.questions.recourse import pages, tables, wording
+from paribus.questions.recourse import by_group, pages, tables, wording
 from paribus.questions.recourse.applying import applied
 from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
-from paribus.study.groups import Groups, name_of
-from paribus.study.result import Result, Tables, write_report
+from paribus.study.groups import Groups
+from paribus.study.result import Reference, Result, Tables
 
 
 class Recourse(Streamable):
@@ -55,6 +53,7 @@ class Recourse(Streamable):
     """
 
     _kind = "recourse"
+    _group_sections = staticmethod(by_group.sections)
 
     @property
     def _frozen(self) -> list[Name]:
@@ -147,13 +146,13 @@ class Recourse(Streamable):
         rank = (~found.duplicated(["row", "option"])).groupby(found["row"].to_numpy()).cumsum()
         return found.assign(rank=rank)[rank <= count("n", n)].reset_index(drop=True)
 
-    def summary(self, by: "Groups | None" = None) -> pd.DataFrame:
-        """Count the rows that have recourse, and those that have none.
+    @shared_parameters
+    def summary(self, by: "Groups | None" = None, reference: Reference = None) -> pd.DataFrame:
+        """Count the rows that are approved, that have recourse, and that have none.
 
         Parameters
         ----------
-        by : str, int or array-like, default=None
-            Count within groups: a column of X, or one label per row.
+        {by, reference}
 
         Returns
         -------
@@ -161,7 +160,12 @@ class Recourse(Streamable):
             One line per `group`. Of its `rows`, how many have what is wanted `already`, have a
             plan (`found`), provably have none (`impossible`), have none that was seen
             (`not_found`), or have none unless a value is filled in, which is not tried (`missing`).
-            `share_without` is the share of the last three among the rows that need a change.
+
+            The last three are `without` recourse, and `share_without` is their share of the rows
+            that are `refused`. `mean_cost` is that of the cheapest plans. `approval_rate` is the
+            share that is `approved`, and `ratio` is that over the rate of the `reference` group.
+            Their 95% intervals are in `without_low` and `without_high`, and likewise for `cost`,
+            `approval` and `ratio`.
 
         Examples
         --------
@@ -173,16 +177,14 @@ class Recourse(Streamable):
         0    no            0.0
         1   yes            0.0
         """
-        table = self._tables["main"]
-        if by is None:
-            return tables.outcomes(table, self._frozen, None)
-        labels: Any = by
-        if np.ndim(labels) == 0:
-            given: Rows = self._with_model("A column of X")
-            labels = given.column(position_of(labels, given.names))
-        if len(labels) != self._provenance["rows"]:
-            raise InputError(f"by has {len(labels)} labels. Give one for each row of X.")
-        return tables.outcomes(table, self._frozen, pd.Series(labels).to_numpy(dtype=object))
+        breakdown = self._breakdown(by, reference)
+        lines = by_group.summary(breakdown)
+        if len(breakdown.columns) == 1:  # The labels stay as they are, and don't become text.
+            lines["group"] = breakdown.groups["by 0"].infer_objects()
+        return lines
+
+    def _counts(self) -> pd.DataFrame:
+        return by_group.counts(self._tables["main"], self._frozen)
 
     def explain(self, row: int | None = None, *, id: Hashable = None) -> str:
         """One row's plans, in plain sentences.
@@ -213,45 +215,22 @@ class Recourse(Streamable):
         lines = table[table["row"] == row].to_dict("records")
         return "\n".join(wording.sentences(lines, self._provenance))
 
-    def report(self, path: FilePath, by: "Groups | None" = None) -> None:
-        """Write one HTML page, on which each row's plans can be found by its id.
+    def _page(self, full: bool) -> Page:
+        return pages.page({**self._digest(), "lines": self._tables["main"]}, self._provenance, full)
 
-        Parameters
-        ----------
-        path : str or path-like
-            The file to write, ending in .html.
-        by : str, int or array-like, default=None
-            Groups to count the rows by: a column of X, or one label per row. Numbers with more
-            than 12 values are cut into five ranges.
-
-        Examples
-        --------
-        >>> import paribus
-        >>> X = paribus.credit_data()[0].head(100)
-        >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
-        >>> result.report("recourse.html", by="Home")
-        """
-        write_report(Path(path), self._page(True, by), self._provenance)
-
-    def _page(self, full: bool, by: "Groups | None" = None) -> Page:
-        digest = {**self._digest(by), "lines": self._tables["main"]}
-        return pages.page(digest, self._provenance, full, name_of(by))
-
-    def _digest(self, by: "Groups | None") -> Tables:
+    def _digest(self) -> Tables:
         table = self._tables["main"]
         return {
-            "summary": self.summary(),
+            "summary": self.summary()[["group", "rows", *tables.STATUSES, "share_without"]],
             "features": tables.by_feature(table),
-            **({"groups": self.summary(by)} if by is not None else {}),
             **({"sizes": tables.by_size(table)} if tables.holds_plans(table) else {}),
         }
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        names = digests[0].keys() & {"summary", "groups", "features", "sizes"}
+        names = digests[0].keys() & {"summary", "features", "sizes"}
         whole = {name: pd.concat([each[name] for each in digests]) for name in names}
-        for name in whole.keys() & {"summary", "groups"}:
-            whole[name] = tables.totals(whole[name])
+        whole["summary"] = tables.totals(whole["summary"])
         whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()
         if "sizes" in whole:
             whole["sizes"] = whole["sizes"].groupby("changes").sum().reset_index()
@@ -259,5 +238,7 @@ class Recourse(Streamable):
 
 
 class _Digest(Result):
-    def _page(self, full: bool, by: str | None = None) -> Page:
-        return pages.page(self._tables, self._provenance, full, by)
+    _group_sections = staticmethod(by_group.sections)
+
+    def _page(self, full: bool) -> Page:
+        return pages.page(self._tables, self._provenance, full)

@@ -40,20 +40,11 @@ def outcome_of_rows(table: pd.DataFrame, frozen: Sequence[Name]) -> Array:
     return np.select(cases, order, STATUSES.index("impossible"))
 
 
-def outcomes(table: pd.DataFrame, frozen: Sequence[Name], groups: Array | None) -> pd.DataFrame:
-    flags = np.eye(len(STATUSES), dtype=np.int64)[outcome_of_rows(table, frozen)]
-    counts = pd.DataFrame(flags, columns=STATUSES)
-    return totals(counts.assign(group="all" if groups is None else groups))
-
-
-def totals(counts: pd.DataFrame) -> pd.DataFrame:
-    """Add up the lines of each group. Summaries of partitions merge the same way."""
-    summary = (
-        counts.groupby("group", dropna=False, observed=True)[list(STATUSES)].sum().reset_index()
-    )
-    summary.insert(1, "rows", summary[list(STATUSES)].sum(axis=1))
-    without = summary["impossible"] + summary["not_found"] + summary["missing"]
-    return summary.assign(share_without=without / (without + summary["found"]))
+def totals(summaries: pd.DataFrame) -> pd.DataFrame:
+    """Add up the summaries of partitions."""
+    summary = summaries.groupby("group")[["rows", *STATUSES]].sum().reset_index()
+    refused = summary["rows"] - summary["already"]
+    return summary.assign(share_without=(refused - summary["found"]) / refused)
 
 
 def by_feature(table: pd.DataFrame) -> pd.DataFrame:

@@ -173,7 +173,7 @@ class RecourseQuestion:
             "cut_offs": aim.cut_offs,
         }
         provenance = study.provenance(notes, want=aim.words, **planner.settings, **settings)
-        return Recourse({"main": table}, provenance, study.described)
+        return Recourse({"main": table}, provenance, given=study.described)
 
     def _by_feature(
         self, study: Study, aim: Aim, limits: Limits, planner: Planner, already: Array

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from paribus.core.aliases import Record
+from paribus.questions.reasons import by_group as reasons_by_group
+from paribus.questions.recourse import by_group as recourse_by_group
 from paribus.questions.recourse.wording import limits_of
 from paribus.questions.review.findings import Parts, unproved
 from paribus.report.page import Outcome, Page, Section, provenance_section
@@ -30,30 +32,35 @@ def lead(findings: pd.DataFrame) -> list[str | Outcome]:
 
 def page(tables: Tables, provenance: Record, parts: Parts, hashes: Mapping[str, str]) -> Page:
     """`hashes` are those of the files that lie beside the document, by name."""
-    by = None
-    if "groups" in tables:
-        by = tables["groups"]["group"].rename(provenance["settings"]["by"])
     sections = [
         *_tested(provenance, parts, hashes),
-        *_chapters(parts, by),
+        *_chapters(parts),
         _not_proved(provenance, parts),
         Section("Sign-off", facts=_SIGNED),
     ]
     return Page(title(provenance), lead(tables["main"]), sections)
 
 
-def _chapters(parts: Parts, by: pd.Series | None) -> list[Section]:
+def _chapters(parts: Parts) -> list[Section]:
     pages = {}
     if "check" in parts:
         pages["Rules"] = parts["check"]._page(True)
     pages["Each feature's effect"] = _without_rows(parts["probe"]._page(True))
-    pages["Recourse"] = parts["recourse"]._page(True, by)
-    pages["Reasons for refusals"] = parts["reasons"]._page(True, by)
+    pages["Recourse"] = parts["recourse"]._page(True)
+    pages["Reasons for refusals"] = parts["reasons"]._page(True)
+    if parts["recourse"]._kept is not None:
+        pages["Groups"] = _groups(parts)
     if "compare" in parts:
-        comparison = parts["compare"]._page(True, by)
-        pages["Comparison with the previous model"] = _without_rows(comparison)
+        pages["Comparison with the previous model"] = _without_rows(parts["compare"]._page(True))
     pages["Can SHAP be trusted here?"] = parts["audit"]._scores_page(True)
     return [section for name, own in pages.items() for section in own.as_chapter(name)]
+
+
+def _groups(parts: Parts) -> Page:
+    """Both verbs count the same approvals, which stand here once."""
+    approvals, plans = recourse_by_group.sections(parts["recourse"]._kept, {}, full=True)
+    reasons = reasons_by_group.reasons_section(parts["reasons"]._kept)
+    return Page("", [], [approvals, plans, reasons])
 
 
 def _without_rows(page: Page) -> Page:

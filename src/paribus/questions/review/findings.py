@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from paribus.core.errors import listing
@@ -11,7 +12,9 @@ from paribus.questions.probe import tallies as probing
 from paribus.questions.probe.wording import reversal
 from paribus.questions.reasons import pages as explaining
 from paribus.questions.reasons.tallies import by_feature
+from paribus.questions.recourse import by_group
 from paribus.report.text import called, counted, joined, number, share
+from paribus.study.breakdown import estimate
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
 Finding = tuple[str, str, str]
@@ -19,7 +22,7 @@ Parts = Mapping[str, Any]
 
 
 def table(parts: Parts) -> pd.DataFrame:
-    topics = _rules, _previous, _recourse, _reasons, _effects, _shap, _proof
+    topics = _rules, _previous, _recourse, _groups, _reasons, _effects, _shap, _proof
     found = [each for topic in topics for each in topic(parts)]
     found.sort(key=lambda each: STATUSES.index(each[1]))
     return pd.DataFrame(found, columns=["topic", "status", "finding"])
@@ -61,6 +64,29 @@ def _recourse(parts: Parts) -> Iterator[Finding]:
     if refused and not any(each.frozen or each.direction for each in result.schema.values()):
         text += " No feature is frozen, so a plan may change what nobody can."
     yield "recourse", "warning" if found < refused else "note", text
+
+
+def _groups(parts: Parts) -> Iterator[Finding]:
+    """The group whose approval rate lies furthest from the reference's, by its interval."""
+    if (breakdown := parts["recourse"]._kept) is None:
+        return
+    lines = by_group.summary(breakdown)
+    reference, others = lines[lines["reference"]].iloc[0], lines[~lines["reference"]]
+    if others.empty or not reference["approved"]:
+        return
+    surely = np.minimum(others["ratio_high"], 1 / others["ratio_low"])
+    line = others.loc[surely.idxmin()]
+    rates = [
+        f"{each['approved']:,} of {each['rows']:,} ({share(each['approved'], each['rows'])}) "
+        f"for '{each['group']}'"
+        for each in (line, reference)
+    ]
+    ratio = estimate(*line[["ratio", "ratio_low", "ratio_high"]])
+    text = f"Approved, {breakdown.phrase}: {rates[0]}, against {rates[1]}. The ratio is {ratio}."
+    if surely.min() < 1:
+        yield "groups", "warning", text
+    else:
+        yield "groups", "note", f"{text} No group's 95% interval leaves out a ratio of 1."
 
 
 def _reasons(parts: Parts) -> Iterator[Finding]:

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import pandas as pd
-
 from paribus.core.aliases import FilePath, Provenance
+from paribus.core.docstrings import shared_parameters
 from paribus.questions.audit.result import Audit
 from paribus.questions.check.result import CheckReport
 from paribus.questions.compare.result import Comparison
@@ -15,7 +14,8 @@ from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.review import document, files, findings
 from paribus.report.page import Page
-from paribus.study.result import Result, Tables
+from paribus.study.groups import Groups
+from paribus.study.result import Reference, Result, Tables
 
 _CLASSES: dict[str, type[Result]] = {
     "check": CheckReport,
@@ -25,6 +25,7 @@ _CLASSES: dict[str, type[Result]] = {
     "reasons": Reasons,
     "audit": Audit,
 }
+_BY_GROUP = ("recourse", "reasons")
 
 
 class Review(Result):
@@ -34,7 +35,8 @@ class Review(Result):
     -----
     The columns of `to_frame()`:
 
-    - `topic`: "rules", "previous model", "effects", "recourse", "reasons", "SHAP" or "proof".
+    - `topic`: "rules", "previous model", "effects", "recourse", "groups", "reasons", "SHAP" or
+      "proof".
     - `status`: "failed", "undecided", "warning", "passed" or "note". Only rules pass or fail.
     - `finding`: in plain sentences.
 
@@ -51,12 +53,19 @@ class Review(Result):
     _kind = "review"
 
     @classmethod
-    def _of(
-        cls, parts: Mapping[str, Result], groups: pd.DataFrame | None, provenance: Provenance
-    ) -> Self:
-        tables = {"main": findings.table(parts), **({} if groups is None else {"groups": groups})}
+    def _of(cls, parts: Mapping[str, Result], provenance: Provenance) -> Self:
         own = {verb: part._provenance for verb, part in parts.items()}
-        return cls(tables, provenance | {"results": own}, parts)
+        return cls({"main": findings.table(parts)}, provenance | {"results": own}, parts)
+
+    def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
+        """Each verb's result keeps its own counts of the groups."""
+        if by is None and "groups" in self._tables:  # Release 0.2 kept each row's label instead.
+            by = self._tables["groups"]["group"].rename(self._settings["by"])
+        if by is None and reference is None:
+            return self
+        parts = self.results
+        parts |= {verb: parts[verb]._grouped(by, reference) for verb in _BY_GROUP if verb in parts}
+        return self._of(parts, self._provenance)
 
     def _stored(self) -> Tables:
         """Each verb's tables are under its name, as in "probe/main"."""
@@ -118,16 +127,21 @@ class Review(Result):
         """
         return not self._tables["main"]["status"].isin(["failed", "undecided"]).any()
 
-    def report(self, path: FilePath) -> None:
+    @shared_parameters
+    def report(
+        self, path: FilePath, by: "Groups | None" = None, reference: Reference = None
+    ) -> None:
         """Write the document, and beside it the saved result of each verb.
 
-        It is one HTML file that needs no network and no scripts, and prints to A4.
+        It is one HTML file that needs no network and no scripts, and prints to A4. Without `by`, it
+        has the groups that `review` was given.
 
         Parameters
         ----------
         path : str or path-like
             The file to write, ending in .html. Beside "review.html" go "review.probe.parquet" and
             so on, which `paribus.load` opens. The document has their hashes.
+        {by, reference}
 
         Raises
         ------
@@ -147,12 +161,13 @@ class Review(Result):
         """
         from paribus.report import html
 
-        parts = self.results
+        review = self._grouped(by, reference)
 
         def text(hashes: Mapping[str, str]) -> str:
-            return html.document(document.page(self._tables, self._provenance, parts, hashes))
+            page = document.page(review._tables, review._provenance, review.results, hashes)
+            return html.document(page)
 
-        files.write(Path(path), parts, text)
+        files.write(Path(path), review.results, text)
 
     def _page(self, full: bool) -> Page:
         return Page(document.title(self._provenance), document.lead(self._tables["main"]))

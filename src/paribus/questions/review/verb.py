@@ -12,7 +12,7 @@ from paribus.attribution.methods.registry import METHODS
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError, amount
+from paribus.core.errors import Argument, InputError, amount
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.files.saved import file_hash
@@ -24,9 +24,11 @@ from paribus.questions.reasons.verb import reasons
 from paribus.questions.recourse.aims import Want, aim_of, output_for
 from paribus.questions.recourse.verb import recourse
 from paribus.questions.review.result import Review
-from paribus.study import groups
+from paribus.study.breakdown import reference_among
+from paribus.study.groups import Grouping, Groups, labels_of, require_same_rows
 from paribus.study.opening import open_study
-from paribus.study.result import Result
+from paribus.study.result import Reference, Result
+from paribus.study.study import Study
 
 _MAX_CHANGES = 3
 _PLAN_SHARE = 1 / 40
@@ -42,7 +44,8 @@ def review(
     want: Want,
     rules: Rules | None = None,
     previous: ModelLike | None = None,
-    by: "groups.Groups | None" = None,
+    by: "Groups | None" = None,
+    reference: Reference = None,
     time_limit: float = 10.0,
     output: Level | None = None,
     scale: Scale | None = None,
@@ -65,9 +68,7 @@ def review(
         The rules to test. They mean what they do in `check`, whatever is wanted.
     previous : model, default=None
         The model that this one replaces.
-    by : str, int or array-like, default=None
-        Groups: a column of X, or one label per row. Numbers with more than 12 values are cut into
-        five ranges.
+    {by, reference}
     time_limit : float, default=10.0
         The seconds for each search over all inputs. One row's plan gets a fortieth of that.
     {output, scale, schema, rng, n_jobs, progress}
@@ -98,7 +99,8 @@ def review(
     files = {"Rules": rules, "Schema": schema}
     named = {role: Path(each) for role, each in files.items() if isinstance(each, str | PathLike)}
     shared = {"scale": scale, "schema": schema, "rng": rng, "n_jobs": n_jobs, "progress": progress}
-    return ReviewQuestion(want, rules, previous, by, time_limit, output, named)(model, X, **shared)
+    question = ReviewQuestion(want, rules, previous, by, reference, time_limit, output, named)
+    return question(model, X, **shared)
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ class ReviewQuestion:
     want: Want
     rules: Rules | None
     previous: ModelLike | None
-    by: "groups.Groups | None"
+    by: "Groups | None"
+    reference: Reference
     time_limit: float
     output: Level | None
     files: Mapping[str, Path] = field(default_factory=dict)
@@ -119,9 +122,7 @@ class ReviewQuestion:
         study = open_study(model, X, output_for(want, self.output), **shared)
         if not study.table.columns:
             raise InputError("A review needs a table. For images, use audit.")
-        aim, labels = aim_of(want, study), None
-        if self.by is not None:
-            labels = groups.labels_of(self.by, study.described, len(study.table))
+        aim, labels = aim_of(want, study), self._labels(study)
         shared["rng"] = study.seed
         parts: dict[str, Result] = {}
         if rules is not None:
@@ -143,12 +144,22 @@ class ReviewQuestion:
             "audit": scored,
         }
         notes = [note for part in parts.values() for note in part.notes]
-        by = None if self.by is None else groups.name_of(self.by)
+        by = None if labels is None else ", ".join(labels)
         provenance = study.provenance(notes, want=aim.words, by=by, time_limit=limit)
         provenance["files"] = {
             role: {"name": path.name, "hash": file_hash(path) if path.is_file() else None}
             for role, path in self.files.items()
         }
-        return Review._of(
-            parts, None if labels is None else pd.DataFrame({"group": labels}), provenance
-        )
+        return Review._of(parts, provenance)._grouped(labels, self.reference)
+
+    def _labels(self, study: Study) -> pd.DataFrame | None:
+        """Found first, so that a wrong name costs no work."""
+        if self.by is None:
+            if self.reference is not None:
+                raise InputError("A reference is one of the groups. Give ", Argument("by"), " too.")
+            return None
+        require_same_rows(self.by, study.ids)
+        labels = labels_of(self.by, lambda: study.described, len(study.table))
+        if self.reference is not None:
+            reference_among(self.reference, Grouping.of(labels).groups)
+        return labels
