@@ -1,6 +1,7 @@
 """The columns that --by names, which are set aside as the table is read."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import pandas as pd
@@ -35,6 +36,11 @@ class GroupColumns:
         self._names: list[Name] = []
         self._labels: pd.DataFrame | None = None
 
+    @property
+    def asked(self) -> tuple[list[str], str | None] | None:
+        """What a streamed run must keep to if it is resumed."""
+        return (self.flags.by, self.reference) if self.flags.by else None
+
     def for_the_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         held_back = set(map(key, self.held_back))
         return frame.drop(columns=[name for name in frame if key(name) in held_back])
@@ -51,7 +57,7 @@ class GroupColumns:
         if own:
             self._labels = joined(labels).reset_index(drop=True)
         if own == self._names and self.reference is not None:
-            reference_among(self.reference, self.grouping().groups)
+            self.grouping()  # A wrong reference is refused before the model is asked.
 
     def _named(self, known: list[Name]) -> list[Name]:
         """Commas part names, unless a column's own name has them."""
@@ -78,4 +84,7 @@ class GroupColumns:
     def grouping(self) -> Grouping:
         if self._labels is None or list(self._labels) != self._names:
             raise InputError("A streamed table is grouped by its own columns. Give those to --by.")
-        return Grouping.of(self._labels.rename(columns=str))
+        grouping = Grouping.of(self._labels.rename(columns=str))
+        if self.reference is None:
+            return grouping
+        return replace(grouping, reference=reference_among(self.reference, grouping.groups))

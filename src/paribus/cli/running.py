@@ -133,8 +133,7 @@ class Run:
             groups = self.inputs.groups
             grouping = groups.grouping() if groups.flags.by else None
             work = partitions.PartitionTask(study, self.prepare(study), grouping, keep)
-            whole = partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
-            return whole._grouped(None, groups.reference)
+            return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
         except BaseException:
             folder.abandon()
             raise
@@ -149,7 +148,7 @@ class Run:
             "table": _hash(self.data),
             "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
             "settings": repr(
-                (self.settings, inputs.groups.flags.by, model_flags, inputs.table_flags, size)
+                (self.settings, inputs.groups.asked, model_flags, inputs.table_flags, size)
             )
             + " without a header" * inputs.table_flags.no_header
             + f" called with {model_flags.inputs} for {model_flags.key}"

@@ -49,7 +49,12 @@ class Breakdown:
         sums = _added(counts.drop(columns="row").assign(place=places))
         used = np.unique(places)
         groups = grouping.groups.iloc[used].assign(place=used).reset_index(drop=True)
-        return cls(grouping.columns, grouping.is_cut, groups, sums)
+        return cls(grouping.columns, grouping.is_cut, groups, sums, grouping.reference)
+
+    @classmethod
+    def whole(cls, counts: pd.DataFrame) -> Self:
+        """With all rows as one group."""
+        return cls.of(Grouping.whole(), counts.assign(row=0))
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:

@@ -36,10 +36,12 @@ class Grouping:
     groups: pd.DataFrame
     places: Array
     """For each row, its group's line."""
+    reference: str | None = None
+    """The name of the group that others are compared with, if the user chose one."""
 
     @classmethod
-    def whole(cls, rows: int) -> Self:
-        return cls((), (), pd.DataFrame({"group": ["all"]}), np.zeros(rows, np.int64))
+    def whole(cls) -> Self:
+        return cls((), (), pd.DataFrame({"group": ["all"]}), np.zeros(1, np.int64))
 
     @classmethod
     def of(cls, labels: pd.DataFrame) -> Self:

@@ -127,10 +127,9 @@ class Result:
 
     def _breakdown(self, by: "Groups | None", reference: Reference = None) -> Breakdown:
         """Without `by`, all rows are one group."""
-        rows = self._provenance.get("rows", 0)
         if by is None:
-            return Breakdown.of(Grouping.whole(rows), self._counts()).against(reference)
-        kept, names = self._kept, groups.named_in(by, rows)
+            return Breakdown.whole(self._counts()).against(reference)
+        kept, names = self._kept, groups.named_in(by, self._provenance.get("rows", 0))
         if kept and names and list(map(str, names)) == list(kept.columns):
             return kept.against(reference)
         counts = self._counts()
