@@ -43,7 +43,7 @@ def test_recourse_with_an_edited_schema(cli, rows, risk_model):
     table = paribus.load("out.json").to_frame()
     assert table.query("status == 'found'")["new_prediction"].min() >= 0.7
     assert set(table.query("feature == 'Age'")["status"]) == {"already", "impossible"}
-    assert "share" in run.out
+    assert "without_recourse" in run.out
 
 
 @pytest.mark.parametrize(

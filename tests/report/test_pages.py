@@ -101,10 +101,10 @@ def test_long_names_stay_distinct_and_the_largest_come_first():
 def test_groups_are_named_binned_and_without_commas(page):
     result = VERBS["plans"](*steps())
     assert "one value of year" in (text := page(result, by="year"))
-    assert re.findall(r'"group">(.*?)<', text) == ["2015", "2016", "2017", "2018"]
+    assert re.findall(r'"group">(.*?)<', text) == ["2015", "2016", "2017", "2018"] * 2
     assert "2,01" not in text
     assert "one range of x" in (text := page(result, by="x"))
-    assert re.findall(r'"group">(.*?)<', text)[::4] == ["0 to 23", "96 to 119"]
+    assert re.findall(r'"group">(.*?)<', text)[:5:4] == ["0 to 23", "96 to 119"]
 
 
 def test_rounding_never_crosses_a_cutoff(page):

@@ -211,6 +211,8 @@ def name_of(by: Any) -> str:
 
 
 def groups_of(by: Any, given: Rows | None, count: int) -> pd.Series:
+    if given is None and len(by) != count:
+        raise _wrong_length(len(by), count)
     labels = labels_of(by, lambda: cast(Rows, given), count)
     return Grouping.of(labels).of_rows().rename(name_of(by))
 
