@@ -147,7 +147,8 @@ def test_every_suggestion_holds_in_the_users_model_and_none_nearer_does(name):
 def test_costs_summaries_and_sentences():
     rows = pd.DataFrame({"a": np.arange(200), "b": np.arange(200)})
     model = LinearRegression().fit(rows.assign(b=rows["b"] % 7), rows["a"] + 2 * (rows["b"] % 7))
-    found = recourse(model, rows.assign(old=rows["a"] >= 100), want=Above(449.5))
+    schema = Schema.infer(rows).edit("b", independent=True)
+    found = recourse(model, rows.assign(old=rows["a"] >= 100), want=Above(449.5), schema=schema)
     best = found.best(2).query("row == 140")
     assert best[["feature", "new_value"]].to_numpy().tolist() == [["b", 155], ["a", 170]]
     assert best["cost"].tolist() == pytest.approx([15 / 200, 30 / 200])

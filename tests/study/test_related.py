@@ -1,6 +1,5 @@
 """Derived columns, groups, special codes, times and offsets, against the model's own answers."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +42,6 @@ def drawn(seed=0, rows=300):
     return pd.DataFrame(columns).assign(c=rng.normal(size=rows))
 
 
-def inferred(X):
-    with warnings.catch_warnings(action="ignore"):
-        return Schema.infer(X)
-
-
 def assert_swept(found, X, predict, near=0.0):
     """Nothing on a dense sweep lies beyond an answer, and each extreme is the model's own."""
     table = found.to_frame().query("verdict != 'missing'")
@@ -77,7 +71,11 @@ def with_formula(model, text, X, **fit):
 
     rows = whole(X)
     model.fit(rows, np.sin(3 * rows["r"].fillna(0)) + X["a"] * (X["c"] > 0) + X["b"] / 40, **fit)
-    return rows, inferred(rows).edit("r", derived=text), lambda moved: model.predict(whole(moved))
+    return (
+        rows,
+        Schema.infer(rows).edit("r", derived=text),
+        lambda moved: model.predict(whole(moved)),
+    )
 
 
 @pytest.mark.slow
@@ -118,7 +116,7 @@ def test_other_models_follow_a_formula(model, text, near):
         rows = X.assign(r=X.a / X.b)
         model.fit(rows, np.exp(X.b / 40 + rows.r / 3))
         schema, predict = (
-            inferred(rows).edit("r", derived=text),
+            Schema.infer(rows).edit("r", derived=text),
             lambda d: model.predict(d.assign(r=d.a / d.b)),
         )
     else:
@@ -140,7 +138,11 @@ def loans(credit):
     X = credit[0].assign(ratio=lambda d: d.Amount / d.Price)
     signs = [int(name == "ratio") for name in X]
     model = LGBMClassifier(n_estimators=30, monotone_constraints=signs, verbose=-1)
-    return model.fit(X, credit[1] == "bad"), X, inferred(X).edit("ratio", derived="Amount / Price")
+    return (
+        model.fit(X, credit[1] == "bad"),
+        X,
+        Schema.infer(X).edit("ratio", derived="Amount / Price"),
+    )
 
 
 def test_rules_and_recourse_move_the_ratio_too(loans):
@@ -162,14 +164,13 @@ def test_rules_and_recourse_move_the_ratio_too(loans):
         probe(model, rows, features="ratio", schema=schema)
 
 
-def test_an_undeclared_formula_is_suspected(loans):
+def test_an_undeclared_formula_is_learnt_or_suspected(loans):
     model, X, schema = loans
-    with pytest.warns(paribus.ParibusWarning, match="derived='Amount / Price'"):
-        assert "stand still" in str(probe(model, X, features="Price").notes)
-    assert "stand still" not in str(probe(model, X, features="Price", schema=schema).notes)
-    for formula in ("a + b", "c - a", "a * c"):
-        with pytest.warns(paribus.ParibusWarning, match="'r' equals"):
-            Schema.infer(drawn().eval(f"r = {formula}").round({"r": 3}))
+    stated = probe(model, X, features="Price", schema=schema)
+    pd.testing.assert_frame_equal(probe(model, X, features="Price").to_frame(), stated.to_frame())
+    assert "stand still" not in str(stated.notes)
+    silent = schema.edit("ratio", derived=None)
+    assert "derived='Amount / Price'" in str(probe(model, X, features="Price", schema=silent).notes)
 
 
 def test_inputs_that_the_model_does_not_take_and_formulas_of_formulas():
@@ -179,7 +180,9 @@ def test_inputs_that_the_model_does_not_take_and_formulas_of_formulas():
         return d.assign(r=d["net pay"] / d.b, s=np.log(d["net pay"] / d.b) + d.c)
 
     model = DecisionTreeRegressor(max_depth=5).fit(whole(X)[["s", "c"]], X["net pay"])
-    schema = inferred(whole(X)).edit("s", derived="log(r) + c").edit("r", derived="`net pay` / b")
+    schema = (
+        Schema.infer(whole(X)).edit("s", derived="log(r) + c").edit("r", derived="`net pay` / b")
+    )
     found = probe(model, whole(X)[:3], schema=Schema.from_toml(schema.to_toml()))
     assert set(found.to_frame()["feature"]) == {"c", "net pay", "b"}
     assert_swept(found, X, lambda d: model.predict(whole(d)[["s", "c"]]))
@@ -190,7 +193,7 @@ def test_a_function_is_sampled_with_its_columns_recomputed():
     found = probe(
         lambda d: d["r"] - d["a"] / d["b"],
         pl.from_pandas(X),
-        schema=inferred(X).edit("r", derived="a / b"),
+        schema=Schema.infer(X).edit("r", derived="a / b"),
     )
     assert set(found.to_frame()["verdict"]) == {"flat"}
 
@@ -211,8 +214,8 @@ def test_a_rounded_column_is_accepted_and_said():
     rows, schema, predict = with_formula(
         model := DecisionTreeRegressor(max_depth=5), "round(a / b, 1)", drawn()
     )
-    with pytest.warns(paribus.ParibusWarning, match="rounding to 1 decimals"):
-        found = probe(model, rows[:30], schema=schema.edit("r", derived="a / b"), features="b")
+    found = probe(model, rows[:30], schema=schema.edit("r", derived="a / b"), features="b")
+    assert "rounding to 1 decimals" in str(found.notes)
     assert_swept(found, rows, predict)
 
 
@@ -228,13 +231,13 @@ def test_a_rounded_column_is_accepted_and_said():
         ("a /", "can't be read"),
         ("a ** b", "must be a number"),
         ("r + 1", "cycle: 'r' from 'r'"),
-        ("a" + "+a" * 600, "1,000 characters"),
+        pytest.param("a" + "+a" * 3_000, "5,000 characters", id="long"),
     ],
 )
 def test_a_wrong_formula_is_refused(formula, words):
     X = drawn().eval("r = a / b")
     with pytest.raises(InputError, match=words):
-        probe(lambda d: d.a, X, schema=inferred(X).edit("r", derived=formula))
+        probe(lambda d: d.a, X, schema=Schema.infer(X).edit("r", derived=formula))
 
 
 @pytest.mark.quick("bool-False", "uint8-True")
@@ -289,9 +292,8 @@ def test_special_codes_are_no_amounts(model):
     model = model.fit(X, truth(X)) if model else truth
     schema = Schema.infer(X).edit("days", special=[-9, 15, 999])
     assert (schema["days"].low, schema["days"].high, schema["days"].span) == (0, 29, 29)
-    stale = Schema.from_toml(
-        Schema.infer(X).to_toml().replace('"days"', '"days"\nspecial = [-9, 15, 999]')
-    )
+    plain = Schema.infer(X).edit("days", special=[]).to_toml()
+    stale = Schema.from_toml(plain.replace('"days"', '"days"\nspecial = [-9, 15, 999]'))
     for each in (schema, stale):
         table = probe(model, X, schema=each, features="days", radius=5).to_frame()
         coded = X.days.isin([-9, 15, 999])

@@ -2,16 +2,18 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, suggestion
 
-_LONGEST = 1_000
+_Key = TypeVar("_Key")
+_LONGEST = 5_000
 _QUOTED = r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 """A name in backticks, or a text, in which a backtick is only a character."""
 
@@ -41,6 +43,7 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
 }
 """All in float64. The second operand of "**", "round" and "fill" is a number."""
 _FUNCTIONS = {"log": 1, "log1p": 1, "exp": 1, "sqrt": 1, "abs": 1, "min": 2, "max": 2, "round": 2}
+_FUNCTIONS |= {"fill": 2, "finite": 1}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
@@ -108,6 +111,16 @@ class Expression:
             one_factor and self.operation in ("*", "/")
         )
         return straight and all(each.is_affine_in(name) for each in moving)
+
+
+def sources(column: _Key, inputs: Mapping[_Key, Iterable[_Key]]) -> set[_Key]:
+    """All the columns that this one is derived from, given the inputs of each derived one."""
+    found, waiting = set[_Key](), list(inputs.get(column, ()))
+    while waiting:
+        if (each := waiting.pop()) not in found:
+            found.add(each)
+            waiting += inputs.get(each, ())
+    return found
 
 
 def parse(text: str) -> Expression:
@@ -212,12 +225,17 @@ class Parser:
             arguments = [*arguments, ast.Constant(0)]
         if len(arguments) != _FUNCTIONS[function]:
             raise self.refusal(f"gives {function} the wrong number of arguments")
+        if function == "finite":  # Zero times infinity is missing.
+            value = self.expression(arguments[0])
+            return Expression.of("+", value, Expression.of("*", 0, value))
         return self._applied(function, arguments)
 
     def _applied(self, operation: str, arguments: list[ast.expr]) -> Expression:
         made = Expression.of(operation, *map(self.expression, arguments))
         if operation in ("**", "round") and made.operands[1].columns:
             raise self.refusal("has a column where a power or a count of digits must be a number")
+        if operation == "fill" and made.operands[1].columns:
+            raise self.refusal("fills with a column, where it needs a number")
         if operation == "round" and not abs(made.operands[1].value) <= 20:
             raise self.refusal("rounds to more than 20 digits")
         return made if made.columns else Expression.number(float(made(lambda _: np.empty(0))))

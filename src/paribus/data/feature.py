@@ -19,6 +19,8 @@ from paribus.data.expression import Expression, parse
 Kind = Literal["continuous", "integer", "categorical", "fixed", "date", "duration", "offset"]
 TIMES = ("date", "duration")
 AMOUNTS = ("continuous", "integer")
+OTHER = "(other)"
+"""The level of a group that has no column, unless the user names it."""
 
 
 @public

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,19 @@ from paribus.data.rows import Rows
 
 HANDFUL = 50
 """With fewer values than this, the next one falls outside their range over once in 25 times."""
-_LARGEST_WHOLE = 2.0**53
+LARGEST_WHOLE = 2.0**53
 _DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
 
 
-def infer(rows: Rows, known: Mapping[Name, tuple[Level, ...]]) -> list[Feature]:
-    """The features of `rows`. `known` holds the levels that the model was trained on."""
+def infer(
+    rows: Rows, known: Mapping[Name, tuple[Level, ...]], derived: Collection[Name] = ()
+) -> list[Feature]:
+    """Each column on its own. `known` holds the levels that the model was trained on."""
     features = []
     for position, name in enumerate(rows.names):
         column = rows.column(position).rename(name)
+        if name in derived and column.dtype.kind == "f":  # A formula may divide by zero.
+            column = column.replace([np.inf, -np.inf], np.nan)
         if name in known:
             levels = known[name] or sorted(column.dropna().unique().tolist(), key=str)
             order = list(column.dtype.categories) if _is_ordered(column) else []
@@ -62,7 +66,7 @@ def _numeric(name: Name, values: Array, whole_dtype: bool, is_column: bool) -> F
     if not len(present):
         return Feature(name, "continuous")
     low, high = float(present[0]), float(present[-1])
-    too_large = max(-low, high) >= _LARGEST_WHOLE
+    too_large = max(-low, high) >= LARGEST_WHOLE
     if whole_dtype and too_large:
         return Feature(name, "fixed")
     if len(values) == 1:  # One row says nothing about bounds, nor whether floats stay whole.
@@ -107,12 +111,13 @@ def is_free_text(distinct: int, total: int) -> bool:
 def without_codes(feature: Feature, values: Array) -> Feature:
     """With the range of the amounts among `values`, where a special code has stretched its own."""
     values = values[~np.isnan(values)]
-    amounts = values[~np.isin(values, feature.special)]
-    if len(amounts) < 2 or not {feature.low, feature.high} & set(feature.special):
+    codes = {*feature.special, *np.array(feature.special, np.float32).tolist()}
+    amounts = values[~np.isin(values, list(codes))]
+    if len(amounts) < 2 or not {feature.low, feature.high} & codes:
         return feature
     own = _numeric(feature.name, amounts, False, True)
-    low = min(own.low, feature.high) if feature.low in feature.special else feature.low
-    high = max(own.high, low) if feature.high in feature.special else feature.high
+    low = min(own.low, feature.high) if feature.low in codes else feature.low
+    high = max(own.high, low) if feature.high in codes else feature.high
     stretched = feature.span > high - low or feature.span == spread(values)
     span = own.span if stretched else feature.span
     return dataclasses.replace(feature, low=low, high=high, span=span, bulk=own.bulk)

@@ -114,7 +114,7 @@ def _why_unmoved(table: Table, axis: Axis) -> str:
     if feature.derived:
         return (
             f"{axis.name!r} is derived as {feature.derived}, and is never moved itself. Ask about "
-            "its inputs."
+            f"its inputs. To move it alone, say edit({axis.name!r}, independent=True) in a schema."
         )
     for group in table.axes:
         if str(axis.name) in map(str, group.feature.columns):

@@ -4,8 +4,9 @@ import dataclasses
 import datetime
 import graphlib
 import math
-import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from os import PathLike
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -17,22 +18,24 @@ from pydantic import Field
 from paribus.core.aliases import FilePath, Level, Record, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
-from paribus.core.errors import InputError, listing, one_of, suggestion, unknown, warn
+from paribus.core.errors import InputError, listing, one_of, suggestion, unknown
 from paribus.core.formats import Format, unchanged
 from paribus.core.isolation import isolated
 from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data import channels, inference
-from paribus.data.columns import from_days, numbers_in, plain
+from paribus.data.columns import from_days, plain
 from paribus.data.conditions import parse_condition
 from paribus.data.expression import Expression
-from paribus.data.feature import TIMES, Feature
-from paribus.data.formulas import suspected_formulas
-from paribus.data.rows import Rows, as_rows
+from paribus.data.feature import OTHER, TIMES, Feature
+from paribus.data.learning.columns import Column, numeric_columns
+from paribus.data.learning.draft import Draft, Learnt
+from paribus.data.learning.formulas import Formula
+from paribus.data.learning.groups import level_names
+from paribus.data.learning.patterns import Given, find_patterns
+from paribus.data.rows import as_rows
 
 FORMAT = Format("schema", (unchanged, unchanged))
-OTHER = "(other)"
-"""The level of a group that has no column, unless the user names it."""
 _KEPT_VALUES = 20_000
 
 
@@ -59,6 +62,8 @@ class Schema(Mapping[Name, Feature]):
 
     _seen: Mapping[Name, Array] = MappingProxyType({})
     """After `infer`, each numeric column's values in order, or an even share of them."""
+    _learnt = Learnt()
+    """After `infer`, what it found, so that this can give way to the user's word."""
     _requirements: tuple[str, ...] = ()
 
     def __init__(self, features: Iterable[Feature], requirements: Iterable[str] = ()) -> None:
@@ -67,7 +72,7 @@ class Schema(Mapping[Name, Feature]):
             if self._features.setdefault(feature.name, feature) is not feature:
                 raise InputError(f"The schema lists {feature.name!r} twice. Keep just one.")
         columns = [*self, *(name for feature in self.values() for name in feature.columns)]
-        if twice := {name for name in columns[len(self) :] if columns.count(name) > 1}:
+        if twice := [name for name, count in Counter(columns).items() if count > 1]:
             raise InputError(
                 f"The schema has {listing(twice)} in a group, and again. Keep just one."
             )
@@ -98,10 +103,18 @@ class Schema(Mapping[Name, Feature]):
         """The user's data stays out of a pickle."""
         return {"_features": self._features, "_requirements": self._requirements}
 
+    def _draft(self) -> Draft:
+        return Draft(self.values(), self._learnt)
+
     def _with(self, features: Iterable[Feature], *requirements: str) -> "Schema":
         """Other features, with the same requirements and any further ones."""
         schema = Schema(features, (*self.requirements, *requirements))
-        schema._seen = self._seen
+        schema._seen, schema._learnt = self._seen, self._learnt
+        return schema
+
+    def _as_in(self, draft: Draft) -> "Schema":
+        schema = self._with(draft.features.values())
+        schema._learnt = draft.learnt
         return schema
 
     @property
@@ -150,9 +163,11 @@ class Schema(Mapping[Name, Feature]):
     @classmethod
     @isolated
     def infer(cls, X: TableLike) -> "Schema":
-        """Kinds, bounds, spans and levels as they are in some rows.
+        """Kinds, bounds, spans and levels as they are in some rows, and what those rows show.
 
-        It warns of a column that is the sum, difference, product or ratio of two others.
+        A column that is a formula of others in every row becomes `derived`, indicator columns
+        become a group, customary codes such as 999 become `special`, and a number that takes only
+        a few values gets `values`. All of that gives way to `edit` and `group`.
 
         Parameters
         ----------
@@ -169,12 +184,15 @@ class Schema(Mapping[Name, Feature]):
         >>> X, y = paribus.credit_data()
         >>> paribus.Schema.infer(X)["Records"].levels
         ('no', 'yes')
+        >>> paribus.Schema.infer(X.assign(ratio=X["Amount"] / X["Price"]))["ratio"].derived
+        'Amount / Price'
         """
         rows = as_rows(X)
-        schema = cls(inference.infer(rows, {}))
-        schema._seen = dict(_values_seen(rows))
-        for formula in suspected_formulas(rows):
-            warn(formula.message)
+        columns = numeric_columns(rows)
+        patterns = find_patterns(columns, Given())
+        derived = [each.column for each in patterns if isinstance(each, Formula)]
+        schema = cls(())._as_in(Draft.of(inference.infer(rows, {}, derived), patterns, columns))
+        schema._seen = {each.name: _even_share(each) for each in columns}
         return schema
 
     def edit(self, name: Name, /, **changes: object) -> "Schema":
@@ -186,7 +204,9 @@ class Schema(Mapping[Name, Feature]):
             The feature.
         **changes
             New values for the fields of `Feature`. With `special`, a bound and a span that were
-            inferred from those codes shrink to the amounts.
+            inferred from those codes shrink to the amounts. `independent=True` takes back all
+            that `infer` learnt of the column. Editing one column of a group that it found takes
+            that group apart.
 
         Returns
         -------
@@ -200,24 +220,37 @@ class Schema(Mapping[Name, Feature]):
         >>> schema["Age"].frozen
         True
         """
-        if name not in self:
-            raise unknown("feature", name, list(self))
         for key in changes:
             one_of("field", key, [field.name for field in dataclasses.fields(Feature)])
+        draft = self._draft()
+        group = draft.group_of(name)
+        if group and name in self and changes.get("independent"):
+            return reduce(lambda s, each: s.edit(each, independent=True), group.columns, self)
+        if group and name not in self:
+            draft.retract(group)
+        if name not in draft.features:
+            raise unknown("feature", name, list(self))
+        draft.give_way(name, changes)
+        feature = draft.features[name]
         implied: dict[str, object] = {
-            "guessed": [key for key in self[name].guessed if key not in changes]
+            "guessed": [key for key in feature.guessed if key not in changes]
         }
         if np.size(changes.get("values", ())):  # type: ignore[arg-type]
             implied |= {"low": -math.inf, "high": math.inf, "span": 0.0, "guessed": ()}
-        edited = dataclasses.replace(self[name], **implied | changes)  # type: ignore[arg-type]
+        if changes.get("independent"):
+            implied["derived"] = None
+        if changes.get("derived"):
+            implied |= {"independent": False, "values": ()}
+        edited = dataclasses.replace(feature, **implied | changes)  # type: ignore[arg-type]
         if edited.special and name in self._seen:
             shrunk = inference.without_codes(edited, self._seen[name])
             kept = {key: getattr(edited, key) for key in ("span", "bulk") if key in changes}
             edited = dataclasses.replace(shrunk, **kept)
-        # What is said of all pixels holds for every channel.
-        is_shared = name == channels.PIXELS and changes.keys() & {"low", "high", "span"}
-        names = [key for key in self if not (is_shared and channels.is_channel(key))]
-        return self._with(edited if key == name else self[key] for key in names)
+        draft.features[name] = edited
+        if name == channels.PIXELS and changes.keys() & {"low", "high", "span"}:
+            # What is said of all pixels holds for every channel.
+            draft.features = {n: f for n, f in draft.features.items() if not channels.is_channel(n)}
+        return self._as_in(draft)
 
     def group(
         self,
@@ -256,21 +289,23 @@ class Schema(Mapping[Name, Feature]):
         ('own', 'rent', 'kin')
         """
         columns = [columns] if isinstance(columns, str) else list(map(plain, columns))
+        draft = self._draft()
+        for column in columns:
+            if group := draft.group_of(column):
+                draft.retract(group)
+        regrouped = [each for each in self.values() if set(columns) >= set(each.columns)]
+        known = [*draft.features, *(column for each in regrouped for column in each.columns)]
         for column in columns or [None]:
-            if column not in self:
+            if column not in known:
                 raise unknown("column", column, list(self))
-        own = _level_names(columns) if levels is None else list(levels)
-        shares = [self._seen[each].mean() if each in self._seen else 1 for each in columns]
+        own = level_names(columns) if levels is None else list(levels)
+        shares = [seen.mean() if len(seen := self._seen.get(c, ())) else 1 for c in columns]
         if dropped is None and len(own) == len(columns) and sum(shares) < 1 - 1e-9:
             dropped = OTHER
-        own += [dropped] * (dropped is not None)
-        grouped = Feature(name, "categorical", levels=tuple(own), columns=tuple(columns))
-        first = next(key for key in self if key in columns)
-        return self._with(
-            grouped if key == first else self[key]
-            for key in self
-            if key == first or key not in columns
-        )
+        if dropped is not None:
+            own.append(dropped)
+        draft.put(Feature(name, "categorical", levels=tuple(own), columns=tuple(columns)))
+        return self._as_in(draft)
 
     def to_toml(self) -> str:
         """The text of a schema file.
@@ -327,31 +362,16 @@ SchemaLike: TypeAlias = "Schema | FilePath | TableLike | None"
 """A schema, its file, or reference data to infer one from."""
 
 
-def _values_seen(rows: Rows) -> Iterator[tuple[Name, Array]]:
-    for at, name in enumerate(rows.kind.columns(rows.names)):
-        column = rows.column(at)
-        values = numbers_in(column.astype("Float64") if column.dtype.kind == "b" else column)
-        if values is None or not len(values := np.sort(values[~np.isnan(values)])):
-            continue
-        distinct = np.unique(values)
-        if len(values) > _KEPT_VALUES and len(distinct) > 2:
-            share = values[:: len(values) // _KEPT_VALUES]
-            values = np.concatenate([distinct[:32], share, distinct[-32:]])
-        yield (
-            name,
-            values.astype(np.uint8)
-            if set(distinct[:3]) <= {0, 1} and distinct[-1] <= 1
-            else values,
-        )
-
-
-def _level_names(columns: Sequence[Name]) -> list[Level]:
-    stems = {re.sub(r"[^_=:. ]*$", "", str(each)) for each in columns}
-    prefix = min(stems, key=len)
-    shared = all(
-        isinstance(each, str) and each.startswith(prefix) and each != prefix for each in columns
-    )
-    return [str(each).removeprefix(prefix) if shared else each for each in columns]
+def _even_share(column: Column) -> Array:
+    """Its values in order, or an even share of them with the rarer ones at both ends."""
+    values = np.sort(column.values[np.isfinite(column.values)])
+    distinct = np.unique(values)
+    if set(distinct[:3]) <= {0, 1}:
+        return values.astype(np.uint8)
+    if len(values) <= _KEPT_VALUES:
+        return values
+    share = values[:: len(values) // _KEPT_VALUES]
+    return np.concatenate([distinct[:32], share, distinct[-32:]])
 
 
 def formulas_of(schema: Schema) -> dict[Name, Expression]:

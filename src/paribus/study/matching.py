@@ -1,7 +1,7 @@
 """Matching the user's columns and levels with those that the model was trained on."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,12 +81,11 @@ def known_levels(adapter: Adapter, rows: Rows) -> Known:
     return {rows.names[at]: tuple(map(plain, levels)) for at, levels in known.items()}
 
 
-def inferred_schema(rows: Rows, adapter: Adapter) -> Schema:
-    features = inference.infer(rows, known_levels(adapter, rows))
-    return Schema(
-        _with_codes(feature, adapter.special.get(at, ()), rows, at)
-        for at, feature in enumerate(features)
-    )
+def inferred(rows: Rows, adapter: Adapter, derived: Collection[Name] = ()) -> list[Feature]:
+    """Each column on its own, with the levels and codes that the model knows."""
+    features = inference.infer(rows, known_levels(adapter, rows), derived)
+    codes = adapter.special
+    return [_with_codes(each, codes.get(at, ()), rows, at) for at, each in enumerate(features)]
 
 
 def matched_schema(given: Schema, rows: Rows, adapter: Adapter) -> Schema:
@@ -119,7 +118,8 @@ def _with_codes(feature: Feature, codes: tuple[float, ...], rows: Rows, at: int)
     if feature.kind not in ("continuous", "integer") or not (codes or feature.special):
         return feature
     values = numbers_in(rows.column(at))
-    feature = dataclasses.replace(feature, special=(*feature.special, *codes))
+    listed = tuple(each for each in feature.values if each not in codes)
+    feature = dataclasses.replace(feature, special=(*feature.special, *codes), values=listed)
     return feature if values is None else inference.without_codes(feature, values)
 
 

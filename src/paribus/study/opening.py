@@ -13,7 +13,9 @@ from paribus.core.errors import (
     listing,
     warn,
 )
-from paribus.data.neighbourhoods import position_of
+from paribus.data.learning.formulas import Formula
+from paribus.data.learning.patterns import Codes, statement
+from paribus.data.paths import Path
 from paribus.data.rows import FOR_TEXTS, Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
@@ -21,13 +23,12 @@ from paribus.data.texts import TextRows, as_texts, edits_among
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
 from paribus.ir.steadiness import Watch, last_places
-from paribus.models.offset import OffsetAdapter
 from paribus.models.registry import adapt
 from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
-from paribus.study import matching
-from paribus.study.relating import Relater, relater_of
+from paribus.study import matching, settling
 from paribus.study.study import FEW_ROWS, Study
+from paribus.study.suspicions import suspicions_of
 from paribus.study.texts import open_texts, takes_ids
 from paribus.study.totals import suspected_totals
 
@@ -45,7 +46,11 @@ def open_study(
     needs_schema: bool = True,
     features: object = None,
 ) -> Study:
-    """If there are edits among the `features`, the rows are texts."""
+    """If there are edits among the `features`, the rows are texts.
+
+    Without `needs_schema`, no formula, group, code or list of values is inferred, nor taken
+    from a schema that inferred it.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
     adapter, seed = adapt(model), draws.seed_of(rng)
@@ -57,17 +62,14 @@ def open_study(
         raise InputError(f"{adapter.description} is a model of texts. {FOR_TEXTS}")
     given = as_rows(X)
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
+    learns = needs_schema and not _has_path(features)
     if isinstance(schema, Schema):
-        adapter, rows, settled, relater = _by_schema(adapter, given, schema)
-        reference = None
+        found = settling.by_schema(adapter, given, schema if learns else _as_stated(schema))
     else:
-        rows, relater = _taken(adapter, given), None
-        reference = (
-            None
-            if schema is None
-            else matching.with_missing_as_nan(matching.like(schema, rows, "schema"), adapter)
-        )
-        settled = matching.inferred_schema(reference or rows, adapter)
+        settle = settling.by_inference if learns else settling.as_they_are
+        found = settle(adapter, given, None if schema is None else as_rows(schema, "schema"))
+    adapter, rows, reference, settled = found.adapter, found.rows, found.reference, found.schema
+    relater = found.relater
     table = Table(rows, settled)
     warnings = [
         *adapter.cautions,
@@ -103,7 +105,21 @@ def open_study(
         progress,
         (*notes, *_about_columns(given, rows, settled)),
         relater,
+        tuple(suspicions_of(found.doubted, settled, table)),
     )
+
+
+def _has_path(features: object) -> bool:
+    """Then the columns are pixels, which move together as the path says."""
+    several = features if isinstance(features, list | tuple) else [features]
+    return any(isinstance(each, Path) for each in several)
+
+
+def _as_stated(schema: Schema) -> Schema:
+    draft = schema._draft()
+    for pattern in reversed(draft.learnt.adopted):
+        draft.retract(pattern)
+    return schema._as_in(draft) if schema._learnt.adopted else schema
 
 
 def _refuse_token_ids(adapter: Adapter, table: Table) -> None:
@@ -113,31 +129,6 @@ def _refuse_token_ids(adapter: Adapter, table: Table) -> None:
             f"no similar word. {FOR_TEXTS} Pass a tokenizer as paribus.Model(model, "
             "tokenizer=tokenizer). If the columns are categories, say so in a schema."
         )
-
-
-def _taken(adapter: Adapter, given: Rows) -> Rows:
-    rows = matching.aligned(given, adapter.names, adapter.width, "X")
-    return matching.with_missing_as_nan(rows, adapter)
-
-
-def _by_schema(
-    adapter: Adapter, given: Rows, schema: Schema
-) -> tuple[Adapter, Rows, Schema, Relater | None]:
-    offsets = [name for name, feature in schema.items() if feature.kind == "offset"]
-    if len(offsets) > 1:
-        raise InputError(f"The schema has the offsets {listing(offsets)}. Add them up into one.")
-    if offsets and not isinstance(adapter, OffsetAdapter):
-        at = position_of(offsets[0], given.names, "column of X, for the offset:")
-        others = given.select([each for each in range(len(given.names)) if each != at])
-        if not given.named and at != len(others.names):
-            raise InputError("The offset of an array must be its last column. Move it there.")
-        adapter = OffsetAdapter(adapter, given.names[at], _taken(adapter, others))
-    rows = _taken(adapter, given)
-    relater, schema = relater_of(schema, given, rows)
-    if relater is not None:
-        stored = given.select([given.names.index(name) for name in relater.names])
-        rows = relater(matching.with_missing_as_nan(stored, adapter))
-    return adapter, rows, matching.matched_schema(schema, rows, adapter), relater
 
 
 def _about_inference(reference: Rows | None, rows: Rows, notes: list[str]) -> list[str]:
@@ -152,23 +143,28 @@ def _about_inference(reference: Rows | None, rows: Rows, notes: list[str]) -> li
 
 
 def _about_columns(given: Rows, rows: Rows, schema: Schema) -> list[str]:
-    features = [schema[name] for name in rows.names if name in schema]
+    features, taken = [schema[name] for name in rows.names if name in schema], set(rows.names)
+    learnt = schema._learnt.adopted
+    derived = {each.column for each in learnt if isinstance(each, Formula)}
+    coded = {each.column: each.codes for each in learnt if isinstance(each, Codes)}
+    groups = {each.columns[0]: name for name, each in schema.items() if each.columns}
     lists = {
-        "Columns that the model does not take": [
-            name for name in given.names if name not in rows.names
-        ],
+        "Columns that the model does not take": [name for name in given.names if name not in taken],
         "Held fixed and not probed, as free text is": [
             each.name for each in features if each.kind == "fixed"
         ],
-        "Recomputed when their inputs move": [each.name for each in features if each.derived],
+        "Recomputed when their inputs move": [
+            each.name for each in features if each.derived and each.name not in derived
+        ],
         "Added to the raw score": [each.name for each in features if each.kind == "offset"],
     }
     notes = [f"{what}: {listing(names)}." for what, names in lists.items() if names]
+    notes += statement(learnt, groups)
     return notes + [
         f"In {each.name!r}, {listing(each.special)} stand for no amount. Rows that hold one count "
         "as missing there."
         for each in features
-        if each.special
+        if each.special != coded.get(each.name, ())
     ]
 
 

@@ -3,21 +3,20 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from paribus.core.arrays import Array, Name, dense
-from paribus.core.errors import InputError, listing, warn
+from paribus.core.errors import InputError, listing
 from paribus.data.columns import numbers_in, plain
 from paribus.data.conditions import parse_condition
-from paribus.data.expression import DEEPEST, PRECISIONS, Expression
-from paribus.data.formulas import decimals_of
+from paribus.data.expression import DEEPEST, Expression
+from paribus.data.feature import OTHER
 from paribus.data.related import Group, RelatedRows, Relations, computed
+from paribus.data.rounding import Numbers, as_stored, close, decimals_of, dtype_of, unit_of
 from paribus.data.rows import Rows
-from paribus.data.schema import OTHER, Schema, columns_named, formulas_of
-
-_NOISE = 1e-5
-"""Six digits are what many programs write, and about what arithmetic in float32 keeps."""
+from paribus.data.schema import Schema, columns_named, formulas_of
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class Relater:
 
     def _require_close(self, rows: Rows, at: int, own: Array, values: Array) -> None:
         formula = self.relations.derived[at]
-        digits = [node.operands[1].value for node in formula if node.operation == "round"]
-        wrong = ~_close(own, values, 10.0 ** -min(digits) if digits else 0.0, formula, rows)
+        wrong = ~close(own, formula, _numbers_of(rows), unit_of(formula))
         if wrong.any():
             row = int(wrong.argmax())
             inputs = (
@@ -59,16 +57,8 @@ class Relater:
             )
 
 
-def _close(own: Array, values: Array, unit: float, formula: Expression, rows: Rows) -> Array:
-    """A difference keeps fewer digits than its terms."""
-    sums = (node for node in formula if node.operation in "+-")
-    terms = computed(dict(enumerate(each for node in sums for each in node.operands)), rows)
-    size = np.max([np.abs(values), *(np.abs(each) + 0 * own for each in terms.values())], axis=0)
-    with np.errstate(invalid="ignore"):
-        near = np.isfinite(values) & (
-            np.abs(own - values) <= unit + _NOISE * np.fmin(size, 1e3 * np.abs(values) + unit)
-        )
-    return np.asarray(near | (own == values) | (np.isnan(own) & np.isnan(values)))
+def _numbers_of(rows: Rows) -> Numbers:
+    return cache(lambda at: dense(rows.column(at)))
 
 
 def _require_one_level(rows: Rows, group: Group) -> None:
@@ -172,7 +162,7 @@ def _as_rounded(
     schema: Schema, rows: Rows, places: Mapping[Name, Expression], stored: Mapping[Name, Name]
 ) -> tuple[dict[Name, Expression], list[str]]:
     """The formulas by position, each rounded as its column is, in the data and by its dtype."""
-    formulas, notes = dict(places), []
+    formulas, notes, numbers = dict(places), [], _numbers_of(rows)
     at_of = {name: rows.names.index(own) for own, name in stored.items() if own in rows.names}
     for name, written in formulas_of(schema).items():
         if not set(written.columns) <= formulas.keys():
@@ -181,17 +171,15 @@ def _as_rounded(
         if name not in at_of:
             continue
         column = rows.column(at_of[name])
-        own, values = dense(column), computed({0: formula}, rows)[0]
-        digits = None if _close(own, values, 0.0, formula, rows).all() else decimals_of(own)
-        if digits is not None and _close(own, values, 10.0**-digits / 2, formula, rows).all():
+        own = dense(column)
+        digits = np.inf if close(own, formula, numbers).all() else decimals_of(own)[0]
+        if digits < np.inf and close(own, formula, numbers, 10.0**-digits / 2).all():
             formula = Expression.of("round", formula, digits)
-            notes.append(
-                warn(
-                    f"{name!r} is {schema[name].derived} only after rounding to {digits} decimals, "
-                    "so it is rounded like that when it is recomputed. To choose, use round(..., "
-                    "n) in its formula."
+            if written.operation != "round":
+                notes.append(
+                    f"{name!r} is {schema[name].derived} only after rounding to {digits:g} "
+                    "decimals, so it is rounded like that when it is recomputed. To choose, use "
+                    "round(..., n) in its formula."
                 )
-            )
-        dtype = str(getattr(column.dtype, "numpy_dtype", column.dtype))
-        formulas[name] = Expression.of(dtype, formula) if dtype in PRECISIONS else formula
+        formulas[name] = as_stored(formula, dtype_of(column), own, numbers)
     return {name: each for name, each in formulas.items() if name in at_of}, notes

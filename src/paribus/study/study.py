@@ -36,7 +36,7 @@ from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
 from paribus.study import matching
 from paribus.study.relating import Relater
-from paribus.study.suspicions import Suspicion, suspicions_of
+from paribus.study.suspicions import Suspicion
 
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
@@ -65,6 +65,7 @@ class Study:
     progress: bool
     notes: tuple[str, ...]
     relater: Relater | None = None
+    suspicions: tuple[Suspicion, ...] = ()
 
     @property
     def adapter(self) -> Adapter:
@@ -131,16 +132,6 @@ class Study:
             "state the bounds and levels in one."
         ]
 
-    @cached_property
-    def suspicions(self) -> list[Suspicion]:
-        if isinstance(self.table.rows, TextRows):
-            return []
-        return suspicions_of(
-            self.reference,
-            self.given if self.reference is self.table else self.reference.rows,
-            self.schema,
-        )
-
     def tolerance(self, given: float | None) -> float:
         if given is not None:
             self.require_reachable("The tolerance", amount("tolerance", given, zero=True))
@@ -167,7 +158,6 @@ class Study:
         if output == self.output:
             return self
         study = dataclasses.replace(self, oracle=Oracle(self.adapter, output))
-        vars(study)["suspicions"] = self.suspicions
         if output.scale == self.output.scale:
             vars(study).update(
                 {k: v for k, v in vars(self).items() if k in ("parsed", "refutation")}
@@ -184,9 +174,7 @@ class Study:
         table.positions = positions
         scores = predict_scores(self.adapter, table.rows, self.output.scale)
         study = dataclasses.replace(self, given=given, table=table, scores=scores)
-        vars(study).update(
-            parsed=self.parsed, refutation=self.refutation, suspicions=self.suspicions
-        )
+        vars(study).update(parsed=self.parsed, refutation=self.refutation)
         return study
 
     @cached_property
@@ -236,20 +224,22 @@ class Study:
 
     def unrelated(self) -> "Study":
         """For attribution methods, which change the model's own columns one by one."""
-        if self.relater is None and not any(each.kind in TIMES for each in self.schema.values()):
+        if not (self.relater or any(f.kind in TIMES or f.values for f in self.schema.values())):
             return self
         rows, others = self.table.rows.unrelated, self.reference.rows.unrelated
-        features = (self.schema.get(each.name, each) for each in inference.infer(others, {}))
+        derived = [name for name, each in self.schema.items() if each.derived]
+        plain = inference.infer(others, {}, derived)
+        features = (self.schema.get(each.name, each) for each in plain)
         schema = Schema(
             Feature(each.name, "fixed")
             if each.kind in TIMES
-            else dataclasses.replace(each, derived=None)
+            else dataclasses.replace(each, derived=None, values=())
             for each in features
         )
         table = Table(rows, schema)
         reference = table if self.reference is self.table else Table(others, schema, table)
         return dataclasses.replace(
-            self, table=table, reference=reference, schema=schema, relater=None
+            self, table=table, reference=reference, schema=schema, relater=None, suspicions=()
         )
 
     def table_of(self, data: TableLike, what: str) -> Table:

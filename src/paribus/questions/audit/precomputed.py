@@ -137,11 +137,17 @@ class Precomputed:
                 f"{study.output.words()}. Give both the same output."
             )
         table = given._tables["main"]
-        if given._provenance["data_hash"] != study.table.rows.digest():
+        if not self._is_of_these_rows(given._provenance["data_hash"]):
             if table["id"][:: len(table) // len(values)].tolist() != study.ids.tolist():
                 raise InputError(f"{self.what} explains other rows than X. Give both the same.")
             self._caution("was made from other data than X, or from X in other types.")
         return self._named(values, table["feature"][: values[0].size].tolist())
+
+    def _is_of_these_rows(self, digest: str) -> bool:
+        """Derived columns may have been recomputed for the study, in their last digits."""
+        rows, given = self.study.table.rows, self.study.given
+        places = [given.names.index(name) for name in rows.names if name in given.names]
+        return digest == rows.digest() or (bool(places) and digest == given.select(places).digest())
 
     def _of_explanation(self, explanation: "shap.Explanation") -> TableLike:
         study, values = self.study, np.asarray(explanation.values)

@@ -135,10 +135,8 @@ def forge(
     row = _one_row(x, schema)
     study = open_study(model, row, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
     if study.relater is not None:
-        raise InputError(
-            "A twin moves one of the model's own columns alone. Give a schema without derived "
-            "columns and groups."
-        )
+        alone = "A twin moves one column alone, so formulas and groups are not followed."
+        study = dataclasses.replace(study, notes=(alone,))
     study = study.unrelated()
     study = dataclasses.replace(study, table=study.table.unsaturated())
     findings = ProbeQuestion([feature], radius, delta)(study)

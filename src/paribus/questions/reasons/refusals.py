@@ -87,9 +87,7 @@ class Refusals:
             dataclasses.replace(f, **changes) for f in whole.schema.values()
         )  # type: ignore[arg-type]
         edited = dataclasses.replace(whole, schema=schema)
-        vars(edited).update(
-            parsed=whole.parsed, refutation=whole.refutation, suspicions=whole.suspicions
-        )
+        vars(edited).update(parsed=whole.parsed, refutation=whole.refutation)
         return edited.on(whole.table.rows.take(self.rows), whole.table.positions[self.rows])
 
     @cached_property

@@ -1,0 +1,270 @@
+"""An equation between columns, with round numbers, and the formulas that it gives for each of them.
+
+Floating point rounds `a / b / c` and `a / (b * c)` differently, and a tree can tell. So a formula
+is written in the order that gives the column's very bits, if there is one.
+"""
+
+import itertools
+import keyword
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from paribus.core.arrays import Array, Name
+from paribus.data.learning.columns import Sample
+from paribus.data.rounding import same
+
+POWERS = (0.5, 1.0, 2.0, 3.0)
+_DIGITS = 3
+_DAYS_IN_A_YEAR = 365.25
+_MOST_TO_ARRANGE = 5
+"""Six operands have thousands of orders."""
+_SUM, _PRODUCT, _ATOM = range(3)
+"""How tightly a text binds."""
+Monomial = tuple[int, ...]
+"""The product of these columns of the sample. That of none is 1."""
+
+
+def round_number(estimate: float, error: float) -> float | None:
+    """The simplest number within the error, such as 0.3, 100 or 1/12."""
+    if not estimate or not math.isfinite(estimate):
+        return None
+    for digits in range(_DIGITS):
+        for candidate in (_rounded(estimate, digits), 1 / _rounded(1 / estimate, digits)):
+            if abs(candidate - estimate) <= error:
+                return candidate
+    years = (math.copysign(_DAYS_IN_A_YEAR**power, estimate) for power in (1, -1))
+    return next((each for each in years if abs(each - estimate) <= error), None)
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}e}")
+
+
+def _short(value: float) -> float | None:
+    """The number that a person would have typed, if this is one."""
+    typed = float(f"{value:.6g}")
+    return typed if abs(typed - value) <= 1e-12 * abs(value) else None
+
+
+def spelt(name: Name) -> str:
+    text = str(name)
+    return text if text.isidentifier() and not keyword.iskeyword(text) else f"`{text}`"
+
+
+@dataclass(frozen=True)
+class Text:
+    """Part of a formula, with its values on the sample."""
+
+    text: str
+    values: Array
+    binding: int = _ATOM
+
+    @classmethod
+    def number(cls, value: float) -> "Text":
+        return cls(f"{value:.15g}", np.array(value), _ATOM if value >= 0 else _SUM)
+
+    def joined(self, operator: str, other: "Text") -> "Text":
+        binding = _SUM if operator in "+-" else _PRODUCT
+        left = self.text if self.binding >= binding else f"({self.text})"
+        right = other.text if other.binding > binding else f"({other.text})"
+        a, b = self.values, other.values
+        if not a.ndim or not b.ndim:  # A number takes the precision of the column beside it.
+            dtype = a.dtype if a.ndim else b.dtype
+            a, b = a.astype(dtype), b.astype(dtype)
+        function = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[operator]
+        return Text(f"{left} {operator} {right}", function(a, b), binding)
+
+    def power(self, exponent: float) -> "Text":
+        if exponent == 1:
+            return self
+        if exponent == 0.5:
+            return Text(f"sqrt({self.text})", np.sqrt(self.values))
+        base = self.text if self.binding == _ATOM else f"({self.text})"
+        return Text(f"{base} ** {exponent:g}", self.values**exponent)
+
+    def times(self, factor: float) -> "Text | None":
+        """By a round number above 0, or by one over such a number."""
+        if factor == 1:
+            return self
+        direct, inverse = _short(factor), _short(1 / factor)
+        if direct is not None:
+            return Text.number(direct).joined("*", self)
+        return None if inverse is None else self.joined("/", Text.number(inverse))
+
+
+Operand = tuple[Text | None, Text | None]
+"""What to add or multiply by; or to the same effect, what to subtract or divide by."""
+
+
+def in_order(operands: Sequence[Operand], operators: str) -> Text:
+    """From left to right, beginning with the first that needs no sign."""
+    first = next((at for at, each in enumerate(operands) if each[0]), None)
+    text = (first is not None and operands[first][0]) or Text.number(float(operators == "*/"))
+    for at, (plain, opposite) in enumerate(operands):
+        if at != first and (operand := plain or opposite):
+            text = text.joined(operators[plain is None], operand)
+    return text
+
+
+def arranged(operands: Sequence[Operand], operators: str, wanted: Array) -> Text:
+    """The order and brackets that give most of the wanted bits, and of those the shortest."""
+    plain = in_order(operands, operators)
+    if len(operands) > _MOST_TO_ARRANGE or same(plain.values, wanted).all():
+        return plain
+
+    @cache
+    def forms(group: tuple[int, ...], side: int) -> list[Text]:
+        if len(group) == 1:
+            return [each for each in [operands[group[0]][side]] if each]
+        found = []
+        for size in range(len(group) - 1, 0, -1):
+            for left in itertools.combinations(group, size):
+                right = tuple(at for at in group if at not in left)
+                pairs = itertools.product(forms(left, side), forms(right, side))
+                if group[-1] in right:  # The other way round gives the same bits.
+                    found += [a.joined(operators[0], b) for a, b in pairs]
+                pairs = itertools.product(forms(left, side), forms(right, 1 - side))
+                found += [a.joined(operators[1], b) for a, b in pairs]
+        return found
+
+    every = [plain, *forms(tuple(range(len(operands))), 0)]
+    return max(every, key=lambda each: (same(each.values, wanted).sum(), -len(each.text)))
+
+
+class Writer:
+    """Writes the formulas of one column, computing them in that column's precision."""
+
+    def __init__(self, sample: Sample, target: int, dtype: str) -> None:
+        self.sample, self.dtype = sample, dtype
+        self.wanted = sample.values[:, target]
+
+    def column(self, at: int) -> Text:
+        name = self.sample.columns[at].name
+        return Text(spelt(name), self.sample.values[:, at].astype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The monomials, each times its coefficient, add up to 0. No column is squared."""
+
+    coefficients: Mapping[Monomial, float]
+
+    @property
+    def members(self) -> list[int]:
+        return sorted({at for monomial in self.coefficients for at in monomial})
+
+    def is_total(self, member: int) -> bool:
+        """Whether it stands alone on its side of the equation."""
+        own = self.coefficients.get((member,), 0)
+        others = [c for each, c in self.coefficients.items() if each and each != (member,)]
+        return len(others) > 1 and all(own * each < 0 for each in others)
+
+    def solved(self, member: int, writer: Writer) -> str | None:
+        below = {
+            tuple(at for at in monomial if at != member): coefficient
+            for monomial, coefficient in self.coefficients.items()
+            if member in monomial
+        }
+        lead = below[max(below)]
+        above = {each: -c / lead for each, c in self.coefficients.items() if member not in each}
+        if list(below) == [()]:
+            text = _written(above, writer, writer.wanted)
+        else:
+            numerator = _written(above, writer, None)
+            denominator = _written({each: c / lead for each, c in below.items()}, writer, None)
+            text = numerator and denominator and numerator.joined("/", denominator)
+        return text.text if text else None
+
+
+def _written(terms: Mapping[Monomial, float], writer: Writer, wanted: Array | None) -> Text | None:
+    """None if there are no terms, or a coefficient is not round."""
+    sizes = {abs(each) for each in terms.values()}
+    common = sizes.pop() if len(sizes) == 1 and len(terms) > 1 else 1.0
+    operands: list[Operand] = []
+    for monomial in sorted(terms, key=lambda each: (not each, each)):
+        size = abs(terms[monomial]) / common
+        if monomial:
+            text = in_order([(writer.column(at), None) for at in monomial], "*/").times(size)
+        else:
+            text = Text.number(size) if size.is_integer() or _short(size) else None
+        if text is None:
+            return None
+        operands.append((text, None) if terms[monomial] > 0 else (None, text))
+    if not operands:
+        return None
+    if wanted is not None and common == 1:
+        return arranged(operands, "+-", wanted)
+    total = in_order(operands, "+-")
+    if wanted is not None and (inverse := _short(1 / common)):
+        divided = total.joined("/", Text.number(inverse))
+        if same(divided.values, wanted).all():
+            return divided
+    return total.times(common)
+
+
+@dataclass(frozen=True)
+class Product:
+    """The columns, each plus its shift and to its power, multiply to `constant`."""
+
+    powers: Mapping[int, float]
+    constant: float
+    shifts: Mapping[int, float] = field(default_factory=dict)
+
+    @property
+    def members(self) -> list[int]:
+        return sorted(self.powers)
+
+    def is_total(self, member: int) -> bool:
+        others = [power for at, power in self.powers.items() if at != member]
+        return len(others) > 1 and all(self.powers[member] * each < 0 for each in others)
+
+    def solved(self, member: int, writer: Writer) -> str | None:
+        own = self.powers[member]
+        powers = {at: -self.powers[at] / own for at in self.members if at != member}
+        if self.shifts.get(member) or any(abs(each) not in POWERS for each in powers.values()):
+            return None
+        if self.constant < 0 and abs(own) != 1:
+            return None
+        operands = [*self._factors(powers, writer)]
+        if (constant := abs(self.constant) ** (1 / own)) != 1:
+            numbers = (_short(each) for each in (constant, 1 / constant))
+            direct, inverse = (None if each is None else Text.number(each) for each in numbers)
+            if direct is None and inverse is None:
+                return None
+            operands.append((direct, inverse))
+        text = arranged(operands, "*/", math.copysign(1, self.constant) * writer.wanted).text
+        return text if self.constant > 0 else f"-{text}"
+
+    def _factors(self, powers: Mapping[int, float], writer: Writer) -> Iterator[Operand]:
+        for at, power in powers.items():
+            base = writer.column(at)
+            if self.shifts.get(at):
+                base = base.joined("+", Text.number(self.shifts[at]))
+            yield (base.power(power), None) if power > 0 else (None, base.power(-power))
+
+
+@dataclass(frozen=True)
+class Function:
+    """One column is a formula of one other, such as its logarithm, with `{}` for its name."""
+
+    target: int
+    source: int
+    pattern: str
+
+    @property
+    def members(self) -> list[int]:
+        return sorted([self.target, self.source])
+
+    def is_total(self, member: int) -> bool:
+        return False
+
+    def solved(self, member: int, writer: Writer) -> str | None:
+        text = self.pattern.format(writer.column(self.source).text)
+        return text if member == self.target else None
+
+
+Equation = Sum | Product | Function

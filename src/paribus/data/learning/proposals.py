@@ -1,0 +1,220 @@
+"""Equations that a sample suggests. A sum of columns is a linear relation between them, a product
+is one between their logarithms, and a ratio of sums is one between their products in pairs."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.data.learning import fits
+from paribus.data.learning.columns import Sample
+from paribus.data.learning.equations import (
+    POWERS,
+    Function,
+    Monomial,
+    Product,
+    Sum,
+    round_number,
+)
+from paribus.data.rounding import NOISE
+
+_FEW_VALUES = 8
+"""A column with no more values than this needs all of them to show its formula."""
+_LARGE = 1_000
+"""Where most values are above this, `log(x + 1)` is so near to `log(x)` that one term serves."""
+_SHIFTS = np.array([0, 1, *(float(f"1e-{digits}") for digits in range(1, 13))])
+"""What people add to a denominator, to keep it from 0."""
+_MOST_IN_RATIOS = 48
+"""The search for ratios of sums takes time with the fourth power of the columns."""
+_LOGARITHMS = {
+    "log({})": np.log,
+    "log1p({})": np.log1p,
+    "log({} + 1)": np.log1p,
+    "log({}) / log(10)": np.log10,
+    "log({} + 1) / log(10)": lambda x: np.log10(x + 1),
+    "log({}) / log(2)": np.log2,
+}
+
+
+def _leads(
+    sample: Sample, targets: Array, rounding: Array, terms: Array, owners: Array
+) -> list[fits.Lead]:
+    """From the column that looks most like a computed one, down. Terms go the other way."""
+    values = sample.values
+    # A cap piles rows up at an end, and they say nothing about the formula.
+    piled = (values == sample.low) | (values == sample.high) | (values == sample.median)
+    usable = np.isfinite(targets) & ~(piled & (sample.distinct > _FEW_VALUES))
+    usable &= sample.distinct > 2
+    own = owners == np.arange(len(sample.columns))[:, None]
+    task = fits.Regressions(np.where(usable, targets, 0), usable, rounding, terms, own)
+    return [
+        fits.Lead(each.target, each.terms[np.argsort(sample.rank[owners[each.terms]])], each.rows)
+        for each in sorted(fits.promising(task), key=lambda each: -sample.rank[each.target])
+    ]
+
+
+def _filled(values: Array) -> Array:
+    """A missing term counts as 0, as it does in pandas' sums."""
+    return np.where(np.isfinite(values), values, 0)
+
+
+def sums(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
+    """The caller adds to `derived` as it goes. What it adds is no term of a later sum."""
+    earlier, terms = set(derived), _filled(sample.values)
+    for lead in _leads(sample, sample.values, sample.unit / 2, terms, np.arange(terms.shape[1])):
+        if lead.target not in derived:
+            inputs = [int(at) for at in lead.terms if at not in derived or at in earlier]
+            monomials = [(at,) for at in inputs]
+            if found := sum_of(terms[lead.rows], (lead.target,), monomials):
+                yield found
+
+
+def sum_of(values: Array, target: Monomial, monomials: Sequence[Monomial]) -> Sum | None:
+    """The target in these monomials of the columns, if all of the coefficients are round."""
+    if not monomials:
+        return None
+    values = _filled(values)
+    y = values[:, target].prod(axis=1)
+    terms = np.column_stack([values[:, each].prod(axis=1) for each in monomials])
+    if (fit := fits.sparse_fit(y, terms)) is None:
+        return None
+    coefficients = {target: -1.0}
+    for at, estimate, error in zip(fit.terms, fit.coefficients, fit.errors, strict=True):
+        if (number := round_number(estimate, 5 * error + 1e-7 * abs(estimate))) is None:
+            return None
+        coefficients[monomials[at]], y = number, y - number * terms[:, at]
+    rest = float(y.mean())
+    error = 6 * max(fit.noise, float(y.std())) / np.sqrt(len(y)) + 1e-9 * abs(rest)
+    if abs(rest) <= error:
+        return Sum(coefficients)
+    constant = float(round(rest)) if abs(round(rest) - rest) <= error else round_number(rest, error)
+    return None if constant is None else Sum(coefficients | {(): constant})
+
+
+def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
+    """The caller adds to `derived` as it goes. What it adds is no factor of a later product."""
+    earlier, width = set(derived), len(sample.columns)
+    logs = np.log(np.abs(sample.values))
+    small = (sample.low >= 0) & (sample.median < _LARGE) & (sample.distinct > 2)
+    counts = np.flatnonzero(small & ((sample.low == 0) | (sample.decimals == 0)))
+    terms = _filled(np.column_stack([logs, np.log1p(sample.values[:, counts])]))
+    owners = np.concatenate([np.arange(width), counts])
+    present = np.isfinite(logs)
+    size = np.exp(_filled(logs).sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+    for lead in _leads(sample, logs, sample.unit / size, terms, owners):
+        if lead.target in derived:
+            continue
+        inputs = [at for at in lead.terms if owners[at] not in derived or owners[at] in earlier]
+        fit = inputs and fits.sparse_fit(logs[lead.rows, lead.target], terms[lead.rows][:, inputs])
+        if fit:
+            powers = np.bincount(owners[inputs][fit.terms], fit.coefficients)
+            yield from _product_of(sample, lead, powers)
+
+
+def _product_of(sample: Sample, lead: fits.Lead, estimates: Array) -> Iterator[Product]:
+    rounded = np.round(2 * estimates) / 2
+    powers = {int(at): float(rounded[at]) for at in np.flatnonzero(rounded)}
+    is_round = np.abs(estimates - rounded).max() < 0.15
+    if not (powers and is_round and all(abs(each) in POWERS for each in powers.values())):
+        return
+    shifts = dict.fromkeys(powers, 0.0)
+    for at in 2 * [at for at in powers if sample.low[at] >= 0]:
+        shifts[at] = _best_shift(sample, lead.target, powers, shifts, at)
+    ratios = _quotients(sample, lead.target, powers, shifts)[lead.rows]
+    if not len(ratios := ratios[np.isfinite(ratios)]):
+        return
+    estimate = float(np.median(ratios))
+    scatter = float(np.quantile(np.abs(ratios - estimate), 0.9))
+    error = 6 * scatter / np.sqrt(len(ratios)) + 1e-7 * abs(estimate)
+    if (constant := round_number(estimate, error)) is not None:
+        yield Product({lead.target: 1.0} | {at: -p for at, p in powers.items()}, constant, shifts)
+
+
+def _quotients(
+    sample: Sample, target: int, powers: dict[int, float], shifts: dict[int, float]
+) -> Array:
+    """What is left of the target, once the factors are divided out."""
+    factors = [(sample.values[:, at] + shifts[at]) ** power for at, power in powers.items()]
+    return np.asarray(sample.values[:, target] / np.prod(factors, axis=0))
+
+
+def _best_shift(
+    sample: Sample, target: int, powers: dict[int, float], shifts: dict[int, float], at: int
+) -> float:
+    """The one that leaves the most constant quotient. It has to do clearly better than none."""
+    others = {each: power for each, power in powers.items() if each != at}
+    rest, x = _quotients(sample, target, others, shifts), sample.values[:, at]
+    rows = np.isfinite(rest + x) & (rest != 0)
+    if not rows.any():
+        return 0.0
+    logs = np.log(np.abs(rest[rows])) - powers[at] * np.log(x[rows] + _SHIFTS[:, None])
+    errors = np.abs(logs - np.median(logs, axis=1, keepdims=True))
+    # On a logarithmic scale, so that gaining ten digits on most rows outweighs some wrong rows.
+    loss = np.log(np.fmin(errors, 1) + 1e-15).mean(axis=1)
+    return float(_SHIFTS[loss.argmin()]) if loss.min() < loss[0] - 0.5 else 0.0
+
+
+def ratios(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
+    """Such as `(a + b) / c`, `a / (a + b)` or `a * b + c`. Times one column, the rest is linear."""
+    varied = (sample.values != sample.median).sum(axis=0) >= 10
+    pool = np.array([at for at in np.argsort(sample.rank) if varied[at] and at not in derived])
+    if not 2 <= len(pool) <= min(_MOST_IN_RATIOS, len(sample.values) // 3):
+        return
+    values = _filled(sample.values)
+    pool = pool[fits.independent(values[:, pool])]
+    for pivot, partner, rows in _pairs_that_fit(sample, pool):
+        if pivot not in derived and partner not in derived:
+            free = [int(at) for at in pool if at not in derived]
+            monomials: list[Monomial] = [(at,) for at in free]
+            monomials += [(pivot, at) for at in free if at not in (pivot, partner)]
+            if found := sum_of(values[rows], (pivot, partner), monomials):
+                yield found
+
+
+def _pairs_that_fit(sample: Sample, pool: Array) -> Iterator[tuple[int, int, Array]]:
+    """Two columns whose product the others explain, with or without the first as a factor."""
+    values, width = _filled(sample.values[:, pool]), len(pool)
+    # Rounding must be fine enough to tell a formula from a trend.
+    relative_unit = sample.unit[pool] / values.std(axis=0)
+    pivots = np.flatnonzero((relative_unit < 0.1) & (sample.distinct[pool] > _FEW_VALUES))
+    if not len(pivots):
+        return
+    plain = fits.standardised(values).T
+    design = np.ones((len(pivots), 2 * width + 1, len(values)))
+    design[:, :width], design[:, width:-1] = plain, plain[pivots, None] * plain
+    design[np.arange(len(pivots)), width + pivots] = 0
+    present = np.isfinite(sample.values[:, pool[pivots]]).T
+    design *= present[:, None]
+    gram = design @ design.transpose(0, 2, 1)
+    sizes = np.einsum("pkk->pk", gram)[:, width:-1] + 1e-300
+    inverse = np.linalg.inv(gram + 1e-11 * len(values) * np.eye(2 * width + 1))
+    unexplained = np.sqrt(1 / np.abs(np.einsum("pkk->pk", inverse)[:, width:-1]) / sizes)
+    allowed = 10 * NOISE + relative_unit[pivots] * (sample.decimals[pool[pivots]] > 0)
+    fitting = (unexplained.min(axis=1) <= allowed) & (present.sum(axis=1) > 2 * width + 10)
+    for at in np.flatnonzero(fitting)[::-1]:
+        yield int(pool[pivots[at]]), int(pool[unexplained[at].argmin()]), present[at]
+
+
+def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | Sum]:
+    """Logarithms, which are known by their ends, and two-valued columns that move in step."""
+    order = np.argsort(sample.high)
+    slack = sample.unit / 2 + NOISE * np.abs(sample.high)
+    reach = min(float(slack[sample.decimals > 0].max(initial=0)), 0.05)
+    for pattern, function in _LOGARITHMS.items():
+        low, high = function(sample.low), function(sample.high)
+        starts, ends = np.searchsorted(sample.high[order], [high - reach, high + reach])
+        for source in np.flatnonzero((ends > starts) & (sample.distinct > 2)):
+            near = order[starts[source] : ends[source]]
+            gaps = np.maximum(abs(sample.high[near] - high[source]), 0)
+            if np.isfinite(low[source]):
+                gaps = np.maximum(gaps, abs(sample.low[near] - low[source]))
+            for target in near[(gaps <= slack[near]) & (sample.decimals[near] > 0)][:4]:
+                if target != source and target not in derived:
+                    yield Function(int(target), int(source), pattern)
+    first: dict[bytes, int] = {}
+    for at in map(int, np.flatnonzero(sample.distinct == 2)):
+        source = first.setdefault((sample.values[:, at] == sample.high[at]).tobytes(), at)
+        if source != at and at not in derived:
+            factor = sample.high[at] / sample.high[source]
+            if (number := round_number(factor, 1e-7 * abs(factor))) is not None:
+                yield Sum({(at,): -1.0, (source,): number})
