@@ -196,3 +196,14 @@ def test_the_users_word_wins(table):
     assert all(
         each.independent for n, each in schema.edit("job", independent=True).items() if "job" in n
     )
+
+
+def test_a_notebook_shows_it_as_a_table_in_which_text_stays_text(table):
+    X = table.assign(r=table.r.round(2)).rename(columns={"a": "<b>a</b>"})
+    schema = Schema.infer(X).edit("e", label="<script>x</script>").require("c < b")
+    page = schema._repr_html_()
+    assert "<script" not in page
+    assert "<b>" not in page
+    for words in ("36, 60", "special=[999]", "Required: c &lt; b", "would stand still"):
+        assert words in page
+    assert "stand still" not in schema.edit("r", independent=True)._repr_html_()

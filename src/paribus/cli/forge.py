@@ -47,7 +47,6 @@ def command(
         require_own(save_model, "a twin", is_twin)
     inputs = Inputs(model, model_flags, table_flags)
     rows, baseline = inputs.rows(data), inputs.background(background)
-    inputs.look_for_totals(rows, data)
     x = one_row(rows, local_row(row, np.arange(len(rows))))
     feature_flags = flags.FeatureFlags([feature])
     if not rows.kind.has_columns:

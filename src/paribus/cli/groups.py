@@ -59,6 +59,10 @@ class GroupColumns:
         if own == self._names and self.reference is not None:
             self.grouping()  # A wrong reference is refused before the model is asked.
 
+    def leave_out(self, positions: list[int]) -> None:
+        if self._labels is not None:
+            self._labels = self._labels.drop(index=positions).reset_index(drop=True)
+
     def _named(self, known: list[Name]) -> list[Name]:
         """Commas part names, unless a column's own name has them."""
         names = {key(name): name for name in reversed(known)} | {str(name): name for name in known}

@@ -22,6 +22,7 @@ from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.spelling import key
 from paribus.data.texts import as_texts, edits_among
+from paribus.data.totals import Totals, without
 from paribus.files import images
 from paribus.files.saved import file_hash
 from paribus.files.tables import Expected, Options, TableFile, joined, open_table
@@ -32,7 +33,6 @@ from paribus.models.huggingface.folder import preprocessing_of
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
 from paribus.study import matching
-from paribus.study.totals import suspected_totals
 
 if TYPE_CHECKING:
     from paribus.attribution.job import BackgroundLike
@@ -201,12 +201,21 @@ class Inputs:
         else:
             table = self.table(path, main)
             rows = self.as_rows(joined(list(self.groups.pieces(table) if main else table.pieces())))
-        if not main:  # The rows under study are looked at when the study opens.
-            self.look_for_totals(rows, path)
+        return self.cleaned(rows, path, main)
+
+    def cleaned(self, rows: Rows, path: Path, main: bool = True) -> Rows:
+        if found := self.leave_out(Totals.of(rows), path, main):
+            rows = without(rows, np.array(found))
+        rows.is_clean = True
         return rows
 
-    def look_for_totals(self, rows: Rows, path: Path) -> None:
-        self._warn(*suspected_totals(rows, str(path)))
+    def leave_out(self, totals: Totals, path: Path, main: bool = True) -> list[int]:
+        """The positions of a table's lines of totals, which results will name."""
+        if found := list(totals.found()):
+            self._warn(totals.note(str(path)))
+            if main:
+                self.groups.leave_out(found)
+        return found
 
     @property
     def _preprocessing(self) -> "Preprocessing | None":

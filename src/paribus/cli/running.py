@@ -13,20 +13,20 @@ import pandas as pd
 from paribus.cli.flags import OutputFlags, StreamFlags
 from paribus.cli.inputs import Inputs
 from paribus.core.errors import InputError, count
+from paribus.core.isolation import muted
 from paribus.core.version import __version__
 from paribus.data.rows import Rows
 from paribus.files import images, saved
 from paribus.files.atomic import require_writable
-from paribus.files.tables import joined
+from paribus.files.tables import TableFile, joined
 from paribus.report import terminal
 from paribus.streaming import partitions
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
-from paribus.streaming.survey import reference_rows
+from paribus.streaming.survey import ReferenceSample, reference_rows, without_rows
 from paribus.study.opening import open_study
 from paribus.study.result import Result, require_report, write_report
 from paribus.study.study import Study
-from paribus.study.totals import Sample
 
 _PARTITION_CELLS = 1_000_000
 _MOST_CELLS_IN_A_FILE = 10_000_000
@@ -79,6 +79,11 @@ class Run:
     def _study(self, rows: Rows) -> Study:
         return open_study(self.inputs.adapter, self.inputs.noted(rows), **self.inputs.shared)
 
+    def _study_of(self, survey: ReferenceSample) -> Study:
+        rows = self.inputs.as_rows(survey.rows)
+        rows.is_clean = True
+        return self._study(rows)
+
     def __call__(self) -> Result:
         output_flags = self.output_flags
         asked = (
@@ -99,7 +104,9 @@ class Run:
         most = _MOST_CELLS_IN_A_FILE // width if one_file else reference_rows(width)
         head = [] if asked else _head(pieces, most)
         if not asked and sum(map(len, head)) <= most:
-            return self._in_memory(self.inputs.as_rows(joined(head)))
+            return self._in_memory(
+                self.inputs.cleaned(self.inputs.as_rows(joined(head)), self.data)
+            )
         if one_file:
             raise InputError(
                 f"A {suffix} file takes a result of up to {most:,} rows of this table, made in "
@@ -111,21 +118,31 @@ class Run:
         )
         pieces = itertools.chain(head, pieces)
         if output_flags.save and (suffix or is_folder(output_flags.save)):
-            return self._streamed(pieces, output_flags.save, size, keep=True)
+            return self._streamed(table, pieces, output_flags.save, size, keep=True)
         with tempfile.TemporaryDirectory(prefix="paribus-") as scratch:
-            return self._streamed(pieces, Path(scratch, "result"), size, keep=False)
+            return self._streamed(table, pieces, Path(scratch, "result"), size, keep=False)
 
     def _in_memory(self, rows: Rows) -> Result:
         study = self._study(rows)
         return self.inputs.groups.applied(self.prepare(study)(study))
 
     def _streamed(
-        self, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool
+        self, table: TableFile, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool
     ) -> Result:
         folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
         try:
             survey = partitions.stage(pieces, folder, size)
-            study = self._study(Sample(self.inputs.as_rows(survey.rows).data, survey.totals))
+            totals = self.inputs.leave_out(survey.totals, self.data)
+
+            def again() -> Iterator[pd.DataFrame]:
+                return without_rows(map(self.inputs.groups.for_the_model, table.pieces()), totals)
+
+            if totals:
+                survey = partitions.stage(again(), folder, size)
+            study = self._study_of(survey)
+            while survey.add_exceptions(study.schema, again()):
+                with muted():
+                    study = self._study_of(survey)
             if survey.count > len(survey.rows) and self.inputs.schema is None:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))

@@ -17,17 +17,25 @@ def command(
     from paribus.core.errors import warn
     from paribus.data.schema import Schema
     from paribus.files import images, ownership
-    from paribus.streaming.survey import ReferenceSample
+    from paribus.streaming.survey import surveyed, without_rows
 
     require_destinations(flags.OutputFlags(), save, given=(data,))
     if save is not None:
         ownership.SCHEMA.require_room(save)
-    inputs, survey = Inputs(None, flags.ModelFlags(), table_flags), ReferenceSample()
-    for piece in [] if images.is_array(data) else inputs.table(data).pieces():
-        survey.add(piece)
-    for note in survey.totals.notes(str(data)):
-        warn(note)
-    text = Schema.infer(survey.rows if survey.count else inputs.rows(data, main=False)).to_toml()
+    inputs = Inputs(None, flags.ModelFlags(), table_flags)
+    if images.is_array(data):
+        schema = Schema.infer(inputs.rows(data, main=False))
+    else:
+        table = inputs.table(data)
+        survey = surveyed(table.pieces())
+        if totals := inputs.leave_out(survey.totals, data):
+            survey = surveyed(without_rows(table.pieces(), totals))
+        schema = Schema.infer(survey.rows)
+        while survey.add_exceptions(schema, without_rows(table.pieces(), totals)):
+            schema = Schema.infer(survey.rows)
+    for doubt in schema._doubts:
+        warn(doubt)
+    text = schema.to_toml()
     if save is None:
         print(text, end="")
     else:

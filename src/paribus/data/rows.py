@@ -33,6 +33,8 @@ class Rows(ABC):
     labels: pd.Index | None = None
     notes: tuple[str, ...] = ()
     """What their reader has warned of, which every result about these rows repeats."""
+    is_clean = False
+    """Whether they are known to hold no line of totals."""
 
     def __init__(self, data: TableLike) -> None:
         self.data = data

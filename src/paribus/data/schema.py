@@ -33,7 +33,10 @@ from paribus.data.learning.draft import Draft, Learnt
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.groups import level_names
 from paribus.data.learning.patterns import Given, find_patterns
+from paribus.data.learning.suspicions import suspicions_of
 from paribus.data.rows import as_rows
+from paribus.data.summary import as_html
+from paribus.data.totals import without_totals
 
 FORMAT = Format("schema", (unchanged, unchanged))
 _KEPT_VALUES = 20_000
@@ -98,6 +101,16 @@ class Schema(Mapping[Name, Feature]):
 
     def __repr__(self) -> str:
         return self.to_toml()
+
+    def _repr_html_(self) -> str:
+        required = [f"Required: {each}" for each in self.requirements]
+        return as_html(list(self.values()), [*required, *self._doubts])
+
+    @property
+    def _doubts(self) -> list[str]:
+        """What the rows that it was inferred from suggest, and it neither states nor denies."""
+        columns = [name for each in self.values() for name in (each.name, *each.columns)]
+        return [each.message for each in suspicions_of(self._learnt.doubted, self, columns)]
 
     def __getstate__(self) -> dict[str, Any]:
         """The user's data stays out of a pickle."""
@@ -187,7 +200,7 @@ class Schema(Mapping[Name, Feature]):
         >>> paribus.Schema.infer(X.assign(ratio=X["Amount"] / X["Price"]))["ratio"].derived
         'Amount / Price'
         """
-        rows = as_rows(X)
+        rows = without_totals(as_rows(X))
         columns = numeric_columns(rows)
         patterns = find_patterns(columns, Given())
         derived = [each.column for each in patterns if isinstance(each, Formula)]

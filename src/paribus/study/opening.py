@@ -15,11 +15,13 @@ from paribus.core.errors import (
 )
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.patterns import Codes, statement
+from paribus.data.learning.suspicions import suspicions_of
 from paribus.data.paths import Path
 from paribus.data.rows import FOR_TEXTS, Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
 from paribus.data.texts import TextRows, as_texts, edits_among
+from paribus.data.totals import without_totals
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
 from paribus.ir.steadiness import Watch, last_places
@@ -28,9 +30,7 @@ from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
 from paribus.study import matching, settling
 from paribus.study.study import FEW_ROWS, Study
-from paribus.study.suspicions import suspicions_of
 from paribus.study.texts import open_texts, takes_ids
-from paribus.study.totals import suspected_totals
 
 
 def open_study(
@@ -60,14 +60,18 @@ def open_study(
         return open_texts(adapter, texts, output, scale, schema, (seed, n_jobs, progress))
     if adapter.tokens is not None:
         raise InputError(f"{adapter.description} is a model of texts. {FOR_TEXTS}")
-    given = as_rows(X)
+    given = without_totals(as_rows(X))
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
+    read = [*given.notes]
     learns = needs_schema and not _has_path(features)
     if isinstance(schema, Schema):
         found = settling.by_schema(adapter, given, schema if learns else _as_stated(schema))
     else:
         settle = settling.by_inference if learns else settling.as_they_are
-        found = settle(adapter, given, None if schema is None else as_rows(schema, "schema"))
+        if schema is not None:
+            schema = given if schema is X else without_totals(as_rows(schema, "schema"), "schema")
+            read += schema.notes
+        found = settle(adapter, given, schema)
     adapter, rows, reference, settled = found.adapter, found.rows, found.reference, found.schema
     relater = found.relater
     table = Table(rows, settled)
@@ -80,11 +84,9 @@ def open_study(
     scores = watch.scores(rows, scale)
     adapter = watch.adapter
     _refuse_token_ids(adapter, table)
-    warnings += matching.unrecognised_levels(table, adapter) + suspected_totals(given)
-    if reference is not None and not isinstance(schema, Rows):  # The command has checked those.
-        warnings += suspected_totals(reference, "schema")
+    warnings += matching.unrecognised_levels(table, adapter)
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
-    notes = [*given.notes, *map(warn, warnings), *(relater.notes if relater else ())]
+    notes = [*dict.fromkeys(read), *map(warn, warnings), *(relater.notes if relater else ())]
     if needs_schema and not isinstance(schema, Schema):
         notes = _about_inference(reference, rows, notes)
     others = table if reference is None else Table(reference, settled, table)
@@ -105,7 +107,7 @@ def open_study(
         progress,
         (*notes, *_about_columns(given, rows, settled)),
         relater,
-        tuple(suspicions_of(found.doubted, settled, table)),
+        tuple(suspicions_of(found.doubted, settled, rows.names)),
     )
 
 

@@ -13,6 +13,7 @@ from paribus.data.learning.draft import Draft
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.groups import Indicators
 from paribus.data.learning.patterns import Given, Pattern, find_patterns
+from paribus.data.learning.suspicions import unstated
 from paribus.data.neighbourhoods import position_of
 from paribus.data.related import RelatedRows
 from paribus.data.rows import Rows
@@ -21,7 +22,6 @@ from paribus.ir.adapter import Adapter
 from paribus.models.offset import OffsetAdapter
 from paribus.study import matching
 from paribus.study.relating import Relater, relater_of
-from paribus.study.suspicions import unstated
 
 
 @dataclass(frozen=True)

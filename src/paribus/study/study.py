@@ -22,12 +22,14 @@ from paribus.core.errors import (
 from paribus.core.version import __version__
 from paribus.data import inference
 from paribus.data.feature import TIMES, Feature
+from paribus.data.learning.suspicions import Suspicion
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.related import RelatedRows, Relations
-from paribus.data.rows import Rows
+from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, to_entries
 from paribus.data.table import Axis, Table
 from paribus.data.texts import TextRows
+from paribus.data.totals import without_totals
 from paribus.engines.lines.curves import Batch
 from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
@@ -36,7 +38,6 @@ from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
 from paribus.study import matching
 from paribus.study.relating import Relater
-from paribus.study.suspicions import Suspicion
 
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
@@ -244,7 +245,7 @@ class Study:
 
     def table_of(self, data: TableLike, what: str) -> Table:
         """Other data, in the codes of `table`, which learns any levels that it lacks."""
-        other = self._like(data, what)
+        other = self._like(without_totals(as_rows(data, what), what), what)
         for note in matching.unseen_levels(other, matching.known_levels(self.adapter, other.rows)):
             warn(note)
         self.table.levels.update(other.levels)

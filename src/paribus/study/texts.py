@@ -14,7 +14,6 @@ from paribus.ir.tokens import Tokens
 from paribus.models.text import TextAdapter
 from paribus.report.text import counted, joined
 from paribus.study.study import Study
-from paribus.study.totals import suspected_totals
 
 
 def open_texts(
@@ -41,8 +40,6 @@ def open_texts(
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     epsilon = max(adapter.epsilon, float(np.finfo(scores.dtype).eps))
     warnings = [*adapter.cautions, *_unused(rows)]
-    if rows.beside and len(rows.beside.names) > 1:
-        warnings += suspected_totals(rows.beside)
     warnings += _truncations(rows, adapter.tokens) if adapter.tokens else []
     notes = *rows.notes, *map(_description, rows.edits), *map(warn, warnings)
     given, known = rows.beside or rows, predict_scores(adapter, others.rows, scale)

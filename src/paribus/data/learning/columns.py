@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from paribus.core import draws
 from paribus.core.arrays import Array, Name, dense
@@ -29,6 +30,7 @@ class Column:
     place: int
     values: Array
     dtype: str
+    ids: pd.Index
 
     def stored(self, number: float) -> float:
         """As this column's dtype holds it."""
@@ -44,13 +46,14 @@ class Column:
 def numeric_columns(rows: Rows, taken: Rows | None = None) -> list[Column]:
     """Truth values count, as 0 and 1. `taken` has some of the columns as the model reads them."""
     found, own = [], {name: at for at, name in enumerate(taken.names if taken else ())}
+    ids = rows.ids
     for at, name in enumerate(rows.kind.columns(rows.names)):
         column = taken.column(own[name]) if taken and name in own else rows.column(at)
         if column.dtype.kind in "iufb":
             values = dense(column)
             # Whole numbers that a float can't hold, such as hashes, are fixed.
             if column.dtype.kind not in "iu" or not np.fmax.reduce(np.abs(values)) >= LARGEST_WHOLE:
-                found.append(Column(name, at, values, dtype_of(column)))
+                found.append(Column(name, at, values, dtype_of(column), ids))
     return found
 
 

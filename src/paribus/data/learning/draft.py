@@ -17,7 +17,7 @@ from paribus.data.learning import amounts
 from paribus.data.learning.columns import Column
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.groups import Indicators, level_names, shared_prefix, without_one_level
-from paribus.data.learning.patterns import Codes, Pattern, Values
+from paribus.data.learning.patterns import Codes, Pattern, Values, broken_in
 from paribus.data.rounding import as_stored, close, unit_of
 
 _FIELDS = {
@@ -171,7 +171,7 @@ class Draft:
             elif isinstance(pattern, Values):
                 self._add_values(pattern, columns[names[0]])
             elif len(broken := exceptions(pattern, columns, numbers)):
-                self.retract(pattern, dataclasses.replace(pattern, broken=broken, holds=False))
+                self.retract(pattern, broken_in(pattern, columns[names[0]], broken))
 
     def _add_values(self, pattern: Values, column: Column) -> None:
         feature = self.features[pattern.column]

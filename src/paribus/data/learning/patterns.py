@@ -4,12 +4,11 @@ A pattern that `holds` is acted on. One that only nearly holds is a doubt: see `
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from paribus.core.arrays import Name
+from paribus.core.arrays import Array, Name
 from paribus.core.errors import listing
+from paribus.data.columns import plain
 from paribus.data.learning import amounts
 from paribus.data.learning.columns import Column
 from paribus.data.learning.formulas import Formula, find_formulas
@@ -65,11 +64,19 @@ def find_patterns(columns: Sequence[Column], given: Given) -> list[Pattern]:
     grouped = {name for group in groups for name in group.columns}
     formulas = find_formulas(columns, given.inputs, {*given.grouped, *grouped}, given.spare)
     explained = {*grouped, *given.categories, *(each.column for each in formulas if each.holds)}
-    found: list[Pattern] = [*formulas, *groups]
+    found: list[Pattern] = [
+        broken_in(each, columns[0], each.broken) for each in (*formulas, *groups)
+    ]
     for column in free:
         if column.name not in explained and amounts.is_worth_a_tally(column.values):
             found += _in_one_column(column, given.codes.get(column.name, ()))
     return found
+
+
+def broken_in(pattern: Formula | Indicators, column: Column, positions: Array) -> Pattern:
+    """From here on those rows go by their ids, which hold for a sample of a table too."""
+    holds = pattern.holds and not len(positions)
+    return replace(pattern, broken=column.ids[positions].to_numpy(), holds=holds)
 
 
 def _in_one_column(column: Column, known: tuple[float, ...]) -> Iterator[Pattern]:
@@ -144,6 +151,5 @@ def doubt(pattern: Formula | Indicators | Codes, codes: tuple[float, ...] = ()) 
 
 
 def _rows(pattern: Formula | Indicators) -> str:
-    first = int(np.min(pattern.broken))
-    count = len(pattern.broken)
+    first, count = repr(plain(pattern.broken[0])), len(pattern.broken)
     return f"row {first}" if count == 1 else f"{count:,} rows, such as row {first}"

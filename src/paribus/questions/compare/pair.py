@@ -13,6 +13,7 @@ from paribus.core.isolation import muted
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
+from paribus.data.totals import without_totals
 from paribus.models.registry import adapt
 from paribus.questions.compare import outputs
 from paribus.questions.compare.columns import views_of
@@ -75,14 +76,13 @@ def open_pair(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Pair:
-    adapters, given, seed = [adapt(old), adapt(new)], as_rows(X), draws.seed_of(rng)
+    adapters, given, seed = [adapt(old), adapt(new)], without_totals(as_rows(X)), draws.seed_of(rng)
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
-    described = (
-        schema if schema is None or isinstance(schema, Schema) else as_rows(schema, "schema")
-    )
+    if not (schema is None or isinstance(schema, Schema)):
+        schema = without_totals(as_rows(schema, "schema"), "schema")
     scales, about_scale = outputs.matched_scales(adapters, scale)
     classes, about_classes = outputs.matched_classes(adapters, output)
-    views = views_of(adapters, given, described)
+    views = views_of(adapters, given, schema)
     first = open_study(
         views.adapters[0], given, classes[0], scales[0], schema, seed, n_jobs, progress
     )

@@ -11,6 +11,7 @@ from paribus.data.feature import TIMES, Feature
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
+from paribus.data.totals import without_totals
 from paribus.study.relating import relater_of
 
 _SAME_ROWS = "Pass the X that recourse was given."
@@ -18,7 +19,10 @@ _SAME_ROWS = "Pass the X that recourse was given."
 
 def applied(X: TableLike, lines: pd.DataFrame, schema: Schema, count: int) -> TableLike:
     """One row for each plan among these lines, of a result about `count` rows."""
-    rows = as_rows(X)
+    with muted():
+        rows = as_rows(X)
+        rows = rows if len(rows) == count else without_totals(rows)
+    index = rows.data.index if isinstance(X, pd.DataFrame) else None
     if len(rows) != count:
         raise InputError(f"X has {len(rows):,} rows, and the result {count:,}. {_SAME_ROWS}")
     if not rows.kind.has_columns or not lines["feature"].isin(list(schema)).all():
@@ -34,7 +38,7 @@ def applied(X: TableLike, lines: pd.DataFrame, schema: Schema, count: int) -> Ta
         at = _position(rows, name, schema)
         changes[at] = _column(rows.column(at), schema[name], plan[own], lines[own])
     changed = (rows.replace(changes) if changes else rows).shown
-    return changed.set_axis(X.index[positions]) if isinstance(X, pd.DataFrame) else changed
+    return changed if index is None else changed.set_axis(index[positions])
 
 
 def _position(rows: Rows, name: object, schema: Schema) -> int:

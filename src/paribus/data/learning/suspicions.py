@@ -1,16 +1,17 @@
 """The relations that rows show and a schema neither states nor denies, by the axes they concern."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from paribus.core.arrays import Name
 from paribus.data.expression import sources
+from paribus.data.feature import Feature
 from paribus.data.learning.columns import Column
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.groups import Indicators
 from paribus.data.learning.patterns import Codes, Given, Pattern, doubt, find_patterns
-from paribus.data.schema import Schema, formulas_of
-from paribus.data.table import Table
+
+Features = Mapping[Name, Feature]
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,15 @@ class Suspicion:
     message: str
 
 
-def unstated(columns: Sequence[Column], schema: Schema, taken: Iterable[Name]) -> list[Pattern]:
+def unstated(columns: Sequence[Column], schema: Features, taken: Iterable[Name]) -> list[Pattern]:
     """What these columns show beyond the schema. The model takes those in `taken`."""
     own = {str(each.name): each.name for each in columns}
     features = {own.get(str(name), name): each for name, each in schema.items()}
     grouped = {own.get(str(name), name) for each in schema.values() for name in each.columns}
     given = Given(
         inputs={
-            own.get(str(name), name): [own.get(str(each), each) for each in formula.columns]
-            for name, formula in formulas_of(schema).items()
+            own.get(str(name), name): [own.get(str(each), each) for each in inputs]
+            for name, inputs in _inputs(schema).items()
         },
         codes={name: each.special for name, each in features.items()},
         categories={name for name, each in features.items() if each.values or not each.numeric},
@@ -39,11 +40,18 @@ def unstated(columns: Sequence[Column], schema: Schema, taken: Iterable[Name]) -
     return find_patterns(columns, given)
 
 
-def suspicions_of(patterns: Iterable[Pattern], schema: Schema, table: Table) -> list[Suspicion]:
+def _inputs(schema: Features) -> dict[str, list[str]]:
+    formulas = {str(name): each._formula for name, each in schema.items()}
+    return {name: list(map(str, each.columns)) for name, each in formulas.items() if each}
+
+
+def suspicions_of(
+    patterns: Iterable[Pattern], schema: Features, axes: Sequence[Name]
+) -> list[Suspicion]:
     """One for each set of columns. Of two patterns about the same ones, the first is named."""
-    judge, found = _Judge(schema, table), dict[object, Suspicion]()
+    judge, found = _Judge(schema, axes), dict[object, Suspicion]()
     for pattern in patterns:
-        if suspicion := judge.suspicion(pattern):
+        if (suspicion := judge.suspicion(pattern)) and suspicion.columns:
             is_code = isinstance(pattern, Codes)
             found.setdefault(suspicion if is_code else frozenset(pattern.columns), suspicion)
     return list(found.values())
@@ -52,12 +60,10 @@ def suspicions_of(patterns: Iterable[Pattern], schema: Schema, table: Table) -> 
 class _Judge:
     """Columns go by their names as text, which is how a schema file may spell a position."""
 
-    def __init__(self, schema: Schema, table: Table) -> None:
+    def __init__(self, schema: Features, axes: Sequence[Name]) -> None:
         self.features = {str(name): each for name, each in schema.items()}
-        self.inputs = {
-            str(name): list(map(str, each.columns)) for name, each in formulas_of(schema).items()
-        }
-        self.places = {str(name): at for at, name in enumerate(table.rows.names)}
+        self.inputs = _inputs(schema)
+        self.places = {str(name): at for at, name in enumerate(axes)}
         self.groups = {str(c): str(name) for name, each in schema.items() for c in each.columns}
         self.independent = {name for name, each in self.features.items() if each.independent}
 
