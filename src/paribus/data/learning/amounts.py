@@ -61,6 +61,8 @@ def is_customary(values: Array) -> Array:
 def codes_in(tally: Tally) -> tuple[float, ...]:
     """Customary codes at either end, which a gap parts from the amounts."""
     codes: tuple[float, ...] = ()
+    if len(tally.values) < 3 or not is_customary(tally.values[[0, -1]]).any():
+        return codes
     for side in (0, 1, 0):  # Codes at the one end stretch the reach that the other is judged by.
         codes += _leading_codes(tally.without(codes).from_both_ends()[side])
     return tuple(sorted(codes))

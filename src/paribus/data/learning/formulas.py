@@ -197,7 +197,7 @@ class _Search:
         if not more:
             return None
         usable = np.isfinite(values[:, at])
-        return proposals.sum_of(values[usable], (at,), [(each,) for each in known + more])
+        return proposals.sum_of(values, usable, (at,), [(each,) for each in known + more])
 
 
 class _Judge:

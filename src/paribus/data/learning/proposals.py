@@ -65,17 +65,18 @@ def sums(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
         if lead.target not in derived:
             inputs = [int(at) for at in lead.terms if at not in derived or at in earlier]
             monomials = [(at,) for at in inputs]
-            if found := sum_of(terms[lead.rows], (lead.target,), monomials):
+            if found := sum_of(terms, lead.rows, (lead.target,), monomials):
                 yield found
 
 
-def sum_of(values: Array, target: Monomial, monomials: Sequence[Monomial]) -> Sum | None:
+def sum_of(
+    values: Array, rows: Array, target: Monomial, monomials: Sequence[Monomial]
+) -> Sum | None:
     """The target in these monomials of the columns, if all of the coefficients are round."""
     if not monomials:
         return None
-    values = _filled(values)
-    y = values[:, target].prod(axis=1)
-    terms = np.column_stack([values[:, each].prod(axis=1) for each in monomials])
+    y = _filled(values[:, target][rows]).prod(axis=1)
+    terms = _filled(np.column_stack([values[:, each].prod(axis=1) for each in monomials])[rows])
     if (fit := fits.sparse_fit(y, terms)) is None:
         return None
     coefficients = {target: -1.0}
@@ -105,7 +106,7 @@ def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
         if lead.target in derived:
             continue
         inputs = [at for at in lead.terms if owners[at] not in derived or owners[at] in earlier]
-        fit = inputs and fits.sparse_fit(logs[lead.rows, lead.target], terms[lead.rows][:, inputs])
+        fit = inputs and fits.sparse_fit(logs[lead.rows, lead.target], terms[:, inputs][lead.rows])
         if fit:
             powers = np.bincount(owners[inputs][fit.terms], fit.coefficients)
             yield from _product_of(sample, lead, powers)
@@ -167,7 +168,7 @@ def ratios(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
             free = [int(at) for at in pool if at not in derived]
             monomials: list[Monomial] = [(at,) for at in free]
             monomials += [(pivot, at) for at in free if at not in (pivot, partner)]
-            if found := sum_of(values[rows], (pivot, partner), monomials):
+            if found := sum_of(values, rows, (pivot, partner), monomials):
                 yield found
 
 
