@@ -15,7 +15,7 @@ from paribus.models import keras, skops
 from paribus.models.huggingface import folder as transformers_folder
 from paribus.models.mlflow import folder
 from paribus.models.registry import adapt, adapter_module, is_mlflow_folder
-from paribus.models.trust import untrusted
+from paribus.models.trust import REMEDY, UntrustedError, untrusted
 
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
 _FORMATS = (
@@ -39,6 +39,19 @@ def load_model(source: str, trusted: bool) -> Any:
     with _damage_in(path):  # Some libraries parse a model only once it is used.
         adapt(model).verify()
     return model
+
+
+def from_path(path: Path) -> Any:
+    """For a path that is given in Python, where there is no flag for trust."""
+    if is_mlflow_folder(path):
+        return load_folder(path, trusted=True)
+    if not path.exists():
+        raise ModelError(f"There is no model file {path}. Pass a fitted model, or the path of one.")
+    try:
+        return load_model(str(path), trusted=False)
+    except UntrustedError as error:
+        remedy = "If you trust its source, load it yourself, and pass the model."
+        raise UntrustedError(str(error).replace(REMEDY, remedy)) from None
 
 
 def load_folder(path: Path, trusted: bool) -> Adapter:

@@ -46,8 +46,8 @@ def adapt(model: ModelLike) -> Adapter:
         return _described(Model(model, "logits" if is_plain else "value"))
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
-    if isinstance(model, str | PathLike) and is_mlflow_folder(Path(model)):
-        return adapt(_module("loading").load_folder(Path(model), trusted=True))
+    if isinstance(model, str | PathLike):
+        return adapt(_module("loading").from_path(Path(model)))
     if _is_scorecard_points(model):
         return _adapt_with(_PLAIN_OBJECTS["optbinning"], model)
     if _is_from(model, "keras") and not _is_from(model, "torch"):
@@ -62,7 +62,7 @@ def adapt(model: ModelLike) -> Adapter:
         return FunctionAdapter(model, serialised_by_library)
     raise ModelError(
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
-        "module, an ONNX model, an MLflow model's folder, or a function from rows to numbers."
+        "module, an ONNX model, the path of a saved model, or a function from rows to numbers."
     )
 
 

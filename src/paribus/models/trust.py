@@ -2,10 +2,12 @@
 
 from paribus.core.errors import InputError
 
+REMEDY = "Pass --trust-model if you trust its source."
+
 
 class UntrustedError(InputError):
     """Loading the model could run code, and the user has not said that they trust it."""
 
 
 def untrusted(risk: str) -> UntrustedError:
-    return UntrustedError(f"{risk}. Pass --trust-model if you trust its source.")
+    return UntrustedError(f"{risk}. {REMEDY}")

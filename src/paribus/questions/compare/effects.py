@@ -12,7 +12,7 @@ from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.data.table import Axis
 from paribus.engines.lines.curves import Curves, Interpolation
-from paribus.questions.compare.columns import ROLES
+from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair
 from paribus.study.solver import LineSolver
 from paribus.study.study import Study

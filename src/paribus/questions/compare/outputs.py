@@ -9,9 +9,9 @@ from paribus.core.aliases import Level
 from paribus.core.errors import Argument, InputError, listing, warn
 from paribus.data.columns import plain
 from paribus.ir.adapter import Adapter
-from paribus.questions.compare.columns import ROLES
 from paribus.study.study import Study
 
+ROLES = ("old", "new")
 Outputs: TypeAlias = "Level | tuple[Level, Level] | None"
 _PAIR = " as a pair: the old model's class, and the new one's."
 

@@ -16,9 +16,9 @@ from paribus.data.table import Table
 from paribus.data.totals import without_totals
 from paribus.models.registry import adapt
 from paribus.questions.compare import outputs
-from paribus.questions.compare.columns import views_of
 from paribus.study.opening import open_study
 from paribus.study.study import Study
+from paribus.study.views import views_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def open_pair(
         schema = without_totals(as_rows(schema, "schema"), "schema")
     scales, about_scale = outputs.matched_scales(adapters, scale)
     classes, about_classes = outputs.matched_classes(adapters, output)
-    views = views_of(adapters, given, schema)
+    views = views_of(adapters, given, schema, ("the old model", "the new model"))
     first = open_study(
         views.adapters[0], given, classes[0], scales[0], schema, seed, n_jobs, progress
     )

@@ -16,8 +16,8 @@ from paribus.engines.regions.points import raw_at
 from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.space import Space
 from paribus.ir.parsed import ParsedModel, Unread
-from paribus.questions.compare.columns import ROLES
 from paribus.questions.compare.inputs import Domain, Inputs
+from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair
 from paribus.study.study import Study
 

@@ -1,4 +1,4 @@
-"""One model's view of a table that holds the columns of two, so that both study the same rows."""
+"""One model's view of a table that holds the columns of several, which all study its rows."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.data.expression import Expression
 from paribus.data.rows import Rows, as_rows
-from paribus.ir.adapter import Adapter
+from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.parsed import ParsedModel, plain_inputs
 
 Spellings = Mapping[int, Mapping[Level, Level]]
@@ -18,7 +18,7 @@ Spellings = Mapping[int, Mapping[Level, Level]]
 
 @dataclass(frozen=True)
 class Shared:
-    """The columns that either model takes, and what the two say of them, by position."""
+    """The columns that any of the models takes, and what they say of them, by position."""
 
     names: tuple[Name, ...]
     named: bool
@@ -43,6 +43,7 @@ class View(Adapter):
         self.classes, self.epsilon, self.cautions = inner.classes, inner.epsilon, inner.cautions
         self.names, self.width = shared.names if shared.named else None, len(shared.names)
         self.missing_value, self.is_steady = shared.missing_value, inner.is_steady
+        self.is_numbered, self.notes = inner.is_numbered, inner.notes
 
     @property
     def _takes_all(self) -> bool:
@@ -65,6 +66,12 @@ class View(Adapter):
 
     def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
         return self.inner.scores_from(self.own(rows), scale, margin)
+
+    def threshold(self, column: int) -> Threshold | None:
+        return self.inner.threshold(column)
+
+    def predicts(self, rows: TableLike, column: int) -> Array | None:
+        return self.inner.predicts(self.own(rows), column)
 
     def read(self, rows: TableLike) -> ParsedModel:
         parsed = self.inner.read(self.own(rows))
@@ -102,7 +109,7 @@ class View(Adapter):
 
     @property
     def description(self) -> str:
-        return f"the {self.role} model ({self.inner.description})"
+        return f"{self.role} ({self.inner.description})"
 
     def digest(self) -> str | None:
         return self.inner.digest()

@@ -1,5 +1,7 @@
-"""Matching two models' columns by name, and their levels by label."""
+"""Several models on one table: matching their columns by name, and their levels by label."""
 
+import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,29 +17,31 @@ from paribus.data.schema import Schema
 from paribus.data.spelling import key
 from paribus.ir.adapter import Adapter
 from paribus.ir.output import predict_scores
-from paribus.questions.compare.view import Shared, View
 from paribus.study import matching
+from paribus.study.view import Shared, View
 
-ROLES = ("old", "new")
 Levels = tuple[Level, ...]
 
 
 @dataclass(frozen=True)
 class Views:
-    """`refused` tells that one model fails on a level that the other takes."""
+    """`refused` tells that one model fails on a level that another takes."""
 
     adapters: Sequence[Adapter]
     notes: Sequence[str] = ()
     refused: bool = False
 
 
-def views_of(adapters: Sequence[Adapter], given: Rows, schema: Schema | Rows | None) -> Views:
+def views_of(
+    adapters: Sequence[Adapter], given: Rows, schema: Schema | Rows | None, roles: Sequence[str]
+) -> Views:
+    """`roles` has what each is called in a sentence, such as "the old model"."""
     if not given.kind.has_columns:
         return Views(adapters)
     offsets = [name for name, each in _features(schema).items() if each.kind == "offset"]
     if offsets:
         given = given.select([at for at, name in enumerate(given.names) if name not in offsets])
-    taken, notes = _taken(adapters, given)
+    taken, notes = _taken(adapters, given, roles)
     names = tuple(name for name in given.names if any(name in each for each in taken))
     rows = given.select([given.names.index(name) for name in names])
     places = [[names.index(name) for name in each] for each in taken]
@@ -48,9 +52,9 @@ def views_of(adapters: Sequence[Adapter], given: Rows, schema: Schema | Rows | N
     shared = _shared(adapters, rows, places, known, schema)
     views = [
         View(adapter, role, shared, own, _spellings(shared, levels, own))
-        for adapter, role, own, levels in zip(adapters, ROLES, places, known, strict=True)
+        for adapter, role, own, levels in zip(adapters, roles, places, known, strict=True)
     ]
-    notes += _about_columns(taken) + _about_spellings(views)
+    notes += _about_columns(taken, roles) + _about_spellings(views)
     return _without_refused(views, rows, known, notes)
 
 
@@ -58,48 +62,54 @@ def _features(schema: Schema | Rows | None) -> Schema:
     return schema if isinstance(schema, Schema) else Schema([])
 
 
-def _taken(adapters: Sequence[Adapter], given: Rows) -> tuple[list[tuple[Name, ...]], list[str]]:
+def _taken(
+    adapters: Sequence[Adapter], given: Rows, roles: Sequence[str]
+) -> tuple[list[tuple[Name, ...]], list[str]]:
     """The columns of X that each model takes, in its own order."""
     if not given.named:
         _require_one_order(adapters)
     by_name = {
-        at: matching.aligned(given, each.names, each.width, f"X, for the {ROLES[at]} model,").names
+        at: matching.aligned(given, each.names, each.width, f"X, for {roles[at]},").names
         for at, each in enumerate(adapters)
         if each.names is not None and given.named
     }
     taken, notes = [], []
     for at, adapter in enumerate(adapters):
-        other = by_name.get(1 - at, ())
+        alike = [each for each, names in by_name.items() if len(names) == adapter.width]
         if at in by_name:
             taken.append(by_name[at])
-        elif other and adapter.width == len(other):
-            _require_same_order(other, given, at)
-            taken.append(other)
+        elif alike:
+            _require_same_order(by_name[alike[0]], given, roles[at], roles[alike[0]])
+            taken.append(by_name[alike[0]])
             notes.append(
-                f"The {ROLES[at]} model names no columns. It gets those of the {ROLES[1 - at]} "
-                "one, in their order."
+                f"{_opening(roles[at])} names no columns. It gets those of {roles[alike[0]]}, in "
+                "their order."
             )
         else:
-            matching.aligned(given, None, adapter.width, f"X, for the {ROLES[at]} model,")
+            matching.aligned(given, None, adapter.width, f"X, for {roles[at]},")
             taken.append(given.names)
     return taken, notes
 
 
+def _opening(role: str) -> str:
+    return role[0].upper() + role[1:]
+
+
 def _require_one_order(adapters: Sequence[Adapter]) -> None:
-    old, new = (each.names and [key(name) for name in each.names] for each in adapters)
-    if old and new and old != new and set(old) & set(new):
+    orders = [[key(name) for name in each.names] for each in adapters if each.names]
+    if any(a != b and set(a) & set(b) for a, b in itertools.combinations(orders, 2)):
         raise InputError(
-            "The two models name their columns in different orders, and X has no names to match "
+            "The models name their columns in different orders, and X has no names to match "
             "them by. Give X as a frame."
         )
 
 
-def _require_same_order(columns: Sequence[Name], given: Rows, unnamed: int) -> None:
+def _require_same_order(columns: Sequence[Name], given: Rows, unnamed: str, named: str) -> None:
     if list(columns) != [name for name in given.names if name in columns]:
         raise InputError(
-            f"The {ROLES[unnamed]} model names no columns, and X has them in another order than "
-            f"the {ROLES[1 - unnamed]} model, so either could be meant. If both models take "
-            f"{listing(columns)}, give X in that order. If not, wrap the {ROLES[unnamed]} one in "
+            f"{_opening(unnamed)} names no columns, and X has them in another order than "
+            f"{named}, so either could be meant. If both models take "
+            f"{listing(columns)}, give X in that order. If not, wrap {unnamed} in "
             "a function that picks its columns."
         )
 
@@ -112,16 +122,16 @@ def _shared(
     schema: Schema | Rows | None,
 ) -> Shared:
     levels = {}
-    for at in sorted({*known[0], *known[1]}):
+    for at in sorted({at for each in known for at in each}):
         lists = [each.get(at, ()) for each, own in zip(known, places, strict=True) if at in own]
         levels[at] = _united(lists, _levels_seen(rows, at, schema))
     special: dict[int, tuple[float, ...]] = {}
     for adapter, own in zip(adapters, places, strict=True):
         for at, codes in adapter.special.items():
             special[own[at]] = (*special.get(own[at], ()), *codes)
-    # A number that only one model takes for a missing value is an amount to the other.
-    old, new = (each.missing_value for each in adapters)
-    return Shared(rows.names, rows.named, levels, special, old if old == new else None)
+    # A number that only one model takes for a missing value is an amount to the others.
+    missing, *others = {each.missing_value for each in adapters}
+    return Shared(rows.names, rows.named, levels, special, None if others else missing)
 
 
 def _levels_seen(rows: Rows, at: int, schema: Schema | Rows | None) -> Levels:
@@ -134,7 +144,7 @@ def _levels_seen(rows: Rows, at: int, schema: Schema | Rows | None) -> Levels:
 
 
 def _united(lists: Sequence[Levels], seen: Levels) -> Levels:
-    """Every level of either model, spelt as the rows spell it. A model with no list takes any."""
+    """Every level of any model, spelt as the rows spell it. A model with no list takes any."""
     if not any(lists):
         return ()
     if not all(lists):
@@ -169,18 +179,19 @@ def _spellings(
     return {at: words for at, words in found.items() if words}
 
 
-def _about_columns(taken: Sequence[Sequence[Name]]) -> list[str]:
-    alone = [[name for name in taken[at] if name not in taken[1 - at]] for at in (0, 1)]
+def _about_columns(taken: Sequence[Sequence[Name]], roles: Sequence[str]) -> list[str]:
+    takers = Counter(name for own in taken for name in own)
+    alone = [[name for name in own if takers[name] == 1] for own in taken]
     return [
-        f"Only the {role} model takes {listing(names)}."
-        for role, names in zip(ROLES, alone, strict=True)
+        f"Only {role} takes {listing(names)}."
+        for role, names in zip(roles, alone, strict=True)
         if names
     ]
 
 
 def _about_spellings(views: Sequence[View]) -> list[str]:
     return [
-        f"In {view.shared.names[view.places[at]]!r}, the {view.role} model gets "
+        f"In {view.shared.names[view.places[at]]!r}, {view.role} gets "
         f"{listing(words)} as {listing(words.values())}."
         for view in views
         for at, words in view.spellings.items()
@@ -197,7 +208,7 @@ def _without_refused(
         for at in (at for at in own if own[at]):
             spelt = view.spellings.get(view.places.index(at), {})
             new = [each for each in levels[at] if each not in own[at] and each not in spelt]
-            start = f"The {view.role} model never saw {listing(new)} in {shared.names[at]!r}"
+            start = f"{_opening(view.role)} never saw {listing(new)} in {shared.names[at]!r}"
             if new and _answers(view, rows, at, new):
                 notes.append(f"{start}, and treats such rows as it does any unknown level.")
             elif new:
