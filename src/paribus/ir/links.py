@@ -1,5 +1,8 @@
 """Links: the last step from a model's raw scores, one row each, to what it reports.
 
+The functions and classes here are all that an engine knows about. Any other callable is a link too,
+but nothing is assumed of it, so it gets no proof over a region.
+
 After trees, a link may give NaN where the model's own rounding decides the answer, as at a tie
 between votes. The model is then asked at those points.
 """
@@ -13,6 +16,13 @@ from scipy import special
 from paribus.core.arrays import Array
 
 Link = Callable[[Array], Array]
+_PLACES = 32
+"""How many units in the last place a score may lie from what is read."""
+
+
+def blur(epsilon: float) -> float:
+    """How far a score of size 1 may lie from what is read."""
+    return max(_PLACES * epsilon, 1e-12)
 
 
 def identity(raw: Array) -> Array:
@@ -29,6 +39,10 @@ def exp(raw: Array) -> Array:
 
 def expm1(raw: Array) -> Array:
     return np.asarray(np.expm1(raw))
+
+
+def square(raw: Array) -> Array:
+    return np.asarray(raw * raw)
 
 
 def log_softmax(raw: Array) -> Array:
@@ -48,14 +62,140 @@ def for_logits(width: int) -> Link:
     return sigmoid if width == 1 else softmax
 
 
-@dataclass(frozen=True)
-class ScaledSigmoid:
-    """The sigmoid of a multiple of the raw score."""
+def from_logits(raw: Array) -> Array:
+    return for_logits(raw.shape[1])(raw)
 
-    factor: float
+
+def from_probabilities(p: Array) -> Array:
+    """The log-odds of two classes, and the logarithms of more."""
+    with np.errstate(divide="ignore"):
+        if p.shape[1] == 1:
+            return np.asarray(special.logit(p))
+        return log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
+
+
+def quotient(raw: Array) -> Array:
+    """The first half of the columns, each divided by its like in the second half."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.divide(*np.hsplit(raw, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Each number may also be an array, with one for each column."""
+
+    slope: Array | float = 1.0
+    intercept: Array | float = 0.0
+    divisor: float = 1.0
+    """Dividing last keeps a tie between whole votes a tie."""
 
     def __call__(self, raw: Array) -> Array:
-        return sigmoid(self.factor * raw)
+        return np.asarray((self.slope * raw + self.intercept) / self.divisor)
+
+
+@dataclass(frozen=True)
+class ScaledSigmoid:
+    """The sigmoid of a line in the raw score."""
+
+    factor: float
+    intercept: float = 0.0
+
+    def __call__(self, raw: Array) -> Array:
+        # In place, and with numpy's own exp, it takes a third of the time of `sigmoid`.
+        odds = raw * -self.factor
+        odds -= self.intercept
+        with np.errstate(over="ignore"):
+            np.exp(odds, out=odds)
+        odds += 1
+        return np.asarray(np.reciprocal(odds, out=odds))
+
+
+class Monotone:
+    """A function of each column that is known never to fall: by its construction, and never because
+    some points said so. If it is not defined everywhere, its domain is an interval around 0."""
+
+    @property
+    def blur(self) -> float:
+        """How far a score of size 1 may be off, where the link gives NaN."""
+        return 0.0
+
+    def curve(self, raw: Array) -> Array:
+        """The function itself, also where the model's rounding decides."""
+        raise NotImplementedError
+
+    def __call__(self, raw: Array) -> Array:
+        return self.curve(raw)
+
+    def bound(self, raw: Array, side: int) -> Array:
+        """The most (1) or the least (-1) that the model can give, or a guess (0). Beyond the domain
+        it is infinite, so that it never falls on all the real numbers."""
+        if np.isnan(values := self(raw)).any():
+            near = self.curve(raw + side * self.blur * np.maximum(np.abs(raw), 1))
+            near = np.where(np.isnan(near), np.copysign(np.inf, raw), near)
+            values = np.where(np.isnan(values) & ~np.isnan(raw), near, values)
+        return values
+
+
+@dataclass(frozen=True)
+class NeverFalls(Monotone):
+    """For a plain function of which that is a mathematical fact."""
+
+    function: Link
+
+    def curve(self, raw: Array) -> Array:
+        return np.asarray(self.function(raw))
+
+
+@dataclass(frozen=True)
+class Step(Monotone):
+    """0 below `low`, and 1 from `high` on. In between, the model's own rounding decides."""
+
+    low: float
+    high: float
+
+    def __call__(self, raw: Array) -> Array:
+        return np.where(raw < self.low, 0.0, np.where(raw >= self.high, 1.0, np.nan))
+
+    def bound(self, raw: Array, side: int) -> Array:
+        edge = self.low if side > 0 else self.high
+        return np.asarray(raw >= edge, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Highest:
+    """1 for the highest column and 0 for the others; NaN where another is within `blur` of it."""
+
+    blur: float
+
+    def __call__(self, raw: Array) -> Array:
+        best = raw.max(axis=1, keepdims=True)
+        leaders = raw >= best - self.blur * np.maximum(np.abs(best), 1)
+        return np.where(leaders.sum(axis=1, keepdims=True) == 1, leaders, np.nan)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The model is asked about each of the `width` columns."""
+
+    width: int
+
+    def __call__(self, raw: Array) -> Array:
+        return np.full((len(raw), self.width), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """Each link takes its own slice of the columns, and their results lie side by side."""
+
+    parts: tuple[tuple[slice, Link], ...]
+
+    @classmethod
+    def of(cls, *each: Link) -> "SideBySide":
+        """With one column for each link."""
+        return cls(tuple((slice(at, at + 1), link) for at, link in enumerate(each)))
+
+    def __call__(self, raw: Array) -> Array:
+        return np.hstack([link(raw[:, columns]) for columns, link in self.parts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +252,25 @@ class Chained:
         return self.second(self.first(raw))
 
 
-def chained(first: Link, second: Link) -> Link:
-    """`second(first(raw))`, as a link that engines know by name if either is one."""
+def chained(first: Link, second: Link, *more: Link) -> Link:
+    """`second(first(raw))` and so on, as a link that engines know by name if only one acts."""
+    if more:
+        return chained(chained(first, second), *more)
     if first is identity or second is identity:
         return second if first is identity else first
     if isinstance(first, Weighted):
         return Weighted(first.weights, chained(first.then, second))
     return Chained(first, second)
+
+
+def both_classes(total: float) -> Link:
+    """Two columns that add up to `total`, from the second one."""
+    return Line(np.array([-1.0, 1.0]), np.array([total, 0.0]))
+
+
+def measured(affine: Link, width: int) -> Weighted:
+    """The coefficients of a function of `width` columns that is known to be affine."""
+    step = 2.0**60  # So long that no intercept disturbs a slope's digits.
+    values = affine(step * np.vstack([np.eye(width), -np.eye(width), np.zeros(width)]))
+    slopes = (values[:width] - values[width:-1]) / (2 * step)
+    return Weighted(slopes, Line(intercept=values[-1]))

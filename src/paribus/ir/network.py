@@ -15,6 +15,7 @@ from scipy import special
 
 from paribus.core.arrays import Array
 from paribus.ir.functions import Function
+from paribus.ir.links import Link
 
 _WIDEST_LAYER = 2_048
 
@@ -101,9 +102,22 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Unfolded:
+    """A network that has a link folded into it, so that lines can be followed through that.
+
+    `outer(network(x))` is `whole(linear(x))`, which is the form that can be searched over regions.
+    """
+
+    outer: Link
+    linear: "Network"
+    whole: Link
+
+
+@dataclass(frozen=True)
 class Network:
     steps: tuple[Step, ...]
     widths: tuple[int, ...]
+    unfolded: Unfolded | None = None
 
     @property
     def is_linear(self) -> bool:
@@ -201,9 +215,7 @@ def scattered(row: Array, count: int) -> Array:
     return np.asarray(row + distances * noise * np.maximum(np.abs(row), 1))
 
 
-def agrees(
-    network: Network, link: Callable[[Array], Array], inputs: Array, own: Array, epsilon: float
-) -> bool:
+def agrees(network: Network, link: Link, inputs: Array, own: Array, epsilon: float) -> bool:
     """Whether a library's `own` answers are the network's, wherever they have not overflowed.
 
     Rounding grows with the largest value on the way, which may cancel before the end.

@@ -106,6 +106,13 @@ class ParsedModel:
         members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
         return replace(self, structure=Composite(tuple(members)))
 
+    def unfolded(self) -> "ParsedModel":
+        """As a linear model behind its links, if it is one that has them folded in."""
+        known = self.structure.unfolded if isinstance(self.structure, Network) else None
+        if known is None or any(link is not known.outer for link in self.links.values()):
+            return self
+        return replace(self, structure=known.linear, links=dict.fromkeys(self.links, known.whole))
+
     def fed_by(self, prepare: Callable[[TableLike], TableLike]) -> "ParsedModel":
         """For rows that become its own by `prepare`, which must keep each column in its place."""
 

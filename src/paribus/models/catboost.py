@@ -34,6 +34,7 @@ _CLASSIFYING: dict[str, links.Link] = {
     "MultiLogloss": links.sigmoid,
     "MultiCrossEntropy": links.sigmoid,
 }
+_MEAN_AND_VARIANCE = links.SideBySide.of(links.identity, links.chained(links.Line(2), links.exp))
 _PARTS = ("features_info", "model_info", "oblivious_trees", "trees", "scale_and_bias")
 Split = tuple[int, float, bool]
 
@@ -118,7 +119,7 @@ class CatBoostAdapter(Adapter):
         by_kind: dict[str, links.Link] = {
             "RawFormulaVal": links.identity,
             "Exponent": links.exp,
-            "RMSEWithUncertainty": _mean_and_variance,
+            "RMSEWithUncertainty": _MEAN_AND_VARIANCE,
         }
         return by_kind.get(getattr(self.obj, "_get_default_prediction_type", str)())
 
@@ -201,10 +202,6 @@ class CatBoostAdapter(Adapter):
         model, names = self.obj, (self.names, self.classes, self.loss, self.threshold(0))
         parts = model.get_leaf_values(), model.get_borders(), model.get_scale_and_bias()
         return fingerprint((names, parts, model.get_tree_leaf_counts()))
-
-
-def _mean_and_variance(raw: Array) -> Array:
-    return np.column_stack([raw[:, 0], np.exp(2 * raw[:, 1])])
 
 
 def _tree(splits: Array, left: Array, right: Array, value: Array) -> Tree:

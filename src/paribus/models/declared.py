@@ -5,9 +5,6 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from scipy import special
-
 from paribus import _compat
 from paribus.core.aliases import TableLike, TensorFunction
 from paribus.core.arrays import Array
@@ -30,17 +27,6 @@ def declare(inner: Adapter, model: Model) -> Adapter:
     return DeclaredAdapter(inner, model)
 
 
-def _from_logits(logits: Array) -> Array:
-    return links.for_logits(logits.shape[1])(logits)
-
-
-def _from_probabilities(p: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        if p.shape[1] == 1:
-            return np.asarray(special.logit(p))
-        return links.log_odds(np.log(p)) if p.shape[1] == 2 else np.log(p)
-
-
 class DeclaredAdapter(Wrapper):
     """The raw scale of probabilities is the log-odds for two classes, and their log for more."""
 
@@ -51,7 +37,7 @@ class DeclaredAdapter(Wrapper):
         if inner.is_classifier or inner.is_numbered:
             self.classes = self.classes or inner.classes
         self.own_scale = "raw" if model.returns == "logits" else "probability"
-        self.convert = _from_logits if model.returns == "logits" else _from_probabilities
+        self.convert = links.from_logits if model.returns == "logits" else links.from_probabilities
 
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column) if self.own_scale in self.inner.scales[:1] else None
@@ -98,7 +84,7 @@ class DeclaredAdapter(Wrapper):
                 return links.identity
             if self.own_scale == "probability" and own is links.softmax:
                 return links.log_odds if width == 2 else links.log_softmax
-        return lambda raw: self.convert(own(raw))
+        return links.chained(own, self.convert)
 
     def differentiable(self, scale: str) -> TensorFunction | None:
         own = self.inner.differentiable(self.inner.scales[0])

@@ -29,7 +29,7 @@ _LINKS: dict[str, links.Link] = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), links.exp),
     **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), links.sigmoid),
     "multiclass": links.softmax,
-    "cross_entropy_lambda": partial(np.logaddexp, 0),
+    "cross_entropy_lambda": links.NeverFalls(partial(np.logaddexp, 0)),
 }
 _HEADER = """
     tree version num_class num_tree_per_iteration label_index max_feature_idx objective
@@ -136,7 +136,7 @@ class LightGBMAdapter(Adapter):
             forest = forest.in_float32()  # LightGBM rounds an array of integers to that.
         averaged = "average_output" in header
         rounds = len(trees) / len(forest.base) if averaged else 1
-        final = (lambda raw: link(raw / rounds)) if averaged else link
+        final = links.chained(links.Line(divisor=rounds), link) if averaged else link
         inputs = plain_inputs(range(forest.width), self.training_levels)
         both = {self.scales[0]: final, "raw": links.identity}
         if not any(tree.get("is_linear") == "1" for tree in trees):
@@ -170,7 +170,9 @@ def _link(objective: list[str]) -> links.Link:
     require_known("the objective has the setting", settings, ("sigmoid", "sqrt", "num_class"))
     if (steepness := float(settings.get("sigmoid", 1))) != 1:
         return links.ScaledSigmoid(steepness)
-    return _signed_square if "sqrt" in settings and name in _REGRESSING else _LINKS[name]
+    if "sqrt" in settings and name in _REGRESSING:
+        return links.NeverFalls(_signed_square)
+    return _LINKS[name]
 
 
 def _signed_square(raw: Array) -> Array:

@@ -1,56 +1,68 @@
 """From a model's raw scores to its output, in a form that can be bounded.
 
 A `Readout` is a constant, plus a mix of the raw columns, plus monotone functions of other readouts.
-Most models need a `Readout.single`: one monotone function of one mix, the margin.
+It is made from what is known of each link, so one that is not in `ir.links` has none. Most models
+need a `Readout.single`: one monotone function of one mix, the margin.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from paribus.core.arrays import Array
-from paribus.core.errors import NotExactError
+from paribus.core.errors import NotExactError, RefutedError
+from paribus.core.fingerprint import fingerprint
+from paribus.data.lattice import Lattice
 from paribus.engines.regions.space import Additive
 from paribus.ir import links
 from paribus.ir.output import Output
 from paribus.ir.parsed import Composite, ParsedModel
 
-_GRID = 16_385
-_UNBOUNDED = "how the model combines its raw scores can't be bounded"
+_FAR = 1e30
+"""No margin is larger."""
+_UNBOUNDED = "it is not known which way the model's last function turns with its raw scores"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Rising:
-    """A function that never falls. One that is known by its `name` has tighter bounds.
+    """One of a link's `width` columns, as a function that never falls on all the real numbers.
 
-    Where `function` gives NaN, only the model knows the value. It lies between those at the
-    nearest `knots`.
+    Two with the same `key` are the same function, so that two models' trees can cancel behind it.
     """
 
-    function: Callable[[Array], Array]
-    name: str = ""
-    knots: Array | None = None
+    key: bytes
+    link: links.Monotone = field(compare=False)
+    column: int = 0
+    width: int = 1
+
+    @classmethod
+    def of(cls, link: links.Monotone, column: int = 0, width: int = 1) -> "Rising":
+        settings = [getattr(link, each.name) for each in fields(link)]  # type: ignore[arg-type]
+        return cls(fingerprint([type(link).__name__, *settings]), link, column, width)
 
     def __call__(self, x: Array, side: int = 0) -> Array:
-        """With a `side` of 1 or -1, a value that is not known is bounded from above or below."""
-        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            y = self.function(x)
-        if self.knots is None or not np.isnan(y).any():
-            return y
-        if not side:
-            return np.where(np.isnan(y), np.interp(x, self.knots, self._values[1:-1]), y)
-        return np.where(np.isnan(y), self._values[np.searchsorted(self.knots, x) + (side > 0)], y)
-
-    @cached_property
-    def _values(self) -> Array:
-        assert self.knots is not None
-        return np.concatenate([[-np.inf], self.function(self.knots), [np.inf]])
+        """With a `side` of 1 or -1, a value that the model's rounding decides is bounded from above
+        or below."""
+        raw = np.reshape(x, (-1, 1)).repeat(self.width, axis=1)
+        with np.errstate(all="ignore"):
+            return self.link.bound(raw, side)[:, self.column].reshape(np.shape(x))
 
 
-SIGMOID, EXP, LOG = Rising(special.expit, "sigmoid"), Rising(np.exp, "exp"), Rising(np.log, "log")
+def _positive_square(x: Array) -> Array:
+    return np.square(np.maximum(x, 0))
+
+
+def _minus_reciprocal(x: Array) -> Array:
+    return np.asarray(-1 / np.maximum(x, 0))
+
+
+SIGMOID, EXP, LOG, _LOGIT, _SQUARE, _RECIPROCAL = (
+    Rising(each.__name__.encode(), links.NeverFalls(each))
+    for each in (special.expit, np.exp, np.log, special.logit, _positive_square, _minus_reciprocal)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,31 +80,38 @@ class Readout:
         mapped = sum(factor * rising(inner(raw)) for factor, rising, inner in self.parts)
         return np.asarray(self.constant + raw @ self.weights + mapped)
 
-    def __iter__(self) -> Iterator["Readout"]:
-        yield self
-        for _, _, inner in self.parts:
-            yield from inner
-
     def __add__(self, other: "Readout") -> "Readout":
         sums = self.weights + other.weights, self.constant + other.constant
         return Readout(*sums, self.parts + other.parts)
 
+    def __sub__(self, other: "Readout") -> "Readout":
+        return self + other.times(-1.0)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.parts and not self.weights.any()
+
     def times(self, factor: float, plus: float = 0.0) -> "Readout":
-        parts = tuple((factor * own, *rest) for own, *rest in self.parts if factor)
-        return Readout(factor * self.weights, factor * self.constant + plus, parts)  # type: ignore[arg-type]
+        parts = tuple((factor * own, rising, inner) for own, rising, inner in self.parts if factor)
+        return Readout(factor * self.weights, factor * self.constant + plus, parts)
 
     def then(self, rising: Rising) -> "Readout":
         return Readout(0 * self.weights, 0.0, ((1.0, rising, self),))
 
-    def single(self) -> tuple[Array, Callable[[Array], Array]]:
-        """Weights of the raw columns, and the output as a function of that mix that never falls."""
+    def single(self) -> "Margin | None":
+        """The readout as a function that never falls of one mix, if it is that."""
         if not self.parts:
-            return self.weights, lambda margin: margin + self.constant
-        if len(self.parts) > 1 or self.weights.any():
-            raise NotExactError("the output depends on more than one sum of trees")
-        (factor, rising, inner), sign = self.parts[0], np.sign(self.parts[0][0])
-        weights, function = inner.single()
-        return sign * weights, lambda m: self.constant + factor * rising(function(sign * m))
+            return Margin(self.weights, lambda margin, side: margin + self.constant)
+        factor, rising, inner = self.parts[0]
+        sign = 1 if factor > 0 else -1
+        if len(self.parts) > 1 or self.weights.any() or not (own := inner.single()):
+            return None
+
+        def function(margin: Array, side: int) -> Array:
+            value = rising(own.function(sign * margin, sign * side), sign * side)
+            return self.constant + factor * value
+
+        return Margin(sign * own.weights, function)
 
     def range(self, mix: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
         """Its least and greatest value, from those of each mix of the raw columns."""
@@ -104,6 +123,26 @@ class Readout:
         return low + self.constant, high + self.constant
 
 
+@dataclass(frozen=True)
+class Margin:
+    """An output is `function(raw @ weights, side)`, with a `side` as `Rising` takes it."""
+
+    weights: Array
+    function: Callable[[Array, int], Array]
+
+    def least(self, level: float, side: int) -> float:
+        """The least margin at which the output can (1) or must (-1) reach this level, exactly: the
+        float below it falls short. It is infinite if all margins are alike in that."""
+        low, high = np.array([-_FAR]), np.array([_FAR])
+        reaches = partial(self._reaches, level, side)
+        if reaches(None, low) == reaches(None, high):
+            return -np.inf if reaches(None, low) else np.inf
+        return float(Lattice().bisect(low, high, reaches)[0])
+
+    def _reaches(self, level: float, side: int, _: object, margins: Array) -> Array:
+        return np.asarray(self.function(margins, side) >= level)
+
+
 def readout_of(model: Additive, output: Output) -> Readout:
     """For one class, or one column, of the output."""
     if output.column is None or output.lead:
@@ -112,7 +151,7 @@ def readout_of(model: Additive, output: Output) -> Readout:
     if len(columns) == len(output.classes):
         return columns[output.column]
     if len(columns) != 1:
-        raise NotExactError("the self-check failed: what was read has another number of outputs")
+        raise RefutedError("the self-check failed: what was read has another number of outputs")
     if output.column == 1 or output.scale == "points":
         return columns[0]
     return columns[0].times(-1.0, float(output.scale == "probability"))
@@ -130,55 +169,83 @@ class _Reader:
         self.model, self.members = model, iter(range(len(model.members)))
 
     def columns(self, parsed: ParsedModel, scale: str) -> list[Readout]:
-        link = parsed.links[scale]
         if isinstance(parsed.structure, Composite):
             members = parsed.structure.members
             raw = [column for each in members for column in self.columns(each.model, each.scale)]
-            # Any other link of a composite may be a model of its own, which can turn anywhere.
-            return self._linked(link, raw, trusted=isinstance(link, links.Weighted))
-        at, every = next(self.members), np.eye(len(self.model.base))
-        own = every[self.model.members[at] : self.model.members[at + 1]]
-        return self._linked(link, list(map(Readout, own)), trusted=True)
+        else:
+            at, every = next(self.members), np.eye(len(self.model.base))
+            raw = list(map(Readout, every[self.model.members[at] : self.model.members[at + 1]]))
+        return self._linked(parsed.links[scale], raw)
 
-    def _linked(self, link: links.Link, raw: list[Readout], trusted: bool) -> list[Readout]:
-        if link is links.identity:
-            return raw
-        if link in (links.sigmoid, links.exp, links.expm1):
-            rising = SIGMOID if link is links.sigmoid else EXP
-            return [each.then(rising).times(1.0, -1.0 * (link is links.expm1)) for each in raw]
-        if link is links.softmax:
-            return [_share(raw, at) for at in range(len(raw))]
-        if link is links.log_odds:
-            return [each + raw[0].times(-1.0) for each in raw[1:]]
-        if isinstance(link, links.ScaledSigmoid):
-            return [each.times(link.factor).then(SIGMOID) for each in raw]
-        if isinstance(link, links.Weighted):
-            return self._linked(link.then, [_mixed(raw, each) for each in link.weights.T], trusted)
-        if isinstance(link, links.SelectedColumns):
-            columns = self._linked(link.link, raw, trusted)
-            return [columns[at] for at in np.arange(len(columns))[link.columns]]
-        if isinstance(link, links.Chained):
-            return self._linked(link.second, self._linked(link.first, raw, trusted), trusted)
-        if isinstance(link, links.SigmoidSum):
-            terms = [each.then(SIGMOID) for each in raw]
-            if link.again is not None:
-                lines = np.broadcast_to(link.again, (2, len(raw))).T.tolist()
-                terms = [
-                    each.times(*ab).then(SIGMOID) for each, ab in zip(terms, lines, strict=True)
-                ]
-            return [_mixed(terms, link.weights).times(1.0, link.constant)]
-        if len(raw) > 1 or not trusted:
-            raise NotExactError(_UNBOUNDED)
-        return self._curves(link, raw[0])
+    def _linked(self, link: links.Link, raw: list[Readout]) -> list[Readout]:
+        match link:
+            case links.Chained(first, second):
+                return self._linked(second, self._linked(first, raw))
+            case links.Weighted(weights, then):
+                return self._linked(then, [_mixed(raw, each) for each in weights.T])
+            case links.SideBySide(parts):
+                return [each for columns, own in parts for each in self._linked(own, raw[columns])]
+            case links.SelectedColumns(whole, places):
+                columns = self._linked(whole, raw)
+                return [columns[at] for at in np.arange(len(columns))[places]]
+            case links.Line(slope, intercept, divisor):
+                lines = np.broadcast(range(len(raw)), slope / divisor, intercept / divisor)
+                return [raw[at].times(float(a), float(b)) for at, a, b in lines]
+            case links.ScaledSigmoid(factor, intercept):
+                return [each.times(factor, intercept).then(SIGMOID) for each in raw]
+            case links.SigmoidSum(weights, constant, again):
+                terms = self._linked(links.sigmoid, raw)
+                if again is not None:
+                    terms = self._linked(links.chained(links.Line(*again), links.sigmoid), terms)
+                return [_mixed(terms, weights).times(1.0, constant)]
+            case links.Monotone():
+                return [each.then(Rising.of(link, at, len(raw))) for at, each in enumerate(raw)]
+        return self._named(link, raw)
 
-    def _curves(self, link: links.Link, inner: Readout) -> list[Readout]:
-        """A link of one score, such as a calibrator, is monotone. A grid finds out which way."""
-        low, high = (float(each[0]) for each in inner.range(self._extremes))
-        near = np.linspace(max(low, -40), min(high, 40), _GRID).clip(low, high)
-        x = np.unique(np.append(np.linspace(low, high, _GRID), near))
-        with np.errstate(all="ignore"):
-            y = link(x[:, None].copy())
-        return [_curve(link, at, x, own, inner) for at, own in enumerate(y.T)]
+    def _named(self, link: links.Link, raw: list[Readout]) -> list[Readout]:
+        match link:
+            case links.identity:
+                return raw
+            case links.sigmoid:
+                return [each.then(SIGMOID) for each in raw]
+            case links.exp:
+                return [each.then(EXP) for each in raw]
+            case links.expm1:
+                return [each.then(EXP).times(1.0, -1.0) for each in raw]
+            case links.square:
+                return list(map(self._square, raw))
+            case links.softmax:
+                return [_share(raw, at) for at in range(len(raw))]
+            case links.log_softmax:
+                return [_share(raw, at).then(LOG) for at in range(len(raw))]
+            case links.log_odds:
+                return [each - raw[0] for each in raw[1:]]
+            case links.from_logits:
+                return self._named(links.for_logits(len(raw)), raw)
+            case links.from_probabilities:
+                logs = [each.then(_LOGIT if len(raw) == 1 else LOG) for each in raw]
+                return self._named(links.log_odds, logs) if len(raw) == 2 else logs
+            case links.quotient:
+                return list(map(self._quotient, raw[: len(raw) // 2], raw[len(raw) // 2 :]))
+        raise NotExactError(_UNBOUNDED)
+
+    def _square(self, score: Readout) -> Readout:
+        """It rises with a positive score, and falls with a negative one."""
+        low, high = self._range(score)
+        rising, falling = score.then(_SQUARE), score.times(-1.0).then(_SQUARE)
+        return rising if low >= 0 else falling if high <= 0 else rising + falling
+
+    def _quotient(self, top: Readout, bottom: Readout) -> Readout:
+        if bottom.is_constant and bottom.constant:
+            return top.times(1 / bottom.constant)
+        if top.is_constant and self._range(bottom)[0] > 0:
+            return bottom.then(_RECIPROCAL).times(-top.constant)
+        raise NotExactError(_UNBOUNDED)
+
+    def _range(self, score: Readout) -> tuple[float, float]:
+        """No input takes the score beyond these."""
+        low, high = score.range(self._extremes)
+        return float(low[0]), float(high[0])
 
     def _extremes(self, weights: Array) -> tuple[Array, Array]:
         leaves, base = self.model.leaves, self.model.base @ weights
@@ -192,24 +259,9 @@ class _Reader:
         return ends[:1], ends[1:]
 
 
-def _curve(link: links.Link, at: int, x: Array, y: Array, inner: Readout) -> Readout:
-    known = np.isfinite(y)
-    steps = np.diff(y[known])
-    noise = 4e-16 * np.abs(y[known]).max(initial=0)
-    sign = 1.0 if (steps >= -noise).all() else -1.0
-    if not known.any() or not (sign * steps >= -noise).all():
-        raise NotExactError("the model's output both rises and falls with its raw score")
-
-    def function(values: Array) -> Array:
-        scores = np.reshape(values, (-1, 1)).astype(np.float64)
-        return np.asarray(sign * link(scores)[:, at].reshape(np.shape(values)))
-
-    return inner.then(Rising(function, knots=x[known])).times(sign)
-
-
 def _share(raw: list[Readout], at: int) -> Readout:
     """A column of the softmax is the sigmoid of minus the log of the rivals' summed odds."""
-    rivals = [each + raw[at].times(-1.0) for each in raw if each is not raw[at]]
+    rivals = [each - raw[at] for place, each in enumerate(raw) if place != at]
     if len(rivals) == 1:
         return rivals[0].times(-1.0).then(SIGMOID)
     odds = _mixed([each.then(EXP) for each in rivals], np.ones(len(rivals)))

@@ -69,6 +69,7 @@ class Space:
         """
         if not table.columns:
             raise NotExactError("only the columns of a table are searched as a whole")
+        models = [model.unfolded() for model in models]
         members = [[Member(leaf, table) for leaf in model.leaves] for model in models]
         flat = [each for own in members for each in own]
         keys, space = _Cutter(table, flat, cuts or {}, missing, pieces).space()

@@ -218,18 +218,20 @@ def as_tree(found: Branches, value: Array, double: bool) -> Tree:
 def merges_wrongly(found: Branches, value: Array) -> bool:
     """onnxruntime joins a chain of tests for equality whose subtrees look alike to it.
 
-    It looks only at each leaf's first weight, and not at where missing values go.
+    It looks only at each leaf's first weight, and not at where missing values go. For a leaf that
+    has no weight it takes another's, so that such a leaf may look like any.
     """
     first = np.flatnonzero((found.mode == EQ) & (found.mode[found.no] == EQ))
     first = first[found.feature[first] == found.feature[found.no[first]]]
-    weight = np.zeros(len(found.mode))
+    weight = np.full(len(found.mode), np.nan)
     weight[found.leaves[::-1]] = found.weights[::-1]
     pair, a, b = np.arange(len(first)), found.yes[first], found.yes[found.no[first]]
     hidden, seen = found.tracks[first] != found.tracks[found.no[first]], np.zeros(len(first), bool)
     while len(pair):
         inner = found.mode[a] != END
         tests = (found.feature[a] != found.feature[b]) | (found.split[a] != found.split[b])
-        differ = (found.mode[a] != found.mode[b]) | np.where(inner, tests, weight[a] != weight[b])
+        weights = np.abs(weight[a] - weight[b]) > 0
+        differ = (found.mode[a] != found.mode[b]) | np.where(inner, tests, weights)
         routes, values = found.tracks[a] != found.tracks[b], (value[a] != value[b]).any(axis=1)
         seen[pair[differ]], hidden[pair[np.where(inner, routes, values)]] = True, True
         on = inner & ~seen[pair] & (a != b)

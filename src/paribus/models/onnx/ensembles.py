@@ -1,7 +1,6 @@
 """One ONNX tree operator as a Forest and a link, as onnxruntime works it out."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,18 +21,7 @@ _TRANSFORMS: dict[bytes | int, links.Link] = {
 """PROBIT and SOFTMAX_ZERO magnify the rounding of the sum, so a Forest can't stand for them."""
 _SUMS, _MEANS = (b"SUM", 1), (b"AVERAGE", 0)
 _TRIALS = 96
-
-
-@dataclass(frozen=True)
-class BothClasses:
-    """Two columns from the second one's score. They add up to `total`."""
-
-    link: links.Link
-    total: int
-
-    def __call__(self, raw: Array) -> Array:
-        second = self.link(raw)
-        return np.hstack([self.total - second, second])
+BOTH_CLASSES = {"raw": links.both_classes(0.0), "probability": links.both_classes(1.0)}
 
 
 class Ensemble:
@@ -97,9 +85,11 @@ class Ensemble:
         """Weights for the first class alone are the second one's score."""
         if not self.nodes.targets.any() and len(base) < 2:
             forest = self._forest(value[:, :1], np.array([base.sum()]))
-            ways = [(links.sigmoid, 1), (links.identity, 1), (links.identity, 0)]
-            ways = ways[:2] if transform is links.sigmoid else ways[1:]
-            return self._confirmed(forest, [BothClasses(*way) for way in ways], run)
+            shares, margins = BOTH_CLASSES["probability"], BOTH_CLASSES["raw"]
+            ways = [links.Chained(links.sigmoid, shares), links.Chained(links.identity, shares)]
+            if transform is not links.sigmoid:
+                ways = [ways[1], links.Chained(links.identity, margins)]
+            return self._confirmed(forest, ways, run)
         if len(base) > 2 or not (self._always_scores(0) and self._always_scores(1)):
             return None
         if len(base) == 2:  # The second class's own weights are then ignored.
@@ -120,7 +110,7 @@ class Ensemble:
         return Forest(tree, self.nodes.roots, columns, base, self.width)
 
     def _confirmed(
-        self, forest: Forest, candidates: list[links.Link], run: Callable[[Array], Array]
+        self, forest: Forest, candidates: Sequence[links.Link], run: Callable[[Array], Array]
     ) -> tuple[Forest, links.Link] | None:
         inputs = self._trials()
         own, raw = run(inputs), forest(inputs.astype(np.float64))

@@ -5,7 +5,7 @@ onnxruntime itself runs the first part and the last.
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,24 +19,16 @@ from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import agrees, scattered
 from paribus.ir.parsed import Bins, Composite, Dependence, Member, ModelInput, ParsedModel
 from paribus.models.onnx.cells import Cell, Place
-from paribus.models.onnx.ensembles import BothClasses, Ensemble
+from paribus.models.onnx.ensembles import Ensemble
 from paribus.models.onnx.feed import Feed, Tensors, batches
 from paribus.models.onnx.graph import read_graph
 from paribus.models.onnx.operators import ENSEMBLES, LINEAR, Operators, initializers, inlined
 from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.tails import Tail
 from paribus.models.onnx.tracing import Tracer
 
 CORES = (*LINEAR, "MatMul", "Gemm")
 _SAMPLE_ROWS = 7
-_IDLE = ("Identity", "Reshape", "Flatten", "Cast")
-_CONTINUOUS = (
-    *(*_IDLE, *LINEAR, "Squeeze", "Unsqueeze", "Concat", "Slice", "Split", "Transpose", "Gather"),
-    *("ArrayFeatureExtractor", "Add", "Sub", "Mul", "Div", "Sum", "Neg", "Abs", "Min", "Max"),
-    *("Clip", "Relu", "Exp", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Normalizer", "Scaler"),
-    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "MatMul"),
-)
-"""After any other operator, a sum in float64 may fall on another side than onnxruntime's own."""
-_NAMED = {"Sigmoid": links.sigmoid, "Exp": links.exp, "Softmax": links.softmax}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +53,6 @@ class Measure:
     def __call__(self, rows: TableLike) -> Array:
         values = self.front(rows)[:, self.column]
         return np.where(np.abs(values) > self.size, np.nan, values)
-
-
-@dataclass(frozen=True, eq=False)
-class Tail:
-    """The link that gives each ensemble's raw scores its own link, and runs the graph on them."""
-
-    part: Part
-    samples: Tensors
-    members: tuple[tuple[int, links.Link], ...]
-
-    def __call__(self, raw: Array) -> Array:
-        tensors, start = {}, 0
-        for (name, sample), (width, link) in zip(self.samples.items(), self.members, strict=True):
-            tensors[name] = link(raw[:, start : start + width]).astype(sample.dtype)
-            start += width
-        return self.part(tensors)
 
 
 def scores_of(model: onnx.ModelProto, output: str) -> str:
@@ -166,40 +142,21 @@ def read_trees(reader: Reader, scales: Sequence[str], is_classifier: bool) -> Pa
         inputs[name] = reader.inputs(front, name, exactly=values[name].dtype == np.float64)
         ensembles.append(Ensemble(node.op_type, settings, len(inputs[name]), values[name].dtype))
     scores = {node.output[-1]: values[node.output[-1]] for node in nodes}
-    tail = _continuous_tail(reader, made, scores)
+    tail = Tail.of(reader.model, values, made, scores, reader.result, reader.feed.batch)
     sums = [] if tail is None else [_summed(reader, *p) for p in zip(nodes, ensembles, strict=True)]
     read = [each for each in sums if each]
     if tail is None or len(read) < len(nodes):
         return _steps(reader, nodes, ensembles, inputs, scales)
     fronts = {name: reader.front(name) for name in inputs}
-    own = tuple((len(forest.base), link) for forest, link in read)
-    link: links.Link = Tail(
-        Part(reader.model, scores, [reader.result], reader.feed.batch), scores, own
-    )
-    if len(nodes) > 1:
-        members = (
-            ParsedModel(forest, {"raw": links.identity}, fronts[name], inputs[name])
-            for name, (forest, _) in zip((node.input[0] for node in nodes), read, strict=True)
-        )
-        return ParsedModel(Composite(tuple(Member(m, "raw") for m in members)), {scales[0]: link})
-    link = _named(tail, read[0][1], scales[0] if is_classifier else "value") or link
-    by_scale = dict.fromkeys(scales[1:], links.identity) | {scales[0]: link}
-    return ParsedModel(read[0][0], by_scale, fronts[nodes[0].input[0]], inputs[nodes[0].input[0]])
-
-
-def _continuous_tail(reader: Reader, made: Tensors, scores: Tensors) -> list[str] | None:
-    """The operators that act on the trees' scores, if none of them makes a jump."""
-    moving, kinds = set(made), []
-    for node in needed(reader.nodes, reader.result, given=made):
-        if taken := moving & set(node.input):
-            moving.update(node.output)
-            if any(reader.values[name].dtype.kind != "f" for name in taken):
-                return None
-            zero = any(each.s in (b"PROBIT", b"SOFTMAX_ZERO") for each in node.attribute)
-            if node.op_type not in _CONTINUOUS or zero:
-                return None
-            kinds.append(node.op_type)
-    return kinds if reader.result in moving - (set(made) - set(scores)) else None
+    members = [
+        ParsedModel(forest, {"raw": link}, fronts[node.input[0]], inputs[node.input[0]])
+        for node, (forest, link) in zip(nodes, read, strict=True)
+    ]
+    if len(members) > 1:
+        whole = Composite(tuple(Member(each, "raw") for each in members))
+        return ParsedModel(whole, {scales[0]: tail.link()})
+    link = tail.after(read[0][1], scales[0] if is_classifier else "value")
+    return replace(members[0], links=dict.fromkeys(scales[1:], links.identity) | {scales[0]: link})
 
 
 def _summed(
@@ -208,16 +165,6 @@ def _summed(
     name = node.input[0]
     part = Part(reader.model, {name: reader.values[name]}, [node.output[-1]])
     return ensemble.summed(lambda inputs: part({name: inputs}))
-
-
-def _named(tail: list[str], link: links.Link, scale: str) -> links.Link | None:
-    """The link by a name that the engines know, where it has one."""
-    acting = [kind for kind in tail if kind not in _IDLE]
-    if acting:
-        return _NAMED.get(acting[0]) if len(acting) == 1 and link is links.identity else None
-    if isinstance(link, BothClasses) and scale == ("raw", "probability")[link.total]:
-        return link.link
-    return link
 
 
 def _steps(

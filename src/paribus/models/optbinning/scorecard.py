@@ -192,8 +192,8 @@ class ScorecardAdapter(_CardAdapter):
             points = self._points()
         except NotExactError:  # Some settings of a transform break `score`, and nothing else.
             return self._parsed(margins[:, :, None], base, own)
-        scales: dict[str, links.Link] = {scale: _Of(0, link) for scale, link in own.items()}
-        scales["points"] = _Of(1, links.identity)
+        scales = {scale: links.Weighted(np.eye(2)[:, :1], link) for scale, link in own.items()}
+        scales["points"] = links.Weighted(np.eye(2)[:, 1:])
         both = np.stack([margins, points], axis=2)
         return self._parsed(both, np.append(base, card.intercept_), scales)
 
@@ -207,13 +207,3 @@ class ScorecardAdapter(_CardAdapter):
                 "that Paribus knows (the scorecard's method score is read all the same)"
             )
         return self.estimator.read(values).links
-
-
-class _Of:
-    """A link of one raw score."""
-
-    def __init__(self, column: int, link: links.Link) -> None:
-        self.column, self.link = column, link
-
-    def __call__(self, raw: Array) -> Array:
-        return self.link(raw[:, self.column : self.column + 1])

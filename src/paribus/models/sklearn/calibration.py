@@ -1,5 +1,6 @@
 """`CalibratedClassifierCV`: the mean, over its folds, of a classifier behind its calibrators."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.models.estimator import require_known, require_own, require_present
 from paribus.models.sklearn import parts, smooth
-from paribus.models.sklearn.calibrators import Calibrator, Isotonic, OfLogOdds, Sigmoid
+from paribus.models.sklearn.calibrators import Isotonic, LogOdds, folded
 from paribus.models.sklearn.parts import Part
 from paribus.models.sklearn.wrappers import MetaEstimatorAdapter
 
@@ -52,11 +53,12 @@ class CalibratedAdapter(MetaEstimatorAdapter):
             clip = float(np.finfo(dtype).eps) if _TAKES_LOGITS else 0.0
         if part.width > 1 and fold.method == "temperature":
             return self._tempered(part, float(fold.calibrators[0].beta_), clip)
-        maps = [_calibrator(fold.method, each, clip) for each in fold.calibrators]
-        if part.width == 1 and (folded := maps[0].folded(part)):
-            return folded
-        each = [one.link(part.epsilon) for one in maps]
-        return self._then(part, each[0] if part.width == 1 else _one_vs_rest(each))
+        maps = [_calibrator(fold.method, each, clip, part.epsilon) for each in fold.calibrators]
+        if part.width > 1:
+            return self._then(part, links.chained(links.SideBySide.of(*maps), parts.normalised))
+        if whole := folded(part, maps[0]):
+            return smooth.standing_for(whole, [part], maps[0])
+        return self._then(part, maps[0])
 
     def _then(self, part: Part, link: links.Link) -> Part:
         if part.network is None and not parts.is_sloped(part.model):
@@ -67,15 +69,26 @@ class CalibratedAdapter(MetaEstimatorAdapter):
         if clip is None and smooth.is_straight(part):
             return smooth.affine(part, beta * np.eye(part.width)).then(links.softmax)
         if clip is None:
-            return self._then(part, lambda raw: links.softmax(beta * raw))
-        # Below this, the logarithm magnifies the rounding of a probability too much.
-        least = (beta * part.epsilon / parts.blur(part.epsilon)) ** (1 / max(1 - beta, 1e-9))
+            return self._then(part, links.chained(links.Line(beta), links.softmax))
+        logs = _Logarithms(beta, clip, part.epsilon)
+        return self._then(part, links.chained(logs, links.Line(beta), links.softmax))
 
-        def link(p: Array) -> Array:
-            p = np.where(p < least, np.nan, p) if beta < 1 else p
-            return links.softmax(beta * np.log(np.clip(p, clip, 1 - clip) + _SHIFT * (not clip)))
 
-        return self._then(part, link)
+@dataclass(frozen=True)
+class _Logarithms:
+    """Of probabilities, before temperature scaling by `beta`."""
+
+    beta: float
+    clip: float
+    epsilon: float
+
+    def __call__(self, p: Array) -> Array:
+        if self.beta < 1:  # Close to 0, the rounding of a probability is magnified too much.
+            least = (self.beta * self.epsilon / links.blur(self.epsilon)) ** (1 / (1 - self.beta))
+            p = np.where(p < least, np.nan, p)
+        return np.asarray(
+            np.log(np.clip(p, self.clip, 1 - self.clip) + (0 if self.clip else _SHIFT))
+        )
 
 
 def _require_readable(fold: Any) -> None:
@@ -91,23 +104,19 @@ def _require_readable(fold: Any) -> None:
         require_own(each, "sklearn", (_KINDS[fold.method],))
 
 
-def _calibrator(method: str, fitted: Any, clip: float | None) -> Calibrator:
+def _calibrator(method: str, fitted: Any, clip: float | None, epsilon: float) -> links.Link:
     """`clip` is None for a decision function, and 0 for a probability that is not clipped."""
     if method == "isotonic":
         require_present("the isotonic map", vars(fitted), ["X_thresholds_", "y_thresholds_"])
         require_known("the isotonic map has out_of_bounds", [fitted.out_of_bounds], ["clip"])
         x, y = (np.asarray(a, np.float64) for a in (fitted.X_thresholds_, fitted.y_thresholds_))
-        return Isotonic(x, y)
+        if (np.diff(y) < 0).any():
+            raise NotExactError("the isotonic map falls, as none that scikit-learn fits here does")
+        return Isotonic(x, y, epsilon)
     if method == "sigmoid":
-        line = Sigmoid(-float(fitted.a_), -float(fitted.b_))
-        return OfLogOdds(line, clip) if clip else line
+        line = links.ScaledSigmoid(-float(fitted.a_), -float(fitted.b_))
+        return links.Chained(LogOdds(line, epsilon, clip), line) if clip else line
     if clip is None:  # The softmax of -z and z is the sigmoid of 2z.
-        return Sigmoid(2 * float(fitted.beta_), 0.0)
-    return OfLogOdds(Sigmoid(float(fitted.beta_), 0.0), clip, _SHIFT * (not clip))
-
-
-def _one_vs_rest(maps: list[links.Link]) -> links.Link:
-    def link(scores: Array) -> Array:
-        return parts.normalised(np.hstack([each(scores[:, [at]]) for at, each in enumerate(maps)]))
-
-    return link
+        return links.ScaledSigmoid(2 * float(fitted.beta_))
+    line = links.ScaledSigmoid(float(fitted.beta_))
+    return links.Chained(LogOdds(line, epsilon, clip, 0 if clip else _SHIFT), line)

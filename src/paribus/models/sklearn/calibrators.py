@@ -1,6 +1,7 @@
 """The maps that turn one score of a classifier into a calibrated probability."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -8,99 +9,92 @@ from scipy import special
 from paribus.core.arrays import Array
 from paribus.ir import links
 from paribus.models.sklearn import smooth
-from paribus.models.sklearn.parts import Part, blur
+from paribus.models.sklearn.parts import Part
 
 _STEEP = 32
 """Where a map magnifies the rounding of a float32 score by more than this, the model is asked."""
 
 
 def _steepest(epsilon: float) -> float:
-    return blur(epsilon) / epsilon if blur(epsilon) > _STEEP * epsilon else _STEEP
+    return max(links.blur(epsilon) / epsilon, _STEEP)
 
 
-@dataclass(frozen=True)
-class Isotonic:
-    """Straight between the points, and level beyond them."""
+@dataclass(frozen=True, eq=False)
+class Isotonic(links.Monotone):
+    """Straight between the points, and level beyond them. Scores have the precision `epsilon`."""
 
     x: Array
     y: Array
+    epsilon: float
 
-    def link(self, epsilon: float) -> links.Link:
-        x, y = self._with_gaps(epsilon)
-        return lambda scores: np.asarray(np.interp(scores, x, y))
+    @property
+    def blur(self) -> float:
+        return links.blur(self.epsilon)
 
-    def _with_gaps(self, epsilon: float) -> tuple[Array, Array]:
+    def curve(self, raw: Array) -> Array:
+        return np.asarray(np.interp(raw, self.x, self.y))
+
+    def __call__(self, raw: Array) -> Array:
+        return np.asarray(np.interp(raw, *self._with_gaps))
+
+    @cached_property
+    def _with_gaps(self) -> tuple[Array, Array]:
         """The same points, with NaN over each steep rise and as far around it as scores blur."""
         size = max(1.0, float(np.abs(self.x).max()))
-        steep = np.flatnonzero(np.diff(self.y) * size > _steepest(epsilon) * np.diff(self.x))
-        low, high = self.x[steep] - blur(epsilon) * size, self.x[steep + 1] + blur(epsilon) * size
+        steep = np.flatnonzero(np.diff(self.y) * size > _steepest(self.epsilon) * np.diff(self.x))
+        low, high = self.x[steep] - self.blur * size, self.x[steep + 1] + self.blur * size
         x = np.unique(np.concatenate([self.x, low, high]))
         inside = np.searchsorted(low, x) > np.searchsorted(high, x, "right")
-        return x, np.where(inside, np.nan, np.interp(x, self.x, self.y))
-
-    def folded(self, part: Part) -> Part | None:
-        if smooth.is_straight(part):
-            return smooth.interpolated(part, self.x, self.y)
-        margin = smooth.margin_of(part)
-        return margin and smooth.interpolated_sigmoid(margin, self.x, self.y)
+        return x, np.where(inside, np.nan, self.curve(x))
 
 
 @dataclass(frozen=True)
-class Sigmoid:
-    """The sigmoid of a line in the score."""
+class LogOdds(links.Monotone):
+    """Of a probability that is first kept `clip` away from 0 and 1, with `shift` added to it and to
+    its complement. It is NaN where the sigmoid `line` that follows would magnify its rounding."""
 
-    slope: float
-    intercept: float
-
-    def link(self, epsilon: float) -> links.Link:
-        return self
-
-    def __call__(self, scores: Array) -> Array:
-        # In place, and with numpy's own exp, it takes a third of the time of `links.sigmoid`.
-        odds = scores * -self.slope
-        odds -= self.intercept
-        with np.errstate(over="ignore"):
-            np.exp(odds, out=odds)
-        odds += 1
-        return np.asarray(np.reciprocal(odds, out=odds))
-
-    def folded(self, part: Part) -> Part | None:
-        if smooth.is_straight(part):
-            return smooth.affine(part, np.array([[self.slope]]), self.intercept).then(links.sigmoid)
-        again = np.array([[self.slope], [self.intercept]])
-        margin = smooth.margin_of(part)
-        return margin and replace(margin, link=links.SigmoidSum(np.ones(1), again=again))
-
-
-@dataclass(frozen=True)
-class OfLogOdds:
-    """A sigmoid map of the log-odds of a probability, which is first kept `clip` away from 0 and
-    1. Then `shift` is added to it and to its complement."""
-
-    line: Sigmoid
-    clip: float = 0.0
+    line: links.ScaledSigmoid
+    epsilon: float
+    clip: float
     shift: float = 0.0
 
-    def __call__(self, p: Array) -> Array:
-        p = np.clip(p, self.clip, 1 - self.clip)
-        return self.line(np.log((p + self.shift) / (1 - p + self.shift)))
+    @property
+    def blur(self) -> float:
+        return links.blur(self.epsilon)
 
-    def link(self, epsilon: float) -> links.Link:
-        """Log-odds magnify rounding close to 0 and to 1."""
-        gaps = np.geomspace(epsilon / 8, 0.25, 200)
-        ends = np.array([gaps, 1 - gaps])
-        change = np.abs(self(ends + epsilon) - self(ends - epsilon)) / (2 * epsilon)
-        low, high = np.where(change > _steepest(epsilon), 2 * gaps, -1).max(axis=1)
-        return lambda p: np.where((low < p) & (p < 1 - high), self(p), np.nan)
+    def curve(self, raw: Array) -> Array:
+        p = np.clip(raw, self.clip, 1 - self.clip)
+        return np.asarray(np.log((p + self.shift) / (1 - p + self.shift)))
 
-    def folded(self, part: Part) -> Part | None:
-        """Towards 1 the model's probabilities have too few digits to give its margin back, so this
-        holds only where the map has all but reached its end by then."""
-        margin, limit = smooth.margin_of(part), -float(special.logit(self.clip + self.shift))
-        reached = abs(self.line.slope) * limit - abs(self.line.intercept)
-        if margin is None or reached < -np.log(blur(part.epsilon)):
-            return None
-        return self.line.folded(smooth.clipped(margin, -limit, limit))
+    def __call__(self, raw: Array) -> Array:
+        low, high = self._margins
+        return np.where((low < raw) & (raw < 1 - high), self.curve(raw), np.nan)
+
+    @cached_property
+    def _margins(self) -> Array:
+        gaps, epsilon = np.geomspace(self.epsilon / 8, 0.25, 200), self.epsilon
+        above, below = (self.curve(np.array([gaps, 1 - gaps]) + by) for by in (epsilon, -epsilon))
+        change = np.abs(self.line(above) - self.line(below)) / (2 * epsilon)
+        return np.asarray(np.where(change > _steepest(epsilon), 2 * gaps, -1).max(axis=1))
 
 
-Calibrator = Isotonic | Sigmoid | OfLogOdds
+def folded(part: Part, calibrator: links.Link) -> Part | None:
+    """A linear model or a network with its calibrator, in a form that lines can be followed in."""
+    margin = smooth.margin_of(part)
+    match calibrator:
+        case Isotonic(x, y) if smooth.is_straight(part):
+            return smooth.interpolated(part, x, y)
+        case Isotonic(x, y) if margin:
+            return smooth.interpolated_sigmoid(margin, x, y)
+        case links.ScaledSigmoid(slope, intercept) if smooth.is_straight(part):
+            return smooth.affine(part, np.array([[slope]]), intercept).then(links.sigmoid)
+        case links.ScaledSigmoid(slope, intercept) if margin:
+            again = np.array([[slope], [intercept]])
+            return replace(margin, link=links.SigmoidSum(np.ones(1), again=again))
+        case links.Chained(LogOdds(line, epsilon, clip, shift)) if margin:
+            # Towards 1 the model's probabilities have too few digits to give its margin back, so
+            # this holds only where the map has all but reached its end by then.
+            limit = -float(special.logit(clip + shift))
+            if abs(line.factor) * limit - abs(line.intercept) >= -np.log(links.blur(epsilon)):
+                return folded(smooth.clipped(margin, -limit, limit), line)
+    return None

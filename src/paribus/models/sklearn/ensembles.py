@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -70,9 +71,8 @@ class BaggingAdapter(MetaEstimatorAdapter):
         if scale == "raw":
             raise NotExactError(f"a member of {self.description} has not seen every class")
         places = np.eye(count)[np.asarray(member.classes_, dtype=int)]
-        return part.then(
-            lambda p: (np.hstack([1 - p, p]) if part.width == 1 else p) @ places, count
-        )
+        shares = links.both_classes(1.0) if part.width == 1 else links.identity
+        return part.then(links.chained(shares, links.Weighted(places)), count)
 
 
 class AdaBoostAdapter(MetaEstimatorAdapter):
@@ -91,17 +91,18 @@ class AdaBoostAdapter(MetaEstimatorAdapter):
         weights = self.obj.estimator_weights_[: len(members)]
         if not self.is_classifier:
             read = [self.part(at, rows, "value") for at in members]
-            return parts.joined(read, lambda each: _median(each, weights), 1, self.description)
+            return parts.joined(read, partial(_median, weights=weights), 1, self.description)
         algorithm = getattr(self.obj, "algorithm", "SAMME")
         require_known("AdaBoost has the algorithm", [algorithm], ("SAMME", "deprecated"))
         shares = smooth.mean([self.votes(at, rows) for at in members], weights, self.description)
         count = len(self.obj.classes_)
-        raw = shares.then(lambda s: 4 * s - 2 if count == 2 else (count * s - 1) / (count - 1))
+        raw = shares.then(links.Line(4, -2) if count == 2 else links.Line(count, -1, count - 1))
         return raw if scale == "raw" else self._shares(raw)
 
     def _shares(self, raw: Part) -> Part:
-        rivals = raw.width - 1
-        return raw.then((lambda z: links.softmax(z / rivals)) if rivals else links.sigmoid)
+        if raw.width == 1:
+            return raw.then(links.sigmoid)
+        return raw.then(links.chained(links.Line(divisor=raw.width - 1), links.softmax))
 
 
 def _median(values: Array, weights: Array) -> Array:

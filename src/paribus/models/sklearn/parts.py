@@ -10,14 +10,12 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.adapter import Threshold
-from paribus.ir.forest import Forest, StepFunction
+from paribus.ir.forest import LEAF, Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import Composite, Dependence, Member, ModelInput, ParsedModel, plain_inputs
 
 SCALE = "part"
 """The one scale of a part's model."""
-_PLACES = 32
-"""How many units in the last place a member's score may lie from what is read."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,6 @@ class Part:
         return replace(self.model, links=dict.fromkeys(scales, self.link))
 
 
-def blur(epsilon: float) -> float:
-    """How far a score of size 1 may lie from what is read."""
-    return max(_PLACES * epsilon, 1e-12)
-
-
 def second_class(part: Part) -> Part:
     """Of the probabilities of two classes, which some models give both of."""
     structure = part.model.structure
@@ -61,22 +54,26 @@ def second_class(part: Part) -> Part:
 
 def votes(part: Part, cutoff: Threshold | None, scale: str) -> Part:
     """1 for the class that the member predicts and 0 for the others; NaN close to a tie."""
-    close = blur(part.epsilon)
-
-    def of_two(scores: Array) -> Array:
-        rule = cutoff or Threshold(scale, 1, 0.5 * (scale == "probability"))
-        margin = (scores if rule.column else (scale == "probability") - scores) - rule.value
-        clear = np.abs(margin) > close * max(1.0, abs(rule.value))
-        return np.where(clear, (margin > 0) == rule.above, np.nan)
-
-    def of_many(scores: Array) -> Array:
-        best = scores.max(axis=1, keepdims=True)
-        leaders = scores >= best - close * np.maximum(np.abs(best), 1)
-        return np.where(leaders.sum(axis=1, keepdims=True) == 1, leaders, np.nan)
-
     if cutoff is not None and part.width > 1:
         raise NotExactError(f"{part.name} has a cut-off for each of several classes")
-    return part.then(of_two if part.width == 1 else of_many)
+    rule, blur = (
+        cutoff or Threshold(scale, 1, 0.5 * (scale == "probability")),
+        links.blur(part.epsilon),
+    )
+    return _in_the_leaves(part.then(rule.link(blur) if part.width == 1 else links.Highest(blur)))
+
+
+def _in_the_leaves(part: Part) -> Part:
+    """Any link of a single tree is another tree, so that AdaBoost's votes are a plain sum."""
+    tree = part.model.structure
+    if not isinstance(tree, Forest) or len(tree.roots) > 1:
+        return part
+    value = part.link(tree.base + tree.nodes.value)
+    if np.isnan(value[tree.nodes.feature == LEAF]).any():
+        return part
+    nodes = replace(tree.nodes, value=np.nan_to_num(value))
+    tree = replace(tree, nodes=nodes, base=np.zeros(part.width))
+    return replace(part, model=replace(part.model, structure=tree), link=links.identity)
 
 
 def side_by_side(parts: Sequence[Part], final: Mapping[str, links.Link], whole: str) -> ParsedModel:
@@ -149,16 +146,19 @@ def behind(part: Part, select: Callable[[TableLike], TableLike], columns: Sequen
     return replace(part, model=part.model.mapped(moved))
 
 
-def where_known(function: links.Link, width: int) -> links.Link:
+@dataclass(frozen=True)
+class WhereKnown:
     """For a function that would refuse NaN, or take it for a missing value."""
 
-    def link(scores: Array) -> Array:
-        known, result = ~np.isnan(scores).any(axis=1), np.full((len(scores), width), np.nan)
-        if count := int(known.sum()):
-            result[known] = np.asarray(function(scores[known])).reshape(count, -1)[:, -width:]
-        return result
+    function: links.Link
+    width: int
 
-    return link
+    def __call__(self, scores: Array) -> Array:
+        known, result = ~np.isnan(scores).any(axis=1), np.full((len(scores), self.width), np.nan)
+        if count := int(known.sum()):
+            answers = np.reshape(self.function(scores[known]), (count, -1))
+            result[known] = answers[:, -self.width :]
+        return result
 
 
 def normalised(shares: Array) -> Array:

@@ -9,9 +9,9 @@ from scipy import special
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense, starts_of
 from paribus.ir import links
-from paribus.ir.network import Network, NetworkBuilder, selection
+from paribus.ir.network import Network, NetworkBuilder, Unfolded, selection
 from paribus.ir.parsed import ParsedModel
-from paribus.models.sklearn.parts import Part, inputs_of, joined
+from paribus.models.sklearn.parts import SCALE, Part, inputs_of, joined
 
 _SATURATED = 50.0
 """Beyond this, a sigmoid is 0 or 1 to every digit that counts."""
@@ -28,7 +28,7 @@ def margin_of(part: Part) -> Part | None:
         return None
     bare = replace(part, link=links.identity)
     if isinstance(part.link, links.ScaledSigmoid):
-        return affine(bare, np.array([[part.link.factor]]))
+        return affine(bare, np.array([[part.link.factor]]), part.link.intercept)
     return bare if part.link is links.sigmoid else None
 
 
@@ -106,6 +106,21 @@ def abreast(parts: Sequence[Part], whole: str) -> Part | None:
     return Part(model, links.identity, int(lasts[-1]), whole, max(p.epsilon for p in parts))
 
 
+def standing_for(folded: Part, parts: Sequence[Part], link: links.Link) -> Part:
+    """The network `folded` is this link of the parts. It remembers that, if they are linear."""
+    models = [part.on(SCALE).unfolded() for part in parts]
+    plain = [replace(p, model=m, link=m.links[SCALE]) for p, m in zip(parts, models, strict=True)]
+    widths = [each.network.widths[-1] for each in plain if each.network and each.network.is_linear]
+    if len(widths) < len(parts) or folded.network is None or folded.network.is_linear:
+        return folded
+    wide, ends = plain[0] if len(plain) == 1 else abreast(plain, ""), starts_of(np.array(widths))
+    assert wide is not None and wide.network is not None
+    own = tuple((slice(ends[at], ends[at + 1]), each.link) for at, each in enumerate(plain))
+    known = Unfolded(folded.link, wide.network, links.chained(links.SideBySide(own), link))
+    network = replace(folded.network, unfolded=known)
+    return replace(folded, model=replace(folded.model, structure=network))
+
+
 def _copied(rows: TableLike) -> TableLike:
     """A member's steps may write to the rows that they are given."""
     return rows.copy() if hasattr(rows, "copy") else rows
@@ -136,9 +151,9 @@ def mean(parts: Sequence[Part], weights: Array, whole: str) -> Part:
     """The weighted mean of parts of one width: one network if they allow it, else a composite."""
     width, total = parts[0].width, float(weights.sum())
     matrix = np.kron(weights[:, None], np.eye(width))
+    link = links.Weighted(matrix, links.Line(divisor=total))
     if all(map(is_straight, parts)) and (wide := abreast(parts, whole)):
-        return affine(wide, matrix / total)
+        return standing_for(affine(wide, matrix / total), parts, link)
     if smooth := _mean_of_sigmoids(parts, weights / total, whole):
-        return smooth
-    # Dividing last keeps a tie between whole votes a tie.
-    return joined(parts, links.Weighted(matrix, lambda sums: sums / total), width, whole)
+        return standing_for(smooth, parts, link)
+    return joined(parts, link, width, whole)

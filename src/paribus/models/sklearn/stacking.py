@@ -1,6 +1,7 @@
 """Stacking: a final model that takes the members' scores, and perhaps the rows as well."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,7 +13,7 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network, dense_network
-from paribus.ir.parsed import Dependence, ParsedModel
+from paribus.ir.parsed import Composite, Dependence, ParsedModel
 from paribus.models import registry
 from paribus.models.estimator import EstimatorAdapter, require_known
 from paribus.models.sklearn import parts, smooth
@@ -49,10 +50,11 @@ class StackingAdapter(MetaEstimatorAdapter):
             raise NotExactError(f"{self.description} gives several labels for each row")
         read = [self._scores_of(at, rows) for at in range(len(self.members))]
         final = self._read_final(rows)
-        if final is not None and (network := self._as_network(read, final)):
+        plain = final if final and self._is_plain(final) else None
+        if plain and (network := self._as_network(read, plain)):
             return network
         if self.obj.passthrough:
-            read.append(self._passed(final, sum(part.width for part in read)))
+            read.append(self._passed(plain, sum(part.width for part in read)))
             final = None
         by_scale = {scale: self._link(final, scale) for scale in self.scales}
         return parts.side_by_side(read, by_scale, self.description)
@@ -69,20 +71,22 @@ class StackingAdapter(MetaEstimatorAdapter):
         labels = np.asarray(member.classes, dtype=np.float64)
         votes = self.votes(at, rows)
         if votes.width == 1:
-            return votes.then(lambda second: labels[0] + second * (labels[1] - labels[0]))
-        return votes.then(lambda chosen: chosen @ labels[:, None], 1)
+            return votes.then(links.Line(labels[1] - labels[0], labels[0]))
+        return votes.then(links.Weighted(labels[:, None]), 1)
 
     def _read_final(self, rows: TableLike) -> ParsedModel | None:
-        """The final model, if it is one structure that takes its columns as they are."""
         try:
-            final = self.final.read(self.obj.transform(rows))
+            return self.final.read(self.obj.transform(rows))
         except (NotExactError, ModelError):
             return None
+
+    def _is_plain(self, final: ParsedModel) -> bool:
+        """Whether it is one structure that takes its columns as they are."""
         if not final.is_per_column or parts.is_sloped(final):
-            return None
-        inputs = enumerate(parts.inputs_of(final))
-        plain = all(e.shape == Dependence.SAME and e.sources == {at} for at, e in inputs)
-        return final if plain and len(parts.inputs_of(final)) == self.final.width else None
+            return False
+        inputs = parts.inputs_of(final)
+        plain = all(e.shape == Dependence.SAME and e.sources == {at} for at, e in enumerate(inputs))
+        return plain and len(inputs) == self.final.width
 
     def _as_network(self, read: list[Part], final: ParsedModel) -> ParsedModel | None:
         if not isinstance(final.structure, Network) or not all(map(smooth.is_straight, read)):
@@ -114,25 +118,46 @@ class StackingAdapter(MetaEstimatorAdapter):
         """A final model that is not read is asked, in the whole stack, once in each cell."""
         classes = len(self.classes or ())
         width, own = classes if classes > 2 else 1, self._own(scale)
-        if final is None or own not in final.links or isinstance(final.structure, StepFunction):
-            return lambda scores: np.full((len(scores), width), np.nan)
+        if final is None or own not in final.links:
+            return links.Unknown(width)
         structure, last = final.structure, final.links[own]
+        if _is_affine(final) and self.final.width:
+            return links.chained(links.measured(partial(_raw, final), self.final.width), last)
+        if not self._is_plain(final) or isinstance(structure, StepFunction | Composite):
+            return links.Unknown(width)
         if isinstance(structure, Network):
-            return lambda scores: last(structure(scores))[:, -width:]
-        assert isinstance(structure, Forest)
+            return links.chained(structure, last)
         cuts = [structure.cuts_of(at) for at in range(structure.width)]
-        close = parts.blur(max(member.epsilon for member in self.members))
-        ask = parts.where_known(lambda scores: self.final.scores(scores, own), width)
-        return lambda scores: ask(_clear_of(scores, cuts, close))
+        clear = _ClearOf(cuts, links.blur(max(member.epsilon for member in self.members)))
+        return links.chained(clear, parts.WhereKnown(partial(self.final.scores, scale=own), width))
 
 
-def _clear_of(scores: Array, cuts: list[Array], close: float) -> Array:
-    """With NaN for a score that the member's rounding could put on the other side of a cut."""
-    scores = scores.copy()
-    for column, own in zip(scores.T, cuts, strict=True):
-        reach = close * np.maximum(np.abs(column), 1)
-        column[np.searchsorted(own, column - reach) < np.searchsorted(own, column + reach)] = np.nan
-    return scores
+def _is_affine(final: ParsedModel) -> bool:
+    """A linear model, also behind scalers."""
+    is_linear = isinstance(final.structure, Network) and final.structure.is_linear
+    straight = all(e.shape <= Dependence.AFFINE and not e.domains for e in final.inputs or ())
+    return is_linear and straight and not final.derived
+
+
+def _raw(final: ParsedModel, scores: Array) -> Array:
+    assert isinstance(final.structure, Network)
+    return final.structure(final.encode(scores))
+
+
+@dataclass(frozen=True)
+class _ClearOf:
+    """NaN for a score that the member's rounding could put on the other side of a cut."""
+
+    cuts: list[Array]
+    blur: float
+
+    def __call__(self, scores: Array) -> Array:
+        scores = scores.copy()
+        for column, own in zip(scores.T, self.cuts, strict=True):
+            reach = self.blur * np.maximum(np.abs(column), 1)
+            below, above = np.searchsorted(own, [column - reach, column + reach])
+            column[below < above] = np.nan
+        return scores
 
 
 KINDS: dict[str, type[EstimatorAdapter]] = dict.fromkeys(

@@ -1,9 +1,10 @@
 """A regressor that was fitted to a transform of its target."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 from sklearn.base import BaseEstimator
 
 from paribus.core.aliases import TableLike
@@ -18,6 +19,16 @@ from paribus.models.sklearn.settings import require_known_settings
 from paribus.models.sklearn.wrappers import MetaEstimatorAdapter
 
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
+_NAMED: dict[object, links.Link] = {
+    None: links.identity,
+    np.negative: links.Line(-1.0),
+    np.exp: links.exp,
+    np.expm1: links.expm1,
+    np.square: links.square,
+    special.expit: links.sigmoid,
+}
+_RISING = (np.exp2, special.exp10, np.sinh, np.arcsinh, np.tanh, np.sqrt, np.cbrt, np.log, np.log1p)
+"""Other inverses that never fall. Nothing is known of a function of the user's own."""
 _STEEP = 32
 """An inverse that magnifies a relative error by more than this is not evaluated, but asked."""
 
@@ -26,50 +37,79 @@ class TransformedTargetAdapter(MetaEstimatorAdapter):
     def fitted(self) -> list[BaseEstimator]:
         return [self.obj.regressor_]
 
-    def _inverse(self, values: Array) -> Array:
-        with muted():
-            return np.asarray(self.obj.transformer_.inverse_transform(values.copy()), np.float64)
-
     @property
     def monotone(self) -> Mapping[int, int]:
         if not (declared := super().monotone):
             return declared
-        low, high = self._inverse(np.array([[0.25], [0.5]])).ravel()
+        inverse = _Inverse(self.obj.transformer_, self.epsilon)
+        low, high = inverse.curve(np.array([[0.25], [0.5]])).ravel()
         return {at: -sign if high < low else sign for at, sign in declared.items()}
 
     def read_on(self, rows: TableLike, scale: str) -> Part:
-        width = getattr(self.obj.transformer_, "n_features_in_", 1)
-        part = replace(self.part(0, rows, "value"), width=width)
-        if part.network is not None or parts.is_sloped(part.model):
-            return self._after_slopes(part)
-        return part.then(parts.where_known(self._unless_steep, width))
+        transformer = self.obj.transformer_
+        width = getattr(transformer, "n_features_in_", 1)
+        part, link = (
+            replace(self.part(0, rows, "value"), width=width),
+            self._link(transformer, width),
+        )
+        if link is links.identity or not (part.network or parts.is_sloped(part.model)):
+            return part.then(link)
+        if part.link is links.identity and link in (links.exp, links.expm1):
+            return part.then(link)
+        if isinstance(link, links.Line) and smooth.is_straight(part):
+            return smooth.affine(part, np.eye(width) * link.slope, link.intercept)
+        name = getattr(getattr(transformer, "inverse_func", None), "__name__", None)
+        name = name or type(transformer).__name__
+        raise NotExactError(f"the extremes of {name}, which restores the target, are not known")
 
-    def _unless_steep(self, values: Array) -> Array:
-        """The inverse may be any function, also one that rounds or has a pole."""
-        close = parts.blur(self.epsilon)
-        reach = close * np.maximum(np.abs(values), 1)
+    def _link(self, transformer: BaseEstimator, width: int) -> links.Link:
+        inverse = _Inverse(transformer, self.epsilon)
+        if is_own(transformer, "sklearn", ("Pipeline",)):
+            steps = [step for _, step in transformer.steps if step not in (None, "passthrough")]
+            each = (self._link(step, width) for step in reversed(steps))
+            return links.chained(links.identity, links.identity, *each)
+        if is_own(transformer, "sklearn", _SCALERS):
+            require_known_settings(transformer)
+            line = links.measured(inverse.curve, width)
+            return links.Line(np.diag(line.weights), line.then(np.zeros(width)))
+        if is_own(transformer, "sklearn", ("PowerTransformer", "QuantileTransformer")):
+            require_known_settings(transformer)
+            return _RisingInverse(transformer, self.epsilon)
+        if is_own(transformer, "sklearn", ("FunctionTransformer",)) and not transformer.inv_kw_args:
+            function = transformer.inverse_func
+            if isinstance(function, np.ufunc | None) and function in _NAMED:
+                return _NAMED[function]
+            if isinstance(function, np.ufunc) and function in _RISING:
+                return links.NeverFalls(function)
+        return parts.WhereKnown(inverse, width)
+
+
+@dataclass(frozen=True)
+class _Inverse:
+    """It may be any function, also one that rounds or has a pole. It is NaN where it is steep."""
+
+    transformer: BaseEstimator
+    epsilon: float
+
+    @property
+    def blur(self) -> float:
+        return links.blur(self.epsilon)
+
+    def curve(self, raw: Array) -> Array:
+        with muted():
+            finite = np.nan_to_num(raw, nan=np.nan, posinf=1e30, neginf=-1e30)
+            return np.asarray(self.transformer.inverse_transform(finite), np.float64)
+
+    def __call__(self, raw: Array) -> Array:
+        reach = self.blur * np.maximum(np.abs(raw), 1)
         try:
-            low, own, high = (self._inverse(values + side * reach) for side in (-1, 0, 1))
+            low, own, high = (self.curve(raw + side * reach) for side in (-1, 0, 1))
         except Exception:  # The user's function may raise anything, and the model will say what.
-            return np.full(values.shape, np.nan)
+            return np.full(raw.shape, np.nan)
         with np.errstate(invalid="ignore"):
             change = np.maximum(np.abs(high - own), np.abs(low - own))
-        return np.where(change < _STEEP * close * np.maximum(np.abs(own), 1), own, np.nan)
+        return np.where(change < _STEEP * self.blur * np.maximum(np.abs(own), 1), own, np.nan)
 
-    def _after_slopes(self, part: Part) -> Part:
-        transformer = self.obj.transformer_
-        straight = is_own(transformer, "sklearn", _SCALERS)
-        name = type(transformer).__name__
-        if is_own(transformer, "sklearn", ("FunctionTransformer",)) and not transformer.inv_kw_args:
-            inverse = transformer.inverse_func
-            name, straight = getattr(inverse, "__name__", name), inverse is np.negative
-            if inverse is None:
-                return part
-            if part.link is links.identity and (inverse is np.exp or inverse is np.expm1):
-                return part.then(links.exp if inverse is np.exp else links.expm1)
-        if not (straight and smooth.is_straight(part)):
-            raise NotExactError(f"the extremes of {name}, which restores the target, are not known")
-        require_known_settings(transformer)
-        # A long step keeps the digits of the slope beside a large intercept.
-        zero, far = self._inverse(np.outer([0, 2.0**20], np.ones(part.width)))
-        return smooth.affine(part, np.diag((far - zero) / 2.0**20), zero)
+
+class _RisingInverse(_Inverse, links.Monotone):
+    """Of one of scikit-learn's own transformers that keep the order of values."""

@@ -11,7 +11,6 @@ import pandas as pd
 
 from paribus.core.errors import NotExactError, listing, warn
 from paribus.engines.regions import search
-from paribus.engines.regions.comparable import with_shared_links
 from paribus.engines.regions.objectives import Objective
 from paribus.questions.compare import witness
 from paribus.questions.compare.inputs import Domain
@@ -57,8 +56,8 @@ def _sought(domain: Domain, reason: str, seconds: float) -> Extent:
 
 
 def _proved(reading: Reading, cutoff: float | None, tolerance: float, seconds: float) -> Extent:
-    old, new, error = with_shared_links(*reading.scores, reading.pair.negligible / 16)
-    domain, allowance = reading.domain, sum(reading.allowances) + error
+    old, new = reading.scores
+    domain, allowance = reading.domain, sum(reading.allowances)
     both = Objective(reading.region, new, old), Objective(reading.region, old, new)
     spare = _SHARE_FOR_REGIONS * seconds * (cutoff is not None)
     last = _searched(reading, both, allowance, tolerance, seconds - spare)
