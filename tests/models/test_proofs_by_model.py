@@ -41,7 +41,7 @@ X = EVERY[np.random.default_rng(0).permutation(len(EVERY))[:400]]
 AMOUNT = 3 + X @ [0.5, 0.2, 0.1] + np.sin(X[:, 1]) + np.random.default_rng(1).random(len(X))
 LABEL = (np.median(AMOUNT) + np.random.default_rng(2).normal(size=len(X)) < AMOUNT).astype(int)
 GRADE = np.digitize(AMOUNT, np.quantile(AMOUNT, [0.3, 0.7]))
-SCHEMA = paribus.Schema(paribus.Feature(at, "integer", low=0, high=8) for at in range(3))
+SCHEMA = paribus.Schema(paribus.Feature(at, "integer", low=0, high=8, span=8) for at in range(3))
 QUIET = {"iterations": 5, "depth": 2, "verbose": 0, "allow_writing_files": False}
 
 
@@ -123,7 +123,9 @@ CASES = {
     },
     "scikit-learn's trees": {"boosting": (PLANS, lambda: booster().fit(X, LABEL))},
     "Its linear": {"logistic": (PLANS, lambda: LogisticRegression().fit(X, LABEL))},
-    "Its MLPs": {"mlp": (NONE, lambda: MLPRegressor((4,), max_iter=5).fit(X, AMOUNT))},
+    "Its MLPs": {
+        "mlp": (NONE, lambda: MLPRegressor(hidden_layer_sizes=(4,), max_iter=5).fit(X, AMOUNT))
+    },
     "`CalibratedClassifierCV`": {
         "isotonic trees": (PLANS, lambda: isotonic(booster())),
         "isotonic line": (PLANS, lambda: isotonic(LogisticRegression())),
@@ -184,7 +186,7 @@ CASES = {
         "onnx vote": (PLANS, lambda: exported(ensemble.VotingRegressor(regressors()), AMOUNT)),
         "onnx bag": (
             PLANS,
-            lambda: exported(ensemble.BaggingClassifier(n_estimators=3, random_state=0), LABEL),
+            lambda: exported(ensemble.BaggingRegressor(n_estimators=3, random_state=0), AMOUNT),
         ),
         "onnx stack": (
             RULES,

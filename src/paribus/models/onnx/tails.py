@@ -79,7 +79,7 @@ class Tail:
         return cls(model, values, scores, nodes, result, batch)
 
     def after(self, link: links.Link, scale: str) -> links.Link:
-        """The whole link of one ensemble, by a name that the quickest engines know if it has one."""
+        """The whole link of one ensemble; if it can, by a name that the quickest engines know."""
         acting = [node.op_type for node in self.nodes if node.op_type not in _IDLE]
         if len(acting) == 1 and acting[0] in _NAMED and link is links.identity:
             return _NAMED[acting[0]]
