@@ -22,7 +22,12 @@ from .engines.lines.queries import Queries as Queries
 from .experiments.credit import credit_data as credit_data
 from .experiments.theorem import theorem as theorem
 from .ir.adapter import Model as Model
+from .ir.wants import Above as Above
+from .ir.wants import Below as Below
+from .ir.wants import Between as Between
 from .loading import load as load
+from .models.policies.public import Policy as Policy
+from .models.policies.public import Segments as Segments
 from .questions.audit.result import Audit as Audit
 from .questions.audit.tasks import Task as Task
 from .questions.audit.verb import audit as audit
@@ -39,9 +44,6 @@ from .questions.probe.result import Findings as Findings
 from .questions.probe.verb import probe as probe
 from .questions.reasons.result import Reasons as Reasons
 from .questions.reasons.verb import reasons as reasons
-from .questions.recourse.aims import Above as Above
-from .questions.recourse.aims import Below as Below
-from .questions.recourse.aims import Between as Between
 from .questions.recourse.result import Recourse as Recourse
 from .questions.recourse.verb import recourse as recourse
 from .questions.review.result import Review as Review

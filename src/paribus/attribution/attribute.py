@@ -293,7 +293,7 @@ def explain(
     )
     notes = [note for result in results for note in result.notes]
     if results[0].raw:
-        study = study.about(dataclasses.replace(study.output, scale="raw"))
+        study = study.about(study.output_on("raw"))
         notes.append(f"{name} explains the raw score, since that is what the trees add up to.")
     elif (scale := results[0].own_scale) and scale != study.output.scale:
         study = study.about(dataclasses.replace(study.output, scale=scale))

@@ -48,7 +48,7 @@ BackgroundFlag = Annotated[
 @dataclass(frozen=True)
 class ModelFlags:
     output: Annotated[str | None, flag("The class or column under study.", "CLASS")] = None
-    scale: Annotated[str | None, flag("probability, raw or points.", "SCALE")] = None
+    scale: Annotated[str | None, flag("probability, raw, points or decision.", "SCALE")] = None
     schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
     returns: Annotated[
         str | None,

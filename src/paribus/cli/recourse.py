@@ -8,14 +8,14 @@ from paribus.core.errors import InputError
 
 if TYPE_CHECKING:
     from paribus.engines.regions.plans.limits import Cost
-    from paribus.questions.recourse.aims import Want
+    from paribus.ir.wants import Want
 
 _CUT_OFF = re.compile(r"(above|below|>=|<)[\s:=(]*([+-]?[\d.].*?)(%?)\)?", re.IGNORECASE)
 _BETWEEN = re.compile(r"between[\s:=(]+(.*?)\)?", re.IGNORECASE)
 
 
 def wanted_in(text: str) -> "Want":
-    from paribus.questions.recourse.aims import Above, Below, Between
+    from paribus.ir.wants import Above, Below, Between
 
     if found := _BETWEEN.fullmatch(text.strip()):
         try:

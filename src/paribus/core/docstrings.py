@@ -46,9 +46,10 @@ output : class label or int, default=None
     the second of two classes, or, of more, the one predicted for the unchanged row. Where the
     model returns a table, the name of a column.""",
     "scale": """\
-scale : "probability", "raw" or "points", default=None
-    Whether to study the probability, the margin or logit, or a scorecard's points. By default the
-    probability, if the model gives one.""",
+scale : "probability", "raw", "points" or "decision", default=None
+    Whether to study the probability, the margin or logit, a scorecard's points, or the decision: 1
+    where the model's own `predict` gives the class, and 0 elsewhere. By default the probability,
+    if the model gives one, and for a `Policy` the decision.""",
     "schema": """\
 schema : Schema, path or DataFrame, default=None
     Each feature's kind, bounds and levels, or reference data to infer them from, such as the

@@ -12,6 +12,7 @@ from paribus.core.arrays import Name
 from paribus.data.schema import Schema
 from paribus.experiments.credit import credit_data
 from paribus.files import ownership
+from paribus.ir.wants import Below
 from paribus.questions.audit.result import Audit, AuditContext
 from paribus.questions.audit.verb import audit
 from paribus.questions.forge import wording as forge_wording
@@ -19,7 +20,6 @@ from paribus.questions.forge.result import Twin
 from paribus.questions.forge.verb import forge
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe import wording as probe_wording
-from paribus.questions.recourse.aims import Below
 from paribus.questions.recourse.verb import recourse
 from paribus.report import html, terminal
 from paribus.report.curves import curves_picture

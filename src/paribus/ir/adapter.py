@@ -14,6 +14,7 @@ from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import Piece, fingerprint
 from paribus.core.pickling import public
 from paribus.data.columns import plain
+from paribus.data.rows import Rows
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
@@ -22,6 +23,7 @@ from paribus.ir.torch_view import TorchView
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_EPSILON = 2.0**-52
 MADE_UP_LEVEL = "a level that no model knows"
+EVERY_CLASS = slice(None)
 Inputs = Mapping[str, Name | Sequence[Name]]
 
 
@@ -125,7 +127,8 @@ class Adapter(ABC):
     """One model, as the rest of Paribus sees it.
 
     `scales` lists those that it answers on, the default first: "probability" and "raw" for a
-    classifier, "value" and "raw" otherwise. `names` and `width` describe its columns where it
+    classifier, "value" and "raw" otherwise. Any classifier also has the scale "decision", which is
+    listed only where `scores` and `read` give it. `names` and `width` describe its columns where it
     knows them, and `epsilon` is the precision of its arithmetic. Columns are told by position.
     """
 
@@ -149,6 +152,11 @@ class Adapter(ABC):
     """Whether a row is known to get one answer in any batch, so that it need not be asked twice."""
     declared: Model | None = None
     """The user's description, if that says how the model is called."""
+
+    scorer: "Adapter | None" = None
+    """For a policy, the model whose scores it decides by, on the policy's own columns."""
+    scored: Level = None
+    """The class of the `scorer` that is meant where none is named."""
 
     def __init__(self, obj: Any) -> None:
         self.obj = obj
@@ -179,9 +187,18 @@ class Adapter(ABC):
         """When the model predicts this class, if that is not simply when it scores highest."""
         return None
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
-        """For which rows the model's own `predict` gives this class, if it gives classes."""
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
+        """For which rows the model's own `predict` gives this class, if it gives classes. For
+        `EVERY_CLASS`, there is a column for each."""
         return None
+
+    def knock_outs(self, rows: TableLike) -> dict[str, Array]:
+        """For each rule that declines a row whatever its score, by name, where it fires."""
+        return {}
+
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> "Adapter":
+        """The adapter for these rows, where they settle which columns or classes the model has."""
+        return self
 
     def differentiable(self, scale: str) -> TensorFunction | None:
         """The scores as a function from tensor to tensor, if the model is made of those."""

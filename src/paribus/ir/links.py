@@ -174,6 +174,81 @@ class Highest:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """For some `columns` of a `score`: 1 where it lies `within` two ends, or without those, where
+    it is the highest. It is NaN where a `blur` of the score could change that."""
+
+    score: Link
+    columns: tuple[int, ...]
+    blur: float
+    within: tuple[float, float] | None = None
+
+    def step(self, end: float) -> Step:
+        """Whether a score has reached this end."""
+        reach = self.blur * max(1.0, abs(end))
+        return Step(end - reach, end + reach)
+
+    def of_score(self, score: Array) -> Array:
+        """For one that goes by ends."""
+        assert self.within is not None
+        low, high = self.within
+        inside = self.step(low)(score) if low > -np.inf else np.ones(score.shape)
+        return inside - self.step(high)(score) if high < np.inf else inside
+
+    def __call__(self, raw: Array) -> Array:
+        scores, columns = self.score(raw), list(self.columns)
+        if self.within is None:
+            return Highest(self.blur)(scores)[:, columns]
+        return self.of_score(scores[:, columns])
+
+
+@dataclass(frozen=True)
+class Gated:
+    """The first raw columns say which of some conditions hold, and the members' scores follow.
+
+    `picks` has a member for each condition, and a last one for rows that meet none. The first
+    condition that holds decides. In place of a member, None gives 0.
+    """
+
+    picks: tuple[int | None, ...]
+
+    @property
+    def conditions(self) -> int:
+        return len(self.picks) - 1
+
+    @property
+    def members(self) -> int:
+        return len(set(self.picks) - {None})
+
+    def picked(self, raw: Array) -> Array:
+        """One column with each row's member, and -1 for none."""
+        holds = np.column_stack([raw[:, : self.conditions] > 0.5, np.ones(len(raw), bool)])
+        members = np.array([-1.0 if each is None else each for each in self.picks], np.float64)
+        return np.asarray(members[holds.argmax(axis=1), None])
+
+    def __call__(self, raw: Array) -> Array:
+        scores = np.hsplit(raw[:, self.conditions :], self.members)
+        options = np.array([*scores, np.zeros_like(scores[0])])
+        return np.asarray(options[self.picked(raw)[:, 0].astype(np.int64), np.arange(len(raw))])
+
+
+@dataclass(frozen=True)
+class Widened:
+    """Both of two classes, which add up to `total`, also if the `link` gives the second alone."""
+
+    link: Link
+    total: float
+
+    def __call__(self, raw: Array) -> Array:
+        scores = self.link(raw)
+        return scores if scores.shape[1] > 1 else np.hstack([self.total - scores, scores])
+
+
+def unwidened(link: Link) -> Link:
+    return link.link if isinstance(link, Widened) else link
+
+
+@dataclass(frozen=True)
 class Unknown:
     """The model is asked about each of the `width` columns."""
 

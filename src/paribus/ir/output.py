@@ -3,11 +3,11 @@
 import math
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from paribus.core.aliases import Level
+from paribus.core.aliases import Level, Scale
 from paribus.core.arrays import Array, Name, blocks
 from paribus.core.errors import (
     Argument,
@@ -23,6 +23,7 @@ from paribus.data.columns import plain
 from paribus.data.rows import Rows
 from paribus.ir.adapter import Adapter
 from paribus.ir.answers import numbers_of
+from paribus.ir.decisions import DECISION, decisions, total_of
 from paribus.ir.steadiness import Watch
 
 _BATCH_ROWS = 40_000
@@ -50,11 +51,11 @@ class Output:
 
     def widen(self, scores: Array) -> Array:
         """One column per class, also where a binary classifier gave only the second."""
-        if scores.shape[1] == len(self.classes):
+        if scores.shape[1] > 1 or len(self.classes) == 1:
             return scores
         if self.scale == "points":  # They belong to the row, and to neither class.
             return np.column_stack([scores, scores])
-        return np.column_stack([(self.scale == "probability") - scores, scores])
+        return np.column_stack([total_of(self.scale) - scores, scores])
 
     def pick(self, scores: Array, columns: Array) -> Array:
         if self.lead:
@@ -72,8 +73,10 @@ class Output:
         if not self.is_classifier:
             noun = "raw score" if self.scale == "raw" else "prediction"
             return noun if len(self.classes) == 1 else f"{noun} {self.classes[column or 0]!r}"
-        noun = "probability" if self.scale == "probability" else "raw score"
         which = "the predicted class" if column is None else f"class {self.classes[column]!r}"
+        if self.scale == DECISION:
+            return f"decision for {which}"
+        noun = "probability" if self.scale == "probability" else "raw score"
         return f"{noun} of {which}"
 
 
@@ -87,17 +90,22 @@ def _lead(scores: Array, columns: Array) -> Array:
 
 
 def choose_scale(adapter: Adapter, scale: str | None) -> str:
-    if scale is None or scale in adapter.scales:
+    if scale is None or scale in adapter.scales or (scale == DECISION and adapter.is_classifier):
         return scale or adapter.scales[0]
-    one_of("scale", scale, ("probability", "raw", "points"))
+    one_of("scale", scale, get_args(Scale))
     remedy = "Leave scale out"
-    if adapter.scales == ("value",) and scale != "points":
+    if scale == DECISION:
+        remedy += ", or say what it approves with paribus.Policy(model, approve=...)"
+    elif adapter.scales == ("value",) and scale != "points":
         remedy += ', or say what it returns with paribus.Model(model, returns="logits")'
     raise InputError(f"{adapter.description} has no {scale} scale. {remedy}.")
 
 
 def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Output:
     """Decide which column is meant, for a model that answers with `width` columns."""
+    if adapter.scorer is not None and scale != DECISION:
+        is_own = output is None or output in (adapter.classes or ())
+        return choose_output(adapter.scorer, adapter.scored if is_own else output, scale, width)
     expected = max(width, 2) if adapter.is_classifier else width
     names = adapter.answer_names if len(adapter.answer_names or ()) == width else None
     labels = adapter.classes or (None if adapter.is_classifier else names) or range(expected)
@@ -114,7 +122,8 @@ def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Ou
     if output is not None and expected == 1 and str(output) != str(classes[0]):
         raise InputError(
             f"{adapter.description} returns one value, and has no class {output!r}. Name no "
-            "output, and for recourse want one above or below a cut-off."
+            "output, and for recourse want one above or below a cut-off. If its numbers are "
+            "labels, ask for the scale 'decision'."
         )
     if output is not None:
         column: int | None = class_position(output, classes)
@@ -177,7 +186,10 @@ def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
         ]
         return np.concatenate(parts)
     try:
-        scores = numbers_of(adapter, adapter.scores(rows.native, scale))
+        if scale == DECISION:
+            scores = decisions(adapter, rows.native)
+        else:
+            scores = numbers_of(adapter, adapter.scores(rows.native, scale))
         scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
     except (ParibusError, MemoryError):
         raise

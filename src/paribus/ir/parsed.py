@@ -1,6 +1,6 @@
 """What is read out of a model: its structure, and how the user's columns reach that structure."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -78,6 +78,7 @@ class ParsedModel:
     `inputs` is None where the structure takes the user's columns as they are. A source of an input
     may be `derived`: a function of the user's columns, by position. Columns that a pipeline derives
     for itself have numbers below -1, and take their values from `FORCED` while that has any.
+    A scale that needs another structure, as a policy's score does, has it in `by_scale`.
     """
 
     structure: Forest | Network | StepFunction | Composite
@@ -85,6 +86,7 @@ class ParsedModel:
     encode: Callable[[TableLike], Array] = dense
     inputs: list[ModelInput] | None = None
     derived: Mapping[int, Expression] = field(default_factory=dict)
+    by_scale: Mapping[str, "ParsedModel"] = field(default_factory=dict)
 
     @property
     def leaves(self) -> list["ParsedModel"]:
@@ -104,7 +106,8 @@ class ParsedModel:
         if not isinstance(self.structure, Composite):
             return change(self)
         members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
-        return replace(self, structure=Composite(tuple(members)))
+        others = {scale: each.mapped(change) for scale, each in self.by_scale.items()}
+        return replace(self, structure=Composite(tuple(members)), by_scale=others)
 
     def unfolded(self) -> "ParsedModel":
         """As a linear model behind its links, if it is one that has them folded in."""
@@ -114,7 +117,7 @@ class ParsedModel:
         return replace(self, structure=known.linear, links=dict.fromkeys(self.links, known.whole))
 
     def fed_by(self, prepare: Callable[[TableLike], TableLike]) -> "ParsedModel":
-        """For rows that become its own by `prepare`, which must keep each column in its place."""
+        """For rows that become its own by `prepare`, which keeps each column's number."""
 
         def after(function: Callable[[TableLike], Array]) -> Callable[[TableLike], Array]:
             return lambda rows: function(prepare(rows))
@@ -133,6 +136,23 @@ class ParsedModel:
             return replace(leaf, encode=after(leaf.encode), inputs=leaf.inputs and inputs)
 
         return self.mapped(fed)
+
+    def renumbered(self, places: Sequence[int]) -> "ParsedModel":
+        """For rows in which its own columns stand at these places."""
+        place = dict(enumerate(places))
+        columns: dict[Name, Expression] = {own: Expression.column(at) for own, at in place.items()}
+
+        def moved(leaf: ParsedModel) -> ParsedModel:
+            inputs = [
+                replace(each, sources=frozenset(place.get(at, at) for at in each.sources))
+                for each in leaf.inputs or plain_inputs(place)
+            ]
+            derived = {
+                place.get(at, at): each.substituted(columns) for at, each in leaf.derived.items()
+            }
+            return replace(leaf, inputs=inputs, derived=derived)
+
+        return self.mapped(moved)
 
     def deriving(self, derived: Mapping[int, Expression], width: int) -> "ParsedModel":
         """For rows of which it takes the first `width` columns, with these derived from others."""

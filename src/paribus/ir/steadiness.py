@@ -16,6 +16,7 @@ from paribus.core.errors import ModelError, NotExactError, first_line
 from paribus.data.rows import Rows, as_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.answers import numbers_of
+from paribus.ir.decisions import DECISION
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.torch_view import TorchView
 from paribus.ir.wrapper import Wrapper
@@ -55,7 +56,7 @@ class RowByRow(Wrapper):
         answers = [numbers_of(self, Wrapper.scores(self, row, scale)) for row in self._each(rows)]
         return np.array([each.ravel() for each in answers])
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         answers = []
         for row in self._each(rows):
             if (answer := self.inner.predicts(row, column)) is None:
@@ -109,9 +110,25 @@ class Watch:
         if self.calls <= _FIRST_CALLS_ALONE and len(rows) > 1:
             samples += [chosen[:1], chosen[-1:]] if rows.kind.is_table else [chosen[:1]]
         for sample in samples:
-            if not self._agrees(rows.take(sample), scale, scores[sample]):
+            if self._agrees(rows.take(sample), scale, scores[sample]):
+                continue
+            if scale != DECISION or not self._is_on_the_cut_off(rows, sample):
                 return self._row_by_row(rows, scale, scores, sample)
         return scores
+
+    def _is_on_the_cut_off(self, rows: Rows, sample: Array) -> bool:
+        """Whether decisions differ only as rounding tips them: the score behind them is steady,
+        and the same batch always gets the same."""
+        scale = next((each for each in self.adapter.scales if each != DECISION), None)
+        if scale is None:
+            return False
+        some = rows.take(sample)
+        repeats = [self.ask(self.adapter, some, DECISION) for _ in range(_REPEATS)]
+        if any(_gap(each, repeats[0]) for each in repeats):
+            return False
+        scores = self.ask(self.adapter, rows, scale)[sample]
+        allowed = self._allowed(scores) * max(1.0, float(np.abs(scores).max()))
+        return _gap(self.ask(self.adapter, some, scale), scores) <= allowed
 
     def _agrees(self, rows: Rows, scale: str, scores: Array) -> bool:
         try:

@@ -22,7 +22,7 @@ class Wrapper(Adapter):
         self.names, self.width = inner.names, inner.width
         self.missing_value, self.cautions = inner.missing_value, inner.cautions
         self.answer_names, self.is_steady = inner.answer_names, inner.is_steady
-        self.notes = inner.notes
+        self.notes, self.scorer, self.scored = inner.notes, inner.scorer, inner.scored
 
     def passed(self, rows: TableLike) -> TableLike:
         """The rows as `inner` gets them."""
@@ -50,8 +50,11 @@ class Wrapper(Adapter):
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column)
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         return self.inner.predicts(self.passed(rows), column)
+
+    def knock_outs(self, rows: TableLike) -> dict[str, Array]:
+        return self.inner.knock_outs(self.passed(rows))
 
     def differentiable(self, scale: str) -> TensorFunction | None:
         return self.inner.differentiable(scale)

@@ -101,7 +101,7 @@ class CatBoostAdapter(Adapter):
             return None
         return Threshold.exceeded("probability", 1, cutoff).for_class(column)
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         labels = self.obj.predict(self._prepared(rows), "Class")
         return predicted(labels, list(self.obj.classes_) or [0, 1], column)
 

@@ -42,7 +42,7 @@ class DeclaredAdapter(Wrapper):
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column) if self.own_scale in self.inner.scales[:1] else None
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         return self.inner.predicts(rows, column) if self.inner.is_classifier else None
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:

@@ -1,19 +1,22 @@
 """Anything with scikit-learn's methods, asked through them."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from paribus import _compat
-from paribus.core.aliases import TableLike
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
+from paribus.data.rows import Rows
 from paribus.ir import links
-from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.adapter import EVERY_CLASS, Adapter, Threshold
+from paribus.ir.decisions import DECISION
 from paribus.models import registry
+from paribus.models.labels import labelled
 
 _METHODS = {"probability": "predict_proba", "raw": "decision_function"}
 _CLUSTERS = (
@@ -50,17 +53,18 @@ class EstimatorAdapter(Adapter):
         self.width = getattr(obj, "n_features_in_", None)
 
     def _class_scales(self) -> tuple[str, ...]:
-        return tuple(scale for scale in _METHODS if hasattr(self.obj, _METHODS[scale]))
+        scales = tuple(scale for scale in _METHODS if hasattr(self.obj, _METHODS[scale]))
+        return scales or (DECISION,)
 
     def _require_one_target(self, classes: Any) -> None:
         remedy = "Pass a function that returns the one number you want to study."
-        if not self.scales:
-            raise ModelError(f"{self.description} gives labels but no scores. {remedy}")
         if classes is not None and (np.ndim(classes[0]) or len(classes) < 2):
             fault = "several targets" if np.ndim(classes[0]) else "a single class"
             raise ModelError(f"{self.description} was fitted on {fault}. {remedy}")
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
+        if scale == DECISION:
+            return self.predicts(rows, EVERY_CLASS)
         if self.is_classifier:
             return getattr(self.obj, _METHODS[scale])(rows)
         values = self.obj.predict(rows)
@@ -83,11 +87,33 @@ class EstimatorAdapter(Adapter):
             return Threshold("raw", 1, 0.0).for_class(column)
         return None
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
-        if self.classes is None or not hasattr(self.obj, "predict"):
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
+        if not self.is_classifier or not hasattr(self.obj, "predict"):
             return None
-        own = (-1, 1) if self.detects else self.obj.classes_
-        return predicted(self.obj.predict(rows), own, column)
+        own = (-1, 1) if self.detects else getattr(self.obj, "classes_", None)
+        labels = self.obj.predict(rows)
+        if own is None and np.asarray(labels).dtype.kind == "f":  # Scores again, and no labels.
+            return None
+        return predicted(
+            labels, self._unlisted_classes(rows, labels) if own is None else own, column
+        )
+
+    def _unlisted_classes(self, rows: TableLike, labels: TableLike) -> Sequence[Level]:
+        """For a model without `classes_`: its labels are the user's, or else positions."""
+        if np.asarray(labels).dtype.kind in "iub":
+            scores = np.reshape(self.scores(rows, self.scales[0]), (len(labels), -1))
+            return range(max(2, scores.shape[1]))
+        if self.classes is None:
+            raise ModelError(
+                f"{self.description} predicts labels, but has no classes_ to say which score "
+                "belongs to which. List them with paribus.Model(model, classes=[...])."
+            )
+        return self.classes
+
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> Adapter:
+        if self.is_classifier or type(self) is not EstimatorAdapter:
+            return self
+        return labelled(self, rows, scale, output)
 
     def links(self) -> dict[str, links.Link]:
         """A regressor's raw score is known only through its link."""
@@ -99,13 +125,12 @@ class EstimatorAdapter(Adapter):
         return fingerprint(self.obj, registry.serialised_by_library)
 
 
-def predicted(labels: Any, classes: Any, column: int) -> Array:
+def predicted(labels: Any, classes: Any, column: int | slice) -> Array:
     """Where `predict` gave this class. With several labels a row, it gives a 0 or 1 for each."""
     labels = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
     labels = labels.reshape(len(labels), -1)
-    return np.asarray(
-        labels[:, column] == 1 if labels.shape[1] > 1 else labels[:, 0] == classes[column]
-    )
+    given = labels == (1 if labels.shape[1] > 1 else np.asarray(classes))
+    return np.asarray(given[:, column])
 
 
 def is_own(obj: Any, library: str, names: Container[str]) -> bool:

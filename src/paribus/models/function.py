@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from paribus import _compat
-from paribus.core.aliases import TableLike
+from paribus.core.aliases import Level, TableLike
 from paribus.core.fingerprint import fingerprint
+from paribus.data.rows import Rows
 from paribus.ir.adapter import Adapter
+from paribus.models.labels import labelled
 
 
 class FunctionAdapter(Adapter):
@@ -20,6 +22,9 @@ class FunctionAdapter(Adapter):
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         answer = self.obj(rows)
         return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
+
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> Adapter:
+        return labelled(self, rows, scale, output)
 
     def serialised(self) -> bytes:
         return fingerprint(self.obj, self._serialise)

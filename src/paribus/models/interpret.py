@@ -78,7 +78,7 @@ class BoostingMachineAdapter(EstimatorAdapter):
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return super().scores(self._named(rows), scale)
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         return super().predicts(self._named(rows), column)
 
     def _named(self, rows: TableLike) -> TableLike:

@@ -81,7 +81,7 @@ class LightGBMAdapter(Adapter):
             return self.obj.predict_proba(rows)
         return self.obj.predict(rows, raw_score=scale == "raw")
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         if self.obj is self.booster or callable(self.obj.objective):  # Then it gives no labels.
             return None
         labels = self.obj.predict(self._prepared(rows))

@@ -5,19 +5,23 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, need
 from paribus.ir.adapter import Adapter
 from paribus.models import keras, skops
 from paribus.models.huggingface import folder as transformers_folder
 from paribus.models.mlflow import folder
+from paribus.models.policies.files import read_policy
 from paribus.models.registry import adapt, adapter_module, is_mlflow_folder
 from paribus.models.trust import REMEDY, UntrustedError, untrusted
 
 _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
+_DEEPEST_POLICY = 8
+_LONGEST_PATH = 255
 _FORMATS = (
     "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, Keras, skops, pickle, joblib or torch"
 )
@@ -25,8 +29,10 @@ _FORMATS = (
 
 def load_model(source: str, trusted: bool) -> Any:
     path = Path(source)
-    if not path.exists() and ":" in source.lstrip("./\\")[2:]:
+    if _names_an_object(source):
         return _imported(source)
+    if path.suffix.lower() == ".toml" and path.is_file():
+        return load_policy(path, trusted)
     if transformers_folder.is_folder(path) and not is_mlflow_folder(path):
         with _damage_in(path):
             return transformers_folder.load(path, trusted)
@@ -52,6 +58,39 @@ def from_path(path: Path) -> Any:
     except UntrustedError as error:
         remedy = "If you trust its source, load it yourself, and pass the model."
         raise UntrustedError(str(error).replace(REMEDY, remedy)) from None
+
+
+def _names_an_object(source: str) -> bool:
+    return not Path(source).exists() and ":" in source.lstrip("./\\")[2:]
+
+
+def load_policy(path: FilePath, trusted: bool, within: tuple[Path, ...] = ()) -> Any:
+    """Its models' paths start from its own folder. `within` are the policy files that led to it."""
+    path = Path(path)
+    if path.resolve() in within or len(within) > _DEEPEST_POLICY:
+        raise InputError(
+            f"{path} is a model of itself, or lies more than {_DEEPEST_POLICY} policy files deep. "
+            "Name a model file in it."
+        )
+
+    @cache
+    def load(source: str) -> Any:
+        if "\0" in source or len(source) > _LONGEST_PATH or not source.strip():
+            raise InputError(f"{path} has the model {source[:60]!r}. Give the path of a file.")
+        beside = path.parent / source
+        if beside.suffix.lower() == ".toml":
+            return load_policy(beside, trusted, (*within, path.resolve()))
+        if beside.exists() or ":" not in str(beside).lstrip("./\\")[2:]:
+            return load_model(str(beside), trusted)
+        if not trusted:  # On the command line the user types this, but a file may come from anyone.
+            raise untrusted(
+                f"{path} names {source}, and importing that runs whatever code it holds"
+            )
+        module, _, name = source.rpartition(":")
+        own = path.parent / (module if module.endswith(".py") else f"{module}.py")
+        return _imported(f"{own}:{name}" if own.is_file() else source)
+
+    return read_policy(path, load)
 
 
 def load_folder(path: Path, trusted: bool) -> Adapter:

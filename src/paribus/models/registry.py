@@ -35,6 +35,8 @@ _PLAIN_OBJECTS = {
 def adapt(model: ModelLike) -> Adapter:
     if isinstance(model, Adapter):
         return model
+    if _is_from(model, "paribus") and hasattr(model, "_adapter"):
+        return model._adapter()  # type: ignore[no-any-return]
     if isinstance(model, Model):
         return _described(model)
     if isinstance(model, tuple) and len(model) == 2 and _is_from(model[1], "transformers"):

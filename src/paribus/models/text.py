@@ -65,7 +65,7 @@ class TextAdapter(Adapter):
     def threshold(self, column: int) -> Threshold | None:
         return self.inner.threshold(column)
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         return self.watch.adapter.predicts(list(rows), column)
 
     @property

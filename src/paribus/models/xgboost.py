@@ -119,7 +119,7 @@ class XGBoostAdapter(Adapter):
             return Threshold.exceeded("raw", 1, 0.5).for_class(column)
         return None
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         if self.obj is self.booster:
             return None
         rows = with_training_levels(rows, self.training_levels)

@@ -54,13 +54,16 @@ def open_study(
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
     adapter, seed = adapt(model), draws.seed_of(rng)
-    scale = choose_scale(adapter, scale)
     if (edits := edits_among(features)) or isinstance(X, TextRows):
         texts = as_texts(X, edits)
+        adapter = adapter.meeting(texts, scale, output)
+        scale = choose_scale(adapter, scale)
         return open_texts(adapter, texts, output, scale, schema, (seed, n_jobs, progress))
     if adapter.tokens is not None:
         raise InputError(f"{adapter.description} is a model of texts. {FOR_TEXTS}")
     given = without_totals(as_rows(X))
+    adapter = adapter.meeting(given, scale, output)
+    scale = choose_scale(adapter, scale)
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
     read = [*given.notes]
     learns = needs_schema and not _has_path(features)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import TableLike
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, spread
 from paribus.core.errors import (
     InputError,
@@ -33,7 +33,8 @@ from paribus.data.totals import without_totals
 from paribus.engines.lines.curves import Batch
 from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
-from paribus.ir.output import Oracle, Output, predict_scores
+from paribus.ir.decisions import DECISION, reading
+from paribus.ir.output import Oracle, Output, choose_output, choose_scale, predict_scores
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
 from paribus.study import matching
@@ -143,16 +144,40 @@ class Study:
 
     def require_reachable(self, what: str, size: float) -> None:
         """Refuse a tolerance, limit or cut-off that no probability can reach."""
-        if self.output.scale != "probability" or 0 <= size <= 1:
+        if self.output.scale not in ("probability", DECISION) or 0 <= size <= 1:
             return
         if 1 < size <= 100:
             remedy = f"For {size:g}%, give {size / 100:g}."
         else:
             remedy = "Give a number in that range, or ask about another scale."
-        raise InputError(f"{what} is {size:g}, but a probability lies from 0 to 1. {remedy}")
+        raise InputError(
+            f"{what} is {size:g}, but a {self.output.scale} lies from 0 to 1. {remedy}"
+        )
 
     def batch(self, neighbourhoods: Neighbourhoods) -> Batch:
         return Batch(self.table, neighbourhoods, self.columns, self.predictions)
+
+    def output_on(self, scale: str, label: Level = None) -> Output:
+        """For one class on any scale. By default it is this study's class."""
+        scale, own, width = choose_scale(self.adapter, scale), self.output, len(self.output.classes)
+        if self.adapter.scorer is not None and (scale == DECISION) != (own.scale == DECISION):
+            # A policy's classes are not those of its score.
+            row = self.table.rows.take(np.zeros(2, np.int64))
+            width = predict_scores(self.adapter, row, scale).shape[1]
+        elif label is None and own.column is not None:
+            label = own.classes[own.column]
+        return choose_output(self.adapter, label, scale, width)
+
+    def deciding(self, label: Level = None) -> "Study":
+        """About whether the model gives a row this class."""
+        return self.about(self.output_on(DECISION, label))
+
+    def scoring(self) -> "Study":
+        """About the score behind the decision, if this is about a decision that has one."""
+        scales = [each for each in self.adapter.scales if each != DECISION]
+        if self.output.scale != DECISION or not scales:
+            return self
+        return self.about(self.output_on(scales[0]))
 
     def about(self, output: Output) -> "Study":
         """The same rows, for another output."""
@@ -182,13 +207,12 @@ class Study:
     def parsed(self) -> ParsedModel | Unread:
         """What can be read out of the model, or the reason why nothing can."""
         try:
-            parsed = self.adapter.read(self.table.rows.take(np.zeros(2, np.int64)).native)
+            rows = self.table.rows.take(np.zeros(2, np.int64)).native
+            parsed = reading(self.adapter, rows, self.output.scale)
         except NotExactError as error:
             return Unread(str(error))
         if self.relater is not None:
             parsed = parsed.deriving(self.relater.relations.derived, self.relater.relations.width)
-        if self.output.scale not in parsed.links:
-            return Unread(f"how {self.adapter.description} reaches this scale is not read")
         return parsed
 
     @cached_property

@@ -1,6 +1,5 @@
 """One model's view of a table that holds the columns of several, which all study its rows."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,10 +7,9 @@ import numpy as np
 
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, Name
-from paribus.data.expression import Expression
 from paribus.data.rows import Rows, as_rows
 from paribus.ir.adapter import Adapter, Threshold
-from paribus.ir.parsed import ParsedModel, plain_inputs
+from paribus.ir.parsed import ParsedModel
 
 Spellings = Mapping[int, Mapping[Level, Level]]
 
@@ -44,6 +42,7 @@ class View(Adapter):
         self.names, self.width = shared.names if shared.named else None, len(shared.names)
         self.missing_value, self.is_steady = shared.missing_value, inner.is_steady
         self.is_numbered, self.notes = inner.is_numbered, inner.notes
+        self.scorer, self.scored = inner.scorer, inner.scored
 
     @property
     def _takes_all(self) -> bool:
@@ -60,6 +59,12 @@ class View(Adapter):
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.inner.scores(self.own(rows), scale)
 
+    def threshold(self, column: int) -> Threshold | None:
+        return self.inner.threshold(column)
+
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
+        return self.inner.predicts(self.own(rows), column)
+
     @property
     def base_margin(self) -> Array | None:
         return self.inner.base_margin
@@ -67,30 +72,14 @@ class View(Adapter):
     def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
         return self.inner.scores_from(self.own(rows), scale, margin)
 
-    def threshold(self, column: int) -> Threshold | None:
-        return self.inner.threshold(column)
-
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
-        return self.inner.predicts(self.own(rows), column)
+    def knock_outs(self, rows: TableLike) -> dict[str, Array]:
+        return self.inner.knock_outs(self.own(rows))
 
     def read(self, rows: TableLike) -> ParsedModel:
         parsed = self.inner.read(self.own(rows))
         if self._takes_all and not self.spellings:
             return parsed
-        return parsed.fed_by(self.own).mapped(self._renumbered)
-
-    def _renumbered(self, leaf: ParsedModel) -> ParsedModel:
-        """Negative numbers are a pipeline's own columns, and stay as they are."""
-        place = dict(enumerate(self.places))
-        columns: dict[Name, Expression] = {own: Expression.column(at) for own, at in place.items()}
-        inputs = [
-            dataclasses.replace(each, sources=frozenset(place.get(at, at) for at in each.sources))
-            for each in leaf.inputs or plain_inputs(place)
-        ]
-        derived = {
-            place.get(at, at): each.substituted(columns) for at, each in leaf.derived.items()
-        }
-        return dataclasses.replace(leaf, inputs=inputs, derived=derived)
+        return parsed.fed_by(self.own).renumbered(self.places)
 
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.shared.levels

@@ -170,6 +170,8 @@ def _corners_of(curve: Curves, axis: Axis, pair: Array) -> Array:
     low, high = curve.x[pair], curve.step_ends()[pair]
     if pair[0] == pair[1]:
         return np.array([low[0], high[0]])
+    if curve.has_fringes and not axis.lattice.discrete:
+        low = high = axis.lattice.down(low / 2 + high / 2)
     return np.where(pair == curve.own[0], curve.value[0], [high[0], low[1]])
 
 

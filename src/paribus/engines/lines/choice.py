@@ -12,9 +12,11 @@ from paribus.data.table import Axis, Table
 from paribus.engines.lines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.lines.composite import CompositeSteps
 from paribus.engines.lines.curves import Batch, Curves, Engine, Summary
+from paribus.engines.lines.decisions import DecisionEngine, SmoothScore
 from paribus.engines.lines.derived.networks import DerivedNetwork
 from paribus.engines.lines.derived.route import Route, route_of
 from paribus.engines.lines.derived.steps import DerivedCuts, DerivedForest
+from paribus.engines.lines.gated import GatedEngine
 from paribus.engines.lines.levels import LevelEngine
 from paribus.engines.lines.networks.engine import InputPath, NetworkEngine, input_path_of
 from paribus.engines.lines.networks.linear_steps import LinearSteps
@@ -30,6 +32,7 @@ from paribus.engines.lines.steps import (
 from paribus.engines.lines.trees.engine import ForestSteps, ForestSummary
 from paribus.engines.pullback import Pullback
 from paribus.ir import links
+from paribus.ir.decisions import DECISION
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.output import Oracle, Output
@@ -60,11 +63,22 @@ def choose_engine(
     effort: Effort | None = None,
 ) -> EngineChoice:
     """Without an `effort` to spend on bounds, only an exact engine will do."""
+    link = parsed.links[oracle.output.scale]
+    if isinstance(link, links.Gated):
+        return _behind_a_gate(parsed, link, oracle, table, neighbourhoods, effort)
+    if isinstance(link, links.Decision) and _is_smooth(parsed):
+        score = SmoothScore(parsed, link, oracle.output.scale)
+        inner = replace(parsed, links={score.scale: link.score})
+        effort = effort and replace(effort, room=score.room, useless=np.inf)
+        asking = Oracle(oracle.adapter, score.output)
+        choice = choose_engine(inner, asking, table, neighbourhoods, effort)
+        engine = choice.engine and DecisionEngine(choice.engine, score, oracle)
+        return replace(choice, engine=engine)
     curve = parsed.structure.curve if isinstance(parsed.structure, Network) else ""
     if curve and effort is None:
         raise NotExactError(curve)
     is_network = isinstance(parsed.structure, Network)
-    is_linear = isinstance(parsed.structure, StepFunction) and parsed.structure.linear is not None
+    is_linear = _is_smooth(parsed) and not is_network
     kind = _Networks if is_network else LinearSteps if is_linear else _StepFunctions
     planner = kind(parsed, oracle, table, neighbourhoods)
     choice = EngineChoice(curve=curve)
@@ -85,6 +99,47 @@ def choose_engine(
         if isinstance(engine, StepEngine) and not coded:
             choice.summary = ForestSummary.of(engine.source, engine.link, engine.output)
     return choice
+
+
+def _is_smooth(parsed: ParsedModel) -> bool:
+    structure = parsed.structure
+    is_sloped = isinstance(structure, StepFunction) and structure.linear is not None
+    return is_sloped or isinstance(structure, Network)
+
+
+def _behind_a_gate(
+    parsed: ParsedModel,
+    link: links.Gated,
+    oracle: Oracle,
+    table: Table,
+    neighbourhoods: Neighbourhoods,
+    effort: Effort | None,
+) -> EngineChoice:
+    """For the axes that the gate and all members answer. Where a member's curve counts, the whole
+    model's answers are that member's, so one oracle serves all."""
+    assert isinstance(parsed.structure, Composite)
+    gate, *members = parsed.structure.members
+    scale = oracle.output.scale
+    place = Oracle(oracle.adapter, Output(scale, (0,), False, 0))
+    parts = [(replace(gate.model, links={scale: link.picked}), place)]
+    for each in members:
+        own = links.unwidened(each.model.links[each.scale])
+        parts.append((replace(each.model, links={scale: own}), oracle))
+    choices = [choose_engine(*each, table, neighbourhoods, effort) for each in parts]
+    reasons = {at: reason for each in choices for at, reason in each.reasons.items()}
+    axes = [at for at in choices[0].axes if at not in reasons]
+    if not axes:
+        return EngineChoice(reasons=reasons)
+    if len(axes) < len(neighbourhoods.axes):
+        fewer = neighbourhoods.take(slice(None), axes)
+        choices = [
+            choice if choice.axes == axes else choose_engine(*each, table, fewer, effort)
+            for choice, each in zip(choices, parts, strict=True)
+        ]
+    first, *others = (each.engine for each in choices if each.engine is not None)
+    is_smooth = scale != DECISION and any(map(_is_smooth, parsed.leaves))
+    curve = next((each.curve for each in choices if each.curve), "")
+    return EngineChoice(GatedEngine(first, others, oracle.output, is_smooth), axes, reasons, curve)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,8 @@ class Curves:
     `starts[i + 1]`. They ascend from the neighbourhood's left end. All but steps hold the row's
     own value and the right end as points. `exact` is False where more could hide between them.
     Where `x` comes from a table, the model's output there may be off by `blur` times its size.
-    If the model was `asked` at each point, `y` holds its own answers, rounding and all.
+    If the model was `asked` at each point, `y` holds its own answers, rounding and all. If it
+    `has_fringes`, steps end where a score passes a cut-off, which is known only up to its rounding.
     """
 
     batch: Batch
@@ -81,6 +82,7 @@ class Curves:
     blur: float = 0.0
     slack: Array | None = None
     asked: bool = False
+    has_fringes: bool = False
 
     def __len__(self) -> int:
         return len(self.row)
@@ -143,6 +145,12 @@ class Curves:
         placed = replace(self, batch=batch, axis=axes[self.axis])
         known = {"value", "own", "_statistics"} & set(vars(self))
         vars(placed).update({name: vars(self)[name] for name in known})
+        return placed
+
+    def among(self, batch: Batch, rows: Array) -> "Curves":
+        """The same curves, for a batch in which their rows stand at the places `rows`."""
+        placed = replace(self, batch=batch, row=rows[self.row])
+        vars(placed).update({name: vars(self)[name] for name in {"own"} & set(vars(self))})
         return placed
 
     def ranked(self) -> "Curves":

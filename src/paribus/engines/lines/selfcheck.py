@@ -225,6 +225,10 @@ class SelfCheck:
         share = (points + curves.cell[curve] + 1) * _GOLDEN % 1
         between = x[1] * (1 - share) + x[2] * share
         between[kind == _LINE] = places
+        if curves.has_fringes:  # On floats, the very ends of such steps may go either way.
+            axes = curves.batch.neighbourhoods.axes
+            is_fine = ~np.array([each.lattice.discrete for each in axes])[curves.axis[curve]]
+            x[:2, is_fine] = between[is_fine]
         slack = np.full(len(points), allowed + curves.blur * size)
         if curves.slack is not None:
             slack += curves.slack[points]

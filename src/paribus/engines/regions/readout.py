@@ -6,7 +6,7 @@ need a `Readout.single`: one monotone function of one mix, the margin.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 
 import numpy as np
@@ -18,11 +18,14 @@ from paribus.core.fingerprint import fingerprint
 from paribus.data.lattice import Lattice
 from paribus.engines.regions.space import Additive
 from paribus.ir import links
+from paribus.ir.decisions import total_of
 from paribus.ir.output import Output
 from paribus.ir.parsed import Composite, ParsedModel
 
 _FAR = 1e30
 """No margin is larger."""
+_LARGEST = 1e300
+"""For a score that has no bound. Sums of a few of these are still finite."""
 _UNBOUNDED = "it is not known which way the model's last function turns with its raw scores"
 
 
@@ -59,22 +62,43 @@ def _minus_reciprocal(x: Array) -> Array:
     return np.asarray(-1 / np.maximum(x, 0))
 
 
-SIGMOID, EXP, LOG, _LOGIT, _SQUARE, _RECIPROCAL = (
-    Rising(each.__name__.encode(), links.NeverFalls(each))
-    for each in (special.expit, np.exp, np.log, special.logit, _positive_square, _minus_reciprocal)
-)
+def _positive(x: Array) -> Array:
+    return np.maximum(x, 0)
+
+
+def _known(function: links.Link) -> Rising:
+    return Rising(function.__name__.encode(), links.NeverFalls(function))
+
+
+SIGMOID, EXP, LOG, _LOGIT = map(_known, (special.expit, np.exp, np.log, special.logit))
+_POSITIVE, _SQUARE, _RECIPROCAL = map(_known, (_positive, _positive_square, _minus_reciprocal))
+_ANY = Rising.of(links.Step(0.5, 0.5))
+"""From a count, to 1 unless that is 0."""
+
+
+@dataclass(frozen=True)
+class Way:
+    """Where each readout of `when` is 1 and not 0, a model's output is `value`."""
+
+    when: tuple["Readout", ...]
+    value: "Readout"
 
 
 @dataclass(frozen=True, eq=False)
 class Readout:
     """`constant + raw @ weights + sum(factor * rising(inner) for each of parts)`.
 
-    `raw` is an `Additive`'s raw scores, with its base.
+    `raw` is an `Additive`'s raw scores, with its base. Behind a gate, `cases` says the same again.
     """
 
     weights: Array
     constant: float = 0.0
     parts: tuple[tuple[float, Rising, "Readout"], ...] = ()
+    cases: tuple[Way, ...] = ()
+
+    def ways(self) -> list[Way]:
+        """Exactly one of these holds for any input. A model without a gate has one."""
+        return list(self.cases) or [Way((), self)]
 
     def __call__(self, raw: Array) -> Array:
         mapped = sum(factor * rising(inner(raw)) for factor, rising, inner in self.parts)
@@ -93,7 +117,8 @@ class Readout:
 
     def times(self, factor: float, plus: float = 0.0) -> "Readout":
         parts = tuple((factor * own, rising, inner) for own, rising, inner in self.parts if factor)
-        return Readout(factor * self.weights, factor * self.constant + plus, parts)
+        cases = tuple(Way(each.when, each.value.times(factor, plus)) for each in self.cases)
+        return Readout(factor * self.weights, factor * self.constant + plus, parts, cases)
 
     def then(self, rising: Rising) -> "Readout":
         return Readout(0 * self.weights, 0.0, ((1.0, rising, self),))
@@ -154,7 +179,7 @@ def readout_of(model: Additive, output: Output) -> Readout:
         raise RefutedError("the self-check failed: what was read has another number of outputs")
     if output.column == 1 or output.scale == "points":
         return columns[0]
-    return columns[0].times(-1.0, float(output.scale == "probability"))
+    return columns[0].times(-1.0, total_of(output.scale))
 
 
 def _mixed(columns: list[Readout], weights: Array) -> Readout:
@@ -198,6 +223,21 @@ class _Reader:
                 if again is not None:
                     terms = self._linked(links.chained(links.Line(*again), links.sigmoid), terms)
                 return [_mixed(terms, weights).times(1.0, constant)]
+            case links.Widened(own, total):
+                columns = self._linked(own, raw)
+                return columns if len(columns) > 1 else [columns[0].times(-1.0, total), *columns]
+            case links.Decision(score, columns):
+                scores = self._linked(score, raw)
+                return [self._decision(link, scores, at) for at in columns]
+            case links.Gated(picks):
+                holds, scores = raw[: link.conditions], raw[link.conditions :]
+                width, zero = len(scores) // link.members, Readout(0 * raw[0].weights)
+                return [
+                    self._gated(
+                        holds, [zero if e is None else scores[e * width + at] for e in picks]
+                    )
+                    for at in range(width)
+                ]
             case links.Monotone():
                 return [each.then(Rising.of(link, at, len(raw))) for at, each in enumerate(raw)]
         return self._named(link, raw)
@@ -228,6 +268,48 @@ class _Reader:
             case links.quotient:
                 return list(map(self._quotient, raw[: len(raw) // 2], raw[len(raw) // 2 :]))
         raise NotExactError(_UNBOUNDED)
+
+    def _decision(self, link: links.Decision, scores: list[Readout], at: int) -> Readout:
+        own = scores[at]
+
+        def reached(score: Readout, end: float) -> Readout:
+            return score.then(Rising.of(link.step(end)))
+
+        if link.within is None:
+            fails = [reached(each - own, 0.0) for each in scores if each is not own]
+        else:
+            low, high = link.within
+            ends = [(own.times(-1.0), -low), (own, high)]
+            fails = [reached(score, end) for score, end in ends if np.isfinite(end)]
+        zero = Readout(0 * own.weights)
+        return self._gated(fails[:-1], [*[zero] * len(fails[:-1]), fails[-1].times(-1.0, 1.0)])
+
+    def _gated(self, holds: list[Readout], values: list[Readout]) -> Readout:
+        """The value at the place of the first condition that holds, or else the last one."""
+        if not holds:
+            return values[0]
+        fails = [each.times(-1.0, 1.0) for each in holds]
+        ways = [
+            Way((*fails[:at], *holds[at : at + 1], *own.when), own.value)
+            for at, value in enumerate(values)
+            for own in value.ways()
+        ]
+        total = _mixed(list(map(self._where, ways)), np.ones(len(ways)))
+        return replace(total, cases=tuple(ways))
+
+    def _where(self, way: Way) -> Readout:
+        """Its value where it holds, and else 0. A value is its positive part less its negative
+        part, and either is switched off by taking more from it than it can ever reach."""
+        if way.value.is_constant and not way.value.constant:
+            return way.value
+        count = len(way.when)
+        fails = _mixed(list(way.when), -np.ones(count)).times(1.0, count).then(_ANY)
+        total, (low, high) = Readout(0 * fails.weights), self._range(way.value)
+        for sign, most in ((1.0, high), (-1.0, -low)):
+            if not most <= 0:
+                part = way.value.times(sign) - fails.times(float(np.fmin(most, _LARGEST)))
+                total += part.then(_POSITIVE).times(sign)
+        return total
 
     def _square(self, score: Readout) -> Readout:
         """It rises with a positive score, and falls with a negative one."""

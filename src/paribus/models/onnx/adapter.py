@@ -21,6 +21,7 @@ from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
 from paribus.ir.network import Network, agrees, scattered
 from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.categories import Levels
+from paribus.models.estimator import predicted
 from paribus.models.onnx import tabular
 from paribus.models.onnx.feed import Feed, Input, Tensors, batches, cast, count_of
 from paribus.models.onnx.graph import read_graph
@@ -195,12 +196,12 @@ class OnnxAdapter(Adapter):
         picked = np.column_stack([labels == each for each in classes])
         return bool((picked & (scores >= scores.max(axis=1)[:, None] - _TIE)).any(axis=1).all())
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         if self.label is None:
             return None
         labels = [self._labels(batch) for batch in batches(self.feed(rows), self.fixed_batch)]
-        wanted = np.array(self.classes, object)[column] if self.classes else column
-        return np.asarray(np.concatenate(labels)[: len(rows)] == wanted)
+        classes = self.classes or range(max(2, np.size(self.scores(rows, self.scales[0])[0])))
+        return predicted(np.concatenate(labels)[: len(rows)], np.array(classes, object), column)
 
     def _labels(self, batch: Tensors) -> Array:
         (labels,) = self.session.run([self.label], batch)

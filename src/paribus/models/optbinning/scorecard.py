@@ -176,7 +176,7 @@ class ScorecardAdapter(_CardAdapter):
         usual = Threshold.exceeded(scale, 1, value).for_class(column)
         return self.estimator.threshold(column) or usual
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         if self.classes is None:
             return None
         return predicted(self.card.predict(self._frame(rows)), self.classes, column)

@@ -86,7 +86,7 @@ class PipelineAdapter(Adapter):
     def threshold(self, column: int) -> Threshold | None:
         return self.last.threshold(column)
 
-    def predicts(self, rows: TableLike, column: int) -> Array | None:
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         return self.last.predicts(self.transform(rows), column)
 
     def serialised(self) -> bytes:

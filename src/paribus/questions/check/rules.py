@@ -76,7 +76,7 @@ class Rule:
         A threshold on the output. A failure counts the rows that cross it against the rule.
     output : optional
         The class. A model of more than two classes needs one.
-    scale : {"probability", "raw", "points"}, optional
+    scale : {"probability", "raw", "points", "decision"}, optional
         The scale of the output and the tolerance.
     scope : {"rows", "all"}, default="rows"
         Whether it is about the given rows, or about every input that the schema allows.
@@ -117,7 +117,7 @@ class Rule:
         one_of("expect:", self.expect, [*EXPECTATIONS, *LIMITS])
         one_of("scope:", self.scope, ("rows", "all"))
         one_of("accept:", self.accept, ("exact", "sampled"))
-        one_of("scale", self.scale, ("probability", "raw", "points", None))
+        one_of("scale", self.scale, ("probability", "raw", "points", "decision", None))
         amount("tolerance", self.tolerance, zero=True)
         if amount("allowed_share", self.allowed_share, zero=True) >= 1:
             raise InputError(f"allowed_share is {self.allowed_share}. Give a share below 1.")

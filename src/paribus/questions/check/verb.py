@@ -14,7 +14,7 @@ from paribus.core.isolation import isolated
 from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import axis_for
 from paribus.data.schema import SchemaLike
-from paribus.ir.output import Output, choose_output, choose_scale
+from paribus.ir.output import Output
 from paribus.models.registry import adapt
 from paribus.questions.check import on_rows
 from paribus.questions.check.everywhere import on_all_inputs
@@ -214,11 +214,4 @@ def _require_fitting(study: Study, rule: Rule) -> None:
 
 
 def _output_of(study: Study, rule: Rule) -> Output:
-    scale = choose_scale(study.adapter, rule.scale) if rule.scale else study.output.scale
-    default = study.output
-    label = (
-        rule.output
-        if rule.output is not None or default.column is None
-        else default.classes[default.column]
-    )
-    return choose_output(study.adapter, label, scale, len(default.classes))
+    return study.output_on(rule.scale or study.output.scale, rule.output)

@@ -19,6 +19,8 @@ _PAIR = " as a pair: the old model's class, and the new one's."
 def matched_scales(adapters: Sequence[Adapter], scale: str | None) -> tuple[list[str], list[str]]:
     """A function's plain values are taken to be on the scale that is named."""
     old, new = adapters
+    if scale is None and "decision" in (old.scales[0], new.scales[0]):
+        scale = "decision"
     if scale is not None:
         known = scale in (*old.scales, *new.scales)
         return ["value" if known and each.scales == ("value",) else scale for each in adapters], []

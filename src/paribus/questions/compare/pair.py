@@ -76,7 +76,8 @@ def open_pair(
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Pair:
-    adapters, given, seed = [adapt(old), adapt(new)], without_totals(as_rows(X)), draws.seed_of(rng)
+    given, seed = without_totals(as_rows(X)), draws.seed_of(rng)
+    adapters = [adapt(each).meeting(given, scale, None) for each in (old, new)]
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
     if not (schema is None or isinstance(schema, Schema)):
         schema = without_totals(as_rows(schema, "schema"), "schema")

@@ -15,7 +15,8 @@ from paribus.data.table import Axis
 from paribus.engines.lines.curves import Curves
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans
-from paribus.questions.recourse.aims import Aim, Want, aim_of, require_class
+from paribus.ir.wants import Want
+from paribus.questions.recourse.aims import Aim, aim_of, require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.questions.recourse.planning import Planner
 from paribus.questions.recourse.singles import single_changes

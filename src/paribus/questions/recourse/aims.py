@@ -3,103 +3,23 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import Argument, InputError, ModelError
-from paribus.core.pickling import public
 from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
+from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size, class_position
+from paribus.ir.wants import Above, Between, CutOff, Want
 from paribus.study.nearest import Target
 from paribus.study.study import Study
 
 
-@dataclass(frozen=True)
-class _CutOff:
-    threshold: float
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.threshold, int | float | np.number) or not math.isfinite(
-            self.threshold
-        ):
-            raise InputError(f"The cut-off is {self.threshold!r}. Give a finite number.")
-
-
-@public
-class Above(_CutOff):
-    """For `recourse`: an output at or above a threshold.
-
-    Parameters
-    ----------
-    threshold : float
-        A finite cut-off, on the scale of the output.
-
-    Examples
-    --------
-    >>> import paribus
-    >>> X = paribus.credit_data()[0].head(100)
-    >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
-    >>> result.best()[["value", "new_value"]].iloc[0].tolist()
-    [30.0, 40.0]
-    """
-
-
-@public
-class Below(_CutOff):
-    """For `recourse`: an output strictly below a threshold.
-
-    Parameters
-    ----------
-    threshold : float
-        A finite cut-off, on the scale of the output.
-
-    Examples
-    --------
-    >>> import paribus
-    >>> X = paribus.credit_data()[0].head(100)
-    >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Below(25), features="Age")
-    >>> result.best()[["value", "new_value"]].iloc[0].tolist()
-    [30.0, 24.0]
-    """
-
-
-@public
-@dataclass(frozen=True)
-class Between:
-    """For `recourse`: an output from `low` to `high`, both included.
-
-    Parameters
-    ----------
-    low, high : float
-        Finite cut-offs, on the scale of the output.
-
-    Examples
-    --------
-    >>> import paribus
-    >>> X = paribus.credit_data()[0].head(100)
-    >>> want = paribus.Between(40, 45)
-    >>> result = paribus.recourse(lambda X: X["Age"], X, want=want, features="Age")
-    >>> result.best()["new_value"].head(2).tolist()
-    [40.0, 45.0]
-    """
-
-    low: float
-    high: float
-
-    def __post_init__(self) -> None:
-        if _CutOff(self.low).threshold > _CutOff(self.high).threshold:
-            raise InputError(f"The cut-offs are {self.low} and {self.high}. Put the lower first.")
-
-
-Want: TypeAlias = Above | Below | Between | Level
-
-
 def output_for(want: Want, output: Level | None) -> Level | None:
-    return want if output is None and not isinstance(want, _CutOff | Between) else output
+    return want if output is None and not isinstance(want, CutOff | Between) else output
 
 
 @dataclass(frozen=True)
@@ -117,8 +37,10 @@ class Aim:
 
 def aim_of(want: Want, study: Study) -> Aim:
     output = study.output
-    if isinstance(want, _CutOff | Between):
+    if isinstance(want, CutOff | Between):
         return _cut_off_aim(want, study)
+    if output.scale == DECISION or DECISION in study.adapter.scales:
+        return _decision_aim(want, study)
     if not output.is_classifier:
         raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
     column = class_position(want, output.classes)
@@ -134,7 +56,16 @@ def aim_of(want: Want, study: Study) -> Aim:
     return Aim(study.about(deciding), _goal(target), words, turns, target, column)
 
 
-def _cut_off_aim(want: _CutOff | Between, study: Study) -> Aim:
+def _decision_aim(want: Want, study: Study) -> Aim:
+    """The model's own `predict` is asked throughout, so nothing has to be held to it afterwards."""
+    deciding, target = study.deciding(want), Target(0.5, True)
+    output = deciding.output
+    assert output.column is not None
+    turns = [target.threshold] if study.output.scale == DECISION else []
+    return Aim(deciding, _goal(target), f"class {output.classes[output.column]!r}", turns, target)
+
+
+def _cut_off_aim(want: CutOff | Between, study: Study) -> Aim:
     if study.output.column is None:
         raise InputError(
             "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."

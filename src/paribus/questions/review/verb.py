@@ -16,12 +16,13 @@ from paribus.core.errors import Argument, InputError, amount
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.files.saved import file_hash
+from paribus.ir.wants import Want
 from paribus.questions.audit.verb import audit
 from paribus.questions.check.rules import Rules, as_rules
 from paribus.questions.check.verb import check
 from paribus.questions.compare.verb import compare
 from paribus.questions.reasons.verb import reasons
-from paribus.questions.recourse.aims import Want, aim_of, output_for
+from paribus.questions.recourse.aims import aim_of, output_for
 from paribus.questions.recourse.verb import recourse
 from paribus.questions.review.result import Review
 from paribus.study.breakdown import reference_among

@@ -1,0 +1,1 @@
+"""Policies and segments: models that are made of other models, and of conditions on a row."""

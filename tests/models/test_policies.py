@@ -1,0 +1,278 @@
+"""Policies and segments, against the same decisions written out in pandas."""
+
+import copy
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBClassifier
+
+import paribus
+from paribus import Above, Below, Between, Policy, Rule, Segments
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.uniform(0, 8, (300, 2)), columns=["loan size", "income"]).assign(
+    age=RNG.integers(18, 30, 300), home=pd.Categorical(RNG.choice(["own", "rent", "other"], 300))
+)
+RISK = X["loan size"] / 2 - X["income"] / 3 + np.sin(X["income"]) + RNG.normal(size=len(X)) / 2
+BAD = (RISK.median() < RISK).astype(int)
+AMOUNTS, NUMBERS = ["loan size", "income"], ["age", "income", "loan size"]
+SCHEMA = paribus.Schema.infer(X).edit("loan size", low=0, high=8).edit("income", low=0, high=8)
+DECLINE = {
+    "too young": "age < 20",
+    "large loan on rent": "home == 'rent' and `loan size` > 1.5 * income + 1",
+}
+_TREES = {"n_estimators": 8, "max_depth": 3, "learning_rate": 0.4}
+_NETWORK = {"solver": "lbfgs", "max_iter": 50, "random_state": 0}
+MODELS = {
+    "lightgbm": (lambda: LGBMClassifier(verbose=-1, **_TREES), AMOUNTS),
+    "xgboost": (lambda: XGBClassifier(enable_categorical=True, **_TREES), ["home", *AMOUNTS]),
+    "catboost": (
+        lambda: CatBoostClassifier(
+            cat_features=["home"], verbose=0, allow_writing_files=False, **_TREES
+        ),
+        ["home", *AMOUNTS],
+    ),
+    "logistic": (LogisticRegression, NUMBERS),
+    "relu": (lambda: MLPClassifier([5], **_NETWORK), AMOUNTS),
+    "tanh": (lambda: MLPClassifier([5], "tanh", **_NETWORK), AMOUNTS),
+}
+
+
+@cache
+def fitted(name):
+    make, columns = MODELS[name]
+    return make().fit(X[columns], BAD)
+
+
+def risk(name, rows):
+    return fitted(name).predict_proba(rows[MODELS[name][1]])[:, 1]
+
+
+def segments(first, second):
+    return Segments({"income < 3 or age >= 27": fitted(first)}, otherwise=fitted(second))
+
+
+def segment_risk(first, second, rows):
+    is_first = (rows["income"] < 3) | (rows["age"] >= 27)
+    return np.where(is_first, risk(first, rows), risk(second, rows))
+
+
+def is_knocked_out(rows):
+    too_large = (rows["home"] == "rent") & (rows["loan size"] > 1.5 * rows["income"] + 1)
+    return ((rows["age"] < 20) | too_large).to_numpy()
+
+
+def assert_lines_agree(found, function, rows, close):
+    lines = found.to_frame()
+    grids = {name: np.linspace(0, 8, 2001) for name in AMOUNTS} | {"age": np.arange(18, 30)}
+    for name, grid in grids.items():
+        moved = rows.iloc[np.repeat(np.arange(len(rows)), len(grid))]
+        own = function(moved.assign(**{name: np.tile(grid, len(rows))})).reshape(len(rows), -1)
+        line, value = lines[lines["feature"] == name], rows[[name]].to_numpy()
+        np.testing.assert_allclose(line["prediction"], function(rows), atol=1e-6)
+        assert (line["lowest"] <= own.min(axis=1) + close).all()
+        assert (line["highest"] >= own.max(axis=1) - close).all()
+        assert np.mean(np.abs(line["highest"] - own.max(axis=1)) < 0.01) > 0.9
+        sides = grid > value, grid < value
+        roomy = np.minimum(*(side.mean(axis=1) for side in sides)) > 0.05
+        above, below = (np.mean(own[roomy], axis=1, where=side[roomy]) for side in sides)
+        np.testing.assert_allclose(line["trend"][roomy], above - below, atol=0.02 + 10 * close)
+
+
+PAIRS = [
+    *(("lightgbm", "xgboost"), ("logistic", "lightgbm"), ("relu", "logistic")),
+    *(("catboost", "lightgbm"), ("tanh", "xgboost")),
+]
+
+
+@pytest.mark.quick("logistic-lightgbm")
+@pytest.mark.parametrize(("first", "second"), PAIRS)
+def test_a_policy_keeps_its_models_guarantee_along_every_line(first, second):
+    policy = Policy(segments(first, second), approve=Below(0.4), decline=DECLINE)
+    rows, options = X.head(30), {"schema": SCHEMA, "radius": 10}
+
+    def approves(rows):
+        return (segment_risk(first, second, rows) < 0.4) & ~is_knocked_out(rows)
+
+    np.testing.assert_array_equal(policy.predict(X) == "approved", approves(X))
+    decided = paribus.probe(policy, rows, **options)
+    assert decided.output == "decision for class 'approved'"
+    assert set(decided.to_frame()["guarantee"]) == {"exact"}, decided.notes
+    assert_lines_agree(decided, approves, rows, 0)
+
+    scored = paribus.probe(policy, rows, scale="probability", **options)
+    assert scored.output == "probability of class 1"
+    allowed = {"exact", "bounded"} if first == "tanh" else {"exact"}
+    assert set(scored.to_frame()["guarantee"]) <= allowed, scored.notes
+    close = 2e-3 if first == "tanh" else 1e-6
+    assert_lines_agree(scored, lambda rows: segment_risk(first, second, rows), rows, close)
+
+
+@pytest.mark.quick("between-logistic")
+@pytest.mark.parametrize("name", ["lightgbm", "logistic"])
+@pytest.mark.parametrize(
+    ("settings", "passes"),
+    [
+        pytest.param({"approve": Above(0.7), "output": 0}, lambda p: p <= 0.3, id="first class"),
+        pytest.param({"approve": Between(0.2, 0.6)}, lambda p: abs(p - 0.4) <= 0.2, id="between"),
+        pytest.param({"approve": 0}, lambda p: p <= 0.5, id="label"),
+        pytest.param({"approve": 1}, lambda p: p > 0.5, id="second label"),
+    ],
+)
+def test_approve_is_what_want_takes(name, settings, passes):
+    policy, rows = Policy(fitted(name), decline=DECLINE, **settings), X.head(20)
+    found = paribus.probe(policy, rows, schema=SCHEMA, radius=10)
+    assert set(found.to_frame()["guarantee"]) == {"exact"}, found.notes
+    assert_lines_agree(
+        found, lambda rows: passes(risk(name, rows)) & ~is_knocked_out(rows), rows, 0
+    )
+
+
+def test_each_segment_may_have_a_policy_of_its_own():
+    strict = Policy(fitted("lightgbm"), approve=Below(0.2), decline={"young": "age < 22"})
+    whole = Segments({"income < 3": strict}, Policy(fitted("logistic"), approve=Below(0.6)))
+
+    def approves(rows):
+        first = (risk("lightgbm", rows) < 0.2) & (rows["age"] >= 22)
+        return np.where(rows["income"] < 3, first, risk("logistic", rows) < 0.6)
+
+    np.testing.assert_array_equal(whole.predict(X) == "approved", approves(X))
+    found = paribus.probe(whole, X.head(20), schema=SCHEMA, radius=10)
+    assert set(found.to_frame()["guarantee"]) == {"exact"}, found.notes
+    assert_lines_agree(found, approves, X.head(20), 0)
+    assert paribus.probe(whole, X, scale="probability").output == "probability of class 1"
+
+
+def statuses(model, rules, **options):
+    found = paribus.check(model, X, rules, scope="all", schema=SCHEMA, **options)
+    return found.to_frame()["status"].tolist()
+
+
+def rising(shift, make):
+    return make.fit(X[AMOUNTS], X["income"] + shift)
+
+
+@pytest.mark.parametrize("make", [LinearRegression, lambda: DecisionTreeRegressor(max_depth=3)])
+def test_two_monotone_segments_can_break_a_rule_at_their_boundary(make):
+    low, high = rising(-5, make()), rising(0, make())
+    rule = Rule("income", "never-decreases", tolerance=1e-6)
+    assert statuses(Segments({"income < 4": low}, high), rule) == ["passed"]
+    assert statuses(Segments({"age < 25": high}, low), rule) == ["passed"]
+    report = paribus.check(Segments({"income < 4": high}, low), X, rule, scope="all", schema=SCHEMA)
+    before, after = report.witness(rule.name).values
+    assert before < 4 <= after
+
+
+def test_rules_about_a_policy_are_proved_on_each_scale():
+    model = LGBMClassifier(monotone_constraints=[1, -1], verbose=-1, **_TREES).fit(X[AMOUNTS], BAD)
+    policy = Policy(model, approve=Below(0.4), decline=DECLINE)
+    rules = [
+        Rule("income", "never-decreases"),
+        Rule("loan size", "never-increases"),
+        Rule("age", "never-decreases"),
+        Rule("age", "flat", name="age counts"),
+        Rule("age", "flat", name="not in the score", scale="probability"),
+        Rule("income", "never-increases", name="risk", scale="raw"),
+        Rule("home", "flat"),
+        Rule(expect="at-most", limit=0.0, where={"age": {"max": 19}}),
+    ]
+    wanted = ["passed"] * 3 + ["failed", "passed", "passed", "failed", "passed"]
+    assert statuses(policy, rules) == wanted
+
+
+def test_two_policies_are_compared_by_their_decisions():
+    old = Policy(fitted("lightgbm"), approve=Below(0.4), decline=DECLINE)
+    assert paribus.compare(old, copy.deepcopy(old), X, scope="all", schema=SCHEMA).equivalent
+    new = Policy(fitted("lightgbm"), approve=Below(0.4), decline={"too young": "age < 20"})
+    found = paribus.compare(old, new, X, scope="all", schema=SCHEMA)
+    assert (found.equivalent, found.worst) == (False, 1)
+
+
+def test_a_condition_on_a_missing_value_is_false_and_shields_the_model():
+    rows = X.head(40).astype({"age": float})
+    rows.loc[:9, "age"] = np.nan
+    young = Policy(fitted("lightgbm"), approve=Below(1), decline={"young": "age < 21"})
+    assert set(young.predict(rows)[:10]) == {"approved"}
+    policy = Policy(fitted("logistic"), approve=Below(1), decline={"no age": "missing(age)"})
+    assert policy.predict(rows).tolist() == ["declined"] * 10 + ["approved"] * 30
+    lines = paribus.probe(policy, rows, schema=X.astype({"age": float})).to_frame()
+    assert set(lines["guarantee"][lines["feature"] == "income"]) == {"exact"}
+
+
+@pytest.mark.parametrize("text", ["income >= 2.5", "income > 2.5", "age in [19, 25]", "age != 22"])
+def test_a_boundary_lies_where_the_condition_puts_it(text):
+    policy = Policy(fitted("lightgbm"), approve=Below(1), decline={"it": text})
+    rows = X.head(20).assign(income=np.repeat([2.5, 4.0], 10))
+    np.testing.assert_array_equal(policy.predict(rows) == "declined", rows.eval(text))
+    found = paribus.recourse(policy, rows, want="approved", schema=SCHEMA)
+    best = found.best().query("status == 'found'")
+    assert len(best) == rows.eval(text).sum()
+    assert set(best["guarantee"]) == {"exact"}
+    assert not found.apply(rows).eval(text).any()
+    assert text[0] == "a" or np.allclose(best["new_value"], 2.5, atol=1e-4)
+
+
+def test_an_array_or_a_polars_frame_will_do():
+    values = X[[*AMOUNTS, "age"]].to_numpy()
+    model = LGBMRegressor(verbose=-1, **_TREES).fit(values[:, :2], RISK)
+    wanted = (model.predict(values[:, :2]) < 0.5) & (values[:, 2] >= 20)
+    frame = X[[*AMOUNTS, "age"]]
+    for rows, text in ((values, "`2` < 20"), (pl.from_pandas(frame), "age < 20")):
+        policy = Policy(model, approve=Below(0.5), decline={"young": text})
+        np.testing.assert_array_equal(policy.predict(rows) == "approved", wanted)
+        assert set(paribus.probe(policy, rows).to_frame()["guarantee"]) == {"exact"}
+
+
+def test_a_policy_survives_pickling_and_its_hash_follows_every_part():
+    def digest(policy):
+        return paribus.probe(policy, X, features="income").provenance["model_hash"]
+
+    settings = {"approve": Below(0.4), "decline": DECLINE}
+    policy = Policy(segments("lightgbm", "logistic"), **settings)
+    stored = pickle.dumps(policy)
+    assert b"paribus.models" not in stored
+    assert digest(pickle.loads(stored)) == digest(policy)
+    others = [
+        Policy(segments("logistic", "lightgbm"), **settings),
+        Policy(policy.model, **settings | {"approve": Above(0.4)}),
+        Policy(policy.model, **settings | {"decline": DECLINE | {"too young": "age < 21"}}),
+        Policy(policy.model, **settings, output=0),
+    ]
+    assert len(set(map(digest, [policy, *others]))) == 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"approve": Below(30)}, "For 30%, give 0.3"),
+        ({"approve": "good"}, "Unknown class 'good'"),
+        ({"approve": None}, "Give a class, Above"),
+        ({"decline": ["age < 20"]}, "Give each condition a name"),
+        ({"decline": {"it": "__import__('os')"}}, "is no comparison"),
+        ({"decline": {"it": "agee < 20"}}, "no column 'agee', which a condition names.*'age'"),
+        ({"decline": {"it": "home == 'Rent'"}}, "holds 'rent'"),
+        ({"decline": {"it": "home > 2"}}, "holds no numbers"),
+    ],
+)
+def test_a_faulty_policy_is_refused_with_its_cause(settings, message):
+    with pytest.raises(paribus.InputError, match=message):
+        Policy(fitted("lightgbm"), **{"approve": Below(0.4)} | settings).predict(X)
+
+
+def test_segments_must_answer_alike():
+    with pytest.raises(paribus.InputError, match="answer on the scales"):
+        Segments({"age < 20": fitted("lightgbm")}, lambda rows: rows["age"])
+    words = LogisticRegression().fit(X[AMOUNTS], np.where(BAD, "bad", "good"))
+    with pytest.raises(paribus.InputError, match="different classes"):
+        Segments({"age < 20": fitted("lightgbm")}, words)
