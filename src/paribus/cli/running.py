@@ -160,16 +160,16 @@ class Run:
         model_flags = dataclasses.replace(
             inputs.model_flags, n_jobs=None, progress=False, schema=None
         )
+        settings = repr((self.settings, inputs.groups.asked, model_flags, inputs.table_flags, size))
+        if inputs.table_flags.no_header:
+            settings += " without a header"
+        if model_flags.inputs or model_flags.key:
+            settings += f" called with {model_flags.inputs} for {model_flags.key}"
         return {
             "model": inputs.model_hash,
             "table": _hash(self.data),
             "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
-            "settings": repr(
-                (self.settings, inputs.groups.asked, model_flags, inputs.table_flags, size)
-            )
-            + " without a header" * inputs.table_flags.no_header
-            + f" called with {model_flags.inputs} for {model_flags.key}"
-            * bool(model_flags.inputs or model_flags.key),
+            "settings": settings,
             "version of Paribus": __version__,
         }
 

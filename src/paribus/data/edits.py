@@ -119,7 +119,8 @@ class Swap(Edit):
     @cached_property
     def _alternatives(self) -> tuple[str, ...]:
         short = [
-            "/".join(each[:_MOST_SHOWN]) + "/…" * (len(each) > _MOST_SHOWN) for each in self._lists
+            "/".join([*each[:_MOST_SHOWN], "…"] if len(each) > _MOST_SHOWN else each)
+            for each in self._lists
         ]
         return tuple(short if len(set(short)) == len(short) else map("/".join, self._lists))
 
@@ -317,7 +318,7 @@ def marked(edit: Edit, text: str, first: str, second: str) -> str:
             done = old.end
     if not parts:
         return ""
-    rest = f" (and {shown - _MOST_SHOWN:,} more)" * (shown > _MOST_SHOWN)
+    rest = f" (and {shown - _MOST_SHOWN:,} more)" if shown > _MOST_SHOWN else ""
     return " ".join("".join([*parts, _excerpt(text[done:], True, False), rest]).split())
 
 
@@ -326,7 +327,8 @@ def _mark(old: str, new: str) -> str:
     inside = (
         f"{old.strip()} → {new.strip()}" if old and new else f"{'-' if old else '+'}{words.strip()}"
     )
-    return " " * words[0].isspace() + f"[{inside}]" + " " * words[-1].isspace()
+    before, after = (" " if end.isspace() else "" for end in (words[0], words[-1]))
+    return f"{before}[{inside}]{after}"
 
 
 def _excerpt(text: str, start: bool, end: bool) -> str:

@@ -125,13 +125,14 @@ def stream(
     quiet = dataclasses.replace(study, progress=False, n_jobs=1 if scheduler else study.n_jobs)
     work = dataclasses.replace(work, study=quiet, run_id=folder.run)
     done = on_dask(work.run, tasks, scheduler) if scheduler else work.in_turn(tasks)
-    what = "Partitions" + f" ({count - len(tasks):,} were done already)" * (len(tasks) < count)
+    kept = count - len(tasks)
+    what = f"Partitions ({kept:,} were done already)" if kept else "Partitions"
     for part, digest in track(done, len(tasks), what, study.progress):
         folder.record(part, digest)
     parts = [saved.read(folder.part(at), at * size < work.listed_rows) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
-    if len(tasks) < count:
-        provenance["notes"].append(f"{count - len(tasks):,} of them were kept from an earlier run.")
+    if kept:
+        provenance["notes"].append(f"{kept:,} of them were kept from an earlier run.")
     digests = [part.tables for part in parts]
     whole = with_groups(work.question.result._merged(digests, provenance), digests)
     with replacing(folder.work / "_summary.csv") as partial:

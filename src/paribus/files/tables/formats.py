@@ -164,7 +164,8 @@ class Workbook(Format):
 
 def _text(cell: object) -> str:
     if isinstance(cell, float) and not cell.is_integer():
-        return repr(cell) + "e0" * (len(repr(cell).partition(".")[2]) == 3)  # 1.234 is no 1234.
+        could_be_thousands = len(repr(cell).partition(".")[2]) == 3  # 1.234 is no 1234.
+        return f"{cell!r}e0" if could_be_thousands else repr(cell)
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
     return "" if cell is None else str(int(cell) if isinstance(cell, float) else cell)

@@ -91,7 +91,9 @@ def find_header(records: Sequence[Record], expected: Expected, options: Options)
     above = (line for line in lines if line < at and not lines[line][0].startswith("#"))
     lost = [line for line in above if len(lines[line]) == width or _is_row(lines[line], body, {""})]
     lost = [n for n in lost if absent or (full[n] > 1 and _is_row(lines[n], body, missing))]
-    unclear = None if given else next(iter(lost + [at] * (is_row is None and not absent)), None)
+    if is_row is None and not absent:
+        lost.append(at)
+    unclear = lost[0] if lost and not given else None
     values = sum(bool(_VALUE.fullmatch(cell)) for cell in lines[max(lines)]) / width
     fit = hits[at], (width > 1) * round(agreeing / len(lines), 1), values, width
     cells = list(map(str, range(len(cells)))) if absent else cells

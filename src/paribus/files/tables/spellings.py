@@ -66,7 +66,8 @@ def to_undo(
         read, written, unknown = map(answers, (examples, undone(examples, [change]), made_up))
         if read is None and _same(written, unknown) and change.kind != "parsed":
             note(f"{change} is read as it stands, which may be an unknown level.")
-        found += [change] * _undoes(change, read, written, unknown)
+        if _undoes(change, read, written, unknown):
+            found.append(change)
     return found
 
 

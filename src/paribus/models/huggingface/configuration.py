@@ -32,4 +32,4 @@ def labels_of(model: Any) -> tuple[str, ...]:
     """Classes that share a name get their numbers too, as ImageNet's two cranes do."""
     names = [str(model.config.id2label.get(at, at)) for at in range(model.config.num_labels)]
     counts = Counter(names)
-    return tuple(name + f" ({at})" * (counts[name] > 1) for at, name in enumerate(names))
+    return tuple(f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(names))

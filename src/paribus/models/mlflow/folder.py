@@ -59,7 +59,10 @@ def _flavour(folder: Path, metadata: Record, read_safely: Callable[[Path], Model
         raise NotExactError(f"{name} is not one of the library's own classes")
     registry.adapt(model).verify()
     saved = getattr(importlib.import_module(flavour), name)()
-    saved.load_model(str(file), *[settings.get("save_format", "cbm")] * (flavour == "catboost"))
+    if flavour == "catboost":
+        saved.load_model(str(file), settings.get("save_format", "cbm"))
+    else:
+        saved.load_model(str(file))
     return saved
 
 

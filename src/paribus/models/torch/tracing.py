@@ -71,7 +71,8 @@ def trace(
 def _sizes(network: Network) -> list[int]:
     """Wide networks are asked about few rows at a time, and take long for each."""
     largest = min(_LARGEST_BATCH, _UNITS // sum(network.widths))
-    return [1] + [size for size in (3, 16) if size < largest] + [largest] * (largest > 2)
+    sizes = [1, *(size for size in (3, 16) if size < largest)]
+    return [*sizes, largest] if largest > 2 else sizes
 
 
 @dataclass(frozen=True)
