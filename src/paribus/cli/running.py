@@ -57,9 +57,10 @@ def deliver(result: Result, output_flags: OutputFlags, **details: object) -> Non
     """`details` go to the result's page."""
     if output_flags.save is not None and not output_flags.save.is_dir():
         result.save(output_flags.save)
-    if output_flags.report is not None:
-        write_report(output_flags.report, result._shown(True, **details), result._provenance)
-    print(terminal.render(result._shown(False, **details), result.notes))
+    with result._labelled():
+        if output_flags.report is not None:
+            write_report(output_flags.report, result._shown(True, **details), result._provenance)
+        print(terminal.render(result._shown(False, **details), result.notes))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Feature:
     fill : bool, default=False
         Recourse may fill it in where it is missing, at the cost of a change of level.
     label : str, optional
-        What a reason for a refusal calls it.
+        What sentences, charts and the tables on pages call it.
     code : str or int, optional
         Its reason code.
     values : tuple of float, default=()

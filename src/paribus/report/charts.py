@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from paribus.report import canvas
 from paribus.report.canvas import distinct, grid, styled, with_lines, wrapped
+from paribus.report.labels import label_of
 from paribus.report.page import Response
 
 _VERDICTS = {
@@ -27,7 +28,7 @@ _MOST_BARS = _MOST_PANELS = _MOST_LEVELS = 30
 def verdicts(summary: pd.DataFrame) -> Figure:
     shown = summary.sort_values("mean_range", ascending=False, kind="stable").head(_MOST_BARS)
     cut = f"The {len(shown)} that matter most, of {len(summary):,}" * (len(shown) < len(summary))
-    figure, axes = with_lines(shown["feature"].tolist(), 1.1, cut)
+    figure, axes = with_lines(list(map(label_of, shown["feature"])), 1.1, cut)
     start = np.zeros(len(shown))
     for verdict, colour in _VERDICTS.items():
         if (share := (100 * shown[verdict] / shown["rows"]).to_numpy()).any():
@@ -103,5 +104,6 @@ def _draw(axes: Axes, curve: Response, width: int) -> None:
             axes.axvspan(*curve.band, color=canvas.BAND)
         axes.plot(curve.x, curve.y, color=canvas.BLUE, linewidth=1.5)
         axes.plot(curve.value, curve.prediction, "o", color=canvas.INK)
-        axes.set(xlabel=wrapped(curve.feature, width), ylabel=wrapped(curve.output, 28, 56))
+        axes.set(xlabel=wrapped(label_of(curve.feature), width))
+        axes.set(ylabel=wrapped(curve.output, 28, 56))
     axes.set_title(title, loc="left")

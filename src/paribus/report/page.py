@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array
+from paribus.report.labels import label_of
 from paribus.report.text import number
 
 if TYPE_CHECKING:
@@ -53,7 +55,10 @@ class Listing:
 
 @dataclass(frozen=True)
 class Section:
-    """One that `is_part` belongs to the last one before it that is not."""
+    """One that `is_part` belongs to the last one before it that is not.
+
+    The `table` shows its column "feature" by the labels that are in force.
+    """
 
     title: str
     paragraphs: Sequence[str | Outcome] = ()
@@ -62,6 +67,11 @@ class Section:
     facts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     listing: Listing | None = None
     is_part: bool = False
+
+    def __post_init__(self) -> None:
+        if self.table is not None and "feature" in self.table:
+            labels = np.fromiter(map(label_of, self.table["feature"]), object, len(self.table))
+            vars(self)["table"] = self.table.assign(feature=pd.Series(labels, self.table.index))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from paribus.report.labels import label_of
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -62,8 +64,9 @@ def who(row: object, label: object) -> str:
 
 
 def called(feature: object) -> str:
-    """A feature's name, for a sentence. An array's features have only numbers."""
-    return feature if isinstance(feature, str) else f"feature {feature}"
+    """A feature's label or name, for a sentence. An array's features have only numbers."""
+    label = label_of(feature)
+    return label if isinstance(label, str) else f"feature {label}"
 
 
 def share(part: float, whole: float) -> str:

@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -18,6 +20,7 @@ from paribus.data.rows import Rows
 from paribus.data.schema import Schema, from_entries
 from paribus.data.texts import TextRows
 from paribus.files import migrations, ownership, saved
+from paribus.report.labels import labelled
 from paribus.report.page import Page, Section, provenance_section
 from paribus.study import groups
 from paribus.study.breakdown import Breakdown
@@ -26,6 +29,15 @@ from paribus.study.groups import Grouping, Groups
 Tables = Mapping[str, pd.DataFrame]
 Reference: TypeAlias = "Level | tuple[Level, ...] | None"
 _COPIES_ON_WRITE = not pd.__version__.startswith("2.")
+
+
+def _with_labels(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def showing(self: "Result", *args: Any, **kwargs: Any) -> Any:
+        with self._labelled():
+            return method(self, *args, **kwargs)
+
+    return showing
 
 
 class Result:
@@ -63,7 +75,7 @@ class Result:
         for name in dir(cls):
             shows = name in ("__repr__", "_repr_html_") or not name.startswith("_")
             if shows and inspect.isfunction(method := getattr(cls, name)):
-                setattr(cls, name, isolated(method))
+                setattr(cls, name, isolated(_with_labels(method)))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} is frozen. Change its to_frame() instead.")
@@ -84,6 +96,10 @@ class Result:
     def _settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = self._provenance["settings"]
         return settings
+
+    def _labelled(self) -> AbstractContextManager[None]:
+        """Every public method runs within this."""
+        return labelled(self._provenance.get("schema", ()))
 
     def _stored(self) -> Tables:
         """The tables, with any examples for which a page would have to ask the model."""

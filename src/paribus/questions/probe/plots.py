@@ -14,6 +14,7 @@ from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import as_rows
 from paribus.questions.probe.curves import curve_frame, curve_of
+from paribus.report.labels import label_of
 from paribus.report.page import Picture, Response, Section
 from paribus.report.text import position, who
 from paribus.study import cells
@@ -42,7 +43,7 @@ def response(solver: LineSolver, line: Record) -> Response:
         cells.local_row(line["row"], table.positions),
         curve_frame(solver, line["row"], axis.name),
     )
-    title = f"{axis.name}, {who(line['row'], line['id'])}: {line['verdict']}"
+    title = f"{label_of(axis.name)}, {who(line['row'], line['id'])}: {line['verdict']}"
     x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
     if not axis.ordered:
         labels = (

@@ -13,6 +13,7 @@ from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.review import document, files, findings
+from paribus.report.labels import labelled
 from paribus.report.page import Page
 from paribus.study.groups import Groups
 from paribus.study.result import Reference, Result, Tables
@@ -55,7 +56,8 @@ class Review(Result):
     @classmethod
     def _of(cls, parts: Mapping[str, Result], provenance: Provenance) -> Self:
         own = {verb: part._provenance for verb, part in parts.items()}
-        return cls({"main": findings.table(parts)}, provenance | {"results": own}, parts)
+        with labelled(provenance["schema"]):
+            return cls({"main": findings.table(parts)}, provenance | {"results": own}, parts)
 
     def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
         """Each verb's result keeps its own counts of the groups."""
