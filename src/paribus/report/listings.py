@@ -43,8 +43,9 @@ def _size(lines: list[bytes]) -> int:
 
 def _lines(form: Form, room: int) -> list[bytes]:
     lines: list[bytes] = []
-    for text in form.lines():
-        line = html.escape(printable(text), quote=False).encode()
+    for entry in form.lines():
+        texts = [entry] if isinstance(entry, str) else entry
+        line = "<br>".join(html.escape(printable(text), quote=False) for text in texts).encode()
         if (room := room - len(line) - 1 - 6 * (len(lines) < _PARAGRAPHS)) < 0:
             break
         lines.append(line)

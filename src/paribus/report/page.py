@@ -39,10 +39,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Form:
-    """One way to write a line for each row, and what a reader needs to understand it."""
+    """One way to write an entry for each row, and what a reader needs to understand it.
+
+    An entry is one line, or a list of lines.
+    """
 
     guide: str
-    lines: Callable[[], Iterable[str]]
+    lines: Callable[[], Iterable[str | list[str]]]
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,15 @@ class PartitionTask:
             return target, saved.file_hash(target)
         return _store(self.answer(source, first), source, target)
 
+    def digest_in(self, part: Path, first: int) -> saved.Saved:
+        """A stored part, with its lines only if a page lists them."""
+        found = saved.read(part, first < self.listed_rows)
+        if first < self.listed_rows:
+            return found
+        names = found.tables.keys() & self.question.result._per_row
+        empty = {name: found.tables[name][:0].copy() for name in names}
+        return dataclasses.replace(found, tables={**found.tables, **empty})
+
     def in_turn(self, tasks: Iterable[Task]) -> Iterator[Part]:
         """Each part with its hash. One is written while the next is worked out."""
         with ThreadPoolExecutor(1) as writer:
@@ -68,9 +77,9 @@ class PartitionTask:
         frame = pd.read_feather(source).astype(like.dtypes.to_dict())
         frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
         result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
-        lines = result._tables["main"]
-        tables = {"main": lines if self.keeps_lines or first < self.listed_rows else lines[:0]}
-        tables |= result._digest()
+        names = [name for name in ("main", *result._per_row) if name in result._tables]
+        most = None if self.keeps_lines or first < self.listed_rows else 0
+        tables = {name: result._tables[name][:most] for name in names} | dict(result._digest())
         provenance = result._provenance | {"run": self.run_id}
         if self.grouping is not None:
             breakdown = Breakdown.of(self.grouping, result._counts())
@@ -129,7 +138,7 @@ def stream(
     what = f"Partitions ({kept:,} were done already)" if kept else "Partitions"
     for part, digest in track(done, len(tasks), what, study.progress):
         folder.record(part, digest)
-    parts = [saved.read(folder.part(at), at * size < work.listed_rows) for at in range(count)]
+    parts = [work.digest_in(folder.part(at), at * size) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
     if kept:
         provenance["notes"].append(f"{kept:,} of them were kept from an earlier run.")

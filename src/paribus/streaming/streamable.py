@@ -1,7 +1,7 @@
 """What a question and its result must offer to be streamed."""
 
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 import pandas as pd
 
@@ -12,6 +12,9 @@ from paribus.study.study import Study
 
 class Streamable(Result):
     """A result that can be made one partition at a time."""
+
+    _per_row: ClassVar[tuple[str, ...]] = ()
+    """Other tables than "main" that grow with the rows. They are kept wherever its lines are."""
 
     def _digest(self) -> Tables:
         """What is kept of a partition: tables whose size does not grow with its rows."""
@@ -28,10 +31,10 @@ class Streamable(Result):
         return cls({"main": listed(parts)}, provenance)
 
 
-def listed(parts: Sequence[Tables]) -> pd.DataFrame:
+def listed(parts: Sequence[Tables], name: str = "main") -> pd.DataFrame:
     """The lines of those partitions that have them."""
-    lines = [part["main"] for part in parts if len(part["main"])]
-    return pd.concat(lines or [parts[0]["main"]], ignore_index=True)
+    lines = [part[name] for part in parts if len(part[name])]
+    return pd.concat(lines or [parts[0][name]], ignore_index=True)
 
 
 class Question(Protocol):

@@ -79,6 +79,7 @@ class _Reader:
     target: Target
     oracle: Oracle
     rounding: float
+    margin: float
 
     def __call__(self, curves: Curves) -> Array:
         y, nowhere = self._settled(curves), np.full(len(curves), np.nan)
@@ -96,8 +97,38 @@ class _Reader:
             is_near = np.logical_or.reduceat(near, first)
         if curves.form in (Interpolation.LINES, Interpolation.BOUNDED):
             met &= ~self._on_the_edge(curves, y, met)
-        up = _first_run(curves, met, last, 1)
-        return _Reading(up, _first_run(curves, met, first, -1), is_near, is_decided).columns()
+        upward, downward = self._lasting(curves, y, met) if self.margin else (met, met)
+        up, down = _first_run(curves, upward, last, 1), _first_run(curves, downward, first, -1)
+        return _Reading(up, down, is_near, is_decided).columns()
+
+    def _lasting(self, curves: Curves, y: Array, met: Array) -> Array:
+        """`met` without the runs that end within the margin: going up, and going down."""
+        is_first, is_last = np.zeros((2, len(met)), dtype=bool)
+        is_first[curves.starts[:-1]] = is_last[curves.starts[1:] - 1] = True
+        opens = met & (is_first | ~np.roll(met, 1))
+        first, last = np.flatnonzero(opens), np.flatnonzero(met & (is_last | ~np.roll(met, -1)))
+        low, high = curves.first_values(first), curves.last_values(last)
+        lasts = np.zeros((2, len(first) + 1), dtype=bool)
+        for at, axis in enumerate(curves.batch.neighbourhoods.axes):
+            runs = np.flatnonzero(curves.axis[curves.owner[first]] == at)
+            ends = [low[runs], high[runs]]
+            if curves.form is not Interpolation.STEPS:
+                for end, points, way in ((ends[0], first[runs], -1), (ends[1], last[runs], 1)):
+                    inner = ~(is_first if way < 0 else is_last)[points]
+                    end[inner] = self._crossing(axis, curves.x, y, points[inner], way)
+            lasts[0, runs] = is_last[last[runs]] | _spans(axis, *ends, 1, self.margin)
+            lasts[1, runs] = is_first[first[runs]] | _spans(axis, *ends[::-1], -1, self.margin)
+        return np.asarray(met & lasts[:, opens.cumsum() - 1])
+
+    def _crossing(self, axis: Axis, x: Array, y: Array, inside: Array, way: int) -> Array:
+        """The last value that meets the target, if the curve is straight to the next point."""
+        outside, lattice = inside + way, axis.lattice
+        with np.errstate(invalid="ignore", divide="ignore"):
+            share = (self.target.threshold - y[inside]) / (y[outside] - y[inside])
+        cross = x[inside] + np.clip(np.nan_to_num(share), 0, 1) * (x[outside] - x[inside])
+        if way > 0:
+            return np.minimum(lattice.down(cross), lattice.before(x[outside]))
+        return np.maximum(lattice.up(cross), lattice.after(x[outside]))
 
     def _best_level(self, curves: Curves, y: Array) -> Array:
         """The last of the best, or NaN if that does not meet the target."""
@@ -166,21 +197,35 @@ def _first_run(curves: Curves, met: Array, end: Array, way: int) -> _Run:
     return _Run(*np.where(is_found, [left(before), entered(hit), last, after], np.nan))
 
 
+def _spans(axis: Axis, first: Array, last: Array, way: Array | int, margin: float) -> Array:
+    """Whether each run holds all values up to `margin` spans past its `first`, or up to a code."""
+    far = way * first + (margin * axis.feature.span if np.isfinite(margin) else np.inf)
+    for hole in axis.lattice.holes:
+        far = np.where(way * hole > way * first, np.minimum(far, way * hole), far)
+    beyond = np.where(way > 0, axis.lattice.after(last), axis.lattice.before(last))
+    return np.asarray(way * beyond > far)
+
+
 class Search:
-    def __init__(self, study: Study, target: Target, engine: EngineLike) -> None:
-        self.study, self.target, self.engine = study, target, engine
+    """With a `margin`, a change counts only if it lasts for that many spans further, or as far as
+    the row may go."""
+
+    def __init__(
+        self, study: Study, target: Target, engine: EngineLike, margin: float = 0.0
+    ) -> None:
+        self.study, self.target, self.engine, self.margin = study, target, engine, margin
         self.notes: list[str] = []
         self.settings: dict[str, Any] = {}
 
     def nearest(self, axes: list[Axis], rows: Array) -> tuple[Array, Array, Array]:
-        """For marked rows that miss the target: each axis's new position, the last that holds from
-        there on, and the error bound."""
+        """For marked rows, or cells, that miss the target: each axis's new position, the last that
+        holds from there on, and the error bound."""
         study = self.study
         allowed = _one_way(around(study.table, axes, None, None, study.seed))
         room = Crossings(self.target.threshold, study.rounding)
         solver = LineSolver(study, allowed, self.engine, WHOLE_RANGE_QUERIES, room)
-        movable = rows[:, None] & [not axis.feature.frozen for axis in axes]
-        reader = _Reader(self.target, study.oracle, study.rounding)
+        movable = rows.reshape(len(rows), -1) & [not axis.feature.frozen for axis in axes]
+        reader = _Reader(self.target, study.oracle, study.rounding, self.margin)
         answers, bound = solver.run(reader, _COLUMNS, movable)
         self.notes += solver.notes
         self.settings = solver.settings()
@@ -196,6 +241,10 @@ class Search:
                 first, last = self._refined(axis, near.value[:, at], _Reading.of(answers[:, at]))
                 is_upward = first > near.value[:, at]
                 end = np.where(is_upward, near.right[:, at], near.left[:, at])
+                if self.margin:  # On a slope, the ends of the runs were only estimated.
+                    lasts = _spans(axis, first, last, np.where(is_upward, 1, -1), self.margin)
+                    is_short = ~np.isnan(first) & ~lasts & (last != end)
+                    first[is_short] = last[is_short] = bound[is_short, at] = np.nan
                 new[:, at], until[:, at] = self._shortened(axis, first, last, end)
                 # A run that reaches the horizon of a step function holds for ever.
                 limit = np.where(is_upward, whole.right[:, at], whole.left[:, at])

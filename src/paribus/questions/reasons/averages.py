@@ -7,14 +7,16 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name, blocks
 from paribus.core.errors import InputError, listing
-from paribus.data.table import Axis
+from paribus.data.domain import Axis
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import batch_size
 from paribus.questions.reasons.refusals import Refusals
 from paribus.study.study import Study
 
 _NEAR_SHARE, _NEAR_LEAST = 0.1, 20
+"""A tenth of the accepted rows is near the cut-off, but a mean over fewer than 20 is noise."""
 _MOST_VALUES = 1_000
+"""For one cell, a model that is no step function is asked about so many values at most."""
 
 
 class _Values(NamedTuple):
@@ -41,8 +43,10 @@ def mean_gains(refusals: Refusals, others: Array) -> tuple[Array, Array]:
     study, inner, outer = refusals.study, {}, {}
     for axis in refusals.axes:
         x, counts = np.unique(study.reference.position_on(axis)[others], return_counts=True)
-        on_curve = (axis.feature.low <= x) & (x <= axis.feature.high) & axis.ordered
-        on_curve &= ~np.isin(x, axis.lattice.holes)
+        # A requirement leaves each row other values, so along its columns the model is asked.
+        on_curve = np.full(len(x), axis.ordered and axis.column not in study.table.domain.tied)
+        if on_curve.any():
+            on_curve = (axis.ends[0] <= x) & (x <= axis.ends[1]) & (axis.lattice.up(x) == x)
         inner[axis.name] = _Values(x[on_curve], counts[on_curve] / len(others))
         outer[axis.name] = _Values(x[~on_curve], counts[~on_curve] / len(others))
     sums, error_bound = refusals.reduced(_AlongSteps(inner), 1)
@@ -60,8 +64,7 @@ def mean_gains(refusals: Refusals, others: Array) -> tuple[Array, Array]:
             f"For {listing(thinned)}, the mean is over {_MOST_VALUES:,} quantiles of the other "
             "applicants' values. With engine='exact' it is over all of them."
         )
-    gains = refusals.gains(sums)
-    return np.where(np.abs(gains) > study.rounding, gains, 0.0), error_bound
+    return refusals.gains(sums), error_bound
 
 
 @dataclass(frozen=True)
@@ -92,10 +95,13 @@ def _quantiles(values: _Values) -> _Values:
 
 
 def _asked(study: Study, rows: Array, axis: Axis, values: _Values) -> Array:
+    """Each output, times its share. A value that a requirement rules out changes nothing."""
     sums, count = np.zeros(len(rows)), len(values.x)
     if count and len(rows):
         for part in blocks(len(rows), max(1, batch_size(study.table.rows) // count)):
-            which = rows[part].repeat(count)
-            moved = study.table.moved(which, axis, np.tile(values.x, len(part)))
+            which, x = rows[part].repeat(count), np.tile(values.x, len(part))
+            allowed = study.table.domain.allows(which, {axis.column: x})
+            x = np.where(allowed, x, study.table.values[which, axis.column])
+            moved = study.table.moved(which, axis, x)
             sums[part] = study.oracle(moved, study.columns[which]).reshape(-1, count) @ values.share
     return sums

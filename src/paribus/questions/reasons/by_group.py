@@ -4,43 +4,43 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.core.guarantee import Guarantee
+from paribus.questions.reasons.ranking import GUARANTEES
 from paribus.report.page import Section
 from paribus.report.text import called, share
 from paribus.study.breakdown import Breakdown, rates, shares
 from paribus.study.intervals import cluster_terms, clustered
 from paribus.study.result import Tables
 
-_GUARANTEES = pd.Index([each.value for each in Guarantee])
 _GIVEN = (
     "A given reason can't flip if no value of it alone changes the decision. Left out counts the "
     "refused rows with a feature that can and was not given."
 )
 
 
-def counts(tables: Tables) -> pd.DataFrame:
-    """A line for each row of X. Its `item` is its first reason."""
+def counts(tables: Tables, start: int) -> pd.DataFrame:
+    """A line for each row, from the one at `start` in X. Its `item` is its first reason."""
     rows, lines = tables["rows"], tables["main"]
     first, first_reason = lines[lines["rank"] == 1], np.full(len(rows), None, object)
-    first_reason[first["row"]] = first["feature"]
+    first_reason[first["row"] - start] = first["feature"]
     columns = {
-        "row": np.arange(len(rows)),
+        "row": start + np.arange(len(rows)),
         "item": pd.Series(first_reason, dtype=object),
         "rows": 1,
         "refused": rows["refused"],
         "no_single": rows["refused"] & (rows["can_flip"] == 0),
-        "max_guarantee": _GUARANTEES.get_indexer(rows["guarantee"]),
+        "max_guarantee": GUARANTEES.get_indexer(rows["guarantee"]),
+        **{name: rows[name] > 0 for name in ("against_sense", "narrow") if name in rows},
     }
-    return pd.DataFrame(columns | _of_given(tables))
+    return pd.DataFrame(columns | _of_given(tables, start))
 
 
-def _of_given(tables: Tables) -> Record:
+def _of_given(tables: Tables, start: int) -> Record:
     if "given" not in tables:
         return {}
     rows, given = tables["rows"], tables["given"]
 
     def each_row(lines: pd.DataFrame) -> np.ndarray:
-        return np.bincount(lines["row"], minlength=len(rows))
+        return np.bincount(lines["row"] - start, minlength=len(rows))
 
     none_given = each_row(given[given["flips"]]) == 0
     return {
@@ -70,10 +70,16 @@ def summary(breakdown: Breakdown) -> pd.DataFrame:
             all_left_out=sums["all_left_out"],
         )
     return lines.assign(
-        guarantee=_GUARANTEES.take(sums["max_guarantee"]),
+        guarantee=GUARANTEES.take(sums["max_guarantee"]),
         **shares("no_single", sums["no_single"], sums["refused"]),
+        **sums.filter(["against_sense", "narrow"]),
         **breakdown.approvals(sums.assign(approved=sums["rows"] - sums["refused"])),
     )
+
+
+def total(digest: Tables) -> pd.Series:
+    """The summary of all rows."""
+    return summary(Breakdown.whole(digest["sums"])).iloc[0]
 
 
 def sections(breakdown: Breakdown, provenance: Record, full: bool) -> list[Section]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.errors import listing
-from paribus.questions.reasons import tallies, wording
+from paribus.questions.reasons import by_group, wording
 from paribus.report.page import Form, Listing, Page, Section
 from paribus.report.text import beside, called, counted, share, who
 from paribus.study.result import Tables
@@ -24,20 +24,31 @@ _FEATURES = (
     "any, and among these, where it alone flips the decision, where the applicant can't make the "
     "change, and where its value is missing."
 )
+_UNSOUND = (
+    "Each count is a number of refused rows whose decision the feature changes only by going the "
+    "way that ought to do harm, or only within a narrow range. Those are findings about the model, "
+    "and no reasons to send. Retraining with monotone constraints removes most of them."
+)
 
 
-def page(tables: Tables, total: pd.Series, provenance: Record, full: bool) -> Page:
-    """`total` is the summary of all rows."""
-    lines, sections = tables["main"], []
-    features = tallies.by_feature(lines)
-    if len(lines):
+def page(digest: Tables, provenance: Record, full: bool) -> Page:
+    """Besides its counts, the digest has the lines of all rows, or of the first."""
+    total, features, sections = by_group.total(digest), digest["features"], []
+    if len(features):
         sections.append(Section("Each feature", [_FEATURES] * full, features))
-    if len(lines) and "given" in tables:
-        sections.append(Section("The given reasons, by feature", table=_given(tables)))
-    if len(lines) and full:
-        sections.append(Section("Each refused row", listing=_listing(tables, provenance)))
+    if "unsound" in digest and len(found := _found(digest["unsound"])):
+        sections.append(Section("Flips that make no sense", [_UNSOUND] * full, found))
+    if total["refused"] and "given features" in digest:
+        sections.append(Section("The given reasons, by feature", table=digest["given features"]))
+    if total["refused"] and full:
+        rows = Listing(total["refused"], _forms(digest, provenance))
+        sections.append(Section("Each refused row", listing=rows))
     title = "The principal reasons for each refusal" if full else "Reasons"
     return Page(title, _lead(total, features, provenance), sections)
+
+
+def _found(unsound: pd.DataFrame) -> pd.DataFrame:
+    return unsound[unsound["against_sense"] + unsound["narrow"] > 0]
 
 
 def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[str]:
@@ -46,10 +57,12 @@ def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[
     if not refused:
         return lead
     lead += [f"Each has up to {counted(settings['n'], 'reason')}. {_METHODS[settings['method']]}"]
-    lead += [commonest(features, refused)] * bool(len(features))
-    can = "can" if total["guarantee"] == "exact" else "was seen to"
+    if features["first"].any():
+        lead.append(commonest(features, refused))
     if stuck := total["no_single"]:
+        can = "can" if total["guarantee"] == "exact" else "was seen to"
         lead.append(f"For {stuck:,} ({share(stuck, refused)}), no single feature {can} flip it.")
+    lead += about_unsound(total)
     if "given" in total:
         cannot = "can't" if total["guarantee"] == "exact" else "were not seen to"
         given, wrong = total["given"], total["cannot_flip"]
@@ -71,17 +84,18 @@ def commonest(features: pd.DataFrame, refused: int) -> str:
     return f"The commonest first reasons for a refusal: {named}."
 
 
-def _given(tables: Tables) -> pd.DataFrame:
-    given = tables["given"]
-    counts = {
-        "given": given["feature"].value_counts(),
-        "can't flip": given["feature"][~given["flips"]].value_counts(),
-        "missing": given["feature"][given["missing"]].value_counts(),
-        "left out": tables["left_out"]["feature"].value_counts(),
+def about_unsound(total: pd.Series) -> list[str]:
+    """Nothing for a result of release 0.2, which did not look for them."""
+    ways = {
+        "against_sense": "only against sense, by going the way that ought to do harm",
+        "narrow": "only within a narrow range, beyond which it changes back",
     }
-    names = pd.Index(pd.unique(pd.concat([given, tables["left_out"]])["feature"]), name="feature")
-    table = pd.DataFrame({key: each.reindex(names, fill_value=0) for key, each in counts.items()})
-    return table.sort_values("given", ascending=False, kind="stable").reset_index()
+    return [
+        f"For {total[name]:,} of {counted(total['refused'], 'refused row')} "
+        f"({share(total[name], total['refused'])}), some feature changes the decision {words}."
+        for name, words in ways.items()
+        if total.get(name)
+    ]
 
 
 def _each_row(lines: pd.DataFrame) -> Iterator[list[Record]]:
@@ -90,41 +104,41 @@ def _each_row(lines: pd.DataFrame) -> Iterator[list[Record]]:
 
 
 def sentences(own: list[Record]) -> list[str]:
+    codes = ("" if line["code"] is None else f"[{line['code']}] " for line in own)
     return [
-        f"{line['rank']}. " + f"[{line['code']}] " * (line["code"] is not None) + line["sentence"]
-        for line in own
+        f"{line['rank']}. {code}{line['sentence']}" for line, code in zip(own, codes, strict=True)
     ]
 
 
-def _listing(tables: Tables, provenance: Record) -> Listing:
-    lines, cuts = tables["main"], provenance["settings"]["cut_offs"]
-
-    def faults() -> dict[int, str]:
-        if "given" not in tables:
-            return {}
-        given, told = tables["given"], dict[int, str]()
-        parts = {"Given, but can't flip": given[~given["flips"]], "Left out": tables["left_out"]}
+def _faults(digest: Tables) -> dict[int, list[str]]:
+    """What is wrong with the reasons that each row is given."""
+    told: dict[int, list[str]] = {}
+    if "given" in digest:
+        given = digest["given"]
+        parts = {"Given, but can't flip": given[~given["flips"]], "Left out": digest["left_out"]}
         for words, part in parts.items():
             for row, names in part.groupby("row")["feature"]:
-                told[row] = told.get(row, "") + f" {words}: {listing(names, len(names), called)}."
-        return told
+                told.setdefault(row, []).append(f"{words}: {listing(names, len(names), called)}.")
+    return told
 
-    def whole() -> Iterator[str]:
-        told = faults()
+
+def _forms(digest: Tables, provenance: Record) -> list[Form]:
+    lines, cuts = digest["lines"], provenance["settings"]["cut_offs"]
+
+    def whole() -> Iterator[list[str]]:
+        faults = _faults(digest)
         for own in _each_row(lines):
             row, output = own[0]["row"], beside(own[0]["prediction"], cuts)
-            opening = f"{who(row, own[0]['id'])}, at {output}:"
-            yield " ".join([opening, *sentences(own)]) + told.get(row, "")
+            yield [f"{who(row, own[0]['id'])}, at {output}:", *sentences(own), *faults.get(row, ())]
 
     def short() -> Iterator[str]:
         for own in _each_row(lines[["row", "id", "feature", "flips"]]):
-            names = (f"{line['feature']}{'*' * line['flips']}" for line in own)
-            reasons = ", ".join(names) if own[0]["feature"] is not None else "none"
-            yield f"{who(own[0]['row'], own[0]['id'])}: {reasons}"
+            named = [line for line in own if line["feature"] is not None]
+            names = (called(line["feature"]) + ("*" if line["flips"] else "") for line in named)
+            yield f"{who(own[0]['row'], own[0]['id'])}: {', '.join(names) or 'none'}"
 
     brief = "Each row has its reasons. Those with a star can flip the decision alone."
-    forms = [
+    return [
         Form(f"Each row has its {provenance['output']}, and its reasons.", whole),
         Form(f"{brief} A saved result has their sentences.", short),
     ]
-    return Listing(lines["row"].nunique(), forms)

@@ -1,6 +1,6 @@
 """From what each feature can do for a row to the lines of its principal reasons."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,18 @@ import pandas as pd
 from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.questions.reasons import averages, wording
+from paribus.questions.reasons.actions import actionable
+from paribus.questions.reasons.flips import Flips
 from paribus.questions.reasons.refusals import Refusals
+from paribus.report.text import called
 from paribus.study import cells
 
 Method = Literal["best-case", "near-cutoff", "population"]
-_GUARANTEES = pd.Index([each.value for each in Guarantee])
+GUARANTEES = pd.Index([each.value for each in Guarantee])
+_NONE = -1
+"""In place of an axis, for a line that has no feature."""
+_COST_DECIMALS = 12
+"""Equal costs keep the order of the columns, whatever rounding did to their last digits."""
 _DTYPES = {
     "row": np.int64,
     "id": object,
@@ -27,78 +34,134 @@ _DTYPES = {
     "sentence": str,
     "code": object,
     "prediction": np.float64,
+    "new_value": np.float64,
+    "new_level": object,
+    "helps": object,
+    "against_sense": bool,
+    "narrow": bool,
 }
+
+
+class _Ranking(NamedTuple):
+    """For each refused row and feature. Of those `chosen`, the lowest `costs` come first, and then
+    the largest `gains`. One that is `barred` never comes first of all."""
+
+    effects: Array
+    codes: Array
+    gains: Array
+    costs: Array
+    chosen: Array
+    barred: Array
+    needs_plan: Array
 
 
 def no_lines() -> pd.DataFrame:
     return pd.DataFrame(columns=list(_DTYPES)).astype(_DTYPES)
 
 
-def _effects(refusals: Refusals, method: Method) -> tuple[Array, Array]:
-    if method == "best-case":
-        return refusals.best_cases
+def _by_best_case(flips: Flips) -> _Ranking:
+    best = flips.refusals.best_cases
+    gains = best.going(flips.refusals.senses)
+    return _Ranking(
+        effects=best.best,
+        codes=Guarantee.codes(best.error_bound),
+        gains=gains,
+        costs=np.round(flips.costs, _COST_DECIMALS),
+        chosen=(gains > 0) | flips.can,
+        barred=flips.can & ~flips.is_sound,
+        needs_plan=~np.asarray(flips.can.any(axis=1)),
+    )
+
+
+def _by_average(refusals: Refusals, method: Method) -> _Ranking:
     everyone = np.arange(len(refusals.whole.reference))
     others = everyone if method == "population" else averages.near_the_cutoff(refusals)
-    return averages.mean_gains(refusals, others)
+    gains, error_bound = averages.mean_gains(refusals, others)
+    return _Ranking(
+        effects=gains,
+        codes=Guarantee.codes(error_bound),
+        gains=gains,
+        costs=np.zeros(gains.shape),
+        chosen=gains > 0,
+        barred=np.zeros(gains.shape, dtype=bool),
+        needs_plan=~np.asarray((gains > 0).any(axis=1)),
+    )
 
 
-def lines_of(refusals: Refusals, method: Method, n: int) -> pd.DataFrame:
-    """A row for which nothing was found has one line, with no feature."""
-    (effects, error_bound), flips = _effects(refusals, method), refusals.flips
-    codes = np.maximum(Guarantee.codes(error_bound), Guarantee.codes(refusals.nearest[1]))
-    by_flips = method == "best-case"
-    chosen, is_stuck = (effects > 0) | (flips & by_flips), ~np.asarray(flips.any(axis=1))
-    planned, plan_codes = np.zeros(chosen.shape, bool), np.zeros(len(chosen), np.int8)
-    if (needing := is_stuck if by_flips else ~np.asarray(chosen.any(axis=1))).any():
-        plans = refusals.plans(needing, max(n, 2))
-        planned, plan_codes = ~np.isnan(plans.new), Guarantee.codes(plans.error_bound) * needing
-        chosen = np.where(plans.found[:, None], planned, chosen)
-    costs = np.round(refusals.costs, 12) if by_flips else np.zeros(chosen.shape)
-    # Equal effects keep the order of the columns, whatever rounding did to their last digits.
-    order = np.lexsort((-effects.astype(np.float32), costs, ~chosen))[:, :n]
-    shown = np.take_along_axis(chosen, order, axis=1)
-    is_empty = ~shown[:, 0]
-    shown[:, 0] = True
-    row, rank = np.nonzero(shown)
-    at, has = order[row, rank], ~is_empty[row]
-    weakest = np.maximum(codes.max(axis=1), plan_codes)
-    guarantee = np.where(is_stuck[row] | needing[row], weakest[row], codes[row, at])
-    study, axes = refusals.study, refusals.axes
-    own = np.column_stack([study.table.position_on(axis) for axis in axes])
-    cell = row * len(axes) + at
-    value, level = cells.values_and_levels(study.table, axes, own)
-    new_value, new_level = cells.values_and_levels(study.table, axes, refusals.nearest[0])
+def _in_order(ranking: _Ranking, chosen: Array, n: int) -> tuple[Array, Array, Array]:
+    """Each line's row, rank from 0, and axis. If no feature may be first, the first has none."""
+    order = np.lexsort((-ranking.gains.astype(np.float32), ranking.costs, ~chosen))
+    order = np.where(np.take_along_axis(chosen, order, axis=1), order, _NONE)
+    may_lead = (order != _NONE) & ~np.take_along_axis(ranking.barred, order, axis=1)
+    first = np.where(may_lead.any(axis=1), order[np.arange(len(order)), may_lead.argmax(1)], _NONE)
+    shown = np.column_stack(
+        [np.ones(len(order), bool), (order != _NONE) & (order != first[:, None])]
+    )
+    ranks = shown.cumsum(axis=1) - 1
+    row, place = np.nonzero(shown & (ranks < n))
+    return row, ranks[row, place], np.column_stack([first, order])[row, place]
+
+
+def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
+    refusals, study, axes = flips.refusals, flips.refusals.study, flips.refusals.axes
+    ranking = _by_best_case(flips) if method == "best-case" else _by_average(refusals, method)
+    planned, plan_codes = flips.plans(ranking.needs_plan, max(n, 2))
+    chosen = np.where(planned.any(axis=1, keepdims=True), planned, ranking.chosen)
+    row, rank, at = _in_order(ranking, chosen, n)
+    has, shown = at != _NONE, np.zeros(chosen.shape, dtype=bool)
+    shown[row[has], at[has]] = True
+
+    def of_cells(entries: Any, blank: object) -> pd.Series:
+        picked = np.where(has, np.reshape(np.asarray(entries), chosen.shape)[row, at], blank)
+        return pd.Series(picked, dtype=picked.dtype)
 
     def of_features(entries: list[object]) -> pd.Series:
-        return pd.Series(np.array([*entries, None], object)[np.where(has, at, -1)], dtype=object)
+        return pd.Series(np.fromiter([*entries, None], object)[at], dtype=object)
 
+    value, level = cells.values_and_levels(study.table, axes, refusals.own)
+    new_value, new_level = cells.values_and_levels(study.table, axes, flips.new)
+    # What is said of the whole row is only as sure as its least sure part.
+    codes, is_stuck = np.maximum(ranking.codes, flips.codes), ~np.asarray(flips.can.any(axis=1))
+    of_the_row = (is_stuck | ranking.needs_plan)[row] | ~has
+    weakest = np.maximum(codes.max(axis=1), plan_codes)
     lines = pd.DataFrame(
         {
             "row": study.table.positions[row],
             "id": refusals.whole.ids.take(refusals.rows[row]),
             "rank": rank + 1,
             "feature": of_features([axis.name for axis in axes]),
-            "value": np.where(has, value[cell], np.nan),
-            "level": pd.Series(np.where(has, level.to_numpy()[cell], None), dtype=object),
-            "effect": np.where(has, effects[row, at], np.nan),
-            "flips": flips[row, at] & has,
-            "actionable": refusals.actionable[row, at] & has,
-            "guarantee": _GUARANTEES.take(guarantee),
+            "value": of_cells(value, np.nan),
+            "level": of_cells(level, None),
+            "effect": of_cells(ranking.effects, np.nan),
+            "flips": of_cells(flips.can, False),
+            "actionable": of_cells(actionable(flips, shown), False),
+            "guarantee": GUARANTEES.take(np.where(of_the_row, weakest[row], codes[row, at])),
             "code": of_features([axis.feature.code for axis in axes]),
             "prediction": study.predictions[row],
+            "new_value": of_cells(new_value, np.nan),
+            "new_level": of_cells(new_level, None),
+            "helps": of_cells(helps_of(refusals), None),
+            "against_sense": of_cells(flips.against_sense, False),
+            "narrow": of_cells(flips.narrow, False),
         }
     )
-    names = np.array([wording.label_of(axis.feature) for axis in axes], dtype=object)
+    names = np.array([axis.feature.label or called(axis.name) for axis in axes], dtype=object)
     facts = lines.assign(
         about=of_features([axis.feature for axis in axes]),
-        new_value=new_value[cell],
-        new_level=pd.Series(new_level.to_numpy()[cell], dtype=object),
+        name=of_features(list(names)),
+        gain=of_cells(ranking.gains, np.nan),
         way=refusals.way[row],
         is_stuck=is_stuck[row],
-        is_proved=(Guarantee.codes(refusals.nearest[1]).max(axis=1) == 0)[row],
+        is_proved=(flips.codes.max(axis=1) == 0)[row],
         plan=[names[each].tolist() for each in planned[row]],
     )
-    sentences = [
-        wording.sentence(line, method, study.output.words()) for line in facts.to_dict("records")
-    ]
+    output = study.output.words()
+    sentences = [wording.sentence(line, method, output) for line in facts.to_dict("records")]
     return lines.assign(sentence=sentences)[list(_DTYPES)]
+
+
+def helps_of(refusals: Refusals) -> Array:
+    """The senses as the schema spells them. Two levels that have no order get None."""
+    has_order = [axis.ordered or axis.feature.ranks is not None for axis in refusals.axes]
+    words = np.array([None, "up", "down"], dtype=object)
+    return np.asarray(words[(refusals.senses * has_order).astype(np.int64)])

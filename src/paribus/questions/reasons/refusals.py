@@ -1,33 +1,57 @@
-"""The refused rows, and what each feature alone can do for them."""
+"""The refused rows, and the curve of the output along each feature for them."""
 
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import Argument, InputError
+from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import around, choose_axes
-from paribus.data.rows import Rows
-from paribus.data.table import Axis
-from paribus.engines.lines.curves import Curves
-from paribus.engines.regions.plans.limits import Limits
-from paribus.engines.regions.plans.proving import Plans
+from paribus.engines.lines.curves import Curves, Interpolation
+from paribus.engines.lines.requirements import first_allowed
 from paribus.ir.wants import Want
+from paribus.questions.reasons.senses import SIGNS, ranks_on, slopes_of
 from paribus.questions.recourse.aims import Aim, aim_of, require_class
-from paribus.questions.recourse.constraints import limits_of
-from paribus.questions.recourse.planning import Planner
-from paribus.questions.recourse.singles import single_changes
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 from paribus.study.worker import Reduce
 
-_NO_LIMITS = dict.fromkeys(["direction", "step", "max_change", "moves"]) | {
+_NO_LIMITS: dict[str, Any] = dict.fromkeys(["direction", "step", "max_change", "moves"]) | {
     "frozen": False,
+    "fill": False,
     "weight": 1.0,
 }
+
+
+class Start(NamedTuple):
+    """A study in which some `cells` of the refused rows all have a curve, and their axes."""
+
+    study: Study
+    cells: tuple[Array, ...]
+    axes: list[Axis]
+
+
+class Gains(NamedTuple):
+    """The most that each feature alone improves the output, by going `up` and by going `down`.
+
+    Where it has no order, or no value to go from, both are the same.
+    """
+
+    up: Array
+    down: Array
+    error_bound: Array
+
+    @property
+    def best(self) -> Array:
+        return np.maximum(self.up, self.down)
+
+    def going(self, signs: Array) -> Array:
+        return np.select([signs > 0, signs < 0], [self.up, self.down], self.best)
 
 
 @dataclass
@@ -39,7 +63,6 @@ class Refusals:
     whole: Study
     want: Want
     engine: EngineLike
-    time_limit: float
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -78,50 +101,74 @@ class Refusals:
         return np.full(len(self.rows), sign or 1.0)
 
     @cached_property
-    def study(self) -> Study:
-        """Of the refused rows, with no limits but the bounds. What can't change is a reason too."""
-        return self._refused(fill=False, **_NO_LIMITS)
-
-    def _refused(self, **changes: object) -> Study:
-        whole = self.whole
-        schema = whole.schema._with(
-            dataclasses.replace(f, **changes) for f in whole.schema.values()
-        )  # type: ignore[arg-type]
-        edited = dataclasses.replace(whole, schema=schema)
-        vars(edited).update(parsed=whole.parsed, refutation=whole.refutation)
-        return edited.on(whole.table.rows.take(self.rows), whole.table.positions[self.rows])
+    def senses(self) -> Array:
+        """1 where more of the feature ought to help, -1 where less ought to, and 0 for neither."""
+        stated = np.array([SIGNS[axis.feature.helps] for axis in self.axes])
+        slopes, unstated = np.zeros(len(stated)), np.flatnonzero(stated == 0)
+        slopes[unstated] = slopes_of(self.whole, [self.axes[at] for at in unstated])
+        return np.asarray(stated + self.way[:, None] * slopes)
 
     @cached_property
-    def _limits(self) -> Limits:
-        return limits_of(self.study, choose_axes(self.study.table, None), "percentile", ())
+    def study(self) -> Study:
+        """Of the refused rows, with no limits but the bounds. What can't change is a reason too."""
+        whole = self.whole
+        schema = whole.schema._with(
+            dataclasses.replace(each, **_NO_LIMITS) for each in whole.schema.values()
+        )
+        free = dataclasses.replace(whole, schema=schema)
+        vars(free).update(
+            parsed=whole.parsed, refutation=whole.refutation, suspicions=whole.suspicions
+        )
+        return free.on(whole.table.rows.take(self.rows), whole.table.positions[self.rows])
+
+    @cached_property
+    def free_axes(self) -> list[Axis]:
+        return choose_axes(self.study.table, None)
+
+    @cached_property
+    def own(self) -> Array:
+        return np.column_stack([self.study.table.position_on(axis) for axis in self.free_axes])
 
     @cached_property
     def lacking(self) -> Array:
         """The amounts that are missing or a special code, and so lie on no curve."""
-        return ~around(self.study.table, self._limits.axes, None, None).askable
+        return ~around(self.study.table, self.free_axes, None, None).askable
+
+    def signs_of(self, new: Array) -> Array:
+        """Which way each change goes: 1, -1, or 0 where that has no meaning."""
+        changes = [
+            ranks_on(axis, after) - ranks_on(axis, before)
+            for axis, before, after in zip(self.free_axes, self.own.T, new.T, strict=True)
+        ]
+        return np.where(self.lacking, 0, np.nan_to_num(np.sign(changes).T))
 
     @cached_property
-    def _starts(self) -> list[tuple[Study, Array, list[int]]]:
-        """Studies in which every cell has a curve, each with its rows and its axes. A cell that is
-        lacking starts from a usual value."""
-        study, limits = self.study, self._limits
-        starts = [(study, np.arange(len(self.rows)), list(range(len(limits.axes))))]
-        for at, (axis, ruler) in enumerate(zip(limits.axes, limits.rulers, strict=True)):
-            if len(rows := np.flatnonzero(self.lacking[:, at])):
-                usual = np.clip([ruler.middle] * len(rows), axis.feature.low, axis.feature.high)
-                moved: Rows = study.table.moved(rows, axis, axis.lattice.nearest(usual))
-                starts.append((study.on(moved, study.table.positions[rows]), rows, [at]))
+    def starts(self) -> list[Start]:
+        """The rows as they are. Then, for each amount that is lacking, with a usual value."""
+        study, axes = self.study, self.free_axes
+        starts = [Start(study, np.ix_(np.arange(len(self.rows)), np.arange(len(axes))), axes)]
+        for at in np.flatnonzero(self.lacking.any(axis=0)):
+            usual = self._usual(axes[at])
+            if len(rows := np.flatnonzero(self.lacking[:, at] & ~np.isnan(usual))):
+                moved = study.table.moved(rows, axes[at], usual[rows])
+                filled = study.on(moved, study.table.positions[rows])
+                starts.append(Start(filled, np.ix_(rows, [at]), [axes[at]]))
         return starts
 
-    def _each_start(self) -> Iterator[tuple[Study, tuple[Array, ...], list[Axis]]]:
-        for study, rows, places in self._starts:
-            yield study, np.ix_(rows, np.array(places)), [self._limits.axes[at] for at in places]
+    def _usual(self, axis: Axis) -> Array:
+        """The median, or for a row that a requirement keeps from it, a value that it may take."""
+        known = np.sort(self.study.reference.position_on(axis))
+        known = known[~np.isnan(known) & ~np.isin(known, axis.lattice.holes)]
+        median = known[len(known) // 2] if len(known) else 0.0
+        low, high = (np.full(len(self.rows), end) for end in axis.ends)
+        usual = np.clip(axis.lattice.nearest(np.clip(median, low, high)), low, high)
+        return first_allowed(self.study.table.domain, axis, usual, low, high)
 
     def reduced(self, reduce: Reduce, width: int) -> tuple[Array, Array]:
         """`width` numbers from each cell's curve over its whole range, and their error bound."""
         answers = np.full((*self.lacking.shape, width), np.nan)
         error_bound = np.zeros(self.lacking.shape)
-        for study, cells, axes in self._each_start():
+        for study, cells, axes in self.starts:
             near = around(study.table, axes, None, None, study.seed)
             solver = LineSolver(study, near, self.engine, WHOLE_RANGE_QUERIES)
             answers[cells], error_bound[cells] = solver.run(reduce, width)
@@ -129,95 +176,43 @@ class Refusals:
         return answers, error_bound
 
     def gains(self, outputs: Array) -> Array:
-        return np.asarray(self.way[:, None] * (outputs - self.study.predictions[:, None]))
+        """How much better these outputs are than each row's own. Rounding is no gain."""
+        gains = self.way[:, None] * (outputs - self.study.predictions[:, None])
+        return np.where(np.abs(gains) > self.study.rounding, gains, 0.0)
+
+    def gains_between(self, extremes: Array) -> Array:
+        """From the lowest and highest output of each cell."""
+        return np.fmax(np.fmax(self.gains(extremes[:, :, 0]), self.gains(extremes[:, :, 1])), 0)
 
     @cached_property
-    def best_cases(self) -> tuple[Array, Array]:
-        """The most that each feature alone improves the output, and the error bound."""
-        extremes, error_bound = self.reduced(_extremes, 2)
-        best = np.where(self.way[:, None] > 0, extremes[:, :, 1], extremes[:, :, 0])
-        gains = np.fmax(self.gains(best), 0)
-        return np.where(gains > self.study.rounding, gains, 0.0), error_bound
+    def best_cases(self) -> Gains:
+        extremes, error_bound = self.reduced(_extremes_each_way, 4)
+        up, down = map(self.gains_between, np.split(extremes, 2, axis=2))
+        either = np.where(self.lacking, np.maximum(up, down), 0)
+        return Gains(np.maximum(up, either), np.maximum(down, either), error_bound)
 
-    def _nearest(self, study: Study, axes: list[Axis]) -> tuple[Array, Array]:
-        aim, limits = aim_of(self.want, study), limits_of(study, axes, "percentile", ())
-        planner = Planner(aim.deciding, aim.goal, self.engine, self.time_limit)
-        met = aim.goal.met(aim.deciding.predictions)
-        new, _, error_bound = single_changes(aim, limits, planner, ~met)
-        self.notes += planner.notes
-        return np.where(met[:, None], limits.own, new), error_bound
-
-    @cached_property
-    def nearest(self) -> tuple[Array, Array]:
-        """The nearest position at which the decision changes, or NaN, and the error bound."""
-        new, error_bound = np.zeros((2, *self.lacking.shape))
-        for study, cells, axes in self._each_start():
-            new[cells], error_bound[cells] = self._nearest(study, axes)
-        for at, axis in enumerate(self._limits.axes):
-            if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
-                moved = self.study.table.moved(rows, axis, new[rows, at])
-                require_class(self.study, moved, self.aim.column)
-        return new, error_bound
-
-    @property
-    def flips(self) -> Array:
-        return np.asarray(~np.isnan(self.nearest[0]))
-
-    @property
-    def costs(self) -> Array:
-        """Of the nearest change that flips the decision, as `recourse` counts them."""
-        costs = self._limits.costs(np.arange(len(self.rows)), self.nearest[0])
-        return np.where(self.flips, np.where(self.lacking, 1.0, costs), np.inf)
-
-    def plans(self, needing: Array, max_changes: int) -> Plans:
-        study = self._refused(fill=True, **_NO_LIMITS)
-        aim = aim_of(self.want, study)
-        limits = limits_of(study, choose_axes(study.table, None), "percentile", ())
-        planner = Planner(aim.deciding, aim.goal, self.engine, self.time_limit)
-        (plans,) = planner.options(limits, needing, min(max_changes, len(limits.axes)), 1)
-        self.notes += planner.notes
-        return plans
-
-    @cached_property
-    def actionable(self) -> Array:
-        """Whether the applicant may change the feature: far enough to flip the decision if it can
-        do that, and otherwise at all, in a way that helps."""
-        features = [axis.feature for axis in self.axes]
-        allowed = ~self.lacking | [each.fill for each in features]
-        allowed &= [not each.frozen for each in features]
-        limited = [
-            at
-            for at, each in enumerate(features)
-            if not each.frozen
-            and (each.direction, each.step, each.max_change, each.moves) != (None,) * 4
-        ]
-        if limited:
-            study, axes = self._refused(), [self.axes[at] for at in limited]
-            reaches = ~np.isnan(self._nearest(study, axes)[0])
-            helps = self._helps_within(limits_of(study, axes, "percentile", ()))
-            helps |= self.best_cases[0][:, limited] == 0
-            allowed[:, limited] &= np.where(self.flips[:, limited], reaches, helps)
-        return np.asarray(allowed)
-
-    def _helps_within(self, limits: Limits) -> Array:
-        study, helps = self.study, np.isnan(limits.own) | np.isnan(limits.ends[0])
-        near = around(limits.table, limits.axes, None, None)
-        near = dataclasses.replace(near, left=limits.ends[0], right=limits.ends[1])
-        wanted = ~helps
-        if wanted.any():
-            solver = LineSolver(study, near.only(wanted), self.engine, WHOLE_RANGE_QUERIES)
-            ends = np.moveaxis(solver.run(_extremes, 2, wanted)[0], 2, 0)
-            helps |= np.fmax(*map(self.gains, ends)) > study.rounding
-        for at, axis in enumerate(limits.axes):
-            if not axis.ordered:
-                rows, codes = np.nonzero(limits.levels(at))
-                helps[:, at] = False
-                if len(rows):
-                    moved = study.table.moved(rows, axis, codes.astype(np.float64))
-                    change = study.oracle(moved, study.columns[rows]) - study.predictions[rows]
-                    helps[rows[self.way[rows] * change > study.rounding], at] = True
-        return np.asarray(helps)
+    def directed(self, among: Array) -> Iterator[tuple[Array, list[Axis]]]:
+        """The marked rows, in sets, each with axes that go only the way that ought to help."""
+        directions = {sign: word for word, sign in SIGNS.items()}
+        for way in np.unique(self.way[among]):
+            rows, axes = among & (self.way == way), []
+            for axis, sense in zip(self.free_axes, self.senses[rows.argmax()], strict=True):
+                has_order = axis.ordered or axis.feature.ranks is not None
+                direction: Any = directions[sense] if has_order else None
+                feature = dataclasses.replace(axis.feature, direction=direction)
+                axes.append(dataclasses.replace(axis, feature=feature))
+            yield rows, axes
 
 
-def _extremes(curves: Curves) -> Array:
-    return curves.statistics()[:, :2]
+def _extremes_each_way(curves: Curves) -> Array:
+    """The lowest and highest output from the row's value upward, and then downward."""
+    places = np.arange(len(curves.x), dtype=np.float64)
+    if curves.form is Interpolation.LEVELS:
+        for at in np.unique(curves.axis):
+            points = curves.axis[curves.owner] == at
+            places[points] = ranks_on(curves.batch.neighbourhoods.axes[at], curves.x[points])
+    change, extremes = places - places[curves.own][curves.owner], []
+    for is_other_way in (change < 0, change > 0):
+        y = np.where(is_other_way, np.nan, curves.y)
+        extremes += [pick.reduceat(y, curves.starts[:-1]) for pick in (np.fmin, np.fmax)]
+    return np.column_stack(extremes)

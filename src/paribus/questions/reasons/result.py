@@ -1,20 +1,24 @@
 """The result of `reasons`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Self
 
 import pandas as pd
 
+from paribus.core.aliases import Provenance
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import Argument, InputError
-from paribus.questions.reasons import by_group, pages
+from paribus.questions.reasons import by_group, pages, tallies
 from paribus.report.page import Page
 from paribus.report.text import beside, printable, who
+from paribus.streaming.streamable import Streamable, listed
 from paribus.study import cells
+from paribus.study.breakdown import Breakdown
 from paribus.study.groups import Groups
-from paribus.study.result import Reference, Result
+from paribus.study.result import Reference, Result, Tables
 
 
-class Reasons(Result):
+class Reasons(Streamable):
     """What `reasons` returns: one line for each refused row and reason.
 
     Notes
@@ -27,6 +31,9 @@ class Reasons(Result):
       `code` that the schema gives it. A row for which nothing helps has one line, with no feature.
     - `effect`: how much the feature improves the output, by the `method`.
     - `flips`: whether this feature alone, within its bounds, can change the decision.
+    - `new_value` or `new_level`: the nearest that changes it in the way that `helps` ("up" or
+      "down"), and lasts over the margin. If there is none, it is the nearest that changes it at
+      all, and the line is marked as `against_sense` or as `narrow`.
     - `actionable`: whether the schema lets the applicant make that change, or, if it does not flip,
       any change of it that helps.
     - `guarantee`: "exact", "bounded" or "sampled". Only an exact `flips` of False is a proof.
@@ -44,9 +51,10 @@ class Reasons(Result):
 
     _kind = "reasons"
     _group_sections = staticmethod(by_group.sections)
+    _per_row = ("rows", "given", "left_out")
 
     def _counts(self) -> pd.DataFrame:
-        return by_group.counts(self._tables)
+        return by_group.counts(self._tables, self._provenance.get("first_row", 0))
 
     @shared_parameters
     def summary(self, by: "Groups | None" = None, reference: Reference = None) -> pd.DataFrame:
@@ -60,7 +68,11 @@ class Reasons(Result):
         -------
         DataFrame
             One line per `group`: its `rows`, how many are `refused`, those for which `no_single`
-            feature changes that, and the weakest `guarantee`. With `given=`, it counts the refused
+            feature changes that, those that some feature changes only `against_sense` or in a
+            `narrow` range, and the weakest `guarantee`. It has the approval rates of
+            `Recourse.summary`.
+
+            With `given=`, it counts the refused
             rows whose reasons were `tested`, those `given` reasons, the ones that are `missing`
             values, and the ones that `cannot_flip` the decision, with `share_cannot_flip` and its
             95% interval (`cannot_flip_low`, `cannot_flip_high`). It counts the tested rows in which
@@ -147,4 +159,37 @@ class Reasons(Result):
         return "\n".join(map(printable, [opening, *pages.sentences(own)]))
 
     def _page(self, full: bool) -> Page:
-        return pages.page(self._tables, self.summary().iloc[0], self._provenance, full)
+        digest = {**self._tables, **self._digest(), "lines": self._tables["main"]}
+        return pages.page(digest, self._provenance, full)
+
+    def _digest(self) -> Tables:
+        tables = self._tables
+        digest = {"sums": self._breakdown(None).totals().drop(columns="place")}
+        digest["features"] = tallies.by_feature(tables["main"])
+        if "unsound" in tables:
+            digest["unsound"] = tallies.added([tables["unsound"]])
+        if "given" in tables:
+            digest["given features"] = tallies.given_by_feature(tables)
+        return digest
+
+    @classmethod
+    def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
+        names = digests[0].keys() & {"features", "unsound", "given features"}
+        whole = {name: tallies.added([each[name] for each in digests]) for name in names}
+        whole["sums"] = pd.concat([each["sums"] for each in digests])
+        whole["main"] = by_group.summary(Breakdown.whole(whole["sums"]))
+        whole |= {name: listed(digests, name) for name in cls._per_row if name in digests[0]}
+        return _Digest(whole | {"lines": listed(digests)}, provenance)
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
+        whole = {name: listed(parts, name) for name in ("main", *cls._per_row) if name in parts[0]}
+        whole["unsound"] = tallies.added([each["unsound"] for each in parts])
+        return cls(whole, provenance)
+
+
+class _Digest(Result):
+    _group_sections = staticmethod(by_group.sections)
+
+    def _page(self, full: bool) -> Page:
+        return pages.page(self._tables, self._provenance, full)

@@ -1,6 +1,8 @@
 """`reasons`: why each refused row was refused, by asking the model."""
 
-from typing import get_args
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar, get_args
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
@@ -9,14 +11,19 @@ from paribus.core.errors import amount, count, one_of
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.ir.wants import Want
-from paribus.questions.reasons import ranking, tallies
+from paribus.questions.reasons import tallies
+from paribus.questions.reasons.flips import Flips
 from paribus.questions.reasons.given import Given, named
-from paribus.questions.reasons.ranking import Method
+from paribus.questions.reasons.ranking import Method, lines_of, no_lines
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.aims import output_for
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
+from paribus.study.study import Study
+
+MARGIN = 0.1
+"""A tenth of the span is also how far `probe` looks around a row."""
 
 
 @isolated
@@ -28,6 +35,7 @@ def reasons(
     want: Want,
     n: int = 4,
     method: Method = "best-case",
+    margin: float = MARGIN,
     given: "Given | None" = None,
     time_limit: float = 2.0,
     engine: EngineLike = "auto",
@@ -56,6 +64,10 @@ def reasons(
         those that flip the decision first, from the smallest change. "near-cutoff": the mean gain
         when it takes the values of the tenth of accepted rows that are nearest the cut-off.
         "population": the same for all rows. Those rows are the reference data, or else X.
+    margin : float, default=0.1
+        For a flip to be ranked as one, it must go the way that the feature `helps`, and last for
+        this share of the feature's span further. Any other is marked, and by "best-case" is never
+        the first reason.
     given : table, attributions or str, default=None
         The reasons that are sent today, to be tested: names, labels or codes of features, with a
         line for each row or each refused row. Or attributions, or a method of `attribute` such as
@@ -68,7 +80,7 @@ def reasons(
     -------
     Reasons
         One line for each refused row and reason: `row`, `id`, `rank`, `feature`, `value`, `effect`,
-        `flips`, `actionable`, `guarantee` and `sentence`. `Reasons` describes them all.
+        `flips`, `new_value`, `actionable`, `guarantee` and `sentence`. `Reasons` describes them.
 
     Raises
     ------
@@ -89,27 +101,58 @@ def reasons(
     0    0     1      Age    38.0   True
     1    2     1  Records    50.0   True
     """
-    n, time_limit = count("n", n), amount("time_limit", time_limit)
-    one_of("method", method, get_args(Method))
-    asked = settings_of(engine, plan_of(engine, WHOLE_RANGE_QUERIES))
-    study = open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
-    refusals = Refusals(study, want, engine, time_limit)
-    notes = study.cautions(refusals.axes)
-    sent = named(given, refusals, n) if given is not None and len(refusals.rows) else {}
-    rows, tables = tallies.rows_of(refusals), {}
-    if given is not None:
-        rows["tested"] = rows.index.isin(list(sent))
-        tables = tallies.judged(sent, refusals)
-    lines = ranking.lines_of(refusals, method, n) if len(refusals.rows) else ranking.no_lines()
-    tables = {"main": lines, "rows": rows, **tables}
-    provenance = study.provenance(
-        [*notes, *refusals.notes],
-        want=refusals.aim.words,
-        n=n,
-        method=method,
-        given=given if isinstance(given, str) else None,
-        time_limit=time_limit,
-        cut_offs=refusals.aim.cut_offs,
-        **asked,
+    question = ReasonsQuestion(want, n, method, margin, given, time_limit, engine)
+    return question(
+        open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
     )
-    return Reasons(tables, provenance, given=study.described)
+
+
+@dataclass(frozen=True)
+class ReasonsQuestion:
+    """The question, apart from the rows that it is put to."""
+
+    result: ClassVar[type[Reasons]] = Reasons
+    want: Want
+    n: int = 4
+    method: Method = "best-case"
+    margin: float = MARGIN
+    given: "Given | None" = field(default=None, repr=False)
+    time_limit: float = 2.0
+    engine: EngineLike = "auto"
+
+    def __post_init__(self) -> None:
+        is_endless = isinstance(self.margin, float) and self.margin == math.inf
+        vars(self).update(
+            n=count("n", self.n),
+            margin=math.inf if is_endless else amount("margin", self.margin, zero=True),
+            time_limit=amount("time_limit", self.time_limit),
+        )
+        one_of("method", self.method, get_args(Method))
+        plan_of(self.engine, WHOLE_RANGE_QUERIES)
+
+    def __call__(self, study: Study) -> Reasons:
+        refusals = Refusals(study, self.want, self.engine)
+        flips, given = Flips(refusals, self.margin, self.time_limit), self.given
+        notes, any_refused = study.cautions(refusals.axes), bool(len(refusals.rows))
+        sent = named(given, refusals, self.n) if given is not None and any_refused else {}
+        tables = {
+            "main": lines_of(flips, self.method, self.n) if any_refused else no_lines(),
+            "rows": tallies.rows_of(flips),
+            "unsound": tallies.unsound(flips),
+        }
+        if given is not None:
+            tables["rows"]["tested"] = tables["rows"].index.isin(list(sent))
+            tables |= tallies.judged(sent, flips)
+        provenance = study.provenance(
+            [*notes, *refusals.notes],
+            want=refusals.aim.words,
+            n=self.n,
+            method=self.method,
+            margin=self.margin,
+            given=given if isinstance(given, str) else None,
+            time_limit=self.time_limit,
+            cut_offs=refusals.aim.cut_offs,
+            **settings_of(self.engine, plan_of(self.engine, WHOLE_RANGE_QUERIES)),
+        )
+        provenance["first_row"] = int(study.table.positions[0])
+        return Reasons(tables, provenance, given=study.described)

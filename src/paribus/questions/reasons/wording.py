@@ -3,48 +3,63 @@
 import math
 
 from paribus.core.aliases import Record
-from paribus.data.feature import Feature
-from paribus.report.text import called, exactly, joined, number, position, printable
+from paribus.report.text import exactly, joined, number, position, printable
 
 OTHERS = {"near-cutoff": "applicants just above the cut-off", "population": "all applicants"}
-
-
-def label_of(feature: Feature) -> str:
-    return feature.label or called(feature.name)
-
-
-def state(line: Record) -> str:
-    """The feature's value, to follow "is"."""
-    return position(line["value"] if line["level"] is None else line["level"])
+_VALUES = {"up": "A higher value", "down": "A lower value", None: "Another value"}
 
 
 def sentence(line: Record, method: str, output: str) -> str:
-    alone = "No single feature " + ("can" if line["is_proved"] else "was seen to")
-    alone += " change the decision."
+    """`line` is one of the result's, with further facts from `ranking.lines_of`."""
     if (feature := line["about"]) is None:
-        return f"{alone} None improves the {output} on its own, and no plan was found."
-    name, effect = label_of(feature), number(line["effect"], 2)
-    parts = [f"{name} is {state(line)}."]
-    moves = f"{'raise' if line['way'] > 0 else 'lower'} the {output}"
-    if method in OTHERS and line["effect"] > 0:
-        parts.append(f"The values of {OTHERS[method]} would {moves} by {effect} on average.")
+        return _no_reason(line, output)
+    state = position(line["value"] if line["level"] is None else line["level"])
+    parts = [f"{line['name']} is {state}."]
+    moves = f"{'raise' if line['way'] > 0 else 'lower'} the {output} by"
+    gain = number(line["gain"], 2)
+    if method in OTHERS and line["gain"] > 0:
+        parts.append(f"The values of {OTHERS[method]} would {moves} {gain} on average.")
     if line["flips"]:
-        parts.append(f"{_turning(line)}, the decision would change.")
+        parts.append(_flip(line))
     elif line["plan"]:
-        parts.append(f"{alone} The cheapest plan changes {joined(line['plan'])}.")
-        parts[-1] = parts[-1].replace("cheapest", "best-known", line["guarantee"] != "exact")
+        kind = "cheapest" if line["guarantee"] == "exact" else "best-known"
+        parts += [_none_alone(line), f"The {kind} plan changes {joined(line['plan'])}."]
     else:
-        parts += [f"Another value could {moves} by up to {effect}."] * (method not in OTHERS)
-        enough = "can't" if line["guarantee"] == "exact" else "was not seen to"
-        parts.append(alone if line["is_stuck"] else f"Alone, it {enough} change the decision.")
+        if method not in OTHERS:
+            helps = None if math.isnan(line["value"]) else line["helps"]
+            parts.append(f"{_VALUES[helps]} could {moves} up to {gain}.")
+        cannot = "can't" if line["guarantee"] == "exact" else "was not seen to"
+        parts.append(
+            _none_alone(line) if line["is_stuck"] else f"Alone, it {cannot} change the decision."
+        )
     if feature.frozen:
         parts.append("The applicant can't change it.")
-    elif not line["actionable"] and state(line) != "missing":
+    elif not line["actionable"] and state != "missing":
         parts.append("That change is outside the applicant's limits.")
     return printable(" ".join(parts))
 
 
-def _turning(line: Record) -> str:
+def _none_alone(line: Record) -> str:
+    return f"No single feature {'can' if line['is_proved'] else 'was seen to'} change the decision."
+
+
+def _no_reason(line: Record, output: str) -> str:
+    if not line["is_stuck"]:
+        return "No feature was found that helps in a way that makes sense and lasts."
+    return (
+        f"{_none_alone(line)} None improves the {output} in the way that it ought to, and no plan "
+        "was found."
+    )
+
+
+def _flip(line: Record) -> str:
     new = exactly(line["new_value"]) if line["new_level"] is None else position(line["new_level"])
     is_amount = line["about"].numeric and not math.isnan(line["value"])
-    return f"At {new}" if is_amount else f"If it were {new}"
+    text = f"{'At' if is_amount else 'If it were'} {new}, the decision would change"
+    if line["narrow"]:
+        return f"{text}, but only within a narrow range: a little further on, it changes back."
+    if not line["against_sense"]:
+        return f"{text}."
+    if line["helps"] is None:
+        return f"{text}, but that goes against sense: on average, this change does harm."
+    return f"{text}, but that goes against sense: {_VALUES[line['helps']].lower()} ought to help."
