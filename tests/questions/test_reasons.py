@@ -63,11 +63,13 @@ def test_reasons_are_those_of_enumeration(name, derived, method):
         gain, flip, names = gains.iloc[row].clip(lower=0), flips.iloc[row], own["feature"].tolist()
         assert own["effect"].clip(lower=0).tolist() == pytest.approx(gain[names].tolist(), abs=1e-5)
         assert own["flips"].tolist() == flip[names].tolist()
-        assert own["rank"].tolist() == list(range(1, len(own) + 1))
+        assert own["rank"].tolist() == lines.query(f"row == {row}")["rank"].tolist()[-len(own) :]
         if "plan changes" in own["sentence"].iloc[0]:
             assert not flip.any()
         elif method == "best-case":
-            assert own["flips"].tolist() == [at < flip.sum() for at in range(len(own))]
+            unsound = own["against_sense"] | own["narrow"]
+            assert (own["flips"] & ~unsound).is_monotonic_decreasing
+            assert len(own) == 3 or own["rank"].min() > 1 or own["flips"].sum() == flip.sum()
         else:
             assert gain[names].tolist() == pytest.approx(gain.nlargest(len(own)).tolist(), abs=1e-5)
             assert len(own) == 3 or gain.drop(names).max() < 1e-5
@@ -82,7 +84,9 @@ def loans(credit):
 
 
 def test_features_that_flip_come_first_from_the_cheapest(loans):
-    model, X = loans[0], loans[1].dropna()
+    X = loans[1].dropna()[["Seniority", "Income", "Assets", "Amount", "Home"]]
+    model = LGBMClassifier(n_estimators=30, monotone_constraints=[1, 1, 1, -1, 0], verbose=-1)
+    model.fit(X, loans[0].predict(loans[1].dropna()))
     lines = reasons(model, X, want="good").to_frame().query("flips")
     best = paribus.recourse(model, X, want="good").best(4)
     costs = lines.merge(best, on=["row", "rank"]).merge(

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from paribus.cli.inputs import Inputs
     from paribus.questions.reasons.given import Given
     from paribus.questions.reasons.ranking import Method
+    from paribus.study.study import Study
 
 
 def command(
@@ -21,6 +22,9 @@ def command(
     method: Annotated[
         str, flag("best-case (the default), near-cutoff or population.", "NAME")
     ] = "best-case",
+    margin: Annotated[
+        float, flag("How long a flip must last, as a share of the span (0.1).", "SHARE")
+    ] = 0.1,
     given: Annotated[
         str | None,
         flag(
@@ -29,37 +33,33 @@ def command(
     ] = None,
     time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
     group_flags: flags.ApprovalFlags,
-    output_flags: flags.OutputFlags,
+    output_flags: flags.StreamFlags,
     engine_flags: flags.EngineFlags,
     model_flags: flags.ModelFlags,
     table_flags: flags.TableFlags,
 ) -> None:
     """Find the principal reasons for each refusal, and test those given today."""
     from paribus.cli.inputs import Inputs
-    from paribus.cli.running import deliver, require_destinations
-    from paribus.questions.reasons.verb import reasons
+    from paribus.cli.running import Run, content_hash, deliver, require_destinations
+    from paribus.questions.reasons.verb import ReasonsQuestion
     from paribus.questions.recourse.aims import output_for
 
-    is_file = given is not None and (Path(given).exists() or Path(given).suffix)
+    file = Path(given) if given and (Path(given).exists() or Path(given).suffix) else None
     require_destinations(output_flags, given=(model, data, model_flags.schema, given))
     wanted = wanted_in(want)
     output = cast("str | None", output_for(wanted, model_flags.output))
     model_flags = dataclasses.replace(model_flags, output=output)
     inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
-    rows = inputs.rows(data)
-    sent = _read_given(Path(given), inputs) if given and is_file else given
-    result = reasons(
-        inputs.adapter,
-        inputs.noted(rows),
-        want=wanted,
-        n=n,
-        method=cast("Method", method),
-        given=sent,
-        time_limit=time_limit,
-        engine=engine_flags.chosen(),
-        **inputs.shared,
+    question = ReasonsQuestion(
+        wanted, n, cast("Method", method), margin, None, time_limit, engine_flags.chosen()
     )
-    deliver(inputs.groups.applied(result), output_flags)
+
+    def prepare(study: "Study") -> ReasonsQuestion:
+        sent = _read_given(file, inputs) if file else given
+        return dataclasses.replace(question, given=sent)
+
+    settings = "reasons", question, content_hash(file) if file else given
+    deliver(Run(inputs, data, output_flags, prepare, settings)(), output_flags)
 
 
 def _read_given(path: Path, inputs: "Inputs") -> "Given":

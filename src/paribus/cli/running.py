@@ -130,7 +130,7 @@ class Run:
     def _streamed(
         self, table: TableFile, pieces: Iterator[pd.DataFrame], path: Path, size: int, keep: bool
     ) -> Result:
-        folder = Folder(path, self._identity(size) if keep else {"table": _hash(self.data)})
+        folder = Folder(path, self._identity(size) if keep else {"table": content_hash(self.data)})
         try:
             survey = partitions.stage(pieces, folder, size)
             totals = self.inputs.leave_out(survey.totals, self.data)
@@ -168,8 +168,10 @@ class Run:
             settings += f" called with {model_flags.inputs} for {model_flags.key}"
         return {
             "model": inputs.model_hash,
-            "table": _hash(self.data),
-            "schema": _hash(inputs.model_flags.schema) if inputs.model_flags.schema else "inferred",
+            "table": content_hash(self.data),
+            "schema": content_hash(inputs.model_flags.schema)
+            if inputs.model_flags.schema
+            else "inferred",
             "settings": settings,
             "version of Paribus": __version__,
         }
@@ -182,7 +184,7 @@ def _head(pieces: Iterator[pd.DataFrame], most: int) -> list[pd.DataFrame]:
     return head
 
 
-def _hash(path: Path) -> str:
+def content_hash(path: Path) -> str:
     if not path.is_dir():
         return saved.file_hash(path)
     files = sorted(file for file in path.rglob("*") if file.is_file())

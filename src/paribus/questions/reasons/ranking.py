@@ -7,6 +7,7 @@ import pandas as pd
 
 from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
+from paribus.data.domain import Axis
 from paribus.questions.reasons import averages, wording
 from paribus.questions.reasons.actions import actionable
 from paribus.questions.reasons.flips import Flips
@@ -119,7 +120,7 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
         return pd.Series(np.fromiter([*entries, None], object)[at], dtype=object)
 
     value, level = cells.values_and_levels(study.table, axes, refusals.own)
-    new_value, new_level = cells.values_and_levels(study.table, axes, flips.new)
+    new_value, new_level = cells.values_and_levels(study.table, axes, _written(axes, flips.new))
     # What is said of the whole row is only as sure as its least sure part.
     codes, is_stuck = np.maximum(ranking.codes, flips.codes), ~np.asarray(flips.can.any(axis=1))
     of_the_row = (is_stuck | ranking.needs_plan)[row] | ~has
@@ -149,6 +150,7 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     facts = lines.assign(
         about=of_features([axis.feature for axis in axes]),
         name=of_features(list(names)),
+        value=np.where(lines["value"].isna(), np.nan, of_cells(_written(axes, refusals.own), 0)),
         gain=of_cells(ranking.gains, np.nan),
         way=refusals.way[row],
         is_stuck=is_stuck[row],
@@ -158,6 +160,12 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     output = study.output.words()
     sentences = [wording.sentence(line, method, output) for line in facts.to_dict("records")]
     return lines.assign(sentence=sentences)[list(_DTYPES)]
+
+
+def _written(axes: list[Axis], positions: Array) -> Array:
+    return np.column_stack(
+        [axis.lattice.written(x) for axis, x in zip(axes, positions.T, strict=True)]
+    )
 
 
 def helps_of(refusals: Refusals) -> Array:

@@ -116,9 +116,7 @@ class Refusals:
             dataclasses.replace(each, **_NO_LIMITS) for each in whole.schema.values()
         )
         free = dataclasses.replace(whole, schema=schema)
-        vars(free).update(
-            parsed=whole.parsed, refutation=whole.refutation, suspicions=whole.suspicions
-        )
+        vars(free).update(parsed=whole.parsed, refutation=whole.refutation)
         return free.on(whole.table.rows.take(self.rows), whole.table.positions[self.rows])
 
     @cached_property

@@ -33,8 +33,8 @@ def ranks_on(axis: Axis, positions: Array) -> Array:
 def slopes_of(study: Study, axes: list[Axis]) -> Array:
     """For each axis, 1 if more of it raises the output, -1 if that lowers it, and 0 if neither.
 
-    The model's declared constraint says so, or else its average. Neither depends on the rows under
-    study, so an applicant gets the same reasons alone as in a crowd.
+    The model's declared constraint says so, or else its average over the reference rows. So the
+    partitions of a table agree.
     """
     declared = _declared(study)
     slopes = np.array([declared.get(axis.name, 0.0) for axis in axes])
