@@ -10,7 +10,6 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-import paribus
 from paribus import Above, Below, Between, InputError, Schema, reasons
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from paribus.cli.inputs import Inputs
     from paribus.questions.reasons.given import Given
     from paribus.questions.reasons.ranking import Method
-    from paribus.study.study import Study
 
 
 def command(
@@ -50,16 +49,12 @@ def command(
     output = cast("str | None", output_for(wanted, model_flags.output))
     model_flags = dataclasses.replace(model_flags, output=output)
     inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
+    sent = _read_given(file, inputs) if file else given
     question = ReasonsQuestion(
-        wanted, n, cast("Method", method), margin, None, time_limit, engine_flags.chosen()
+        wanted, n, cast("Method", method), margin, sent, time_limit, engine_flags.chosen()
     )
-
-    def prepare(study: "Study") -> ReasonsQuestion:
-        sent = _read_given(file, inputs) if file else given
-        return dataclasses.replace(question, given=sent)
-
     settings = "reasons", question, content_hash(file) if file else given
-    deliver(Run(inputs, data, output_flags, prepare, settings)(), output_flags)
+    deliver(Run(inputs, data, output_flags, lambda study: question, settings)(), output_flags)
 
 
 def _read_given(path: Path, inputs: "Inputs") -> "Given":

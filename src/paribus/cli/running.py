@@ -147,6 +147,7 @@ class Run:
             if survey.count > len(survey.rows) and self.inputs.schema is None:
                 note = f"Spans and the tolerance come from {len(survey.rows):,} rows drawn from X."
                 study = dataclasses.replace(study, notes=(*study.notes, note))
+            study = dataclasses.replace(study, streamed_rows=survey.count)
             study.table.positions = survey.positions
             groups = self.inputs.groups
             grouping = groups.grouping() if groups.flags.by else None

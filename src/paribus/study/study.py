@@ -68,6 +68,8 @@ class Study:
     notes: tuple[str, ...]
     relater: Relater | None = None
     suspicions: tuple[Suspicion, ...] = ()
+    streamed_rows: int | None = None
+    """How many rows X has in all, if these are a sample or a partition of it."""
 
     @property
     def adapter(self) -> Adapter:

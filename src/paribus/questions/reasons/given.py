@@ -89,7 +89,7 @@ def _pivoted(table: GivenTable, refusals: Refusals) -> GivenTable:
     if lines.duplicated(["row", "feature"]).any():
         raise InputError("given has several attributions for one row and feature. Keep just one.")
     cells = lines.pivot(index="row", columns="feature", values="value")
-    return GivenTable(cells.reindex(range(len(refusals.whole.ids))))
+    return GivenTable(cells.reindex(range(len(refusals.whole.ids))), refusals.whole.ids)
 
 
 def _indexed(table: GivenTable, refusals: Refusals) -> GivenTable:

@@ -68,7 +68,9 @@ def lines_for_rows(given: GivenTable, refusals: Refusals) -> Array:
     Every refused row has a line.
     """
     ids, labels = refusals.whole.ids, given.ids
-    if labels is None or labels.equals(ids) or _only_counts_lines(labels, ids):
+    if labels is not None and labels.equals(ids):
+        return np.arange(len(ids))
+    if labels is None or (not refusals.whole.streamed_rows and _only_counts_lines(labels, ids)):
         return lines_in_order(len(given.cells), refusals)
     named = np.flatnonzero(~np.array(list(map(is_blank, labels)), dtype=bool))
     if not (labels[named].is_unique and ids.is_unique):
@@ -88,6 +90,13 @@ def _only_counts_lines(labels: pd.Index, ids: pd.Index) -> bool:
 
 
 def lines_in_order(count: int, refusals: Refusals) -> Array:
+    if streamed := refusals.whole.streamed_rows:
+        if count != streamed:
+            raise InputError(
+                f"given has {count:,} lines and no ids. For a streamed table, give it the ids, or "
+                f"a line for each of the {streamed:,} rows."
+            )
+        return refusals.whole.table.positions.copy()
     total, refused = len(refusals.whole.ids), refusals.rows
     if count == total:
         return np.arange(total)
@@ -105,7 +114,7 @@ def rows_for_lines(given: GivenTable, refusals: Refusals) -> Array:
     """For each line of a table with one for each reason, its row of X, or -1."""
     by, ids = "id", refusals.whole.ids
     if given.heading("id") is None or not ids.is_unique:
-        by, ids = "row", pd.RangeIndex(len(ids))
+        by, ids = "row", pd.Index(refusals.whole.table.positions)
     if given.heading(by) is None:
         raise InputError("given names rows by id, and those of X repeat. Give it a column 'row'.")
     labels = pd.Index(given.cells[given.heading(by)])
@@ -133,6 +142,8 @@ def _require_same_start(labels: pd.Index, ids: pd.Index, refusals: Refusals) -> 
     numbers = pd.to_numeric(labels, errors="coerce")
     if ids.dtype.kind not in "iu" or numbers.isna().any():
         return
+    if refusals.whole.streamed_rows:  # The other lines are about other partitions.
+        numbers = numbers[numbers.isin(np.concatenate([ids - 1, ids, ids + 1]))]
     given, expected = set(numbers), [set(ids), set(ids[refusals.rows])]
     for shift, word in ((1, "higher"), (-1, "lower")):
         if given not in expected and {each - shift for each in given} in expected:
