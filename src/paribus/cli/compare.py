@@ -34,6 +34,7 @@ def command(
         str | None, flag("The new model's label for the class of --output.", "CLASS")
     ] = None,
     output_flags: flags.OutputFlags,
+    engine_flags: flags.EngineFlags,
     model_flags: flags.ModelFlags,
     table_flags: flags.TableFlags,
 ) -> None:
@@ -46,7 +47,7 @@ def command(
     from paribus.questions.compare.verb import CompareQuestion
 
     require_destinations(output_flags, given=(old, new, data, model_flags.schema))
-    question = CompareQuestion(cutoff, by, scope, tolerance, time_limit)
+    question = CompareQuestion(cutoff, by, scope, tolerance, time_limit, engine_flags.chosen())
     both = [inputs_of(each, model_flags, table_flags) for each in (old, new)]
     shared = both[0].shared
     if new_output is not None:

@@ -14,8 +14,8 @@ from paribus.data.columns import days_in, numbers_in
 from paribus.data.feature import Feature, Kind
 from paribus.data.rows import Rows
 
-HANDFUL = 50
-"""With fewer values than this, the next one falls outside their range over once in 25 times."""
+HANDFUL = 30
+"""With fewer values than this, the next one falls outside their range over once in 15 times."""
 LARGEST_WHOLE = 2.0**53
 _DATE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")
 

@@ -136,6 +136,22 @@ class Study:
             "state the bounds and levels in one."
         ]
 
+    def unguessed(self, axes: Iterable[Axis]) -> "Study | None":
+        """The same rows, without the bounds that are guessed for these axes. What is proved there
+        rests on no guess. None if levels are guessed, since nobody can name the others."""
+        schema, endless = self.schema, {"low": -np.inf, "high": np.inf}
+        for axis in axes:
+            if "levels" in axis.feature.guessed:
+                return None
+            if axis.feature.guessed:
+                ends: dict[str, Any] = {key: endless[key] for key in axis.feature.guessed}
+                schema = schema.edit(axis.name, **ends)
+        table = Table(self.table.rows, schema, self.table)
+        table.positions = self.table.positions
+        study = dataclasses.replace(self, table=table, schema=schema)
+        vars(study)["parsed"] = self.parsed
+        return study
+
     def tolerance(self, given: float | None) -> float:
         if given is not None:
             self.require_reachable("The tolerance", amount("tolerance", given, zero=True))

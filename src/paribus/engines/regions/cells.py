@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
+from paribus.data.domain import Axis
 from paribus.data.expression import Expression
-from paribus.data.table import Axis
 
-FAR = 1e30
-"""Where a feature without a bound is taken to end."""
+HUGE = 1e30
+"""Cells reach to the end of their dtype, and so do proofs. But a model is asked about a larger
+amount than this only in a cell that has no other, since few take one without overflowing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Coordinate:
     Cell i holds the positions of the axis from `low[i]` to `high[i]`, both included. The first
     `runs` cells are ascending runs of the lattice. The others are singles: each level's code, each
     special code, and last NaN if the column can be missing. Cells that are not `inside` hold values
-    that some row has, but that the schema does not allow.
+    that the schema does not allow: those of some row, or an excess over a requirement.
 
     A derived column has an `expression` over the table's columns, by position.
     """
@@ -45,6 +46,15 @@ class Coordinate:
     def missing(self) -> int:
         """The cell of missing values, or -1."""
         return len(self) - 1 if np.isnan(self.low[-1]) else -1
+
+    @cached_property
+    def askable(self) -> tuple[Array, Array]:
+        """`low` and `high`, brought within `HUGE` as far as each cell lets them."""
+        if not self.runs or max(-self.low[0], self.high[self.runs - 1]) <= HUGE:
+            return self.low, self.high
+        ends = self.axis.lattice.nearest(np.clip([self.low, self.high], -HUGE, HUGE))
+        low, high = np.clip(ends, self.low, self.high)
+        return low, high
 
     def cells_of(self, values: Array) -> Array:
         """The cell of each position, or -1 for a level or a missing value that has none."""

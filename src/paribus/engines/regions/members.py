@@ -1,18 +1,20 @@
 """One forest or linear model, seen from the coordinates that feed it."""
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
+from paribus.data.domain import Axis
 from paribus.data.expression import Expression
-from paribus.data.related import Group, RelatedRows
-from paribus.data.table import Axis, Table
+from paribus.data.related import RelatedRows
+from paribus.data.table import Table
 from paribus.engines.pullback import Pullback
-from paribus.engines.regions.cells import Coordinate
+from paribus.engines.regions.cells import HUGE, Coordinate
 from paribus.ir.forest import LEAF, Forest
 from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
@@ -20,6 +22,9 @@ from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 Key = int | Expression
 """A column of the table, or the formula of one that a pipeline derives for itself."""
 _FEW_VALUES = 1_024
+"""Up to so many whole numbers each get a cell, where it is not known how they are transformed."""
+_OVERFLOWING = 1e200
+"""An input of a linear model that is larger could overflow in a sum or a product."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,46 +48,62 @@ class Term:
         return np.minimum(low, high).sum(axis=1), np.maximum(low, high).sum(axis=1)
 
 
-def groups_of(table: Table) -> dict[int, Group]:
-    return table.rows.groups if isinstance(table.rows, RelatedRows) else {}
-
-
-class Member:
+class MemberView:
     """`fed` lists, for each key, the inputs that it feeds and that the structure really uses."""
 
     def __init__(self, parsed: ParsedModel, table: Table) -> None:
-        self.table, self.groups, structure = table, groups_of(table), parsed.structure
+        self.table, self.domain, structure = table, table.domain, parsed.structure
         self.forest = structure if isinstance(structure, Forest) else None
         if self.forest is not None:
-            used, width = set(np.unique(self.forest.nodes.feature).tolist()), self.forest.width
+            used = set(np.unique(self.forest.nodes.feature).tolist()) - {LEAF}
+            width = self.forest.width
             self.width = len(self.forest.base)
         else:
             self.weights, self.bias = _linear(structure)
             used = set(np.flatnonzero(self.weights.any(axis=1)).tolist())
             width, self.width = self.weights.shape
         self.inputs = [
-            each if at in used - {LEAF} else ModelInput(frozenset())
+            each if at in used else ModelInput(frozenset())
             for at, each in enumerate(parsed.inputs or plain_inputs(range(width)))
         ]
         self.parsed = replace(parsed, inputs=self.inputs)
         self.pullback = Pullback(self.parsed, table)
         self.fed: dict[Key, list[int]] = {}
+        self.mixed: set[Key] = set()  # Those that share an input with another key.
         for at, each in enumerate(self.inputs):
             keys = set(map(self._key, each.sources))
             if len(keys) > 1 and (self.forest is not None or each.shape > Dependence.AFFINE):
                 raise NotExactError(each.reason or "the trees test a mix of several columns")
+            if len(keys) > 1:
+                self.mixed |= keys
             for key in keys:
                 self.fed.setdefault(key, []).append(at)
 
     def _key(self, source: int) -> Key:
-        if source < 0:
-            return self.parsed.derived[source]
-        return next((at for at, group in self.groups.items() if source in group.columns), source)
+        return self.parsed.derived[source] if source < 0 else self.domain.owner(source)
 
     def _sources(self, key: Key) -> list[int]:
         if isinstance(key, int):
             return [key]
         return [at for at, each in self.parsed.derived.items() if at < 0 and each == key]
+
+    def furthest(self, key: Key, end: float) -> float:
+        """Where an amount without a bound ends for this model: at `end`, the last of its dtype,
+        unless the model's own arithmetic overflows before that."""
+        if key not in self.fed or abs(end) <= HUGE:
+            return end
+
+        def is_taken(value: float) -> bool:
+            try:
+                inputs = self.values({key: np.array([value])})[key]
+            except NotExactError:
+                return False
+            return self.forest is not None or bool((np.abs(inputs) <= _OVERFLOWING).all())
+
+        if is_taken(end):
+            return end
+        halves = (end / 2 ** np.arange(np.log2(abs(end) / HUGE))).tolist()
+        return float(halves[min(bisect_left(halves, True, key=is_taken), len(halves) - 1)])
 
     def cuts(self, key: Key, axis: Axis, low: float, high: float) -> Array:
         """The values of an amount at which a new cell must start."""
@@ -111,13 +132,30 @@ class Member:
         held = {at: np.repeat(each, count) for at, each in self._held.items()}
         return self.pullback._through(self.parsed.encode, held | columns)
 
-    def values(self, key: Key, positions: Array) -> Array:
-        """The inputs that the key feeds, with the first row moved to each of these positions."""
-        cells = self.table.cells(key, positions) if isinstance(key, int) else positions
-        columns = dict.fromkeys(self._sources(key), cells)
-        if isinstance(key, int) and key in self.groups:
-            columns = self.groups[key].indicators(cells)
-        return self._encoded(columns, len(positions))[:, self.fed[key]].astype(np.float64)
+    def values(self, positions: Mapping[Key, Array]) -> dict[Key, Array]:
+        """The inputs that each key feeds, with the first row moved to each of its positions.
+
+        Keys that share no input are encoded together, which keeps a wide table's cost linear.
+        """
+        apart = [[key] for key in positions if key in self.mixed]
+        together = [key for key in positions if key not in self.mixed]
+        found = {}
+        for keys in filter(None, [together, *apart]):
+            count, columns = max(len(positions[key]) for key in keys), {}
+            for key in keys:
+                columns |= self._columns(key, np.resize(positions[key], count))
+            encoded = self._encoded(columns, count)
+            for key in keys:
+                found[key] = encoded[: len(positions[key]), self.fed[key]].astype(np.float64)
+        return found
+
+    def _columns(self, key: Key, positions: Array) -> dict[int, Array]:
+        if not isinstance(key, int):
+            return dict.fromkeys(self._sources(key), positions)
+        rows, cells = self.table.rows, self.table.cells(key, positions)
+        if isinstance(rows, RelatedRows) and key in rows.groups:
+            return rows.groups[key].indicators(cells)
+        return {key: cells}
 
     @cached_property
     def origin(self) -> Array:
@@ -132,21 +170,33 @@ class Member:
             return self.forest.base
         return np.asarray(self.bias + self.origin @ self.weights)
 
-    def term(self, key: Key, at: int, coordinate: Coordinate) -> Term:
-        fed = self.fed[key]
+    def terms(self, fed: Mapping[Key, tuple[int, Coordinate]]) -> Iterator[Term]:
+        """Of a linear model, given each key's coordinate and its place."""
+        both = self.values({key: np.append(own.low, own.high) for key, (_, own) in fed.items()})
+        for key, (at, _) in fed.items():
+            inputs = self.fed[key]
+            at_low, at_high = np.split(both[key] - self.origin[inputs], 2)
+            if not np.isfinite([at_low, at_high]).all():
+                raise NotExactError("an input of the linear model can be missing or infinite")
+            straight = all(self.inputs[each].shape <= Dependence.AFFINE for each in inputs)
+            along = partial(self._from_origin, key)
+            yield Term(at, along, self.weights[inputs], at_low, at_high, straight)
 
-        def inputs(positions: Array) -> Array:
-            return np.asarray(self.values(key, positions) - self.origin[fed])
+    def _from_origin(self, key: Key, positions: Array) -> Array:
+        return np.asarray(self.values({key: positions})[key] - self.origin[self.fed[key]])
 
-        ends = np.split(inputs(np.append(coordinate.low, coordinate.high)), 2)
-        if not np.isfinite(ends).all():
-            raise NotExactError("an input of the linear model can be missing or infinite")
-        straight = all(self.inputs[each].shape <= Dependence.AFFINE for each in fed)
-        return Term(at, inputs, self.weights[fed], ends[0], ends[1], straight)
-
-    def tested(self, key: Key, coordinate: Coordinate) -> dict[int, Array]:
-        """The value in each cell of each input that the key feeds."""
-        return dict(zip(self.fed[key], self.values(key, coordinate.low).T, strict=True))
+    def tested(self, fed: Mapping[Key, tuple[int, Coordinate]]) -> dict[int, tuple[int, Array]]:
+        """For each input of a forest: the place of its coordinate, and its value in each cell."""
+        values = self.values({key: own.askable[0] for key, (_, own) in fed.items()})
+        tested = {
+            source: (at, column)
+            for key, (at, _) in fed.items()
+            for source, column in zip(self.fed[key], values[key].T, strict=True)
+        }
+        assert self.forest is not None
+        if not tested.keys() >= set(np.unique(self.forest.nodes.feature).tolist()) - {LEAF}:
+            raise NotExactError("the trees test an input that comes from no column")
+        return tested
 
 
 def _linear(structure: object) -> tuple[Array, Array]:

@@ -1,178 +1,31 @@
-"""What a search maximises: an output, or its change between two inputs or two models.
+"""What a search maximises, whatever the model is made of."""
 
-An objective is bounded by a function of the bounds on a few sums of trees. For a change in
-probability those are the change in the margin, the lowest that the margin starts from, and the
-highest that it ends at.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions import sums
-from paribus.engines.regions.domains import Region
-from paribus.engines.regions.leaves import Leaves
-from paribus.engines.regions.points import raw_at
-from paribus.engines.regions.readout import EXP, LOG, SIGMOID, Readout, Rising
-from paribus.engines.regions.space import Additive
-from paribus.engines.regions.sums import Mix
-
-Bound = Callable[[Array], Array]
-"""From the bounds on the sums, one line for each box, to a bound on something else."""
-_LEVEL_WEIGHT = 0.05
-_STEPS = np.linspace(0, 1, 17)[:, None]
 
 
 @dataclass(frozen=True)
-class Score:
-    """A model's output, or any other readout of it, at one of a region's sides."""
-
-    model: Additive
-    readout: Readout
-    side: int = 0
-
-    @property
-    def mix(self) -> Mix:
-        return Mix(self.model, self.side, self.readout.weights)
-
-    def of(self, readout: Readout) -> "Score":
-        return replace(self, readout=readout)
-
-    def negated(self) -> "Score":
-        return self.of(self.readout.times(-1.0))
-
-    def at(self, region: Region, points: Array) -> Array:
-        return self.readout(raw_at(region.space, self.model, points[:, region.sides[self.side]]))
-
-
 class Objective:
-    """`new`, or `new - old`. Over `Pairs`, the two must be one readout at different sides."""
+    """How far an output lies beyond another, in the worst of the directions `signs`.
 
-    def __init__(self, region: Region, new: Score, old: Score | None = None) -> None:
-        self.region, self.new, self.old = region, new, old
-        self._makers: list[Callable[[], Leaves]] = []
-        self._weights: list[float] = []
-        self.bound = self._most(new, 1.0) if old is None else self._rise(old, new)
+    There is an output for each model at each side of the region. Of two, the second is measured
+    from the first: one model at two inputs, or two models at one. A single one is measured from
+    `limit`. The claim at stake is that no value exceeds `tolerance`.
+    """
 
-    def __call__(self, points: Array) -> Array:
-        new = self.new.at(self.region, points)
-        return new if self.old is None else new - self.old.at(self.region, points)
+    signs: tuple[int, ...]
+    tolerance: float = 0.0
+    limit: float = 0.0
 
-    @property
-    def is_tight(self) -> bool:
-        """Whether splitting can bring the bound all the way down to a real value."""
-        models = [each.model for each in (self.new, self.old) if each]
-        return not self.region.space.derived and not any(each.terms for each in models)
+    def __call__(self, outputs: Array) -> Array:
+        """From one line for each output. It is -inf where a model refuses the input."""
+        change = outputs[-1] - (outputs[0] if len(outputs) > 1 else self.limit)
+        values = np.max([sign * change for sign in self.signs], axis=0)
+        return np.where(np.isnan(values), -np.inf, values)
 
-    def sums(self) -> tuple[list[Leaves], Array]:
-        """The sums, and how much each counts in choosing a split. The last holds the fences."""
-        fences = Leaves.joined([Leaves.none(self.region.space.words), *self.region.fences])
-        return [*(make() for make in self._makers), fences], np.array([*self._weights, 1.0])
-
-    def lean(self) -> Array:
-        """For each place, 1 if the linear parts favour the high end of a cell, and else 0."""
-        slopes = np.zeros(len(self.region.own))
-        for score, sign in [(self.new, 1), *([(self.old, -1)] if self.old else [])]:
-            weights = sign * _gradient(score.readout)
-            for term in score.model.terms:
-                rise = (term.at_high - term.at_low).sum(axis=0) @ term.weights @ weights
-                slopes[self.region.sides[score.side][term.coordinate]] += rise
-        return 1.0 * (slopes > 0)
-
-    def _sum(self, make: Callable[[], Leaves], constant: float, weight: float) -> Bound:
-        at = len(self._makers)
-        self._makers.append(make)
-        self._weights.append(weight)
-        return lambda bounds: bounds[:, at] + constant
-
-    def _most(self, score: Score, weight: float) -> Bound:
-        mix, constant = score.mix, score.mix.base + score.readout.constant
-        bounds = [_constant(constant)]
-        if mix.weights.any():
-            bounds = [self._sum(partial(sums.level, self.region, mix), constant, weight)]
-        for factor, rising, inner in score.readout.parts:
-            sign = 1 if factor > 0 else -1
-            own = self._most(score.of(inner.times(sign)), weight)
-            bounds.append(partial(_mapped, factor, rising, sign, own))
-        return _total(bounds)
-
-    def _rise(self, old: Score, new: Score) -> Bound:
-        old, new = (each.of(_upright(each.readout)) for each in (old, new))
-        before, after = old.readout, new.readout
-        if [part[:2] for part in before.parts] != [part[:2] for part in after.parts]:
-            return _total([self._most(new, 1.0), self._most(old.negated(), 1.0)])
-        constant = (new.mix.base - old.mix.base) + (after.constant - before.constant)
-        bounds = [_constant(constant)]
-        if before.weights.any() or after.weights.any():
-            bounds = [self._sum(partial(sums.change, self.region, old.mix, new.mix), constant, 1.0)]
-        for (factor, rising, inner), (*_, other) in zip(before.parts, after.parts, strict=True):
-            start, end = [old.of(inner), new.of(other)][:: 1 if factor > 0 else -1]
-            step = self._log_rise(start, end) if rising is LOG else None
-            levels = self._most(start.negated(), _LEVEL_WEIGHT), self._most(end, _LEVEL_WEIGHT)
-            own = step or self._rise(start, end)
-            bounds.append(partial(_mapped_rise, abs(factor), rising, own, *levels, bool(step)))
-        return _total(bounds)
-
-    def _log_rise(self, old: Score, new: Score) -> Bound | None:
-        """The log of a sum of exponentials rises by no more than the exponent that rises most."""
-        for own in (old.readout, new.readout):
-            others = any(part[:2] != (1.0, EXP) for part in own.parts)
-            if others or own.constant or own.weights.any():
-                return None
-        if len(old.readout.parts) != len(new.readout.parts):
-            return None
-        pairs = zip(old.readout.parts, new.readout.parts, strict=True)
-        rises = [self._rise(old.of(a[2]), new.of(b[2])) for a, b in pairs]
-        return lambda bounds: np.max([each(bounds) for each in rises], axis=0)
-
-
-def _constant(value: float) -> Bound:
-    return lambda bounds: np.full(len(bounds), value)
-
-
-def _total(parts: list[Bound]) -> Bound:
-    return lambda bounds: np.asarray(sum(each(bounds) for each in parts))
-
-
-def _mapped(factor: float, rising: Rising, sign: int, inner: Bound, bounds: Array) -> Array:
-    return factor * rising(sign * inner(bounds), sign)
-
-
-def _mapped_rise(
-    factor: float, rising: Rising, step: Bound, fall: Bound, top: Bound, mapped: bool, bounds: Array
-) -> Array:
-    """The most that `rising` gains from a value of at least `low` to one of at most `high`, which
-    is at most `rise` greater. If `mapped`, `rise` bounds that gain itself."""
-    rise, low, high = step(bounds), -fall(bounds), top(bounds)
-    whole, last = rising(high, 1) - rising(low, -1), np.maximum(low, high - rise)
-    if mapped:
-        return np.asarray(factor * np.fmin(whole, rise))
-    if rising in (SIGMOID, EXP, LOG):
-        steepest = -rise / 2 if rising == SIGMOID else np.inf if rising == EXP else -np.inf
-        start = np.clip(steepest, low, last)
-        gain = rising(np.minimum(start + rise, high)) - rising(start)
-    else:
-        starts = low * (1 - _STEPS) + last * _STEPS
-        ends = np.minimum(starts[1:] + rise, high)
-        gain = (rising(ends, 1) - rising(starts[:-1], -1)).max(axis=0)
-    return np.asarray(factor * np.fmin(whole, np.where(rise <= 0, 0, gain)))
-
-
-def _upright(readout: Readout) -> Readout:
-    """With `1 - sigmoid(x)` written as `sigmoid(-x)`, so that equal outputs look alike."""
-    total = replace(readout, parts=())
-    for factor, rising, inner in readout.parts:
-        if rising is SIGMOID and factor < 0:
-            total += inner.times(-1.0).then(SIGMOID).times(-factor, factor)
-        else:
-            total += inner.then(rising).times(factor)
-    return total
-
-
-def _gradient(readout: Readout) -> Array:
-    """As if every rising function were the identity."""
-    inner = sum(factor * _gradient(each) for factor, _, each in readout.parts)
-    return np.asarray(readout.weights + inner)
+    def allowance(self, rounding: float) -> float:
+        """How far so much rounding of the outputs can move it."""
+        return rounding

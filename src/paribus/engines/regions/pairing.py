@@ -1,25 +1,42 @@
 """The difference of two sums of trees as one sum, in which whatever they share cancels."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.engines.kernel import kernel
+from paribus.engines.kernel import inline_kernel, kernel
 from paribus.engines.regions.leaves import MOST_CONDITIONS, Leaves
 
+_PAST = 2**30
+"""Beyond every coordinate and every cell."""
 
-def overlaid(old: Leaves, new: Leaves, spans: Array, reach: Array) -> tuple[Leaves, Array]:
-    """Tree by tree, a leaf worth `new - old` for each two that meet; and which two those are.
 
-    `spans[i, side, leaf]` holds the least and the greatest value that a leaf allows for the i-th
-    coordinate that moves in order, and whether it allows a missing one. Two leaves are paired only
-    if that value can grow from the old to the new by at most `reach[i]`, or be missing in both.
+class Spans(NamedTuple):
+    """What each leaf allows in the coordinates that move, as arrays of shape (moves, 2, leaves):
+    for the old input and the new one.
+
+    `least` is the lowest value of the leaf itself, and `partner` the highest value that the other
+    input can then have. Both are NaN without an amount. A leaf `stays` if it holds a value that
+    can't move, such as a missing one.
     """
+
+    least: Array
+    partner: Array
+    stays: Array
+
+    @classmethod
+    def none(cls) -> "Spans":
+        return cls(np.zeros((0, 2, 0)), np.zeros((0, 2, 0)), np.zeros((0, 2, 0), bool))
+
+
+def overlaid(old: Leaves, new: Leaves, spans: Spans) -> tuple[Leaves, Array]:
+    """Tree by tree, a leaf worth `new - old` for each two that meet; and which two those are."""
     room = 8 * (len(old.coordinate) + len(new.coordinate) + len(old.value)) + 64
     while True:
-        fits, pairs, *found = _overlay(old, new, spans, reach, min(room, MOST_CONDITIONS))
+        fits, pairs, *found = _overlay(old, new, spans, min(room, MOST_CONDITIONS))
         if fits:
             value = new.value[pairs[:, 1]] - old.value[pairs[:, 0]]
             return Leaves._make([*found, value]), pairs
@@ -33,17 +50,18 @@ def difference(old: Leaves, new: Leaves) -> Leaves:
     waiting = defaultdict(list)
     for tree, content in enumerate(_contents(old)):
         waiting[content].append(tree)
-    unmatched = [
-        tree
-        for tree, content in enumerate(_contents(new))
-        if not waiting[content] or waiting[content].pop(0) < 0
-    ]
+    unmatched = []
+    for tree, content in enumerate(_contents(new)):
+        if waiting[content]:
+            waiting[content].pop(0)
+        else:
+            unmatched.append(tree)
     left = np.array(sorted(tree for trees in waiting.values() for tree in trees), dtype=np.int64)
     right, negated = np.array(unmatched, dtype=np.int64), old._replace(value=-old.value)
     both = min(len(left), len(right))
     try:
         pair = old.of_trees(left[:both]), new.of_trees(right[:both])
-        paired = [overlaid(*pair, np.zeros((0, 2, 0, 3)), np.zeros(0))[0]]
+        paired = [overlaid(*pair, Spans.none())[0]]
     except NotExactError:  # Bounding them apart is looser, and as sound.
         paired, both = [], 0
     return Leaves.joined([*paired, negated.of_trees(left[both:]), new.of_trees(right[both:])])
@@ -66,40 +84,55 @@ def reordered(leaves: Leaves, coordinates: Array) -> Leaves:
     return leaves._replace(coordinate=renamed[order], first=first, last=last, mask=mask)
 
 
+@inline_kernel
+def _can_move(least: Array, partner: Array, stays: Array, a: int, b: int) -> bool:
+    """Whether some move leads from the old leaf a to the new leaf b."""
+    for at in range(len(least)):
+        moves = least[at, 1, b] <= partner[at, 0, a] and least[at, 0, a] <= partner[at, 1, b]
+        if not moves and not (stays[at, 0, a] and stays[at, 1, b]):
+            return False
+    return True
+
+
 @kernel
 def _overlay(
-    old: Leaves, new: Leaves, spans: Array, reach: Array, room: int
+    old: Leaves, new: Leaves, spans: Spans, room: int
 ) -> tuple[bool, Array, Array, Array, Array, Array, Array, Array]:
-    """Merge the conditions of every two leaves, and take them back if they exclude each other."""
+    """Merge the conditions of every two leaves, and take them back if they exclude each other.
+
+    Returns whether `room` conditions were enough, the pairs, and the arrays of `Leaves`.
+    """
     words, trees = old.mask.shape[1], np.zeros(len(old.trees), np.int64)
     pairs, starts = np.empty((room, 2), np.int64), np.zeros(room + 1, np.int64)
-    out, mask = np.empty((3, room), np.int32), np.empty((room, words), np.uint64)
+    coordinate, first, last = np.empty((3, room), np.int32)
+    mask, (least, partner, stays) = np.empty((room, words), np.uint64), spans
     leaves, count, fits = 0, 0, True
     for tree in range(len(trees) - 1):
         for a in range(old.trees[tree], old.trees[tree + 1]):
             for b in range(new.trees[tree], new.trees[tree + 1] if fits else 0):
-                meet = True
-                for at in range(len(reach)):
-                    grows = spans[at, 0, a, 0] <= spans[at, 1, b, 1]
-                    grows &= spans[at, 1, b, 0] - spans[at, 0, a, 1] <= reach[at]
-                    meet &= grows or spans[at, 0, a, 2] * spans[at, 1, b, 2] > 0
+                # The next condition of the old leaf is i, of the new one j, and of the pair k.
                 i, j, k = old.starts[a], new.starts[b], count
-                end, other_end = old.starts[a + 1], new.starts[b + 1]
-                fits &= max(count + end - i + other_end - j, leaves) < room
-                while fits and meet and (i < end or j < other_end):
-                    c = old.coordinate[i] if i < end else 2**30
-                    d = new.coordinate[j] if j < other_end else 2**30
-                    first = max(old.first[i] if c <= d else 0, new.first[j] if d <= c else 0)
-                    last = min(old.last[i] if c <= d else 2**30, new.last[j] if d <= c else 2**30)
-                    out[0, k], out[1, k], out[2, k], meet = min(c, d), first, last, first <= last
+                old_end, new_end = old.starts[a + 1], new.starts[b + 1]
+                fits &= max(count + old_end - i + new_end - j, leaves) < room
+                meet = fits and _can_move(least, partner, stays, a, b)
+                while meet and (i < old_end or j < new_end):
+                    of_old = old.coordinate[i] if i < old_end else _PAST
+                    of_new = new.coordinate[j] if j < new_end else _PAST
+                    in_old, in_new = of_old <= of_new, of_new <= of_old
+                    coordinate[k] = min(of_old, of_new)
+                    first[k] = max(old.first[i] if in_old else 0, new.first[j] if in_new else 0)
+                    last[k] = min(
+                        old.last[i] if in_old else _PAST, new.last[j] if in_new else _PAST
+                    )
+                    meet = first[k] <= last[k]
                     for word in range(words):
-                        bits = old.mask[i, word] if c <= d else new.mask[j, word]
-                        mask[k, word] = bits & new.mask[j, word] if c == d else bits
+                        bits = old.mask[i, word] if in_old else new.mask[j, word]
+                        mask[k, word] = bits & new.mask[j, word] if in_new else bits
                         meet |= mask[k, word] != 0
-                    i, j, k = i + (c <= d), j + (d <= c), k + 1
-                if meet and fits:
+                    i, j, k = i + in_old, j + in_new, k + 1
+                if meet:
                     pairs[leaves, 0], pairs[leaves, 1], starts[leaves + 1] = a, b, k
                     leaves, count = leaves + 1, k
         trees[tree + 1] = leaves
-    conditions = out[0, :count], out[1, :count], out[2, :count], mask[:count]
+    conditions = coordinate[:count], first[:count], last[:count], mask[:count]
     return (fits, pairs[:leaves], trees, starts[: leaves + 1], *conditions)

@@ -8,18 +8,21 @@ from paribus.engines.regions.leaves import Leaves
 from paribus.engines.regions.space import Additive, Space
 
 
-def raw_at(space: Space, model: Additive, positions: Array, exact: bool = False) -> Array:
-    """The raw scores. Unless `exact`, which is slower, a term is straight within each cell."""
+def raw_at(space: Space, model: Additive, positions: Array) -> Array:
+    """The raw scores, if each term is taken to be straight within each cell."""
     cells = space.cells_of(positions)
     found = leaves_at(model.leaves._replace(value=np.empty(0)), space.runs, cells)
     raw = model.base + model.leaves.value[found].sum(axis=1)
     for term in model.terms:
         own, cell = space.coordinates[term.coordinate], cells[:, term.coordinate]
+        x, low, high = positions[:, term.coordinate], own.low[cell], own.high[cell]
+        at_low, at_high = term.at_low[cell] @ term.weights, term.at_high[cell] @ term.weights
+        # Count from the end that is nearer to 0: the other may be so far away as to drown x.
+        from_low = np.abs(low) <= np.abs(high)
         with np.errstate(all="ignore"):
-            share = (positions[:, term.coordinate] - own.low[cell]) / (own.high - own.low)[cell]
-        share = np.nan_to_num(share).clip(0, 1)[:, None]
-        inputs = term.at_low[cell] * (1 - share) + term.at_high[cell] * share
-        raw += (term.inputs(positions[:, term.coordinate]) if exact else inputs) @ term.weights
+            share = (x.clip(low, high) - np.where(from_low, low, high)) / (high - low)
+        start = np.where(from_low[:, None], at_low, at_high)
+        raw += start + np.nan_to_num(share)[:, None] * (at_high - at_low)
     return np.asarray(raw)
 
 

@@ -1,31 +1,45 @@
 """The boxes that a search has still to look at, in bounded memory."""
 
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions.cells import Boxes
 
+Batch = TypeVar("Batch", bound=tuple[Array, ...])
+"""Some boxes, in a bounder's own form: a named tuple of arrays, each with one line for each box."""
 MOST_BYTES = 2**26
 
 
-class Pool:
+def taken(boxes: Batch, which: Array) -> Batch:
+    return type(boxes)(*(each[which] for each in boxes))
+
+
+def joined(parts: Sequence[Batch]) -> Batch:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Pool(Generic[Batch]):
     """It hands out the boxes with the highest bounds. While it is full, it hands out the newest:
     that searches depth first, which needs room for only a few more. A free slot's bound is -inf."""
 
-    def __init__(self, like: Boxes) -> None:
-        self.boxes, self.bounds, self.ages = like.copy(), np.full(1, -np.inf), np.zeros(1, np.int64)
-        self.most, self.clock = MOST_BYTES // (16 + sum(each.nbytes for each in like)), 0
+    def __init__(self, root: Batch) -> None:
+        self.boxes = taken(root, np.zeros(1, np.int64))
+        self.bounds, self.ages, self.clock = np.full(1, -np.inf), np.zeros(1, np.int64), 0
+        slot = (*self.boxes, self.bounds, self.ages)
+        self.most = MOST_BYTES // sum(each.nbytes for each in slot)
 
     @property
     def bound(self) -> float:
         return float(self.bounds.max())
 
-    def put(self, boxes: Boxes, bounds: Array) -> None:
+    def put(self, boxes: Batch, bounds: Array) -> None:
         free = np.flatnonzero(self.bounds == -np.inf)
         if len(free) < len(bounds):
             more = len(bounds) + len(self.bounds) // 4
             free = np.append(free, len(self.bounds) + np.arange(more))
-            self.boxes = Boxes.joined([self.boxes, self.boxes.take(np.zeros(more, np.int64))])
+            self.boxes = joined([self.boxes, taken(self.boxes, np.zeros(more, np.int64))])
             self.bounds = np.append(self.bounds, np.full(more, -np.inf))
             self.ages = np.append(self.ages, np.zeros(more, np.int64))
         free, self.clock = free[: len(bounds)], self.clock + 1
@@ -33,7 +47,7 @@ class Pool:
             own[free] = given
         self.bounds[free], self.ages[free] = bounds, self.clock
 
-    def take(self, count: int) -> tuple[Boxes, Array]:
+    def take(self, count: int) -> tuple[Batch, Array]:
         """Up to so many boxes, with the best first, and their bounds."""
         used = np.flatnonzero(self.bounds > -np.inf)
         if len(used) > count:
@@ -41,9 +55,9 @@ class Pool:
             used = used[np.argpartition(-key[used], count)[:count]]
         used = used[np.argsort(-self.bounds[used], kind="stable")]
         bounds, self.bounds[used] = self.bounds[used], -np.inf
-        return self.boxes.take(used), bounds
+        return taken(self.boxes, used), bounds
 
-    def drop(self, up_to: float) -> float:
+    def prune(self, up_to: float) -> float:
         """Forget the boxes whose bound is no higher than this, and return the highest of theirs."""
         low = self.bounds <= up_to
         highest, self.bounds[low] = self.bounds[low].max(initial=-np.inf), -np.inf

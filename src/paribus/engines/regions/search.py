@@ -1,197 +1,159 @@
-"""Branch and bound: the greatest value of an objective over a region, and a bound on it.
+"""Branch and bound: the greatest value of an objective over a region, and an upper bound on it.
 
-Each step splits a batch of boxes. Most are those with the highest bounds, which brings the bound
-down. A few are the best children of the step before, which dive towards a good point. Steps are
-short, so a search can be stopped at any time, and then still has both a point and a sound bound.
+The incumbent is the best point so far. A box whose upper bound is no higher is pruned, and any
+other is split. Each step splits a batch: mostly the boxes with the highest bounds, which closes
+the gap from above, and a few children of the step before, which dive towards a better incumbent.
+A search can be stopped after any step, and then still has both a point and a sound bound.
 """
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, Generic, Protocol
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions.cells import Boxes
-from paribus.engines.regions.domains import Region
-from paribus.engines.regions.objectives import Objective, Score
-from paribus.engines.regions.pool import Pool
-from paribus.engines.regions.splitting import Split, Splitter
+from paribus.engines.regions.objectives import Objective
+from paribus.engines.regions.pool import Batch, Pool, joined, taken
+from paribus.engines.regions.region import Region
+from paribus.engines.work import Budget
 
-_STEP_SECONDS = 0.2
-_CANDIDATES = 4
+_STEP_WORK = 1e8
+"""The most that one step should cost, so that neither the budget nor Ctrl-C waits long for it."""
+_MOST_BOXES = 512
+"""In a larger batch, boxes are split that a better incumbent would have pruned."""
+_SLOT_WORK = 12
+"""A step goes through the pool's bounds a few times."""
 _NOISE = 1e-13
+"""A bound and a value that are the same sum in another order differ by up to this share."""
 
 
 @dataclass(frozen=True)
-class Found:
-    """`value` is that of the best `point`, by what was read; nothing exceeds `bound`.
+class Branching(Generic[Batch]):
+    """What a bounder finds out about a batch of boxes.
 
-    The point has a position for each of the region's places. If none was found it is None, and
-    the value is -inf. So is the bound, once the region is known to be empty. A search is `finished`
-    when more time would not help. The two then meet, but for a linear part or a derived column.
+    `bounds` has an upper bound for each, which is -inf for one that holds no input. The `children`
+    of a box cover it, and name it in `parents`. A box without any can't be split further, or need
+    not be. `points` are worth trying as the incumbent. All that cost `work`.
     """
 
-    value: float
-    point: Array | None
-    bound: float
-    finished: bool
-    boxes: int
+    bounds: Array
+    children: Batch
+    parents: Array
+    child_bounds: Array
+    points: Array
+    work: float
 
 
-def search(
-    objectives: Objective | Sequence[Objective],
-    time_limit: float,
-    stop_at: float = np.inf,
-    floor: float = -np.inf,
-) -> Found:
-    """The greatest value of any of the objectives, which share a region.
+class Bounder(Protocol[Batch]):
+    """One objective over one region, for one kind of model. Only it knows what a box is."""
 
-    It stops at a value above `stop_at`, and does not look for those up to `floor`.
-    """
-    for found in steps(objectives, time_limit, floor):
-        if found.value > stop_at:
-            break
-    return found
+    root: Batch
+    """One box around the whole region."""
+    is_tight: bool
+    """Whether splitting can bring the upper bound all the way down to a real value."""
 
+    def branch(self, boxes: Batch, prune_at: float) -> Branching[Batch]:
+        """Bound the boxes, and split those whose bound is above `prune_at`."""
 
-def highest(region: Region, score: Score, time_limit: float, stop_at: float = np.inf) -> Found:
-    return search(Objective(region, score), time_limit, stop_at)
+    def values(self, points: Array) -> Array:
+        """The objective by what was read from the model, and -inf outside the region."""
 
 
-def largest_difference(
-    region: Region,
-    old: Score,
-    new: Score,
-    time_limit: float,
-    stop_at: float = np.inf,
-    floor: float = -np.inf,
-) -> Found:
-    """The greatest `abs(new - old)`, on whatever scale their readouts give."""
-    both = Objective(region, new, old), Objective(region, old, new)
-    return search(both, time_limit, stop_at, floor)
+class Reading(Protocol):
+    """Some models of one kind, read into one space."""
 
+    def bounders(self, objective: Objective, region: Region) -> Sequence[Bounder[Any]]:
+        """The objective is the greatest of theirs."""
 
-def steps(
-    objectives: Objective | Sequence[Objective],
-    time_limit: float,
-    floor: float = -np.inf,
-    start: Array | None = None,
-) -> Iterator[Found]:
-    """What is known after each step; at least once. `start` holds points to try first."""
-    each = [objectives] if isinstance(objectives, Objective) else objectives
-    best = _Best(floor)
-    searches = [_Search(objective, best) for objective in each]
-    for one in searches:
-        if start is not None:
-            one.try_out(start)
-        one.step()
-    deadline = time.monotonic() + time_limit  # Compiling the kernels is no part of it.
-    while True:
-        waiting = [one for one in searches if one.open > -np.inf]
-        bound = max(best.value, *(max(one.open, one.closed) for one in searches))
-        count = sum(one.count for one in searches)
-        yield Found(best.value, best.point, bound, not waiting, count)
-        if not waiting or time.monotonic() >= deadline:
-            return
-        max(waiting, key=lambda one: one.open).step()
+    def checked_rounding(
+        self, model: int, positions: Array, answers: Array, epsilon: float, size: float
+    ) -> float:
+        """The self-check of one model: see `selfcheck.checked_rounding`."""
 
 
 @dataclass
-class _Best:
-    floor: float
+class Progress:
+    """`value` is that of the `incumbent`, and nothing exceeds `bound`.
+
+    Without an incumbent the value is -inf. So is the bound, once the region is known to be empty.
+    A search is `finished` when more work would not help. Under a tight bounder the gap is then 0.
+    """
+
+    incumbent: Array | None = None
     value: float = -np.inf
-    point: Array | None = None
+    bound: float = np.inf
+    finished: bool = False
 
     @property
-    def enough(self) -> float:
+    def gap(self) -> float:
+        return self.bound - self.value
+
+    @property
+    def prune_at(self) -> float:
         """A box whose bound is no higher holds nothing better, but for the noise of float64."""
-        return max(self.floor, self.value * (1 + np.sign(self.value) * _NOISE))
+        return float(self.value * (1 + np.sign(self.value) * _NOISE))
+
+    def offer(self, bounder: Bounder[Any], points: Array) -> None:
+        if len(points) and (values := bounder.values(points)).max() > self.value:
+            self.incumbent, self.value = points[values.argmax()], float(values.max())
 
 
-class _Search:
-    """`open` bounds the boxes that wait in the pool or in the dive, and `closed` all the others."""
+def steps(bounders: Sequence[Bounder[Any]], start: Array, budget: Budget) -> Iterator[Progress]:
+    """What is known after each step, of the greatest value under any of the bounders.
 
-    def __init__(self, objective: Objective, best: _Best) -> None:
-        self.objective, self.region, self.best = objective, objective.region, best
-        space, own, root = self.region.space, self.region.own, self.region.box
-        self.splitter = Splitter(*objective.sums(), space.runs[own], space.sizes[own])
-        self.pool, self.lean, self.rng = Pool(root), objective.lean(), np.random.default_rng(0)
-        self.dive = root.take(~root.is_empty), np.full(int((~root.is_empty).sum()), np.inf)
-        self.open, self.closed, self.count, self.rounds, self.batch = np.inf, -np.inf, 0, 0, 4
+    The first incumbent is the best point of `start`, and the caller may `offer` others between
+    steps. Each root is bounded, whatever the budget.
+    """
+    progress = Progress()
+    for bounder in bounders:
+        progress.offer(bounder, start)
+    searches = [_Search(bounder, progress, budget) for bounder in bounders]
+    while True:
+        worst = max(searches, key=lambda each: each.open_bound)
+        progress.finished = worst.open_bound == -np.inf
+        closed = (each.closed_bound for each in searches)
+        progress.bound = max(progress.value, worst.open_bound, *closed)
+        yield progress
+        if progress.finished or budget.is_spent:
+            return
+        worst.step()
+
+
+class _Search(Generic[Batch]):
+    """Open boxes wait in the pool or among the divers. Closed ones were pruned, or could not be
+    split. `open_bound` and `closed_bound` are the highest upper bound of each kind."""
+
+    def __init__(self, bounder: Bounder[Batch], progress: Progress, budget: Budget) -> None:
+        self.bounder, self.progress, self.budget = bounder, progress, budget
+        self.pool, self.batch_size = Pool(bounder.root), 4
+        self.divers, self.diver_bounds = bounder.root, np.full(1, np.inf)
+        self.open_bound, self.closed_bound = np.inf, -np.inf
+        self.step()
 
     def step(self) -> None:
-        started, before = time.monotonic(), self.best.value
-        taken, divers = self.pool.take(self.batch), self.dive[0].size
-        boxes, known = Boxes.joined([self.dive[0], taken[0]]), np.append(self.dive[1], taken[1])
-        split = self.splitter(boxes)
-        bounds = np.minimum(self._bound(split.bounds), known)
-        self._guess(split, bounds)
-        width = 2 + self.batch // 8
-        self._keep(*self._children(boxes, split, bounds), divers or width, width)
-        if self.best.value > before or self.pool.bound <= self.best.enough:
-            self.closed = max(self.closed, self.pool.drop(self.best.enough))
-        self.open = max(self.pool.bound, self.dive[1].max(initial=-np.inf))
-        self.count, self.rounds = self.count + boxes.size, self.rounds + 1
-        is_slow = time.monotonic() - started > _STEP_SECONDS
-        self.batch = max(1, self.batch // 2) if is_slow else min(self.batch + 2, self._widest)
+        progress, (waiting, waiting_bounds) = self.progress, self.pool.take(self.batch_size)
+        found = self.bounder.branch(joined([self.divers, waiting]), progress.prune_at)
+        bounds = np.minimum(found.bounds, np.append(self.diver_bounds, waiting_bounds))
+        progress.offer(self.bounder, found.points)
+        self._close(np.delete(bounds, found.parents))
+        self._keep(found, np.minimum(found.child_bounds, bounds[found.parents]))
+        self.closed_bound = max(self.closed_bound, self.pool.prune(progress.prune_at))
+        self.open_bound = max(self.pool.bound, self.diver_bounds.max(initial=-np.inf))
+        self.budget.spend(found.work + _SLOT_WORK * len(self.pool.bounds))
+        # Early batches are small, since a good incumbent soon prunes most of a large one.
+        affordable = int(len(bounds) * _STEP_WORK / found.work)
+        self.batch_size = max(1, min(self.batch_size + 2, affordable, _MOST_BOXES))
 
-    @property
-    def _widest(self) -> int:
-        return int(np.clip(2**21 // (len(self.splitter.index.every) + 1), 4, 512))
+    def _close(self, bounds: Array) -> None:
+        self.closed_bound = max(self.closed_bound, bounds.max(initial=-np.inf))
 
-    def _bound(self, sums: Array) -> Array:
-        """A tree without a leaf in a box shows that the box holds no input."""
-        is_empty = (sums == -np.inf).any(axis=1)
-        with np.errstate(all="ignore"):
-            bounds = self.objective.bound(np.where(is_empty[:, None], 0, sums))
-        return np.where(is_empty, -np.inf, np.where(np.isnan(bounds), np.inf, bounds))
-
-    def _guess(self, split: Split, bounds: Array) -> None:
-        """Try points of the best boxes that need no split, and now and then of the others."""
-        hopeful = bounds > (self.best.enough if self.best.point is not None else -np.inf)
-        if self.rounds % 8:
-            hopeful &= ~split.divided
-        order = np.lexsort((-bounds, split.divided))
-        chosen = order[hopeful[order]][:_CANDIDATES]
-        if not len(chosen):
-            return
-        tries = 1 if self.objective.is_tight and self.best.point is not None else 8
-        shares = self.rng.uniform(-0.5, 1.5, (tries, len(chosen), len(self.lean)))
-        shares[0] = self.lean
-        boxes = split.guess.take(np.tile(chosen, tries))
-        self.try_out(self.region.points(boxes, shares.reshape(-1, len(self.lean))))
-
-    def try_out(self, points: Array) -> None:
-        points = points[self.region.holds(points)]
-        if len(points):
-            with np.errstate(all="ignore"):
-                values = np.nan_to_num(self.objective(points), nan=-np.inf)
-            if values.max() > self.best.value:
-                self.best.value, self.best.point = float(values.max()), points[values.argmax()]
-
-    def _children(self, boxes: Boxes, split: Split, bounds: Array) -> tuple[Boxes, Array, Array]:
-        """With their bounds and their parents. A box that can't be split any further is closed."""
-        hopeful = bounds > self.best.enough
-        own = np.flatnonzero((hopeful & split.divided).repeat(2))
-        children, parents = split.children.take(own), own // 2
-        found = np.minimum(self._bound(split.child_bounds[own]), bounds[parents])
-        ended, loose = ~hopeful, np.flatnonzero(hopeful & ~split.divided)
-        if len(loose):
-            wide, halves = self.region.halved(boxes.take(loose))
-            ended[loose[~wide]], more = True, np.tile(loose[wide], 2)
-            children = Boxes.joined([children, halves])
-            found, parents = np.append(found, bounds[more]), np.append(parents, more)
-        self.closed = max(self.closed, bounds[ended].max(initial=-np.inf))
-        children = self.region.narrowed(children)
-        return children, np.where(children.is_empty, -np.inf, found), parents
-
-    def _keep(self, boxes: Boxes, bounds: Array, parents: Array, divers: int, width: int) -> None:
-        """The best children of the first `divers` boxes dive on, and the others wait."""
-        hopeful = bounds > self.best.enough
-        self.closed = max(self.closed, bounds[~hopeful].max(initial=-np.inf))
-        diving = np.flatnonzero(hopeful & (parents < divers))
+    def _keep(self, found: Branching[Batch], bounds: Array) -> None:
+        """The divers' best children dive on, and others wait. The best boxes start a new dive."""
+        is_open, width = bounds > self.progress.prune_at, 2 + self.batch_size // 8
+        self._close(bounds[~is_open])
+        diving = np.flatnonzero(is_open & (found.parents < (len(self.diver_bounds) or width)))
         diving = diving[np.argsort(-bounds[diving], kind="stable")[:width]]
-        hopeful[diving] = False
-        self.dive = boxes.take(diving), bounds[diving]
-        self.pool.put(boxes.take(hopeful), bounds[hopeful])
+        is_open[diving] = False
+        self.divers, self.diver_bounds = taken(found.children, diving), bounds[diving]
+        self.pool.put(taken(found.children, is_open), bounds[is_open])

@@ -13,42 +13,52 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from paribus.core.arrays import Array, starts_of
-from paribus.engines.kernel import kernel
-from paribus.engines.regions.cells import Boxes
+from paribus.engines.kernel import inline_kernel, kernel
+from paribus.engines.regions.cells import Boxes, packed
 from paribus.engines.regions.leaves import Leaves
 
 _CACHED_WORDS = 2**23
+"""The sets of leaves that are kept for reuse take at most 64 MB."""
 _TRIED = 4
 """So many coordinates have their split tried out, of those on which the best leaves disagree."""
+_RUNNER_UP = 0.75
+"""A tree that loses its best leaf mostly falls to its second best, and else towards its worst."""
+_WORD_WORK, _TREE_WORK, _CELL_WORK = 1.0, 150.0, 1.0
+"""For one box: each word of each set of leaves that is joined, each tree, and each cell."""
+_SINGLES_RIGHT, _SINGLES_LEFT, _SINGLES_APART = range(3)
+"""The ways to split. The first two cut the runs, and send all singles one way. The last parts the
+singles from the runs, or where there are no runs, from each other."""
 _ONE, _NONE = np.uint64(1), np.uint64(0)
 _int64 = cast("Callable[[object], int]", np.int64)
 """One width for every argument, so that numba compiles each kernel once."""
 
 
-class Index(NamedTuple):
-    """The trees of several sums, as bits.
+class LeafBits(NamedTuple):
+    """The trees of several sums, with one bit for each leaf."""
 
-    Tree t belongs to the sum `owner[t]`, and has the words from `words[t]` up to `words[t + 1]`.
-    Bit b is the leaf `leaf[b]`, whose own bit is `bit[leaf[b]]`. The conditions on coordinate c
-    are `listed[tests[c]:tests[c + 1]]`, and condition k is that of the bit `tested[k]`.
-
-    `rows` caches sets of leaves, with each one's key in `keys`. Counting the cells of all
-    coordinates from `cells[c]`, key 2i is for the leaves that hold single i or a run from i on, and
-    key 2i + 1 for those that hold a run up to i.
-    """
-
-    owner: Array
-    words: Array
-    leaf: Array
-    value: Array
-    every: Array
-    tests: Array
+    owner: Array  # The sum that each tree belongs to.
+    words: Array  # Tree t has the words from words[t] up to words[t + 1].
+    leaf: Array  # The leaf of each bit.
+    value: Array  # The value of each bit.
+    every: Array  # The set of all leaves.
+    tests: Array  # Coordinate c has the conditions listed[tests[c] : tests[c + 1]].
     listed: Array
-    tested: Array
-    runs: Array
-    cells: Array
-    rows: Array
-    keys: Array
+    tested: Array  # The bit that each condition belongs to.
+    runs: Array  # How many runs each coordinate has.
+    cells: Array  # Where its cells begin, among those of all coordinates.
+    singles: Array  # The mask of all its singles.
+    cached: Array  # Sets of leaves that `_holding` has made before.
+    keys: Array  # Which set each of those is.
+
+
+class _Conflicts(NamedTuple):
+    """Where the best leaves of one box disagree."""
+
+    score: Array  # For each coordinate, the stakes of the leaves that did not fit the guess there.
+    left: Array  # The singles of its weightiest condition.
+    heaviest: Array  # The stake of that condition.
+    starting: Array  # For each cell, the stakes of the conditions that start there.
+    ending: Array  # Of those that end there.
 
 
 class Split(NamedTuple):
@@ -75,28 +85,37 @@ class Splitter:
         leaf, value = np.full(64 * words[-1], -1), np.zeros(64 * words[-1])
         leaf[bit], value[bit] = np.arange(len(bit)), leaves.value
         slots = int(min(2 * sizes.sum(), max(8, _CACHED_WORDS // (words[-1] + 1))))
-        self.index = Index(
-            np.repeat(np.arange(len(sums)), [len(each.trees) - 1 for each in sums]),
-            words,
-            leaf,
-            value,
-            np.packbits(leaf >= 0, bitorder="little").view(np.uint64),
-            starts_of(np.bincount(leaves.coordinate, minlength=len(runs))),
-            np.argsort(_small(leaves.coordinate), kind="stable"),
-            np.repeat(bit, np.diff(leaves.starts)),
-            runs,
-            starts_of(sizes),
-            np.empty((slots, words[-1]), np.uint64),
-            np.full(slots, -1),
+        singles = np.arange(64 * leaves.mask.shape[1]) < (sizes - runs)[:, None]
+        self.index = LeafBits(
+            owner=np.repeat(np.arange(len(sums)), [len(each.trees) - 1 for each in sums]),
+            words=words,
+            leaf=leaf,
+            value=value,
+            every=np.packbits(leaf >= 0, bitorder="little").view(np.uint64),
+            tests=starts_of(np.bincount(leaves.coordinate, minlength=len(runs))),
+            listed=np.argsort(_small(leaves.coordinate), kind="stable"),
+            tested=np.repeat(bit, np.diff(leaves.starts)),
+            runs=runs,
+            cells=starts_of(sizes),
+            singles=packed(singles, leaves.mask.shape[1]),
+            cached=np.empty((slots, words[-1]), np.uint64),
+            keys=np.full(slots, -1),
         )
 
-    def __call__(self, boxes: Boxes) -> Split:
+    def bounds(self, boxes: Boxes) -> tuple[Array, float]:
+        """For each box the bound on each sum, and the work that this took."""
+        bounds = np.zeros((boxes.size, len(self.weights)))
+        words = _bound_each(self.index, self.leaves, boxes, bounds)
+        return bounds, _WORD_WORK * (words + boxes.size * len(self.index.every))
+
+    def split(self, boxes: Boxes) -> tuple[Split, float]:
+        """With the work that it took."""
         guess, children = boxes.copy(), boxes.take(np.arange(boxes.size).repeat(2))
         bounds, child_bounds = (np.zeros((n * boxes.size, len(self.weights))) for n in (1, 2))
-        divided = np.zeros(boxes.size, dtype=bool)
-        found = Split(bounds, guess, divided, children, child_bounds)
-        _split(self.index, self.leaves, self.weights, boxes, found)
-        return found
+        found = Split(bounds, guess, np.zeros(boxes.size, dtype=bool), children, child_bounds)
+        words = _split_each(self.index, self.leaves, self.weights, boxes, found)
+        each = _TREE_WORK * len(self.index.owner) + _CELL_WORK * int(self.index.cells[-1])
+        return found, _WORD_WORK * words + boxes.size * each
 
 
 def _small(numbers: Array) -> Array:
@@ -105,14 +124,17 @@ def _small(numbers: Array) -> Array:
 
 
 @kernel
-def _row(index: Index, leaves: Leaves, c: int, cell: int, up_to: int) -> Array:
+def _holding(index: LeafBits, leaves: Leaves, c: int, cell: int, up_to: int) -> Array:
+    """The leaves that hold this single of coordinate c, or else any run from this one on, or with
+    `up_to` any run up to it."""
     key = 2 * (index.cells[c] + cell) + up_to
-    row, single = index.rows[key % len(index.keys)], cell - index.runs[c]
-    if index.keys[key % len(index.keys)] == key:
-        return np.asarray(row)
-    index.keys[key % len(index.keys)] = key
-    for word in range(len(row)):
-        row[word] = index.every[word]
+    slot, single = key % len(index.keys), cell - index.runs[c]
+    found = index.cached[slot]
+    if index.keys[slot] == key:
+        return np.asarray(found)
+    index.keys[slot] = key
+    for word in range(len(found)):
+        found[word] = index.every[word]
     for k in index.listed[index.tests[c] : index.tests[c + 1]]:
         first, last = leaves.first[k], leaves.last[k]
         if single >= 0:
@@ -120,29 +142,51 @@ def _row(index: Index, leaves: Leaves, c: int, cell: int, up_to: int) -> Array:
         else:
             holds = first <= last and (first <= cell if up_to else last >= cell)
         if not holds:
-            row[index.tested[k] >> 6] &= ~(_ONE << np.uint64(index.tested[k] & 63))
-    return np.asarray(row)
+            found[index.tested[k] >> 6] &= ~(_ONE << np.uint64(index.tested[k] & 63))
+    return np.asarray(found)
 
 
 @kernel
 def _reached(
-    index: Index, leaves: Leaves, c: int, first: int, last: int, mask: Array, out: Array
-) -> None:
-    """The leaves that hold any of these cells of one coordinate."""
+    index: LeafBits, leaves: Leaves, c: int, first: int, last: int, mask: Array, out: Array
+) -> int:
+    """Write the leaves that hold any of these cells of coordinate c. Returns the words read."""
     out.fill(_NONE)
-    for up_to in range(2 * (first <= last)):
-        row = _row(index, leaves, c, last if up_to else first, up_to)
+    sets = 2
+    for up_to in range(2 if first <= last else 0):
+        own = _holding(index, leaves, c, last if up_to else first, up_to)
         for word in range(len(out)):
-            out[word] = row[word] & out[word] if up_to else row[word]
+            out[word] = own[word] & out[word] if up_to else own[word]
     for single in range(index.cells[c + 1] - index.cells[c] - index.runs[c]):
         if (mask[single >> 6] >> np.uint64(single & 63)) & _ONE:
-            row = _row(index, leaves, c, index.runs[c] + single, _int64(0))
+            own, sets = _holding(index, leaves, c, index.runs[c] + single, _int64(0)), sets + 1
             for word in range(len(out)):
-                out[word] |= row[word]
+                out[word] |= own[word]
+    return sets * len(out)
 
 
 @kernel
-def _bound(index: Index, alive: Array, within: Array, best: Array, bounds: Array) -> None:
+def _alive_in(
+    index: LeafBits, leaves: Leaves, boxes: Boxes, b: int, alive: Array, spare: Array
+) -> int:
+    """Write the leaves that box b reaches. Returns the words read."""
+    read = 0
+    for word in range(len(alive)):
+        alive[word] = index.every[word]
+    for c in range(len(index.runs)):
+        first, last = _int64(boxes.first[b, c]), _int64(boxes.last[b, c])
+        is_whole = first == 0 and last == index.runs[c] - 1
+        for word in range(boxes.mask.shape[2]):
+            is_whole &= boxes.mask[b, c, word] == index.singles[c, word]
+        if not is_whole and index.tests[c] < index.tests[c + 1]:
+            read += _reached(index, leaves, c, first, last, boxes.mask[b, c], spare)
+            for word in range(len(alive)):
+                alive[word] &= spare[word]
+    return read
+
+
+@kernel
+def _bound(index: LeafBits, alive: Array, within: Array, best: Array, bounds: Array) -> None:
     """Add up the first bit of each tree that is in both sets, and keep it in `best`."""
     bounds.fill(0.0)
     words, value, owner = index.words, index.value, index.owner
@@ -158,127 +202,138 @@ def _bound(index: Index, alive: Array, within: Array, best: Array, bounds: Array
 
 
 @kernel
-def _stake(index: Index, alive: Array, tree: int, best: int) -> float:
-    """A guess of what a tree loses with its best leaf, from its second best and its worst."""
+def _bound_each(index: LeafBits, leaves: Leaves, boxes: Boxes, bounds: Array) -> int:
+    alive, spare, best, read = index.every.copy(), index.every.copy(), index.owner.copy(), 0
+    for b in range(len(bounds)):
+        read += _alive_in(index, leaves, boxes, b, alive, spare)
+        _bound(index, alive, alive, best, bounds[b])
+    return read
+
+
+@inline_kernel
+def _stake(words: Array, value: Array, alive: Array, tree: int, best: int) -> float:
+    """A guess of what a tree loses with its best leaf. It is never 0, so no conflict is missed."""
     second = worst = best
-    for word in range(best >> 6, index.words[tree + 1]):
+    for word in range(best >> 6, words[tree + 1]):
         bits = alive[word] & (alive[word] - _ONE) if word == best >> 6 else alive[word]
         if bits:
             worst = 64 * word + 63 - _int64(leading_zeros(bits))
             if second == best:
                 second = 64 * word + _int64(trailing_zeros(bits))
-    value = index.value
-    return float(value[best] - 0.75 * value[second] - 0.25 * value[worst]) + 1e-30
+    loss = value[best] - _RUNNER_UP * value[second] - (1 - _RUNNER_UP) * value[worst]
+    return max(float(loss), 1e-30)
 
 
 @kernel
-def _disagreement(
-    index: Index,
+def _find_conflicts(
+    index: LeafBits,
     leaves: Leaves,
-    weights: Array,
-    alive: Array,
+    stakes: Array,
     best: Array,
     boxes: Boxes,
     guess: Boxes,
     b: int,
-    scores: Array,
-    cuts: Array,
-    sets: Array,
+    found: _Conflicts,
 ) -> None:
-    """Narrow the guess to each best leaf in turn. Where one does not fit, its coordinate gets a
-    score, the cut with most at stake on both sides, and the singles of its weightiest test."""
-    stakes, heaviest = np.zeros((2, index.cells[-1] + 1)), np.zeros(len(scores))
-    scores.fill(0.0)
-    sets.fill(_NONE)
-    for tree in range(len(best)):
-        stake = weights[index.owner[tree]] * _stake(index, alive, tree, best[tree])
+    """Narrow the guess of box b to each tree's best leaf in turn, and note where one won't fit."""
+    score, left, heaviest, starting, ending = found
+    for each in (score, heaviest, starting, ending):
+        each.fill(0.0)
+    left.fill(_NONE)
+    for tree, stake in enumerate(stakes):
         leaf = index.leaf[best[tree]]
         for k in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
             c, first, last = leaves.coordinate[k], leaves.first[k], leaves.last[k]
             low, high = max(first, guess.first[b, c]), min(last, guess.last[b, c])
-            fits, parts = low <= high, False
-            for word in range(sets.shape[1]):
+            fits, parts_singles = low <= high, False
+            for word in range(left.shape[1]):
                 fits |= leaves.mask[k, word] & guess.mask[b, c, word] != _NONE
-                parts |= ~leaves.mask[k, word] & boxes.mask[b, c, word] != _NONE
+                parts_singles |= ~leaves.mask[k, word] & boxes.mask[b, c, word] != _NONE
             if fits:
                 guess.first[b, c], guess.last[b, c] = low, high
-            else:
-                scores[c] += stake
-            for word in range(sets.shape[1]):
-                if fits:
+                for word in range(left.shape[1]):
                     guess.mask[b, c, word] &= leaves.mask[k, word]
-                if parts and stake > heaviest[c]:
-                    sets[c, word] = leaves.mask[k, word]
-            heaviest[c] = max(heaviest[c], stake * parts)
-            if max(first, boxes.first[b, c]) <= min(last, boxes.last[b, c]):
-                stakes[0, index.cells[c] + max(first, boxes.first[b, c])] += stake
-                stakes[1, index.cells[c] + min(last, boxes.last[b, c])] += stake
-    for c in range(len(scores)):
-        first, last, above, below, most = boxes.first[b, c], boxes.last[b, c], 0.0, 0.0, -1.0
-        if scores[c] > 0:
-            for cell in range(first + 1, last + 1):
-                above += stakes[0, index.cells[c] + cell]
-            for cell in range(first, last):
-                below += stakes[1, index.cells[c] + cell]
-                if max(above * below, 0.0) > most:
-                    most, cuts[c] = max(above * below, 0.0), cell
-                above -= stakes[0, index.cells[c] + cell + 1]
+            else:
+                score[c] += stake
+            if parts_singles and stake > heaviest[c]:
+                heaviest[c] = stake
+                for word in range(left.shape[1]):
+                    left[c, word] = leaves.mask[k, word]
+            first, last = max(first, boxes.first[b, c]), min(last, boxes.last[b, c])
+            if first <= last:
+                starting[index.cells[c] + first] += stake
+                ending[index.cells[c] + last] += stake
+
+
+@inline_kernel
+def _best_cut(starting: Array, ending: Array, first: int, last: int) -> int:
+    """The cell after which a cut has most at stake on both of its sides."""
+    above, below, most, cut = 0.0, 0.0, -1.0, first
+    for cell in range(first + 1, last + 1):
+        above += starting[cell]
+    for cell in range(first, last):
+        below += ending[cell]
+        if max(above * below, 0.0) > most:
+            most, cut = max(above * below, 0.0), cell
+        above -= starting[cell + 1]
+    return cut
 
 
 @kernel
-def _split(index: Index, leaves: Leaves, weights: Array, boxes: Boxes, found: Split) -> None:
+def _split_each(index: LeafBits, leaves: Leaves, weights: Array, boxes: Boxes, found: Split) -> int:
     """Try some splits of each box, and keep the one that lowers both children's bounds most.
 
-    A split sends the runs up to a cut left, and the singles of a set. Ways 0 and 1 cut the runs,
-    with all singles on one side. Way 2 parts the runs from the singles, or else the singles.
+    A split sends the runs up to a cut left, and the singles of a set. Returns the words read.
     """
-    count, words = boxes.mask.shape[1], boxes.mask.shape[2]
+    count, words, children = boxes.mask.shape[1], boxes.mask.shape[2], found.children
     alive, within = index.every.copy(), index.every.copy()
-    best, spare = index.owner.copy(), index.owner.copy()
-    scores, cuts, bounds = np.zeros(count), index.runs.copy(), np.zeros((2, len(weights)))
-    sets, masks = np.empty((count, words), np.uint64), np.empty((2, words), np.uint64)
+    best, spare, stakes = index.owner.copy(), index.owner.copy(), np.zeros(len(index.owner))
+    bounds, masks, read = np.zeros((2, len(weights))), np.empty((2, words), np.uint64), 0
+    score, left = np.zeros(count), np.empty((count, words), np.uint64)
+    starting, ending = np.zeros(index.cells[-1]), np.zeros(index.cells[-1])
+    conflicts = _Conflicts(score, left, np.zeros(count), starting, ending)
     for b in range(len(boxes.first)):
-        for word in range(len(alive)):
-            alive[word] = index.every[word]
-        for c in range(count):
-            if index.tests[c] < index.tests[c + 1]:
-                first, last = _int64(boxes.first[b, c]), _int64(boxes.last[b, c])
-                _reached(index, leaves, c, first, last, boxes.mask[b, c], within)
-                for word in range(len(alive)):
-                    alive[word] &= within[word]
+        read += _alive_in(index, leaves, boxes, b, alive, within)
         _bound(index, alive, alive, best, found.bounds[b])
         if found.bounds[b].min() == -np.inf:
             continue
-        _disagreement(
-            index, leaves, weights, alive, best, boxes, found.guess, b, scores, cuts, sets
-        )
-        most, chosen = -1.0, 0
+        for tree in range(len(best)):
+            stake = _stake(index.words, index.value, alive, tree, best[tree])
+            stakes[tree] = weights[index.owner[tree]] * stake
+        _find_conflicts(index, leaves, stakes, best, boxes, found.guess, b, conflicts)
+        best_gain, chosen = -1.0, 0
         for _ in range(_TRIED):
-            c = _int64(scores.argmax())
-            if scores[c] <= 0:
+            c = _int64(score.argmax())
+            if score[c] <= 0:
                 break
-            scores[c], has_singles = 0, False
+            score[c], has_singles, start = 0, False, index.cells[c]
             first, last = _int64(boxes.first[b, c]), _int64(boxes.last[b, c])
+            inner = _best_cut(starting, ending, start + first, start + last) - start
             for word in range(words):
                 has_singles |= boxes.mask[b, c, word] != _NONE
-            for way in range(0 if first < last else 2, 3 if has_singles else 1):
-                cut, gain = cuts[c] if way < 2 else last, 1.0
+            for way in (_SINGLES_RIGHT, _SINGLES_LEFT, _SINGLES_APART):
+                if (way != _SINGLES_APART and first >= last) or (
+                    way != _SINGLES_RIGHT and not has_singles
+                ):
+                    continue
+                cut, gain = last if way == _SINGLES_APART else inner, 1.0
                 for word in range(words):
-                    left = ~_NONE if way == 1 else sets[c, word] if first > last else _NONE
-                    masks[0, word] = boxes.mask[b, c, word] & left
-                    masks[1, word] = boxes.mask[b, c, word] & ~left
+                    goes_left = left[c, word] if first > last else _NONE
+                    goes_left = ~_NONE if way == _SINGLES_LEFT else goes_left
+                    masks[0, word] = boxes.mask[b, c, word] & goes_left
+                    masks[1, word] = boxes.mask[b, c, word] & ~goes_left
                 for side in range(2):
                     low, high = (cut + 1, last) if side else (first, cut)
-                    _reached(index, leaves, c, low, high, masks[side], within)
+                    read += _reached(index, leaves, c, low, high, masks[side], within)
                     _bound(index, alive, within, spare, bounds[side])
-                    fall = 1e-12
+                    fall = 1e-12  # So that one child's fall counts, if the other has none.
                     for at in range(len(weights)):
                         fall += weights[at] * max(found.bounds[b, at] - bounds[side, at], 0.0)
                     gain *= fall
-                if gain <= most:
+                if gain <= best_gain:
                     continue
                 for side in range(2):
-                    child, children = 2 * b + side, found.children
+                    child = 2 * b + side
                     children.first[child, chosen] = boxes.first[b, chosen]
                     children.last[child, chosen] = boxes.last[b, chosen]
                     children.first[child, c] = cut + 1 if side else first
@@ -288,4 +343,5 @@ def _split(index: Index, leaves: Leaves, weights: Array, boxes: Boxes, found: Sp
                         children.mask[child, c, word] = masks[side, word]
                     for at in range(len(weights)):
                         found.child_bounds[child, at] = bounds[side, at]
-                most, chosen, found.divided[b] = gain, c, True
+                best_gain, chosen, found.divided[b] = gain, c, True
+    return read

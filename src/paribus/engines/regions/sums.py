@@ -10,10 +10,10 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.engines.regions.cells import unpacked
-from paribus.engines.regions.domains import Pairs, Region
 from paribus.engines.regions.leaves import Leaves
 from paribus.engines.regions.members import Term
-from paribus.engines.regions.pairing import difference, overlaid, reordered
+from paribus.engines.regions.pairing import Spans, difference, overlaid, reordered
+from paribus.engines.regions.region import Pairs, Region
 from paribus.engines.regions.space import Additive, Space
 
 
@@ -77,32 +77,39 @@ def _terms(space: Space, old: Mix, new: Mix) -> list[Leaves]:
 
 
 def _paired(pairs: Pairs, leaves: Leaves) -> tuple[Leaves, Array]:
-    ordered = [at for at in pairs.moved if pairs.direction(at)]
-    spans = np.array([[_spans(pairs, leaves, at)] * 2 for at in ordered])
-    reach = np.array([pairs.reach if at == pairs.moving else np.inf for at in ordered], np.float64)
-    spans = spans.reshape(len(ordered), 2, len(leaves.value), 3).astype(np.float64)
-    return overlaid(leaves, reordered(leaves, pairs.sides[1]), spans, reach)
+    found = [_spans(pairs, leaves, at) for at in pairs.moved if pairs.is_bound(at)]
+    spans = Spans(*map(np.array, zip(*found, strict=True))) if found else Spans.none()
+    return overlaid(leaves, reordered(leaves, pairs.sides[1]), spans)
 
 
-def _spans(pairs: Pairs, leaves: Leaves, at: int) -> Array:
-    """Each leaf's ends in a coordinate that moves in order, as `overlaid` takes them."""
+def _spans(pairs: Pairs, leaves: Leaves, at: int) -> tuple[Array, Array, Array]:
+    """The fields of `Spans` for one coordinate. One that can only shrink is counted downwards."""
     own, tests = pairs.space.coordinates[at], np.flatnonzero(leaves.coordinate == at)
     held = unpacked(leaves.mask[tests], len(own) - own.runs)
+    low, high = np.tile([[-np.inf], [np.inf]], len(leaves.value))
+    stays = np.full(len(leaves.value), pairs.stuck(at).any())
+    stays[leaves.leaf[tests]] = (held & pairs.stuck(at)).any(axis=1)
     if own.runs:
         first, last = leaves.first[tests], leaves.last[tests]
         found = own.low.take(first, mode="clip"), own.high.take(last, mode="clip")
         ends = np.where(first <= last, found, np.nan)
     else:
-        ranks = np.where(held, pairs.ranks(own.low), np.nan)
+        ranks = np.where(held, pairs.ranks(at, own.low), np.nan)
         ends = np.array([np.fmin.reduce(ranks, axis=1), np.fmax.reduce(ranks, axis=1)])
-    is_derived = own.expression is not None
-    spans = np.tile([-np.inf, np.inf, is_derived], (len(leaves.value), 1))
-    ends = ends if pairs.direction(at) > 0 else -ends[::-1]
-    spans[leaves.leaf[tests]] = np.column_stack([*ends, held.any(axis=1) & is_derived])
-    return spans
+    low[leaves.leaf[tests]], high[leaves.leaf[tests]] = ends
+    direction = pairs.direction(at)
+    if direction < 0:
+        low, high = -high, -low
+    ahead = pairs.furthest(at, high, 1)
+    return (
+        np.array([low, low]),
+        np.array([ahead, high if direction else ahead]),
+        np.array([stays] * 2),
+    )
 
 
 def _moved_term(pairs: Pairs, term: Term, mix: Mix) -> Leaves:
+    """The most that a term gains on the way from any one cell to any other."""
     at, own = term.coordinate, pairs.space.coordinates[term.coordinate]
     low, high = term.ends(mix.weights)
     leaves, cells = _paired(pairs, _by_cell(pairs.space, at, low))
@@ -111,9 +118,10 @@ def _moved_term(pairs: Pairs, term: Term, mix: Mix) -> Leaves:
         weights = direction * (term.weights @ mix.weights)
         within = np.maximum((term.at_high - term.at_low) * weights, 0).sum(axis=1)
         value = np.where(cells[:, 0] == cells[:, 1], within[cells[:, 0]], value)
-        width = own.high[own.runs - 1] - own.low[0]
-        if term.is_straight and width > 0:
+        half_width = own.high[own.runs - 1] / 2 - own.low[0] / 2  # The whole may overflow.
+        if term.is_straight and half_width > 0:
             whole = max(float((term.at_high[own.runs - 1] - term.at_low[0]) @ weights), 0)
-            share = min(1, pairs.reach / width) if at == pairs.moving else 1
+            reach = pairs.moves[at].reach if at in pairs.moves else np.inf
+            share = 1 if own.axis.lattice.listed else min(1, reach / 2 / half_width)
             value = np.minimum(value, whole * share)
     return leaves._replace(value=value)

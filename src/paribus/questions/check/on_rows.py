@@ -12,14 +12,19 @@ from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.questions.check import plots
 from paribus.questions.check.counterexamples import Breach
 from paribus.questions.check.rules import EXPECTATIONS, LIMITS, Rule
-from paribus.questions.check.tallies import Tally, WorstCase, line_of
+from paribus.questions.check.tallies import NO_GUARANTEE, Tally, WorstCase, line_of
 from paribus.questions.check.violations import Measures, Violation, violation_size, within_rounding
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 from paribus.study.witness import witness_of
 
 
-def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
+def tally(study: Study, rule: Rule, engine: EngineLike) -> Tally:
+    found = _against_a_limit(study, rule) if rule.feature is None else _along(study, rule, engine)
+    return found if found.line["rows"] else found.but(guarantee=NO_GUARANTEE)
+
+
+def _along(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     assert rule.feature is not None
     axis, selected = axis_for(given.table, rule.feature), rule.selects(given.described)
     study, neighbourhoods = given, around(given.table, [axis], rule.radius, rule.delta, given.seed)
@@ -43,7 +48,7 @@ def along_a_feature(given: Study, rule: Rule, engine: EngineLike) -> Tally:
     near = solver.unbounded
     has_ends = axis.ordered and len(rows)
     line = {
-        **line_of(given, rule, axis, worst.witness if worst else None, row),
+        **line_of(given, rule, [axis], worst.witness if worst else None, row),
         "violations": int(broken.sum()),
         "rows": len(rows),
         "skipped": int((selected & ~tested).sum()),
@@ -87,7 +92,7 @@ def _worst_case(solver: LineSolver, rule: Rule, row: int) -> WorstCase | None:
     return WorstCase(witness, plots.violation_curve(curve, witness, rule.name))
 
 
-def against_a_limit(study: Study, rule: Rule) -> Tally:
+def _against_a_limit(study: Study, rule: Rule) -> Tally:
     assert rule.limit is not None
     rows, outputs = np.flatnonzero(rule.selects(study.described)), study.predictions
     size = np.maximum(LIMITS[rule.expect] * (outputs[rows] - rule.limit), 0)
@@ -98,7 +103,7 @@ def against_a_limit(study: Study, rule: Rule) -> Tally:
         place, words = int(study.table.positions[row]), study.output.words()
         witness = Breach(place, "", (None, None), ends, words, True, inputs.shown)
     line = {
-        **line_of(study, rule, None, witness, row),
+        **line_of(study, rule, [], witness, row),
         "violations": int(broken.sum()),
         "rows": len(rows),
         **dict.fromkeys(["worst", "bound"], size.max() if len(rows) else np.nan),

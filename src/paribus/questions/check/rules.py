@@ -19,10 +19,12 @@ from paribus.core.formats import Format, unchanged
 from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data.columns import numbers_in, plain
+from paribus.data.domain import Axis
 from paribus.data.edits import Delete, Edit, Insert, Swap
-from paribus.data.neighbourhoods import FeatureLike, position_of
+from paribus.data.neighbourhoods import FeatureLike, axis_for, position_of
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
+from paribus.data.table import Table
 from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
 from paribus.questions.check.filters import listed, passes
@@ -32,6 +34,9 @@ EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "r
 """What each expectation forbids."""
 LIMITS = {"at-most": 1, "at-least": -1}
 """The sign of an excess over the limit that each of these forbids."""
+SIGNS = {"never-increases": (1,), "never-decreases": (-1,), "flat": (1, -1)}
+SIGNS |= {expect: (sign,) for expect, sign in LIMITS.items()}
+"""The signs of the changes, or of the excess, that each expectation forbids."""
 Scope = Literal["rows", "all"]
 
 
@@ -265,6 +270,11 @@ class Rule:
         between = self.between and [end if np.isfinite(end) else str(end) for end in self.between]
         feature = getattr(self.feature, "name", self.feature)
         return fields | {"feature": feature, "where": where, "between": between}
+
+
+def axes_of(table: Table, rule: Rule) -> list[Axis]:
+    """Those that a rule moves."""
+    return [] if rule.feature is None else [axis_for(table, rule.feature)]
 
 
 def _range(given: Any) -> tuple[float, float]:

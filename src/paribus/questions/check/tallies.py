@@ -17,6 +17,12 @@ from paribus.study.witness import Witness
 
 _COUNTS = ["violations", "rows", "skipped", "unproved", "within_rounding"]
 _FLOATS = ["worst", "flips", "low", "high", "output_from", "output_to", "bound"]
+WITNESS_COLUMNS = (
+    *("witness_row", "witness_id", "witness_from", "witness_to"),
+    *("output_from", "output_to", "in_bulk"),
+)
+NO_GUARANTEE = ""
+"""That of a rule which tested nothing."""
 
 
 class WorstCase(NamedTuple):
@@ -32,14 +38,22 @@ class Tally(NamedTuple):
     axes: list[Axis]
     notes: list[str]
 
+    def but(self, **columns: object) -> "Tally":
+        return self._replace(line={**self.line, **columns})
+
+    @property
+    def open(self) -> int:
+        """How many of its cases are not proved."""
+        return int(sum(self.line[key] for key in ("violations", "unproved", "within_rounding")))
+
 
 def line_of(
-    study: Study, rule: Rule, axis: Axis | None, witness: Witness | None, row: int = 0
+    study: Study, rule: Rule, axes: list[Axis], witness: Witness | None = None, row: int = 0
 ) -> Record:
     """Every column, with nothing counted yet. The witness comes from this row of the study."""
     return {
         "rule": rule.name,
-        "feature": axis and axis.name,
+        "feature": axes[0].name if axes else rule.recorded()["feature"],
         "scope": rule.scope,
         **dict.fromkeys(["violations", "rows", "skipped"], 0),
         "worst": np.nan,
@@ -59,6 +73,11 @@ def line_of(
         "differences": 0,
         "remark": witness.edited if witness else "",
     }
+
+
+def untested(study: Study, rule: Rule, axes: list[Axis], reason: str) -> Tally:
+    tally = Tally(line_of(study, rule, axes), None, axes, [])
+    return tally.but(unproved=int(rule.scope == "all"), guarantee=NO_GUARANTEE, remark=reason)
 
 
 def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
@@ -88,12 +107,14 @@ def merged(tables: list[pd.DataFrame], rules: list[Rule]) -> pd.DataFrame:
     """The report of a whole table, from those of its partitions."""
     lines = []
     for _, parts in pd.concat(tables).drop(columns="status").groupby(level=0):
-        line = parts.iloc[int(parts["worst"].fillna(-1).argmax())].to_dict()
-        if line["scope"] == "all":  # It was decided once, and every partition repeats that.
-            lines.append(line)
+        if parts["scope"].iloc[0] == "all":  # It was decided once, but for a partition's own rows.
+            keys = ["violations", "unproved", "worst"]
+            lines.append(parts.sort_values(keys, ascending=False).iloc[0].to_dict())
             continue
-        line["bound"] = parts["bound"][parts["rows"] > 0].max(skipna=False)
+        line = parts.iloc[int(parts["worst"].fillna(-1).argmax())].to_dict()
+        tested = parts[parts["rows"] > 0]
+        line["bound"] = tested["bound"].max(skipna=False)
+        line["guarantee"] = cells.weakest(tested["guarantee"]) if len(tested) else NO_GUARANTEE
         line |= parts[_COUNTS].sum().to_dict() | {"flips": parts["flips"].sum(min_count=1)}
-        ends = {"low": parts["low"].min(), "high": parts["high"].max()}
-        lines.append(line | ends | {"guarantee": cells.weakest(parts["guarantee"])})
+        lines.append(line | {"low": parts["low"].min(), "high": parts["high"].max()})
     return with_status(pd.DataFrame(lines, dtype=object), rules)

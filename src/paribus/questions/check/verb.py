@@ -1,6 +1,7 @@
 """`check`: prove each rule on the given rows, or break it with a replayed witness."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ import pandas as pd
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError, amount, listing, warn
+from paribus.core.errors import InputError, NotExactError, amount
 from paribus.core.isolation import isolated
 from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import axis_for
@@ -17,25 +18,27 @@ from paribus.data.schema import SchemaLike
 from paribus.ir.output import Output
 from paribus.models.registry import adapt
 from paribus.questions.check import on_rows
-from paribus.questions.check.everywhere import on_all_inputs
+from paribus.questions.check.everywhere import on_all_inputs, with_rows
 from paribus.questions.check.result import CheckReport
 from paribus.questions.check.rules import (
     Rule,
     Rules,
     Scope,
     as_rules,
+    axes_of,
     default_output,
     in_scope,
     is_declared,
     require_known_levels,
 )
-from paribus.questions.check.tallies import Tally, curves_of, with_status
+from paribus.questions.check.tallies import Tally, curves_of, untested, with_status
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
 
 _NEVER_MOVED = (
-    "The constraints on {} are not tested, since the schema lets none of those move alone."
+    "The model declares this constraint, but {name!r} never moves alone, so it was not tested. "
+    "Write rules for the features that it follows from, or let it move in the schema."
 )
 
 
@@ -71,8 +74,8 @@ def check(
         The scope of every rule, in place of its own. With "all", a rule is about every input that
         the schema allows.
     time_limit : float, default=10.0
-        The seconds that the search may take for each rule about all inputs. One that is then
-        neither proved nor broken is undecided.
+        The work that the search may do for each rule about all inputs, in seconds of an idle core.
+        A rule that is then neither proved nor broken is undecided, on any machine.
 
     Returns
     -------
@@ -112,16 +115,18 @@ def check(
 class CheckQuestion:
     """The question, apart from the rows that it is put to.
 
-    Rules about all inputs need no more rows than the schema does. They are `settled` by
-    `validated`, so that the partitions of a large table share one answer.
+    Rules about all inputs are `settled` by `validated`, so that the partitions of a large table
+    share one search. `settled_on` is the digest of the rows that took part in it. Declared rules
+    on features that never move are `untestable`.
     """
 
     result: ClassVar[type[CheckReport]] = CheckReport
     rules: list[Rule]
     engine: EngineLike = "auto"
     time_limit: float = 10.0
-    notes: tuple[str, ...] = ()
+    untestable: frozenset[int] = frozenset()
     settled: Mapping[int, Tally] = field(default_factory=dict, repr=False)
+    settled_on: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         amount("time_limit", self.time_limit)
@@ -132,33 +137,33 @@ class CheckQuestion:
 
     def validated(self, study: Study) -> "CheckQuestion":
         plan_of(self.engine, WHOLE_RANGE_QUERIES)
-        rules, notes = self._movable(study)
-        for number, rule in enumerate(rules, 1):
-            try:
-                _require_fitting(study, rule)
-            except InputError as error:
-                raise InputError(f"Rule {number} ({rule.name}): ", *error.args) from error
-        settled = {
-            at: self._tally(study, rule) for at, rule in enumerate(rules) if rule.scope == "all"
-        }
-        return replace(self, rules=rules, notes=tuple(notes), settled=settled)
-
-    def _movable(self, study: Study) -> tuple[list[Rule], list[str]]:
-        """The rules in the table's names, without declared ones on features that never move."""
         names = study.table.rows.names, study.adapter.names
-        pairs = [(old, old._for_columns(*names)) for old in self.rules]
+        rules = [rule._for_columns(*names) for rule in self.rules]
         still = {axis.name for axis in study.table.columns if not is_movable(axis.feature)}
-        skipped = [old.feature for old, rule in pairs if is_declared(old) and rule.feature in still]
-        if not 0 < len(skipped) < len(pairs):
-            return [rule for _, rule in pairs], []
-        kept = [rule for old, rule in pairs if old.feature not in skipped]
-        return kept, [warn(_NEVER_MOVED.format(listing(skipped)))]
+        untestable = frozenset(
+            at
+            for at, own in enumerate(self.rules)
+            if is_declared(own) and rules[at].feature in still
+        )
+        for at, rule in enumerate(rules):
+            try:
+                if at not in untestable:
+                    _require_fitting(study, rule)
+            except InputError as error:
+                raise InputError(f"Rule {at + 1} ({rule.name}): ", *error.args) from error
+        question = replace(self, rules=rules, untestable=untestable)
+        settled = {at: question._tally(study, at) for at, r in enumerate(rules) if r.scope == "all"}
+        digest = study.table.rows.digest() if settled else None
+        return replace(question, settled=settled, settled_on=digest)
 
     def __call__(self, study: Study) -> CheckReport:
-        tallies = [self.settled.get(at) or self._tally(study, r) for at, r in enumerate(self.rules)]
+        is_settled = self.settled_on is not None and self.settled_on == study.table.rows.digest()
+        tallies = [
+            self.settled[at] if is_settled and at in self.settled else self._tally(study, at)
+            for at in range(len(self.rules))
+        ]
         provenance = study.provenance(
             [
-                *self.notes,
                 *study.cautions([axis for each in tallies for axis in each.axes]),
                 *(note for each in tallies for note in each.notes),
             ],
@@ -171,15 +176,35 @@ class CheckQuestion:
         tables = {"main": table, "curves": curves_of(tallies)}
         return CheckReport(tables, provenance, [each.worst for each in tallies])
 
-    def _tally(self, study: Study, rule: Rule) -> Tally:
+    def _tally(self, study: Study, at: int) -> Tally:
+        rule = self.rules[at]
         study = study.about(_output_of(study, rule))
         for key in ("tolerance", "cutoff", "limit"):
             study.require_reachable(f"The {key} of {rule.name!r}", getattr(rule, key) or 0)
+        if at in self.untestable:
+            return untested(study, rule, [], _NEVER_MOVED.format(name=rule.recorded()["feature"]))
+        if doubts := study.doubts(axes := axes_of(study.table, rule)):
+            return untested(study, rule, axes, " ".join(doubts))
+        if at in self.settled:
+            return with_rows(self.settled[at], study, rule, on_rows.tally(study, rule, self.engine))
+        return self._unless_guessed(study, rule, self._decided(study, rule))
+
+    def _decided(self, study: Study, rule: Rule) -> Tally:
         if rule.scope == "all":
             return on_all_inputs(study, rule, self.engine, self.time_limit)
-        if rule.feature is None:
-            return on_rows.against_a_limit(study, rule)
-        return on_rows.along_a_feature(study, rule, self.engine)
+        return on_rows.tally(study, rule, self.engine)
+
+    def _unless_guessed(self, study: Study, rule: Rule, tally: Tally) -> Tally:
+        """What is proved within guessed bounds stands only if it also holds without them."""
+        cases = 1 if rule.scope == "all" else tally.line["rows"]
+        if tally.open == cases or not (guesses := study.guesses(tally.axes)):
+            return tally
+        wider = study.unguessed(tally.axes)
+        with suppress(InputError, NotExactError):
+            cases = cases if wider is None else self._decided(wider, rule).open
+        if cases <= tally.open:
+            return tally
+        return tally.but(unproved=tally.line["unproved"] + cases - tally.open, remark=guesses[0])
 
 
 def _require_fitting(study: Study, rule: Rule) -> None:

@@ -113,6 +113,9 @@ def _reach(rule: Record) -> str:
 def _explanation(line: Record, rule: Record, queries: int) -> str:
     if line["scope"] == "all":
         return _of_all_inputs(line, rule)
+    remark = "" if line["is_edit"] else line.get("remark", "")
+    if not line["rows"] and remark:
+        return str(remark)
     if not line["rows"] and line["is_edit"]:
         return "No text could be tested: the filter selects none, or the edit touches none."
     if not line["rows"]:
@@ -135,7 +138,9 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
             )
     elif not line["unproved"] and not line.get("within_rounding"):
         parts.append(f"Proved for the {line['output']} on these {rows}{_extent(line, rule)}.")
-    if line["unproved"] and line["status"] != "failed":
+    if remark and line["status"] != "failed":
+        parts.append(f"No violation seen on {counted(line['unproved'], 'row')}. {remark}")
+    elif line["unproved"] and line["status"] != "failed":
         unproved = counted(line["unproved"], "row")
         parts.append(
             f"No violation seen on {unproved}, but the bounds allow up to "

@@ -6,36 +6,37 @@ from collections.abc import Sequence
 import numpy as np
 
 from paribus.core.arrays import Array
+from paribus.data.table import Table
 from paribus.engines.regions.cells import Coordinate
-from paribus.questions.compare.reading import Reading
-from paribus.questions.compare.witness import shown_values
+from paribus.engines.regions.space import Space
+from paribus.engines.regions.witness import shown
 from paribus.questions.compare.wording import exactly
 from paribus.report.text import called
 
 
-def conditions_of(reading: Reading, box: Sequence[Array]) -> str:
-    own = zip(reading.space.coordinates, box, reading.rows.T, strict=True)
+def conditions_of(space: Space, box: Sequence[Array], rows: Array) -> str:
+    """`box` has the cells that it holds of each coordinate, and `rows` the table's points."""
     parts = [
-        f"{called(each.axis.name)} is {_alternatives(reading, each, flags, values)}"
-        for each, flags, values in own
+        f"{called(each.axis.name)} is {_alternatives(space.table, each, flags, values)}"
+        for each, flags, values in zip(space.coordinates, box, rows.T, strict=True)
         if (each.inside & ~flags).any()
     ]
     return "; ".join(parts) or "any input"
 
 
-def _alternatives(reading: Reading, own: Coordinate, flags: Array, values: Array) -> str:
+def _alternatives(table: Table, own: Coordinate, flags: Array, values: Array) -> str:
     singles = own.low[own.runs :][flags[own.runs :]]
-    texts = [exactly(each) for each in shown_values(reading.domain, own.axis, singles)]
+    texts = [exactly(each) for each in shown(table, own.axis, singles)]
     if len(runs := np.flatnonzero(flags[: own.runs])):
-        texts.insert(0, _amounts(reading, own, runs, values))
+        texts.insert(0, _amounts(table, own, runs, values))
     return " or ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
 
 
-def _amounts(reading: Reading, own: Coordinate, runs: Array, values: Array) -> str:
+def _amounts(table: Table, own: Coordinate, runs: Array, values: Array) -> str:
     allowed = np.flatnonzero(own.inside[: own.runs])
     ends = own.low[runs[0]], own.high[runs[-1]]
     short = np.array([_inward(*ends, values), _inward(*ends[::-1], values)])
-    low, high = map(exactly, shown_values(reading.domain, own.axis, short))
+    low, high = map(exactly, shown(table, own.axis, short))
     from_first, to_last = runs[0] == allowed[0], runs[-1] == allowed[-1]
     if low == high:
         return low

@@ -14,7 +14,7 @@ from paribus.data.table import Axis
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair
-from paribus.study.solver import LineSolver
+from paribus.study.solver import EngineLike, LineSolver
 from paribus.study.study import Study
 
 MOST_ROWS = 1_000
@@ -50,7 +50,7 @@ class _Effect:
         return "increasing" if net > 0 else "decreasing"
 
 
-def effects_of(pair: Pair) -> tuple[pd.DataFrame, list[str]]:
+def effects_of(pair: Pair, engine: EngineLike) -> tuple[pd.DataFrame, list[str]]:
     """One line per feature, with the largest changes first, and notes."""
     axes = [axis for axis in pair.table.columns if _can_move(axis)]
     if not axes:
@@ -58,7 +58,9 @@ def effects_of(pair: Pair) -> tuple[pd.DataFrame, list[str]]:
     chosen = draws.sample(len(pair.table), MOST_ROWS, pair.old.seed)
     studies = [each.on(each.table.rows.take(chosen), chosen) for each in pair.studies]
     near = around(studies[0].table, axes, RADIUS, None)
-    (old, said_old), (new, said_new) = map(_measured, studies, ROLES, (near, near))
+    (old, said_old), (new, said_new) = map(
+        _measured, studies, ROLES, (near, near), (engine, engine)
+    )
     least = 0.01 * pair.span + pair.rounding
     lines = [
         _line(axis, old[at], new[at], least) for at, axis in enumerate(axes) if len(old[at].size)
@@ -74,8 +76,10 @@ def _can_move(axis: Axis) -> bool:
     return is_movable(axis.feature) and (axis.feature.span > 0 or not axis.ordered)
 
 
-def _measured(study: Study, role: str, near: Neighbourhoods) -> tuple[list[_Effect], list[str]]:
-    solver = LineSolver(study, near, "auto")
+def _measured(
+    study: Study, role: str, near: Neighbourhoods, engine: EngineLike
+) -> tuple[list[_Effect], list[str]]:
+    solver = LineSolver(study, near, engine)
     found, error_bound = solver.run(_reduced, 4)
     effects = [
         _Effect(*found[asked, at].T, error_bound[asked, at])  # type: ignore[call-arg]

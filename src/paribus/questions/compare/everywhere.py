@@ -1,140 +1,126 @@
-"""The largest difference over every input: proved where both models can be read, else sought."""
+"""The largest difference between two models: on the rows, or over every input."""
 
-import dataclasses
 import math
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.errors import NotExactError, listing, warn
-from paribus.engines.regions import search
+from paribus.data.rows import Rows, as_rows
+from paribus.engines.regions.forests import Forests
 from paribus.engines.regions.objectives import Objective
-from paribus.questions.compare import witness
-from paribus.questions.compare.inputs import Domain
-from paribus.questions.compare.reading import Reading
+from paribus.engines.regions.witness import Change
+from paribus.questions.compare.pair import Pair
 from paribus.questions.compare.regions import regions_of
-from paribus.questions.compare.sampling import largest_seen
-from paribus.report.progress import track
 from paribus.report.text import counted
+from paribus.study.regions import Claim, Example, Extremum, RegionSolver
+from paribus.study.solver import EngineLike
 
 _SHARE_FOR_REGIONS = 0.2
+"""Of the time limit, where there is a cut-off."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One input with both models' own outputs. `changes` leads to it from the row `near`."""
+
+    frame: pd.DataFrame
+    old: float
+    new: float
+    near: int
+    changes: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, row: Rows, outputs: Sequence[float], near: int, changes: Sequence[Change] = ()
+    ) -> "Difference":
+        shown = as_rows(row.shown)
+        names = shown.names if shown.kind.has_columns else ()
+        columns = {name: shown.column(at).reset_index(drop=True) for at, name in enumerate(names)}
+        lines = [(each.axis.name, each.in_row, each.in_witness) for each in changes]
+        table = pd.DataFrame(lines, columns=["feature", "in_row", "in_witness"], dtype=object)
+        return cls(pd.DataFrame(columns), float(outputs[0]), float(outputs[1]), near, table)
+
+    @property
+    def gap(self) -> float:
+        return abs(self.new - self.old)
 
 
 @dataclass(frozen=True)
 class Extent:
     """No difference is above `bound`. A search is `finished` if more time would not lower it."""
 
-    found: witness.Found
+    found: Difference
     bound: float = math.inf
     finished: bool = True
     regions: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def on_rows(domain: Domain) -> Extent:
-    return Extent(witness.of_row(domain, int(domain.pair.gaps.argmax())))
+def on_rows(pair: Pair) -> Extent:
+    row = int(pair.gaps.argmax())
+    outputs = [each.predictions[row] for each in pair.studies]
+    return Extent(Difference.of(pair.table.rows.take(np.array([row])), outputs, row))
 
 
-def everywhere(domain: Domain, cutoff: float | None, tolerance: float, seconds: float) -> Extent:
-    try:
-        return _proved(Reading.of(domain.pair), cutoff, tolerance, seconds)
-    except NotExactError as error:
-        return _sought(domain, str(error), seconds)
-
-
-def _sought(domain: Domain, reason: str, seconds: float) -> Extent:
-    best, asked = largest_seen(domain, time.monotonic() + seconds)
-    note = (
-        f"The difference has no bound, since {reason}. Both models were asked about {asked:,} "
-        "made-up inputs instead, which can show a difference but never rule one out."
-    )
-    found = witness.confirmed(domain, witness.nearer(domain, best))
-    return Extent(max(on_rows(domain).found, found, key=lambda each: each.gap), notes=[note])
-
-
-def _proved(reading: Reading, cutoff: float | None, tolerance: float, seconds: float) -> Extent:
-    old, new = reading.scores
-    domain, allowance = reading.domain, sum(reading.allowances)
-    both = Objective(reading.region, new, old), Objective(reading.region, old, new)
-    spare = _SHARE_FOR_REGIONS * seconds * (cutoff is not None)
-    last = _searched(reading, both, allowance, tolerance, seconds - spare)
-    if last.point is None:
-        raise NotExactError("the search found no input that the schema allows")
-    best = witness.nearer(domain, reading.inputs(last.point[None]))
-    bound, found = max(last.bound, 0) + allowance, witness.confirmed(domain, best)
-    inside = domain.holds(domain.real(np.arange(len(domain.pair.table))))
-    seen = max(found.gap, domain.pair.gaps[inside].max(initial=0))
-    if seen > bound:
-        reason = f"the self-check failed: the models differ by {seen:.9g}, above what was read"
-        warn(f"Falling back to queries, since {reason}.")
-        raise NotExactError(reason)
+def everywhere(
+    pair: Pair, cutoff: float | None, tolerance: float, engine: EngineLike, seconds: float
+) -> Extent:
+    spare = 0.0 if cutoff is None else _SHARE_FOR_REGIONS * seconds
+    claim = Claim("the largest difference", Objective((1, -1), tolerance), includes_rounding=True)
+    solver = RegionSolver(pair.studies, claim, engine, seconds - spare)
+    found = solver.maximise()
     # A real row is the better witness, and counts even where the schema does not allow it.
-    found = max(on_rows(domain).found, found, key=lambda each: each.gap)
-    met = last.finished or last.bound - last.value <= allowance
-    notes = _about_claim(reading, int((~inside).sum()))
-    notes += _about_rounding(allowance, tolerance) if found.gap <= tolerance else []
-    if not met:
-        notes.append(f"The search stopped at its time limit of {seconds:g} s. More may narrow it.")
-    extent = Extent(found, max(bound, found.gap), met, None, notes)
-    if cutoff is None or extent.bound <= tolerance:
+    worst, doubts = on_rows(pair).found, list[str]()
+    if found.worst and found.value > worst.gap:
+        example = solver.witness(found.worst)
+        doubts = pair.old.doubts(each.axis for each in solver.changes(example))
+        worst = worst if doubts else _difference(solver, example)
+    if found.unread:
+        note = (
+            f"The difference has no bound, since {found.unread}. Both models were asked about "
+            f"{solver.asked:,} made-up inputs instead, which can show a difference but never rule "
+            "one out."
+        )
+        return Extent(worst, notes=[*doubts, note])
+    bound = max(max(found.bound, 0) + found.rounding, worst.gap)
+    if bound <= tolerance and (guesses := pair.old.guesses(solver.axes)):
+        wider = pair.old.unguessed(solver.axes)
+        beyond = wider and RegionSolver([wider, pair.new], claim, "auto", seconds).maximise()
+        if not beyond or not beyond.bound + beyond.rounding <= tolerance:
+            return Extent(worst, notes=guesses)
+    notes = [*doubts, *_about_bound(solver, found, worst, tolerance, seconds)]
+    extent = Extent(worst, bound, found.finished, None, notes)
+    if cutoff is None or bound <= tolerance or not isinstance(solver.reading, Forests):
         return extent
-    regions = regions_of(reading, cutoff, reading.point_of(best), time.monotonic() + spare)
-    none = ["No region was found in which every decision differs. That does not rule one out."]
-    return dataclasses.replace(extent, regions=regions, notes=notes + none * regions.empty)
+    regions = regions_of(solver, cutoff, spare) if found.worst else pd.DataFrame()
+    if regions.empty:
+        notes.append("No region was found in which every decision differs, which rules none out.")
+        return extent
+    return replace(extent, regions=regions)
 
 
-def _searched(
-    reading: Reading, both: Sequence[Objective], allowance: float, tolerance: float, seconds: float
-) -> search.Found:
-    """Until the bound meets the best point, but for rounding that does not decide the verdict."""
-    points, answers = reading.sample
-    start = np.vstack(
-        [
-            reading.rows[np.argsort(-reading.pair.gaps, kind="stable")[:32]],
-            points[np.argsort(-np.abs(answers[1] - answers[0]), kind="stable")[:32]],
-        ]
-    )
-    room = tolerance - allowance
-    floor = min(allowance, room) if room > 0 else allowance
-    for found in _shown(
-        search.steps(both, seconds, floor, start), seconds, reading.pair.old.progress
-    ):
-        undecided = found.value <= room < found.bound
-        if found.bound - found.value <= allowance and not undecided:
-            break
-    return found
+def _difference(solver: RegionSolver, example: Example) -> Difference:
+    row = solver.space.rows(example.point[None], np.array([example.row]))
+    return Difference.of(row, example.outputs.tolist(), example.row, solver.changes(example))
 
 
-def _shown(steps: Iterator[search.Found], seconds: float, shown: bool) -> Iterator[search.Found]:
-    """Progress is the share of the time limit that has passed."""
-    ticks = track(range(100), 100, "Searching all inputs, % of the time limit", shown)
-    started, done = math.inf, 0
-    for found in steps:
-        started = min(started, time.monotonic())
-        while done < min(100, int(100 * (time.monotonic() - started) / seconds)):
-            done = next(ticks) + 1
-        yield found
-
-
-def _about_claim(reading: Reading, outside: int) -> list[str]:
-    own = [each for each in reading.space.coordinates if not each.expression]
-    whole = [each.axis.name for each in own if each.missing < 0]
-    fixed = [each.axis.name for each in own if each.axis.feature.kind == "fixed"]
-    notes = {
-        f"Missing values are outside the claim for {listing(whole)}, as no row has one.": whole,
-        f"The claim covers {listing(fixed)} only at the values that X holds.": fixed,
-        f"X has {counted(outside, 'row')} that the schema does not allow. The largest change and "
-        "its bound cover those too, but no other input outside the schema.": outside,
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
-def _about_rounding(allowance: float, tolerance: float) -> list[str]:
-    note = (
-        f"The models' own rounding can part them by {allowance:.2g}, so nothing can be proved "
-        f"within a tolerance of {tolerance:.2g}. Pass a larger one, or narrow the schema's bounds."
-    )
-    return [note] * (allowance > tolerance)
+def _about_bound(
+    solver: RegionSolver, found: Extremum, worst: Difference, tolerance: float, seconds: float
+) -> list[str]:
+    notes = solver.left_out()
+    if outside := int((~solver.rows_inside).sum()):
+        notes.append(
+            f"X has {counted(outside, 'row')} that the schema does not allow. The largest change "
+            "and its bound cover those too, but no other input outside the schema."
+        )
+    if worst.gap <= tolerance < found.rounding:
+        notes.append(
+            f"The models' own rounding can part them by {found.rounding:.2g}, so nothing can be "
+            f"proved within a tolerance of {tolerance:.2g}. Pass a larger one, or narrow the "
+            "schema's bounds."
+        )
+    if not found.finished:
+        notes.append(f"The search stopped at its time limit of {seconds:g} s. More may narrow it.")
+    return notes

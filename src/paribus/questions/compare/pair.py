@@ -10,7 +10,7 @@ from paribus.core.aliases import ModelLike, TableLike
 from paribus.core.arrays import Array, Seed, spread
 from paribus.core.errors import warn
 from paribus.core.isolation import muted
-from paribus.data.rows import Rows, as_rows
+from paribus.data.rows import as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
 from paribus.data.totals import without_totals
@@ -57,12 +57,6 @@ class Pair:
         """A ten-thousandth of a probability's range, or of any other output's span. That is about
         a thousand units in the last place of float32, and does not show in three digits."""
         return 1e-4 * (1 if self.old.output.scale == "probability" else self.span)
-
-    def ask(self, rows: Rows) -> Array:
-        """Both models' own outputs, of shape (2, rows)."""
-        return np.array(
-            [each.oracle(rows, np.full(len(rows), each.output.column)) for each in self.studies]
-        )
 
 
 def open_pair(

@@ -15,10 +15,10 @@ from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.questions.compare.effects import effects_of
 from paribus.questions.compare.everywhere import Extent, everywhere, on_rows
-from paribus.questions.compare.inputs import Domain
 from paribus.questions.compare.pair import Pair, open_pair
 from paribus.questions.compare.result import Comparison
 from paribus.study import groups
+from paribus.study.solver import NEAR_QUERIES, EngineLike, plan_of, settings_of
 
 Scope = Literal["rows", "all"]
 
@@ -35,6 +35,7 @@ def compare(
     scope: Scope = "rows",
     tolerance: float | None = None,
     time_limit: float = 60.0,
+    engine: EngineLike = "auto",
     output: Level | tuple[Level, Level] | None = None,
     scale: Scale | None = None,
     schema: SchemaLike = None,
@@ -66,8 +67,9 @@ def compare(
         The difference that counts as none. By default 0.0001 for a probability, and otherwise
         0.0001 of the span of the old model's output. That covers rounding in float32.
     time_limit : float, default=60.0
-        The seconds that the search over all inputs may take. It then gives both ends: the largest
-        difference found, and one that none exceeds.
+        The work that the search over all inputs may do, in seconds of an idle core. It then gives
+        both ends: the largest difference found, and one that none exceeds.
+    {engine}
     output : class label, int or a pair of them, default=None
         The class to compare, by its label. By default the old model's second of two. Where the
         models label it differently, give the old one's label and the new one's.
@@ -86,6 +88,8 @@ def compare(
         matched in more than one way.
     ModelError
         If a model can't be asked, or answers differently when asked twice.
+    NotExactError
+        If `engine="exact"` and no exact answer can be had.
 
     Examples
     --------
@@ -100,7 +104,7 @@ def compare(
     >>> set(comparison.to_frame()["swap"]) == {"", "out"}
     True
     """
-    question = CompareQuestion(cutoff, by, scope, tolerance, time_limit)
+    question = CompareQuestion(cutoff, by, scope, tolerance, time_limit, engine)
     return question(open_pair(old, new, X, output, scale, schema, rng, n_jobs, progress))
 
 
@@ -113,10 +117,12 @@ class CompareQuestion:
     scope: str
     tolerance: float | None
     time_limit: float
+    engine: EngineLike = "auto"
 
     def __post_init__(self) -> None:
         one_of("scope", self.scope, get_args(Scope))
         amount("time_limit", self.time_limit)
+        plan_of(self.engine, NEAR_QUERIES)
         cutoff = 0.0 if self.cutoff is None else self.cutoff
         is_number = isinstance(cutoff, numbers.Real) and not isinstance(cutoff, bool)
         if not (is_number and math.isfinite(cutoff)):
@@ -125,15 +131,15 @@ class CompareQuestion:
     def __call__(self, pair: Pair) -> Comparison:
         cutoff = None if self.cutoff is None else float(self.cutoff)
         pair.old.require_reachable("The cut-off", cutoff or 0)
-        domain, given = Domain(pair), self.tolerance
+        given = self.tolerance
         tolerance = pair.negligible if given is None else pair.old.tolerance(given)
         lines = _lines(pair, cutoff)
         if self.by is not None:
             lines["group"] = groups.groups_of(self.by, pair.old.described, len(lines))
-        effects, notes = effects_of(pair)
-        extent = on_rows(domain)
+        effects, notes = effects_of(pair, self.engine)
+        extent = on_rows(pair)
         if self.scope == "all":
-            extent = everywhere(domain, cutoff, tolerance, self.time_limit)
+            extent = everywhere(pair, cutoff, tolerance, self.engine, self.time_limit)
         found = extent.found
         tables = {"main": lines, "effects": effects, "witness": found.frame}
         tables |= {"changes": found.changes}
@@ -145,6 +151,7 @@ class CompareQuestion:
             by=None if self.by is None else groups.name_of(self.by),
             tolerance=tolerance,
             time_limit=float(self.time_limit) if self.scope == "all" else None,
+            **settings_of(self.engine, plan_of(self.engine, NEAR_QUERIES)),
         )
         provenance |= _about_models(pair) | {"difference": self._answer(pair, extent, tolerance)}
         return Comparison(tables, provenance, pair.old.described)

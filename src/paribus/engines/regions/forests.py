@@ -1,0 +1,126 @@
+"""The bounder for sums of trees and linear terms, whose boxes are made of cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.engines.regions.cells import Boxes
+from paribus.engines.regions.objectives import Objective
+from paribus.engines.regions.readout import readout_of
+from paribus.engines.regions.region import Pairs, Region
+from paribus.engines.regions.relaxation import Relaxation, Score
+from paribus.engines.regions.search import Branching
+from paribus.engines.regions.selfcheck import checked_rounding
+from paribus.engines.regions.space import Space
+from paribus.engines.regions.splitting import Split, Splitter
+from paribus.ir.output import Output
+
+_GUESSED_BOXES = 4
+"""Points are tried in so many boxes of a step."""
+_GUESS_EVERY = 8
+"""Boxes whose best leaves disagree seldom give an incumbent, and are tried only in some steps."""
+_LOOSE_GUESSES = 8
+"""The points tried in a box, where more matters than their cells."""
+_STEP_WORK, _FORMULA_WORK, _TERM_WORK = 6e5, 3e5, 5e4
+"""What a step costs outside the kernels: once, for each derived place, and for each term."""
+_PLACE_WORK, _LEAF_WORK = 40, 4
+"""To copy and check one place of a box, and to test one leaf for a point."""
+
+
+@dataclass(frozen=True)
+class Forests:
+    """A `search.Reading`, with each model's score."""
+
+    space: Space
+    scores: Sequence[Score]
+
+    @classmethod
+    def of(cls, space: Space, outputs: Sequence[Output]) -> "Forests":
+        both = zip(space.models, outputs, strict=True)
+        return cls(space, [Score(model, readout_of(model, output)) for model, output in both])
+
+    def bounders(self, objective: Objective, region: Region) -> list["ForestBounder"]:
+        """One for each sign."""
+        sides, signs = range(len(region.sides)), objective.signs
+        outputs = [replace(each, side=side) for each in self.scores for side in sides]
+        if isinstance(region, Pairs) and not any(each.in_order for each in region.moves.values()):
+            signs = signs[:1]  # Each pair also comes the other way round.
+        if len(outputs) == 1:
+            (score,) = outputs
+            beyond = (score.readout.times(sign, -sign * objective.limit) for sign in signs)
+            return [ForestBounder(Relaxation(region, score.of(each))) for each in beyond]
+        return [ForestBounder(Relaxation(region, *outputs[::-sign])) for sign in signs]
+
+    def checked_rounding(
+        self, model: int, positions: Array, answers: Array, epsilon: float, size: float
+    ) -> float:
+        return checked_rounding(self.space, self.scores[model], positions, answers, epsilon, size)
+
+
+class ForestBounder:
+    """A `search.Bounder`. It splits a box where the trees' best leaves disagree. Where they agree,
+    and yet no input attains the bound, it halves the places that formulas or moves tie together."""
+
+    def __init__(self, relaxation: Relaxation) -> None:
+        self.relaxation, self.region = relaxation, relaxation.region
+        self.root, self.is_tight = self.region.box, relaxation.is_tight
+        space, own = self.region.space, self.region.own
+        self.splitter = Splitter(*relaxation.sums(), space.runs[own], space.sizes[own])
+        self.lean, self.rng, self.steps = relaxation.lean(), np.random.default_rng(0), 0
+        terms = sum(len(each.terms) for each in relaxation.models)
+        formulas = len(self.region.formulas)
+        self._step_work = _STEP_WORK + _FORMULA_WORK * formulas + _TERM_WORK * terms
+        self._point_work = _LEAF_WORK * sum(len(each.leaves.value) for each in relaxation.models)
+
+    def values(self, points: Array) -> Array:
+        values, inside = np.full(len(points), -np.inf), self.region.holds(points)
+        if inside.any():
+            with np.errstate(all="ignore"):
+                values[inside] = np.nan_to_num(self.relaxation(points[inside]), nan=-np.inf)
+        return values
+
+    def bounds(self, boxes: Boxes) -> tuple[Array, float]:
+        """The upper bounds alone, and the work that they took."""
+        sums, work = self.splitter.bounds(boxes)
+        return self._bounds(sums), work + _PLACE_WORK * boxes.first.size
+
+    def branch(self, boxes: Boxes, prune_at: float) -> Branching[Boxes]:
+        split, work = self.splitter.split(boxes)
+        bounds = self._bounds(split.bounds)
+        is_open = bounds > prune_at
+        points = self._guesses(split, bounds, is_open, prune_at > -np.inf)
+        own = np.flatnonzero((is_open & split.divided).repeat(2))
+        children, parents = split.children.take(own), own // 2
+        child_bounds = self._bounds(split.child_bounds[own])
+        if len(loose := np.flatnonzero(is_open & ~split.divided)):
+            wide, halves = self.region.halved(boxes.take(loose))
+            more = np.tile(loose[wide], 2)
+            children, parents = Boxes.joined([children, halves]), np.append(parents, more)
+            child_bounds = np.append(child_bounds, bounds[more])
+        child_bounds[self.region.narrowed(children).is_empty] = -np.inf
+        self.steps += 1
+        work += self._step_work + _PLACE_WORK * boxes.first.size + self._point_work * len(points)
+        return Branching(bounds, children, parents, child_bounds, points, work)
+
+    def _bounds(self, sums: Array) -> Array:
+        """A tree without a leaf in a box shows that the box holds no input."""
+        is_empty = (sums == -np.inf).any(axis=1)
+        with np.errstate(all="ignore"):
+            bounds = self.relaxation.bound(np.where(is_empty[:, None], 0, sums))
+        return np.where(is_empty, -np.inf, np.where(np.isnan(bounds), np.inf, bounds))
+
+    def _guesses(self, split: Split, bounds: Array, is_open: Array, has_incumbent: bool) -> Array:
+        """Points of the best boxes whose leaves agree, and now and then of the others."""
+        hopeful = is_open & ~split.divided if self.steps % _GUESS_EVERY else is_open
+        order = np.lexsort((-bounds, split.divided))
+        chosen = order[hopeful[order]][:_GUESSED_BOXES]
+        if not len(chosen):
+            return np.empty((0, len(self.lean)))
+        tries = 1 if self.is_tight and has_incumbent else _LOOSE_GUESSES
+        # Half of the shares lie beyond the ends, and so choose those.
+        shares = self.rng.uniform(-0.5, 1.5, (tries, len(chosen), len(self.lean)))
+        shares[0] = self.lean
+        boxes = split.guess.take(np.tile(chosen, tries))
+        return self.region.points(boxes, shares.reshape(boxes.first.shape))
