@@ -20,6 +20,8 @@ CODES = {operation: code for code, operation in enumerate(_UNARY + _BINARY)}
 """Each operation's number in a kernel. Those from `FIRST_BINARY` on take two operands, and
 those after "/" have no turn among finite numbers."""
 FIRST_BINARY = len(_UNARY)
+INEXACT = ("log", "log1p", "exp", "**")
+"""In these, a kernel's last digit may differ from numpy's."""
 _NEG, _ABS, _LOG, _LOG1P, _EXP, _SQRT, _FLOAT32, _FLOAT16 = range(FIRST_BINARY)
 _POWER, _ROUND, _OVER, _PLUS, _MINUS, _TIMES, _MIN, _MAX, _FILL = range(FIRST_BINARY, len(CODES))
 
@@ -143,7 +145,7 @@ Columns = Callable[[Name], Range]
 def _applied(operation: str, a: Range, b: Range | None = None) -> Range:
     operands = np.array(np.broadcast_arrays(*a, *(b or a)), np.float64)
     low, high, missing = _ranges_over(CODES[operation], operands)
-    if operation in ("log", "log1p", "exp", "**") and len(low):
+    if operation in INEXACT and len(low):
         # The rows are made by numpy, whose last digit may differ from a kernel's.
         with np.errstate(all="ignore"):
             ends = OPERATIONS[operation](operands[:2], *([b.low[0]] if b else []))

@@ -13,7 +13,7 @@ from paribus.data.related import RelatedRows
 from paribus.data.table import Axis, Table
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
 from paribus.engines.lines.settled import settled
-from paribus.engines.lines.trees.fixed_point import FixedPointForest
+from paribus.engines.lines.trees.fixed_point import FixedPointForest, slot_lines
 from paribus.engines.lines.trees.level_sets import case_scores, refined
 from paribus.engines.pullback import carefully
 from paribus.ir.forest import Forest
@@ -129,6 +129,6 @@ class LevelEngine:
 
     def _raw(self, batch: Batch, member: _Member, nodes: Array, sides: Array) -> Array:
         trees = member.trees
-        slots = trees.slots(batch.encoded(member.parsed.encode)[:, trees.forest.held])
+        slots = slot_lines(trees.forest, batch.encoded(member.parsed.encode)[:, trees.forest.held])
         raw = case_scores(trees, slots, nodes, sides, len(self.first))[: len(batch)]
         return raw.reshape(-1, raw.shape[2])

@@ -224,6 +224,8 @@ class QueryEngine:
         order = np.argsort(owner, kind="stable")
         owner, x = owner[order], np.append(x, spaced)[order]
         allowed = predictor.domain.allows(rows[owner], {axis.column: x})
+        if lattice.listed:  # They are few, so the row's own would be a large part of the cost.
+            allowed &= x != value[owner]
         owner, x = owner[allowed], x[allowed]
         y = predictor(rows[owner], axis, x)
         # The row's own value is a point too, with the prediction that is already known.

@@ -1,7 +1,7 @@
 """Splitting each row's line where an expression turns or has a pole, and solving on the pieces."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -26,6 +26,9 @@ class Pieces:
     row: Array
     low: Array
     high: Array
+
+    def take(self, pieces: Array) -> "Pieces":
+        return replace(self, row=self.row[pieces], low=self.low[pieces], high=self.high[pieces])
 
     def values(self, expression: Expression, piece: Array, x: Array) -> Array:
         rows, moving = self.row[piece], self.axis.column

@@ -26,19 +26,20 @@ class FixedPointForest:
             raise NotExactError("its leaves differ too much in size")
         self.amounts = np.rint(self.forest.leaves / self.unit).astype(np.int64)
 
-    def slots(self, tested: Array) -> Array:
-        """A line for each slot, in whole words of rows, from the rows' tested inputs."""
-        forest, columns = self.forest, np.zeros((tested.shape[1], len(tested) + 63 & ~63))
-        columns[:, : len(tested)] = tested.T
-        slots = slots_of(forest.cuts, forest.offsets, forest.codes, columns, 2 * len(columns))
-        return np.ascontiguousarray(slots.T)
-
     def nodes_of(self, inputs: list[int]) -> Array:
         return np.flatnonzero(np.isin(self.forest.held, inputs)[self.forest.nodes[:, 0] >> 1])
 
     def sides(self, nodes: Array, tested: Array) -> Array:
         """For each of these nodes, one bit for each row that goes right."""
-        return _sides(self.forest.nodes[nodes], self.forest.routes, self.slots(tested))
+        return _sides(self.forest.nodes[nodes], self.forest.routes, slot_lines(self.forest, tested))
+
+
+def slot_lines(forest: RankedForest, tested: Array) -> Array:
+    """A line for each slot, in whole words of rows, from the rows' values in its columns."""
+    columns = np.zeros((tested.shape[1], len(tested) + 63 & ~63))
+    columns[:, : len(tested)] = tested.T
+    slots = slots_of(forest.cuts, forest.offsets, forest.codes, columns, 2 * len(columns))
+    return np.ascontiguousarray(slots.T)
 
 
 @inline_kernel

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,11 +36,13 @@ class RankedForest:
     base: Array
     held: Array
 
-    @property
-    def arrays(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array]:
-        """The first arguments of a kernel that walks the trees."""
-        tests = self.nodes, self.roots, self.cuts, self.offsets, self.routes, self.codes
-        return *tests, self.leaves, self.leaf_columns, self.base
+    @cached_property
+    def depth(self) -> int:
+        """The most tests on a path."""
+        level, depth = self.roots, 0
+        while len(level := level[level >= 0]):
+            level, depth = np.unique(self.nodes[level, 2:]), depth + 1
+        return depth
 
 
 def on_columns(forest: Forest, pullback: Pullback, mappings: list[ColumnMapping]) -> Forest:
