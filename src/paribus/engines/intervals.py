@@ -12,7 +12,7 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.data.expression import OPERATIONS, Expression
-from paribus.engines.kernel import kernel
+from paribus.engines.kernel import inline_kernel, inner_kernel, kernel
 
 _UNARY = ("neg", "abs", "log", "log1p", "exp", "sqrt", "float32", "float16")
 _BINARY = ("**", "round", "/", "+", "-", "*", "min", "max", "fill")
@@ -30,7 +30,7 @@ _TURNS = (-_LARGEST, -1.0, -_LEAST, -0.0, 0.0, _LEAST, _LARGEST)
 """Between two of these, every operation is monotone in each operand, or missing throughout."""
 
 
-@kernel
+@inline_kernel
 def value_of(operation: int, a: float, b: float) -> float:
     """As `OPERATIONS` has it, but for the last digit of a logarithm, exponential or power."""
     if operation == _PLUS:
@@ -41,6 +41,11 @@ def value_of(operation: int, a: float, b: float) -> float:
         return a * b
     if operation == _OVER:
         return a / b
+    return _rarer_value(operation, a, b)
+
+
+@inner_kernel
+def _rarer_value(operation: int, a: float, b: float) -> float:
     if operation in (_MIN, _MAX):
         return float(np.minimum(a, b) if operation == _MIN else np.maximum(a, b))
     if operation == _FILL:
@@ -62,13 +67,13 @@ def value_of(operation: int, a: float, b: float) -> float:
     return float(np.exp(a) if operation == _EXP else np.sqrt(a))
 
 
-@kernel
+@inner_kernel
 def _precedes(x: float, y: float) -> bool:
     """-0.0 comes before 0.0, since dividing by them gives opposite infinities."""
     return x < y or (x == y and math.copysign(1.0, x) < math.copysign(1.0, y))
 
 
-@kernel
+@inner_kernel
 def _candidate(low: float, high: float, missing: bool, at: int) -> float:
     """An end of a range, its missing value, or a turn inside it. Where it lacks that, an end."""
     if at < 3:
@@ -77,7 +82,7 @@ def _candidate(low: float, high: float, missing: bool, at: int) -> float:
     return turn if _precedes(low, turn) and _precedes(turn, high) else low
 
 
-@kernel
+@inner_kernel
 def _candidates(low: float, high: float, missing: bool, may_turn: bool) -> int:
     """How many of them an operand needs: most often just its ends."""
     if low == high != 0 and not missing:
@@ -86,7 +91,7 @@ def _candidates(low: float, high: float, missing: bool, may_turn: bool) -> int:
     return 2 if is_plain else 3 + len(_TURNS)
 
 
-@kernel
+@inner_kernel
 def range_over(
     operation: int,
     a_low: float,
@@ -186,11 +191,22 @@ def sloped(expression: Expression, moving: Name, columns: Columns) -> Sloped:
     operands = [sloped(each, moving, columns) for each in expression.operands]
     value = _applied(expression.operation, *(each.value for each in operands))
     a, b = operands[0], operands[-1]
-    has_pole = (np.isinf(value.low) | np.isinf(value.high)) & (value.low != value.high)
+    is_level = np.isnan(value.low) | (value.low == value.high)
+    has_pole = _has_pole(expression, moving, value, [each.value for each in operands]) & ~is_level
     broken = (a.broken | b.broken | has_pole | value.missing) & ~np.isnan(value.low)
-    is_level = ~np.isfinite(value.low) | (value.low == value.high)
     slope = _slope(expression.operation, a, b, value)
     return Sloped(value, _either(is_level, Range.of(0), ~is_level, slope), broken)
+
+
+def _has_pole(expression: Expression, moving: Name, value: Range, operands: list[Range]) -> Array:
+    """A mere overflow keeps the order of the results, unless both operands move."""
+    ranges = [r for r, e in zip(operands, expression.operands, strict=True) if moving in e.columns]
+    is_infinite = np.isinf(value.low) | np.isinf(value.high)
+    if len(ranges) == 1:
+        return np.asarray(is_infinite & (ranges[0].low <= 0) & (ranges[0].high >= 0))
+    for each in ranges:
+        is_infinite = is_infinite | np.isinf(each.low) | np.isinf(each.high)
+    return np.asarray(is_infinite)
 
 
 def direction_of(expression: Expression, moving: Name, columns: Columns) -> int:

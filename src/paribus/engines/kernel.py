@@ -40,6 +40,14 @@ def inline_kernel(function: F) -> F:
     return _compiled(function, forceinline=True, _nrt=False)
 
 
+def inner_kernel(function: F) -> F:
+    """A kernel that only other kernels may call, which halves the time to compile it.
+
+    It may not allocate, and in return does not count its references to arrays.
+    """
+    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+
 @kernel
 def bit(flag: Any, place: Any) -> np.uint64:
     return np.uint64(flag) << np.uint64(place)

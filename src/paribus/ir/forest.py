@@ -95,12 +95,16 @@ class Forest:
         nodes, at = self.nodes, np.tile(self.roots, (len(inputs), 1))
         has_set = np.zeros(len(nodes.feature), dtype=bool)
         has_set[list(nodes.sets)] = True
+        # A node and one of its codes make one complex number, so that one search finds the pair.
+        pairs = np.sort(np.concatenate([[-1j], *(n + 1j * c for n, c in nodes.sets.items())]))
         while len((moving := np.nonzero(nodes.feature[at] != LEAF))[0]):
             node = at[moving]
             value = inputs[moving[0], nodes.feature[node]]
             left = value < nodes.threshold[node]
-            for each in np.unique(node[has_set[node]]).tolist():
-                left[node == each] = np.isin(np.trunc(value[node == each]), nodes.sets[each])
+            own = np.flatnonzero(has_set[node] & np.isfinite(value))
+            pair = node[own] + 1j * np.trunc(value[own])
+            left[has_set[node]] = False
+            left[own] = pairs[np.searchsorted(pairs, pair, "right") - 1] == pair
             left = np.where(np.isnan(value), nodes.missing_left[node], left)
             at[moving] = np.where(left, nodes.left[node], nodes.right[node])
         raw, width = np.tile(self.base, (len(inputs), 1)), nodes.value.shape[1]

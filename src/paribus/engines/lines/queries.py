@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
@@ -184,8 +185,11 @@ class QueryEngine:
     def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
         """The curves of the cells that `wanted` marks."""
         predictor = BatchPredictor(self.oracle, batch)
-        for block in blocks(len(batch), max(8, batch_size(batch.table.rows) // (self.plan.n + 2))):
-            for at, axis in enumerate(batch.neighbourhoods.axes):
+        axes = list(compress(enumerate(batch.neighbourhoods.axes), wanted.any(axis=0)))
+        # One block's points along an axis are about one batch for the model.
+        points = max(min(len(axis.lattice.listed) or np.inf, self.plan.n + 2) for _, axis in axes)
+        for block in blocks(len(batch), max(8, batch_size(batch.table.rows) // int(points))):
+            for at, axis in axes:
                 rows = block[wanted[block, at]]
                 most = max(self.budget, len(axis.feature.levels), len(axis.lattice.listed))
                 for part in blocks(len(rows), 2_000_000 // most):

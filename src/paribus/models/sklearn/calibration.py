@@ -33,6 +33,8 @@ _SHIFT = 1e-12
 
 
 class CalibratedAdapter(MetaEstimatorAdapter):
+    only_maps_scores = True
+
     def fitted(self) -> list[BaseEstimator]:
         return [fold.estimator for fold in self.obj.calibrated_classifiers_]
 

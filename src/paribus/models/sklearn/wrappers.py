@@ -31,6 +31,9 @@ def as_array(rows: TableLike) -> TableLike:
 class MetaEstimatorAdapter(EstimatorAdapter):
     """A subclass lists the `fitted` models inside, and says how it combines them in `read_on`."""
 
+    only_maps_scores = False
+    """Whether all that it does to its members' scores is scikit-learn's own, and row by row."""
+
     def __init__(self, obj: BaseEstimator) -> None:
         super().__init__(obj)
         self.members: list[Adapter] = []
@@ -42,6 +45,7 @@ class MetaEstimatorAdapter(EstimatorAdapter):
         missing_values = {member.missing_value for member in self.members}
         self.missing_value = missing_values.pop() if len(missing_values) == 1 else None
         self.epsilon = max([self.epsilon, *(member.epsilon for member in self.members)])
+        self.is_steady = self.only_maps_scores and {m.is_steady for m in self.members} == {True}
 
     def fitted(self) -> list[BaseEstimator]:
         return [member for member in self.obj.estimators_ if member != "drop"]
@@ -158,6 +162,8 @@ def part_of(member: Adapter, rows: TableLike, scale: str) -> Part:
 
 class _TransparentAdapter(MetaEstimatorAdapter):
     """Its scores are those of the model inside."""
+
+    only_maps_scores = True
 
     def fitted(self) -> list[BaseEstimator]:
         return [self.obj.estimator_ if hasattr(self.obj, "estimator_") else self.obj.estimator]

@@ -18,7 +18,7 @@ _CROSSINGS = 2**19
 """In one block of rows, which then takes about 20 MB."""
 _LARGEST = float(np.finfo(np.float64).max)
 _GALLOP = 3.0
-"""Each guess that fails keeps the next so many times further from the bracket's ends."""
+"""After three guesses, each is kept so many times further from the bracket's ends."""
 
 
 class Crossings(NamedTuple):
@@ -86,7 +86,7 @@ def _passes(pieces: Pieces, expression: Expression, levels: Array, ranks: Array)
     level = levels[(ranks[0] - (way < 0))[piece] + way[piece] * place]
     if expression.operation == "column":
         return np.asarray(level)
-    stored = CODES.get(np.dtype(lattice.precision).name, CODES["fill"])
+    stored = CODES.get(np.dtype(lattice.precision).name, -1)
     grain = _Grain(lattice.integer, stored, 0.625 * float(np.finfo(lattice.precision).eps))
     x = _solve(*_program(pieces, expression), grain, pieces.low, pieces.high, piece, level)
     if not any(node.operation in INEXACT for node in expression):
@@ -128,8 +128,8 @@ def _program(pieces: Pieces, expression: Expression) -> tuple[Array, Array]:
 
 
 class _Grain(NamedTuple):
-    """A lattice, for a kernel. The operation `stored` rounds as the column's dtype does, and a value
-    times `spacing` is about as far as the next float."""
+    """A lattice, for a kernel. The operation `stored`, unless -1, rounds as its dtype does.
+    A value times `spacing` is about as far as the next float."""
 
     is_whole: bool
     stored: int
@@ -138,15 +138,16 @@ class _Grain(NamedTuple):
 
 @inline_kernel
 def _nearest(grain: _Grain, x: float) -> float:
-    return value_of(grain.stored, np.rint(x) if grain.is_whole else x, 0.0) + 0.0
+    x = np.rint(x) + 0.0 if grain.is_whole else x
+    return x if grain.stored < 0 else value_of(grain.stored, x, 0.0)
 
 
 @inline_kernel
-def _evaluated(steps: Array, registers: Array, x: float) -> float:
-    registers[0] = y = x
+def _evaluated(steps: Array, registers: Array, piece: int, x: float) -> float:
+    registers[piece, 0] = y = x
     for at in range(len(steps)):
-        y = value_of(np.int64(steps[at, 0]), registers[steps[at, 1]], registers[steps[at, 2]])
-        registers[steps[at, 3]] = y
+        a, b = registers[piece, steps[at, 1]], registers[piece, steps[at, 2]]
+        registers[piece, steps[at, 3]] = y = value_of(np.int64(steps[at, 0]), a, b)
     return y
 
 
@@ -157,34 +158,39 @@ def _solve(
     grain: _Grain,
     low: Array,
     high: Array,
-    piece: Array,
-    level: Array,
+    pieces: Array,
+    levels: Array,
 ) -> Array:
     """Narrow a bracket, from `a` before each level to `b` beyond it, until it holds no value.
 
     The ratio of two lines through its ends and a third point `c` is exact for most formulas, and
     closes in fast on the others. Where that keeps failing, the bracket is halved.
     """
-    found, y_low, y_middle, y_high = np.empty(len(level)), 0.0, 0.0, 0.0
-    for at in range(len(level)):
-        own, a, b = registers[ix(piece[at])], low[ix(piece[at])], high[ix(piece[at])]
-        c, goal, distance = a / 2 + b / 2, level[at], 1.0
-        if at == 0 or piece[at] != piece[at - 1]:
-            y_low, y_high = _evaluated(steps, own, a), _evaluated(steps, own, b)
-            y_middle = _evaluated(steps, own, c)
-        y_a, y_b, y_c = y_low, y_high, y_middle
+    found, a, y_a, y_middle, y_high = np.empty(len(levels)), 0.0, 0.0, 0.0, 0.0
+    for at in range(len(levels)):
+        piece, level, distance = ix(pieces[at]), levels[at], _GALLOP**-2
+        b, c = high[piece], low[piece] / 2 + high[piece] / 2
+        if at == 0 or pieces[at] != pieces[at - 1]:  # Otherwise `a` is before this level too.
+            a = low[piece]
+            y_a = _evaluated(steps, registers, piece, a)
+            y_middle = _evaluated(steps, registers, piece, c)
+            y_high = _evaluated(steps, registers, piece, b)
+        y_b, y_c, is_rising = y_high, y_middle, y_high > y_a
         while True:
             x = _nearest(grain, a / 2 + b / 2)
             if not a < x < b:
                 break
-            near = (goal - y_a) * (y_c - y_b) * (c - a)
-            share = near / (near - (goal - y_b) * (y_c - y_a) * (c - b))
-            guess = a + (b - a) * (share if 0 <= share < 1 else (goal - y_a) / (y_b - y_a))
-            margin = distance * max(abs(guess) * grain.spacing, 1.0 * grain.is_whole)
+            near = (level - y_a) * (y_c - y_b) * (c - a)
+            share = near / (near - (level - y_b) * (y_c - y_a) * (c - b))
+            if not 0 <= share < 1:
+                share = (level - y_a) / (y_b - y_a)
+            guess = a + (b - a) * share
+            margin = max(distance, 1.0) * max(abs(guess) * grain.spacing, 1.0 * grain.is_whole)
             guess = _nearest(grain, min(max(guess, a + margin), b - margin))
-            x, distance = guess if a < guess < b else x, distance * _GALLOP
-            y = _evaluated(steps, own, x)
-            if (y >= goal) == (y_high > y_low):
+            if a < guess < b:
+                x, distance = guess, distance * _GALLOP
+            y = _evaluated(steps, registers, piece, x)
+            if (y >= level) == is_rising:
                 b, y_b, c, y_c = x, y, b, y_b
             else:
                 a, y_a, c, y_c = x, y, a, y_a

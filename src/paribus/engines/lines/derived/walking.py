@@ -58,7 +58,7 @@ def _number_cells(
     cell_of: Array,
     runs: Array,
 ) -> None:
-    """Merge each piece's crossings, from the cell `runs[0, 0]` on, and note the end in `runs[0, 1]`.
+    """Merge each piece's crossings into cells, from `runs[0, 0]` up to a new `runs[0, 1]`.
 
     `x` gets where each cell starts, and `cell_of[cut, lane]` the one that starts at that cut.
     """
