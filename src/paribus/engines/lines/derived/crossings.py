@@ -17,8 +17,8 @@ from paribus.engines.lines.derived.route import Route
 _CROSSINGS = 2**19
 """In one block of rows, which then takes about 20 MB."""
 _LARGEST = float(np.finfo(np.float64).max)
-_GALLOP = 3.0
-"""After three guesses, each is kept so many times further from the bracket's ends."""
+_GALLOP = 4.0
+"""Each guess is tried with a value on either side, so many times further away than before."""
 
 
 class Crossings(NamedTuple):
@@ -168,7 +168,7 @@ def _solve(
     """
     found, a, y_a, y_middle, y_high = np.empty(len(levels)), 0.0, 0.0, 0.0, 0.0
     for at in range(len(levels)):
-        piece, level, distance = ix(pieces[at]), levels[at], _GALLOP**-2
+        piece, level, distance = ix(pieces[at]), levels[at], 1.0
         b, c = high[piece], low[piece] / 2 + high[piece] / 2
         if at == 0 or pieces[at] != pieces[at - 1]:  # Otherwise `a` is before this level too.
             a = low[piece]
@@ -176,23 +176,25 @@ def _solve(
             y_middle = _evaluated(steps, registers, piece, c)
             y_high = _evaluated(steps, registers, piece, b)
         y_b, y_c, is_rising = y_high, y_middle, y_high > y_a
-        while True:
-            x = _nearest(grain, a / 2 + b / 2)
-            if not a < x < b:
-                break
+        while a < _nearest(grain, a / 2 + b / 2) < b:
+            old_a, old_y_a, old_b, old_y_b = a, y_a, b, y_b
             near = (level - y_a) * (y_c - y_b) * (c - a)
             share = near / (near - (level - y_b) * (y_c - y_a) * (c - b))
             if not 0 <= share < 1:
                 share = (level - y_a) / (y_b - y_a)
-            guess = a + (b - a) * share
-            margin = max(distance, 1.0) * max(abs(guess) * grain.spacing, 1.0 * grain.is_whole)
-            guess = _nearest(grain, min(max(guess, a + margin), b - margin))
-            if a < guess < b:
-                x, distance = guess, distance * _GALLOP
-            y = _evaluated(steps, registers, piece, x)
-            if (y >= level) == is_rising:
-                b, y_b, c, y_c = x, y, b, y_b
+            guess = _nearest(grain, a + (b - a) * share)
+            margin = distance * max(abs(guess) * grain.spacing, 1.0 * grain.is_whole)
+            if 2 * margin < b - a and np.isfinite(y_a + y_b):
+                distance *= _GALLOP
             else:
-                a, y_a, c, y_c = x, y, a, y_a
+                guess, margin = _nearest(grain, a / 2 + b / 2), b / 4 - a / 4
+            # These don't wait for each other, so the processor works on all three at once.
+            for side in (-1.0, 1.0, 0.0):
+                x = _nearest(grain, guess + side * margin)
+                y = _evaluated(steps, registers, piece, x)
+                is_inside, is_beyond = (a < x) & (x < b), (y >= level) == is_rising
+                b, y_b = (x, y) if is_inside & is_beyond else (b, y_b)
+                a, y_a = (x, y) if is_inside & ~is_beyond else (a, y_a)
+            c, y_c = (old_a, old_y_a) if a - old_a > old_b - b else (old_b, old_y_b)
         found[at] = b
     return found

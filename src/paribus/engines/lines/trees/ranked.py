@@ -147,8 +147,8 @@ def ranked(forest: Forest, moving: int) -> RankedForest:
 
 def _routes(forest: Forest, nodes: Array) -> Array:
     sets = [forest.nodes.sets[node] for node in nodes.tolist()]
-    table = np.ones((len(sets), max(codes.max(initial=0) for codes in sets) + 3), np.uint8)
+    codes = np.concatenate(sets).astype(np.int64)
+    table = np.ones((len(sets), codes.max(initial=0) + 3), np.uint8)
     table[:, 0] = ~forest.nodes.missing_left[nodes]
-    for line, codes in zip(table, sets, strict=True):
-        line[codes + 1] = 0
+    table[np.arange(len(sets)).repeat(list(map(len, sets))), codes + 1] = 0
     return table
