@@ -183,7 +183,8 @@ def _solve(
             if not 0 <= share < 1:
                 share = (level - y_a) / (y_b - y_a)
             guess = _nearest(grain, a + (b - a) * share)
-            margin = distance * max(abs(guess) * grain.spacing, 1.0 * grain.is_whole)
+            size = max(abs(guess), grain.spacing * (b - a))
+            margin = distance * max(size * grain.spacing, 1.0 * grain.is_whole)
             if 2 * margin < b - a and np.isfinite(y_a + y_b):
                 distance *= _GALLOP
             else:
