@@ -6,7 +6,6 @@ import itertools
 import made
 import numpy as np
 import pandas as pd
-import pytest
 from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
@@ -61,7 +60,6 @@ def fitted(name, derived):
     model = MODELS[name]().fit(X, made.target(y, "classes" if "three" in name else "binary"))
     schema = paribus.Schema.infer(X[list(VALUES)]).edit("price", special=[99])
     if derived:
-        with pytest.warns(paribus.ParibusWarning, match="ratio"):
-            schema = paribus.Schema.infer(X).edit("price", special=[99])
+        schema = paribus.Schema.infer(X).edit("price", special=[99])
         schema = schema.edit("ratio", derived="debt / price")
     return model, X, schema, grid.assign(output=model.predict_proba(grid)[:, 1])

@@ -13,6 +13,7 @@ from made import to_onnx
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -206,3 +207,19 @@ def test_rounded_thresholds_part_an_export_of_lightgbm(numbers):
     gap = abs(model.predict_proba(witness)[0, 1] - onnx_answer(export, witness))
     assert result.to_frame()["change"].abs().max() < 1e-6
     assert 0.01 < gap == pytest.approx(result.worst) == pytest.approx(result.bound, abs=1e-4)
+
+
+def test_each_model_is_compared_at_its_own_threshold():
+    X = pd.DataFrame({"a": np.arange(100.0), "b": np.arange(100) % 7})
+    score = RandomForestClassifier(20, max_depth=2, random_state=0).fit(X, X["a"] + 9 * X["b"] > 70)
+    old, same, new = (
+        FixedThresholdClassifier(score, threshold=t).fit(X, X["a"] + 9 * X["b"] > 70)
+        for t in (0.5, 0.5 + 1e-9, 0.3)
+    )
+    changes = old.predict(X) != new.predict(X)
+    assert compare(old, same, X, scope="all").equivalent
+    assert f"changes for {changes.sum()} of 100 rows" in " ".join(str(compare(old, new, X)).split())
+    for rows in (X, X[~changes]):
+        result = compare(old, new, rows, scope="all", schema=X)
+        assert (result.equivalent, result.worst) == (False, 0)
+        assert old.predict(result.witness()) != new.predict(result.witness())

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import pandas as pd
@@ -17,10 +17,17 @@ from paribus.questions.compare.effects import effects_of
 from paribus.questions.compare.everywhere import Extent, everywhere, on_rows
 from paribus.questions.compare.pair import Pair, open_pair
 from paribus.questions.compare.result import Comparison
+from paribus.questions.compare.thresholds import by_decision
 from paribus.study import groups
 from paribus.study.solver import NEAR_QUERIES, EngineLike, plan_of, settings_of
 
 Scope = Literal["rows", "all"]
+_ANY_FLIP = 0.5
+"""The tolerance for decisions, which are 0 or 1."""
+_DECISIONS_OPEN = (
+    "The scores are equivalent, but the models decide by other rules, and it is not proved that no "
+    "decision changes. Compare them with scale='decision' to see why."
+)
 
 
 @isolated
@@ -140,6 +147,9 @@ class CompareQuestion:
         extent = on_rows(pair)
         if self.scope == "all":
             extent = everywhere(pair, cutoff, tolerance, self.engine, self.time_limit)
+        answer = self._answer(pair, extent, tolerance)
+        if deciding := by_decision(pair, tolerance):
+            extent, answer = self._with_decisions(deciding, extent, answer)
         found = extent.found
         tables = {"main": lines, "effects": effects, "witness": found.frame}
         tables |= {"changes": found.changes}
@@ -153,8 +163,27 @@ class CompareQuestion:
             time_limit=float(self.time_limit) if self.scope == "all" else None,
             **settings_of(self.engine, plan_of(self.engine, NEAR_QUERIES)),
         )
-        provenance |= _about_models(pair) | {"difference": self._answer(pair, extent, tolerance)}
+        provenance |= _about_models(pair) | {"difference": answer}
         return Comparison(tables, provenance, pair.old.described)
+
+    def _with_decisions(
+        self, deciding: Pair, extent: Extent, answer: Provenance
+    ) -> tuple[Extent, Provenance]:
+        """Where the scores agree, the decisions give the verdict and its witness."""
+        answer = answer | {"decisions_changed": int(deciding.gaps.sum())}
+        if answer["status"] == "different":
+            return extent, answer
+        own = on_rows(deciding)
+        if self.scope == "all" and not own.found.gap:
+            own = everywhere(deciding, None, _ANY_FLIP, self.engine, self.time_limit)
+        if own.found.gap:
+            shown = {"outputs": [own.found.old, own.found.new], "near": own.found.near}
+            answer |= {"status": "different", "by_decision": True, **shown}
+            return replace(extent, found=own.found), answer
+        if answer["status"] == "equivalent" and own.bound > _ANY_FLIP:
+            answer["status"] = "undecided"
+            extent = replace(extent, notes=[*extent.notes, _DECISIONS_OPEN])
+        return extent, answer
 
     def _answer(self, pair: Pair, extent: Extent, tolerance: float) -> Provenance:
         found = extent.found

@@ -57,6 +57,11 @@ def verdict(provenance: Record) -> list[str]:
     found, settings = provenance["difference"], provenance["settings"]
     output, tolerance = provenance["output"], settings["tolerance"]
     worst, limit = beside(found["worst"], tolerance), f"the tolerance of {number(tolerance, 3)}"
+    if found.get("by_decision"):
+        return [
+            "The models differ: each decides by its own threshold or rules, and some decisions "
+            f"change. The largest change of the {output} found is {worst}, within {limit}."
+        ]
     if settings["scope"] == "rows":
         if found["status"] == "different":
             return [f"The models differ: on these rows, the {output} changes by up to {worst}."]
@@ -97,6 +102,11 @@ def about_rows(lines: pd.DataFrame, provenance: Record) -> list[str]:
             f"mean change is {number(change.mean(), 3)}, and half of the rows move by "
             f"{number(change.abs().median(), 3)} or less."
         ]
+    if changed := provenance["difference"].get("decisions_changed"):
+        sentences.append(
+            f"By each model's own threshold, the decision changes for {changed:,} of "
+            f"{counted(len(lines), 'row')} ({share(changed, len(lines))})."
+        )
     if settings["cutoff"] is not None:
         sentences.append(_about_swaps(lines, settings["cutoff"]))
     return sentences
@@ -130,4 +140,7 @@ def about_witness(lines: pd.DataFrame, changes: pd.DataFrame, provenance: Record
     digits = next((n for n in range(3, 17) if len({f"{y:.{n}g}" for y in found["outputs"]}) > 1), 3)
     old, new = (beside(each, cutoff, digits) for each in found["outputs"])
     what = f", with {counted(len(changes), 'feature')} changed as below" * bool(len(changes))
+    if found.get("by_decision"):
+        gives = "new" if found["outputs"][1] else "old"
+        return f"It is {row}{what}. Only the {gives} model decides for the class under study."
     return f"It is {row}{what}. The old model's own answer is {old}, and the new one's is {new}."
