@@ -6,7 +6,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
@@ -94,6 +94,14 @@ def _columns_by_argument(inputs: object) -> Inputs:
             raise InputError(f"inputs has {given!r} for {name!r}. {remedy}")
         made[name] = tuple(columns) if is_list else columns[0]
     return made
+
+
+class Standing(NamedTuple):
+    """For each row of a policy: whether a higher score helps (1) or a lower one (-1), and whether
+    the score `suffices` already, whatever the knock-outs say."""
+
+    way: Array
+    suffices: Array
 
 
 @dataclass(frozen=True)
@@ -195,6 +203,10 @@ class Adapter(ABC):
     def knock_outs(self, rows: TableLike) -> dict[str, Array]:
         """For each rule that declines a row whatever its score, by name, where it fires."""
         return {}
+
+    def standing(self, rows: TableLike) -> Standing:
+        """Only a model that has a `scorer` is asked."""
+        raise NotImplementedError
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> "Adapter":
         """The adapter for these rows, where they settle which columns or classes the model has."""

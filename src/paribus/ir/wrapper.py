@@ -5,7 +5,7 @@ from typing import Any
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array
-from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.adapter import Adapter, Standing, Threshold
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
 from paribus.ir.torch_view import TorchView
@@ -55,6 +55,9 @@ class Wrapper(Adapter):
 
     def knock_outs(self, rows: TableLike) -> dict[str, Array]:
         return self.inner.knock_outs(self.passed(rows))
+
+    def standing(self, rows: TableLike) -> Standing:
+        return self.inner.standing(self.passed(rows))
 
     def differentiable(self, scale: str) -> TensorFunction | None:
         return self.inner.differentiable(scale)

@@ -20,7 +20,7 @@ from paribus.data.columns import plain
 from paribus.data.conditions import Among, Condition
 from paribus.data.rows import Rows, as_rows
 from paribus.ir import links
-from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.adapter import Adapter, Standing, Threshold
 from paribus.ir.decisions import (
     DECISION,
     blur_of,
@@ -210,6 +210,14 @@ class SegmentsAdapter(GatedAdapter):
                 fired[name] = fired.get(name, False) | (own & (picked == at))
         return fired
 
+    def standing(self, rows: TableLike) -> Standing:
+        table = as_rows(rows)
+        picked, whole = self.picked(table), Standing(np.ones(len(table)), np.ones(len(table), bool))
+        for at in np.unique(picked):
+            own = np.flatnonzero(picked == at)
+            whole.way[own], whole.suffices[own] = self.members[at].standing(table.take(own).native)
+        return whole
+
     def read(self, rows: TableLike) -> ParsedModel:
         return _on_each_scale(self.scales, partial(self._read_on, rows))
 
@@ -331,12 +339,22 @@ class PolicyAdapter(GatedAdapter):
         for each in self.gates:
             approved &= ~holding(each, rows)
         if len(scored := np.flatnonzero(approved)):
-            own = rows if approved.all() else rows.take(scored)
-            scores = predict_scores(self.scorer, own, self.scale).astype(np.float64)
-            score = self.judged(scores.shape[1]).pick(scores, scored[:0])
-            low, high = self.ends or (1.0, 1.0)
-            approved[scored] = (low <= score) & (score <= high)
+            approved[scored] = self._standing(
+                rows if approved.all() else rows.take(scored)
+            ).suffices
         return np.column_stack([~approved, approved]).astype(np.float64)
+
+    def standing(self, rows: TableLike) -> Standing:
+        if self.ends is None and self.scorer.scorer is not None:
+            return self.scorer.standing(rows)
+        return self._standing(as_rows(rows))
+
+    def _standing(self, rows: Rows) -> Standing:
+        scores = predict_scores(self.scorer, rows, self.scale).astype(np.float64)
+        score = self.judged(scores.shape[1]).pick(scores, np.empty(0, np.int64))
+        low, high = self.ends or (1.0, np.inf)
+        way = np.where((score < low) | (high == np.inf), 1.0, -1.0)
+        return Standing(way, (low <= score) & (score <= high))
 
     def read(self, rows: TableLike) -> ParsedModel:
         return _on_each_scale(self.scales, partial(self._read_on, rows))

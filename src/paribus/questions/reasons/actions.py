@@ -10,7 +10,6 @@ from paribus.data.neighbourhoods import around
 from paribus.engines.lines.curves import Curves
 from paribus.questions.reasons.flips import Flips
 from paribus.questions.reasons.refusals import Refusals
-from paribus.questions.recourse.aims import aim_of
 from paribus.questions.recourse.constraints import limits_of
 from paribus.study.solver import WHOLE_RANGE_QUERIES, LineSolver
 
@@ -18,7 +17,7 @@ from paribus.study.solver import WHOLE_RANGE_QUERIES, LineSolver
 def actionable(flips: Flips, shown: Array) -> Array:
     """For the cells that are `shown`: whether the applicant may make the change that flips the
     decision, or if there is none, any change that helps."""
-    refusals = flips.refusals
+    refusals = flips.refusals.scored
     features = [axis.feature for axis in refusals.axes]
     allowed = shown & (~refusals.lacking | [each.fill for each in features])
     allowed &= [not each.frozen for each in features]
@@ -53,7 +52,7 @@ def _reaches(flips: Flips, at: int, rows: Array) -> Array:
 def _gets_it(refusals: Refusals, axis: Axis, rows: Array, x: Array) -> Array:
     if not len(rows):
         return np.zeros(0, dtype=bool)
-    aim = aim_of(refusals.want, refusals.study)
+    aim = refusals.aim_on(refusals.study)
     study = aim.deciding
     outputs = study.oracle(study.table.moved(rows, axis, x), study.columns[rows])
     return np.asarray(aim.goal.met(outputs) & study.table.domain.allows(rows, {axis.column: x}))

@@ -9,6 +9,7 @@ from paribus.core.arrays import Array, Name, blocks
 from paribus.core.errors import InputError, listing
 from paribus.data.domain import Axis
 from paribus.engines.lines.curves import Curves, Interpolation
+from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size
 from paribus.questions.reasons.refusals import Refusals
 from paribus.study.study import Study
@@ -28,7 +29,12 @@ class _Values(NamedTuple):
 
 def near_the_cutoff(refusals: Refusals) -> Array:
     """The tenth of the accepted reference rows that were accepted most narrowly."""
-    short = refusals.aim.goal.shortfall(refusals.aim.deciding.reference_outputs)
+    deciding = refusals.aim.deciding
+    short = refusals.aim.goal.shortfall(deciding.reference_outputs)
+    if deciding.output.scale == DECISION:  # It takes the score to tell who is near.
+        scored = refusals.scored
+        merit = np.sign(scored.way.sum()) * scored.whole.reference_outputs
+        short = np.where(short <= 0, merit.min() - merit, 1)
     if not len(accepted := short[short <= 0]):
         raise InputError(
             "No row gets what is wanted, so none is just above the cut-off. Pass accepted "

@@ -9,7 +9,7 @@ from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.domain import Axis
 from paribus.questions.reasons.refusals import Refusals
-from paribus.questions.recourse.aims import aim_of, require_class
+from paribus.questions.recourse.aims import require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.questions.recourse.planning import Planner
 from paribus.questions.recourse.singles import single_changes
@@ -30,7 +30,7 @@ class Flips:
 
     def nearest_along(self, study: Study, axes: list[Axis], needing: Array) -> tuple[Array, Array]:
         """As `recourse` finds them for the marked rows, with their error bounds."""
-        aim, limits = aim_of(self.refusals.want, study), limits_of(study, axes, "percentile", ())
+        aim, limits = self.refusals.aim_on(study), limits_of(study, axes, "percentile", ())
         planner = Planner(aim.deciding, aim.goal, self.refusals.engine, self.time_limit)
         met = aim.goal.met(aim.deciding.predictions)
         new, _, error_bound = single_changes(aim, limits, planner, needing & ~met)
@@ -72,7 +72,7 @@ class Flips:
         return np.where(self._are_against(sound), np.nan, sound)
 
     def _lasting(self, study: Study, axes: list[Axis], wanted: Array) -> Array:
-        aim, new = aim_of(self.refusals.want, study), np.full(wanted.shape, np.nan)
+        aim, new = self.refusals.aim_on(study), np.full(wanted.shape, np.nan)
         met = aim.goal.met(aim.deciding.predictions)[:, None]
         asked = np.flatnonzero((wanted & ~met).any(axis=0))
         some = [axes[at] for at in asked]
@@ -127,7 +127,7 @@ class Flips:
         each row the code of its guarantee."""
         refusals = self.refusals
         planned, codes = np.zeros(self.can.shape, dtype=bool), np.zeros(len(needing), np.int8)
-        aim = aim_of(refusals.want, refusals.study)
+        aim = refusals.aim_on(refusals.study)
         for rows, axes in refusals.directed(needing):
             filling = [replace(axis, feature=replace(axis.feature, fill=True)) for axis in axes]
             limits = limits_of(refusals.study, filling, "percentile", ())

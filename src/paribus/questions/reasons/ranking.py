@@ -40,12 +40,14 @@ _DTYPES = {
     "helps": object,
     "against_sense": bool,
     "narrow": bool,
+    "knock_out": bool,
 }
 
 
 class _Ranking(NamedTuple):
     """For each refused row and feature. Of those `chosen`, the lowest `costs` come first, and then
-    the largest `gains`. One that is `barred` never comes first of all."""
+    the largest `gains`. One that is `barred` never comes first of all. The `effects` are on the
+    output, and so are the gains, unless that is a decision with a score behind it."""
 
     effects: Array
     codes: Array
@@ -61,10 +63,10 @@ def no_lines() -> pd.DataFrame:
 
 
 def _by_best_case(flips: Flips) -> _Ranking:
-    best = flips.refusals.best_cases
-    gains = best.going(flips.refusals.senses)
+    refusals, best = flips.refusals, flips.refusals.scored.best_cases
+    gains = best.going(refusals.senses)
     return _Ranking(
-        effects=best.best,
+        effects=best.best if refusals.scored is refusals else flips.can.astype(np.float64),
         codes=Guarantee.codes(best.error_bound),
         gains=gains,
         costs=np.round(flips.costs, _COST_DECIMALS),
@@ -77,9 +79,9 @@ def _by_best_case(flips: Flips) -> _Ranking:
 def _by_average(refusals: Refusals, method: Method) -> _Ranking:
     everyone = np.arange(len(refusals.whole.reference))
     others = everyone if method == "population" else averages.near_the_cutoff(refusals)
-    gains, error_bound = averages.mean_gains(refusals, others)
+    gains, error_bound = averages.mean_gains(refusals.scored, others)
     return _Ranking(
-        effects=gains,
+        effects=gains if refusals.scored is refusals else averages.mean_gains(refusals, others)[0],
         codes=Guarantee.codes(error_bound),
         gains=gains,
         costs=np.zeros(gains.shape),
@@ -89,8 +91,11 @@ def _by_average(refusals: Refusals, method: Method) -> _Ranking:
     )
 
 
-def _in_order(ranking: _Ranking, chosen: Array, n: int) -> tuple[Array, Array, Array]:
-    """Each line's row, rank from 0, and axis. If no feature may be first, the first has none."""
+def _in_order(ranking: _Ranking, chosen: Array, taken: Array, n: int) -> tuple[Array, ...]:
+    """Each line's row, rank from 0, and axis, after the ranks that knock-outs have `taken`.
+
+    If nothing may come first, the first line has no feature.
+    """
     order = np.lexsort((-ranking.gains.astype(np.float32), ranking.costs, ~chosen))
     order = np.where(np.take_along_axis(chosen, order, axis=1), order, _NONE)
     may_lead = (order != _NONE) & ~np.take_along_axis(ranking.barred, order, axis=1)
@@ -98,7 +103,8 @@ def _in_order(ranking: _Ranking, chosen: Array, n: int) -> tuple[Array, Array, A
     shown = np.column_stack(
         [np.ones(len(order), bool), (order != _NONE) & (order != first[:, None])]
     )
-    ranks = shown.cumsum(axis=1) - 1
+    shown[:, 0] = (first != _NONE) | (taken == 0)
+    ranks = taken[:, None] + shown.cumsum(axis=1) - 1
     row, place = np.nonzero(shown & (ranks < n))
     return row, ranks[row, place], np.column_stack([first, order])[row, place]
 
@@ -106,9 +112,11 @@ def _in_order(ranking: _Ranking, chosen: Array, n: int) -> tuple[Array, Array, A
 def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     refusals, study, axes = flips.refusals, flips.refusals.study, flips.refusals.axes
     ranking = _by_best_case(flips) if method == "best-case" else _by_average(refusals, method)
-    planned, plan_codes = flips.plans(ranking.needs_plan, max(n, 2))
+    knock_outs = _knock_out_lines(refusals, n)
+    taken = np.bincount(knock_outs.index, minlength=len(refusals.rows))
+    planned, plan_codes = flips.plans(ranking.needs_plan & (taken == 0), max(n, 2))
     chosen = np.where(planned.any(axis=1, keepdims=True), planned, ranking.chosen)
-    row, rank, at = _in_order(ranking, chosen, n)
+    row, rank, at = _in_order(ranking, chosen, taken, n)
     has, shown = at != _NONE, np.zeros(chosen.shape, dtype=bool)
     shown[row[has], at[has]] = True
 
@@ -152,14 +160,38 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
         name=of_features(list(names)),
         value=np.where(lines["value"].isna(), np.nan, of_cells(_written(axes, refusals.own), 0)),
         gain=of_cells(ranking.gains, np.nan),
-        way=refusals.way[row],
+        way=refusals.scored.way[row],
         is_stuck=is_stuck[row],
         is_proved=(flips.codes.max(axis=1) == 0)[row],
         plan=[names[each].tolist() for each in planned[row]],
     )
-    output = study.output.words()
+    output = refusals.scored.whole.output.words()
     sentences = [wording.sentence(line, method, output) for line in facts.to_dict("records")]
-    return lines.assign(sentence=sentences)[list(_DTYPES)]
+    lines = lines.assign(sentence=sentences, knock_out=False)[list(_DTYPES)]
+    if knock_outs.empty:
+        return lines
+    both = pd.concat([knock_outs.astype(lines.dtypes), lines], ignore_index=True)
+    return both.iloc[np.argsort(both["row"].to_numpy(), kind="stable")].reset_index(drop=True)
+
+
+def _knock_out_lines(refusals: Refusals, n: int) -> pd.DataFrame:
+    """In the policy's order. The index is each line's place among the refused rows."""
+    names, study = np.array(list(refusals.knock_outs), dtype=object), refusals.study
+    fires = np.reshape(list(refusals.knock_outs.values()), (len(names), len(refusals.rows))).T
+    ranks = fires.cumsum(axis=1)
+    row, at = np.nonzero((fires > 0) & (ranks <= n))
+    blanks = {np.float64: np.nan, bool: False}
+    columns = {name: blanks.get(kind) for name, kind in _DTYPES.items()} | {
+        "row": study.table.positions[row],
+        "id": refusals.whole.ids.take(refusals.rows[row]),
+        "rank": ranks[row, at],
+        "feature": names[at],
+        "guarantee": Guarantee.EXACT.value,
+        "sentence": list(map(wording.knock_out, names[at])),
+        "prediction": study.predictions[row],
+        "knock_out": True,
+    }
+    return pd.DataFrame(columns, row)
 
 
 def _written(axes: list[Axis], positions: Array) -> Array:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.core.errors import Argument, InputError
+from paribus.core.errors import InputError, ModelError
 from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import around, choose_axes
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.engines.lines.requirements import first_allowed
 from paribus.ir.wants import Want
 from paribus.questions.reasons.senses import SIGNS, ranks_on, slopes_of
+from paribus.questions.reasons.ways import wants_approval, ways_of
 from paribus.questions.recourse.aims import Aim, aim_of, require_class
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
@@ -83,41 +84,49 @@ class Refusals:
 
     @cached_property
     def way(self) -> Array:
-        """1 for a row that needs a higher output, and -1 for one that needs a lower."""
-        output, aim = self.whole.output, self.aim
-        if aim.column is None:
-            return np.where(self.whole.predictions[self.rows] < aim.goal.low, 1.0, -1.0)
-        if output.column != aim.column and len(output.classes) > 2:
-            raise InputError(
-                "Of several classes, only the wanted one shows what helps. Leave out ",
-                Argument("output"),
-                ".",
-            )
-        sign = 1.0 if output.column == aim.column else -1.0
-        if output.scale == "points":  # They belong to neither class, and run with one of them.
-            both = aim.deciding.reference_outputs, self.whole.reference_outputs
-            sign = np.sign(both[1][both[0].argmax()] - both[1][both[0].argmin()])
-            sign *= 1.0 if aim.goal.high == np.inf else -1.0
-        return np.full(len(self.rows), sign or 1.0)
+        return ways_of(self.whole, self.aim, self.rows)
+
+    @cached_property
+    def knock_outs(self) -> dict[str, Array]:
+        """A policy's rules by name, each with the refused rows that it declines."""
+        if not wants_approval(self.aim):
+            return {}
+        return self.whole.adapter.knock_outs(self.whole.table.rows.take(self.rows).native)
+
+    @cached_property
+    def scored(self) -> "Refusals":
+        """The same rows by the score behind a decision, which shows what helps short of a flip."""
+        try:
+            if (study := self.whole.scoring()) is self.whole:
+                return self
+            scored = Refusals(study, self.want, self.engine, self.notes)
+            vars(scored).update(aim=self.aim, rows=self.rows)
+            _ = scored.best_cases
+        except ModelError:  # A knock-out may keep from the model what it can't take.
+            return self
+        return scored
 
     @cached_property
     def senses(self) -> Array:
         """1 where more of the feature ought to help, -1 where less ought to, and 0 for neither."""
         stated = np.array([SIGNS[axis.feature.helps] for axis in self.axes])
         slopes, unstated = np.zeros(len(stated)), np.flatnonzero(stated == 0)
-        slopes[unstated] = slopes_of(self.whole, [self.axes[at] for at in unstated])
-        return np.asarray(stated + self.way[:, None] * slopes)
+        slopes[unstated] = slopes_of(self.scored.whole, [self.axes[at] for at in unstated])
+        return np.asarray(stated + self.scored.way[:, None] * slopes)
 
     @cached_property
     def study(self) -> Study:
         """Of the refused rows, with no limits but the bounds. What can't change is a reason too."""
-        whole = self.whole
-        schema = whole.schema._with(
-            dataclasses.replace(each, **_NO_LIMITS) for each in whole.schema.values()
-        )
-        free = dataclasses.replace(whole, schema=schema)
-        vars(free).update(parsed=whole.parsed, refutation=whole.refutation)
-        return free.on(whole.table.rows.take(self.rows), whole.table.positions[self.rows])
+        table = self.whole.table
+        return _unlimited(self.whole).on(table.rows.take(self.rows), table.positions[self.rows])
+
+    def aim_on(self, study: Study) -> Aim:
+        """The same aim for the rows of one of the `starts`, without scoring the reference again."""
+        deciding = self.aim.deciding
+        if deciding.output.scale == study.output.scale:
+            return dataclasses.replace(self.aim, deciding=study.about(deciding.output))
+        deciding = _unlimited(deciding).on(study.table.rows, study.table.positions)
+        return dataclasses.replace(self.aim, deciding=deciding)
 
     @cached_property
     def free_axes(self) -> list[Axis]:
@@ -192,14 +201,21 @@ class Refusals:
     def directed(self, among: Array) -> Iterator[tuple[Array, list[Axis]]]:
         """The marked rows, in sets, each with axes that go only the way that ought to help."""
         directions = {sign: word for word, sign in SIGNS.items()}
-        for way in np.unique(self.way[among]):
-            rows, axes = among & (self.way == way), []
+        for way in np.unique(self.scored.way[among]):
+            rows, axes = among & (self.scored.way == way), []
             for axis, sense in zip(self.free_axes, self.senses[rows.argmax()], strict=True):
                 has_order = axis.ordered or axis.feature.ranks is not None
                 direction: Any = directions[sense] if has_order else None
                 feature = dataclasses.replace(axis.feature, direction=direction)
                 axes.append(dataclasses.replace(axis, feature=feature))
             yield rows, axes
+
+
+def _unlimited(study: Study) -> Study:
+    features = (dataclasses.replace(each, **_NO_LIMITS) for each in study.schema.values())
+    free = dataclasses.replace(study, schema=study.schema._with(features))
+    vars(free).update(parsed=study.parsed, refutation=study.refutation)
+    return free
 
 
 def _extremes_each_way(curves: Curves) -> Array:

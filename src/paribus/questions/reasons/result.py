@@ -39,6 +39,7 @@ class Reasons(Streamable):
     - `guarantee`: "exact", "bounded" or "sampled". Only an exact `flips` of False is a proof.
     - `sentence`: all that in words, with the feature's `label`.
     - `prediction`: the row's output.
+    - `knock_out`: whether the line is about a policy's rule, whose name is then its `feature`.
 
     Examples
     --------

@@ -39,6 +39,10 @@ def sentence(line: Record, method: str, output: str) -> str:
     return printable(" ".join(parts))
 
 
+def knock_out(name: str) -> str:
+    return printable(f'Declined by the rule "{name}", whatever the score.')
+
+
 def _none_alone(line: Record) -> str:
     return f"No single feature {'can' if line['is_proved'] else 'was seen to'} change the decision."
 
