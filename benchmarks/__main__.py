@@ -11,6 +11,7 @@ GROUPS = {
     "audit": "audits",
     "calibrated": "deployed",
     "derived": "deployed",
+    "policy": "policies",
     "network": "networks",
     "smooth": "networks",
     "black_box": "black_box",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
@@ -38,6 +39,7 @@ KNOCK_OUTS = {
         "verification_status == 'Not_Verified' and funded_amnt > 30000"
     ),
 }
+LARGE_LOAN = "funded_amnt > 20000"
 THRESHOLD, PREVIOUS_THRESHOLD = 0.3, 0.35
 _TRAINING, _CALIBRATION, _APPLICANTS = slice(6_000), slice(6_000, -2_000), slice(-2_000, None)
 
@@ -94,6 +96,30 @@ def model(trees: int = 500, seed: int = 0, threshold: float = THRESHOLD) -> Any:
 
 def previous() -> Any:
     return model(300, 1, PREVIOUS_THRESHOLD)
+
+
+@cache
+def for_large_loans() -> CalibratedClassifierCV:
+    """The second segment's model: it knows those loans alone, and not the applicant's state."""
+    X, y = loans()
+    X, is_large = X.drop(columns="addr_state"), X.eval(LARGE_LOAN)
+    training, calibration = (X[part][is_large[part]] for part in (_TRAINING, _CALIBRATION))
+    bare = clone(booster()).set_params(n_estimators=200).fit(training, y[training.index])
+    isotonic = CalibratedClassifierCV(FrozenEstimator(bare), method="isotonic")
+    return isotonic.fit(calibration, y[calibration.index])
+
+
+def policy(*, segments: bool = True) -> paribus.Policy:
+    """The whole decision: the calibrated models, the threshold and the knock-outs."""
+    scorer: Any = calibrated()
+    if segments:
+        scorer = paribus.Segments({LARGE_LOAN: for_large_loans()}, otherwise=scorer)
+    return paribus.Policy(scorer, approve=paribus.Below(THRESHOLD), decline=KNOCK_OUTS)
+
+
+def previous_policy() -> paribus.Policy:
+    below = paribus.Below(PREVIOUS_THRESHOLD)
+    return paribus.Policy(calibrated(300, 1), approve=below, decline=KNOCK_OUTS)
 
 
 def careful_schema() -> paribus.Schema:

@@ -49,9 +49,8 @@ def len_of(rows: TableLike) -> int:
     return int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
 
 
-def reading(adapter: Adapter, rows: TableLike, scale: str) -> ParsedModel:
-    """The model's structure on one scale, for rows of the same type as these."""
-    parsed = adapter.read(rows)
+def on_scale(adapter: Adapter, parsed: ParsedModel, rows: TableLike, scale: str) -> ParsedModel:
+    """From what the adapter has read for these rows, the structure and link of one scale."""
     if scale == DECISION and DECISION not in adapter.scales:
         return replace(parsed, links={**parsed.links, scale: _decision(adapter, parsed, rows)})
     parsed = parsed.by_scale.get(scale, parsed)

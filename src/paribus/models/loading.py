@@ -9,7 +9,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from paribus.core.aliases import FilePath
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, need
 from paribus.ir.adapter import Adapter
 from paribus.models import keras, skops
@@ -31,8 +30,8 @@ def load_model(source: str, trusted: bool) -> Any:
     path = Path(source)
     if _names_an_object(source):
         return _imported(source)
-    if path.suffix.lower() == ".toml" and path.is_file():
-        return load_policy(path, trusted)
+    if _is_policy(path):
+        return _load_policy(path, trusted)
     if transformers_folder.is_folder(path) and not is_mlflow_folder(path):
         with _damage_in(path):
             return transformers_folder.load(path, trusted)
@@ -47,16 +46,20 @@ def load_model(source: str, trusted: bool) -> Any:
     return model
 
 
-def from_path(path: Path) -> Any:
+def from_path(path: Path, trusted: bool) -> Any:
     """For a path that is given in Python, where there is no flag for trust."""
     if is_mlflow_folder(path):
         return load_folder(path, trusted=True)
     if not path.exists():
         raise ModelError(f"There is no model file {path}. Pass a fitted model, or the path of one.")
     try:
-        return load_model(str(path), trusted=False)
+        return load_model(str(path), trusted)
     except UntrustedError as error:
         remedy = "If you trust its source, load it yourself, and pass the model."
+        if _is_policy(path):
+            remedy = (
+                "If you trust its source, use paribus.Policy.from_toml(path, trust_model=True)."
+            )
         raise UntrustedError(str(error).replace(REMEDY, remedy)) from None
 
 
@@ -64,9 +67,12 @@ def _names_an_object(source: str) -> bool:
     return not Path(source).exists() and ":" in source.lstrip("./\\")[2:]
 
 
-def load_policy(path: FilePath, trusted: bool, within: tuple[Path, ...] = ()) -> Any:
+def _is_policy(path: Path) -> bool:
+    return path.suffix.lower() == ".toml" and path.is_file()
+
+
+def _load_policy(path: Path, trusted: bool, within: tuple[Path, ...] = ()) -> Any:
     """Its models' paths start from its own folder. `within` are the policy files that led to it."""
-    path = Path(path)
     if path.resolve() in within or len(within) > _DEEPEST_POLICY:
         raise InputError(
             f"{path} is a model of itself, or lies more than {_DEEPEST_POLICY} policy files deep. "
@@ -78,8 +84,8 @@ def load_policy(path: FilePath, trusted: bool, within: tuple[Path, ...] = ()) ->
         if "\0" in source or len(source) > _LONGEST_PATH or not source.strip():
             raise InputError(f"{path} has the model {source[:60]!r}. Give the path of a file.")
         beside = path.parent / source
-        if beside.suffix.lower() == ".toml":
-            return load_policy(beside, trusted, (*within, path.resolve()))
+        if _is_policy(beside):
+            return _load_policy(beside, trusted, (*within, path.resolve()))
         if beside.exists() or ":" not in str(beside).lstrip("./\\")[2:]:
             return load_model(str(beside), trusted)
         if not trusted:  # On the command line the user types this, but a file may come from anyone.

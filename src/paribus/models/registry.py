@@ -49,7 +49,7 @@ def adapt(model: ModelLike) -> Adapter:
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
     if isinstance(model, str | PathLike):
-        return adapt(_module("loading").from_path(Path(model)))
+        return adapt(loaded(model))
     if _is_scorecard_points(model):
         return _adapt_with(_PLAIN_OBJECTS["optbinning"], model)
     if _is_from(model, "keras") and not _is_from(model, "torch"):
@@ -66,6 +66,13 @@ def adapt(model: ModelLike) -> Adapter:
         f"A {type(model).__name__} is not a model. Pass a fitted estimator, a booster, a torch "
         "module, an ONNX model, the path of a saved model, or a function from rows to numbers."
     )
+
+
+def loaded(model: ModelLike, trusted: bool = False) -> ModelLike:
+    """The model itself, where it is given by a path."""
+    if not isinstance(model, str | PathLike):
+        return model
+    return _module("loading").from_path(Path(model), trusted)
 
 
 def _described(model: Model) -> Adapter:

@@ -33,7 +33,7 @@ from paribus.data.totals import without_totals
 from paribus.engines.lines.curves import Batch
 from paribus.engines.lines.selfcheck import check_far_from_the_rows
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
-from paribus.ir.decisions import DECISION, reading
+from paribus.ir.decisions import DECISION, on_scale
 from paribus.ir.output import Oracle, Output, choose_output, choose_scale, predict_scores
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
@@ -226,7 +226,7 @@ class Study:
         """What can be read out of the model, or the reason why nothing can."""
         try:
             rows = self.table.rows.take(np.zeros(2, np.int64)).native
-            parsed = reading(self.adapter, rows, self.output.scale)
+            parsed = on_scale(self.adapter, self.adapter.read(rows), rows, self.output.scale)
         except NotExactError as error:
             return Unread(str(error))
         if self.relater is not None:

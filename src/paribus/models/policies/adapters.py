@@ -26,7 +26,7 @@ from paribus.ir.decisions import (
     blur_of,
     deciding,
     ends_for_second_class,
-    reading,
+    on_scale,
     total_of,
 )
 from paribus.ir.output import Output, choose_output, predict_scores
@@ -219,10 +219,13 @@ class SegmentsAdapter(GatedAdapter):
         return whole
 
     def read(self, rows: TableLike) -> ParsedModel:
-        return _on_each_scale(self.scales, partial(self._read_on, rows))
+        read = [(each, each.read(rows)) for each in self.members]
+        return _on_each_scale(self.scales, partial(self._on, read, rows))
 
-    def _read_on(self, rows: TableLike, scale: str) -> ParsedModel:
-        members = [reading(each, rows, scale) for each in self.members]
+    def _on(
+        self, read: list[tuple[Adapter, ParsedModel]], rows: TableLike, scale: str
+    ) -> ParsedModel:
+        members = [on_scale(*each, rows, scale) for each in read]
         if scale != DECISION and self._has_two_classes(scale):
             total = total_of(scale)
             members = [
@@ -357,19 +360,19 @@ class PolicyAdapter(GatedAdapter):
         return Standing(way, (low <= score) & (score <= high))
 
     def read(self, rows: TableLike) -> ParsedModel:
-        return _on_each_scale(self.scales, partial(self._read_on, rows))
+        return _on_each_scale(self.scales, partial(self._on, self.scorer.read(rows), rows))
 
-    def _read_on(self, rows: TableLike, scale: str) -> ParsedModel:
+    def _on(self, read: ParsedModel, rows: TableLike, scale: str) -> ParsedModel:
         if scale != DECISION:
-            return reading(self.scorer, rows, scale)
-        approving = self._approving(rows)
+            return on_scale(self.scorer, read, rows, scale)
+        approving = self._approving(on_scale(self.scorer, read, rows, self.scale), rows)
         if not self.gates:
             return approving
         return self.gated(rows, [approving], DECISION, links.Gated((*[None] * len(self.gates), 0)))
 
-    def _approving(self, rows: TableLike) -> ParsedModel:
+    def _approving(self, parsed: ParsedModel, rows: TableLike) -> ParsedModel:
         """The model with the cut-off, and without the knock-outs."""
-        parsed, scale = reading(self.scorer, rows, self.scale), self.scale
+        scale = self.scale
         width = len(self.scorer.classes or predict_scores(self.scorer, as_rows(rows), scale)[0])
         output = self.judged(width)
         column, is_binary = output.column or 0, output.is_classifier and len(output.classes) == 2

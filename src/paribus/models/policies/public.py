@@ -68,6 +68,7 @@ class Policy:
                 '{"too young": "Age < 21"}.'
             )
         object.__setattr__(self, "decline", dict(decline))
+        object.__setattr__(self, "model", registry.loaded(self.model))
         if not isinstance(self.approve, CutOff | Between | str | int | float | np.generic):
             raise InputError(
                 f"approve is {self.approve!r}. Give a class, Above(t), Below(t) or "
@@ -141,10 +142,8 @@ class Policy:
         >>> import paribus
         >>> policy = paribus.Policy.from_toml("policy.toml")  # doctest: +SKIP
         """
-        from paribus.models.loading import load_policy  # It imports this module.
-
-        if not isinstance(policy := load_policy(path, trust_model), cls):
-            raise InputError(f"{path} does not say what to approve. Add the key 'approve'.")
+        if not isinstance(policy := registry.loaded(path, trust_model), cls):
+            raise InputError(f"{path} is no policy. Give a .toml file with the key 'approve'.")
         return policy
 
 
@@ -182,7 +181,9 @@ class Segments:
             raise InputError(
                 'Segments needs a model for at least one condition, as in {"Age < 25": model}.'
             )
-        object.__setattr__(self, "models", dict(self.models))
+        models = {text: registry.loaded(model) for text, model in self.models.items()}
+        object.__setattr__(self, "models", models)
+        object.__setattr__(self, "otherwise", registry.loaded(self.otherwise))
         self._adapter()
 
     def _adapter(self) -> GatedAdapter:
