@@ -18,6 +18,8 @@ GROUPS = {
     "recourse": "recourse",
     "plans": "plans",
     "regions": "regions",
+    "ordinary": "learning",
+    "learning": "learning",
     "threads": "scaling",
     "growth": "scaling",
     "start_up": "command",

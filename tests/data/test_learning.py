@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from benchmarks import learning
 from paribus import InputError, Schema
 from paribus.data.expression import parse
 
@@ -207,3 +208,14 @@ def test_a_notebook_shows_it_as_a_table_in_which_text_stays_text(table):
     for words in ("36, 60", "special=[999]", "Required: c &lt; b", "would stand still"):
         assert words in page
     assert "stand still" not in schema.edit("r", independent=True)._repr_html_()
+
+
+@pytest.mark.quick("bundled-1", "published-1")
+@pytest.mark.parametrize("draws", [1, 5])
+@pytest.mark.parametrize("source", ["bundled", "published"])
+def test_real_tables_get_no_false_finding(source, draws, request):
+    if source == "published":
+        request.getfixturevalue("data_dir")
+    for name, X in getattr(learning, f"{source}_tables")().items():
+        for rows in learning.samples(X, draws):
+            assert not learning.false_findings(name, rows), (name, len(rows))
