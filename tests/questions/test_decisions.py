@@ -91,8 +91,12 @@ def test_an_outlier_detector_is_studied_by_its_score(model):
 
 
 def test_the_number_of_a_cluster_is_no_amount():
-    with pytest.warns(paribus.ParibusWarning, match="number of a cluster"):
-        assert "cluster" in str(probe(KMeans(3, random_state=0).fit(X), X).notes)
+    for model in (
+        KMeans(3, random_state=0),
+        make_pipeline(StandardScaler(), KMeans(3, random_state=0)),
+    ):
+        found = probe(model.fit(X), X, output=2).to_frame().drop_duplicates("row")
+        assert found["prediction"].tolist() == (model.predict(X) == 2).tolist()
 
 
 def rising(**settings):

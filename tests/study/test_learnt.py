@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 import paribus
@@ -129,3 +132,27 @@ def test_attributions_audits_and_twins_change_the_models_own_columns():
         )
         line = twin.to_frame().iloc[0]
         assert line["twin_attribution"] == pytest.approx(line["attribution"], abs=1e-9)
+
+
+def test_each_warning_is_said_once_and_is_in_the_notes():
+    rows = X[["amount", "price"]].assign(home=np.where(X.job_a, "own", "rent"))
+    levels = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["home"]), remainder="passthrough"
+    )
+    model = make_pipeline(levels, DecisionTreeRegressor(max_depth=2)).fit(rows, X.ratio)
+    schema, strange = (
+        Schema.infer(rows).edit("home", levels=["own", "rent", "boat"]),
+        rows[:9].assign(home="kin"),
+    )
+    for words, ask in {
+        "never saw 'boat'": lambda: paribus.probe(model, rows[:9], schema=schema),
+        "holds 'kin'": lambda: paribus.attribute(
+            model, rows[:9], method="shap", background=strange
+        ),
+        "only 20 rows": lambda: paribus.review(model, rows[:20], want=paribus.Below(0.4)),
+    }.items():
+        with pytest.warns(paribus.ParibusWarning, match=words) as caught:
+            notes = ask().notes
+        said = [str(each.message) for each in caught if each.category is paribus.ParibusWarning]
+        assert len(said) == len(set(said))
+        assert set(said) <= set(notes)

@@ -24,6 +24,7 @@ from paribus.cli import (
 from paribus.cli.flags import with_flags
 from paribus.core import errors
 from paribus.core.errors import ParibusError, ParibusWarning
+from paribus.core.isolation import isolated
 from paribus.core.version import __version__
 from paribus.report.text import printable
 
@@ -93,7 +94,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            app(arguments, prog_name="paribus")
+            isolated(app)(arguments, prog_name="paribus")
     except ParibusError as error:
         _say("Error", error)
         sys.exit(BAD_INPUT)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from paribus.core.isolation import is_news
 from paribus.core.pickling import public
 
 
@@ -146,7 +147,8 @@ class ParibusWarning(_Message, UserWarning):
 def warn(*parts: str) -> str:
     """Returns the message, for a result's notes."""
     warning = ParibusWarning(*parts)
-    warnings.warn(warning, stacklevel=3)
+    if is_news(str(warning)):
+        warnings.warn(warning, stacklevel=3)
     return str(warning)
 
 

@@ -17,6 +17,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _muted: ContextVar[bool] = ContextVar("muted", default=False)
+_said: ContextVar[set[str] | None] = ContextVar("said", default=None)
+"""The warnings of the public call that is under way."""
 
 
 class _WhileMuted(type):
@@ -53,10 +55,24 @@ def isolated(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-        with _FILTERS:
-            return function(*args, **kwargs)
+        said = _said.get()
+        token = _said.set(set() if said is None else said)
+        try:
+            with _FILTERS:
+                return function(*args, **kwargs)
+        finally:
+            _said.reset(token)
 
     return guarded
+
+
+def is_news(message: str) -> bool:
+    """Whether this call has yet to warn of it, though it may ask several questions."""
+    if (said := _said.get()) is None or _muted.get():
+        return True
+    is_new = message not in said
+    said.add(message)
+    return is_new
 
 
 @contextlib.contextmanager

@@ -19,38 +19,39 @@ from paribus.models import registry
 from paribus.models.labels import labelled
 
 _METHODS = {"probability": "predict_proba", "raw": "decision_function"}
-_CLUSTERS = (
-    "{} predicts the number of a cluster, which is taken for an amount. Pass a function that "
-    "returns the score that you mean, such as the distance from one cluster."
-)
 
 
 class EstimatorAdapter(Adapter):
     """`link` leads from the raw scale to the default one, where a subclass knows it.
 
-    An outlier detector is a classifier of -1 and 1, whose raw score is its decision function.
+    An outlier detector is a classifier of -1 and 1, whose raw score is its decision function. A
+    clustering is a classifier too, since the number of a cluster is no amount.
     """
 
     link: links.Link | None = None
     detects = False
+    clusters: tuple[int, ...] | None = None
 
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         mixins = {base.__name__ for base in type(obj).__mro__}
         self.detects = "OutlierMixin" in mixins and hasattr(obj, "decision_function")
-        classes = (-1, 1) if self.detects else getattr(obj, "classes_", None)
+        self.clusters = _clusters_of(obj) if "ClusterMixin" in mixins else None
+        classes = self._own_classes
         self.is_classifier = classes is not None or hasattr(obj, "predict_proba")
         if self.is_classifier:
             self.scales = self._class_scales()
             self._require_one_target(classes)
             self.classes = None if classes is None else tuple(classes)
-        elif "ClusterMixin" in mixins:
-            self.cautions = (_CLUSTERS.format(self.description),)
         if not self.is_classifier and type(self) is EstimatorAdapter:
             self.scales = ("value",)  # It may have a link, but nothing says which.
         names = getattr(obj, "feature_names_in_", None)
         self.names = None if names is None else tuple(np.asarray(names).tolist())
         self.width = getattr(obj, "n_features_in_", None)
+
+    @property
+    def _own_classes(self) -> Any:
+        return (-1, 1) if self.detects else getattr(self.obj, "classes_", self.clusters)
 
     def _class_scales(self) -> tuple[str, ...]:
         scales = tuple(scale for scale in _METHODS if hasattr(self.obj, _METHODS[scale]))
@@ -90,7 +91,7 @@ class EstimatorAdapter(Adapter):
     def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
         if not self.is_classifier or not hasattr(self.obj, "predict"):
             return None
-        own = (-1, 1) if self.detects else getattr(self.obj, "classes_", None)
+        own = self._own_classes
         labels = self.obj.predict(rows)
         if own is None and np.asarray(labels).dtype.kind == "f":  # Scores again, and no labels.
             return None
@@ -131,6 +132,12 @@ def predicted(labels: Any, classes: Any, column: int | slice) -> Array:
     labels = labels.reshape(len(labels), -1)
     given = labels == (1 if labels.shape[1] > 1 else np.asarray(classes))
     return np.asarray(given[:, column])
+
+
+def _clusters_of(model: Any) -> tuple[int, ...] | None:
+    """Their numbers, with -1 if it leaves some rows out."""
+    labels = np.unique(getattr(model, "labels_", ())).tolist()
+    return tuple(sorted({*labels, *range(len(getattr(model, "cluster_centers_", ())))})) or None
 
 
 def is_own(obj: Any, library: str, names: Container[str]) -> bool:

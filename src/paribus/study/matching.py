@@ -10,7 +10,7 @@ import pandas as pd
 from paribus.core import draws
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Name
-from paribus.core.errors import InputError, listing, suggestion, warn
+from paribus.core.errors import InputError, listing, suggestion
 from paribus.data import channels, inference
 from paribus.data.columns import numbers_in, plain
 from paribus.data.feature import Feature
@@ -144,11 +144,23 @@ def _as_trained(feature: Feature, levels: tuple[Level, ...], rows: Rows, at: int
             f"The schema lists {listing(new)} for {feature.name!r}, and the model knows none of "
             f"them. Choose from {listing(levels)}."
         )
-    if new:
-        warn(f"The model never saw {listing(new)} in {feature.name!r}, so they are not tried.")
     return dataclasses.replace(
         feature, levels=tuple(meant[each] for each in meant if each not in new)
     )
+
+
+def untried_levels(given: Schema, matched: Schema) -> list[str]:
+    """A note for each feature that has lost levels, since the model does not know them."""
+    notes = []
+    for name, feature in matched.items():
+        own = given.get(name) or given.get(str(name))
+        known = set(map(key, feature.levels))
+        levels = own.levels if own and feature.kind == "categorical" else ()
+        if new := [
+            each for each in levels if each not in feature.levels and key(each) not in known
+        ]:
+            notes.append(f"The model never saw {listing(new)} in {name!r}, so they are not tried.")
+    return notes
 
 
 def unseen_levels(table: Table, known: Known) -> list[str]:

@@ -88,6 +88,8 @@ def open_study(
     adapter = watch.adapter
     _refuse_token_ids(adapter, table)
     warnings += matching.unrecognised_levels(table, adapter)
+    if isinstance(schema, Schema):
+        warnings += matching.untried_levels(schema, settled)
     oracle = Oracle(adapter, choose_output(adapter, output, scale, scores.shape[1]))
     notes = [*dict.fromkeys(read), *map(warn, warnings), *(relater.notes if relater else ())]
     if needs_schema and not isinstance(schema, Schema):

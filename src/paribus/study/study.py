@@ -70,6 +70,8 @@ class Study:
     suspicions: tuple[Suspicion, ...] = ()
     streamed_rows: int | None = None
     """How many rows X has in all, if these are a sample or a partition of it."""
+    later_notes: list[str] = dataclasses.field(default_factory=list)
+    """About tables that were read after it was opened, such as a background."""
 
     @property
     def adapter(self) -> Adapter:
@@ -287,9 +289,10 @@ class Study:
 
     def table_of(self, data: TableLike, what: str) -> Table:
         """Other data, in the codes of `table`, which learns any levels that it lacks."""
-        other = self._like(without_totals(as_rows(data, what), what), what)
-        for note in matching.unseen_levels(other, matching.known_levels(self.adapter, other.rows)):
-            warn(note)
+        rows = without_totals(as_rows(data, what), what)
+        other = self._like(rows, what)
+        unseen = matching.unseen_levels(other, matching.known_levels(self.adapter, other.rows))
+        self.later_notes.extend([*rows.notes, *map(warn, unseen)])
         self.table.levels.update(other.levels)
         return other
 
@@ -310,7 +313,9 @@ class Study:
             "requirements": list(self.schema.requirements),
             "settings": settings | self._edits,
             "seed": self.seed,
-            "notes": list(dict.fromkeys([*self.notes, *notes, *self.adapter.notes])),
+            "notes": list(
+                dict.fromkeys([*self.notes, *self.later_notes, *notes, *self.adapter.notes])
+            ),
             "rows": len(self.table),
             "model": self.adapter.description,
             "model_hash": self.adapter.digest(),
