@@ -33,7 +33,7 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
     old, new, X = setting
     own = {
         "check": paribus.check(new, X, RULES),
-        "compare": paribus.compare(old, new, X, cutoff=0.5),
+        "compare": paribus.compare(old, new, X, want="good"),
         "probe": paribus.probe(new, X),
         "recourse": paribus.recourse(new, X, want="good", max_changes=3),
         "reasons": paribus.reasons(new, X, want="good"),

@@ -33,6 +33,8 @@ from paribus.models.huggingface.folder import preprocessing_of
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
 from paribus.study import matching
+from paribus.study.opening import open_study
+from paribus.study.study import Study
 
 if TYPE_CHECKING:
     from paribus.attribution.job import BackgroundLike
@@ -79,6 +81,8 @@ class Inputs:
             group_flags or GroupFlags(), table_flags.drop or (), list(self.written or ())
         )
         self._notes: list[list[str]] = []
+        self.others: tuple[Study, ...] = ()
+        """Those of any further models, once `study` has opened the first."""
 
     @property
     def model_hash(self) -> str | None:
@@ -105,6 +109,9 @@ class Inputs:
         """The arguments that every verb takes."""
         names = ("output", "scale", "rng", "n_jobs", "progress")
         return {name: getattr(self.model_flags, name) for name in names} | {"schema": self.schema}
+
+    def study(self, rows: Rows) -> Study:
+        return open_study(self.adapter, self.noted(rows), **self.shared)
 
     @cached_property
     def expected(self) -> Expected:

@@ -40,8 +40,8 @@ def command(
     """Find the principal reasons for each refusal, and test those given today."""
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, content_hash, deliver, require_destinations
+    from paribus.ir.wants import output_for
     from paribus.questions.reasons.verb import ReasonsQuestion
-    from paribus.questions.recourse.aims import output_for
 
     file = Path(given) if given and (Path(given).exists() or Path(given).suffix) else None
     require_destinations(output_flags, given=(model, data, model_flags.schema, given))

@@ -65,7 +65,7 @@ def command(
     from paribus.cli.features import features_of
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
-    from paribus.questions.recourse.aims import output_for
+    from paribus.ir.wants import output_for
     from paribus.questions.recourse.verb import RecourseQuestion
     from paribus.study.study import Study
 

@@ -6,7 +6,6 @@ import typer
 
 from paribus.cli import flags
 from paribus.cli.check import FAILED, UNDECIDED
-from paribus.cli.compare import inputs_of, read_for_both
 from paribus.cli.flags import flag, switch
 from paribus.cli.recourse import wanted_in
 
@@ -37,9 +36,10 @@ def command(
     Exit status: 0 done, 1 a rule failed, 3 a rule is undecided.
     """
     from paribus.cli.inputs import Inputs
+    from paribus.cli.pairs import PairInputs
     from paribus.cli.running import deliver, require_destinations
+    from paribus.ir.wants import output_for
     from paribus.questions.check.rules import Rule, as_rules
-    from paribus.questions.recourse.aims import output_for
     from paribus.questions.review.files import VERBS, beside, require_room
     from paribus.questions.review.verb import ReviewQuestion
     from paribus.report.text import printable
@@ -57,11 +57,12 @@ def command(
     )
     if previous is None:
         inputs, old = Inputs(model, own, table_flags, group_flags=group_flags), None
-        rows = inputs.noted(inputs.rows(data))
+        adapter = inputs.adapter
     else:
-        both = [inputs_of(each, own, table_flags, group_flags) for each in (model, previous)]
-        inputs, old, rows = both[0], both[1].adapter, read_for_both(both, data)
-    chosen += Rule.declared(inputs.adapter) if declared else []
+        inputs = PairInputs((previous, model), own, table_flags, group_flags)
+        old, adapter = inputs.old.adapter, inputs.new.adapter
+    rows = inputs.noted(inputs.rows(data))
+    chosen += Rule.declared(adapter) if declared else []
     named = {role: Path(each) for role, each in files.items() if each}
     question = ReviewQuestion(
         wanted,
@@ -74,7 +75,7 @@ def command(
         named,
     )
     shared = {name: each for name, each in inputs.shared.items() if name != "output"}
-    result = question(inputs.adapter, rows, **shared)
+    result = question(adapter, rows, **shared)
     result.report(report)
     deliver(result, flags.OutputFlags(save))
     print(f"\nThe document is in {printable(report)}, with the saved results beside it.")

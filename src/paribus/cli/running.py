@@ -24,7 +24,6 @@ from paribus.streaming import partitions
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
 from paribus.streaming.survey import ReferenceSample, reference_rows, without_rows
-from paribus.study.opening import open_study
 from paribus.study.result import Result, require_report, write_report
 from paribus.study.study import Study
 
@@ -68,6 +67,7 @@ class Run:
     """`prepare` makes the question for a study. `settings` is all else that shapes the answer.
 
     A result with `lines` has some for each row, so a large one can only be saved as a folder.
+    If it `needs_all_lines`, as a ranking does, they are all read back at the end.
     """
 
     inputs: Inputs
@@ -76,14 +76,12 @@ class Run:
     prepare: Callable[[Study], Question]
     settings: tuple[object, ...]
     lines: bool = True
-
-    def _study(self, rows: Rows) -> Study:
-        return open_study(self.inputs.adapter, self.inputs.noted(rows), **self.inputs.shared)
+    needs_all_lines: bool = False
 
     def _study_of(self, survey: ReferenceSample) -> Study:
         rows = self.inputs.as_rows(survey.rows)
         rows.is_clean = True
-        return self._study(rows)
+        return self.inputs.study(rows)
 
     def __call__(self) -> Result:
         output_flags = self.output_flags
@@ -124,7 +122,7 @@ class Run:
             return self._streamed(table, pieces, Path(scratch, "result"), size, keep=False)
 
     def _in_memory(self, rows: Rows) -> Result:
-        study = self._study(rows)
+        study = self.inputs.study(rows)
         return self.inputs.groups.applied(self.prepare(study)(study))
 
     def _streamed(
@@ -151,7 +149,10 @@ class Run:
             study.table.positions = survey.positions
             groups = self.inputs.groups
             grouping = groups.grouping() if groups.flags.by else None
-            work = partitions.PartitionTask(study, self.prepare(study), grouping, keep)
+            question, others = self.prepare(study), self.inputs.others
+            work = partitions.PartitionTask(
+                study, question, grouping, keep, others, self.needs_all_lines
+            )
             return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
         except BaseException:
             folder.abandon()

@@ -98,3 +98,15 @@ def ends_of(want: CutOff | Between) -> tuple[float, float]:
     if isinstance(want, Above):
         return float(want.threshold), math.inf
     return -math.inf, math.nextafter(want.threshold, -math.inf)
+
+
+def words_of(want: CutOff | Between) -> str:
+    """What follows the name of the output in a sentence."""
+    if isinstance(want, Between):
+        return f"from {want.low:.15g} to {want.high:.15g}"
+    return f"{'of at least' if isinstance(want, Above) else 'below'} {want.threshold:.15g}"
+
+
+def output_for(want: Want | None, output: Level | None) -> Level | None:
+    """The wanted class is the one under study, unless another is named."""
+    return want if output is None and not isinstance(want, CutOff | Between) else output

@@ -32,6 +32,17 @@ def with_training_levels(rows: TableLike, levels: Levels) -> TableLike:
     return frame
 
 
+def with_categories(rows: TableLike, levels: Levels) -> TableLike:
+    """A frame's columns that have training `levels` as categories, which a file does not say."""
+    if not isinstance(rows, pd.DataFrame):
+        return rows
+    plain = [at for at, dtype in enumerate(rows.dtypes) if at in levels and dtype != "category"]
+    frame = rows.copy(deep=False) if plain else rows
+    for at in plain:
+        frame.isetitem(at, _recoded(frame.iloc[:, at], levels[at]))
+    return frame
+
+
 def _recoded(column: pd.Series, levels: tuple[Level, ...]) -> pd.Categorical:
     found, seen = pd.factorize(column)
     lookup = {level: code for code, level in enumerate(levels)}

@@ -32,18 +32,23 @@ _LISTED_CELLS = 900_000
 
 @dataclass(frozen=True)
 class PartitionTask:
-    """What every partition needs. `study` is of the survey's rows, and holds the model."""
+    """What every partition needs. `study` is of the survey's rows, and holds the model.
+
+    `others` are the same of any further models that the question asks.
+    """
 
     study: Study
     question: Question
     grouping: Grouping | None
     keeps_lines: bool
+    others: tuple[Study, ...] = ()
+    needs_all_lines: bool = False
     run_id: str = ""
 
     @property
-    def listed_rows(self) -> int:
+    def listed_rows(self) -> float:
         """A page lists the partitions that begin within these, since all may not fit in memory."""
-        return _LISTED_CELLS // len(self.study.given.names)
+        return np.inf if self.needs_all_lines else _LISTED_CELLS // len(self.study.given.names)
 
     def run(self, source: Path, first: int, target: Path) -> Part:
         if target.exists():  # Dask runs a task again if its worker died before reporting back.
@@ -122,9 +127,10 @@ def stream(
     """Do what the folder lacks, finish it, and return the digest of the whole."""
     count, study = -(-rows // size), work.study
     # The model is known by its means over runs of rows, and by some rows on their own.
-    runs = np.array_split(study.predictions, min(64, len(study.predictions)))
+    studies, count_of_runs = (study, *work.others), min(64, len(study.predictions))
+    runs = [run for each in studies for run in np.array_split(each.predictions, count_of_runs)]
     answers = np.array([[run.mean(), run[0]] for run in runs])
-    folder.require_answers(answers.ravel(), 8 * study.rounding)
+    folder.require_answers(answers.ravel(), 8 * max(each.rounding for each in studies))
     folder.clear(count)
     tasks = [
         (folder.input(number), number * size, folder.part(number))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -200,23 +200,3 @@ def text_of(value: object, digits: int = 17) -> str:
         return str(value).removesuffix(" 00:00:00")
     digits = max(digits, len(f"{abs(value):.0f}"))
     return np.format_float_positional(value, digits, fractional=False, trim="-")
-
-
-def is_name(by: Any) -> bool:
-    return _is_name(by)
-
-
-def name_of(by: Any) -> str:
-    return ", ".join(map(str, by)) if isinstance(by, pd.DataFrame) else str(_name_of(by, "group"))
-
-
-def groups_of(by: Any, given: Rows | None, count: int) -> pd.Series:
-    if given is None and len(by) != count:
-        raise _wrong_length(len(by), count)
-    labels = labels_of(by, lambda: cast(Rows, given), count)
-    return Grouping.of(labels).of_rows().rename(name_of(by))
-
-
-def described(labels: pd.Series) -> str:
-    kind = "within one range" if any(" to " in str(each) for each in labels.unique()) else ""
-    return f"Each group is the rows {kind or 'with one value'} of {labels.name}."

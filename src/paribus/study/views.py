@@ -36,7 +36,7 @@ def views_of(
     adapters: Sequence[Adapter], given: Rows, schema: Schema | Rows | None, roles: Sequence[str]
 ) -> Views:
     """`roles` has what each is called in a sentence, such as "the old model"."""
-    if not given.kind.has_columns:
+    if not given.kind.is_table or not given.kind.has_columns:
         return Views(adapters)
     offsets = [name for name, each in _features(schema).items() if each.kind == "offset"]
     if offsets:

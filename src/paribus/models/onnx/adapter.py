@@ -182,7 +182,7 @@ class OnnxAdapter(Adapter):
             return replace(own, scale=self.scales[0]).for_class(column)
         if self._picks_the_best(scores, rows) and not (decider and decider.is_comparison):
             return None
-        raise ModelError(
+        raise NotExactError(
             f"The ONNX model's output {self.label!r} is not the class with the highest score, and "
             "its rule can't be read. Give its cut-off as want=Above(t) or want=Below(t), or pass a "
             "function that returns the labels."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -14,7 +15,7 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.parsed import ParsedModel
 from paribus.models import registry
-from paribus.models.categories import Levels
+from paribus.models.categories import Levels, with_categories
 from paribus.models.estimator import EstimatorAdapter
 from paribus.models.sklearn import parts
 from paribus.models.sklearn.parts import Part
@@ -53,6 +54,19 @@ class MetaEstimatorAdapter(EstimatorAdapter):
     def columns_of(self, at: int) -> Sequence[int] | None:
         """The user's columns in the array that a member gets; None if it gets the rows as given."""
         return None
+
+    @cached_property
+    def training_levels(self) -> Levels:
+        """Those of the boosters inside, which take a category only as pandas' own type."""
+        given = (each for at, each in enumerate(self.members) if self.columns_of(at) is None)
+        known = (getattr(each, "training_levels", {}).items() for each in given)
+        return {at: levels for each in known for at, levels in each if levels}
+
+    def scores(self, rows: TableLike, scale: str) -> TableLike:
+        return super().scores(with_categories(rows, self.training_levels), scale)
+
+    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
+        return super().predicts(with_categories(rows, self.training_levels), column)
 
     def read_on(self, rows: TableLike, scale: str) -> Part:
         raise NotImplementedError

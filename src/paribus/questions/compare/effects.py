@@ -1,12 +1,13 @@
 """Each feature's effect in both models, from their curves through the same rows."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from paribus.core import draws
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.guarantee import Guarantee
 from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import Neighbourhoods, around
@@ -50,7 +51,7 @@ class _Effect:
         return "increasing" if net > 0 else "decreasing"
 
 
-def effects_of(pair: Pair, engine: EngineLike) -> tuple[pd.DataFrame, list[str]]:
+def effects_of(pair: Pair, engine: EngineLike, tolerance: float) -> tuple[pd.DataFrame, list[str]]:
     """One line per feature, with the largest changes first, and notes."""
     axes = [axis for axis in pair.table.columns if _can_move(axis)]
     if not axes:
@@ -66,10 +67,34 @@ def effects_of(pair: Pair, engine: EngineLike) -> tuple[pd.DataFrame, list[str]]
         _line(axis, old[at], new[at], least) for at, axis in enumerate(axes) if len(old[at].size)
     ]
     table = pd.DataFrame(lines, columns=COLUMNS)
+    idle = [axis for axis, *own in zip(axes, old, new, strict=True) if _is_idle(own, pair.rounding)]
+    for name, change in _changes_of_use(studies, idle, engine, pair.rounding, tolerance):
+        table.loc[table["feature"].eq(name), "change"] = change
     moved = (table["new_effect"] - table["old_effect"]).abs().to_numpy(float)
     order = np.lexsort((-moved, table["change"] != "reversed", table["change"] == "same"))
     notes = [*pair.old.cautions(axes), *said_old, *said_new]
     return table.iloc[order].reset_index(drop=True), notes
+
+
+def _is_idle(effects: Sequence[_Effect], rounding: float) -> bool:
+    """Whether it does nothing at all in one of the models, near the rows."""
+    return any(len(each.size) and each.size.max() <= rounding for each in effects)
+
+
+def _changes_of_use(
+    studies: Sequence[Study], axes: list[Axis], engine: EngineLike, rounding: float, least: float
+) -> Iterator[tuple[Name, str]]:
+    """The features that only one model uses, however little, and wherever in their range."""
+    if not axes:
+        return
+    whole = around(studies[0].table, axes, None, None)
+    old, new = (
+        _measured(s, role, whole, engine)[0] for s, role in zip(studies, ROLES, strict=True)
+    )
+    for axis, *effects in zip(axes, old, new, strict=True):
+        before, after = (each.size.max() for each in effects)
+        if min(before, after) <= rounding and max(before, after) > rounding + least:
+            yield axis.name, "added" if after > before else "removed"
 
 
 def _can_move(axis: Axis) -> bool:

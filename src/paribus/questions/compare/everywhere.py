@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from paribus.data.columns import plain
 from paribus.data.rows import Rows, as_rows
+from paribus.data.texts import TextRows
 from paribus.engines.regions.forests import Forests
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.witness import Change
@@ -16,6 +18,7 @@ from paribus.questions.compare.regions import regions_of
 from paribus.report.text import counted
 from paribus.study.regions import Claim, Example, Extremum, RegionSolver
 from paribus.study.solver import EngineLike
+from paribus.study.study import Study
 
 _SHARE_FOR_REGIONS = 0.2
 """Of the time limit, where there is a cut-off."""
@@ -23,24 +26,40 @@ _SHARE_FOR_REGIONS = 0.2
 
 @dataclass(frozen=True)
 class Difference:
-    """One input with both models' own outputs. `changes` leads to it from the row `near`."""
+    """One input with both models' own outputs. `changes` leads to it from the row `near` of X."""
 
+    row: Rows
     frame: pd.DataFrame
     old: float
     new: float
     near: int
+    near_id: object
     changes: pd.DataFrame
 
     @classmethod
     def of(
-        cls, row: Rows, outputs: Sequence[float], near: int, changes: Sequence[Change] = ()
+        cls,
+        study: Study,
+        row: Rows,
+        outputs: Sequence[float],
+        near: int,
+        changes: Sequence[Change] = (),
     ) -> "Difference":
-        shown = as_rows(row.shown)
+        shown = as_rows(
+            pd.DataFrame({"text": row.native}) if isinstance(row, TextRows) else row.shown
+        )
         names = shown.names if shown.kind.has_columns else ()
         columns = {name: shown.column(at).reset_index(drop=True) for at, name in enumerate(names)}
         lines = [(each.axis.name, each.in_row, each.in_witness) for each in changes]
         table = pd.DataFrame(lines, columns=["feature", "in_row", "in_witness"], dtype=object)
-        return cls(pd.DataFrame(columns), float(outputs[0]), float(outputs[1]), near, table)
+        place, label = int(study.table.positions[near]), plain(study.ids[near])
+        return cls(
+            row, pd.DataFrame(columns), float(outputs[0]), float(outputs[1]), place, label, table
+        )
+
+    @classmethod
+    def of_row(cls, pair: Pair, row: int) -> "Difference":
+        return cls.of(pair.old, pair.table.rows.take(np.array([row])), pair.outputs[:, row], row)
 
     @property
     def gap(self) -> float:
@@ -59,14 +78,15 @@ class Extent:
 
 
 def on_rows(pair: Pair) -> Extent:
-    row = int(pair.gaps.argmax())
-    outputs = [each.predictions[row] for each in pair.studies]
-    return Extent(Difference.of(pair.table.rows.take(np.array([row])), outputs, row))
+    return Extent(Difference.of_row(pair, int(pair.gaps.argmax())))
 
 
 def everywhere(
     pair: Pair, cutoff: float | None, tolerance: float, engine: EngineLike, seconds: float
 ) -> Extent:
+    if isinstance(pair.table.rows, TextRows):
+        note = "Nothing is proved about all texts. Only the given ones were compared."
+        return replace(on_rows(pair), notes=[note])
     spare = 0.0 if cutoff is None else _SHARE_FOR_REGIONS * seconds
     claim = Claim("the largest difference", Objective((1, -1), tolerance), includes_rounding=True)
     solver = RegionSolver(pair.studies, claim, engine, seconds - spare)
@@ -103,7 +123,9 @@ def everywhere(
 
 def _difference(solver: RegionSolver, example: Example) -> Difference:
     row = solver.space.rows(example.point[None], np.array([example.row]))
-    return Difference.of(row, example.outputs.tolist(), example.row, solver.changes(example))
+    return Difference.of(
+        solver.study, row, example.outputs.tolist(), example.row, solver.changes(example)
+    )
 
 
 def _about_bound(

@@ -3,20 +3,31 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.questions.compare import wording
+from paribus.questions.compare import tallies, wording
 from paribus.report.page import Form, Listing, Page, Picture, Section
-from paribus.report.text import counted, interval, number, who
-from paribus.study.groups import described
+from paribus.report.text import beside, counted, interval, number, share, who
+from paribus.study.breakdown import estimate
 from paribus.study.result import Tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_ROWS = 25
+_MOST_CONDITIONS = 4
+"""A region with more is left to `regions()`: nobody can read it, and it seldom holds two rows."""
+_PERFORMANCE = (
+    "A higher AUC is better, and so is a lower deviance or error. Brackets hold the 95% interval "
+    "of the change, with both models judged on the same rows."
+)
+_OUTCOMES = "Only rows with a known outcome count. Brackets hold 95% intervals."
+_SIDES = {
+    "gains": "those who gain",
+    "loses": "those who lose",
+    "both": "get it from both models",
+    "neither": "get it from neither",
+}
 _REGIONS = (
     "Every input that the schema allows and that meets a region's conditions is swapped that way, "
     "whatever its other features are. These are a few such regions, and not all."
@@ -27,26 +38,67 @@ _EFFECTS = (
 )
 
 
-def page(
-    tables: Tables, provenance: Record, groups: tuple[str, pd.DataFrame] | None, full: bool
-) -> Page:
-    lines, effects = tables["main"], tables["effects"]
-    lead = [*wording.verdict(provenance), *wording.about_rows(lines, provenance)]
+def page(tables: Tables, provenance: Record, full: bool) -> Page:
+    """`tables` has the digest too. Of a streamed table, "main" may have only the first lines."""
+    effects = tables["effects"]
+    lead = [*wording.verdict(provenance), *wording.about_rows(tables, provenance)]
+    lead += [*wording.about_performance(tables), *wording.about_effects(effects)]
     sections = [
+        *_affected(tables.get("affected"), provenance),
+        *_outcomes(tables, provenance),
+        *_bands(tables.get("bands"), "weight" in tables["main"], full),
         *_witness(tables, provenance),
         *_regions(tables.get("regions")),
-        *([] if groups is None else [_groups(*groups, full)]),
         *_effects(effects, full),
     ]
-    lead += wording.about_effects(effects)
     if not full:
         return Page("Comparison", lead, sections)
     return Page("How the new model differs from the old", lead, sections).then(
-        _rows(lines, provenance), _every_row(lines, provenance["settings"]["cutoff"])
+        _rows(tables, provenance), _every_row(tables["main"], provenance)
     )
 
 
-def _drawn(name: str, *arguments: Any) -> Callable[[], "Figure"]:
+def _affected(affected: pd.DataFrame | None, provenance: Record) -> list[Section]:
+    if affected is None or affected.empty:
+        return []
+    sentences = [wording.about_affected(each, provenance) for each in affected.to_dict("records")]
+    return [Section("Who is affected", sentences)]
+
+
+def _outcomes(tables: Tables, provenance: Record) -> list[Section]:
+    if "performance" not in tables:
+        return []
+    measures, sections = tables["performance"], []
+    if len(measures):
+        changes = measures[["change", "change_low", "change_high"]].itertuples(index=False)
+        shown = measures[["measure", "rows"]].assign(
+            **{role: measures[role].map(number) for role in ("old", "new")},
+            change=[estimate(*each) for each in changes],
+        )
+        sections.append(Section("How well each predicts", [_PERFORMANCE], shown))
+    if "outcomes" in tables:
+        sides, words = tables["outcomes"], provenance["outcome"]
+        form = interval if words.startswith("share") else estimate
+        means = [form(*each) for each in sides[["mean", "mean_low", "mean_high"]].to_numpy()]
+        shown = pd.DataFrame({"who": sides["decision"].map(_SIDES), "rows": sides["rows"]})
+        sections.append(Section("What became of them", [_OUTCOMES], shown.assign(**{words: means})))
+    return sections
+
+
+def _bands(bands: pd.DataFrame | None, is_weighted: bool, full: bool) -> list[Section]:
+    if bands is None or not bands["weight"].sum():
+        return []
+    names = [wording.band(low, high) for low, high in zip(bands["low"], bands["high"], strict=True)]
+    what, total = f"share of the {'weight' if is_weighted else 'rows'}", bands["weight"].sum()
+    shown = pd.DataFrame({"change": names, "rows": bands["rows"]})
+    shown[what] = [share(each, total) for each in bands["weight"]]
+    picture = Picture(
+        drawn("bands", names, bands["weight"] / total, what), f"The {what} in each band."
+    )
+    return [Section("Percentage changes", [], shown[bands["rows"] > 0], [picture] if full else [])]
+
+
+def drawn(name: str, *arguments: Any) -> Callable[[], "Figure"]:
     """matplotlib loads only when a page is written."""
 
     def draw() -> "Figure":
@@ -70,39 +122,22 @@ def _witness(tables: Tables, provenance: Record) -> list[Section]:
             "changed to": changes["in_witness"].map(wording.exactly),
         }
     )
-    return [Section("The input with the largest change", [sentence], shown if len(shown) else None)]
+    title = "The input with the largest change"
+    if provenance["difference"].get("by_decision"):
+        title = "An input that they decide differently"
+    return [Section(title, [sentence], shown if len(shown) else None)]
 
 
 def _regions(regions: pd.DataFrame | None) -> list[Section]:
-    if regions is None or regions.empty:
+    if regions is None:
+        return []
+    if (regions := regions[regions["conditions"].str.count("; ") < _MOST_CONDITIONS]).empty:
         return []
     sentences = [
         f"Swapped {each['swap']} ({counted(each['rows'], 'row')} here): {each['conditions']}."
         for each in regions.to_dict("records")
     ]
     return [Section("Where the decisions differ", [_REGIONS, *sentences])]
-
-
-def _groups(name: str, summary: pd.DataFrame, full: bool) -> Section:
-    lines = summary.to_dict("records")
-    shown = summary[["group", "rows"]]
-    shown = shown.assign(**{"mean change": list(map(_mean_change, lines))})
-    if "swap_in" in summary:
-        shown = shown.assign(**{way: summary[f"swap_{way}"] for way in ("in", "out")})
-        shown = shown.assign(swapped=list(map(_swapped, lines)))
-    about = f"{described(summary['group'].rename(name))} Brackets hold 95% intervals."
-    caption = "The mean change in each group, with its 95% interval."
-    pictures = [Picture(_drawn("groups", summary), caption)] * full
-    return Section(f"By {name}", [about], shown, pictures)
-
-
-def _mean_change(line: Record) -> str:
-    mean, low, high = (number(line[key], 2) for key in ("mean_change", "change_low", "change_high"))
-    return f"{mean} ({low} to {high})" if low else mean
-
-
-def _swapped(line: Record) -> str:
-    return interval(line["share_swapped"], line["share_low"], line["share_high"])
 
 
 def _effects(effects: pd.DataFrame, full: bool) -> list[Section]:
@@ -118,36 +153,38 @@ def _effects(effects: pd.DataFrame, full: bool) -> list[Section]:
     ]
     if (effects["guarantee"] != "exact").any():
         shown["guarantee"] = chosen["guarantee"]
-    picture = Picture(_drawn("effects", effects), "Each feature's effect in both models.")
+    picture = Picture(drawn("effects", effects), "Each feature's effect in both models.")
     title = "Each feature's effect" if full else "Effects that changed"
-    return [Section(title, [_EFFECTS] * full, shown, [picture] * full)]
+    return [Section(title, [_EFFECTS] if full else [], shown, [picture] if full else [])]
 
 
-def _rows(lines: pd.DataFrame, provenance: Record) -> Section:
-    cutoff = provenance["settings"]["cutoff"]
-    stays = np.zeros(len(lines), bool) if cutoff is None else lines["swap"] == ""
-    shown = lines.iloc[np.lexsort((-lines["change"].abs(), stays))[:_MOST_ROWS]]
+def _rows(tables: Tables, provenance: Record) -> Section:
+    lines, shown, marks = tables["main"], tables["largest"], wording.marks(provenance)
     texts = {
-        role: [wording.beside(each, cutoff) for each in shown[role]] for role in ("old", "new")
+        role: [beside(each, own) for each in shown[role]]
+        for role, own in zip(("old", "new"), marks, strict=True)
     }
     shown = shown.assign(row=shown["row"].map(str), id=shown["id"].map(str), **texts)
-    about = (
-        f"The {counted(len(shown), 'row')} with the largest changes, of {len(lines):,}"
-        + ", and swapped rows first" * (cutoff is not None)
-        + "."
-    )
+    about = f"The {counted(len(shown), 'row')} with the largest changes, of {provenance['rows']:,}."
+    if tallies.shown_way(lines, provenance):
+        about += " Those that change sides come first."
     caption = "Each row's new output against its old one. Rows on the diagonal did not change."
-    picture = Picture(_drawn("outputs", lines, cutoff, provenance["output"]), caption)
-    return Section("The rows", [about], shown, [picture])
+    if len(lines) < provenance["rows"]:
+        caption += f" These are the first {len(lines):,}."
+    return Section(
+        "The rows", [about], shown, [Picture(drawn("outputs", lines, provenance), caption)]
+    )
 
 
-def _every_row(lines: pd.DataFrame, cutoff: float | None) -> Section:
+def _every_row(lines: pd.DataFrame, provenance: Record) -> Section:
+    name, (old_marks, new_marks) = tallies.shown_way(lines, provenance), wording.marks(provenance)
+
     def texts() -> Iterator[str]:
         for line in lines.itertuples():
-            old, new = (wording.beside(each, cutoff) for each in (line.old, line.new))
-            swap = getattr(line, "swap", "")
-            yield f"{who(line.row, line.id)}: {old} to {new}" + f", swapped {swap}" * bool(swap)
+            old, new = beside(line.old, old_marks), beside(line.new, new_marks)
+            text = f"{who(line.row, line.id)}: {old} to {new}"
+            way = getattr(line, name) if name else ""
+            yield f"{text}, {wording.WAYS[way]}" if way else text
 
-    return Section(
-        "Each row", listing=Listing(len(lines), [Form("The old output, and the new.", texts)])
-    )
+    form = Form("The old output, and the new.", texts)
+    return Section("Each row", listing=Listing(provenance["rows"], [form]))

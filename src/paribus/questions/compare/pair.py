@@ -1,24 +1,34 @@
 """Two studies of the same rows under one schema: the old model's, and the new one's."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
 
 from paribus.core import draws
-from paribus.core.aliases import ModelLike, TableLike
+from paribus.core.aliases import Level, ModelLike, TableLike
 from paribus.core.arrays import Array, Seed, spread
 from paribus.core.errors import warn
 from paribus.core.isolation import muted
-from paribus.data.rows import as_rows
+from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
+from paribus.data.spelling import key
 from paribus.data.table import Table
+from paribus.data.texts import TextRows, as_texts
 from paribus.data.totals import without_totals
+from paribus.ir.adapter import Adapter
+from paribus.ir.decisions import DECISION
+from paribus.ir.output import Output, class_position
 from paribus.models.registry import adapt
 from paribus.questions.compare import outputs
 from paribus.study.opening import open_study
 from paribus.study.study import Study
 from paribus.study.views import views_of
+
+NEGLIGIBLE = 1e-4
+"""Of a probability's range, or of any other output's span. That is about a thousand units in the
+last place of float32, and does not show in three digits."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,11 @@ class Pair:
         return self.old.table
 
     @property
+    def outputs(self) -> Array:
+        """A line for each model."""
+        return np.array([each.predictions for each in self.studies])
+
+    @property
     def gaps(self) -> Array:
         return np.asarray(np.abs(self.new.predictions - self.old.predictions))
 
@@ -54,9 +69,19 @@ class Pair:
 
     @property
     def negligible(self) -> float:
-        """A ten-thousandth of a probability's range, or of any other output's span. That is about
-        a thousand units in the last place of float32, and does not show in three digits."""
-        return 1e-4 * (1 if self.old.output.scale == "probability" else self.span)
+        return NEGLIGIBLE * (1 if self.old.output.scale in ("probability", DECISION) else self.span)
+
+    def on(self, old: Study) -> "Pair":
+        """For other rows, of which this is the old model's study."""
+        return replace(self, old=old, new=self.new.on(old.given, old.table.positions))
+
+    def about(self, label: Level) -> "Pair":
+        """For another class of both."""
+        old, new = (
+            each.about(replace(each.output, column=class_position(label, each.output.classes)))
+            for each in self.studies
+        )
+        return replace(self, old=old, new=new)
 
 
 def open_pair(
@@ -69,15 +94,20 @@ def open_pair(
     rng: Seed = None,
     n_jobs: int | None = None,
     progress: bool = False,
+    aside: Collection[str] = (),
 ) -> Pair:
-    given, seed = without_totals(as_rows(X)), draws.seed_of(rng)
-    adapters = [adapt(each).meeting(given, scale, None) for each in (old, new)]
+    """The columns `aside` go only to a model that names them."""
+    adapters, seed = [adapt(old), adapt(new)], draws.seed_of(rng)
+    are_texts = _are_texts(X, adapters)
+    given = as_texts(X, []) if are_texts else without_totals(as_rows(X))
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
-    if not (schema is None or isinstance(schema, Schema)):
+    if not (schema is None or isinstance(schema, Schema) or are_texts):
         schema = without_totals(as_rows(schema, "schema"), "schema")
+    offered = _without(given, aside, adapters)
+    adapters = [each.meeting(offered, scale, None) for each in adapters]
     scales, about_scale = outputs.matched_scales(adapters, scale)
     classes, about_classes = outputs.matched_classes(adapters, output)
-    views = views_of(adapters, given, schema, ("the old model", "the new model"))
+    views = views_of(adapters, offered, schema, ("the old model", "the new model"))
     first = open_study(
         views.adapters[0], given, classes[0], scales[0], schema, seed, n_jobs, progress
     )
@@ -90,3 +120,25 @@ def open_pair(
     own = [warn(each) for each in second.adapter.cautions if each not in first.notes]
     notes = (*second.notes, *own, *views.notes, *about_scale, *about_classes)
     return Pair(first, second, (*notes, *outputs.opposed(first, second)), views.refused)
+
+
+def _are_texts(X: TableLike, adapters: Sequence[Adapter]) -> bool:
+    if isinstance(X, TextRows) or any(each.tokens for each in adapters):
+        return True
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and isinstance(next(iter(X), None), str)
+
+
+def _without(given: Rows, aside: Collection[str], adapters: Sequence[Adapter]) -> Rows:
+    named = {key(name) for each in adapters for name in each.names or ()}
+    unwanted = set(map(key, aside)) - named
+    kept = [at for at, name in enumerate(given.names) if key(name) not in unwanted]
+    return given if len(kept) == len(given.names) else given.select(kept)
+
+
+def scoring_output(study: Study) -> Output:
+    """The model's usual score, whichever scale is compared. Some have only their decision."""
+    scales = [each for each in study.adapter.scales if each != DECISION]
+    return (
+        study.output_on(scales[0]) if scales and scales[0] != study.output.scale else study.output
+    )

@@ -5,30 +5,46 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from paribus.core.aliases import Provenance
+from paribus.questions.compare import tallies, wording
 from paribus.report import canvas
 from paribus.report.canvas import NARROW, grid, label, styled, with_lines
 
 _MOST_LINES, _MOST_DOTS = 25, 2_000
-_SWAPS = {"": (canvas.GREY, "o"), "in": (canvas.ORANGE, "^"), "out": (canvas.BLUE, "v")}
+_STAYS, _UP, _DOWN = (canvas.GREY, "o"), (canvas.ORANGE, "^"), (canvas.BLUE, "v")
+_STYLES = {"": _STAYS, "in": _UP, "out": _DOWN, "gains": _UP, "loses": _DOWN}
 
 
 @styled
-def outputs(lines: pd.DataFrame, cutoff: float | None, output: str) -> Figure:
+def outputs(lines: pd.DataFrame, provenance: Provenance) -> Figure:
     figure, (axes,) = grid(1, 1, NARROW, NARROW)
-    for swap, (colour, marker) in _SWAPS.items():
-        part = lines[lines.get("swap", pd.Series("", lines.index)) == swap]
-        name = f"swapped {swap} ({len(part):,})" if swap else None
-        if len(part):
+    ways = lines.get(tallies.shown_way(lines, provenance), pd.Series("", lines.index))
+    for way, (colour, marker) in _STYLES.items():
+        if len(part := lines[ways == way]):
+            name = f"{wording.WAYS[way]} ({len(part):,})" if way else None
             many = len(lines) > _MOST_DOTS  # A bitmap keeps the page small, with every row in it.
             style = {"color": colour, "markersize": 3, "alpha": 0.6, "markeredgewidth": 0}
             axes.plot(part["old"], part["new"], marker, label=name, rasterized=many, **style)  # type: ignore[arg-type]
     ends = lines[["old", "new"]].min(axis=None), lines[["old", "new"]].max(axis=None)
     axes.plot(ends, ends, color=canvas.GREY, linewidth=0.8)
-    if cutoff is not None:
-        axes.axvline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--", label="cut-off")
-        axes.axhline(cutoff, color=canvas.GREY, linewidth=0.8, linestyle="--")
+    old_marks, new_marks = wording.marks(provenance)
+    for at, mark in enumerate(old_marks):
+        name = None if at else "threshold"
+        axes.axvline(mark, color=canvas.GREY, linewidth=0.8, linestyle="--", label=name)
+    for mark in new_marks:
+        axes.axhline(mark, color=canvas.GREY, linewidth=0.8, linestyle="--")
+    if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside upper center", ncols=2, columnspacing=1, handletextpad=0.3)
-    axes.set(xlabel=f"old {label(output)}", ylabel=f"new {label(output)}")
+    output = label(provenance["output"])
+    axes.set(xlabel=f"old {output}", ylabel=f"new {output}")
+    return figure
+
+
+@styled
+def bands(names: list[str], shares: pd.Series, what: str) -> Figure:
+    figure, axes = with_lines(names, 0.7, "")
+    axes.barh(range(len(names)), 100 * shares, 0.7, color=canvas.BLUE)
+    axes.set_xlabel(f"{what}, %")
     return figure
 
 
@@ -60,4 +76,5 @@ def effects(table: pd.DataFrame) -> Figure:
 
 
 def _lines(names: list[str], total: int, chosen: str) -> tuple[Figure, Axes]:
-    return with_lines(names, 1, f"The {len(names)} {chosen}, of {total:,}" * (total > len(names)))
+    title = f"The {len(names)} {chosen}, of {total:,}" if total > len(names) else ""
+    return with_lines(names, 1, title)

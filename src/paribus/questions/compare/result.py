@@ -1,22 +1,26 @@
 """The result of `compare`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from paribus.core.aliases import FilePath
+from paribus.core.aliases import Provenance
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import Argument, InputError
-from paribus.questions.compare import pages, tallies
+from paribus.questions.compare import affected, by_group, merging, outcomes, pages, tallies
 from paribus.report.page import Page
-from paribus.study import groups
-from paribus.study.result import Result, write_report
+from paribus.streaming.streamable import Streamable, listed
+from paribus.study.breakdown import Breakdown
+from paribus.study.groups import Grouping, Groups
+from paribus.study.result import Reference, Result, Tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Comparison(Result):
+class Comparison(Streamable):
     """What `compare` returns: one line per row, and the largest difference with its witness.
 
     Notes
@@ -25,6 +29,10 @@ class Comparison(Result):
 
     - `row`, `id`: the position in X, and its index label.
     - `old`, `new`: each model's own output, and `change`, the new one minus the old.
+    - `decision`, for classifiers or with `want`: "gains" if only the new model gives what is
+      wanted, "loses" if only the old one does, and else "".
+    - `approved_old`, `approved_new`, beside it: whether each model gives what is wanted.
+    - `y` and `weight`, if given. For a classifier, `y` is 1 for the class that is compared.
     - `swap`, with a cut-off: "in" for a row that newly reaches it (old below, new at or above),
       "out" for one that no longer does, and "" for any other.
     - `group`, with `by`.
@@ -39,6 +47,7 @@ class Comparison(Result):
     """
 
     _kind = "comparison"
+    _group_sections = staticmethod(by_group.sections)
 
     @property
     def worst(self) -> float:
@@ -87,8 +96,8 @@ class Comparison(Result):
         Returns
         -------
         bool
-            True only if `bound` is within `tolerance`, so never with `scope="rows"`. The models
-            are known to differ only where `worst` is above it.
+            True only if `bound` is within `tolerance` and the models decide alike, so never with
+            `scope="rows"`.
 
         Examples
         --------
@@ -124,6 +133,7 @@ class Comparison(Result):
         """The input on which the models differ by `worst`, as their own `predict` confirmed.
 
         It keeps as much of a real row as it can. The printed result says which, and what differs.
+        Where the outputs agree and only the decisions differ, it is an input that shows that.
 
         Returns
         -------
@@ -156,12 +166,13 @@ class Comparison(Result):
         DataFrame
             One line per region. Its `conditions` are in plain words, and leave any other feature
             free. Every input that meets them is swapped the way that `swap` says. `rows` counts
-            those of X that do. There may be other such inputs, outside these regions.
+            those of X that do. There may be other such inputs, outside these regions. With
+            `want` in place of a cut-off, the lines are those of `affected`.
 
         Raises
         ------
         InputError
-            If the comparison had no cut-off, or not `scope="all"`.
+            If the comparison had no `want`, and no cut-off or not `scope="all"`.
 
         Examples
         --------
@@ -173,11 +184,124 @@ class Comparison(Result):
           swap            conditions
         0   in  Age is from 31 to 40
         """
+        if self._settings["cutoff"] is None and self._settings.get("want") is not None:
+            return self.affected()
         if self._settings["cutoff"] is None or self._settings["scope"] != "all":
             start = "Regions are sought at a cut-off, among all inputs. Compare again with "
             raise InputError(start, Argument("cutoff"), " and ", Argument("scope"), '"all".')
         empty = pd.DataFrame(columns=["swap", "conditions", "rows"])
         return self._tables.get("regions", empty).copy()
+
+    def affected(self) -> pd.DataFrame:
+        """Who is affected, in a few descriptions of at most three conditions each.
+
+        They are chosen to cover many of the affected rows and few others, and prove nothing.
+
+        Returns
+        -------
+        DataFrame
+            One line per description. Its `way` is "gains" or "loses"; with only a cut-off "in" or
+            "out"; and with no decision "rises" or "falls". Of the `covered` rows that meet its
+            `conditions`, so many `rows` are affected that way, out of a `total` in X.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
+        >>> old, new = lambda X: X["Age"], lambda X: X["Age"] + 5 * (X["Records"] == "yes")
+        >>> paribus.compare(old, new, X).affected()[["way", "conditions"]]
+             way        conditions
+        0  rises  Records is 'yes'
+        """
+        return self._tables.get("affected", pd.DataFrame(columns=affected.COLUMNS)).copy()
+
+    def performance(self) -> pd.DataFrame:
+        """How well each model predicts `y`, by the rows whose outcome is known.
+
+        Returns
+        -------
+        DataFrame
+            One line per `measure`: its value for the `old` and the `new` model, and their `change`
+            with its paired 95% interval (`change_low`, `change_high`). An outcome of two values
+            gets the AUC and the binomial deviance. Positive amounts get the gamma deviance, those
+            with zeros the Poisson deviance, and any others the squared error. A deviance is a mean.
+
+        Raises
+        ------
+        InputError
+            If the comparison had no `y`.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
+        >>> old, new = lambda X: X["Age"], lambda X: X["Age"] + 5 * (X["Records"] == "yes")
+        >>> paribus.compare(old, new, X, y=X["Age"] > 40).performance()[["measure", "old"]]
+          measure  old
+        0     AUC  1.0
+        """
+        return self._from_y("performance")
+
+    def outcomes(self) -> pd.DataFrame:
+        """What happened to those who gain and lose, beside those whom both models treat alike.
+
+        Returns
+        -------
+        DataFrame
+            A line for each `decision`: "gains", "loses", "both" (approve) and "neither".
+            Of its `rows` with a known outcome, the `mean` one and its 95% interval (`mean_low`,
+            `mean_high`). For classifiers that is the share of the class that is compared.
+
+        Raises
+        ------
+        InputError
+            If the comparison had no `y`, or no decisions.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
+        >>> old, new = lambda X: X["Age"], lambda X: X["Age"] + 5 * (X["Records"] == "yes")
+        >>> comparison = paribus.compare(old, new, X, want=paribus.Above(40), y=X["Age"] > 38)
+        >>> comparison.outcomes()["decision"].tolist()
+        ['gains', 'loses', 'both', 'neither']
+        """
+        return self._from_y("outcomes")
+
+    def _from_y(self, name: str) -> pd.DataFrame:
+        if name in self._figures:
+            return self._figures[name].copy()
+        lacking = "want" if "y" in self._tables["main"] else "y"
+        raise InputError(f"For the {name}, compare again with ", Argument(lacking), ".")
+
+    def percent_changes(self) -> pd.DataFrame:
+        """The distribution of the percentage changes of a price.
+
+        Returns
+        -------
+        DataFrame
+            One line per band, from `low` to `high` per cent: its `rows`, their `weight`, and its
+            `share` of all weight. A change on an edge is in the band nearer to none. A row whose
+            old price is 0 is in no band.
+
+        Raises
+        ------
+        InputError
+            If the outputs are no prices: the models are classifiers, or give negative values.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
+        >>> old, new = lambda X: X["Age"], lambda X: X["Age"] + 5 * (X["Records"] == "yes")
+        >>> bands = paribus.compare(old, new, X).percent_changes()
+        >>> bands.loc[bands["share"].idxmax(), ["low", "high"]].tolist()
+        [-1.0, 1.0]
+        """
+        if "bands" not in self._figures:
+            raise InputError("Only positive amounts have percentage changes. See to_frame().")
+        bands = self._figures["bands"]
+        return bands.assign(share=bands["weight"] / bands["weight"].sum())
 
     def effects(self) -> pd.DataFrame:
         """Each feature's effect in both models, with those that changed first.
@@ -191,7 +315,8 @@ class Comparison(Result):
             One line per `feature`. `old_effect` and `new_effect` are the mean range of the output.
             `old_direction` and `new_direction` are "increasing", "decreasing", "mixed", "flat", or
             for a category "varies". `change` is "reversed", "added", "removed", "stronger",
-            "weaker" or "same". Of its `rows`, `reversed` counts those in which the two models go
+            "weaker" or "same". A feature that only one model uses is "added" or "removed", however
+            small its effect. Of its `rows`, `reversed` counts those in which the two models go
             opposite ways. `guarantee` is "exact" or "sampled".
 
         Examples
@@ -205,14 +330,13 @@ class Comparison(Result):
         """
         return self._tables["effects"].copy()
 
-    def summary(self, by: "groups.Groups | None" = None) -> pd.DataFrame:
-        """Add up the changes, for all rows or by group.
+    @shared_parameters
+    def summary(self, by: "Groups | None" = None, reference: Reference = None) -> pd.DataFrame:
+        """Add up the changes, for all rows or by group. By default the groups are `compare`'s.
 
         Parameters
         ----------
-        by : str, int or array-like, default=None
-            A column of X, or one label per row. Numbers with more than 12 values are cut into five
-            ranges. By default the `by` of `compare`, or else one group of all rows.
+        {by, reference}
 
         Returns
         -------
@@ -220,7 +344,11 @@ class Comparison(Result):
             One line per `group`: its `rows`, `mean_old`, `mean_new`, `mean_change` with its 95%
             interval (`change_low`, `change_high`), and the largest absolute change, `max_change`.
             With a cut-off, the counts `reached_old`, `reached_new`, `swap_in` and `swap_out`, and
-            `share_swapped` with its 95% Wilson interval (`share_low`, `share_high`).
+            `share_swapped` with its 95% Wilson interval (`share_low`, `share_high`). With
+            decisions, the counts `gains` and `loses`, and for each model `approved`,
+            `approval_rate` and its `ratio` to that of the `reference` group, with their intervals,
+            as in `approval_rate_new` and `ratio_low_old`. For a price, the group's `weight` and the
+            `percent_change` of its weighted total.
 
         Raises
         ------
@@ -237,14 +365,9 @@ class Comparison(Result):
         0    no          0.0
         1   yes          5.0
         """
-        return tallies.summarise(self._tables["main"], self._groups(by), self._settings["cutoff"])
-
-    def _groups(self, by: "groups.Groups | None") -> pd.Series | None:
-        lines = self._tables["main"]
-        if by is None or (groups.is_name(by) and str(by) == self._settings["by"]):
-            return lines.get("group")
-        given = self._with_model("A column of X") if groups.is_name(by) else None
-        return groups.groups_of(by, given, len(lines))
+        breakdown = self._kept if by is None else None
+        breakdown = breakdown.against(reference) if breakdown else self._breakdown(by, reference)
+        return tallies.summarise(breakdown)
 
     def plot(self) -> "Figure":
         """Draw each row's new output against its old one.
@@ -263,33 +386,60 @@ class Comparison(Result):
         """
         from paribus.questions.compare import plots
 
-        return plots.outputs(self._tables["main"], self._settings["cutoff"], self.output)
+        return plots.outputs(self._tables["main"], self._provenance)
 
-    def report(self, path: FilePath, by: "groups.Groups | None" = None) -> None:
-        """Write one HTML page that needs no network and no scripts.
+    def _counts(self) -> pd.DataFrame:
+        return tallies.counts(self._tables["main"], self._provenance)
 
-        Parameters
-        ----------
-        path : str or path-like
-            The file to write, ending in .html.
-        by : str, int or array-like, default=None
-            The groups to show, as for `summary`.
+    @property
+    def _kept(self) -> Breakdown | None:
+        """A result of release 0.2 has its groups only as a column."""
+        lines, kept = self._tables["main"], super()._kept
+        if kept is not None or "group" not in lines:
+            return kept
+        labels = pd.DataFrame({self._settings["by"]: lines["group"]})
+        return Breakdown.of(Grouping.of(labels), self._counts())
 
-        Raises
-        ------
-        InputError
-            If the name has another ending, or the file can't be written.
+    def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
+        """With each row's group as a column too, where X is at hand."""
+        if by is None or self._given is None:
+            return super()._grouped(by, reference)
+        grouping = Grouping.of(self._labels(by))
+        tables = {**self._tables, "main": self._tables["main"].assign(group=grouping.of_rows())}
+        settings = {**self._settings, "by": ", ".join(grouping.columns)}
+        result = type(self)(tables, self._provenance | {"settings": settings}, given=self._given)
+        return result._keeping(Breakdown.of(grouping, self._counts()).against(reference))
 
-        Examples
-        --------
-        >>> import paribus
-        >>> X = paribus.credit_data()[0][["Age", "Records"]].head(100)
-        >>> old, new = lambda X: X["Age"], lambda X: X["Age"] + 5 * (X["Records"] == "yes")
-        >>> paribus.compare(old, new, X, cutoff=40).report("comparison.html", by="Age")
-        """
-        write_report(Path(path), self._page(True, by), self._provenance)
+    @cached_property
+    def _figures(self) -> Tables:
+        lines = self._tables["main"]
+        return {**tallies.digest(lines, self._provenance), **outcomes.tables(lines)}
 
-    def _page(self, full: bool, by: "groups.Groups | None" = None) -> Page:
-        name = self._settings["by"] if by is None else groups.name_of(by)
-        summary = None if name is None else (name, self.summary(by))
-        return pages.page(self._tables, self._provenance, summary, full)
+    def _page(self, full: bool) -> Page:
+        return pages.page({**self._tables, **self._figures}, self._provenance, full)
+
+    def _digest(self) -> Tables:
+        own = {name: table for name, table in self._tables.items() if name != "main"}
+        verdict = pd.DataFrame([self._provenance["difference"]], dtype=object)
+        return {**own, **tallies.digest(self._tables["main"], self._provenance), "verdict": verdict}
+
+    @classmethod
+    def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
+        tables, provenance = merging.merged(digests, provenance)
+        tables |= tallies.merged(digests, provenance)
+        lines = listed(digests)
+        summary = tallies.summarise(Breakdown.whole(tables["totals"].drop(columns="place")))
+        tables |= {**outcomes.tables(lines), "lines": lines, "main": summary}
+        return _Digest(tables, provenance)
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
+        tables, provenance = merging.merged(parts, provenance)
+        return cls({"main": listed(parts), **tables}, provenance)
+
+
+class _Digest(Result):
+    _group_sections = staticmethod(by_group.sections)
+
+    def _page(self, full: bool) -> Page:
+        return pages.page({**self._tables, "main": self._tables["lines"]}, self._provenance, full)

@@ -7,7 +7,16 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.errors import listing
+from paribus.questions.compare import tallies
+from paribus.questions.compare.affected import EVERY_ROW
+from paribus.questions.compare.outcomes import AUC
 from paribus.report.text import called, counted, number, share, who
+from paribus.study.breakdown import estimate
+from paribus.study.result import Tables
+
+WAYS = {"in": "swapped in", "out": "swapped out", "gains": "gains", "loses": "loses"}
+_PLURALS = {"in": "are swapped in", "out": "are swapped out", "gains": "gain", "loses": "lose"}
+_PLURALS |= {"rises": "rise", "falls": "fall"}
 
 _EFFECTS = {
     "reversed": "reversed",
@@ -59,10 +68,12 @@ def verdict(provenance: Record) -> list[str]:
     worst, limit = beside(found["worst"], tolerance), f"the tolerance of {number(tolerance, 3)}"
     if found.get("by_decision"):
         return [
-            "The models differ: each decides by its own threshold or rules, and some decisions "
-            f"change. The largest change of the {output} found is {worst}, within {limit}."
+            f"The models differ in their decisions, although no change of the {output} above "
+            f"{limit} was found."
         ]
     if settings["scope"] == "rows":
+        if found["status"] != "different" and found["worst"] > tolerance:
+            return ["The models agree on these rows, but for those that lie on the threshold."]
         if found["status"] == "different":
             return [f"The models differ: on these rows, the {output} changes by up to {worst}."]
         return [
@@ -74,12 +85,18 @@ def verdict(provenance: Record) -> list[str]:
             "The models are equivalent. It is proved that no input that the schema allows changes "
             f"the {output} by more than {upward(found['bound'], tolerance)}, within {limit}."
         ]
+    if found["status"] == "undecided" and found["worst"] > tolerance:
+        return ["Undecided: the models were seen to decide differently only on the threshold."]
     if found["status"] == "different":
         first = f"The models differ: one input changes the {output} by {worst}, above {limit}."
     else:
         first = f"Undecided: the largest change of the {output} found is {worst}, within {limit}."
-    refused = " One model fails on a level that the other takes: see the notes." * found["refused"]
-    return [f"{first} {_about_bound(found, settings)}{refused}"]
+    text = f"{first} {_about_bound(found, settings)}"
+    if found["refused"]:
+        text += " One model fails on a level that the other takes: see the notes."
+    elif found["status"] == "undecided" and found["bound"] <= tolerance:
+        text += " It is not proved that they decide alike."
+    return [text]
 
 
 def _about_bound(found: Record, settings: Record) -> str:
@@ -92,35 +109,121 @@ def _about_bound(found: Record, settings: Record) -> str:
     return f"The search stopped before it could settle the largest change, but {proved}"
 
 
-def about_rows(lines: pd.DataFrame, provenance: Record) -> list[str]:
-    settings, change = provenance["settings"], lines["change"]
-    rises, falls = ((sign * change > settings["tolerance"]).sum() for sign in (1, -1))
-    sentences = [f"None of the {counted(len(lines), 'row')} changes by more than the tolerance."]
-    if rises or falls:
-        sentences = [
-            f"Of {counted(len(lines), 'row')}, it rises for {rises:,} and falls for {falls:,}. The "
-            f"mean change is {number(change.mean(), 3)}, and half of the rows move by "
-            f"{number(change.abs().median(), 3)} or less."
+def marks(provenance: Record) -> list[list[float]]:
+    """For each model, where its output makes a row change sides."""
+    settings, decisions = provenance["settings"], provenance.get("decisions")
+    if settings["cutoff"] is not None and settings.get("want") is None:
+        return [[settings["cutoff"]]] * 2
+    return list(decisions["marks"]) if decisions else [[], []]
+
+
+def about_rows(tables: Tables, provenance: Record) -> list[str]:
+    totals = tables["totals"].to_dict("records")[0]
+    rows = counted(totals["rows"], "row")
+    moves = [f"None of the {rows} changes by more than the tolerance."]
+    if totals["rises"] or totals["falls"]:
+        moves = [
+            f"Of {rows}, it rises for {totals['rises']:,} and falls for {totals['falls']:,}. The "
+            f"mean change is {number(totals['change'] / totals['rows'], 3)}, and half of the rows "
+            f"move by {number(tallies.median_size(tables['sizes']), 3)} or less."
         ]
-    if changed := provenance["difference"].get("decisions_changed"):
-        sentences.append(
-            f"By each model's own threshold, the decision changes for {changed:,} of "
-            f"{counted(len(lines), 'row')} ({share(changed, len(lines))})."
-        )
-    if settings["cutoff"] is not None:
-        sentences.append(_about_swaps(lines, settings["cutoff"]))
+        if totals.get("total_old"):
+            what = "weighted total" if "weight" in tables["main"] else "total"
+            change = 100 * (totals["total_new"] / totals["total_old"] - 1)
+            moves[0] += f" The {what} changes by {percent(change)}."
+    if provenance["scale"] == "decision" and "gains" in totals:
+        moves = []
+    return [*moves, *about_decisions(totals, provenance)]
+
+
+def about_decisions(totals: Record, provenance: Record) -> list[str]:
+    """From one point of view: that of `want`, or else of the cut-off, or else of the class."""
+    settings, sentences = provenance["settings"], []
+    has_swaps = settings["cutoff"] is not None and settings.get("want") is None
+    if has_swaps:
+        sentences.append(_about_swaps(totals, settings["cutoff"]))
+    if "gains" in totals and (not has_swaps or provenance["difference"].get("by_decision")):
+        sentences.append(_about_gains(totals, provenance))
     return sentences
 
 
-def _about_swaps(lines: pd.DataFrame, cutoff: float) -> str:
-    swap_in, swap_out = ((lines["swap"] == way).sum() for way in ("in", "out"))
+def _about_gains(totals: Record, provenance: Record) -> str:
+    decisions, rows = provenance["decisions"], totals["rows"]
+    gains, loses, before = totals["gains"], totals["loses"], totals["approved_old"]
+    start, wanted = _at_thresholds(decisions["thresholds"]), decisions["wanted"]
+    if not (changed := gains + loses):
+        return f"{start} decision changes for no row: the same {before:,} get {wanted}."
+    text = (
+        f"{start} decision changes for {changed:,} of {counted(rows, 'row')} "
+        f"({share(changed, rows)}): {gains:,} gain {wanted}, and {loses:,} lose it. So "
+        f"{totals['approved_new']:,} get it, where {before:,} did."
+    )
+    if ties := provenance["difference"]["ties"]:
+        text += f" In {ties:,} of the changes, both lie on the threshold, within the tolerance."
+    return text
+
+
+def _at_thresholds(thresholds: list[float] | None) -> str:
+    if thresholds is None:
+        return "The"
+    old, new = (f"{each:.6g}" for each in thresholds)
+    if old == new:
+        return f"At the threshold of {old}, the"
+    return f"At the old threshold of {old} and the new one of {new}, the"
+
+
+def _about_swaps(totals: Record, cutoff: float) -> str:
+    swap_in, swap_out, rows = totals["swap_in"], totals["swap_out"], totals["rows"]
     if not (swapped := swap_in + swap_out):
         return f"No row changes sides at the cut-off of {exactly(cutoff)}."
     return (
         f"At the cut-off of {exactly(cutoff)}, the decision changes for {swapped:,} of "
-        f"{counted(len(lines), 'row')} ({share(swapped, len(lines))}): {swap_in:,} swapped in "
+        f"{counted(rows, 'row')} ({share(swapped, rows)}): {swap_in:,} swapped in "
         f"(newly at or above it), and {swap_out:,} swapped out (now below it)."
     )
+
+
+def about_affected(line: Record, provenance: Record) -> str:
+    verb, least = _PLURALS[line["way"]], provenance["least_percent"]
+    if least and line["way"] in ("rises", "falls"):
+        verb += f" by more than {least:g}%"
+    conditions, part = line["conditions"].replace("; ", " and "), share(line["rows"], line["total"])
+    if conditions == EVERY_ROW:
+        return f"{line['rows']:,} of all {counted(line['covered'], 'row')} {verb}."
+    return (
+        f"Where {conditions}, {line['rows']:,} of {counted(line['covered'], 'row')} {verb}. That "
+        f"is {part} of the {line['total']:,} that do."
+    )
+
+
+def about_performance(tables: Tables) -> list[str]:
+    """By the first measure."""
+    if "performance" not in tables:
+        return []
+    if tables["performance"].empty:
+        return ["Too few outcomes are known to say how well the models predict."]
+    line = tables["performance"].to_dict("records")[0]
+    measure, low, high = line["measure"], line["change_low"], line["change_high"]
+    if not line["change"]:
+        return [f"The {measure} is {number(line['old'])} for both."]
+    judged = "that may be chance"
+    if low > 0 or high < 0:
+        is_better = (low > 0) == (measure == AUC)
+        judged = f"the new model predicts {'better' if is_better else 'worse'}"
+    return [
+        f"The {measure} goes from {number(line['old'])} to {number(line['new'])}, a change of "
+        f"{estimate(line['change'], low, high)}: {judged}."
+    ]
+
+
+def percent(change: float) -> str:
+    return "" if math.isnan(change) else f"{change:+.1f}%"
+
+
+def band(low: float, high: float) -> str:
+    if math.isinf(low):
+        return f"below {high:+g}%"
+    return f"above {low:+g}%" if math.isinf(high) else f"{low:+g}% to {high:+g}%"
 
 
 def about_effects(effects: pd.DataFrame) -> list[str]:
@@ -131,16 +234,19 @@ def about_effects(effects: pd.DataFrame) -> list[str]:
     ]
     if parts:
         return [f"A feature's effect is {'; '.join(parts)}."]
-    return ["No feature's effect changed much in size or direction."] * bool(len(effects))
+    return ["No feature's effect changed much in size or direction."] if len(effects) else []
 
 
 def about_witness(lines: pd.DataFrame, changes: pd.DataFrame, provenance: Record) -> str:
     found, cutoff = provenance["difference"], provenance["settings"]["cutoff"]
-    row = who(found["near"], lines["id"].iloc[found["near"]])
+    # A result of release 0.2 does not keep the id apart.
+    label = found["near_id"] if "near_id" in found else lines["id"].iloc[found["near"]]
+    text = f"It is {who(found['near'], label)}"
+    if len(changes):
+        text += f", with {counted(len(changes), 'feature')} changed as below"
+    if found.get("are_decisions"):
+        role = "new" if found["outputs"][1] else "old"
+        return f"{text}. Only the {role} model gives it {provenance['decisions']['wanted']}."
     digits = next((n for n in range(3, 17) if len({f"{y:.{n}g}" for y in found["outputs"]}) > 1), 3)
     old, new = (beside(each, cutoff, digits) for each in found["outputs"])
-    what = f", with {counted(len(changes), 'feature')} changed as below" * bool(len(changes))
-    if found.get("by_decision"):
-        gives = "new" if found["outputs"][1] else "old"
-        return f"It is {row}{what}. Only the {gives} model decides for the class under study."
-    return f"It is {row}{what}. The old model's own answer is {old}, and the new one's is {new}."
+    return f"{text}. The old model's own answer is {old}, and the new one's is {new}."

@@ -10,14 +10,13 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import amount, count, one_of
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
-from paribus.ir.wants import Want
+from paribus.ir.wants import Want, output_for
 from paribus.questions.reasons import tallies
 from paribus.questions.reasons.flips import Flips
 from paribus.questions.reasons.given import Given, named
 from paribus.questions.reasons.ranking import Method, lines_of, no_lines
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.reasons.result import Reasons
-from paribus.questions.recourse.aims import output_for
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study

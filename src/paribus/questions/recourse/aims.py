@@ -6,20 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paribus.core.aliases import Level
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import Argument, InputError, ModelError
 from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size, class_position
-from paribus.ir.wants import Above, Between, CutOff, Want
+from paribus.ir.wants import Above, Between, CutOff, Want, words_of
 from paribus.study.nearest import Target
 from paribus.study.study import Study
-
-
-def output_for(want: Want, output: Level | None) -> Level | None:
-    return want if output is None and not isinstance(want, CutOff | Between) else output
 
 
 @dataclass(frozen=True)
@@ -72,12 +67,11 @@ def _cut_off_aim(want: CutOff | Between, study: Study) -> Aim:
         )
     ends = list(map(float, dataclasses.astuple(want)))
     study.require_reachable("The cut-off", ends[-1])
-    what, texts = f"a {study.output.words()}", [f"{end:.15g}" for end in ends]
+    words = f"a {study.output.words()} {words_of(want)}"
     if isinstance(want, Between):
-        return Aim(study, Goal(*ends), f"{what} from {texts[0]} to {texts[1]}", ends)
+        return Aim(study, Goal(*ends), words, ends)
     target = Target(ends[0], isinstance(want, Above))
-    side = "of at least" if target.above else "below"
-    return Aim(study, _goal(target), f"{what} {side} {texts[0]}", ends, target)
+    return Aim(study, _goal(target), words, ends, target)
 
 
 def _goal(target: Target) -> Goal:

@@ -17,10 +17,10 @@ from paribus.data.neighbourhoods import Features, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.regions.plans.limits import Cost, Limits
 from paribus.engines.regions.plans.proving import Plans
-from paribus.ir.wants import Want
+from paribus.ir.wants import Want, output_for
 from paribus.questions.recourse import constraints as bound
 from paribus.questions.recourse import lines
-from paribus.questions.recourse.aims import Aim, aim_of, output_for, require_class
+from paribus.questions.recourse.aims import Aim, aim_of, require_class
 from paribus.questions.recourse.planning import Planner, ranked
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.recourse.singles import single_changes

@@ -41,13 +41,13 @@ def _rules(parts: Parts) -> Iterator[Finding]:
 
 def _previous(parts: Parts) -> Iterator[Finding]:
     if "compare" in parts:
-        made, lines = parts["compare"].provenance, parts["compare"].to_frame()
+        made, totals = parts["compare"].provenance, parts["compare"]._figures["totals"]
         is_same = made["difference"]["status"] == "equivalent"
         worst = f"the {made['output']} moves by up to {number(made['difference']['worst'], 3)}"
         text = f"Against the previous model, {worst}"
         text += "." if made["difference"]["finished"] else " in the inputs that were tried."
         text = "It is proved equivalent to the previous model." if is_same else text
-        swaps = comparing.about_rows(lines, made)[1:] * (not is_same)
+        swaps = [] if is_same else comparing.about_decisions(totals.to_dict("records")[0], made)
         yield "previous model", "note" if is_same else "warning", " ".join([text, *swaps])
 
 

@@ -16,13 +16,13 @@ from paribus.core.errors import Argument, InputError, amount
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.files.saved import file_hash
-from paribus.ir.wants import Want
+from paribus.ir.wants import Want, output_for
 from paribus.questions.audit.verb import audit
 from paribus.questions.check.rules import Rules, as_rules
 from paribus.questions.check.verb import check
 from paribus.questions.compare.verb import compare
 from paribus.questions.reasons.verb import reasons
-from paribus.questions.recourse.aims import aim_of, output_for
+from paribus.questions.recourse.aims import aim_of
 from paribus.questions.recourse.verb import recourse
 from paribus.questions.review.result import Review
 from paribus.study.breakdown import reference_among
@@ -130,10 +130,7 @@ class ReviewQuestion:
             parts["check"] = check(model, X, rules, time_limit=limit, output=self.output, **shared)
         shared["output"] = output_for(want, self.output)
         if self.previous is not None:
-            is_one = len(aim.cut_offs) == 1 and (
-                aim.column is None or len(study.output.classes) == 2
-            )
-            keys: dict[str, Any] = {"cutoff": aim.cut_offs[0] if is_one else None, "scope": "all"}
+            keys: dict[str, Any] = {"want": want, "scope": "all"}
             parts["compare"] = compare(self.previous, model, X, time_limit=limit, **keys, **shared)
         method = "shap" if METHODS["tree_shap"].why_unsupported(study.unrelated()) else "tree_shap"
         scored = audit(model, X, methods=method, **shared)  # type: ignore[arg-type]

@@ -1,0 +1,140 @@
+"""From the command line's words to two models, and the one table that both are asked about."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from paribus.cli.flags import GroupFlags, ModelFlags, TableFlags
+from paribus.cli.inputs import Inputs
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError
+from paribus.data.rows import Rows, as_rows
+from paribus.data.spelling import key
+from paribus.data.texts import as_texts
+from paribus.files.tables import Expected, Options
+from paribus.files.texts import read_texts
+from paribus.questions.compare.pair import Pair, open_pair
+from paribus.study.study import Study
+
+
+def _inputs_of(model: str, model_flags: ModelFlags, table_flags: TableFlags) -> Inputs:
+    """--returns and --classes are for a model that does not say itself what it gives."""
+    bare = Inputs(model, dataclasses.replace(model_flags, returns=None, classes=None), table_flags)
+    assert bare.adapter is not None
+    is_declared = model_flags.returns or model_flags.classes
+    if is_declared and not bare.adapter.is_classifier:
+        return Inputs(model, model_flags, table_flags)
+    return bare
+
+
+class PairInputs(Inputs):
+    """Reads each file once, for the columns of both. Those `aside` are read, and go to neither.
+
+    `output` is the class to compare, or a pair of them.
+    """
+
+    pair: Pair
+
+    def __init__(
+        self,
+        models: Sequence[str],
+        model_flags: ModelFlags,
+        table_flags: TableFlags,
+        group_flags: GroupFlags,
+        aside: Sequence[str] = (),
+        output: object = None,
+    ) -> None:
+        self.aside, self.output = list(aside), output
+        dropped = [name for name in table_flags.drop or () if key(name) not in map(key, aside)]
+        table_flags = dataclasses.replace(table_flags, drop=dropped or None)
+        super().__init__(None, model_flags, table_flags, (), group_flags)
+        self.old, self.new = (_inputs_of(each, model_flags, table_flags) for each in models)
+        # A column is read as a model that names it says.
+        self._both = sorted((self.old, self.new), key=lambda each: each.expected.names is None)
+        self.adapter = self._both[0].adapter
+
+    @property
+    def model_hash(self) -> str | None:
+        old, new = self.old.model_hash, self.new.model_hash
+        return old and new and old + new
+
+    @cached_property
+    def expected(self) -> Expected:
+        first, second = (each.expected for each in self._both)
+        if first.names is None or second.names is None:
+            return first
+        names = {key(name): name for name in first.names}
+        names |= {key(name): name for name in second.names if key(name) not in names}
+        levels, numeric, in_schema = dict(first.levels), set(first.numeric), set(first.in_schema)
+        for own, name in enumerate(second.names):
+            at, known = list(names).index(key(name)), second.levels.get(own)
+            is_new = at >= len(first.names)
+            if known is not None and (is_new or levels.get(at)):
+                levels[at] = tuple(dict.fromkeys([*levels.get(at, ()), *known]))
+            if is_new and own in second.numeric:
+                numeric.add(at)
+            if is_new and own in second.in_schema:
+                in_schema.add(at)
+        every = list(names.values())
+        return Expected(every, len(every), frozenset(numeric), levels, frozenset(in_schema))
+
+    def options(self, main: bool) -> Options:
+        options, named = super().options(main), set(map(key, self.expected.names or ()))
+        aside = [name for name in self.aside if key(name) not in named]
+        held_back = [*options.held_back, *aside] if main else []
+        return dataclasses.replace(options, drop=[*options.drop, *aside], held_back=held_back)
+
+    def _is_aside(self, name: object) -> bool:
+        return key(name) in map(key, self.aside)
+
+    def _answers(self, frame: pd.DataFrame) -> Array | None:
+        frame = self.groups.for_the_model(frame)
+        answers = []
+        for each in self._both:
+            named = set(map(key, each.expected.names or ()))
+            own = [name for name in frame if key(name) in named or not self._is_aside(name)]
+            if each.expected.names is None and each.expected.width not in (None, len(own)):
+                continue  # It will get the other's columns.
+            if (answer := each._answers(frame[own])) is None:
+                return None
+            answers.append(answer.reshape(len(frame), -1))
+        return np.hstack([np.zeros((len(frame), 0)), *answers])
+
+    def as_rows(self, frame: pd.DataFrame) -> Rows:
+        own = super().as_rows(frame)
+        lacking = [name for name in frame if self._is_aside(name) and name not in own.names]
+        return as_rows(frame[[*own.names, *lacking]]) if lacking else own
+
+    @property
+    def are_texts(self) -> bool:
+        return any(each.are_texts for each in self._both)
+
+    def rows(self, path: Path, main: bool = True) -> Rows:
+        if not self.are_texts:
+            return super().rows(path, main)
+        table, column = read_texts(path, self.table_flags.text_column, self.options(main))
+        return as_texts(table, [], str(path), column)
+
+    def picture(self, path: Path) -> Array:
+        old, new = self.old.picture(path), self.new.picture(path)
+        if old.shape != new.shape or not np.allclose(old, new, atol=1e-4):
+            raise InputError(
+                "The two models cut other frames from a picture. In Python, compare two functions "
+                "that each prepare the pictures in their own way."
+            )
+        return old
+
+    def _array(self, path: Path) -> Rows:
+        self._both[1]._array(path)  # Each settles whether it still has to prepare the pixels.
+        return super()._array(path)
+
+    def study(self, rows: Rows) -> Study:
+        """The old model's. `pair` then has both."""
+        shared = self.shared | {"output": self.output, "aside": self.aside}
+        self.pair = open_pair(self.old.adapter, self.new.adapter, self.noted(rows), **shared)
+        self.others = (self.pair.new,)
+        return self.pair.old

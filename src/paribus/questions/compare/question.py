@@ -1,0 +1,240 @@
+"""The work of `compare`: once on the rows that stand for the table, and then for each row."""
+
+import math
+import numbers
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.aliases import Provenance
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, amount, one_of
+from paribus.ir.decisions import DECISION
+from paribus.ir.wants import Want
+from paribus.questions.compare import affected, tallies
+from paribus.questions.compare.deciding import ByClass, deciding_of
+from paribus.questions.compare.effects import effects_of
+from paribus.questions.compare.everywhere import Difference, everywhere, on_rows
+from paribus.questions.compare.facts import Facts
+from paribus.questions.compare.outputs import ROLES
+from paribus.questions.compare.pair import Pair
+from paribus.questions.compare.result import Comparison
+from paribus.study.solver import NEAR_QUERIES, EngineLike, plan_of, settings_of
+from paribus.study.study import Study
+
+Scope = Literal["rows", "all"]
+_MOVED = 0.1
+"""A price's changes are described from the largest edge of a band that so many rows pass."""
+
+
+@dataclass(frozen=True)
+class CompareQuestion:
+    """The question, apart from the models that it is put to."""
+
+    want: Want | None = None
+    facts: Facts = field(default_factory=Facts)
+    cutoff: float | None = None
+    scope: str = "rows"
+    tolerance: float | None = None
+    time_limit: float = 60.0
+    engine: EngineLike = "auto"
+
+    def __post_init__(self) -> None:
+        one_of("scope", self.scope, get_args(Scope))
+        amount("time_limit", self.time_limit)
+        plan_of(self.engine, NEAR_QUERIES)
+        cutoff = 0.0 if self.cutoff is None else self.cutoff
+        is_number = isinstance(cutoff, numbers.Real) and not isinstance(cutoff, bool)
+        if not (is_number and math.isfinite(cutoff)):
+            raise InputError(f"cutoff is {cutoff!r}. Give a finite number on the output's scale.")
+        object.__setattr__(self, "cutoff", None if self.cutoff is None else float(self.cutoff))
+
+    def __call__(self, pair: Pair) -> Comparison:
+        return Prepared(self, pair)(pair.old)
+
+
+class Prepared:
+    """All that is found once, on the rows of `pair`. It is then put to any study of the old model.
+
+    `flip` is a made-up input that the models decide differently although their outputs agree.
+    `is_settled` tells that equal outputs are known to make equal decisions.
+    """
+
+    result = Comparison
+
+    def __init__(self, question: CompareQuestion, pair: Pair) -> None:
+        self.question, self.pair, given = question, pair, question.tolerance
+        pair.old.require_reachable("The cut-off", question.cutoff or 0)
+        self.tolerance = pair.negligible if given is None else pair.old.tolerance(given)
+        self.deciding = deciding_of(question.want, pair, self.tolerance)
+        self.is_price = not pair.old.output.is_classifier and pair.old.output.scale != "raw"
+        self.is_price &= bool((pair.old.predictions > 0).mean() > 0.5 and pair.outputs.min() >= 0)
+        self.lines = self._lines(pair)
+        self.effects, self.notes = effects_of(pair, question.engine, self.tolerance)
+        self.extent, self.is_settled = on_rows(pair), True
+        self.flip: Difference | None = None
+        if question.scope == "all":
+            self._search()
+        self.least_percent = _least_percent(self.lines) if self.is_price else None
+        self.described = affected.describe(pair.table, self._ways(self.lines), pair.old.seed)
+
+    def _search(self) -> None:
+        pair, question = self.pair, self.question
+        engine, seconds = question.engine, question.time_limit
+        self.extent = everywhere(pair, question.cutoff, self.tolerance, engine, seconds)
+        rule = self.deciding
+        if (
+            not isinstance(rule, ByClass)
+            or rule.is_one_rule
+            or self.extent.found.gap > self.tolerance
+        ):
+            return
+        if self._first_flip(pair, self.lines) is not None or self._other_classes_agree():
+            return
+        decided = everywhere(rule.deciding(pair), None, 0.5, engine, seconds)
+        self.is_settled = decided.bound < 1
+        if decided.found.gap and not self._is_tie(decided.found):
+            self.flip = decided.found
+        if self.flip is None and not self.is_settled:
+            self.notes.append(
+                "The models turn their scores into decisions by different rules, and it is not "
+                "proved that those agree on all inputs."
+            )
+
+    def _other_classes_agree(self) -> bool:
+        """Where the highest of several scores decides, equal scores make equal decisions."""
+        pair, classes = self.pair, self.pair.old.output.classes
+        assert isinstance(self.deciding, ByClass)
+        if len(classes) < 3 or set(classes) != set(pair.new.output.classes):
+            return False
+        if not (self.deciding.old.picks_the_highest and self.deciding.new.picks_the_highest):
+            return False
+        others = [each for at, each in enumerate(classes) if at != pair.old.output.column]
+        engine, seconds = self.question.engine, self.question.time_limit / len(others)
+        return all(
+            everywhere(pair.about(label), None, self.tolerance, engine, seconds).bound
+            <= self.tolerance
+            for label in others
+        )
+
+    def _lines(self, pair: Pair) -> pd.DataFrame:
+        (old, new), cutoff = pair.outputs, self.question.cutoff
+        columns = {"row": pair.table.positions, "id": pair.old.ids, "old": old, "new": new}
+        lines = pd.DataFrame(columns | {"change": new - old})
+        if cutoff is not None:
+            lines["swap"] = pd.Index(["out", "", "in"]).take(1 + (new >= cutoff) - (old >= cutoff))
+        if self.deciding is not None:
+            before, after = self.deciding.approved(pair)
+            lines["decision"] = pd.Index(["loses", "", "gains"]).take(1 + after - before)
+            lines["approved_old"], lines["approved_new"] = before, after
+        return lines.assign(**self.question.facts.columns(pair))
+
+    def _ways(self, lines: pd.DataFrame) -> dict[str, Array]:
+        """Who counts as affected: by the decision, or else by the output."""
+        name = tallies.shown_way(lines, {"settings": {"want": self.question.want}})
+        if name is not None:
+            ways = ("gains", "loses") if name == "decision" else ("in", "out")
+            return {way: (lines[name] == way).to_numpy() for way in ways}
+        change, least = lines["change"].to_numpy(), self.tolerance
+        if self.least_percent is not None:
+            change = tallies.percentages(lines["old"].to_numpy(), lines["new"].to_numpy())
+            least = self.least_percent
+        return {"rises": change > least, "falls": change < -least}
+
+    def _ties(self, pair: Pair, lines: pd.DataFrame) -> Array:
+        """The rows whose decision turns only because they lie on the threshold."""
+        ties = np.zeros(len(lines), bool)
+        if self.deciding and len(flipped := np.flatnonzero(lines["decision"] != "")):
+            ties[flipped] = self.deciding.are_ties(
+                pair.table.rows.take(flipped), pair.gaps[flipped]
+            )
+        return ties
+
+    def _is_tie(self, found: Difference) -> bool:
+        return bool(self.deciding and self.deciding.are_ties(found.row, np.array([found.gap]))[0])
+
+    def _first_flip(self, pair: Pair, lines: pd.DataFrame) -> Difference | None:
+        if self.deciding is None:
+            return None
+        real = (lines["decision"] != "").to_numpy() & ~self._ties(pair, lines)
+        return Difference.of_row(pair, int(real.argmax())) if real.any() else None
+
+    def __call__(self, study: Study) -> Comparison:
+        is_own = study is self.pair.old
+        pair = self.pair if is_own else self.pair.on(study)
+        lines, question = self.lines if is_own else self._lines(pair), self.question
+        witness, difference = self._answer(pair, lines)
+        tables = {"main": lines, "effects": self.effects, "witness": witness.frame}
+        tables["changes"] = witness.changes
+        tables["affected"] = affected.counted_in(pair.table, self._ways(lines), self.described)
+        if self.extent.regions is not None:
+            tables["regions"] = self.extent.regions
+        decisions = self.deciding.record if self.deciding else None
+        provenance = study.provenance(
+            [*pair.notes, *self.notes, *self.extent.notes],
+            want=decisions["wanted"] if decisions and question.want is not None else None,
+            scope=question.scope,
+            cutoff=question.cutoff,
+            tolerance=self.tolerance,
+            time_limit=float(question.time_limit) if question.scope == "all" else None,
+            **settings_of(question.engine, plan_of(question.engine, NEAR_QUERIES)),
+        )
+        provenance |= _about_models(pair) | {"difference": difference, "decisions": decisions}
+        provenance |= {"is_price": self.is_price, "least_percent": self.least_percent}
+        provenance["outcome"] = question.facts.outcome_words(study) if "y" in lines else None
+        return Comparison(tables, provenance, given=study.described)
+
+    def _answer(self, pair: Pair, lines: pd.DataFrame) -> tuple[Difference, Provenance]:
+        """The witness, and the verdict."""
+        extent, ties = self.extent, self._ties(pair, lines)
+        worst = on_rows(pair).found
+        if self.question.scope == "all" and extent.found.gap > worst.gap:
+            worst = extent.found
+        flip = self._first_flip(pair, lines) or self.flip
+        differ = worst.gap > self.tolerance
+        if differ and pair.old.output.scale == DECISION:  # The flip is then the whole change.
+            differ = not self._is_tie(worst)
+        if differ or flip is not None:
+            status = "different"
+        elif self.question.scope == "rows":
+            status = "same on rows"
+        else:
+            is_proved = extent.bound <= self.tolerance and self.is_settled and not pair.refused
+            status = "equivalent" if is_proved else "undecided"
+        witness = worst if differ or flip is None else flip
+        return witness, {
+            "status": status,
+            "by_decision": witness is flip,
+            "worst": worst.gap,
+            "bound": max(float(extent.bound), worst.gap),
+            "finished": bool(extent.finished),
+            "outputs": [witness.old, witness.new],
+            "are_decisions": witness is self.flip,
+            "near": witness.near,
+            "near_id": witness.near_id,
+            "ties": int(ties.sum()),
+            "refused": pair.refused,
+        }
+
+
+def _least_percent(lines: pd.DataFrame) -> float | None:
+    sizes = np.abs(tallies.percentages(lines["old"].to_numpy(), lines["new"].to_numpy()))
+    passed = [edge for edge in tallies.EDGES if edge > 0 and (sizes > edge).mean() >= _MOVED]
+    return float(max(passed)) if passed else None
+
+
+def _about_models(pair: Pair) -> Provenance:
+    models = {
+        role: {
+            "model": getattr(study.adapter, "inner", study.adapter).description,
+            "output": study.output.words(),
+            "model_hash": study.adapter.digest(),
+        }
+        for role, study in zip(ROLES, pair.studies, strict=True)
+    }
+    return {"models": models} | {
+        name: ", ".join(f"{each[name] or 'unknown'} ({role})" for role, each in models.items())
+        for name in ("model", "model_hash")
+    }
