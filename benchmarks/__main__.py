@@ -17,6 +17,8 @@ GROUPS = {
     "black_box": "black_box",
     "recourse": "recourse",
     "plans": "plans",
+    "sense": "reasons",
+    "reasons": "reasons",
     "regions": "regions",
     "ordinary": "learning",
     "learning": "learning",
@@ -25,6 +27,7 @@ GROUPS = {
     "start_up": "command",
     "review": "command",
     "ten_million": "command",
+    "two_million": "command",
 }
 
 

@@ -64,6 +64,34 @@ def start_up() -> None:
     table("A new process, with 200 rows", header, lines)
 
 
+def _streamed(folder: str, question: str) -> tuple[float, int, int]:
+    """The seconds, the bytes written, and the most bytes of memory."""
+    line, start = f"{question} model.ubj table.parquet --save out", time.perf_counter()
+    command = [sys.executable, "-c", _PEAK, _PARIBUS, *line.split(), "--no-progress"]
+    peak = int(subprocess.check_output(command, cwd=folder)) * 1024 ** (sys.platform != "darwin")
+    taken = time.perf_counter() - start
+    if not Path(folder, "review.html" if question.startswith("review") else "out").exists():
+        sys.exit(f"paribus {line} failed.")
+    return taken, sum(each.stat().st_size for each in Path(folder, "out").rglob("*")), peak
+
+
+def two_million(rows: int = 2_000_000) -> None:
+    """A review, by a cut-off that refuses a tenth of the rows. Needs about 5 GB of free disk."""
+    cutoff = np.quantile(booster().predict_proba(data()[0])[:, 1], 0.1)
+    with tempfile.TemporaryDirectory() as folder:
+        _write(folder, rows)
+        Path(folder, "rules.toml").write_text(_RULES)
+        question = f"review --want above:{cutoff:.3g} --rules rules.toml --by f1"
+        taken, written, peak = _streamed(folder, question)
+    sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("1 GB", peak < 1e9)
+    header = "Seconds", "GB written", "Peak GB", "Target"
+    table(
+        f"A review of {rows:,} rows of 20 features, on all cores",
+        header,
+        [(f"{taken:.0f}", *sizes)],
+    )
+
+
 def ten_million() -> None:
     """Needs about 20 GB of free disk."""
     lines = []
@@ -71,13 +99,7 @@ def ten_million() -> None:
         with tempfile.TemporaryDirectory() as folder:
             _write(folder, 10_000_000)
             Path(folder, "rules.toml").write_text(_RULES)
-            line, start = f"{question} model.ubj table.parquet --save out", time.perf_counter()
-            command = [sys.executable, "-c", _PEAK, _PARIBUS, *line.split(), "--no-progress"]
-            peak = int(subprocess.check_output(command, cwd=folder))
-            taken, peak = time.perf_counter() - start, peak * 1024 ** (sys.platform != "darwin")
-            if not Path(folder, "out").exists():
-                sys.exit(f"paribus {line} failed.")
-            written = sum(each.stat().st_size for each in Path(folder, "out").iterdir())
+            taken, written, peak = _streamed(folder, question)
         sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("0.81 GB", peak < 0.81e9)
         lines.append((f"`{question}`", f"{taken:.0f}", *sizes))
     header = "Command", "Seconds", "GB written", "Peak GB", "Target"
