@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, blocks
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.engines.lines.bounds.rooms import Crossings
-from paribus.engines.lines.curves import Curves, Interpolation
+from paribus.engines.lines.curves import Batch, Curves, Interpolation
+from paribus.engines.lines.selfcheck import moved
 from paribus.engines.lines.settled import settled
-from paribus.ir.output import Oracle
+from paribus.ir.output import Oracle, batch_size
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
 from paribus.study.study import Study
 
@@ -250,19 +251,32 @@ class Search:
                 limit = np.where(is_upward, whole.right[:, at], whole.left[:, at])
                 is_endless = (last == end) & np.isinf(limit) & (bound[:, at] == 0)
                 until[is_endless, at] = limit[is_endless]
-            found = np.flatnonzero(~np.isnan(new[:, at]))
-            refuted = found[~self._works(axis, found, new[found, at])]
-            new[refuted, at] = until[refuted, at] = bound[refuted, at] = np.nan
+        refuted = ~np.isnan(new) & ~self._confirmed(solver.batch, new)
+        new[refuted] = until[refuted] = bound[refuted] = np.nan
+        for at, axis in enumerate(near.axes):
             if axis.ordered:
                 new[:, at], until[:, at] = map(axis.lattice.written, (new[:, at], until[:, at]))
         return new, until, bound
+
+    def _confirmed(self, batch: Batch, new: Array) -> Array:
+        """Whether each change works. All axes are asked together, since each call has its cost."""
+        study, works = self.study, ~np.isnan(new)
+        for at, axis in enumerate(batch.neighbourhoods.axes):
+            rows = np.flatnonzero(works[:, at])
+            works[rows, at] = study.table.domain.allows(rows, {axis.column: new[rows, at]})
+        cells = np.argwhere(works)
+        for part in blocks(len(cells), batch_size(study.table.rows)):
+            rows, axes = cells[part].T
+            outputs = study.oracle(moved(batch, rows, axes, new[rows, axes]), study.columns[rows])
+            works[rows, axes] = self.target.met(outputs)
+        return np.asarray(works)
 
     def _outputs(self, axis: Axis, rows: Array, x: Array) -> Array:
         """The model's own, and NaN for the inputs that a requirement rules out."""
         study, y = self.study, np.full(len(rows), np.nan)
         if len(kept := np.flatnonzero(study.table.domain.allows(rows, {axis.column: x}))):
-            moved = study.table.moved(rows[kept], axis, x[kept])
-            y[kept] = study.oracle(moved, study.columns[rows[kept]])
+            changed = study.table.moved(rows[kept], axis, x[kept])
+            y[kept] = study.oracle(changed, study.columns[rows[kept]])
         return y
 
     def _works(self, axis: Axis, rows: Array, x: Array) -> Array:
