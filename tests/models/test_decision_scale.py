@@ -111,7 +111,9 @@ def test_a_decision_is_exact_along_a_line_and_is_that_of_predict(name):
 
 
 @pytest.mark.quick("threshold")
-@pytest.mark.parametrize("name", ["lightgbm", "three classes", "threshold", "logistic", "softmax"])
+@pytest.mark.parametrize(
+    "name", ["lightgbm", "three classes", "threshold", "logistic", "softmax", "tied votes"]
+)
 def test_rules_about_decisions_agree_with_every_input(name):
     make, y = (TREES | SMOOTH)[name]
     model = make().fit(X, y)

@@ -10,8 +10,11 @@ import polars as pl
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
@@ -208,6 +211,53 @@ def test_a_condition_on_a_missing_value_is_false_and_shields_the_model():
     assert policy.predict(rows).tolist() == ["declined"] * 10 + ["approved"] * 30
     lines = paribus.probe(policy, rows, schema=X.astype({"age": float})).to_frame()
     assert set(lines["guarantee"][lines["feature"] == "income"]) == {"exact"}
+
+
+@pytest.mark.parametrize("first_row", ["missing", "known"])
+def test_a_linear_model_behind_a_gate_for_missing_values_keeps_its_proofs(first_row):
+    rows = X.assign(income=X["income"].where(np.arange(len(X)) % 7 != (first_row == "known")))
+    model = LinearRegression().fit(X[AMOUNTS], X["income"] - X["loan size"])
+    policy = Policy(model, approve=Above(0), decline={"no income": "missing(income)"})
+    assert set(paribus.probe(policy, rows).to_frame()["guarantee"]) == {"exact"}
+    rules = [Rule("income", "never-decreases"), Rule("loan size", "never-increases")]
+    assert set(paribus.check(policy, rows, rules, scope="all").to_frame()["status"]) == {"passed"}
+
+
+@pytest.mark.slow
+def test_a_segments_model_never_meets_a_level_of_another_segment():
+    def own(rows):
+        encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
+        return make_pipeline(encoder, DecisionTreeRegressor(max_depth=4)).fit(
+            rows, RISK[rows.index]
+        )
+
+    rents = X["home"] == "rent"
+    first, second = own(X[rents]), own(X[~rents])
+    whole = Segments({"home == 'rent'": first}, second)
+    wanted = pd.concat(
+        [pd.Series(m.predict(X[r]), X.index[r]) for m, r in ((first, rents), (second, ~rents))]
+    )
+    np.testing.assert_array_equal(whole.predict(X), wanted.sort_index())
+    found = paribus.probe(whole, X)
+    assert set(found.to_frame()["guarantee"]) == {"exact"}, found.notes
+
+
+@pytest.mark.slow
+def test_attributions_explain_the_decision_or_on_request_the_score():
+    policy, rows = Policy(fitted("lightgbm"), approve=Below(0.4), decline=DECLINE), X.head(5)
+    shares = paribus.attribute(policy, rows, background=X.tail(20)).to_frame()
+    approved = policy.predict(X) == "approved"
+    sums = shares.groupby("row")["attribution"].sum()
+    np.testing.assert_allclose(sums, approved[:5] - approved[-20:].mean(), atol=1e-6)
+    for method in ("tree_shap", "tree_shap_path"):
+        options = {"method": method, "scale": "raw", "background": X.tail(20)}
+        found = paribus.attribute(policy, rows, **options).to_frame().query("feature in @AMOUNTS")
+        own = paribus.attribute(fitted("lightgbm"), rows, **options).to_frame()
+        np.testing.assert_allclose(found["attribution"], own["attribution"], atol=1e-9)
+    with pytest.raises(paribus.InputError, match="has no gradient"):
+        paribus.attribute(fitted("relu"), rows, method="gradient", scale="decision")
+    with pytest.raises(paribus.InputError, match="a decision is none"):
+        paribus.forge(policy, rows[:1], "income", background=X, shape="flat")
 
 
 @pytest.mark.parametrize("text", ["income >= 2.5", "income > 2.5", "age in [19, 25]", "age != 22"])

@@ -11,6 +11,7 @@ from paribus.core.arrays import Array, blocks, dense
 from paribus.core.errors import NotExactError
 from paribus.engines.lines.networks.head import OutputHead
 from paribus.engines.lines.networks.lines import Knots
+from paribus.ir.decisions import DECISION
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
@@ -24,6 +25,8 @@ _FLOATS = 2**23
 
 
 def why_unsupported(study: Study) -> str:
+    if study.output.scale == DECISION:
+        return "a decision is a step, and has no gradient: ask about the score behind it"
     parsed = study.parsed
     if isinstance(parsed, ParsedModel) and isinstance(parsed.structure, Forest | StepFunction):
         flat = not (isinstance(parsed.structure, StepFunction) and parsed.structure.linear)

@@ -10,8 +10,9 @@ import numpy as np
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name, dense
 from paribus.data.expression import Expression
+from paribus.data.rows import as_rows
 from paribus.ir.forest import Forest, StepFunction
-from paribus.ir.links import Link
+from paribus.ir.links import Gated, Link
 from paribus.ir.network import Network
 
 FORCED: ContextVar[Mapping[int, Array] | None] = ContextVar("forced", default=None)
@@ -103,10 +104,10 @@ class ParsedModel:
 
     def mapped(self, change: Callable[["ParsedModel"], "ParsedModel"]) -> "ParsedModel":
         """With this change made to each of its `leaves`."""
-        if not isinstance(self.structure, Composite):
-            return change(self)
-        members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
         others = {scale: each.mapped(change) for scale, each in self.by_scale.items()}
+        if not isinstance(self.structure, Composite):
+            return replace(change(self), by_scale=others)
+        members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
         return replace(self, structure=Composite(tuple(members)), by_scale=others)
 
     def unfolded(self) -> "ParsedModel":
@@ -169,7 +170,18 @@ class ParsedModel:
     def scores(self, rows: Callable[[], TableLike], scale: str) -> Array:
         """The slow, obvious answer. `rows` gives a new copy each time, since a step may change
         it."""
-        return self.linked((leaf._raw(rows()) for leaf in self.leaves), scale)
+        link = self.links[scale]
+        if not (isinstance(link, Gated) and isinstance(self.structure, Composite)):
+            return self.linked((leaf._raw(rows()) for leaf in self.leaves), scale)
+        gate, *members = self.structure.members
+        picked, scores = link.picked(gate.model.scores(rows, gate.scale))[:, 0], np.zeros((1, 1))
+        for at, member in enumerate(members):  # It may not be able to take the others' rows.
+            if len(own := np.flatnonzero(picked == at)):
+                some = as_rows(rows()).take(own)
+                found = member.model.scores(lambda some=some: some.native, member.scale)  # type: ignore[misc]
+                scores = scores + np.zeros((len(picked), found.shape[1]))
+                scores[own] = found
+        return np.broadcast_to(scores, (len(picked), scores.shape[1]))
 
     def _raw(self, rows: TableLike) -> Array:
         assert isinstance(self.structure, Forest | Network)

@@ -1,7 +1,7 @@
 """A model that takes only some columns of a wider table."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Name
@@ -33,6 +33,10 @@ class Placed(Wrapper):
     def read(self, rows: TableLike) -> ParsedModel:
         parsed = self.inner.read(self.passed(rows))
         return parsed if self.takes_all else parsed.fed_by(self.passed).renumbered(self.places)
+
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
+        model, matrix, sources = super().trees_for_shap(rows)
+        return model, matrix, [self.places[at] for at in sources]
 
     def _moved(self, own: Mapping[int, _T]) -> dict[int, _T]:
         return {self.places[at]: each for at, each in own.items()}

@@ -15,6 +15,7 @@ from paribus.attribution.methods.seeding import seeded
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size
 from paribus.ir.torch_view import TorchView
 from paribus.study.study import Study
@@ -49,6 +50,8 @@ def name_of(method: object) -> str:
 
 
 def why_unsupported(study: Study) -> str:
+    if study.output.scale == DECISION:
+        return differentiation.why_unsupported(study)
     return "" if differentiation.torch_view(study) else "captum's classes need a torch module"
 
 

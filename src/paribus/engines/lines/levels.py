@@ -17,7 +17,8 @@ from paribus.engines.lines.trees.fixed_point import FixedPointForest, slot_lines
 from paribus.engines.lines.trees.level_sets import case_scores, refined
 from paribus.engines.pullback import carefully
 from paribus.ir.forest import Forest
-from paribus.ir.output import Oracle
+from paribus.ir.links import Gated
+from paribus.ir.output import Oracle, batch_size
 from paribus.ir.parsed import ParsedModel
 
 _FLOATS = 2**21
@@ -62,9 +63,18 @@ def level_engines(
     for at, axis in enumerate(axes):
         if is_worth_reading(axis) and axis.column not in tied:
             with suppress(NotExactError):
-                members = members or [_Member(leaf) for leaf in parsed.leaves]
+                members = members or _members(parsed, oracle, table)
                 engines[at] = _engine(parsed, oracle, members, table, axis)
     return engines
+
+
+def _members(parsed: ParsedModel, oracle: Oracle, table: Table) -> list[_Member]:
+    members = [_Member(leaf) for leaf in parsed.leaves]
+    if isinstance(parsed.links[oracle.output.scale], Gated):
+        for leaf in parsed.leaves:  # A gate may keep rows from a member that can't take them.
+            for part in blocks(len(table), batch_size(table.rows)):
+                carefully(leaf.encode, table.rows.take(part).native)
+    return members
 
 
 def _engine(

@@ -15,7 +15,9 @@ from paribus.ir.decisions import DECISION
 from paribus.ir.output import choose_output, predict_scores
 from paribus.ir.wants import Between, CutOff, Want
 from paribus.models import registry
-from paribus.models.policies.adapters import CLASSES, GatedAdapter, PolicyAdapter, SegmentsAdapter
+from paribus.models.policies.gated import GatedAdapter
+from paribus.models.policies.policy import CLASSES, PolicyAdapter
+from paribus.models.policies.segments import SegmentsAdapter
 
 
 @public

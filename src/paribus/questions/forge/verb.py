@@ -21,6 +21,7 @@ from paribus.data import paths
 from paribus.data.neighbourhoods import Delta, FeatureLike
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
+from paribus.ir.decisions import DECISION
 from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.registry import adapt
@@ -134,6 +135,11 @@ def forge(
         schema = background = as_one_or_more(background, as_rows(x) if one_image else None)
     row = _one_row(x, schema)
     study = open_study(model, row, output, scale, schema, rng, n_jobs, progress, needs_schema=False)
+    if study.output.scale == DECISION or study.adapter.scorer is not None:
+        raise InputError(
+            "A twin adds a term to a score, and a decision is none. Forge a twin of the model "
+            "that gives the score, on one of its own scales."
+        )
     if study.relater is not None:
         alone = "A twin moves one column alone, so formulas and groups are not followed."
         study = dataclasses.replace(study, notes=(alone,))
