@@ -73,6 +73,19 @@ def test_a_sum_of_any_number_of_columns(seed, count, rows):
     assert (formula.column, set(formula.inputs), formula.holds) == ("total", set(parts), True)
 
 
+def test_extremes_and_formulas_of_formulas():
+    X = amounts().assign(f=amounts(seed=1).a).eval("r = a / c").eval("s = (r + f) / b")
+    schema = Schema.infer(X.assign(top=np.maximum(X.a, X.f)))
+    formulas = [schema[name].derived for name in ("r", "s", "top")]
+    assert formulas == ["a / c", "(f + r) / b", "max(a, f)"]
+
+
+def test_formulas_in_a_wide_table():
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(500, 300))).add_prefix("x")
+    X = X.eval("r = x7 / x90 / x200").eval("s = x1 + x2 + x299").eval("t = (x3 + x4) / x5")
+    assert sorted((each.column, each.holds) for each in learnt(X)) == [(n, True) for n in "rst"]
+
+
 FORMS = {
     "float32": lambda X: X.astype("float32"),
     "computed in float32": lambda X: X.astype("float32").eval("r = a / b"),

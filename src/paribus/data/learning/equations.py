@@ -249,21 +249,21 @@ class Product:
 
 @dataclass(frozen=True)
 class Function:
-    """One column is a formula of one other, such as its logarithm, with `{}` for its name."""
+    """One column is a formula of others, such as a logarithm, with `{}` for each name."""
 
     target: int
-    source: int
+    inputs: tuple[int, ...]
     pattern: str
 
     @property
     def members(self) -> list[int]:
-        return sorted([self.target, self.source])
+        return sorted([self.target, *self.inputs])
 
     def is_total(self, member: int) -> bool:
-        return False
+        return member == self.target
 
     def solved(self, member: int, writer: Writer) -> str | None:
-        text = self.pattern.format(writer.column(self.source).text)
+        text = self.pattern.format(*(writer.column(at).text for at in self.inputs))
         return text if member == self.target else None
 
 

@@ -24,6 +24,9 @@ _NEARLY_EXACT = 2e-3
 """Leaves room for `log(x + 1)` to be taken for `log(x)`, where x is large."""
 _COARSEST = 0.15
 """A column whose rounding is a larger share of its deviation would fit too many formulas."""
+_MOST_TARGETS = 48
+_LOOSEST = 0.3
+"""The share of a column's variance that a straight line may leave, if it is a formula."""
 _SIGNIFICANT = 5.0
 """Standard errors."""
 _DEPENDENT = 1e-5
@@ -174,6 +177,24 @@ def _next_merit(with_residuals: Array, chosen: Array, coefficients: Array) -> Ar
     own = np.take_along_axis(merit, chosen, 1)
     np.put_along_axis(merit, chosen, np.where(stays, 2 + strength, own), 1)
     return merit
+
+
+def neighbourhoods(columns: Array, targets: Array, count: int, size: int) -> list[Array]:
+    """The `count` targets that others explain best, each with the columns that a forward
+    selection takes for it: in turn, the one that goes best with what is left over."""
+    columns = standardised(columns).astype(np.float32)
+    if len(targets) > _MOST_TARGETS:
+        strongest = np.partition(np.abs(columns[:, targets].T @ columns), -2, axis=1)[:, -2]
+        targets = targets[np.argsort(-strongest)[:_MOST_TARGETS]]
+    chosen, left = targets[:, None], columns.T[targets]
+    for _ in range(size - 1):
+        merit = np.abs(left @ columns)
+        np.put_along_axis(merit, chosen, -1, axis=1)
+        chosen = np.column_stack([chosen, merit.argmax(axis=1)])
+        basis = np.linalg.qr(columns.T[chosen[:, 1:]].transpose(0, 2, 1)).Q
+        left -= (basis @ (left[:, None] @ basis).transpose(0, 2, 1))[:, :, 0]
+    unexplained = np.square(left).mean(axis=1)
+    return [chosen[at] for at in np.argsort(unexplained)[:count] if unexplained[at] < _LOOSEST]
 
 
 def independent(terms: Array) -> Array:

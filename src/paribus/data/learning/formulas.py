@@ -77,7 +77,7 @@ def find_formulas(
         if len(sample.columns) < 2:
             return []
         search = _Search(sample, stated, only_inputs, spare)
-        for propose in (proposals.functions, proposals.sums, proposals.products, proposals.ratios):
+        for propose in proposals.IN_ORDER:
             for equation in propose(sample, search.derived):
                 search.consider(equation)
     depth = {at: len(sources(at, search.derived) & search.derived.keys()) for at in search.found}

@@ -7,7 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.data.learning import fits
-from paribus.data.learning.columns import Sample
+from paribus.data.learning.columns import WIDE, Sample
 from paribus.data.learning.equations import (
     POWERS,
     Function,
@@ -26,6 +26,11 @@ _SHIFTS = np.array([0, 1, *(float(f"1e-{digits}") for digits in range(1, 13))])
 """What people add to a denominator, to keep it from 0."""
 _MOST_IN_RATIOS = 48
 """The search for ratios of sums takes time with the fourth power of the columns."""
+_POOLS, _POOL_WIDTH = 24, 12
+"""So in a wider table it looks only at so many sets of so many columns."""
+_VARIED_ROWS = 10
+_DECISIVE_ROWS = 3
+"""Those in which a column alone is the largest, for it to count as an input of a maximum."""
 _LOGARITHMS = {
     "log({})": np.log,
     "log1p({})": np.log1p,
@@ -157,18 +162,36 @@ def _best_shift(
 
 def ratios(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
     """Such as `(a + b) / c`, `a / (a + b)` or `a * b + c`. Times one column, the rest is linear."""
-    varied = (sample.values != sample.median).sum(axis=0) >= 10
-    pool = np.array([at for at in np.argsort(sample.rank) if varied[at] and at not in derived])
-    if not 2 <= len(pool) <= min(_MOST_IN_RATIOS, len(sample.values) // 3):
+    for pool in _pools(sample, derived):
+        yield from _ratios(sample, pool, derived)
+    if derived:  # Their own equations can hide others, so they join in only now.
+        for pool in _pools(sample, ()):
+            yield from _ratios(sample, pool, ())
+
+
+def _pools(sample: Sample, left_out: Collection[int]) -> Iterator[Array]:
+    """All columns if they are few. Else those that others explain best, each with those others."""
+    varied = (sample.values != sample.median).sum(axis=0) >= _VARIED_ROWS
+    pool = np.array([at for at in np.argsort(sample.rank) if varied[at] and at not in left_out])
+    most = min(_MOST_IN_RATIOS, len(sample.values) // 3)
+    if len(pool) <= most:
+        yield from [pool] if len(pool) > 1 else []
         return
-    values = _filled(sample.values)
-    pool = pool[fits.independent(values[:, pool])]
+    # By rank, since a ratio has long tails.
+    ranks = np.argsort(np.argsort(_filled(sample.values[:, pool]), axis=0, kind="stable"), axis=0)
+    targets = np.flatnonzero(sample.fineness[pool] > 0)
+    for chosen in fits.neighbourhoods(ranks, targets, _POOLS, min(most, _POOL_WIDTH)):
+        yield pool[np.sort(chosen)]
+
+
+def _ratios(sample: Sample, pool: Array, left_out: Collection[int]) -> Iterator[Sum]:
+    pool = pool[fits.independent(_filled(sample.values[:, pool]))]
     for pivot, partner, rows in _pairs_that_fit(sample, pool):
-        if pivot not in derived and partner not in derived:
-            free = [int(at) for at in pool if at not in derived]
+        if pivot not in left_out and partner not in left_out:
+            free = [int(at) for at in pool if at not in left_out]
             monomials: list[Monomial] = [(at,) for at in free]
             monomials += [(pivot, at) for at in free if at not in (pivot, partner)]
-            if found := sum_of(values, rows, (pivot, partner), monomials):
+            if found := sum_of(sample.values, rows, (pivot, partner), monomials):
                 yield found
 
 
@@ -211,7 +234,7 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
                 gaps = np.maximum(gaps, abs(sample.low[near] - low[source]))
             for target in near[(gaps <= slack[near]) & (sample.decimals[near] > 0)][:4]:
                 if target != source and target not in derived:
-                    yield Function(int(target), int(source), pattern)
+                    yield Function(int(target), (int(source),), pattern)
     first: dict[bytes, int] = {}
     for at in map(int, np.flatnonzero(sample.distinct == 2)):
         source = first.setdefault((sample.values[:, at] == sample.high[at]).tobytes(), at)
@@ -219,3 +242,25 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
             factor = sample.high[at] / sample.high[source]
             if (number := round_number(factor, 1e-7 * abs(factor))) is not None:
                 yield Sum({(at,): -1.0, (source,): number})
+
+
+def extremes(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
+    """A column that is the largest, or the least, of some others in every row of the sample."""
+    if len(sample.columns) > WIDE:
+        return
+    for function, values in (("max", sample.values), ("min", -sample.values)):
+        # A few rows leave hardly any column that always equals another, and so may be a target.
+        first = values[:_VARIED_ROWS, :, None] == values[:_VARIED_ROWS, None]
+        likely = (first.sum(axis=2) > 1).sum(axis=0) >= np.isfinite(values[:_VARIED_ROWS]).sum(0)
+        for at in np.flatnonzero(likely & (sample.distinct > 2)):
+            own = values[np.isfinite(values[:, at])]
+            equal = (own == own[:, [at]]) & ~(own > own[:, [at]]).any(axis=0)
+            equal[:, [at, *derived]] = False
+            inputs = equal[equal.sum(axis=1) == 1].sum(axis=0) >= _DECISIVE_ROWS
+            if inputs.sum() > 1 and equal[:, inputs].any(axis=1).all() and at not in derived:
+                places = tuple(np.flatnonzero(inputs).tolist())
+                yield Function(int(at), places, f"{function}({', '.join(['{}'] * len(places))})")
+
+
+IN_ORDER = (functions, sums, products, extremes, ratios)
+"""The simpler kinds first, so that later ones can build on what those have found."""
