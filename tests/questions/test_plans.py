@@ -158,7 +158,8 @@ def test_two_changes_do_what_neither_can(both_needed):
     result = recourse(model, X, want=Above(1), max_changes=2, cost="span", schema=schema)
     assert result.apply(X).loc["A-0"].tolist() == [426, 700]
     assert result.plans().loc[0, ["changes", "guarantee"]].tolist() == [2, "exact"]
-    assert "Raise a from 0 to 426 and raise b from 0 to 700" in result.explain(id="A-0")
+    advice = "Raise a to between 426 and 950 (now 0), and raise b to between 700 and 950 (now 0)."
+    assert advice in result.explain(id="A-0")
     assert result.best().query("row == 0")["cost"].sum() == pytest.approx(1126 / 950)
     assert result.summary()["found"].item() == (model.predict(X) < 1).sum()
 
@@ -192,7 +193,7 @@ def test_a_model_that_gives_no_proof_is_never_impossible(kind):
     assert (plans["guarantee"] == "sampled").all()
     assert (plans["status"] == "found").mean() > 0.9
     assert (network.predict_proba(result.apply(X))[:, 1] >= high).all()
-    assert set(recourse(model, X, want=Above(2), max_changes=2).plans()["status"]) == {"not_found"}
+    assert set(recourse(model, X, want=Above(1), max_changes=2).plans()["status"]) == {"not_found"}
     with pytest.raises(NotExactError, match="No exact plans"):
         recourse(model, X, want=Above(high), max_changes=2, engine="exact")
 

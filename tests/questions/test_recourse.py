@@ -154,7 +154,7 @@ def test_costs_summaries_and_sentences():
     assert best["cost"].tolist() == pytest.approx([15 / 200, 30 / 200])
     assert found.best(weights={"b": 3}).query("row == 140")["feature"].item() == "a"
     assert found.summary("old")["share_without"].tolist() == [0.52, 0]
-    assert "b from 140 to 155" in found.explain(140)
+    assert "b to between 155 and 199 (now 140)" in found.explain(140)
     with pytest.raises(InputError, match="above or below a cut-off"):
         recourse(model, rows, want="good")
 
@@ -189,12 +189,12 @@ def test_a_model_s_own_cut_off_is_noticed_on_a_single_row():
 
 
 @pytest.mark.parametrize(
-    ("want", "words"), [(Above(1 / 3), "0.333334"), (Below(0.05), "0.0499999")]
+    ("want", "words"), [(Above(1 / 3), "0.333334 and 1"), (Below(0.05), "0 and 0.0499999")]
 )
 def test_a_sentence_rounds_a_suggestion_to_the_safe_side(want, words):
     rows = np.linspace(0, 1, 101)[:, None]
     found = recourse(LinearRegression().fit(rows, rows[:, 0]), rows, want=want)
-    assert f"from 0.1 to {words}," in found.explain(10)
+    assert f"to between {words} (now 0.1)." in found.explain(10)
 
 
 def test_a_percentage_given_for_a_probability_is_refused(risk_model, credit):

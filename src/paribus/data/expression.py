@@ -128,37 +128,6 @@ def parse(text: str) -> Expression:
     return Parser(text).expression()
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """It holds where `excess` is at most 0, or if it is `strict`, below 0."""
-
-    excess: Expression
-    strict: bool
-
-
-def parse_comparisons(text: str) -> list[Comparison]:
-    """All that a constraint such as ``0 < Amount <= 0.8 * Price`` asks for."""
-    parser = Parser(text)
-    tree, found = parser.tree(), []
-    if not isinstance(tree, ast.Compare) or not all(
-        isinstance(each, ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Eq) for each in tree.ops
-    ):
-        raise InputError(
-            f"The constraint {text!r} is not one comparison. Join two formulas by <, <=, ==, >= "
-            "or >, as in 'Amount <= Price', and list several constraints apart."
-        )
-    sides = [parser.expression(each) for each in (tree.left, *tree.comparators)]
-    for left, operator, right in zip(sides, tree.ops, sides[1:], strict=False):
-        strict = isinstance(operator, ast.Lt | ast.Gt)
-        if not isinstance(operator, ast.Gt | ast.GtE):
-            found.append(Comparison(Expression.of("-", left, right), strict))
-        if not isinstance(operator, ast.Lt | ast.LtE):
-            found.append(Comparison(Expression.of("-", right, left), strict))
-    if not all(each.excess.columns for each in found):
-        raise InputError(f"The constraint {text!r} compares two numbers. Name a column in it.")
-    return found
-
-
 class Parser:
     """Python's grammar reads the formula, with a plain name in place of each one in backticks."""
 

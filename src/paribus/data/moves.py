@@ -61,6 +61,16 @@ class Moves:
     def discrete(self) -> bool:
         return self.lattice.discrete or self.stepped
 
+    @property
+    def count(self) -> Array:
+        """At most how many amounts each row may go to."""
+        count = self.lattice.count(self.low, self.high)
+        if self.stepped:
+            with np.errstate(invalid="ignore"):
+                steps = np.ceil(self.steps_to(self.high)) - np.floor(self.steps_to(self.low))
+            count = np.fmin(count, steps + 1)
+        return count + (self.low <= self.high)  # Its own may lie off the lattice.
+
     def amount(self, k: Array) -> Array:
         """Where k steps lead."""
         with np.errstate(over="ignore"):

@@ -11,9 +11,8 @@ from paribus.data.domain import Axis
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.recourse.aims import require_class
 from paribus.questions.recourse.constraints import limits_of
-from paribus.questions.recourse.planning import Planner
-from paribus.questions.recourse.singles import single_changes
 from paribus.study.nearest import Search
+from paribus.study.planning import Planner
 from paribus.study.study import Study
 
 
@@ -31,9 +30,9 @@ class Flips:
     def nearest_along(self, study: Study, axes: list[Axis], needing: Array) -> tuple[Array, Array]:
         """As `recourse` finds them for the marked rows, with their error bounds."""
         aim, limits = self.refusals.aim_on(study), limits_of(study, axes, "percentile", ())
-        planner = Planner(aim.deciding, aim.goal, self.refusals.engine, self.time_limit)
+        planner = Planner([aim.wish], self.refusals.engine, self.time_limit)
         met = aim.goal.met(aim.deciding.predictions)
-        new, _, error_bound = single_changes(aim, limits, planner, needing & ~met)
+        new, _, error_bound = planner.singles(limits, needing & ~met)
         self.refusals.notes += planner.notes
         return np.where(met[:, None], limits.own, new), error_bound
 
@@ -131,7 +130,7 @@ class Flips:
         for rows, axes in refusals.directed(needing):
             filling = [replace(axis, feature=replace(axis.feature, fill=True)) for axis in axes]
             limits = limits_of(refusals.study, filling, "percentile", ())
-            planner = Planner(aim.deciding, aim.goal, refusals.engine, self.time_limit)
+            planner = Planner([aim.wish], refusals.engine, self.time_limit)
             (plans,) = planner.options(limits, rows, min(max_changes, len(axes)), 1)
             planned[rows] = ~np.isnan(plans.new[rows])
             codes[rows] = Guarantee.codes(plans.error_bound)[rows]

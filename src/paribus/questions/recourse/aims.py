@@ -12,8 +12,9 @@ from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size, class_position
-from paribus.ir.wants import Above, Between, CutOff, Want, words_of
+from paribus.ir.wants import Above, Below, Between, CutOff, Want, words_of
 from paribus.study.nearest import Target
+from paribus.study.planning import Wish
 from paribus.study.study import Study
 
 
@@ -28,6 +29,10 @@ class Aim:
     cut_offs: list[float]
     target: Target | None = None
     column: int | None = None
+
+    @property
+    def wish(self) -> Wish:
+        return Wish(self.deciding, self.goal, self.target)
 
 
 def aim_of(want: Want, study: Study) -> Aim:
@@ -67,6 +72,8 @@ def _cut_off_aim(want: CutOff | Between, study: Study) -> Aim:
         )
     ends = list(map(float, dataclasses.astuple(want)))
     study.require_reachable("The cut-off", ends[-1])
+    if want == Below(0) and study.output.scale in ("probability", DECISION):
+        raise InputError("No probability is below 0. Give a higher cut-off, or Between(0, 0).")
     words = f"a {study.output.words()} {words_of(want)}"
     if isinstance(want, Between):
         return Aim(study, Goal(*ends), words, ends)

@@ -11,8 +11,10 @@ from paribus.core.guarantee import DECIDED_BY_BOUNDS, Guarantee
 from paribus.data.table import Axis
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.proving import Plans
+from paribus.questions.recourse.likeness import Likeness
 from paribus.questions.recourse.tables import STATUSES
 from paribus.study import cells
+from paribus.study.planning import Singles
 from paribus.study.study import Study
 
 
@@ -31,20 +33,28 @@ def _untried(axes: Sequence[Axis], value: Array) -> Array:
     return untried
 
 
+def _written(axes: Sequence[Axis], positions: Array) -> Array:
+    written = positions.copy()
+    for at, axis in enumerate(axes):
+        written[:, at] = axis.lattice.written(positions[:, at])
+    return written
+
+
 def feature_lines(
-    study: Study, limits: Limits, already: Array, new: Array, until: Array, error_bound: Array
+    study: Study, limits: Limits, already: Array, singles: Singles, likeness: Likeness
 ) -> pd.DataFrame:
-    table, columns, axes = study.table, study.columns, limits.axes
-    value = np.column_stack([table.position_on(axis) for axis in axes])
+    table, columns, axes, value = study.table, study.columns, limits.axes, limits.own
+    (new, until, error_bound), is_like = singles, np.zeros(value.shape, dtype=bool)
     after, cost = np.full((2, *new.shape), np.nan)
     for at, axis in enumerate(axes):
         if len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
             after[rows, at] = study.oracle(table.moved(rows, axis, new[rows, at]), columns[rows])
             cost[rows, at] = limits.rulers[at].cost(value[rows, at], new[rows, at])
+            is_like[rows, at] = likeness(limits.only([at]), rows, new[rows, at, None])
     missing = _untried(axes, value)
     status = _statuses(already[:, None], ~np.isnan(new), missing, error_bound <= DECIDED_BY_BOUNDS)
     split = partial(cells.values_and_levels, table, axes)
-    (old_value, old_level), (new_value, new_level) = split(value), split(new)
+    (old_value, old_level), (new_value, new_level) = split(value), split(_written(axes, new))
     keys = cells.keys(study, [axis.name for axis in axes])
     return pd.DataFrame(
         {
@@ -59,31 +69,34 @@ def feature_lines(
             "new_value": new_value,
             "new_level": new_level,
             "new_prediction": after.ravel(),
-            "holds_until": until.ravel(),
+            "holds_until": _written(axes, until).ravel(),
             "cost": cost.ravel(),
             "guarantee": cells.guarantee_column(error_bound, ~(missing | already[:, None])),
+            "like_accepted": is_like.ravel(),
         }
     )
 
 
 def plan_lines(
-    study: Study, limits: Limits, already: Array, options: Sequence[Plans]
+    study: Study, limits: Limits, already: Array, options: Sequence[Plans], likeness: Likeness
 ) -> pd.DataFrame:
     """A row without a plan has one line, with no feature."""
     first = options[0]
     row, plans = _in_order(limits, options)
     new, found, costs = plans.new, plans.found, limits.costs(row, plans.new)
-    after = np.full(len(row), np.nan)
+    after, is_like = np.full(len(row), np.nan), np.zeros(len(row), dtype=bool)
     if found.any():
         moved = limits.applied(row[found], new[found])
         after[found] = study.oracle(moved, study.columns[row[found]])
+        is_like[found] = likeness(limits, row[found], new[found])
     missing = _untried(limits.axes, limits.own).any(axis=1) & first.proved
     status = _statuses(already[row], found, missing[row], plans.proved)
     total = np.where(found, costs.sum(axis=1), np.inf)
     lower = np.where(plans.proved, total, np.minimum(plans.lower, total))
     guarantee = Guarantee.codes(np.where(already[row], 0, plans.error_bound))
     plan, at = np.nonzero(np.column_stack([~np.isnan(new), ~found]))
-    changes = _changes(limits, row[plan], at, new[plan])
+    changes = _changes(limits, row[plan], at, _written(limits.axes, new)[plan])
+    until = np.column_stack([_written(limits.axes, plans.until), np.full(len(row), np.nan)])
     names = np.array([*(axis.name for axis in limits.axes), None], dtype=object)
     return pd.DataFrame(
         {
@@ -98,10 +111,11 @@ def plan_lines(
             "new_value": changes["new_value"],
             "new_level": pd.Series(changes["new_level"], dtype=object),
             "new_prediction": after[plan],
-            "holds_until": np.nan,
+            "holds_until": until[plan, at],
             "cost": np.column_stack([costs, np.full(len(row), np.nan)])[plan, at],
             "guarantee": pd.Index([each.value for each in Guarantee]).take(guarantee[plan]),
             "lower_bound": lower[plan],
+            "like_accepted": is_like[plan],
         }
     )
 

@@ -29,7 +29,7 @@ _COSTS = {
 def page(digest: Tables, provenance: Record, full: bool) -> Page:
     """The digest's `lines` are those of all rows, or of the first."""
     lines, total = digest["lines"], digest["summary"].iloc[0]
-    notice = [_NO_LIMITS] * _is_unlimited(provenance)
+    notice = [_NO_LIMITS] if _is_unlimited(provenance) else []
     if provenance["rows"] == 1:
         return Page("Recourse", notice + wording.sentences(lines.to_dict("records"), provenance))
     sections = []
@@ -52,16 +52,15 @@ def _is_unlimited(provenance: Record) -> bool:
 def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> list[str]:
     settings, needing = provenance["settings"], total["rows"] - total["already"]
     lead = [
-        f"Wanted: {settings['want']}. Of {counted(total['rows'], 'row')}, "
+        f"Wanted: {wording.wanted(provenance)}. Of {counted(total['rows'], 'row')}, "
         f"{total['already']:,} have that already, and {needing:,} do not."
     ]
     how = "any one of the features below within its range"
     how = how if sizes is None else "any plan within the limits below"
-    where = "the queries made" if sizes is None else "the search"
     outcomes = {
         "found": f"can get there by changing {wording.how_many(provenance)}",
         "impossible": f"provably can't, by {how}",
-        "not_found": f"showed no way in {where}, which proves nothing",
+        "not_found": "showed no way in the search, which proves nothing",
         "missing": (
             "can't by the values that they have, but filling in a missing value was not tried"
         ),

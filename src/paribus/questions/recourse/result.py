@@ -36,12 +36,15 @@ class Recourse(Streamable):
       "impossible" (proved, within the limits), "not_found" (none was seen, which proves nothing) or
       "missing" (none without filling in a number, which the schema does not allow).
     - `new_value` or `new_level`, and the `new_prediction` that the whole plan gives.
-    - `holds_until`: for one feature alone, the last value that still gets what is wanted, going on
-      that way. It is missing in plans, and where steps or constraints apply.
+    - `holds_until`: the far end of an amount's range. The plan works wherever each amount lies
+      from its `new_value` to this, in any combination. Unless the plan is "sampled", that is
+      proved.
     - `cost`: this change's share of the plan's cost.
     - `guarantee`: "exact" (no plan is cheaper), "bounded" (none is below `lower_bound`) or
       "sampled".
     - `lower_bound`: in plans, a cost that none of the row's is below.
+    - `like_accepted`: whether the changed row lies as near to an accepted row of the data as 95% of
+      those lie to another.
 
     Examples
     --------
@@ -66,8 +69,8 @@ class Recourse(Streamable):
         -------
         DataFrame
             `row`, `id`, `option`, `status`, the number of `changes`, their `cost`, its
-            `lower_bound`, `new_prediction` and `guarantee`. A row's plans go from the cheapest,
-            and it has at most `options` of them.
+            `lower_bound`, `new_prediction`, `guarantee` and `like_accepted`. A row's plans go from
+            the cheapest, and it has at most `options` of them.
 
         Examples
         --------
@@ -208,7 +211,7 @@ class Recourse(Streamable):
         >>> result = paribus.recourse(lambda X: X["Age"], X, want=paribus.Above(40), features="Age")
         >>> print(result.explain(0))
         Row 0: the prediction is 30. Wanted: a prediction of at least 40.
-        Raise Age from 30 to 40, which gives 40. That holds until 68.
+        Raise Age to between 40 and 68 (now 30). The smallest such change gives 40. The changed ...
         """
         table = self._tables["main"]
         row = cells.row_named(row, id, table)

@@ -88,5 +88,5 @@ def plans_of(table: pd.DataFrame, frozen: Sequence[Name]) -> pd.DataFrame:
     plans["lower_bound"] = plans["lower_bound"].mask(
         (plans["guarantee"] == "exact") & (plans["status"] == "found"), plans["cost"]
     )
-    names = "row id option status changes cost lower_bound new_prediction guarantee"
-    return plans[names.split()]
+    names = "row id option status changes cost lower_bound new_prediction guarantee like_accepted"
+    return plans[[name for name in names.split() if name in plans]]

@@ -1,30 +1,29 @@
 """`recourse`: the cheapest changes that get what is wanted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, amount, count, one_of
 from paribus.core.isolation import isolated
-from paribus.data.expression import parse_comparisons
+from paribus.data.conditions import parse_condition
 from paribus.data.neighbourhoods import Features, choose_axes
 from paribus.data.schema import SchemaLike
-from paribus.engines.regions.plans.limits import Cost, Limits
+from paribus.engines.regions.plans.limits import Cost, Limits, changes_in
 from paribus.engines.regions.plans.proving import Plans
 from paribus.ir.wants import Want, output_for
-from paribus.questions.recourse import constraints as bound
 from paribus.questions.recourse import lines
 from paribus.questions.recourse.aims import Aim, aim_of, require_class
-from paribus.questions.recourse.planning import Planner, ranked
+from paribus.questions.recourse.constraints import limits_of, notes_on
+from paribus.questions.recourse.likeness import Likeness
+from paribus.questions.recourse.others import aim_beside, models_in, open_together
 from paribus.questions.recourse.result import Recourse
-from paribus.questions.recourse.singles import single_changes
-from paribus.study.opening import open_study
+from paribus.study.planning import Planner
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 
@@ -41,6 +40,8 @@ def recourse(
     options: int = 1,
     cost: Cost = "percentile",
     constraints: Sequence[str] = (),
+    margin: float = 0.0,
+    also: Sequence[ModelLike] = (),
     time_limit: float = 2.0,
     engine: EngineLike = "auto",
     output: Level | None = None,
@@ -71,10 +72,17 @@ def recourse(
         A change costs its shift in the feature's percentile, or its share of the feature's span.
         Another level costs 1. Either is multiplied by the feature's `weight`.
     constraints : list of str, default=()
-        Comparisons that a changed row must keep, such as "Amount <= 0.9 * Price". A row that breaks
+        Conditions that a changed row must keep, such as "Amount <= 0.9 * Price". A row that breaks
         one already need not repair it, and may not make it worse.
+    margin : float, default=0.0
+        A plan must also work wherever each amount that it changes goes further, by up to this
+        share of its span, in any combination. With `inf` it means "this much or more".
+    also : list of models, default=()
+        Other models under which a plan must work too, each by its own threshold. They may take
+        other columns of X.
     time_limit : float, default=2.0
-        The seconds of processor time after which the proof of one plan is given up.
+        The proof of one plan is given up after the work that an idle core does in about so many
+        seconds. So the answer is the same on a busy machine.
     {engine, output, scale, schema, rng, n_jobs, progress}
 
     Returns
@@ -113,16 +121,17 @@ def recourse(
     [600, 61]
     """
     question = RecourseQuestion(
-        want, features, engine, max_changes, options, cost, constraints, time_limit
+        want, features, engine, max_changes, options, cost, constraints, time_limit, margin
     )
-    return question(
-        open_study(model, X, output_for(want, output), scale, schema, rng, n_jobs, progress)
+    study, *others = open_together(
+        [model, *models_in(also)], X, output_for(want, output), scale, schema, rng, n_jobs, progress
     )
+    return replace(question, also=tuple(others))(study)
 
 
 @dataclass(frozen=True)
 class RecourseQuestion:
-    """The question, apart from the rows that it is put to."""
+    """The question, apart from the rows that it is put to. `also` is from `open_together`."""
 
     result: ClassVar[type[Recourse]] = Recourse
     want: Want
@@ -133,6 +142,8 @@ class RecourseQuestion:
     cost: Cost = "percentile"
     constraints: Sequence[str] = ()
     time_limit: float = 2.0
+    margin: float = 0.0
+    also: tuple[Study, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         texts = self.constraints or ()
@@ -142,33 +153,50 @@ class RecourseQuestion:
             else count("max_changes", self.max_changes),
             options=count("options", self.options),
             time_limit=amount("time_limit", self.time_limit),
+            margin=np.inf
+            if self.margin == np.inf
+            else amount("margin", self.margin or 0, zero=True),
             constraints=tuple(texts) if isinstance(texts, list | tuple | set) else (texts,),
         )
         one_of("cost", self.cost, ("percentile", "span"))
         for text in self.constraints:
-            parse_comparisons(text)
+            parse_condition(text)
 
     def __call__(self, study: Study) -> Recourse:
         axes, aim = choose_axes(study.table, self.features), aim_of(self.want, study)
         free = [axis for axis in axes if not axis.feature.frozen]
         plain = self.max_changes == self.options == 1
-        if not (plain and aim.target and not self.constraints) and any(a.path for a in axes):
+        if any(axis.path for axis in axes) and (
+            not (plain and aim.target) or self.constraints or self.also
+        ):
             raise InputError(
-                "Paths and tiles move one at a time, without constraints or Between. Name columns "
-                "of a table as the features, or leave those arguments out."
+                "Paths and tiles move one at a time, without constraints, Between or other models. "
+                "Name columns of a table as the features, or leave those arguments out."
             )
+        aims = [aim, *(aim_beside(self.want, study, other) for other in self.also)]
         already = aim.goal.met(aim.deciding.predictions)
         require_class(study, study.table.rows, aim.column, already)
-        limits = bound.limits_of(study, axes if plain else free, self.cost, self.constraints)
-        planner = Planner(aim.deciding, aim.goal, self.engine, self.time_limit)
-        table = (self._by_feature if plain else self._by_plan)(study, aim, limits, planner, already)
-        notes = [*study.cautions(free), *planner.notes]
-        notes += bound.notes_on(limits, self.constraints, ~already)
+        limits = limits_of(study, axes if plain else free, self.cost, self.constraints, self.margin)
+        planner = Planner([each.wish for each in aims], self.engine, self.time_limit, True)
+        if plain:
+            singles = planner.singles(limits, ~already)
+            for at in range(len(axes)):
+                _confirm(aims, limits.only([at]), singles.new[:, [at]])
+            table = lines.feature_lines(study, limits, already, singles, Likeness(aim))
+        else:
+            options = self._options(planner, limits, ~already)
+            for plans in options:
+                _confirm(aims, limits, plans.new)
+            table = lines.plan_lines(study, limits, already, options, Likeness(aim))
+        notes = [*study.cautions(free), *planner.notes, *notes_on(limits, ~already)]
         settings = {
             "max_changes": self.max_changes,
             "options": self.options,
             "cost": self.cost,
             "constraints": list(self.constraints),
+            "margin": self.margin if self.margin < np.inf else "inf",
+            "also": [each.adapter.description for each in self.also],
+            "also_hashes": [each.adapter.digest() for each in self.also],
             "time_limit": self.time_limit,
             "features": [axis.name for axis in axes],
             "cut_offs": aim.cut_offs,
@@ -176,27 +204,14 @@ class RecourseQuestion:
         provenance = study.provenance(notes, want=aim.words, **planner.settings, **settings)
         return Recourse({"main": table}, provenance, given=study.described)
 
-    def _by_feature(
-        self, study: Study, aim: Aim, limits: Limits, planner: Planner, already: Array
-    ) -> pd.DataFrame:
-        new, until, error_bound = single_changes(aim, limits, planner, ~already)
-        for at, axis in enumerate(limits.axes):
-            if aim.column is not None and len(rows := np.flatnonzero(~np.isnan(new[:, at]))):
-                require_class(study, study.table.moved(rows, axis, new[rows, at]), aim.column)
-        return lines.feature_lines(study, limits, already, new, until, error_bound)
-
-    def _by_plan(
-        self, study: Study, aim: Aim, limits: Limits, planner: Planner, already: Array
-    ) -> pd.DataFrame:
-        options: list[Plans]
+    def _options(self, planner: Planner, limits: Limits, needing: Array) -> list[Plans]:
         if self.max_changes == 1 and limits.axes:
-            new, _, error_bound = single_changes(aim, limits, planner, ~already)
-            options = ranked(limits, new, error_bound, self.options)
-        else:
-            most = min(self.max_changes or len(limits.axes), len(limits.axes))
-            options = planner.options(limits, ~already, most, self.options)
-            planner.notes += bound.notes_on_bounds(limits, ~already)
-        for plans in options:
-            if aim.column is not None and len(rows := np.flatnonzero(plans.found)):
-                require_class(study, limits.applied(rows, plans.new[rows]), aim.column)
-        return lines.plan_lines(study, limits, already, options)
+            return planner.ranked_singles(limits, needing, self.options)
+        return planner.options(limits, needing, self.max_changes or len(limits.axes), self.options)
+
+
+def _confirm(aims: Sequence[Aim], limits: Limits, plans: Array) -> None:
+    rows = np.flatnonzero(changes_in(plans))
+    for aim in aims:
+        if aim.column is not None and len(rows):
+            require_class(aim.deciding, limits.applied(rows, plans[rows]), aim.column)

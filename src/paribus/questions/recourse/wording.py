@@ -4,6 +4,9 @@ import decimal
 import itertools
 import math
 from collections.abc import Sequence
+from datetime import timedelta
+
+import numpy as np
 
 from paribus.core.aliases import Record
 from paribus.core.arrays import Name
@@ -20,13 +23,21 @@ from paribus.report.text import (
     who,
 )
 
+_LIKENESS = {
+    True: ["The changed row is like accepted ones in the data."],
+    False: ["The changed row is unlike any accepted one in the data."],
+    None: [],  # A result of an earlier release does not say.
+}
+_MOST_DAYS = 36_500
+"""A range of times is told for a century at most, since a calendar has ends."""
+
 
 def sentences(lines: Sequence[Record], provenance: Record) -> list[str]:
     """All that is known of one row."""
     first = lines[0]
     opening = (
         f"{_row(first)}: the {provenance['output']} is {_output(first['prediction'], provenance)}. "
-        f"Wanted: {provenance['settings']['want']}."
+        f"Wanted: {wanted(provenance)}."
     )
     if first["status"] == "already":
         return [printable(opening + " It has that already.")]
@@ -44,8 +55,8 @@ def in_brief(lines: Sequence[Record], provenance: Record) -> str:
         none = (
             "No one change was seen to do" if "not_found" in statuses else "No one change will do"
         )
-        unless = ", short of filling in a missing value" * ("missing" in statuses)
-        advice = [_suggestion(each, provenance) for each in _found(lines)] or [f"{none}{unless}."]
+        unless = ", short of filling in a missing value" if "missing" in statuses else ""
+        advice = [_advice([each], provenance) for each in _found(lines)] or [f"{none}{unless}."]
     return f"{_row(first)}, now at {_output(first['prediction'], provenance)}. " + " ".join(advice)
 
 
@@ -55,7 +66,7 @@ def in_short(lines: Sequence[Record]) -> str:
     if first["status"] != "found":
         return f"{who(first['row'], first['id'])}: {none.get(first['status'], 'none unfilled')}"
     moves = (
-        f"{line['feature']} "
+        f"{called(line['feature'])} "
         + (exactly(line["new_value"]) if line["new_level"] is None else position(line["new_level"]))
         for line in lines
     )
@@ -64,6 +75,20 @@ def in_short(lines: Sequence[Record]) -> str:
 
 def _row(line: Record) -> str:
     return "R" + who(line["row"], line["id"])[1:]
+
+
+def wanted(provenance: Record) -> str:
+    """With the margin and the other models."""
+    settings = provenance["settings"]
+    parts, margin = [settings["want"]], float(settings.get("margin", 0))
+    if others := len(settings.get("also", ())):
+        parts.append(f"under {counted(others, 'other model')} too")
+    if margin:
+        how_far = (
+            "any further" if math.isinf(margin) else f"up to {100 * margin:g}% of its span further"
+        )
+        parts.append(f"even if each amount goes {how_far} than advised")
+    return ", ".join(parts)
 
 
 def how_many(provenance: Record) -> str:
@@ -79,25 +104,30 @@ def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
     if lines[0]["status"] != "found":
         return [_no_plan(lines[0], provenance)]
     plans = [list(own) for _, own in itertools.groupby(lines, lambda line: line["option"])]
-    return [
-        f"Option {at}: " * (len(plans) > 1) + _plan(plan, provenance, at == 1)
-        for at, plan in enumerate(plans, 1)
-    ]
+    texts = [_advice(plan, provenance, _cost(plan, plan is plans[0])) for plan in plans]
+    return texts if len(texts) == 1 else [f"Option {at}: {own}" for at, own in enumerate(texts, 1)]
 
 
-def _plan(lines: Sequence[Record], provenance: Record, is_first: bool) -> str:
-    first, moves = lines[0], [_change(line, exactly(line["new_value"])) for line in lines]
-    text = joined(moves)
-    cost = f"It costs {number(sum(line['cost'] for line in lines), 3)}"
+def _cost(lines: Sequence[Record], is_first: bool) -> str:
+    first, cost = lines[0], f"It costs {number(sum(line['cost'] for line in lines), 3)}"
     if first["guarantee"] == Guarantee.EXACT:
-        cost += ", and no plan costs less" * is_first
-    elif first["guarantee"] == Guarantee.BOUNDED:
-        other = "" if is_first else " further"
-        cost += f", and no{other} plan costs less than {_floor(first['lower_bound'])}"
-    else:
-        cost += ", and a cheaper plan may exist"
+        return f"{cost}, and no plan costs less." if is_first else f"{cost}."
+    if first["guarantee"] == Guarantee.BOUNDED and first["lower_bound"] > 0:
+        other = "plan" if is_first else "further plan"
+        return f"{cost}, and no {other} costs less than {_floor(first['lower_bound'])}."
+    return f"{cost}, and a cheaper plan may exist."
+
+
+def _advice(lines: Sequence[Record], provenance: Record, *cost: str) -> str:
+    """The changes of one plan, what they give, and whether anyone like that was accepted."""
+    first, moves = lines[0], list(map(_change, lines))
     gives = _output(first["new_prediction"], provenance)
-    return f"{text[0].upper()}{text[1:]}, which gives {gives}. {cost}."
+    if not any(map(_has_range, lines)):
+        text = f"{joined(moves)}, which gives {gives}."
+    else:
+        seen = ", as far as the queries saw" if first["guarantee"] == Guarantee.SAMPLED else ""
+        text = f"{', and '.join(moves)}{seen}. The smallest such change gives {gives}."
+    return " ".join([text[0].upper() + text[1:], *cost, *_LIKENESS[first.get("like_accepted")]])
 
 
 def _no_plan(line: Record, provenance: Record) -> str:
@@ -106,7 +136,7 @@ def _no_plan(line: Record, provenance: Record) -> str:
         return f"{none}. That is proved."
     if line["status"] == "missing":
         return f"{none}, short of replacing a missing value or a special code."
-    if line["guarantee"] == Guarantee.BOUNDED and math.isfinite(line["lower_bound"]):
+    if line["guarantee"] == Guarantee.BOUNDED and 0 < line["lower_bound"] < math.inf:
         return f"No plan was found, and none costs less than {_floor(line['lower_bound'])}."
     return "No plan was found, which does not prove that there is none."
 
@@ -115,15 +145,42 @@ def _floor(bound: float) -> str:
     return number(float(decimal.Context(3, decimal.ROUND_FLOOR).create_decimal(bound)), 3)
 
 
-def _change(line: Record, new: str) -> str:
-    name, is_level = called(line["feature"]), line["level"] is not None
-    old = position(line["level"] if is_level else line["value"])
-    if line["new_level"] is not None:
-        return f"change {name} from {old} to {position(line['new_level'])}"
+def _has_range(line: Record) -> bool:
+    return bool(abs(line["holds_until"] - line["new_value"]) > 0)
+
+
+def _change(line: Record) -> str:
+    name, new = called(line["feature"]), _new(line, line["new_value"])
+    old = _present(line["value"]) if line["level"] is None else position(line["level"])
+    if math.isnan(line["new_value"]):
+        return f"change {name} from {old} to {new}"
     if math.isnan(line["value"]):
         return f"fill in {name} with {new}"
-    verb = "raise" if line["new_value"] > line["value"] else "lower"
-    return f"{verb} {name} from {exactly(line['value']) if old == new else old} to {new}"
+    is_up = line["new_value"] > line["value"]
+    verb = "move" if line["new_level"] is not None else "raise" if is_up else "lower"
+    if not _has_range(line):
+        return f"{verb} {name} from {old} to {new}"
+    if math.isinf(line["holds_until"]):
+        return f"{verb} {name} to {new} or {'more' if is_up else 'less'} (now {old})"
+    low, high = (_new(line, end) for end in sorted([line["new_value"], line["holds_until"]]))
+    return f"{verb} {name} to between {low} and {high} (now {old})"
+
+
+def _new(line: Record, x: float) -> str:
+    """A new value, or the end of its range. A time is in days, and also a level."""
+    level = line["new_level"]
+    if level is None:
+        return exactly(x)
+    if x == line["new_value"] or math.isnan(x):
+        return position(level)
+    days = min(max(x - line["new_value"], -_MOST_DAYS), _MOST_DAYS)
+    return position(level + timedelta(days=days))
+
+
+def _present(value: float) -> str:
+    """A float32 has digits that nobody typed."""
+    is_single = value % 1 and abs(value) < 1e7 and float(np.float32(value)) == value
+    return position(np.float32(value) if is_single and len(repr(value)) > 12 else value)
 
 
 def _found(lines: Sequence[Record]) -> list[Record]:
@@ -132,18 +189,17 @@ def _found(lines: Sequence[Record]) -> list[Record]:
 
 
 def _single_changes(lines: Sequence[Record], provenance: Record) -> list[str]:
-    parts = [_suggestion(line, provenance) for line in _found(lines)]
-    queries = provenance["settings"].get("queries", "the")
+    parts = [_advice([line], provenance) for line in _found(lines)]
     others = {
         "impossible": "No allowed value of any one of these gets there",
-        "not_found": f"No way was seen in {queries} queries for",
+        "not_found": "No way was seen, which proves nothing, for",
         "missing": "Missing, so not tried",
     }
     for status, words in others.items():
         if names := [line["feature"] for line in lines if line["status"] == status]:
-            if status != "missing":
-                names = [f"{name} ({limits_of(name, provenance)})" for name in names]
-            parts.append(f"{words}: {', '.join(map(str, names))}.")
+            limited = (f"{called(name)} ({limits_of(name, provenance)})" for name in names)
+            listed = map(called, names) if status == "missing" else limited
+            parts.append(f"{words}: {', '.join(listed)}.")
     return parts
 
 
@@ -159,6 +215,8 @@ def limits_of(name: Name, provenance: Record) -> str:
         "fill": "may be filled in",
         "weight": "weight {}",
     }
+    if entry.get("step") == "round":
+        words["step"] = "in round amounts"
     more = [text.format(entry[key]) for key, text in words.items() if key in entry]
     return ", ".join([_range(entry), *(each.removesuffix(".0") for each in more)])
 
@@ -172,27 +230,3 @@ def _range(entry: Record) -> str:
         return f"{entry.get('low', 'any date')} to {entry.get('high', 'any date')}"
     low, high = position(float(entry.get("low", "-inf"))), position(float(entry.get("high", "inf")))
     return f"{low} to {high}"
-
-
-def _rounded_inward(value: float, inward: float) -> float:
-    """Six digits, rounded toward `inward`, since every value on that side holds."""
-    if math.isinf(value):
-        return value
-    rounding = decimal.ROUND_CEILING if inward > value else decimal.ROUND_FLOOR
-    digits = max(6, len(str(int(abs(value)))))
-    short = float(decimal.Context(digits, rounding).create_decimal(repr(value)))
-    return short if min(value, inward) <= short <= max(value, inward) else value
-
-
-def _suggestion(line: Record, provenance: Record) -> str:
-    first, last = float(line["new_value"]), float(line["holds_until"])
-    holds = ""
-    if line["new_level"] is None and not math.isnan(last):
-        seen = ", as far as the queries saw"
-        if line["guarantee"] == Guarantee.EXACT:
-            first, seen = _rounded_inward(first, last), ""
-            last = _rounded_inward(last, first)
-        until = "at this value only" if first == last else f"until {exactly(last)}"
-        holds = f" That holds {'from there on' if math.isinf(last) else until}{seen}."
-    move, gives = _change(line, exactly(first)), _output(line["new_prediction"], provenance)
-    return f"{move[0].upper()}{move[1:]}, which gives {gives}.{holds}"

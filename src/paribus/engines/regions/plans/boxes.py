@@ -1,33 +1,17 @@
-"""Kernels for one box: the values that it holds, its cheapest point, and its two halves."""
+"""Kernels for one box: its cheapest point, what a budget leaves of it, and its two halves."""
+
+from typing import Any
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, kernel
-from paribus.engines.regions.plans.arrays import (
-    AMOUNT,
-    CELL,
-    DERIVED,
-    FIRST,
-    FRESH,
-    HIGH,
-    LAST,
-    LEVEL,
-    LOW,
-    MARK,
-    POINT,
-    RATE,
-    STAY,
-    TOLL,
-    Cases,
-    Slots,
-)
-from paribus.engines.regions.plans.limits import STEP_DECIMALS
+from paribus.engines.kernel import bit, inner_kernel, kernel
+from paribus.engines.regions.plans.arrays import AMOUNT, FORMULA, LEVEL, Case, Layout
 
-_PLACES = 10.0**STEP_DECIMALS
+Record = Any
 
 
-@kernel
+@inner_kernel
 def rank(values: Array, start: int, end: int, x: float) -> int:
     """The place of the last of `values[start:end]` that is at most `x`, or else `start`."""
     while end - start > 1:
@@ -39,181 +23,178 @@ def rank(values: Array, start: int, end: int, x: float) -> int:
     return start
 
 
-@kernel
-def _between(xs: Array, ys: Array, start: int, end: int, x: float) -> float:
-    at = rank(xs, start, end, x)
-    if at == end - 1 or x <= xs[at]:
-        return float(ys[at])
-    return float(ys[at] + (x - xs[at]) * (ys[at + 1] - ys[at]) / (xs[at + 1] - xs[at]))
+@inner_kernel
+def _interpolated(numbers: Array, xs: int, ys: int, count: int, x: float) -> float:
+    at = rank(numbers, xs, xs + count, x) - xs
+    if at == count - 1 or x <= numbers[xs + at]:
+        return float(numbers[ys + at])
+    rise, run = numbers[ys + at + 1] - numbers[ys + at], numbers[xs + at + 1] - numbers[xs + at]
+    return float(numbers[ys + at] + (x - numbers[xs + at]) * rise / run)
+
+
+@inner_kernel
+def mark_of(numbers: Array, slot: Record, x: float) -> float:
+    if slot.knots == slot.knots_end:
+        return float(x / slot.span)
+    return _interpolated(numbers, slot.knots, slot.knots_end, slot.knots_end - slot.knots, x)
+
+
+@inner_kernel
+def _amount_at(numbers: Array, slot: Record, mark: float) -> float:
+    """NaN if no amount has that mark, or many have."""
+    count = slot.knots_end - slot.knots
+    if not count:
+        return float(mark * slot.span)
+    if not numbers[slot.knots_end] < mark < numbers[slot.knots_end + count - 1]:
+        return np.nan
+    return _interpolated(numbers, slot.knots_end, slot.knots, count, mark)
+
+
+@inner_kernel
+def _is_hole(numbers: Array, start: Record, x: float) -> bool:
+    count = start.holes_end - start.holes
+    return bool(count and numbers[rank(numbers, start.holes, start.holes_end, x)] == x)
+
+
+@inner_kernel
+def _on_lattice(numbers: Array, start: Record, x: float, sign: float) -> float:
+    if start.listed < start.listed_end:
+        at = rank(numbers, start.listed, start.listed_end, x)
+        at += sign > 0 and numbers[at] < x
+        is_past = at == start.listed_end or sign * numbers[at] < sign * x
+        return float(sign * np.inf if is_past else numbers[at])
+    while True:
+        x = sign * np.ceil(sign * x) if start.is_whole else x
+        if start.is_single:
+            near = np.float32(x)
+            is_short = sign * near < sign * x
+            x = np.float64(np.nextafter(near, np.float32(sign * np.inf)) if is_short else near)
+        if not _is_hole(numbers, start, x):
+            return x + 0.0
+        x = np.nextafter(x, sign * np.inf)
 
 
 @kernel
-def mark(slots: Slots, j: int, x: float) -> float:
-    start, end = slots.knot_starts[j], slots.knot_starts[j + 1]
-    if start == end:
-        return float(slots.rate[j] * x)
-    return _between(slots.knots, slots.marks, start, end, x)
+def first_move(numbers: Array, start: Record, x: float, sign: float) -> float:
+    """`Moves.up` (1) or `Moves.down` (-1) for one amount, from the same fields."""
+    found = _on_lattice(numbers, start, x, sign)
+    if start.stride:
+        steps = sign * np.floor(sign * (x * start.scale - start.origin) / start.stride)
+        for _ in range(3 + start.holes_end - start.holes):
+            y = np.rint(start.origin + steps * start.stride) / start.scale
+            y = np.rint(y) if start.is_whole else y
+            y = np.float64(np.float32(y)) if start.is_single else y
+            y = y + 0.0 if steps or np.isnan(start.own) else start.own
+            if sign * y >= sign * x and not _is_hole(numbers, start, y):
+                found = y
+                break
+            steps += sign
+    return float(start.own if sign * x <= sign * start.own < sign * found else found)
 
 
-@kernel
-def snap(slots: Slots, j: int, own: float, x: float, sign: float) -> float:
-    """The first amount that the slot can take, from `x` on in the direction of `sign`."""
-    step, origin = slots.step[j], 0.0 if np.isnan(own) else own
-    for _ in range(slots.holes.shape[1] + 1):
-        y = sign * np.ceil(sign * x) if slots.is_whole[j] else x
-        if step:
-            steps = sign * np.floor(sign * (x - origin) / step)
-            for _ in range(3):
-                y = np.rint((origin + steps * step) * _PLACES) / _PLACES if steps else origin
-                y = np.rint(y) if slots.is_whole[j] else y
-                y = float(np.float32(y)) if slots.is_single[j] else y
-                if sign * y >= sign * x:
-                    break
-                steps += sign
-            y = y if sign * y >= sign * x else x  # The step is finer than the type.
-        if slots.is_single[j]:
-            near = np.float32(y)
-            if sign * near < sign * y:
-                near = np.nextafter(near, np.float32(sign * np.inf))
-            y = np.float64(near)
-        is_hole = False
-        for hole in range(slots.holes.shape[1]):
-            is_hole |= slots.holes[j, hole] == y
-        if not is_hole:
-            break
-        x = np.nextafter(y, sign * np.inf)
-    return y + 0.0
+@inner_kernel
+def move_after(numbers: Array, start: Record, x: float, sign: float) -> float:
+    return first_move(numbers, start, np.nextafter(x, sign * np.inf), sign)
 
 
-@kernel
-def slides(slots: Slots, cases: Cases, row: int, j: int) -> bool:
-    """Whether the row's own value lies in the slot's range, so that small changes cost little."""
-    return bool(slots.kind[j] == AMOUNT and cases.low[row, j] <= cases.own[row, j])
-
-
-@kernel
-def cheapest(slots: Slots, cases: Cases, row: int, box: Array, at: Array) -> tuple[float, int]:
-    """Clamp the row into the box. Returns the cost, which is infinite if it is empty, and the
-    number of changes. Derived slots are left to `formulas.follow`."""
-    cost, changes = 0.0, 0
-    for j in range(len(slots.kind)):
-        own, low, high = cases.own[row, j], box[LOW, j], box[HIGH, j]
-        x, at[RATE, j], at[TOLL, j], at[MARK, j], at[FRESH, j] = own, 0.0, 0.0, 0.0, 0.0
-        if slots.kind[j] == DERIVED:
+@inner_kernel
+def price(layout: Layout, case: Case, box: Array, at: Array) -> tuple[float, int]:
+    """Clamp the row into the box. Returns the cost, which is infinite if the box is empty, and
+    the number of changes. Formulas are left to `formulas.follow`."""
+    cost, changes, numbers = 0.0, 0, layout.numbers
+    for j in range(len(box)):
+        slot, start, side, place = layout.slots[j], case.starts[j], box[j], at[j]
+        place.x, place.mark, place.rate, place.toll = start.own, 0.0, 0.0, 0.0
+        place.slides, place.is_fresh = slot.kind == AMOUNT and not start.stays, False
+        if slot.kind >= FORMULA:
             continue
-        if slots.kind[j] == LEVEL:
-            start = slots.cell_starts[j]
-            while low <= high and not cases.levels[row, start + int(low)]:
-                low += 1
-            box[LOW, j] = low
-        if slides(slots, cases, row, j):
-            if not low <= high:
-                return np.inf, 0
-            x = min(max(own, low), high)
-            at[MARK, j], at[RATE, j], at[FRESH, j] = mark(slots, j, x), 1.0, x == own
-            cost += abs(at[MARK, j] - mark(slots, j, own)) if x != own else 0.0
-        elif box[STAY, j]:
-            at[TOLL, j], at[FRESH, j] = slots.weight[j], 1.0
-        elif low <= high:
-            x = low
-            if slots.kind[j] == AMOUNT:
-                x = min(max(snap(slots, j, own, slots.middle[j], 1.0), low), high)
-            cost += slots.weight[j]
-        else:
+        while slot.kind == LEVEL and side.low <= side.high:
+            if case.levels[slot.cells + int(side.low)]:
+                break
+            side.low += 1
+        if side.stays:
+            place.toll, place.is_fresh = start.weight, True
+        elif not side.low <= side.high:
             return np.inf, 0
-        at[POINT, j] = x
-        changes += not at[FRESH, j]
+        elif place.slides:
+            place.x = min(max(start.own, side.low), side.high)
+            place.mark, place.rate = mark_of(numbers, slot, place.x), start.weight
+            place.is_fresh = place.x == start.own
+            if start.weight and not place.is_fresh:
+                cost += start.weight * abs(place.mark - mark_of(numbers, slot, start.own))
+        else:
+            usual = side.low if slot.kind == LEVEL else first_move(numbers, start, slot.middle, 1.0)
+            place.x, cost = min(max(usual, side.low), side.high), cost + start.weight
+        changes += not place.is_fresh
     return cost, changes
 
 
-@kernel
-def narrow(
-    slots: Slots, cases: Cases, row: int, box: Array, at: Array, left: float, is_full: bool
-) -> bool:
-    """Cut off what costs more than is `left`, takes a change too many, or repeats an earlier plan.
-    Returns whether anything remains."""
-    for plan in range(cases.earlier.shape[1]):
+@inner_kernel
+def afford(layout: Layout, case: Case, box: Array, at: Array, left: float, spare: int) -> bool:
+    """Cut off what costs more than is `left`, takes more changes than are `spare`, or repeats an
+    earlier plan. Returns whether anything remains."""
+    for plan in range(len(case.earlier)):
         lacking, last = 0, 0
-        for j in range(len(slots.kind)):
-            if cases.earlier[row, plan, j] and at[FRESH, j]:
+        for j in range(len(box)):
+            if case.earlier[plan, j] and at[j].is_fresh:
                 lacking, last = lacking + 1, j
         if not lacking:
             return False
         if lacking == 1:
-            at[TOLL, last] = np.inf
-    for j in range(len(slots.kind)):
-        if slots.kind[j] == DERIVED:
-            continue
-        if at[FRESH, j] and (is_full or at[TOLL, j] >= left):
-            box[LOW, j] = box[HIGH, j] = at[POINT, j] if at[RATE, j] else np.nan
-        elif at[RATE, j] and slots.weight[j] and box[LOW, j] < box[HIGH, j]:
-            start, end = slots.knot_starts[j], slots.knot_starts[j + 1]
-            for side in range(2):
-                sign = 2.0 * side - 1
-                goal = at[MARK, j] + sign * (left + 1e-12 * (1 + abs(at[MARK, j])))
-                x = goal / slots.rate[j]
-                if start < end:
-                    inside = slots.marks[start] < goal < slots.marks[end - 1]
-                    x = _between(slots.marks, slots.knots, start, end, goal) if inside else np.nan
-                if sign * at[POINT, j] <= sign * x < sign * box[side, j]:
-                    box[side, j] = snap(slots, j, cases.own[row, j], x, -sign)
+            at[last].toll = np.inf
+    for j in range(len(box)):
+        side, place = box[j], at[j]
+        if place.is_fresh and (not spare or place.toll >= left):
+            side.low = side.high = place.x if place.slides else np.nan
+        elif place.rate and side.low < side.high:
+            reach = left / place.rate + 1e-12 * (1 + abs(place.mark))  # Marks are rounded.
+            for sign in (-1.0, 1.0):
+                x = _amount_at(layout.numbers, layout.slots[j], place.mark + sign * reach)
+                if sign < 0 and side.low < x <= place.x:
+                    side.low = first_move(layout.numbers, case.starts[j], x, 1.0)
+                elif sign > 0 and place.x <= x < side.high:
+                    side.high = first_move(layout.numbers, case.starts[j], x, -1.0)
     return True
 
 
-@kernel
-def locate(
-    slots: Slots, cases: Cases, row: int, box: Array, at: Array, cells: Array, bits: Array
-) -> None:
+@inner_kernel
+def seen(side: Record, place: Record) -> float:
+    """The value at which the model is asked."""
+    return float(place.x if np.isnan(side.pin) else side.pin)
+
+
+@inner_kernel
+def locate(layout: Layout, case: Case, box: Array, at: Array, singles: Array) -> None:
     """Find the point's cell in each slot, and the other cells that the box holds."""
-    lows = slots.edges[0]
-    for j in range(len(slots.kind)):
-        start, runs, x = slots.cell_starts[j], slots.runs[j], at[POINT, j]
-        cells[CELL, j], cells[FIRST, j], cells[LAST, j] = cases.cell[row, j], 1 << 30, -1
-        for word in range(bits.shape[1]):
-            bits[j, word] = 0
-        is_open = box[LOW, j] <= box[HIGH, j]
-        if slots.kind[j] == LEVEL and is_open:
-            cells[CELL, j] = cases.cell[row, j] if at[FRESH, j] else int(x)
-            for code in range(int(box[LOW, j]), int(box[HIGH, j]) + 1):
-                bits[j, code >> 6] |= bit(cases.levels[row, start + code], code & 63)
-        elif is_open and runs:
-            cells[FIRST, j] = rank(lows, start, start + runs, box[LOW, j]) - start
-            cells[LAST, j] = rank(lows, start, start + runs, box[HIGH, j]) - start
+    lows = layout.cells.low  # type: ignore[attr-defined]
+    for j in range(len(box)):
+        slot, side, place = layout.slots[j], box[j], at[j]
+        place.cell, place.first, place.last = case.starts[j].cell, 1 << 30, -1
+        for word in range(singles.shape[1]):
+            singles[j, word] = 0
+        x, first, end = seen(side, place), slot.cells, slot.cells + slot.runs
+        if slot.kind == LEVEL and side.low <= side.high:
+            place.cell = place.cell if place.is_fresh else int(x)
+            for code in range(int(side.low), int(side.high) + 1):
+                singles[j, code >> 6] |= bit(case.levels[first + code], code & 63)
+        elif slot.runs and side.low <= side.high:
             if not np.isnan(x):
-                cells[CELL, j] = rank(lows, start, start + runs, x) - start
-        if slots.kind[j] == DERIVED:
-            bits[j, 0] = box[STAY, j] != 0
-            cells[CELL, j] = runs if np.isnan(x) else cells[CELL, j]
+                place.cell = place.first = place.last = rank(lows, first, end, x) - first
+            if np.isnan(side.pin) and not side.low == x == side.high:
+                place.first = rank(lows, first, end, side.low) - first
+                place.last = rank(lows, first, end, side.high) - first
+        if slot.kind == FORMULA:
+            singles[j, 0] = side.stays
+            place.cell = slot.runs if np.isnan(x) else place.cell
 
 
-@kernel
-def halve(slots: Slots, own: float, j: int, cut: float, below: Array, above: Array) -> None:
-    """Make two copies of a box into its parts below a cut and from it on. A cut of NaN parts
+@inner_kernel
+def halve(numbers: Array, start: Record, cut: float, below: Record, above: Record) -> None:
+    """Make two copies of a side into its parts below a cut and from it on. A cut of NaN parts
     staying, which is `below`, from moving."""
-    above[STAY, j] = 0
+    above.stays = False
     if np.isnan(cut):
-        below[LOW, j] = below[HIGH, j] = np.nan
-        return
-    below[HIGH, j] = min(below[HIGH, j], snap(slots, j, own, np.nextafter(cut, -np.inf), -1.0))
-    above[LOW, j] = max(above[LOW, j], snap(slots, j, own, cut, 1.0))
-
-
-@kernel
-def bisection(slots: Slots, inputs: Array, box: Array, at: Array) -> tuple[int, float]:
-    """The slot and cut that halve the widest of these inputs, or -1 if all are points.
-
-    An input that has not changed is first parted from its own value, which is the likeliest.
-    """
-    chosen, cut, widest = -1, np.nan, -1.0
-    for j in range(len(inputs)):
-        low, high, x = box[LOW, j], box[HIGH, j], at[POINT, j]
-        if not inputs[j] or not low <= high:
-            continue
-        if at[FRESH, j] and not at[RATE, j]:
-            return j, np.nan
-        if at[FRESH, j] and low < high:
-            return j, np.nextafter(x, np.inf) if x < high else x
-        if low < high and (high - low) / slots.span[j] > widest:
-            chosen, widest = j, (high - low) / slots.span[j]
-            cut = max(low / 2 + high / 2, np.nextafter(low, np.inf))
-    return chosen, cut
+        below.low = below.high = np.nan
+    else:
+        below.high = min(below.high, move_after(numbers, start, cut, -1.0))
+        above.low = max(above.low, first_move(numbers, start, cut, 1.0))

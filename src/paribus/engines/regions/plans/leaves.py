@@ -3,145 +3,205 @@
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, ix, kernel, take_bit
-from paribus.engines.regions.plans.arrays import (
-    CELL,
-    FIRST,
-    FRESH,
-    LAST,
-    MARK,
-    RATE,
-    TOLL,
-    Slots,
-    Sums,
-    Work,
-)
+from paribus.engines.kernel import bit, count_bits, inline_kernel, inner_kernel, ix, take_bit
+from paribus.engines.regions.plans.arrays import PRUNED, Case, Layout, Work
+from paribus.engines.regions.plans.boxes import Record
 
-HERE = -1.0
-"""In place of a cost, for the leaf that holds the cheapest point."""
-UP, DOWN, OTHER = range(3)
+_UP, _DOWN, _OTHER = range(3)
+LEAF_WORK = 15
+"""The units of work for one leaf of a box's list."""
 
 
-@kernel
-def within_reach(
-    slots: Slots, sums: Sums, work: Work, start: int, end: int, left: float, spare: int
-) -> int:
-    """Keep those of `pool[start:end]` that meet the box, cost less than is `left` to reach, and
-    need no more than the `spare` changes. Returns how many."""
-    starts, coordinate, first, last, mask = sums[1:6]
-    pool, at, cells, bits = work.pool, work.at, work.cells, work.bits
-    alive, costs, needs = work.alive, work.costs, work.needs
-    runs, cell_starts, edges, count = slots.runs, slots.cell_starts, slots.edges, 0
-    for place in range(start, end):
-        leaf = ix(pool[ix(place)])
-        cost, changes, fresh, is_here = 0.0, 0.0, np.uint64(0), True
-        for k in range(ix(starts[leaf]), ix(starts[leaf + ix(1)])):
-            j, a, b = ix(coordinate[k]), first[k], last[k]
-            cell = cells[CELL, j]
-            if a <= cell <= b:
-                continue
-            single = cell - runs[j]
-            if single >= 0 and mask[k, ix(single >> 6)] & bit(True, single & 63):
-                continue
-            is_here = False
-            if max(a, cells[FIRST, j]) <= min(b, cells[LAST, j]):
-                edge = edges[1 + (a < cell), ix(cell_starts[j] + (b if a < cell else a))]
-                cost += at[RATE, j] * abs(edge - at[MARK, j])
-            else:
-                common = np.uint64(0)
-                for word in range(bits.shape[1]):
-                    common |= mask[k, ix(word)] & bits[j, ix(word)]
-                cost += 0.0 if common else np.inf
-            cost, changes = cost + at[TOLL, j], changes + at[FRESH, j]
-            if cost >= left or changes > spare:
-                break
-            fresh |= bit(at[FRESH, j] > 0, j & ix(63))
-        else:
-            alive[ix(count)], needs[ix(count)] = leaf, fresh
-            costs[ix(count)] = HERE if is_here else cost
-            count += 1
+@inline_kernel
+def _holds(condition: Record, masks: Array, k: int, cell: int, runs: int) -> bool:
+    if cell < runs:
+        return bool(condition.first <= cell <= condition.last)
+    return bool(masks[ix(k), ix((cell - runs) >> 6)] & bit(True, (cell - runs) & 63))
+
+
+@inner_kernel
+def fold(layout: Layout, case: Case, work: Work, needed: Array) -> int:
+    """Begin the pool with the leaves that what can't change leaves alive. Returns how many.
+
+    A clause that is met whatever changes, as one about another segment is, loses its later goals.
+    """
+    pool, conditions, masks, count, done = work.pool, layout.conditions, layout.masks, 0, -1
+    for g in range(len(layout.goals)):
+        goal = layout.goals[g]
+        for s in range(goal.sums, goal.sums if goal.clause == done else goal.sums_end):
+            own, least, lowest, tree = layout.sums[s], case.base[s], 0.0, -1
+            for place in range(own.leaves, own.leaves_end):
+                leaf = layout.leaves[ix(place)]
+                for k in range(leaf.frozen, leaf.live):
+                    each = conditions[ix(k)]
+                    at = ix(each.slot)
+                    if not _holds(each, masks, k, case.cells[at], layout.runs[at]):
+                        break
+                else:
+                    pool[ix(count)], count = leaf, count + 1
+                    if leaf.tree != tree:
+                        least, lowest, tree = least + lowest, leaf.value, leaf.tree
+                    lowest = min(lowest, leaf.value)
+            is_plain = goal.sums_end - goal.sums == 1 and own.table < 0
+            for j in range(len(layout.slots)):
+                is_plain &= layout.slopes[s, j] == 0
+            if is_plain and least + lowest - goal.hair > needed[g]:
+                done = goal.clause
+    work.search[0].spent += LEAF_WORK * len(layout.leaves)
     return count
 
 
-@kernel
-def _pull(slots: Slots, sums: Sums, work: Work, leaf: int, gain: float) -> None:
-    """Share a leaf's gain among the ways in which the point must move to reach it."""
-    cells, pulls, unmet = work.cells, work.pulls, 0
-    for is_sharing in range(2):
-        for k in range(sums.starts[leaf], sums.starts[leaf + 1]):
-            j, a, b = sums.coordinate[k], sums.first[k], sums.last[k]
-            cell = cells[CELL, j]
-            single = cell - slots.runs[j]
-            if a <= cell <= b or (
-                single >= 0 and sums.mask[k, single >> 6] & bit(True, single & 63)
-            ):
+@inner_kernel
+def within_reach(layout: Layout, work: Work, top: int, budget: float, spare: int) -> None:
+    """List the leaves that meet the box, within the budget and the `spare` changes, in `totals`.
+
+    A tree whose leaves then all have one value is settled, and leaves the list. The box keeps the
+    new list if that is much shorter, so that all lists on the stack have a bounded length.
+    """
+    node, pool, at, totals = work.nodes[top], work.pool, work.at, work.totals
+    slots, cells, conditions, masks = layout.slots, layout.cells, layout.conditions, layout.masks
+    for s in range(len(totals)):
+        totals[s].settled, totals[s].here = work.settled[top, s], 0.0
+        totals[s].leaves = totals[s].leaves_end = 0
+    place, end, base = node.leaves, node.free, work.search[0].cost
+    while place < node.leaves_end:
+        tree, total, first = pool[ix(place)].tree, totals[ix(pool[ix(place)].sum)], end
+        here, least, most = 0.0, np.inf, -np.inf
+        while place < node.leaves_end and pool[ix(place)].tree == tree:
+            leaf, place = pool[ix(place)], place + 1
+            if leaf.floor >= budget:
                 continue
-            if not is_sharing:
-                unmet += 1
-                continue
-            runs = single < 0 and max(a, cells[FIRST, j]) <= min(b, cells[LAST, j])
-            way = (UP if a > cell else DOWN) if runs else OTHER
-            pulls[j, way, 0] += gain / unmet
-            pulls[j, way, 1] += gain / unmet * (a if way == UP else b + 1)
+            cost, needs, is_here = base, np.uint64(0), True
+            for k in range(leaf.live, leaf.live_end):
+                each = conditions[ix(k)]
+                j = ix(each.slot)
+                point = at[j]
+                if _holds(each, masks, k, point.cell, slots[j].runs):
+                    continue
+                if max(each.first, point.first) > min(each.last, point.last):
+                    common = np.uint64(0)
+                    for word in range(masks.shape[1]):
+                        common |= masks[ix(k), ix(word)] & work.singles[j, ix(word)]
+                    if not common:
+                        break
+                elif point.rate and each.first > point.cell:
+                    cost += point.rate * (
+                        cells[ix(slots[j].cells + each.first)].low_mark - point.mark
+                    )
+                elif point.rate:
+                    cost += point.rate * (
+                        point.mark - cells[ix(slots[j].cells + each.last)].high_mark
+                    )
+                cost, is_here = cost + point.toll, False
+                needs |= bit(point.is_fresh, j & ix(63))
+                if cost >= budget or count_bits(needs) > spare:
+                    break
+            else:
+                pool[ix(end)] = leaf
+                kept, end = pool[ix(end)], end + 1
+                kept.floor, kept.needs, kept.is_here = cost, needs, is_here
+                here = leaf.value if is_here else here
+                least, most = min(least, leaf.value), max(most, leaf.value)
+        if least == most:
+            total.settled, end = total.settled + here, first
+        else:
+            total.leaves = total.leaves if total.leaves_end else first
+            total.here, total.leaves_end = total.here + here, end
+    length = node.leaves_end - node.leaves
+    work.search[0].spent += LEAF_WORK * length
+    is_worth = not node.leaves or 4 * (end - node.free) < 3 * length
+    if is_worth and end + work.nodes[0].leaves_end <= len(pool):
+        node.leaves, node.leaves_end, node.free = node.free, end, end
+        for s in range(len(totals)):
+            work.settled[top, s] = totals[s].settled
 
 
-@kernel
-def most_gained(slots: Slots, sums: Sums, work: Work, which: int, count: int, spare: int) -> float:
-    """The most that the trees can add to one sum within the box. Their best leaves add to `pulls`.
+@inner_kernel
+def most_gained(pool: Array, shares: Array, total: Record, sign: float, spare: int) -> float:
+    """The most that the trees can add to `sign` times one sum within the box.
 
     Each tree can add its best leaf at most. With few changes to `spare`, a leaf's gain is also
-    shared among the fresh slots that it needs, and only the slots with the most can be had. Slots
+    shared among the further changes that it needs, and only those with the most can be had. Slots
     that are 64 apart count as one, which only loosens that.
     """
-    value, tree, alive, needs = sums.value[which], sums.tree, work.alive, work.needs
-    costs, shares = work.costs, work.shares
-    plain, settled, start, used = 0.0, 0.0, 0, np.uint64(0)
-    while start < count:
-        end, here, free, best = start, 0.0, -np.inf, alive[start]
-        own = tree[ix(best)]
-        while end < count and tree[ix(alive[ix(end)])] == own:
-            leaf = alive[ix(end)]
-            y = value[ix(leaf)]
-            here = y if costs[ix(end)] == HERE else here
-            free = free if needs[ix(end)] else max(free, y)
-            best = leaf if y > value[ix(best)] else best
-            end += 1
-        if value[best] > here:
-            plain, settled = plain + value[best] - here, settled + free - here
-            _pull(slots, sums, work, best, value[best] - here)
-        touched = np.uint64(0)
-        for place in range(start, end if value[best] > free else start):
-            gain, rest, size = value[ix(alive[ix(place)])] - free, needs[ix(place)], 0
+    plain, shared, start, used = 0.0, 0.0, total.leaves, np.uint64(0)
+    while start < total.leaves_end:
+        end, here, free, best = start, 0.0, -np.inf, -np.inf
+        while end < total.leaves_end and pool[ix(end)].tree == pool[ix(start)].tree:
+            leaf, end = pool[ix(end)], end + 1
+            y = sign * leaf.value
+            here, best = y if leaf.is_here else here, max(best, y)
+            free = free if leaf.needs else max(free, y)
+        plain, shared, touched = plain + best - here, shared + free - here, np.uint64(0)
+        for place in range(start, end if best > free else start):
+            gain, rest = sign * pool[ix(place)].value - free, pool[ix(place)].needs
             if gain > 0:
-                touched |= rest
-                while rest:
-                    rest, size = rest & (rest - np.uint64(1)), size + 1
-                rest, gain = needs[ix(place)], gain / size
+                touched, gain = touched | rest, gain / count_bits(rest)
                 while rest:
                     j, rest = take_bit(rest)
                     shares[0, ix(j)] = max(shares[0, ix(j)], gain)
-        used |= touched
+        used, start = used | touched, end
         while touched:
             j, touched = take_bit(touched)
             shares[1, ix(j)] += shares[0, ix(j)]
             shares[0, ix(j)] = 0.0
-        start = end
     while used:
         top, rest = take_bit(used)
         while rest:
             j, rest = take_bit(rest)
             top = j if shares[1, j] > shares[1, top] else top
-        settled += shares[1, top] if spare > 0 else 0.0
+        shared += shares[1, top] if spare > 0 else 0.0
         shares[1, top], used, spare = 0.0, used ^ bit(True, top), spare - 1
-    return min(plain, settled)
+    return min(plain, shared)
 
 
-@kernel
-def strongest(pulls: Array) -> tuple[int, int]:
-    """The slot and the way that pull most, or -1 if none does."""
-    slot, way, most = -1, 0, 0.0
-    for j in range(len(pulls)):
-        for each in range(3):
-            if pulls[j, each, 0] > most:
-                slot, way, most = j, each, pulls[j, each, 0]
-    return slot, way
+@inner_kernel
+def _pull(layout: Layout, at: Array, leaf: Record, gain: float) -> None:
+    """Share a leaf's gain among the ways in which the point must move to reach it."""
+    unmet = 0
+    for is_sharing in range(2):
+        for k in range(leaf.live, leaf.live_end):
+            each = layout.conditions[ix(k)]
+            point, runs = at[ix(each.slot)], layout.slots[ix(each.slot)].runs
+            if _holds(each, layout.masks, k, point.cell, runs):
+                continue
+            if not is_sharing:
+                unmet += 1
+                continue
+            way = _UP if each.first > point.cell else _DOWN
+            if point.cell >= runs or max(each.first, point.first) > min(each.last, point.last):
+                way = _OTHER
+            point.pull[way] += gain / unmet
+            point.pulled_to[way] += gain / unmet * (each.first if way == _UP else each.last + 1)
+
+
+@inner_kernel
+def strongest_pull(
+    layout: Layout, work: Work, box: Array, goal: Record, sign: float
+) -> tuple[int, float]:
+    """The slot and cut that the best leaves of a goal's trees ask for most; PRUNED if none does."""
+    pool, at = work.pool, work.at
+    for j in range(len(at)):
+        for way in range(3):
+            at[j].pull[way] = at[j].pulled_to[way] = 0.0
+    for s in range(goal.sums, goal.sums_end):
+        place, end = work.totals[s].leaves, work.totals[s].leaves_end
+        while place < end:
+            best, here = pool[ix(place)], 0.0
+            while place < end and pool[ix(place)].tree == best.tree:
+                leaf, place = pool[ix(place)], place + 1
+                here = leaf.value if leaf.is_here else here
+                best = leaf if sign * leaf.value > sign * best.value else best
+            if best.value != here:
+                _pull(layout, at, best, sign * (best.value - here))
+    chosen, chosen_way, most = PRUNED, _OTHER, 0.0
+    for j in range(len(at)):
+        for way in range(3):
+            if at[j].pull[way] > most:
+                chosen, chosen_way, most = j, way, at[j].pull[way]
+    if chosen == PRUNED or (chosen_way == _OTHER and box[chosen].stays):
+        return chosen, np.nan
+    if chosen_way == _OTHER:
+        return chosen, np.floor((box[chosen].low + box[chosen].high) / 2) + 1
+    cell = int(np.rint(at[chosen].pulled_to[chosen_way] / most))
+    return chosen, layout.cells[layout.slots[chosen].cells + cell].low

@@ -1,4 +1,4 @@
-"""What each row may change, and what that costs.
+"""What each row may change, and what that costs. The `Domain` says which values there are.
 
 A plan is one number for each axis: the new value or the new level's code, and NaN for no change.
 """
@@ -10,17 +10,15 @@ from typing import Literal
 
 import numpy as np
 
-from paribus.core.arrays import Array, Name
-from paribus.data.expression import Comparison, Expression
-from paribus.data.feature import largest_change
-from paribus.data.related import RelatedRows
+from paribus.core.arrays import Array
+from paribus.data.domain import Axis, Changes, Domain
+from paribus.data.moves import Moves
 from paribus.data.rows import Rows
-from paribus.data.table import Axis, Table
+from paribus.data.table import Table
 
 Cost = Literal["percentile", "span"]
-STEP_DECIMALS = 9
-"""Multiples of a step are rounded to these, so that three steps of 0.1 make 0.3."""
 _FEW_VALUES = 100
+"""Below so many, percentiles are too coarse to tell the costs of changes apart."""
 
 
 @dataclass(frozen=True)
@@ -46,58 +44,74 @@ class Ruler:
         distinct, counts = np.unique(known, return_counts=True)
         return cls(axis, distinct, (np.cumsum(counts) - counts / 2) / len(known), middle)
 
+    @property
+    def span(self) -> float:
+        return self.axis.feature.span or 1.0
+
+    def mark(self, x: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.interp(x, self.knots, self.marks) if len(self.knots) else x / self.span
+
     def cost(self, old: Array, new: Array) -> Array:
         """Another level costs 1, and so does filling in."""
-        if not self.axis.ordered:
-            shift = np.ones(len(new))
-        elif len(self.knots):
-            shift = np.abs(
-                np.interp(new, self.knots, self.marks) - np.interp(old, self.knots, self.marks)
-            )
-        else:
-            shift = np.abs(new - old) / (self.axis.feature.span or 1)
+        shift = np.abs(self.mark(new) - self.mark(old)) if self.axis.ordered else 1.0
         return np.asarray(self.axis.feature.weight * np.where(np.isnan(old), 1.0, shift))
 
 
 @dataclass(frozen=True)
 class Limits:
-    """`values` holds the table's values, and then any other columns that `constraints` name."""
+    """The `domain` is the table's, with the question's constraints as its last requirements.
+
+    A plan must also work where each of its amounts goes further, by up to `margin` spans.
+    """
 
     table: Table
+    domain: Domain
     rulers: Sequence[Ruler]
-    values: Array
-    constraints: Sequence[Comparison] = ()
+    margin: float = 0.0
 
     @property
     def axes(self) -> list[Axis]:
         return [ruler.axis for ruler in self.rulers]
 
     @cached_property
-    def columns(self) -> Array:
-        return np.array([axis.column for axis in self.axes], dtype=np.int64)
+    def own(self) -> Array:
+        positions = [self.table.position_on(axis) for axis in self.axes]
+        return np.array(positions).reshape(len(positions), len(self.table)).T
 
     @cached_property
-    def own(self) -> Array:
-        return self.values[:, self.columns]
+    def moves(self) -> dict[int, Moves]:
+        """For each axis of amounts, by its place."""
+        return {at: self.domain.moves(axis) for at, axis in enumerate(self.axes) if axis.ordered}
 
-    def only(self, at: int) -> "Limits":
-        return replace(self, rulers=[self.rulers[at]])
+    @cached_property
+    def fine(self) -> Array:
+        """The axes on which advice may name any float."""
+        moves = self.moves
+        return np.array([at in moves and not moves[at].discrete for at in range(len(self.axes))])
+
+    @cached_property
+    def existing(self) -> Domain:
+        """Without the constraints, which bind a plan, and not those who go further than it."""
+        count = len(self.table.domain.requirements)
+        return replace(self.domain, requirements=self.domain.requirements[:count])
+
+    def only(self, places: Sequence[int]) -> "Limits":
+        return replace(self, rulers=[self.rulers[at] for at in places])
+
+    def one_way(self, way: Literal["up", "down"]) -> "Limits":
+        """With the amounts going only this way. Levels, and what is filled in, go either way."""
+
+        def turned(ruler: Ruler) -> Ruler:
+            feature = ruler.axis.feature
+            if not ruler.axis.ordered or feature.direction:
+                return ruler
+            return replace(ruler, axis=replace(ruler.axis, feature=replace(feature, direction=way)))
+
+        return replace(self, rulers=list(map(turned, self.rulers)))
 
     def take(self, rows: Array) -> "Limits":
-        return replace(self, table=self.table.take(rows), values=self.values[rows])
-
-    @cached_property
-    def ends(self) -> Array:
-        """The lowest and highest amount that each row may take, of shape (2, rows, axes).
-
-        They are NaN for levels, and for an amount that must stay. A row beyond a bound may stay
-        there or come nearer.
-        """
-        ends = np.full((2, *self.own.shape), np.nan)
-        for at, axis in enumerate(self.axes):
-            if axis.ordered:
-                ends[:, :, at] = _ends(axis, self.own[:, at])
-        return ends
+        return replace(self, table=self.table.take(rows), domain=self.domain.take(rows))
 
     def levels(self, at: int) -> Array:
         """For each row, which levels it may move to."""
@@ -115,20 +129,37 @@ class Limits:
             allowed &= listed | (np.isnan(own) & feature.fill)[:, None]
         return np.asarray(allowed)
 
-    def snapped(self, at: int, rows: Array, x: Array) -> Array:
-        """The allowed amounts nearest to `x`, and NaN for those that are no change."""
-        axis, own = self.axes[at], self.own[rows, at]
-        low, high = self.ends[:, rows, at]
-        x = np.clip(x, low, high)
-        if step := axis.feature.step:
-            origin = np.nan_to_num(own)
-            first, last = (np.round((end - origin) / step, STEP_DECIMALS) for end in (low, high))
-            steps = np.clip(np.rint((x - origin) / step), np.ceil(first), np.floor(last))
-            x = np.round(origin + steps * step, STEP_DECIMALS)
-            x = np.where((steps == 0) & ~np.isnan(own), own, x)
-        x = replace(axis.lattice, holes=()).nearest(x)
-        allowed = (low <= x) & (x <= high) & (x != own) & ~np.isin(x, axis.lattice.holes)
-        return np.where(allowed, x, np.nan)
+    def nearest(self, at: int, rows: Array, x: Array) -> Array:
+        """The allowed changes nearest to these, or NaN. No level is near to another."""
+        if at in self.moves:
+            return self.moves[at].take(rows).nearest(x)
+        allowed = np.pad(self.levels(at), ((0, 0), (0, 1)))
+        codes = np.fmin(x, allowed.shape[1] - 1).astype(np.int64)
+        return np.where(allowed[rows, codes], x, np.nan)
+
+    def bounds(self, at: int) -> Array:
+        """How far each row's amount can go at all, whatever advice may name."""
+        axis = self.axes[at]
+        ends = np.clip(axis.reach(self.own[:, at]), -axis.lattice.largest, axis.lattice.largest)
+        return np.asarray(np.clip(ends, *axis.holds))
+
+    def reach_of(self, at: int, margin: float) -> float:
+        return margin * self.rulers[at].span * (1 + 1e-12)  # 0.29 * 100 is just under 29.
+
+    def further(self, rows: Array, plans: Array, margin: float) -> Array:
+        """Where each change ends if it goes on by a margin. It stops at a bound or a code.
+
+        A new level, and an amount that is filled in, have no way to go on.
+        """
+        ends = plans.copy()
+        for at in self.moves:
+            x, lattice = plans[:, at], self.axes[at].lattice
+            way = np.sign(x - self.own[rows, at])
+            end = np.clip(x + way * self.reach_of(at, margin), *self.bounds(at)[:, rows])
+            for hole in lattice.holes:
+                end = np.where((way * x < way * hole) & (way * hole <= way * end), hole, end)
+            ends[:, at] = np.select([way > 0, way < 0], [lattice.down(end), lattice.up(end)], x)
+        return ends
 
     def costs(self, rows: Array, plans: Array) -> Array:
         """Each change's share of its plan's cost."""
@@ -138,7 +169,23 @@ class Limits:
             costs[changed, at] = ruler.cost(self.own[rows[changed], at], plans[changed, at])
         return costs
 
-    def _changed(self, rows: Array, plans: Array) -> dict[int, Array]:
+    def cost_of_guess(self, at: int) -> Array:
+        """The least at which each row could leave a range that is only a guess."""
+        feature, cost = self.axes[at].feature, np.full(len(self.own), np.inf)
+        if "levels" in feature.guessed and feature.moves is None:
+            cost[:] = feature.weight
+        if at in self.moves:
+            moves, (low, high) = self.moves[at], self.bounds(at)
+            for end, bound, is_reached, barred in (
+                ("low", low, moves.low <= self.axes[at].lattice.plain.up(low), "up"),
+                ("high", high, moves.high >= self.axes[at].lattice.plain.down(high), "down"),
+            ):
+                if end in feature.guessed and feature.direction != barred:
+                    there = self.rulers[at].cost(moves.own, bound)
+                    cost = np.minimum(cost, np.where(is_reached, there, np.inf))
+        return cost
+
+    def changes(self, rows: Array, plans: Array) -> Changes:
         return {
             axis.column: np.where(np.isnan(new), self.own[rows, at], new)
             for at, (axis, new) in enumerate(zip(self.axes, plans.T, strict=True))
@@ -146,68 +193,21 @@ class Limits:
         }
 
     def applied(self, rows: Array, plans: Array) -> Rows:
-        changes = self._changed(rows, plans).items()
-        cells = {column: self.table.cells(column, values) for column, values in changes}
-        return self.table.rows.take(rows).replace(cells)
+        if self.axes[0].path:
+            return self.table.moved(rows, self.axes[0], plans[:, 0])
+        return self.domain.moved(rows, self.changes(rows, plans))
 
-    def lookup(self, column: int) -> tuple[int, Array | None]:
-        """The column that decides this one, and for codes the number that each stands for."""
-        rows = self.table.rows
-        groups = rows.groups if isinstance(rows, RelatedRows) else {}
-        for at, group in groups.items():
-            if column in group.columns:
-                return at, group.indicators(self.table.levels[at])[column]
-        if column in self.table.levels:
-            return column, np.append(self.table.levels[column][:-1].astype(np.float64), np.nan)
-        return column, None
-
-    def evaluated(self, formula: Expression, rows: Array, plans: Array) -> Array:
-        changed = self._changed(rows, plans)
-
-        def numbers(column: Name) -> Array:
-            source, table = self.lookup(int(column))
-            values = changed[source] if source in changed else self.values[rows, source]
-            return values if table is None else table[np.nan_to_num(values, nan=-1).astype(int)]
-
-        return formula(numbers)
-
-    @cached_property
-    def excesses(self) -> Array:
-        """By how much each unchanged row exceeds each constraint."""
-        rows, nothing = np.arange(len(self.values)), np.full(self.own.shape, np.nan)
-        found = [self.evaluated(each.excess, rows, nothing) for each in self.constraints]
-        return np.array(found).reshape(len(found), len(rows)).T
-
-    @cached_property
-    def allowances(self) -> Array:
-        """The excess that a row which breaks no constraint may have."""
-        return np.array([-np.finfo(np.float64).tiny * each.strict for each in self.constraints])
-
-    @cached_property
-    def ceilings(self) -> Array:
-        """A row that breaks a constraint need not repair it, and may not make it worse."""
-        return np.asarray(np.fmax(self.excesses, self.allowances))
-
-    def kept(self, rows: Array, plans: Array) -> Array:
-        """Which plans keep the constraints. One that was undefined for a row may stay so."""
-        kept = np.ones(len(rows), dtype=bool)
-        for at, each in enumerate(self.constraints):
-            excess = self.evaluated(each.excess, rows, plans)
-            undefined = np.isnan(excess) & np.isnan(self.excesses[rows, at])
-            kept &= (excess <= self.ceilings[rows, at]) | undefined
-        return kept
+    def allows(self, rows: Array, plans: Array) -> Array:
+        return self.domain.allows(rows, self.changes(rows, plans))
 
 
-def _ends(axis: Axis, own: Array) -> Array:
-    feature, missing = axis.feature, np.isnan(own)
-    low, high = np.fmin(feature.low, own), np.fmax(feature.high, own)
-    reach = largest_change(feature, own) * (1 + 1e-12)  # 0.29 * 100 is just under 29.
-    low, high = np.fmax(low, own - reach), np.fmin(high, own + reach)
-    low = np.fmax(low, own) if feature.direction == "up" else low
-    high = np.fmin(high, own) if feature.direction == "down" else high
-    low, high = (
-        np.where(np.isinf(end) & (axis.holds[1] >= 2.0**53), end, np.clip(end, *axis.holds))
-        for end in (low, high)
-    )
-    stays = np.isin(own, axis.lattice.holes) | (missing & (not feature.fill)) | np.isinf(own)
-    return np.where(stays, np.nan, [axis.lattice.up(low), axis.lattice.down(high)])
+def changes_in(plans: Array) -> Array:
+    return np.asarray((~np.isnan(plans)).sum(axis=-1))
+
+
+def repeats(plans: Array, earlier: Array) -> Array:
+    """Which plans change all the features of one of their row's `earlier` ones.
+
+    That holds flags, of shape (plans, earlier plans, axes).
+    """
+    return np.asarray(np.any((~earlier | ~np.isnan(plans)[:, None]).all(axis=2), axis=1))

@@ -1,6 +1,5 @@
-"""Laying out a model, a goal and the rows' limits as the arrays of the search."""
+"""Laying out a reading and the rows' limits as the arrays of the search."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,216 +7,225 @@ import numpy as np
 
 from paribus.core.arrays import Array, starts_of
 from paribus.core.errors import NotExactError
-from paribus.engines.regions.cells import Coordinate
-from paribus.engines.regions.leaves import Leaves
-from paribus.engines.regions.members import Term
-from paribus.engines.regions.plans.arrays import (
-    AMOUNT,
-    DERIVED,
-    LEVEL,
-    Cases,
-    Formulas,
-    Slots,
-    Sums,
-)
-from paribus.engines.regions.plans.formulas import compiled
-from paribus.engines.regions.plans.goals import Condition
-from paribus.engines.regions.plans.limits import Limits, Ruler
+from paribus.data.expression import Expression
+from paribus.engines.regions.plans import arrays
+from paribus.engines.regions.plans.arrays import Case, Layout
+from paribus.engines.regions.plans.limits import Limits
+from paribus.engines.regions.plans.programs import Numbers, Programs
+from paribus.engines.regions.plans.reading import Reading
 from paribus.engines.regions.space import Space
 
-_TABLE = 2**18
-_FAR_SPANS = 1e6
-
-
-def sums_of(space: Space, conditions: Sequence[Condition]) -> tuple[Sums, bool]:
-    """The sums, and whether they are the model's very own and not just bounds from above."""
-    (model,) = space.models
-    parts = [(goal, *part) for goal, each in enumerate(conditions) for part in each.parts]
-    weights = np.column_stack([mix for _, mix, _ in parts])
-    leaves = [model.leaves._replace(value=model.leaves.value @ weights)]
-    slopes, is_exact = np.zeros((len(parts), len(space.coordinates))), True
-    for term in model.terms:
-        own = space.coordinates[term.coordinate]
-        if term.is_straight:
-            slopes[:, term.coordinate] += (slope := _slope(term, own) @ weights)
-            x = own.nearest(np.arange(len(own)), np.zeros(len(own)))
-            value = term.inputs(x) @ term.weights @ weights - np.nan_to_num(x)[:, None] * slope
-        else:
-            value, is_exact = np.column_stack([term.ends(mix)[1] for mix in weights.T]), False
-        leaves.append(Leaves.by_cell(term.coordinate, own, value, space.words))
-    joined, base = Leaves.joined(leaves), model.base @ weights
-    grid, table = _tables(joined, base, [function for *_, function in parts])
-    if grid.any() and slopes.any():
-        raise NotExactError("it combines several linear models through curves")
-    coordinate, first, last = (np.ascontiguousarray(each, dtype=np.int32) for each in joined[2:5])
-    sums = Sums(
-        joined.tree.astype(np.int32),
-        joined.starts.astype(np.int64),
-        *(coordinate, first, last),
-        np.ascontiguousarray(joined.mask),
-        np.ascontiguousarray(joined.value.T),
-        base,
-        slopes,
-        np.array([goal for goal, *_ in parts]),
-        grid,
-        table,
-    )
-    return sums, is_exact and not grid.any()
-
-
-def _slope(term: Term, coordinate: Coordinate) -> Array:
-    """For each raw score. It is taken over the widest cell, as far as the bounds are usual."""
-    reach = 1e3 * (coordinate.axis.feature.span or 1)
-    cells = np.arange(coordinate.runs)
-    if not len(cells):
-        return np.zeros(term.weights.shape[1])
-    near = coordinate.nearest(cells, np.zeros(len(cells)))
-    low, high = (coordinate.nearest(cells, near + way * reach) for way in (-1, 1))
-    at = (high - low).argmax()
-    ends = term.inputs(np.array([low[at], high[at]]))
-    return np.asarray((ends[1] - ends[0]) @ term.weights / (high[at] - low[at] or 1))
-
-
-def _tables(leaves: Leaves, base: Array, functions: Sequence[object]) -> tuple[Array, Array]:
-    size = _TABLE if any(functions) else 1
-    grid, table = np.zeros((len(base), 2)), np.zeros((len(base), size))
-    for at, function in enumerate(functions):
-        if callable(function):
-            low, high = (
-                base[at] + pick.reduceat(leaves.value[:, at], leaves.trees[:-1]).sum()
-                for pick in (np.minimum, np.maximum)
-            )
-            grid[at] = low, (high - low + 1e-9) / (size - 2)
-            table[at] = function(low + grid[at, 1] * np.arange(size))
-    return grid, table
+_DEAREST_CHANGE = 4.0
+"""Rounds with a budget go up to so many spans for each change. The last round has no budget."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One set of features that may change, in one space."""
+    """The slots are the axes, the derived coordinates that follow them, and last the limits."""
 
     space: Space
+    reading: Reading
     limits: Limits
-    model: Sums
+    layout: Layout
+    cases: Case
+
+    @classmethod
+    def of(cls, space: Space, reading: Reading, limits: Limits) -> "Problem":
+        made = _Builder(space, reading, limits)
+        return cls(space, reading, limits, *made.arrays())
 
     @cached_property
-    def columns(self) -> list[int]:
-        """Each slot's column in `limits.values`, or -1 if it is derived."""
-        own = [-1 if each.expression else each.column for each in self.space.coordinates]
-        named = (column for each in self.limits.constraints for column in each.excess.columns)
-        more = dict.fromkeys(self.limits.lookup(int(column))[0] for column in named)
-        return own + [column for column in more if column not in own]
+    def is_smooth(self) -> bool:
+        """Whether more than a point's cell matters, so that costs come arbitrarily close."""
+        return bool(self.layout.slopes.any() or len(self.layout.steps))
 
-    @cached_property
-    def moving(self) -> list[int]:
-        """The slot of each axis."""
-        return [self.columns.index(axis.column) for axis in self.limits.axes]
+    def seeking_plans(self, earlier: Array, max_changes: int) -> Case:
+        cases, limits, width = self.cases, self.limits, len(self.limits.axes)
+        flags = np.zeros((*earlier.shape[:2], len(self.layout.slots)), dtype=bool)
+        flags[:, :, :width] = earlier
+        starts, rows = cases.starts[:, :width], np.arange(len(earlier))
+        costs = np.fmax(*(limits.costs(rows, starts[end]) for end in ("low", "high")))
+        costs = np.sort(np.fmin(costs, _DEAREST_CHANGE * starts["weight"]), axis=1)
+        dearest = costs[:, -max_changes:].sum(axis=1, keepdims=True)
+        return cases._replace(earlier=flags, dearest=dearest, needed=cases.needed.copy())
 
-    @cached_property
-    def sums(self) -> Sums:
-        more = len(self.columns) - len(self.space.coordinates)
-        return self.model._replace(slopes=np.pad(self.model.slopes, ((0, 0), (0, more))))
-
-    @cached_property
-    def formulas(self) -> Formulas:
-        def source(column: int) -> tuple[int, Array | None]:
-            owner, numbers = self.limits.lookup(column)
-            return self.columns.index(owner), numbers
-
-        listed = [(-1, each.excess) for each in self.limits.constraints]
-        listed += [(at, each.expression) for at, each in self._coordinates if each.expression]
-        return compiled(listed, source, len(self.columns))
-
-    @property
-    def _coordinates(self) -> list[tuple[int, Coordinate]]:
-        return list(enumerate(self.space.coordinates))
-
-    @cached_property
-    def smooth(self) -> Array:
-        """The axes along which more changes than the cell."""
-        sloped = self.sums.slopes.any(axis=0) | self.formulas.inputs.any(axis=0)
-        return np.asarray((sloped & (self.slots.kind == AMOUNT))[self.moving])
-
-    @cached_property
-    def slots(self) -> Slots:
-        width = len(self.columns)
-        kind, runs, sizes = np.full(width, AMOUNT), *np.zeros((2, width), np.int64)
-        weight, rate, step, middle, span = *np.zeros((4, width)), np.ones(width)
-        is_whole, is_single = np.zeros((2, width), dtype=bool)
-        holes = np.full((width, max(len(each.lattice.holes) for each in self.limits.axes)), np.nan)
-        knots, marks = [np.empty(0)] * width, [np.empty(0)] * width
-        for at, each in self._coordinates:
-            kind[at] = DERIVED if each.expression else AMOUNT if each.axis.ordered else LEVEL
-            runs[at], sizes[at] = each.runs, len(each)
-        starts = starts_of(sizes)
-        edges = np.zeros((3, starts[-1]))
-        edges[0] = np.concatenate([each.low for each in self.space.coordinates])
-        for at, ruler in zip(self.moving, self.limits.rulers, strict=True):
-            feature, lattice, own = (
-                ruler.axis.feature,
-                ruler.axis.lattice,
-                self.space.coordinates[at],
-            )
-            if lattice.precision is np.float16:
-                raise NotExactError(f"{feature.name!r} is stored in half precision")
-            weight[at], span[at], step[at] = feature.weight, feature.span or 1, feature.step or 0
-            rate[at], middle[at] = weight[at] / span[at], ruler.middle
-            is_whole[at], is_single[at] = lattice.integer, lattice.precision is np.float32
-            holes[at, : len(lattice.holes)] = lattice.holes
-            knots[at], marks[at] = ruler.knots, weight[at] * ruler.marks
-            ends = np.nan_to_num([own.low, own.high])
-            edges[1:, starts[at] : starts[at + 1]] = _marks(ruler, ends)
-        return Slots(
-            *(kind, weight, rate, span, step, middle, is_whole, is_single, holes, runs, starts),
-            edges,
-            starts_of(np.array(list(map(len, knots)))),
-            np.concatenate(knots),
-            np.concatenate(marks),
+    def seeking_breaches(self, rows: Array, plans: Array, ends: Array, along: Array) -> Case:
+        """Among all values from the plans to their `ends`. Only going `along` an axis that is
+        flagged has a cost, which is in spans if the limits' costs are."""
+        cases, slots, width = self.cases.take(rows), self.layout.slots, plans.shape[1]
+        starts = cases.starts[:, :width]
+        own = np.where(np.isnan(plans), starts["own"], plans)
+        ends = np.where(np.isnan(plans), own, np.clip(ends, starts["lowest"], starts["highest"]))
+        starts["own"], starts["weight"], starts["stride"] = own, along, 0
+        starts["listed"], starts["listed_end"] = (
+            slots["values"][:width],
+            slots["values_end"][:width],
         )
-
-    def cases(self, earlier: Array, needed: Array) -> Cases:
-        limits, slots = self.limits, self.slots
-        own = np.ascontiguousarray(limits.values[:, self.columns])
-        cell, (low, high) = np.zeros(own.shape, np.int32), np.full((2, *own.shape), np.nan)
-        for at, each in self._coordinates:
-            cell[:, at] = each.cells_of(own[:, at])
-            if each.expression:
-                own[:, at], low[:, at], high[:, at] = np.nan, -np.inf, np.inf
-        counts = np.diff(slots.cell_starts) * (slots.kind == LEVEL)
-        levels = np.zeros((len(own), slots.cell_starts[1:][counts > 0].max(initial=0)), dtype=bool)
-        for place, at in enumerate(self.moving):
-            if slots.kind[at] == LEVEL:
-                allowed = limits.levels(place)
-                levels[:, slots.cell_starts[at] :][:, : allowed.shape[1]] = allowed
-                low[:, at], high[:, at] = 0, allowed.shape[1] - 1
-            else:
-                low[:, at], high[:, at] = self._closed(place, limits.ends[:, :, place])
-        flags = np.zeros((*earlier.shape[:2], own.shape[1]), dtype=bool)
-        flags[:, :, self.moving] = earlier
-        formulas = limits.ceilings.copy(order="C"), np.isnan(limits.excesses, order="C")
-        return Cases(own, cell, low, high, levels, *formulas, flags, np.tile(needed, (len(own), 1)))
-
-    def _closed(self, place: int, ends: Array) -> Array:
-        """An endless range is followed to its last cell, and for a million spans at least."""
-        own, slots, at = self.space.coordinates[self.moving[place]], self.slots, self.moving[place]
-        inner = np.concatenate([own.low[1 : own.runs], np.nan_to_num(self.limits.own[:, place])])
-        far = np.abs(inner).max() + _FAR_SPANS * max(slots.span[at], slots.step[at], 1)
-        return np.where(np.isinf(ends), np.sign(ends) * far, ends)
-
-    def dearest(self, cases: Cases, max_changes: int) -> Array:
-        """The most that any plan of each row can cost."""
-        rows = np.arange(len(cases.own))
-        ends = [np.where(cases.low <= cases.high, end, np.nan) for end in (cases.low, cases.high)]
-        costs = np.maximum(*(self.limits.costs(rows, end[:, self.moving]) for end in ends))
-        return np.asarray(np.sort(costs, axis=1)[:, -max_changes:].sum(axis=1))
-
-    @property
-    def endless(self) -> Array:
-        """The rows that could go on along a slope or a formula, beyond where they are followed."""
-        return np.asarray((np.isinf(self.limits.ends).any(axis=0) & self.smooth).any(axis=1))
+        starts["low"], starts["high"] = np.where(starts["stays"], np.nan, np.sort([own, ends], 0))
+        for at, axis in enumerate(self.limits.axes):
+            starts["cell"][:, at] = self.space.coordinates[self.space.at(axis.column)].cells_of(
+                own[:, at]
+            )
+        is_constraint = slots["kind"] == arrays.CONSTRAINT
+        cases.starts["high"][:, is_constraint], cases.starts["stays"][:, is_constraint] = (
+            np.inf,
+            True,
+        )
+        with np.errstate(over="ignore"):
+            spans = np.where(along, np.abs(ends - own), 0) / slots["span"][:width]
+        dearest = np.fmin(spans.sum(axis=1, keepdims=True), _DEAREST_CHANGE)
+        needed = np.tile(np.nextafter(self.reading.safe, -np.inf), (len(rows), 1))
+        return cases._replace(dearest=dearest, needed=needed)
 
 
-def _marks(ruler: Ruler, x: Array) -> Array:
-    feature = ruler.axis.feature
-    marks = np.interp(x, ruler.knots, ruler.marks) if len(ruler.knots) else x / (feature.span or 1)
-    return np.asarray(feature.weight * marks)
+class _Builder:
+    def __init__(self, space: Space, reading: Reading, limits: Limits) -> None:
+        self.space, self.reading, self.limits, self.numbers = space, reading, limits, Numbers()
+        columns = {axis.column: at for at, axis in enumerate(limits.axes)}
+        self.programs = Programs(limits.domain, columns, self.numbers)
+        formulas = {at: space.coordinates[at].expression for at in space.derived}
+        self.formulas = {
+            at: own for at, own in formulas.items() if own and self.programs.inputs(own)
+        }
+        self.live = [*map(space.at, columns), *self.formulas]
+        excesses = [each.excess for each in limits.domain.requirements]
+        self.excesses = {at: own for at, own in enumerate(excesses) if self.programs.inputs(own)}
+        count, width = len(limits.table), len(self.live) + len(self.excesses)
+        self.slots, self.starts = (
+            np.zeros(width, arrays.SLOT),
+            np.zeros((count, width), arrays.START),
+        )
+        self.inputs = np.zeros((width, width), dtype=bool)
+        self.firsts = starts_of(space.sizes[self.live])
+        self.cells = np.zeros(self.firsts[-1], arrays.CELL)
+        self.levels = np.zeros((count, self._last_level()), dtype=bool)
+
+    def _last_level(self) -> int:
+        places = [at for at in range(len(self.limits.axes)) if at not in self.limits.moves]
+        return int(self.firsts[places[-1] + 1]) if places else 0
+
+    def arrays(self) -> tuple[Layout, Case]:
+        space, reading, slots, starts = self.space, self.reading, self.slots, self.starts
+        live, count = self.live, len(starts)
+        positions = space.positions_of(self.limits.table)
+        cells = space.cells_of(positions).astype(np.int32)
+        slots["twin"], slots["span"], starts["factor"] = -1, 1.0, np.nan
+        slots["cells"][: len(live)], slots["runs"][: len(live)] = self.firsts[:-1], space.runs[live]
+        starts["cell"][:, : len(live)] = cells[:, live]
+        self.cells["low"] = np.concatenate([space.coordinates[at].low for at in live])
+        for at in range(len(self.limits.axes)):
+            self._axis(at)
+        self._formulas()
+        frozen = np.setdiff1d(np.flatnonzero(reading.slopes.any(axis=0)), live)
+        amounts = np.where(np.isnan(positions[:, frozen]), 0, positions[:, frozen])
+        slopes = np.zeros((len(reading.sums), len(slots)))
+        slopes[:, : len(live)] = reading.slopes[:, live]
+        leaves, conditions, masks = self._leaves()
+        layout = Layout(
+            slots=slots,
+            cells=self.cells,
+            numbers=np.concatenate(self.numbers.parts),
+            steps=np.array(self.programs.steps, arrays.STEP),
+            inputs=self.inputs,
+            leaves=leaves,
+            conditions=conditions,
+            masks=masks,
+            runs=space.runs,
+            sums=reading.sums,
+            slopes=slopes,
+            tables=reading.tables,
+            goals=reading.goals,
+        )
+        cases = Case(
+            starts=starts,
+            cells=cells,
+            constants=np.column_stack([np.empty((count, 0)), *self.programs.constants]),
+            levels=self.levels,
+            earlier=np.zeros((count, 0, len(slots)), dtype=bool),
+            base=reading.base + amounts @ reading.slopes[:, frozen].T,
+            needed=np.tile(reading.needed, (count, 1)),
+            dearest=np.zeros((count, 1)),
+        )
+        return layout, cases
+
+    def _axis(self, at: int) -> None:
+        limits, ruler, add = self.limits, self.limits.rulers[at], self.numbers.add
+        slot, starts, own = (
+            self.slots[at],
+            self.starts[:, at],
+            self.space.coordinates[self.live[at]],
+        )
+        starts["own"], starts["weight"] = limits.own[:, at], ruler.axis.feature.weight
+        if at not in limits.moves:
+            allowed = limits.levels(at)
+            self.levels[:, slot["cells"] :][:, : allowed.shape[1]] = allowed
+            slot["kind"], starts["is_whole"], starts["stays"] = arrays.LEVEL, True, True
+            starts["high"] = allowed.shape[1] - 1
+            return
+        moves = limits.moves[at]
+        lattice = moves.lattice
+        if lattice.precision is np.float16:
+            raise NotExactError(f"{ruler.axis.name!r} is stored in half precision")
+        slot["span"], slot["middle"] = ruler.span, ruler.middle
+        slot["margin"] = limits.reach_of(at, limits.margin)
+        slot["knots"], slot["knots_end"] = add(ruler.knots)
+        add(ruler.marks)
+        slot["values"], slot["values_end"] = add(ruler.axis.lattice.listed)
+        starts["listed"], starts["listed_end"] = add(lattice.listed)
+        starts["holes"], starts["holes_end"] = add(np.sort(lattice.holes))
+        starts["is_whole"], starts["is_single"] = lattice.integer, lattice.precision is np.float32
+        for name in ("origin", "stride", "scale"):
+            starts[name] = getattr(moves, name)
+        # The cells end with the dtype, or where the model's own arithmetic would overflow.
+        ends = (own.low[0], own.high[own.runs - 1]) if own.runs else (np.nan, np.nan)
+        starts["low"] = moves.up(np.maximum(moves.low, ends[0]))
+        starts["high"] = moves.down(np.minimum(moves.high, ends[1]))
+        starts["lowest"], starts["highest"] = np.clip(limits.bounds(at), *ends)
+        starts["stays"] = np.isnan(moves.low) | np.isnan(moves.own)
+        cells = self.cells[self.firsts[at] :][: len(own)]
+        cells["low_mark"], cells["high_mark"] = ruler.mark(own.low), ruler.mark(own.high)
+
+    def _formulas(self) -> None:
+        domain, first = self.limits.domain, len(self.limits.axes)
+        products = [self.programs.product(each) for each in self.formulas.values()]
+        for place, (formula, own) in enumerate(zip(self.formulas.values(), products, strict=True)):
+            self._formula(at := first + place, arrays.FORMULA, formula, np.inf, True)
+            twin = [each.powers for each in products].index(own.powers)
+            if twin < place:
+                self.slots["twin"][at] = first + twin
+                self.slots["blur"][at] = max(own.blur, products[twin].blur)
+                with np.errstate(all="ignore"):
+                    factor = own.factor / products[twin].factor
+                self.starts["factor"][:, at] = np.where(factor == 0, np.nan, factor)
+        for at, (place, excess) in enumerate(self.excesses.items(), len(self.live)):
+            is_required = place < len(self.limits.existing.requirements)
+            kind = arrays.REQUIREMENT if is_required else arrays.CONSTRAINT
+            undefined = np.isnan(domain.excesses[:, place])
+            self._formula(at, kind, excess, domain.ceilings[:, place], undefined)
+
+    def _formula(
+        self, at: int, kind: int, formula: Expression, high: Array | float, stays: Array | bool
+    ) -> None:
+        slot, starts = self.slots[at], self.starts[:, at]
+        slot["kind"], slot["steps"] = kind, len(self.programs.steps)
+        self.programs.add(formula)
+        slot["steps_end"] = len(self.programs.steps)
+        self.inputs[at, self.programs.inputs(formula)] = True
+        starts["own"], starts["low"], starts["high"], starts["stays"] = np.nan, -np.inf, high, stays
+
+    def _leaves(self) -> tuple[Array, Array, Array]:
+        """Each leaf's conditions on what can't change go first."""
+        read, sums = self.reading.leaves, self.reading.sums
+        slot_of = np.full(len(self.space.coordinates), -1)
+        slot_of[self.live] = np.arange(len(self.live))
+        slot, leaf = slot_of[read.coordinate], read.leaf
+        order = np.argsort(2 * leaf + (slot >= 0), kind="stable")
+        conditions = np.empty(len(order), arrays.CONDITION)
+        conditions["slot"] = np.where(slot >= 0, slot, read.coordinate)[order]
+        conditions["first"], conditions["last"] = read.first[order], read.last[order]
+        leaves = np.zeros(len(read.value), arrays.LEAF)
+        leaves["value"], leaves["tree"] = read.value, read.tree
+        leaves["sum"] = np.repeat(np.arange(len(sums)), sums["leaves_end"] - sums["leaves"])
+        leaves["frozen"], leaves["live_end"] = read.starts[:-1], read.starts[1:]
+        leaves["live"] = read.starts[:-1] + np.bincount(leaf[slot < 0], minlength=len(leaves))
+        return leaves, conditions, read.mask[order]

@@ -1,14 +1,24 @@
-"""Putting plans to the model itself, and making them fit to hand over."""
+"""Putting plans to the models themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paribus.core.arrays import Array, blocks
+from paribus.core import draws
+from paribus.core.arrays import Array, blocks, ragged_range
+from paribus.data.lattice import Lattice
 from paribus.engines.regions.plans.limits import Limits
 from paribus.ir.output import Oracle
 
 _BATCH_CELLS = 2_000_000
+"""About 16 MB of rows at a time."""
+ALL_VALUES = 256
+"""Where there are no more than these, the model is asked about each."""
+_DRAWS = 24
+"""The points at which a margin with more values is tried."""
+SIGHT = 10
+"""Along an axis without a bound, queries go so many spans, and prove nothing about the rest."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,12 @@ class Goal:
     low: float = -np.inf
     high: float = np.inf
 
+    @property
+    def tie(self) -> float:
+        """The most by which an output that equals a cut-off can fall short."""
+        ends = [abs(end) for end in (self.low, self.high) if np.isfinite(end)]
+        return float(max(2 * np.spacing(ends).max(), np.finfo(np.float64).tiny))
+
     def shortfall(self, y: Array) -> Array:
         return np.asarray(np.maximum(self.low - y, y - self.high))
 
@@ -26,78 +42,96 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Replay:
-    """`classes` is the column of the model's answer that each row follows. `rounding` is how far
-    another batch may move an output."""
+class Judge:
+    """A model under which plans must work. `rounding` is how far another batch may move its
+    output."""
 
-    limits: Limits
     oracle: Oracle
-    classes: Array
     goal: Goal
     rounding: float
 
-    def take(self, rows: Array) -> "Replay":
-        return replace(self, limits=self.limits.take(rows), classes=self.classes[rows])
 
-    def outputs(self, rows: Array, plans: Array) -> Array:
-        y = np.empty(len(rows))
-        for part in blocks(len(rows), max(1, _BATCH_CELLS // self.limits.values.shape[1])):
-            moved = self.limits.applied(rows[part], plans[part])
-            y[part] = self.oracle(moved, self.classes[rows[part]])
-        return y
+@dataclass(frozen=True)
+class Replay:
+    limits: Limits
+    judges: Sequence[Judge]
+
+    def take(self, rows: Array) -> "Replay":
+        return replace(self, limits=self.limits.take(rows))
+
+    def misses(self, rows: Array, points: Array) -> Array:
+        """Each judge's shortfall at these very points, of shape (judges, points)."""
+        found = np.empty((len(self.judges), len(rows)))
+        for part in blocks(len(rows), _BATCH_CELLS // self.limits.domain.values.shape[1]):
+            moved = self.limits.applied(rows[part], points[part])
+            for own, judge in zip(found, self.judges, strict=True):
+                columns = np.full(len(part), judge.oracle.output.column)
+                own[part] = judge.goal.shortfall(judge.oracle(moved, columns))
+        return found
 
     def shortfalls(self, rows: Array, plans: Array) -> Array:
-        """At most 0 for a plan that works, and infinite for one that breaks a constraint."""
-        short = np.full(len(rows), np.inf)
-        if len(kept := np.flatnonzero(self.limits.kept(rows, plans))):
-            short[kept] = self.goal.shortfall(self.outputs(rows[kept], plans[kept]))
+        """At most 0 for a plan that works, also wherever its margin is tried. It is infinite for
+        one that breaks a constraint."""
+        short, allowed = np.full(len(rows), np.inf), self.limits.allows(rows, plans)
+        short[allowed] = self.misses(rows[allowed], plans[allowed]).max(axis=0)
+        if self.limits.margin and len(some := np.flatnonzero(short <= 0)):
+            ends = self.limits.further(rows[some], plans[some], self.limits.margin)
+            owner, points = self.between(rows[some], plans[some], ends, _DRAWS, ALL_VALUES)
+            np.maximum.at(short, some[owner], self.misses(rows[some[owner]], points).max(axis=0))
         return short
 
     def works(self, rows: Array, plans: Array) -> Array:
         return self.shortfalls(rows, plans) <= 0
 
-    def minimal(self, rows: Array, plans: Array) -> Array:
-        """Drop changes, the dearest first, until every one that is left is needed."""
-        plans, todo = plans.copy(), np.arange(len(rows))
-        while len(todo := todo[changes_in(plans[todo]) > 1]):
-            owner, at = np.nonzero(~np.isnan(plans[todo]))
-            owner = todo[owner]
-            fewer = plans[owner]
-            fewer[np.arange(len(at)), at] = np.nan
-            works = self.works(rows[owner], fewer)
-            owner, fewer = owner[works], fewer[works]
-            best = least_of_each(owner, self.limits.costs(rows[owner], fewer).sum(axis=1))
-            todo = owner[best]
-            plans[todo] = fewer[best]
-        return plans
+    def is_few(self, plans: Array, ends: Array) -> Array:
+        """Whether `works` asks about every point from the plans to these ends."""
+        with np.errstate(over="ignore"):
+            return np.asarray(self._counts(plans, ends).prod(axis=1) <= ALL_VALUES)
 
-    def tidied(self, rows: Array, plans: Array) -> Array:
-        """With short decimals where those work too, since only they come back from text intact."""
-        short = plans.copy()
-        for at, axis in enumerate(self.limits.axes):
-            if axis.ordered and not axis.lattice.integer and not axis.feature.step:
-                short[:, at] = self._short(at, rows, plans[:, at])
-        differ = np.flatnonzero((~np.isnan(plans) & (short != plans)).any(axis=1))
-        failed = differ[~self.works(rows[differ], short[differ])]
-        short[failed] = plans[failed]
-        return short
+    def _counts(self, plans: Array, ends: Array) -> Array:
+        """How many values lie from each change to its end."""
+        counts, (low, high) = np.ones(plans.shape), np.sort([plans, ends], axis=0)
+        for at in self.limits.moves:
+            counts[:, at] = np.fmax(self.limits.axes[at].lattice.count(low[:, at], high[:, at]), 1)
+        return counts
 
-    def _short(self, at: int, rows: Array, x: Array) -> Array:
-        """Rounded away from the row's own value, by about a millionth of the span at most."""
-        ruler = self.limits.rulers[at]
-        axis, start = ruler.axis, np.nan_to_num(self.limits.own[rows, at], nan=ruler.middle)
-        digits = np.finfo(axis.lattice.precision).precision - (axis.lattice.precision is np.float64)
-        size = np.floor(np.log10(np.fmax(np.abs(x), 1e-12)))
-        places = np.minimum(6 - np.floor(np.log10(axis.feature.span or 1)), digits - 1 - size)
-        unit, sign = 10.0 ** np.clip(places, 0, 22), np.sign(x - start)
-        near = np.rint(x * unit)
-        near += sign * (sign * (near / unit - x) < 0)
-        short = self.limits.snapped(at, rows, near / unit)
-        return np.where(np.isnan(short), x, short)
+    def between(
+        self, rows: Array, plans: Array, ends: Array, count: int, most: int = 1
+    ) -> tuple[Array, Array]:
+        """Points that exist from some plans to their `ends`, and which plan each belongs to.
+
+        They are all of them, if there are at `most` so many. Else they are the far corner and
+        `count` - 1 others, which are the same shares of the way for every plan.
+        """
+        counts = self._counts(plans, ends)
+        with np.errstate(over="ignore"):
+            totals = counts.prod(axis=1)
+        is_whole = totals <= most
+        owner, place = ragged_range(np.where(is_whole, totals, count).astype(np.int64))
+        points, rest = plans[owner], place.astype(np.float64)
+        for at in self.limits.moves:
+            lattice, sight = self.limits.axes[at].lattice, SIGHT * self.limits.rulers[at].span
+            x = points[:, at]
+            low, high = np.sort([x, np.clip(ends[owner, at], x - sight, x + sight)], axis=0)
+            # A third of the draws lie at an end, since so do most of a smooth model's extremes.
+            share = np.clip(1.5 * draws.uniform(0, place, np.array(at)) - 0.25, 0, 1)
+            share = np.where(place == 0, high > x, share)
+            drawn = lattice.nearest(low + share * (high - low))
+            size = np.where(is_whole[owner], counts[owner, at], 1)
+            rest, digit = np.divmod(rest, size)
+            if is_whole.any():
+                first = np.fmin(x, ends[owner, at])
+                drawn = np.where(is_whole[owner], _nth(lattice, first, digit), drawn)
+            points[:, at] = np.clip(drawn, *np.sort([x, ends[owner, at]], axis=0))
+        exists = self.limits.existing.allows(rows[owner], self.limits.changes(rows[owner], points))
+        return owner[exists], points[exists]
 
 
-def changes_in(plans: Array) -> Array:
-    return np.asarray((~np.isnan(plans)).sum(axis=-1))
+def _nth(lattice: Lattice, first: Array, n: Array) -> Array:
+    if not lattice.listed:
+        return lattice.nearest(first + n)
+    places = np.searchsorted(lattice.listed, first) + n.astype(np.int64)
+    return np.take(lattice.listed, places, mode="clip")
 
 
 def least_of_each(owner: Array, key: Array, n: int = 1) -> Array:
@@ -105,11 +139,3 @@ def least_of_each(owner: Array, key: Array, n: int = 1) -> Array:
     order = np.lexsort((key, owner))
     rank = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
     return order[rank < n]
-
-
-def repeats(plans: Array, earlier: Array) -> Array:
-    """Which plans change all the features of one of their row's `earlier` ones.
-
-    That holds flags, of shape (plans, earlier plans, axes).
-    """
-    return np.asarray(np.any((~earlier | ~np.isnan(plans)[:, None]).all(axis=2), axis=1))

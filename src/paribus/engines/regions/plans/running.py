@@ -1,6 +1,5 @@
-"""Running the search on all cores, against the clock."""
+"""Running the search on all cores."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,59 +7,43 @@ from functools import partial
 import joblib
 import numpy as np
 
-from paribus.core.arrays import Array, blocks
-from paribus.engines.regions.plans.arrays import (
-    ROW,
-    TOP,
-    Answers,
-    Cases,
-    Formulas,
-    Slots,
-    Sums,
-    Work,
-)
+from paribus.core.arrays import blocks
+from paribus.engines.regions.plans.arrays import Answers, Case, Layout, Settings, Work
 from paribus.engines.regions.plans.search import advance
+from paribus.engines.work import UNITS_PER_SECOND
 
 Track = Callable[[Iterator[Answers], int], Iterator[Answers]]
-_EFFORT = 200_000
-"""The leaves between two looks at the clock, which take a few milliseconds."""
-_TASK_ROWS = 256
+_TURN = UNITS_PER_SECOND / 50
+"""The work between two chances for Ctrl-C."""
+_TASKS_PER_CORE, _MOST_TASK_ROWS = 16, 256
+"""Rows differ much in their work, so each core gets many small tasks."""
 
 
 @dataclass(frozen=True)
-class Worker:
+class Runner:
     """All that one task needs. It holds no rows, so it is cheap to send to another machine."""
 
-    slots: Slots
-    sums: Sums
-    formulas: Formulas
-    max_changes: int
-    is_smooth: bool
-    time_limit: float
+    layout: Layout
+    settings: Settings
     stopped: list[bool] = field(default_factory=list)
 
-    def __call__(self, cases: Cases, dearest: Array) -> Answers:
-        answers, work = Answers.blank(cases), Work.of(self.slots, self.sums, self.formulas)
-        weights = self.slots.weight[self.slots.weight > 0]
-        unit = float(weights.min()) if len(weights) else 1.0
-        arrays = self.slots, self.sums, self.formulas, cases, answers, work, dearest
-        timed, since = -1, 0.0
-        while work.state[ROW] < len(dearest) and not self.stopped:
-            advance(*arrays, unit, self.max_changes, self.is_smooth, _EFFORT)
-            if work.state[ROW] != timed:
-                timed, since = work.state[ROW], time.thread_time()
-            elif time.thread_time() - since >= self.time_limit:
-                work.state[ROW], work.state[TOP] = timed + 1, -1
+    def __call__(self, cases: Case) -> Answers:
+        answers, work = Answers.blank(cases), Work.of(self.layout)
+        while work.search["row"][0] < len(cases.starts) and not self.stopped:
+            advance(self.layout, cases, work, self.settings, answers, _TURN)
         return answers
 
-    def run(self, cases: Cases, dearest: Array, n_jobs: int | None, track: Track) -> Answers:
-        jobs = joblib.effective_n_jobs(n_jobs or -1)
-        parts = blocks(len(dearest), int(np.clip(len(dearest) // (8 * jobs), 1, _TASK_ROWS)))
-        tasks = (joblib.delayed(partial(self, cases.take(p), dearest[p]))() for p in parts)
-        pool = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")
+    def run(self, cases: Case, n_jobs: int | None, track: Track | None = None) -> Answers:
+        jobs, count = joblib.effective_n_jobs(n_jobs or -1), len(cases.starts)
+        size = count if jobs == 1 and not track else count // (_TASKS_PER_CORE * jobs)
+        parts = blocks(count, min(size, _MOST_TASK_ROWS))
+        tasks = (joblib.delayed(partial(self, cases.take(part)))() for part in parts)
+        done = joblib.Parallel(min(jobs, len(parts)), prefer="threads", return_as="generator")(
+            tasks
+        )
         try:
-            done = list(track(pool(tasks), len(parts)))
+            found = list(track(done, len(parts)) if track else done)
         except BaseException:  # After Ctrl-C, threads would go on to the end of their tasks.
             self.stopped.append(True)
             raise
-        return Answers(*map(np.concatenate, zip(*done, strict=True)))
+        return Answers(*map(np.concatenate, zip(*found, strict=True)))

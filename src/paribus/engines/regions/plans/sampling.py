@@ -10,22 +10,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.arrays import Array, blocks
-from paribus.engines.regions.plans.replay import Replay, changes_in, least_of_each, repeats
+from paribus.engines.regions.plans.limits import changes_in, repeats
+from paribus.engines.regions.plans.replay import ALL_VALUES, SIGHT, Replay, least_of_each
 
-_BEAM = 3
-_FINALISTS = 3
+_BEAM = _FINALISTS = 3
+"""The unfinished plans that each row keeps, by each of two merits, and the finished ones."""
 _MOST_CHANGES = 12
+"""Each further change costs as many queries as the first, and nobody follows a longer plan."""
 _CELLS = 4_000_000
-_ALL_VALUES = 256
-_SPANS = 10
+"""About 32 MB of plans at a time."""
 _TRADES = (0.0, 0.5, 0.8, 1.25, 2.0, 4.0)
+"""The factors by which one change is scaled, while the others make up for it."""
 
 
 def sampled_plans(replay: Replay, max_changes: int, earlier: Array, points: int) -> Array:
     """Each row's cheapest plan that was seen, with about `points` values tried for a feature."""
     count, width = replay.limits.own.shape
     plans = np.full((count, width), np.nan)
-    each_row = 2 * _BEAM * width * width * (max(points, _ALL_VALUES) if width == 1 else points)
+    each_row = 2 * _BEAM * width * width * (max(points, ALL_VALUES) if width == 1 else points)
     for part in blocks(count, max(1, _CELLS // each_row)):
         search = _Beam(replay.take(part), earlier[part], points)
         rows, found = search.cheapest(min(max_changes, width, _MOST_CHANGES))
@@ -36,12 +38,12 @@ def sampled_plans(replay: Replay, max_changes: int, earlier: Array, points: int)
 def tries_everything(replay: Replay) -> Array:
     """The rows for which the search asks about every plan there is."""
     limits = replay.limits
-    axis = limits.axes[0]
-    if len(limits.axes) > 1 or not axis.ordered:
+    if len(limits.axes) > 1 or not limits.moves:
         return np.full(len(limits.own), len(limits.axes) == 1)
-    low, high = limits.ends[:, :, 0]
-    unit = axis.feature.step or float(axis.lattice.integer)
-    return np.asarray(~(high - low > unit * (_ALL_VALUES - 1)))
+    moves = limits.moves[0]
+    if limits.margin:  # Then every value that a margin can hold must be asked about.
+        return np.asarray(limits.axes[0].lattice.count(*limits.bounds(0)) <= ALL_VALUES)
+    return np.asarray(moves.count <= ALL_VALUES)
 
 
 @dataclass(frozen=True)
@@ -76,22 +78,22 @@ class _Beam:
         if not ruler.axis.ordered:
             allowed = limits.levels(at)
             return np.where(allowed, np.arange(allowed.shape[1]), np.nan)
-        own, (low, high) = np.nan_to_num(limits.own[:, at], nan=ruler.middle), limits.ends[:, :, at]
-        far = _SPANS * (ruler.axis.feature.span or 1)
-        ends = np.nan_to_num(low - own, neginf=-far), np.nan_to_num(high - own, posinf=far)
+        moves, far = limits.moves[at], SIGHT * ruler.span
+        own = np.nan_to_num(moves.own, nan=ruler.middle)
+        ends = np.nan_to_num([moves.low, moves.high]) - own
+        ends = np.where(np.isinf(ruler.axis.bounds)[:, None], np.clip(ends, -far, far), ends)
         shares = np.linspace(0, 1, max(2, self.points // 3) + 1) ** 2
         grid = [own[:, None] + end[:, None] * shares for end in ends]
         if len(ruler.knots):
             spread = np.interp(np.linspace(0, 1, len(shares)), ruler.marks, ruler.knots)
             grid.append(np.tile(spread, (len(own), 1)))
-        unit = ruler.axis.feature.step or float(ruler.axis.lattice.integer)
-        if unit and len(limits.axes) == 1:
-            first = limits.snapped(at, rows, own + ends[0])
-            grid.append(
-                np.where(np.isnan(first), own, first)[:, None] + unit * np.arange(_ALL_VALUES)
-            )
+        if len(limits.axes) == 1 and (is_few := moves.count <= ALL_VALUES).any():
+            x = moves.up(moves.low)
+            for _ in range(int(moves.count[is_few].max())):
+                grid.append(x[:, None])
+                x = moves.up(np.nextafter(x, np.inf))
         wide = np.hstack(grid)
-        x = limits.snapped(at, rows.repeat(wide.shape[1]), wide.ravel()).reshape(wide.shape)
+        x = limits.nearest(at, rows.repeat(wide.shape[1]), wide.ravel()).reshape(wide.shape)
         x.sort(axis=1)
         x[:, 1:][x[:, 1:] == x[:, :-1]] = np.nan
         return x
@@ -137,22 +139,22 @@ class _Beam:
             some = np.flatnonzero(chosen[:, at])
             own = limits.own[rows[some], at]
             moved = own + factor[some] * (plans[some, at] - own)
-            plans[some, at] = limits.snapped(at, rows[some], moved)
+            plans[some, at] = limits.nearest(at, rows[some], moved)
         return plans
 
     def _shrunk(self, rows: Array, plans: Array, chosen: Array, halvings: int) -> Array:
         """The `chosen` changes as small as bisection finds them to work."""
         best, some = plans.copy(), np.flatnonzero(chosen.any(axis=1))
         rows, plans, chosen = rows[some], plans[some], chosen[some]
-        smooth = [not (a.lattice.integer or a.feature.step) for a in self.replay.limits.axes]
-        # A margin on a slope, for any other batch.
-        margin = self.replay.rounding * np.asarray((chosen & smooth).any(axis=1))
+        # On a slope, leave room for the rounding of any other batch.
+        rounding = max(judge.rounding for judge in self.replay.judges)
+        room = rounding * np.asarray((chosen & self.replay.limits.fine).any(axis=1))
         no, yes = np.zeros(len(some)), np.ones(len(some))
         for _ in range(halvings):
             middle = (no + yes) / 2
             tried = self._scaled(rows, plans, chosen, middle)
             works = ((tried == best[some]) | np.isnan(best[some])).all(axis=1)
-            works[~works] = self.replay.shortfalls(rows[~works], tried[~works]) <= -margin[~works]
+            works[~works] = self.replay.shortfalls(rows[~works], tried[~works]) <= -room[~works]
             best[some[works]] = tried[works]
             no, yes = np.where(works, no, middle), np.where(works, middle, yes)
         return best

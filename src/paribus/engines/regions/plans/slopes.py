@@ -8,112 +8,110 @@ the chord between one solution that gains too little and one that gains enough.
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import kernel
-from paribus.engines.regions.plans.arrays import (
-    AMOUNT,
-    FRESH,
-    HIGH,
-    LOW,
-    MARK,
-    POINT,
-    RATE,
-    Slots,
-)
-from paribus.engines.regions.plans.boxes import mark, rank
+from paribus.engines.kernel import inner_kernel
+from paribus.engines.regions.plans.arrays import AMOUNT, PRUNED, Case, Layout
+from paribus.engines.regions.plans.boxes import mark_of, rank
 
-_TRIED, _COST, _WORTH, _SHORT, _ENOUGH = range(5)
+_MOST_CHORDS = 24
+"""Few searches need ten. Stopping early only gives a weaker bound."""
 
 
-@kernel
+@inner_kernel
 def _priced(
-    slots: Slots, slopes: Array, box: Array, at: Array, moves: Array, price: float, spare: int
+    layout: Layout, slopes: Array, sign: float, box: Array, at: Array, price: float, spare: int
 ) -> tuple[float, float]:
-    """Write the best values at this price into `moves[_TRIED]`. Returns their gain and cost."""
-    fresh = 0
-    for j in range(len(slopes)):
-        x, slope = at[POINT, j], slopes[j]
-        best, spent, worth = x, 0.0, 0.0
-        end = box[HIGH if slope > 0 else LOW, j]
-        if slots.kind[j] == AMOUNT and slope * (end - x) > 0:
-            cost = at[RATE, j] * abs(mark(slots, j, end) - at[MARK, j])
-            if slope * (end - x) > price * cost:
-                best, spent, worth = end, cost, slope * (end - x) - price * cost
-            start, stop = slots.knot_starts[j], slots.knot_starts[j + 1]
-            for knot in range(rank(slots.knots, start, stop, min(x, end)), stop):
-                y = slots.knots[knot]
+    """Write the best values at this price into `tried`. Returns their gain and cost."""
+    fresh, numbers = 0, layout.numbers
+    for j in range(len(at)):
+        slot, place, slope = layout.slots[j], at[j], sign * slopes[j]
+        x, end, worth = place.x, box[j].high if slope > 0 else box[j].low, 0.0
+        place.tried, place.tried_cost = x, 0.0
+        if slot.kind == AMOUNT and np.isnan(box[j].pin) and slope * (end - x) > 0:
+            cost = place.rate * abs(mark_of(numbers, slot, end) - place.mark) if place.rate else 0.0
+            paid = price * cost if price else 0.0
+            if slope * (end - x) > paid:
+                place.tried, place.tried_cost, worth = end, cost, slope * (end - x) - paid
+            for knot in range(
+                rank(numbers, slot.knots, slot.knots_end, min(x, end)), slot.knots_end
+            ):
+                y = numbers[knot]
                 if y >= max(x, end):
                     break
-                cost = at[RATE, j] * abs(slots.marks[knot] - at[MARK, j])
+                cost = place.rate * abs(numbers[knot + slot.knots_end - slot.knots] - place.mark)
                 if y > min(x, end) and slope * (y - x) - price * cost > worth:
-                    best, spent, worth = y, cost, slope * (y - x) - price * cost
-        moves[_TRIED, j], moves[_COST, j] = best, spent
-        moves[_WORTH, j] = worth if at[FRESH, j] and worth > 0 else np.inf
-        fresh += moves[_WORTH, j] < np.inf
+                    place.tried, place.tried_cost, worth = y, cost, slope * (y - x) - price * cost
+        place.worth = worth if place.is_fresh and worth > 0 else np.inf
+        fresh += place.worth < np.inf
     for _ in range(fresh - spare):
-        least = 0
-        for j in range(len(slopes)):
-            least = j if moves[_WORTH, j] < moves[_WORTH, least] else least
-        moves[_TRIED, least], moves[_COST, least] = at[POINT, least], 0.0
-        moves[_WORTH, least] = np.inf
+        least = at[0]
+        for j in range(len(at)):
+            least = at[j] if at[j].worth < least.worth else least
+        least.tried, least.tried_cost, least.worth = least.x, 0.0, np.inf
     gain, cost = 0.0, 0.0
-    for j in range(len(slopes)):
-        if moves[_TRIED, j] > at[POINT, j] or moves[_TRIED, j] < at[POINT, j]:
-            gain, cost = (
-                gain + slopes[j] * (moves[_TRIED, j] - at[POINT, j]),
-                cost + moves[_COST, j],
-            )
+    for j in range(len(at)):
+        if abs(at[j].tried - at[j].x) > 0:
+            gain, cost = gain + sign * slopes[j] * (at[j].tried - at[j].x), cost + at[j].tried_cost
     return gain, cost
 
 
-@kernel
+@inner_kernel
 def climb(
-    slots: Slots,
+    layout: Layout,
+    case: Case,
     slopes: Array,
+    sign: float,
     box: Array,
     at: Array,
-    moves: Array,
     need: float,
     left: float,
     spare: int,
 ) -> tuple[int, float]:
-    """The slot and cut to split on, or -1 if the gain can't be had for what is `left`.
+    """The slot and cut to split on, or PRUNED if the gain can't be had for what is `left`.
 
     Where the short solution, topped up in one slot, is within the budget, the cut leads to it.
     Otherwise it lies in the slot on which the two solutions differ most.
     """
-    short, enough, price = (0.0, 0.0), (0.0, 0.0), 0.0
-    for j in range(len(slopes)):
-        moves[_SHORT, j] = at[POINT, j]
-    for attempt in range(24):
-        gain, cost = _priced(slots, slopes, box, at, moves, price, spare)
-        if need - gain + price * cost > price * left or (not attempt and gain < need):
-            return -1, np.nan
-        if attempt and gain - price * cost <= short[0] - price * short[1] + 1e-12 * need:
+    short_gain, short_cost, enough_gain, enough_cost, price = 0.0, 0.0, 0.0, 0.0, 0.0
+    for j in range(len(at)):
+        at[j].short = at[j].enough = at[j].x
+    for chord in range(_MOST_CHORDS):
+        gain, cost = _priced(layout, slopes, sign, box, at, price, spare)
+        if need - gain + price * cost > price * left or (not chord and gain < need):
+            return PRUNED, np.nan
+        if chord and gain - price * cost <= short_gain - price * short_cost + 1e-12 * need:
             break
-        for j in range(len(slopes)):
-            moves[_ENOUGH if gain >= need else _SHORT, j] = moves[_TRIED, j]
-        short, enough = (short, (gain, cost)) if gain >= need else ((gain, cost), enough)
-        if enough[1] <= short[1]:
+        for j in range(len(at)):
+            if gain >= need:
+                at[j].enough = at[j].tried
+            else:
+                at[j].short = at[j].tried
+        if gain >= need:
+            enough_gain, enough_cost = gain, cost
+        else:
+            short_gain, short_cost = gain, cost
+        if enough_cost <= short_cost:
             break
-        price = (enough[0] - short[0]) / (enough[1] - short[1])
+        price = (enough_gain - short_gain) / (enough_cost - short_cost)
     chosen, widest, other, fresh = -1, 0.0, -1, 0
-    for j in range(len(slopes)):
-        gap = slopes[j] * (moves[_ENOUGH, j] - moves[_SHORT, j])
+    for j in range(len(at)):
+        gap = sign * slopes[j] * (at[j].enough - at[j].short)
         chosen, widest = (j, gap) if gap > widest else (chosen, widest)
-    for j in range(len(slopes)):
-        if j != chosen and slopes[j] * (moves[_SHORT, j] - at[POINT, j]) > 0:
-            other, fresh = j, fresh + int(at[FRESH, j])
-    start, share = moves[_SHORT, chosen], (need - short[0]) / widest
-    way = moves[_ENOUGH, chosen] - start
-    more = at[RATE, chosen] * abs(
-        mark(slots, chosen, start + share * way) - mark(slots, chosen, start)
-    )
-    leads = share <= 1 and short[1] + more < left and fresh + at[FRESH, chosen] <= spare
-    if leads and other >= 0 and not slots.step[chosen]:
-        chosen, cut = other, moves[_SHORT, other]
+    for j in range(len(at)):
+        if j != chosen and sign * slopes[j] * (at[j].short - at[j].x) > 0:
+            other, fresh = j, fresh + at[j].is_fresh
+    slot, place, share = layout.slots[chosen], at[chosen], (need - short_gain) / widest
+    start, way = place.short, place.enough - place.short
+    more = mark_of(layout.numbers, slot, start + share * way) - mark_of(layout.numbers, slot, start)
+    leads = share <= 1 and short_cost + place.rate * abs(more) < left
+    if not leads or fresh + place.is_fresh > spare:
+        # Keep off both ends, so that both halves shrink; but an end may be the dtype's.
+        least = min(0.1, (abs(start) + slot.span) / abs(way))
+        cut = start + way * min(max(share, least), 0.9)
+    elif other >= 0 and not case.starts[chosen].stride:
+        chosen, cut = other, at[other].short
     else:
-        cut = start + way * (min(share * (1 + 1e-10), 1.0) if leads else min(max(share, 0.1), 0.9))
-    x = at[POINT, chosen]
-    if slopes[chosen] > 0:
-        return chosen, min(max(cut, np.nextafter(x, np.inf)), box[HIGH, chosen])
-    return chosen, min(np.nextafter(max(cut, box[LOW, chosen]), np.inf), x)
+        cut = start + way * min(share * (1 + 1e-10), 1.0)  # Past the edge, however it is rounded.
+    x = at[chosen].x
+    if sign * slopes[chosen] > 0:
+        return chosen, min(max(cut, np.nextafter(x, np.inf)), box[chosen].high)
+    return chosen, min(np.nextafter(max(cut, box[chosen].low), np.inf), x)

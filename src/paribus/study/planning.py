@@ -1,0 +1,320 @@
+"""Finding each row's plans with the best search that the models allow, behind the gate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from paribus.core import draws
+from paribus.core.arrays import Array
+from paribus.core.errors import NotExactError, RefutedError, warn
+from paribus.core.guarantee import DECIDED_BY_BOUNDS
+from paribus.engines.lines.queries import Queries
+from paribus.engines.regions.plans import tidying
+from paribus.engines.regions.plans.limits import Limits, changes_in
+from paribus.engines.regions.plans.proving import Plans, Prover
+from paribus.engines.regions.plans.replay import Goal, Judge, Replay
+from paribus.engines.regions.plans.sampling import sampled_plans, tries_everything
+from paribus.engines.regions.readout import readout_of
+from paribus.engines.regions.relaxation import Score
+from paribus.engines.regions.selfcheck import checked_rounding
+from paribus.ir.parsed import ParsedModel, Unread
+from paribus.report.progress import track
+from paribus.study.challenging import Challenger
+from paribus.study.nearest import Search, Target
+from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of
+from paribus.study.study import Study
+
+T = TypeVar("T")
+_POINTS = 24
+"""The values of each of several features that a search by queries tries at first."""
+_SAME_COST = 1e-6
+"""A plan this close to a lower bound is the cheapest. Saving digits may cost as much."""
+_CHECKED_ROWS = 32
+"""The rows at which a reading is compared with its model, and plans with the line engines."""
+_STOPPED = (
+    "Some searches ended without a proof, at the time limit or where the model is only bounded. "
+    "Their plans are the best that were seen, and none costs less than its lower_bound."
+)
+
+
+class Wish(NamedTuple):
+    """What is wanted of one model's output. With one cut-off, that is also a `target`."""
+
+    study: Study
+    goal: Goal
+    target: Target | None
+
+
+class Singles(NamedTuple):
+    """For each row and axis alone: the new position, how far that holds, and the error bound."""
+
+    new: Array
+    until: Array
+    error_bound: Array
+
+
+@dataclass
+class Planner:
+    """A plan must meet all the `wishes`, whose studies share one table. How far each change holds
+    is proved only `with_ranges`, unless a curve shows it."""
+
+    wishes: Sequence[Wish]
+    engine: EngineLike
+    time_limit: float
+    with_ranges: bool = False
+    notes: list[str] = field(default_factory=list)
+    settings: dict[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        plan_of(self.engine, _POINTS)
+        self.study = self.wishes[0].study
+        self.settings["engine"] = "queries" if isinstance(self.engine, Queries) else self.engine
+        self._judges = [Judge(study.oracle, goal, study.rounding) for study, goal, _ in self.wishes]
+        self._is_refuted = False
+        # Along a slope, a plan that holds in any batch costs a little more than the very edge.
+        self._same_cost = max(_SAME_COST, *(1e3 * each.study.epsilon for each in self.wishes))
+
+    def options(self, limits: Limits, needing: Array, max_changes: int, count: int) -> list[Plans]:
+        """The cheapest plan, then the cheapest that lacks one of its features, and so on."""
+        return self._checked(partial(self._options, limits, needing, max_changes, count))
+
+    def singles(self, limits: Limits, needing: Array) -> Singles:
+        """The nearest change of each feature alone."""
+        return self._checked(partial(self._singles, limits, needing))
+
+    def ranked_singles(self, limits: Limits, needing: Array, count: int) -> list[Plans]:
+        """The cheapest changes of one feature. By percentiles the nearer way may be the dearer, so
+        each is searched."""
+        ways = [limits.one_way(way) for way in ("up", "down")]
+        both = self._checked(lambda: [self._singles(each, needing) for each in ways])
+        new, until, error_bound = np.swapaxes(both, 0, 1)
+        rows, places = np.arange(len(needing)), np.arange(len(limits.axes))
+        costs = np.where(np.isnan(new), np.inf, [limits.costs(rows, each) for each in new])
+        new, until, cost = (np.where(costs[0] <= costs[1], *each) for each in (new, until, costs))
+        proved = np.asarray((error_bound <= DECIDED_BY_BOUNDS).all(axis=(0, 2)))
+        chosen = (at[:, None] == places for at in np.argsort(cost, kind="stable").T[:count])
+        return [
+            Plans(*np.where(one, [new, until], np.nan), rows * np.nan, proved) for one in chosen
+        ]
+
+    def _checked(self, work: Callable[[], T]) -> T:
+        """If a reading fails, or a model refutes what rests on it, start again with queries."""
+        try:
+            return work()
+        except NotExactError as error:
+            if self.engine != "exact":
+                self._is_refuted = isinstance(error, RefutedError)
+                self.notes[:] = [warn(f"Falling back to queries, since {error}.")]
+            if not isinstance(vars(self).get("_prover"), Unread):
+                self._prover = Unread(str(error))
+            return work()
+
+    @cached_property
+    def _prover(self) -> Prover | Unread:
+        if isinstance(self.engine, Queries):
+            return Unread("queries were asked for")
+        models: list[ParsedModel] = []
+        for study, _, _ in self.wishes:
+            if isinstance(study.parsed, Unread) or study.refutation:
+                return (
+                    study.parsed if isinstance(study.parsed, Unread) else Unread(study.refutation)
+                )
+            models.append(study.parsed)
+        try:
+            prover = Prover.of(
+                models, self._judges, self.study.table, self.time_limit, self.study.n_jobs
+            )
+        except NotExactError as error:
+            return Unread(str(error))
+        rows = draws.sample(len(self.study.table), _CHECKED_ROWS, self.study.seed)
+        positions = prover.space.positions_of(self.study.table.take(rows))
+        for model, (study, _, _) in zip(prover.space.models, self.wishes, strict=True):
+            output = replace(study.output, lead=False)
+            answers = output.pick(study.scores[rows].astype(np.float64), study.columns[rows])
+            score, size = Score(model, readout_of(model, output)), float(np.abs(answers).max())
+            checked_rounding(prover.space, score, positions, answers, study.epsilon, size)
+        return prover
+
+    def _challenger(self, replay: Replay) -> Challenger:
+        def surely_works(rows: Array, plans: Array) -> Array:
+            works, limits = self._works(replay, rows, plans), replay.limits
+            if limits.margin and isinstance(self._prover, Unread):
+                works &= replay.is_few(plans, limits.further(rows, plans, limits.margin))
+            return works
+
+        reference = self.study.reference
+        accepted = np.flatnonzero(self.wishes[0].goal.met(self.study.reference_outputs))
+        positions = [reference.position_on(axis)[accepted] for axis in replay.limits.axes]
+        return Challenger(replay, surely_works, np.array(positions).T, self._same_cost)
+
+    def _works(self, replay: Replay, rows: Array, plans: Array) -> Array:
+        if replay.limits.margin and len(rows) and isinstance(self._prover, Prover):
+            return self._prover.trial(replay, rows, plans).works
+        return replay.works(rows, plans)
+
+    def _options(self, limits: Limits, needing: Array, max_changes: int, count: int) -> list[Plans]:
+        size, width = limits.own.shape
+        trusted = [at for at, axis in enumerate(limits.axes) if not self.study.doubts([axis])]
+        options: list[Plans] = []
+        rows, earlier = np.flatnonzero(needing), np.zeros((size, 0, len(trusted)), dtype=bool)
+        while len(options) < count and (len(rows) or not options):
+            plans = Plans.none(size, width)
+            plans.lower[rows], plans.proved[rows] = np.inf, True
+            if trusted and len(rows):
+                replay = Replay(limits.only(trusted).take(rows), self._judges)
+                found = self._cheapest(replay, rows, min(max_changes, len(trusted)), earlier[rows])
+                plans.new[np.ix_(rows, trusted)] = found.new
+                plans.lower[rows], plans.proved[rows] = found.lower, found.proved
+            if self.with_ranges:
+                plans.until[:] = self._ranges(limits, plans.new)
+            earlier = np.concatenate([earlier, ~np.isnan(plans.new[:, None, trusted])], axis=1)
+            options.append(self._within_what_is_known(limits, plans))
+            rows = np.flatnonzero(plans.found)
+        return options
+
+    def _within_what_is_known(self, limits: Limits, plans: Plans) -> Plans:
+        """A cheaper plan may move a feature that is in doubt, or go beyond a range that is only a
+        guess. So no claim goes further than the cost of getting there."""
+        rows, edge = np.arange(len(plans.new)), np.full(len(plans.new), np.inf)
+        for at, axis in enumerate(limits.axes):
+            edge = np.minimum(edge, 0.0 if self.study.doubts([axis]) else limits.cost_of_guess(at))
+        cost = np.where(plans.found, limits.costs(rows, plans.new).sum(axis=1), np.inf)
+        is_beyond = (edge < cost - self._same_cost) & (plans.proved | (plans.lower > edge))
+        if is_beyond.any():
+            self.notes += self.study.guesses(limits.axes)
+        lower = np.where(is_beyond, edge, plans.lower)
+        return plans._replace(lower=lower, proved=plans.proved & ~is_beyond)
+
+    def _cheapest(self, replay: Replay, rows: Array, max_changes: int, earlier: Array) -> Plans:
+        """For those `rows` of the study that the replay holds."""
+        limits, plans, works = (
+            replay.limits,
+            Plans.none(*replay.limits.own.shape),
+            partial(self._works, replay),
+        )
+        if isinstance(self._prover, Prover):
+            shown = partial(track, what="Searching for plans", shown=True)
+            progress = shown if self.study.progress else None
+            plans, closest = self._prover.plans(replay, max_changes, earlier, progress)
+            self._settle(limits, plans)
+            rivals = [closest, *self._along_lines(limits, rows)]
+            self._challenger(replay).cheapest(plans, rivals, max_changes, earlier)
+        if len(rest := np.flatnonzero(~plans.proved)):
+            self._complete(replay, plans, rest, max_changes, earlier[rest])
+        found = np.flatnonzero(plans.found)
+        fewest = tidying.minimal(limits, works, found, plans.new[found])
+        plans.new[found] = tidying.shortened(limits, works, found, fewest)
+        return plans
+
+    def _settle(self, limits: Limits, plans: Plans) -> None:
+        """A plan that costs what no plan is below is the cheapest."""
+        cost = limits.costs(np.arange(len(plans.new)), plans.new).sum(axis=1)
+        is_sloped = (
+            any(model.terms for model in self._prover.space.models)
+            if isinstance(self._prover, Prover)
+            else False
+        )
+        plans.proved[
+            plans.found & (cost < plans.lower + (self._same_cost if is_sloped else _SAME_COST))
+        ] = True
+
+    def _along_lines(self, limits: Limits, rows: Array) -> list[Array]:
+        """For a few rows, the cheapest change of one feature that the line engines find."""
+        study, _, target = self.wishes[0]
+        if target is None or len(limits.axes) == 1:
+            return []
+        some, is_chosen = (
+            draws.sample(len(rows), _CHECKED_ROWS, study.seed),
+            np.zeros(len(study.table), bool),
+        )
+        is_chosen[rows[some]] = True
+        nearest = Search(study, target, "auto").nearest(limits.axes, is_chosen)[0][rows[some]]
+        allowed = np.array([limits.nearest(at, some, x) for at, x in enumerate(nearest.T)]).T
+        costs = np.where(np.isnan(allowed), np.inf, limits.costs(some, allowed))
+        rival = np.full(limits.own.shape, np.nan)
+        rival[some] = np.where(
+            costs.argmin(axis=1)[:, None] == np.arange(costs.shape[1]), allowed, np.nan
+        )
+        return [rival]
+
+    def _complete(
+        self, whole: Replay, plans: Plans, rows: Array, max_changes: int, earlier: Array
+    ) -> None:
+        """Queries may do better than a search that has stopped, and need no reading."""
+        replay, every = whole.take(rows), np.arange(len(rows))
+        is_whole = tries_everything(replay)
+        if isinstance(self._prover, Unread) and not is_whole.all():
+            if self.engine == "exact":
+                raise NotExactError(f"No exact plans: {self._prover.reason}. Use engine='auto'.")
+            self.notes.append(
+                f"Plans were sought by asking the model, since {self._prover.reason}."
+            )
+        usual = WHOLE_RANGE_QUERIES if len(replay.limits.axes) == 1 else _POINTS
+        sampled = sampled_plans(replay, max_changes, earlier, plan_of(self.engine, usual).n)
+        if replay.limits.margin:
+            found = np.flatnonzero((changes_in(sampled) > 0) & ~is_whole)
+            sampled[found[~self._works(replay, found, sampled[found])]] = np.nan
+        both = np.stack([plans.new[rows], sampled])
+        totals = [replay.limits.costs(every, each).sum(axis=1) for each in both]
+        cheaper = np.where(changes_in(both) > 0, totals, np.inf).argmin(axis=0)
+        plans.new[rows], plans.proved[rows] = both[cheaper, every], is_whole
+        self._settle(whole.limits, plans)
+        if isinstance(self._prover, Prover) and not plans.proved.all():
+            self.notes.append(_STOPPED)
+
+    def _ranges(self, limits: Limits, plans: Array) -> Array:
+        until, rows = np.full(plans.shape, np.nan), np.flatnonzero(changes_in(plans))
+        if len(rows):
+            replay, every = Replay(limits.take(rows), self._judges), np.arange(len(rows))
+            ends = replay.limits.further(every, plans[rows], limits.margin)
+            if isinstance(self._prover, Prover):
+                ends = self._prover.ranges(replay, every, plans[rows])
+                self._challenger(replay).ranges(every, plans[rows], ends)
+            until[rows] = tidying.named_ends(replay.limits, every, plans[rows], ends)
+        return until
+
+    def _singles(self, limits: Limits, needing: Array) -> Singles:
+        """The feature's curve gives them, unless more than bounds and a direction limit it."""
+        found = Singles(*np.full((2, *limits.own.shape), np.nan), np.zeros(limits.own.shape))
+        free = [at for at, axis in enumerate(limits.axes) if not axis.feature.frozen]
+        curved, target = [at for at in free if self._is_curve(limits, at)], self.wishes[0].target
+        if target and curved:
+            engine = Queries(WHOLE_RANGE_QUERIES) if self._is_refuted else self.engine
+            search = Search(self.study, target, engine, limits.margin)
+            nearest = search.nearest([limits.axes[at] for at in curved], needing)
+            for whole, part in zip(found, nearest, strict=True):
+                whole[:, curved] = part
+            self.notes += search.notes
+            self.settings |= search.settings
+        for at in free:
+            line, (new, until, error_bound) = limits.only([at]), (each[:, at] for each in found)
+            if at in curved:
+                is_proved = needing & (error_bound <= DECIDED_BY_BOUNDS)
+                plans = self._challenged(line, new, until, is_proved)
+                error_bound[is_proved & ~plans.proved] = np.nan
+            else:
+                (plans,) = self._options(line, needing, 1, 1)
+                error_bound[needing] = plans.error_bound[needing]
+            new[:], until[:] = plans.new[:, 0], plans.until[:, 0]
+        return found
+
+    def _challenged(self, line: Limits, new: Array, until: Array, is_proved: Array) -> Plans:
+        """What a curve has shown, as plans that went through the gate."""
+        (axis,), plans = line.axes, Plans.none(len(new), 1)
+        plans.new[:, 0], plans.until[:, 0] = axis.lattice.stored(new), axis.lattice.stored(until)
+        plans.proved[:] = is_proved
+        if axis.ordered or not axis.path:
+            challenger = self._challenger(Replay(line, self._judges))
+            challenger.cheapest(plans, [], 1, np.zeros((len(new), 0, 1), bool))
+        return self._within_what_is_known(line, plans)
+
+    def _is_curve(self, limits: Limits, at: int) -> bool:
+        axis = limits.axes[at]
+        feature = axis.feature
+        is_limited = (feature.step, feature.max_change, feature.moves) != (None, None, None)
+        if is_limited or feature.fill or len(self.wishes) > 1 or not self.wishes[0].target:
+            return False
+        return axis.column not in limits.domain.tied and not self.study.doubts([axis])
