@@ -72,6 +72,7 @@ def test_a_cut_off_is_wanted_of_both(models):
         compare(lambda X: X["age"], lambda X: X["age"], X, want="good")
 
 
+@pytest.mark.slow
 def test_another_threshold_differs_also_where_no_row_shows_it(score):
     old, new = at(0.5, score), at(0.3, score)
     alike = X[old.predict(X) == new.predict(X)]
@@ -83,6 +84,7 @@ def test_another_threshold_differs_also_where_no_row_shows_it(score):
     assert compare(new, at(0.3, score), X, scope="all").equivalent
 
 
+@pytest.mark.slow
 def test_thresholds_with_no_score_between_them_are_equivalent():
     stump = DecisionTreeClassifier(max_depth=1).fit(X[["debt"]], Y)
     old, new = (at(each, stump, X[["debt"]]) for each in (0.45, 0.46))
@@ -206,6 +208,7 @@ def test_a_feature_that_the_new_model_has_begun_to_use_is_added():
         assert effects.set_index("feature")["change"].to_dict() == {"age": change, "debt": "same"}
 
 
+@pytest.mark.slow
 def test_models_of_texts_and_of_images(tmp_path):
     texts = [f"{who} was {how}good" for who in ("it", "he", "she") for how in ("", "not ")] * 10
     old, new = (
@@ -253,6 +256,7 @@ def test_streaming_changes_nothing_and_resumes(cli, models):
     assert "another model" in cli(f"{line} --save folder --partition-rows 250").err
 
 
+@pytest.mark.quick("None")
 @pytest.mark.parametrize("scale", [None, "probability"])
 def test_policies_are_compared_by_their_decisions_and_judged_by_their_scores(score, scale):
     old = paribus.Policy(score, approve=Below(0.3))
@@ -264,3 +268,47 @@ def test_policies_are_compared_by_their_decisions_and_judged_by_their_scores(sco
     auc = metrics.roc_auc_score(Y, score.predict_proba(X)[:, 1])
     assert result.performance().loc[0, ["old", "new"]].tolist() == pytest.approx([auc, auc])
     assert compare(new, new, X, scale=scale, scope="all").equivalent
+
+
+def test_after_a_retraining_those_near_the_threshold_are_described_by_their_score():
+    def old(X):
+        return np.sin(1e4 * X["debt"] + X["age"] ** 2)
+
+    (line,) = compare(old, lambda X: old(X) + 0.2, X, want=Above(0)).affected().itertuples()
+    assert line.conditions.startswith("the old prediction is from -0.1")
+    assert line.rows == line.covered > 0.85 * line.total
+
+
+@pytest.mark.slow
+def test_dask_gives_the_same_comparison(cli, score):
+    from distributed import LocalCluster
+
+    score.booster_.save_model("old.txt")
+    LGBMClassifier(n_estimators=5, **SMALL).fit(X[["debt"]], Y).booster_.save_model("new.txt")
+    X.assign(bad=Y).to_parquet("rows.parquet", index=False)
+    line = "compare old.txt new.txt rows.parquet --want below:0.3 --y bad --weight age --scope all"
+    assert cli(f"{line} --save whole.json").status == 1
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, **settings) as cluster:
+        run = cli(
+            f"{line} --save folder --partition-rows 200 --scheduler {cluster.scheduler_address}"
+        )
+    assert run.status == 1, run.err
+    one, other = paribus.load("whole.json"), paribus.load("folder")
+    assert (other.worst, other.bound) == (one.worst, one.bound)
+    pd.testing.assert_frame_equal(other.to_frame(), one.to_frame(), check_dtype=False)
+
+
+def test_the_command_keeps_outcomes_from_a_model_without_names_and_reads_texts(cli):
+    rows = X[["debt", "age"]]
+    joblib.dump(LogisticRegression().fit(rows.to_numpy(), Y), "bare.pkl")
+    rows.assign(bad=Y, days=3).to_csv("rows.csv", index=False)
+    line = "compare bare.pkl bare.pkl rows.csv --trust-model --y bad --weight days --drop days"
+    assert "The AUC is" in (run := cli(line)).out, run.err
+    Path("lengths.py").write_text(
+        "def old(texts): return [len(text) for text in texts]\n"
+        "def new(texts): return [len(text.split()) for text in texts]\n"
+    )
+    Path("texts.csv").write_text("review,stars\nnot so good,2\nfine,4\n")
+    run = cli("compare lengths:old lengths:new texts.csv --text-column review --y stars --by stars")
+    assert "changes by up to 8" in run.out, run.err

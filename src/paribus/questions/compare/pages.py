@@ -21,6 +21,7 @@ _PERFORMANCE = (
     "A higher AUC is better, and so is a lower deviance or error. Brackets hold the 95% interval "
     "of the change, with both models judged on the same rows."
 )
+_SCATTERED = "No few conditions single out those who change sides better than chance would."
 _OUTCOMES = "Only rows with a known outcome count. Brackets hold 95% intervals."
 _SIDES = {
     "gains": "those who gain",
@@ -44,7 +45,7 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
     lead = [*wording.verdict(provenance), *wording.about_rows(tables, provenance)]
     lead += [*wording.about_performance(tables), *wording.about_effects(effects)]
     sections = [
-        *_affected(tables.get("affected"), provenance),
+        *_affected(tables, provenance),
         *_outcomes(tables, provenance),
         *_bands(tables.get("bands"), "weight" in tables["main"], full),
         *_witness(tables, provenance),
@@ -58,9 +59,14 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
     )
 
 
-def _affected(affected: pd.DataFrame | None, provenance: Record) -> list[Section]:
-    if affected is None or affected.empty:
+def _affected(tables: Tables, provenance: Record) -> list[Section]:
+    affected = tables.get("affected")
+    if affected is None:
         return []
+    totals = tables["totals"]
+    changed = totals.filter(["gains", "loses", "swap_in", "swap_out"]).to_numpy().any()
+    if affected.empty:
+        return [Section("Who is affected", [_SCATTERED])] if changed else []
     sentences = [wording.about_affected(each, provenance) for each in affected.to_dict("records")]
     return [Section("Who is affected", sentences)]
 
@@ -168,6 +174,8 @@ def _rows(tables: Tables, provenance: Record) -> Section:
     about = f"The {counted(len(shown), 'row')} with the largest changes, of {provenance['rows']:,}."
     if tallies.shown_way(lines, provenance):
         about += " Those that change sides come first."
+    if provenance["scale"] == "decision":
+        return Section("The rows", [about], shown)
     caption = "Each row's new output against its old one. Rows on the diagonal did not change."
     if len(lines) < provenance["rows"]:
         caption += f" These are the first {len(lines):,}."

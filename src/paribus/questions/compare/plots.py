@@ -9,6 +9,7 @@ from paribus.core.aliases import Provenance
 from paribus.questions.compare import tallies, wording
 from paribus.report import canvas
 from paribus.report.canvas import NARROW, grid, label, styled, with_lines
+from paribus.report.labels import label_of
 
 _MOST_LINES, _MOST_DOTS = 25, 2_000
 _STAYS, _UP, _DOWN = (canvas.GREY, "o"), (canvas.ORANGE, "^"), (canvas.BLUE, "v")
@@ -66,7 +67,9 @@ def groups(summary: pd.DataFrame) -> Figure:
 def effects(table: pd.DataFrame) -> Figure:
     sizes = table[["old_effect", "new_effect"]].max(axis=1)
     shown = table.loc[sizes.nlargest(_MOST_LINES).index]
-    figure, axes = _lines(list(map(str, shown["feature"])), len(table), "largest effects")
+    figure, axes = _lines(
+        [str(label_of(each)) for each in shown["feature"]], len(table), "largest effects"
+    )
     at = np.arange(len(shown))
     axes.barh(at - 0.2, shown["old_effect"], 0.4, color=canvas.GREY, label="old")
     axes.barh(at + 0.2, shown["new_effect"], 0.4, color=canvas.BLUE, label="new")

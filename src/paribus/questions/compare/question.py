@@ -11,6 +11,7 @@ import pandas as pd
 from paribus.core.aliases import Provenance
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, amount, one_of
+from paribus.data.schema import to_entries
 from paribus.ir.decisions import DECISION
 from paribus.ir.wants import Want
 from paribus.questions.compare import affected, tallies
@@ -21,6 +22,7 @@ from paribus.questions.compare.facts import Facts
 from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair
 from paribus.questions.compare.result import Comparison
+from paribus.report.labels import labelled
 from paribus.study.solver import NEAR_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
 
@@ -76,9 +78,10 @@ class Prepared:
         self.extent, self.is_settled = on_rows(pair), True
         self.flip: Difference | None = None
         if question.scope == "all":
-            self._search()
+            with labelled(to_entries(pair.old.schema)):
+                self._search()
         self.least_percent = _least_percent(self.lines) if self.is_price else None
-        self.described = affected.describe(pair.table, self._ways(self.lines), pair.old.seed)
+        self.described = affected.describe(pair.old, self._ways(self.lines))
 
     def _search(self) -> None:
         pair, question = self.pair, self.question
@@ -168,7 +171,8 @@ class Prepared:
         witness, difference = self._answer(pair, lines)
         tables = {"main": lines, "effects": self.effects, "witness": witness.frame}
         tables["changes"] = witness.changes
-        tables["affected"] = affected.counted_in(pair.table, self._ways(lines), self.described)
+        with labelled(to_entries(study.schema)):
+            tables["affected"] = affected.counted_in(study, self._ways(lines), self.described)
         if self.extent.regions is not None:
             tables["regions"] = self.extent.regions
         decisions = self.deciding.record if self.deciding else None

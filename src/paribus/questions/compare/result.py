@@ -196,6 +196,7 @@ class Comparison(Streamable):
         """Who is affected, in a few descriptions of at most three conditions each.
 
         They are chosen to cover many of the affected rows and few others, and prove nothing.
+        Where the features describe under half, a range of the old model's score is given too.
 
         Returns
         -------

@@ -71,6 +71,8 @@ def verdict(provenance: Record) -> list[str]:
             f"The models differ in their decisions, although no change of the {output} above "
             f"{limit} was found."
         ]
+    if found["status"] == "different" and provenance["scale"] == "decision":
+        return ["The models differ in their decisions."]
     if settings["scope"] == "rows":
         if found["status"] != "different" and found["worst"] > tolerance:
             return ["The models agree on these rows, but for those that lie on the threshold."]
