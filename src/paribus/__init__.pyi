@@ -9,6 +9,7 @@ from .core.errors import NotExactError as NotExactError
 from .core.errors import ParibusError as ParibusError
 from .core.errors import ParibusWarning as ParibusWarning
 from .core.version import __version__ as __version__
+from .data.changes import Change as Change
 from .data.edits import Delete as Delete
 from .data.edits import Insert as Insert
 from .data.edits import Swap as Swap
@@ -17,7 +18,9 @@ from .data.paths import Noise as Noise
 from .data.paths import Overlay as Overlay
 from .data.paths import Patch as Patch
 from .data.paths import tiles as tiles
+from .data.places import Place as Place
 from .data.schema import Schema as Schema
+from .data.sequences import Sequences as Sequences
 from .engines.lines.queries import Queries as Queries
 from .experiments.credit import credit_data as credit_data
 from .experiments.theorem import theorem as theorem
@@ -48,4 +51,6 @@ from .questions.recourse.result import Recourse as Recourse
 from .questions.recourse.verb import recourse as recourse
 from .questions.review.result import Review as Review
 from .questions.review.verb import review as review
+from .questions.shortcuts.result import Shortcuts as Shortcuts
+from .questions.shortcuts.verb import shortcuts as shortcuts
 from .study.witness import Witness as Witness

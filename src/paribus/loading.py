@@ -17,6 +17,7 @@ from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
 from paribus.questions.review.result import Review
+from paribus.questions.shortcuts.result import Shortcuts
 from paribus.streaming.partitions import gathered, with_groups
 from paribus.streaming.streamable import Streamable
 from paribus.study.result import Result
@@ -25,7 +26,7 @@ _KINDS = {
     kind._kind: kind
     for kind in (
         *(Findings, Recourse, Reasons, CheckReport, Comparison, Review),
-        *(Attributions, Audit, Axioms, Twin),
+        *(Attributions, Audit, Axioms, Twin, Shortcuts),
     )
 }
 

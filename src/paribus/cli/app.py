@@ -20,6 +20,7 @@ from paribus.cli import (
     reproduce,
     review,
     schema,
+    shortcuts,
 )
 from paribus.cli.flags import with_flags
 from paribus.core import errors
@@ -47,6 +48,7 @@ for _module in (
     reasons,
     check,
     compare,
+    shortcuts,
     forge,
     schema,
     reproduce,

@@ -35,6 +35,7 @@ def command(
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.files import ownership
+    from paribus.files.features import PathFile
     from paribus.questions.check.result import CheckReport
     from paribus.questions.check.rules import Rule, Scope, as_rules, default_output, in_scope
     from paribus.questions.check.verb import CheckQuestion
@@ -46,6 +47,12 @@ def command(
         ownership.JUNIT.require_room(junit)
     chosen = as_rules(rules) if rules else []
     inputs = Inputs(model, model_flags, table_flags, [rule.feature for rule in chosen])
+    chosen = [
+        dataclasses.replace(rule, feature=dataclasses.replace(file, picture=inputs.picture))
+        if isinstance(file := rule.feature, PathFile)
+        else rule
+        for rule in chosen
+    ]
     chosen += Rule.declared(inputs.adapter) if declared else []
     question = CheckQuestion(
         in_scope(chosen, cast(Scope, scope)), engine_flags.chosen(), time_limit

@@ -1,30 +1,50 @@
 """From the command line's words to the features that are asked about."""
 
-from collections.abc import Callable
-from pathlib import Path
-
-import numpy as np
-
 from paribus.cli.flags import FeatureFlags, named
-from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.changes import Change
 from paribus.data.edits import Delete, Edit, Insert, Swap
 from paribus.data.neighbourhoods import FeatureLike
 from paribus.data.rows import Rows
 from paribus.data.spelling import key
-from paribus.files import images
+from paribus.data.texts import TextRows
+from paribus.files.features import PathFile, Picture, built_in, place_in
+from paribus.models.loading import load_model
 
-Picture = Callable[[Path], Array]
 
-
-def edits_of(feature_flags: FeatureFlags) -> list[Edit]:
+def edits_of(feature_flags: FeatureFlags) -> list[Edit | Change]:
+    """The edits and the changes, which are known before the rows are read."""
     swaps = named("--swap", feature_flags.swap)
     return [
         *(Swap(name, [each.split("/") for each in words.split(",")]) for name, words in swaps),
         *(Insert(*pair) for pair in named("--insert", feature_flags.insert)),
         *(Delete(name, own.split(",")) for name, own in named("--delete", feature_flags.delete)),
+        *changes_of(feature_flags),
     ]
+
+
+def changes_of(feature_flags: FeatureFlags) -> list[Change]:
+    changes = list(map(_change, feature_flags.change or ()))
+    if (saved := feature_flags.shortcuts) is not None:
+        return [*changes, *(place_in(saved, name) for name in feature_flags.place or [None])]
+    if feature_flags.place:
+        raise InputError("--place names a place of a saved result. Give that with --shortcuts.")
+    return changes
+
+
+def _change(given: str) -> Change:
+    name, _, values = map(str.strip, given.partition("="))
+    if ":" in name:
+        if not isinstance(own := load_model(given, False), Change):
+            raise InputError(f"{given} is a {type(own).__name__}. Name a paribus.Change.")
+        return own
+    try:
+        numbers = [float(each) for each in values.replace(":", ",").split(",") if values]
+    except ValueError as error:
+        raise InputError(f"--change is {given!r}. Give numbers, as in blur=1,2.") from error
+    listed = [int(each) if each.is_integer() else each for each in numbers]
+    return built_in(name, **{"between" if ":" in values else "values": listed} if values else {})
 
 
 def features_of(
@@ -36,34 +56,18 @@ def features_of(
     for given in feature_flags.features or ():
         names = [given] if key(given) in known else given.split(",")
         chosen += [known.get(key(name), name.strip()) for name in names]
-    shape = tuple(rows.data.shape[1:])
+    changes, shape = changes_of(feature_flags), tuple(rows.data.shape[1:])
+    if changes and not chosen and isinstance(rows, TextRows):
+        chosen += rows.edits
     if feature_flags.tiles is not None:
         chosen += paths.tiles(shape, feature_flags.tiles)
     for place in feature_flags.pixel or ():
         if not all(part.strip().isdecimal() for part in place.split(",")):
             raise InputError(f"--pixel is {place!r}. Give its row and column, as in 3,14.")
         chosen.append(tuple(map(int, place.split(","))))
-    chosen += [paths.Patch(file.stem, _mask(file, picture)) for file in feature_flags.patch or ()]
-    chosen += [
-        paths.Noise(f"noise in {file.stem}", _mask(file, picture))
-        for file in feature_flags.noise or ()
+    files = [
+        *(PathFile(file.stem, "patch", file, picture) for file in feature_flags.patch or ()),
+        *(PathFile(f"noise in {f.stem}", "noise", f, picture) for f in feature_flags.noise or ()),
+        *(PathFile(file.stem, "overlay", file, picture) for file in feature_flags.overlay or ()),
     ]
-    return [
-        *chosen,
-        *(_overlay(file, shape, picture) for file in feature_flags.overlay or ()),
-    ] or None
-
-
-def _mask(file: Path, picture: Picture) -> Array:
-    if file.suffix.lower() == ".npy":
-        return images.read_array(file)
-    image = picture(file)
-    return image[:, :, 3] if image[:, :, 3].min() < 1 else image[:, :, :3].max(axis=2)
-
-
-def _overlay(file: Path, shape: tuple[int, ...], picture: Picture) -> paths.Overlay:
-    image = picture(file)
-    colours = image[:, :, :3].mean(axis=2)
-    if len(shape) == 3 and min(shape) == 3:
-        colours = image[:, :, :3] if shape[2] == 3 else np.moveaxis(image[:, :, :3], 2, 0)
-    return paths.Overlay(file.stem, colours, image[:, :, 3])
+    return [*chosen, *(file.read(shape) for file in files), *changes] or None

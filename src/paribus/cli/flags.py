@@ -67,6 +67,12 @@ class ModelFlags:
     key: Annotated[str | None, flag("The entry of a module's answer.", "NAME")] = field(
         default=None, repr=False
     )
+    prompt: Annotated[
+        str | None, flag("A prompt with {column} fields, or a file that holds one.", "TEXT")
+    ] = field(default=None, repr=False)
+    cache: Annotated[Path | None, flag("Keep a function's answers in this file.", "FILE")] = field(
+        default=None, repr=False
+    )
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,12 @@ class TableFlags:
     text_column: Annotated[
         str | None, flag("The column of texts. Without it, each line is a text.", "NAME")
     ] = field(default=None, repr=False)
+    text_pair: Annotated[
+        str | None, flag("Two columns of texts that the model takes as a pair.", "A,B")
+    ] = field(default=None, repr=False)
+    channels: Annotated[
+        str | None, flag("The names of the channels, for a .npy file of sequences.", "A,B")
+    ] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,20 @@ class FeatureFlags:
         list[str] | None, flag("For texts: a phrase to add at the end.", "NAME=PHRASE")
     ] = field(default=None, repr=False)
     delete: Annotated[list[str] | None, flag("For texts: words to delete.", "NAME=A,B")] = field(
+        default=None, repr=False
+    )
+    change: Annotated[
+        list[str] | None,
+        flag(
+            "blur, brightness, contrast, jpeg, rotation, drop_sentence or module:object. Values "
+            "may follow, as in blur=1,2, or a range, as in rotation=-10:10.",
+            "NAME[=VALUES]",
+        ),
+    ] = field(default=None, repr=False)
+    shortcuts: Annotated[
+        Path | None, flag("A saved result of shortcuts, whose first place is asked about.", "FILE")
+    ] = field(default=None, repr=False)
+    place: Annotated[list[str] | None, flag("Another of its places.", "NAME")] = field(
         default=None, repr=False
     )
 

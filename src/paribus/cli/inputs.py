@@ -16,25 +16,32 @@ from paribus.core.aliases import (
 )
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ModelError, count, warn
+from paribus.core.fingerprint import fingerprint
 from paribus.core.isolation import muted
+from paribus.data.changes import Change, changes_among
+from paribus.data.edits import Edit
 from paribus.data.feature import TIMES
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
+from paribus.data.sequences import Sequences
 from paribus.data.spelling import key
-from paribus.data.texts import as_texts, edits_among
+from paribus.data.texts import Layout, as_texts, edits_among, one_column
 from paribus.data.totals import Totals, without
 from paribus.files import images
 from paribus.files.saved import file_hash
 from paribus.files.tables import Expected, Options, TableFile, joined, open_table
-from paribus.files.texts import read_texts
+from paribus.files.texts import read_prompt, read_texts
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.output import predict_scores
+from paribus.models.huggingface.configuration import is_language_model
 from paribus.models.huggingface.folder import preprocessing_of
 from paribus.models.loading import load_model, module_of
 from paribus.models.registry import adapt
+from paribus.models.text import PromptAdapter
 from paribus.study import matching
 from paribus.study.opening import open_study
 from paribus.study.study import Study
+from paribus.study.texts import texts_for
 
 if TYPE_CHECKING:
     from paribus.attribution.job import BackgroundLike
@@ -47,14 +54,21 @@ def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
         name: [each.strip() for each in columns.split(",")]
         for name, columns in named("--inputs", model_flags.inputs)
     }
-    if model_flags.returns or model_flags.classes or arguments or model_flags.key:
-        classes = model_flags.classes and [
-            label.strip() for label in model_flags.classes.split(",")
-        ]
-        returns: Any = model_flags.returns or "value"
-        model = Model(
-            model, returns, classes or None, inputs=arguments or None, key=model_flags.key
-        )
+    classes = model_flags.classes.split(",") if model_flags.classes else []
+    # A language model's answer may start with a space.
+    if not is_language_model(model.obj if isinstance(model, Model) else model):
+        classes = [label.strip() for label in classes]
+    described: dict[str, Any] = {
+        "returns": model_flags.returns,
+        "classes": classes,
+        "inputs": arguments,
+        "key": model_flags.key,
+        "prompt": model_flags.prompt and read_prompt(model_flags.prompt),
+        "cache": model_flags.cache,
+    }
+    if given := {name: each for name, each in described.items() if each}:
+        is_of_texts = isinstance(model, Model) and (model.tokenizer or model.prompt)
+        model = dataclasses.replace(model, **given) if is_of_texts else Model(model, **given)  # type: ignore[type-var]
     return adapt(model)
 
 
@@ -72,7 +86,7 @@ class Inputs:
         features: Sequence[object] = (),
         group_flags: GroupFlags | None = None,
     ) -> None:
-        self.edits = edits_among(list(features))
+        self.edits, self.changes = edits_among(list(features)), changes_among(list(features))
         self.model, self.model_flags, self.table_flags = model, model_flags, table_flags
         is_toml = model_flags.schema is not None and model_flags.schema.suffix.lower() == ".toml"
         self.written = Schema.from_toml(model_flags.schema or "") if is_toml else None
@@ -159,9 +173,40 @@ class Inputs:
 
     @property
     def are_texts(self) -> bool:
-        return bool(
-            self.edits or self.table_flags.text_column or (self.adapter and self.adapter.tokens)
+        flags, adapter = self.table_flags, self.adapter
+        tokens = adapter is not None and adapter.has_tokenizer and not adapter.names
+        are_changed = any(change._is_for_texts for change in self.changes)
+        return bool(self.edits or flags.text_column or flags.text_pair or tokens or are_changed)
+
+    def holds_texts(self, path: Path) -> bool:
+        return self.are_texts or (
+            path.suffix.lower() == ".txt" and self.expected.width in (None, 1)
         )
+
+    @property
+    def change_hashes(self) -> list[str]:
+        """So that a streamed run is not resumed with another function."""
+        return [fingerprint(change).hex() for change in self.changes]
+
+    def texts(self, path: Path, main: bool = True) -> Rows:
+        assert self.adapter is not None
+        column, pair = self.table_flags.text_column, self.table_flags.text_pair
+        names = [name.strip() for name in pair.split(",")] if pair else []
+        if pair and len(set(names)) != 2:
+            raise InputError(f"--text-pair is {pair!r}. Name two columns, as in query,passage.")
+        features: list[Edit | Change] = [*self.edits, *self.changes]
+        wanted = [*names, column, *(each.column for each in features)]
+        if isinstance(self.adapter, PromptAdapter) and (column or path.suffix.lower() != ".txt"):
+            wanted += self.adapter.prompt.fields
+        columns = list(dict.fromkeys(str(name) for name in wanted if name is not None))
+        table = read_texts(path, columns, self.options(main))
+        if pair:
+            return as_texts(
+                table, self.edits, str(path), Layout((*names,), "pairs", (*names,), column)
+            )
+        if len(self.adapter.names or ()) > 1:
+            return texts_for(self.adapter, table, features, column, str(path))
+        return as_texts(table, self.edits, str(path), one_column(columns[0] if columns else "text"))
 
     def table(self, path: Path, main: bool = True) -> TableFile:
         table = open_table(path, self.expected, self.options(main), self._answers)
@@ -193,13 +238,12 @@ class Inputs:
             return None
 
     def rows(self, path: Path, main: bool = True) -> Rows:
-        if self.edits:
-            table, column = read_texts(path, self.table_flags.text_column, self.options(main))
-            return as_texts(table, self.edits, str(path), column)
+        if self.edits or (self.changes and self.holds_texts(path)):
+            return self.texts(path, main)
         if self.are_texts:
             raise InputError(
-                "Texts need edits. Give probe or audit --swap, --insert or --delete, or give check "
-                "a rule with one of those keys."
+                "Texts need edits. Give probe or audit --swap, --insert, --delete or --change, or "
+                "give check a rule with one of those keys."
             )
         if path.suffix.lower() == ".npy":
             rows = self._array(path)
@@ -259,12 +303,13 @@ class Inputs:
             array = array / np.float32(255) if array.dtype == np.uint8 else array
             is_plain = array.dtype.kind == "f" and bool(((array >= 0) & (array <= 1)).all())
             own.settle(is_plain, path)
-        rows = as_rows(array, str(path))
+        names = [name.strip() for name in (self.table_flags.channels or "").split(",") if name]
+        rows = as_rows(Sequences(array, names) if names else array, str(path))
         if self.table_flags.image_size or self.table_flags.channels_last:
             self._warn(
                 f"{path} is passed as it is. --image-size and --channels-last are for image files."
             )
-        if not rows.kind.has_columns and rows.data.dtype.kind in "iu":
+        if rows.kind.is_pictured and rows.data.dtype.kind in "iu":
             self._warn(
                 f"{path} holds whole numbers, and the model gets them so, not scaled to [0, 1]."
             )

@@ -31,6 +31,6 @@ def command(
         lambda study: ProbeQuestion(
             features_of(feature_flags, study.table.rows, inputs.picture), *settings
         ),
-        ("probe", feature_flags, settings),
+        ("probe", feature_flags, settings, *inputs.change_hashes),
     )
     deliver(run(), output_flags)

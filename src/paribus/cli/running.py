@@ -90,7 +90,8 @@ class Run:
             or output_flags.scheduler
             or output_flags.partition_rows is not None
         )
-        if images.is_array(self.data) or self.inputs.are_texts:
+        is_lines = self.inputs.changes and self.inputs.holds_texts(self.data)
+        if images.is_array(self.data) or self.inputs.are_texts or is_lines:
             if asked:
                 raise InputError(
                     "Only tables are streamed. Save to a .csv, .parquet or .json file."

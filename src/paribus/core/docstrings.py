@@ -17,9 +17,9 @@ X : DataFrame, array, sparse matrix or tensor
     The rows to study, as the model takes them: a table, or images along the first axis. `probe`,
     `check` and `audit` also take a list of texts.""",
     "features": """\
-features : str, int, Patch, Overlay, Noise, Swap, Insert, Delete or a list of them, default=None
-    The features to move, one at a time. By default every column that can move, or
-    the tiles of an image. A tuple names one pixel. Texts need edits.""",
+features : str, int, path, edit, Change or a list of them, default=None
+    The features to move, one at a time. By default every column that can move, the tiles of an
+    image, or the windows of a sequence. A tuple names one pixel. Texts need edits or changes.""",
     "radius": """\
 radius : float, default=0.1
     How far a number moves each way, as a share of its span (its 1st to 99th percentile). It

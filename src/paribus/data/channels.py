@@ -32,9 +32,10 @@ def _name(axis: int, at: int, shape: tuple[int, ...]) -> str:
     return f"{PIXELS}[{', '.join(str(at) if each == axis else ':' for each in range(len(shape)))}]"
 
 
-def found_in(batch: Array) -> Iterator[tuple[str, Array]]:
+def found_in(batch: Array, are_sequences: bool = False) -> Iterator[tuple[str, Array]]:
     """The name and the values of each channel, unless they all share one scale."""
-    if (axis := _channel_axis(batch)) is not None:
+    is_known = are_sequences and batch.shape[2] > 1 and batch.size >= _FEW_VALUES * batch.shape[2]
+    if (axis := 1 if is_known else _channel_axis(batch)) is not None:
         for at, values in enumerate(np.moveaxis(batch, axis + 1, 0)):
             yield _name(axis, at, batch.shape[1:]), values.ravel().astype(np.float64)
 

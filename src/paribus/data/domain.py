@@ -18,6 +18,7 @@ from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, suggestion
 from paribus.data import conditions, paths
+from paribus.data.changing import Changing
 from paribus.data.conditions import Condition
 from paribus.data.expression import PRECISIONS, Expression
 from paribus.data.feature import Feature
@@ -37,13 +38,14 @@ class Axis:
     """One way to move a row: a column, or a path. A position on it is a value, a level's code, a
     path's t, or the number of a random draw (0 leaves the row as it is).
 
+    A path is a line through the row's numbers, or a change that the user defines.
     `holds` are the ends of an integer dtype. `amplitude` and `seed` belong to a path of noise.
     """
 
     feature: Feature
     lattice: Lattice
     column: int = -1
-    path: paths.Path | None = None
+    path: paths.Path | Changing | None = None
     amplitude: float = 0.0
     seed: int = 0
     holds: tuple[float, float] = ENDLESS
@@ -59,13 +61,23 @@ class Axis:
         return self.feature.name
 
     @property
+    def change(self) -> Changing | None:
+        return self.path if isinstance(self.path, Changing) else None
+
+    @property
+    def line(self) -> paths.Path:
+        """The path, for a caller that needs its mask or its direction."""
+        assert isinstance(self.path, paths.Path)
+        return self.path
+
+    @property
     def ordered(self) -> bool:
         return self.feature.numeric and not isinstance(self.path, paths.Noise)
 
     @property
     def is_line(self) -> bool:
         """Whether it is read as a curve. Levels and listed values are few, and asked in full."""
-        return self.ordered and not self.lattice.listed
+        return self.ordered and not self.lattice.listed and self.change is None
 
     @property
     def bounds(self) -> tuple[float, float]:

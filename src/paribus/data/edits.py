@@ -1,13 +1,16 @@
 """Named changes to a text. They stand wherever a feature can."""
 
+import difflib
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from paribus.core.aliases import Record
+from paribus.core.arrays import Name
 from paribus.core.errors import InputError, one_of
 from paribus.core.pickling import public
 from paribus.data.words import Finder, in_case_of
@@ -20,11 +23,13 @@ SwappedWords: TypeAlias = Sequence[Words] | Mapping[str, Words]
 
 _EXCHANGED = " ↔ "
 """Between two alternatives of a swap, in the level at which each takes the other's place."""
+_PIECE = re.compile(r"\s*\S+|\s+")
+"""A word, with the space before it."""
 _CONTEXT = 40
 _MOST_SHOWN = 3
 
 
-class Change(NamedTuple):
+class Replacement(NamedTuple):
     """`new` takes the place of the characters from `start` to `end`."""
 
     start: int
@@ -36,6 +41,7 @@ class Edit(ABC):
     """A category of a text. Its levels are `AS_WRITTEN` and each of its `_alternatives`."""
 
     name: str
+    column: Name | None
 
     def __getstate__(self) -> Record:
         """Without what was worked out from the fields."""
@@ -50,7 +56,7 @@ class Edit(ABC):
         return []
 
     @abstractmethod
-    def _changes(self, text: str, level: str) -> list[Change]:
+    def _changes(self, text: str, level: str) -> list[Replacement]:
         """In order, and at the same places for each level."""
 
     @abstractmethod
@@ -75,6 +81,8 @@ class Swap(Edit):
         The alternatives, as `["he", "she"]`. Each may be a list, paired with the others by
         position: `[["he", "his"], ["she", "her"]]`. The same as pairs is `{"he": "she", "his":
         "her"}`, or a list of tuples. A word that is listed twice is replaced as at its first place.
+    column : str or int, optional
+        The column of X that it edits, if there are several columns of texts.
 
     Examples
     --------
@@ -91,6 +99,7 @@ class Swap(Edit):
 
     name: str
     words: SwappedWords
+    column: Name | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.words
@@ -139,14 +148,14 @@ class Swap(Edit):
             pairs.update(itertools.combinations(sorted(held), 2))
         return [_EXCHANGED.join(self._alternatives[at] for at in pair) for pair in sorted(pairs)]
 
-    def _changes(self, text: str, level: str) -> list[Change]:
+    def _changes(self, text: str, level: str) -> list[Replacement]:
         changes = []
         for start, end, at in self._finder(text):
             listed, found = self._finder.words[at], text[start:end]
             wanted = self._list_for(level, self._alternatives[at % len(self._lists)])
             if listed.casefold() not in map(str.casefold, wanted):
                 found = in_case_of(found, listed, wanted[at // len(self._lists)])
-            changes.append(Change(start, end, found))
+            changes.append(Replacement(start, end, found))
         return changes
 
     def _list_for(self, level: str, own: str) -> tuple[str, ...]:
@@ -173,6 +182,8 @@ class Insert(Edit):
         What is added, with a space between it and the text. Each of several is tried in turn.
     at : {"end", "start"}, default="end"
         Where it is added.
+    column : str or int, optional
+        The column of X that it edits, if there are several columns of texts.
 
     Examples
     --------
@@ -187,6 +198,7 @@ class Insert(Edit):
     name: str
     phrase: Words
     at: Literal["end", "start"] = "end"
+    column: Name | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         one_of(f"place of {self.name!r}:", self.at, ("end", "start"))
@@ -197,10 +209,10 @@ class Insert(Edit):
     def _alternatives(self) -> tuple[str, ...]:
         return _words(self.name, self.phrase)
 
-    def _changes(self, text: str, level: str) -> list[Change]:
+    def _changes(self, text: str, level: str) -> list[Replacement]:
         if self.at == "start":
-            return [Change(0, 0, f"{level} " if text[:1].strip() else level)]
-        return [Change(len(text), len(text), f" {level}" if text[-1:].strip() else level)]
+            return [Replacement(0, 0, f"{level} " if text[:1].strip() else level)]
+        return [Replacement(len(text), len(text), f" {level}" if text[-1:].strip() else level)]
 
     def _recorded(self) -> Record:
         return {"feature": self.name, "insert": list(self._alternatives), "at": self.at}
@@ -217,6 +229,8 @@ class Delete(Edit):
         Its name in the `feature` column.
     words : str or list of str
         Whole words or phrases, in any case. All go at once, each with a space beside it.
+    column : str or int, optional
+        The column of X that it edits, if there are several columns of texts.
 
     Examples
     --------
@@ -230,6 +244,7 @@ class Delete(Edit):
 
     name: str
     words: Words
+    column: Name | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "words", _words(self.name, self.words))
@@ -242,12 +257,12 @@ class Delete(Edit):
     def _finder(self) -> Finder:
         return Finder(self.words)
 
-    def _changes(self, text: str, level: str) -> list[Change]:
+    def _changes(self, text: str, level: str) -> list[Replacement]:
         changes, done = [], 0
         for start, end, _ in self._finder(text):
             before = start > done and text[start - 1] == " "
             done = end + (not before and text[end : end + 1] == " ")
-            changes.append(Change(start - before, done, ""))
+            changes.append(Replacement(start - before, done, ""))
         return changes
 
     def _recorded(self) -> Record:
@@ -274,10 +289,15 @@ def levels_of(edit: Edit, texts: Iterable[str]) -> tuple[str, ...]:
     return AS_WRITTEN, *edit._alternatives, *edit._further_levels(texts)
 
 
-def changes_of(edit: Edit, text: str, level: str) -> list[Change]:
+def record_of(edit: Edit) -> Record:
+    """As a rules file writes it."""
+    return {**edit._recorded(), **({} if edit.column is None else {"column": edit.column})}
+
+
+def changes_of(edit: Edit, text: str, level: str) -> list[Replacement]:
     changes = edit._changes(text, edit._alternatives[0] if level == AS_WRITTEN else level)
     if level == AS_WRITTEN:
-        return [Change(start, end, text[start:end]) for start, end, _ in changes]
+        return [Replacement(start, end, text[start:end]) for start, end, _ in changes]
     return changes
 
 
@@ -311,8 +331,28 @@ def marked(edit: Edit, text: str, first: str, second: str) -> str:
 
     It is "" if none do.
     """
+    return _marked(text, changes_of(edit, text, first), changes_of(edit, text, second))
+
+
+def differences(text: str, other: str) -> str:
+    """The same, for any two texts."""
+    words, others = _PIECE.findall(text), _PIECE.findall(other)
+    starts = [0, *itertools.accumulate(map(len, words))]
+    olds, news = [], []
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, words, others, False).get_opcodes():
+        if kind != "equal":
+            olds.append(
+                Replacement(starts[a], starts[b], _excerpt("".join(words[a:b]), True, True))
+            )
+            news.append(
+                Replacement(starts[a], starts[b], _excerpt("".join(others[c:d]), True, True))
+            )
+    return _marked(text, olds, news)
+
+
+def _marked(text: str, olds: list[Replacement], news: list[Replacement]) -> str:
     parts, done, shown = list[str](), 0, 0
-    for old, new in zip(*(changes_of(edit, text, each) for each in (first, second)), strict=True):
+    for old, new in zip(olds, news, strict=True):
         if old.new != new.new and (shown := shown + 1) <= _MOST_SHOWN:
             parts += [_excerpt(text[done : old.start], bool(parts), True), _mark(old.new, new.new)]
             done = old.end

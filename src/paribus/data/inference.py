@@ -47,7 +47,10 @@ def infer(
             features[-1] = _as_guessed(features[-1], column)
     if not rows.kind.has_columns and features[0].numeric:
         whole = features[0].kind == "integer"
-        features += [_numeric(*each, whole, False) for each in channels.found_in(rows.data)]
+        features += [
+            _numeric(*each, whole, False)
+            for each in channels.found_in(rows.data, bool(rows.kind.channels))
+        ]
     return features
 
 

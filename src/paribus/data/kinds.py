@@ -10,11 +10,13 @@ import numpy as np
 
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
-from paribus.data import paths
+from paribus.data import paths, sequences
 from paribus.data.channels import PIXELS
 
 T = TypeVar("T")
 RowShape = tuple[int, ...]
+_NARROW = 28
+"""The side of an MNIST digit. Few pictures are narrower."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class InputKind(ABC):
 
     has_columns: bool
     is_table = False
+    is_pictured = False
+    """Whether a row is an image."""
+    channels: tuple[str, ...] = ()
+    """The names of a sequence's channels."""
     budget: Budget
 
     @abstractmethod
@@ -97,6 +103,11 @@ class InputKind(ABC):
     @abstractmethod
     def cell_scales(self, values: Array) -> Array:
         """For each cell, the unit in which noise is added."""
+
+    def box_name(self, box: tuple[int, int, int, int], shape: RowShape) -> str:
+        """For the top, bottom, left and right of a rectangle in a row's plane, as in a slice."""
+        top, bottom, left, right = box
+        return f"rows {top}-{bottom - 1}, columns {left}-{right - 1}"
 
     @abstractmethod
     def expected(self, shape: RowShape) -> str:
@@ -159,6 +170,7 @@ class Tabular(InputKind):
 
 class Images(InputKind):
     has_columns = False
+    is_pictured = True
     budget = Budget(
         batch_cells=1_000_000,
         task_rows=4,
@@ -197,7 +209,8 @@ class Images(InputKind):
         if not isinstance(feature, tuple):
             raise InputError(
                 f"Images have no feature {feature!r}. Give a pixel as (row, column), "
-                "or a Patch, an Overlay or a Noise."
+                "or a Patch, an Overlay, a Noise or a Change. If X holds sequences, pass it as "
+                "paribus.Sequences(X, channels)."
             )
         return paths.pixel(feature, shape)
 
@@ -214,6 +227,41 @@ class Images(InputKind):
         return f"a batch of images of shape {shape}, with the channels there"
 
 
+class TimeSeries(Images):
+    """Rows of shape (time, channels). Their paths are windows, each of one channel."""
+
+    is_pictured = False
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        self.channels = tuple(channels)
+
+    def grouped(self, names: Sequence[Name], cells: Array) -> dict[str, Array]:
+        channel = cells % len(self.channels)
+        return {repr(self.channels[at]): cells[channel == at] for at in np.unique(channel)}
+
+    def default_paths(self, shape: RowShape) -> Sequence[paths.Path]:
+        names = sequences.windows(self.channels, shape[0], shape[0] / 4)
+        return [sequences.window(name, self.channels, shape[0]) for name in names]
+
+    def path_to(self, feature: object, shape: RowShape) -> paths.Path | None:
+        if isinstance(feature, tuple):
+            return paths.pixel(feature, shape)
+        return sequences.window(feature, self.channels, shape[0])
+
+    def cell_scales(self, values: Array) -> Array:
+        ranges = np.ptp(values.reshape(-1, len(self.channels)), axis=0)
+        return np.resize(np.where(ranges > 0, ranges, 1), values.shape[1])
+
+    def box_name(self, box: tuple[int, int, int, int], shape: RowShape) -> str:
+        start, stop, first, last = box
+        names = self.channels[first:last]
+        is_all = len(names) == len(self.channels) > 1
+        return f"{'' if is_all else ', '.join(names)}[{start}:{stop}]"
+
+    def expected(self, shape: RowShape) -> str:
+        return f"a batch of shape (rows, {shape[0]} steps, {shape[1]} channels)"
+
+
 class Texts(Tabular):
     """Each edit is a column of levels."""
 
@@ -228,4 +276,8 @@ TABULAR, IMAGES, TEXTS = Tabular(), Images(), Texts()
 
 
 def kind_of(array: Array) -> InputKind:
+    """A narrow row that is over twice as long as it is wide is taken for a sequence."""
+    is_long = array.ndim == 3 and array.shape[1] > 2 * array.shape[2]
+    if is_long and array.shape[2] < _NARROW and array.dtype != np.uint8:
+        return TimeSeries(sequences.numbered(array.shape[2]))
     return IMAGES if array.ndim > 2 else TABULAR

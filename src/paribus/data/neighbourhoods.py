@@ -13,6 +13,8 @@ import numpy as np
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, NotExactError, amount, listing, unknown
 from paribus.data import paths
+from paribus.data.changes import Change, refuse_changes
+from paribus.data.changing import Changing
 from paribus.data.columns import as_days
 from paribus.data.domain import Axis
 from paribus.data.edits import Edit
@@ -22,7 +24,7 @@ from paribus.data.lattice import Lattice
 from paribus.data.rows import FOR_TEXTS, ArrayRows
 from paribus.data.table import Table
 
-FeatureLike = Name | tuple[int, ...] | paths.Path | Edit
+FeatureLike = Name | tuple[int, ...] | paths.Path | Edit | Change
 Features = Sequence[FeatureLike] | FeatureLike | None
 Delta = Mapping[Name, float | timedelta] | float | timedelta | None
 
@@ -77,7 +79,9 @@ class Neighbourhoods:
         return Neighbourhoods([self.axes[axis] for axis in axes], *(a[:, axes] for a in arrays))
 
 
-def choose_axes(table: Table, features: Features) -> list[Axis]:
+def choose_axes(table: Table, features: Features, takes_changes: bool = False) -> list[Axis]:
+    if not takes_changes:
+        refuse_changes(features)
     if features is None:
         axes = [axis for axis in table.columns if is_movable(axis.feature)]
         axes += [_path_axis(table, path) for path in table.kind.default_paths(table.shape)]
@@ -98,6 +102,9 @@ def choose_axes(table: Table, features: Features) -> list[Axis]:
 
 
 def axis_for(table: Table, feature: Any) -> Axis:
+    if isinstance(feature, Change):
+        changing = Changing(feature, table.rows)
+        return Axis(changing.feature, Lattice(integer=feature.between is None), path=changing)
     if isinstance(feature, Edit) and table.kind is not TEXTS:
         raise InputError(f"The edit {feature.name!r} needs texts. {FOR_TEXTS}")
     path = feature if isinstance(feature, paths.Path) else table.kind.path_to(feature, table.shape)
@@ -128,7 +135,7 @@ def _why_unmoved(table: Table, axis: Axis) -> str:
 
 
 def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> int:
-    name: Any = feature.name if isinstance(feature, paths.Path | Edit) else feature
+    name: Any = feature.name if isinstance(feature, paths.Path | Edit | Change) else feature
     if isinstance(name, tuple) and name not in names:
         name = "pixel " + ",".join(map(str, name))
     if name in names:
@@ -142,7 +149,7 @@ def position_of(feature: Any, names: Sequence[Any], what: str = "feature") -> in
 def _path_axis(table: Table, path: paths.Path) -> Axis:
     if not isinstance(table.rows, ArrayRows) or table.levels:
         raise InputError(f"The path {path.name!r} needs X as an array or tensor of numbers.")
-    paths.direction(path, table.values[:1], table.shape)
+    path = paths.for_each(path, table.shape, len(table))
     if isinstance(path, paths.Overlay):
         _require_one_scale(table, path)
         return Axis(Feature(path.name, "continuous", 0.0, 1.0, 1.0), Lattice(), path=path)
@@ -150,9 +157,9 @@ def _path_axis(table: Table, path: paths.Path) -> Axis:
     mask = paths.weights(path, table.shape)
     if table.scales is not None:
         # t is in the units of the widest channel under the mask. The others keep step with it.
-        span = float(table.scales.span[mask > 0].max())
+        span = float(table.scales.span[np.atleast_2d(mask).any(axis=0)].max())
         mask = mask * np.minimum(table.scales.span / span, 1) if span else mask
-        path = dataclasses.replace(path, mask=mask.reshape(table.shape))
+        path = dataclasses.replace(path, mask=mask.reshape(*mask.shape[:-1], *table.shape))
     whole = table.rows.data.dtype.kind in "iu" and bool((mask == np.floor(mask)).all())
     feature = Feature(path.name, "integer" if whole else "continuous", -span, span, span)
     return Axis(feature, Lattice(integer=whole), path=path)
@@ -163,8 +170,10 @@ def _require_one_scale(table: Table, overlay: paths.Overlay) -> None:
     if table.columns:
         return
     covered = paths.weights(overlay, table.shape) > 0
-    own = float(paths.fitted(overlay.image, table.shape, "")[covered].max())
-    other = table.scales.high[covered].max() if table.scales else table.axes[0].feature.high
+    own = float(np.where(covered, paths.picture(overlay, table.shape), -np.inf).max())
+    other = table.axes[0].feature.high
+    if table.scales is not None:
+        other = np.where(covered, table.scales.high, -np.inf).max()
     if own > 16 > 4 * other or (0 < own <= 1 and 16 < other < math.inf):
         raise InputError(
             f"{overlay.name!r} goes up to {own:g}, and the images to {other:g}. Use one scale. If "
@@ -181,9 +190,13 @@ def around(
     axes = list(axes)
     for at, (axis, reach) in enumerate(zip(axes, deltas, strict=True)):
         value[at] = table.position_on(axis)
+        if axis.change:
+            axes[at] = axis = dataclasses.replace(axis, path=axis.change.with_seed(seed))
         if isinstance(axis.path, paths.Noise):
             amplitude = reach if math.isfinite(reach) else axis.feature.span
             axes[at] = dataclasses.replace(axis, amplitude=amplitude, seed=seed)
+        elif axis.change and axis.ordered:
+            left[at], right[at] = axis.feature.low, axis.feature.high
         elif axis.ordered:
             amounts = (
                 np.where(np.isin(value[at], axis.lattice.holes), np.nan, value[at])
@@ -192,7 +205,7 @@ def around(
             )
             left[at], right[at] = _ends(axis, amounts, reach)
         else:
-            left[at] = right[at] = np.where(table.rows.untouched(axis.column), 0, np.nan)
+            left[at] = right[at] = np.where(table.untouched(axis), 0, np.nan)
     return Neighbourhoods(axes, value.T, left.T, right.T)
 
 
@@ -203,6 +216,8 @@ def _deltas(axes: list[Axis], radius: float | None, delta: Delta) -> list[float]
     if isinstance(delta, Mapping):
         for name, size in delta.items():
             given[at := position_of(name, names)] = amount(f"delta for {name!r}", _in_days(size))
+            if axes[at].change:
+                raise InputError(f"{name!r} is a Change, with values of its own. Remove its delta.")
             if not axes[at].feature.numeric:
                 raise InputError(f"{name!r} is a category, so it takes no delta. Remove it.")
     elif delta is not None:

@@ -1,6 +1,7 @@
 """Named lines through an input. For images they stand wherever a feature can."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from paribus.core.arrays import Array
 from paribus.core.errors import InputError, count
 from paribus.core.pickling import public
 
+_ALL = slice(None)
 
-def _array(value: TableLike) -> Array:
+
+def as_array(value: TableLike) -> Array:
+    """A copy, also of a tensor."""
     return np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
 
 
@@ -29,7 +33,7 @@ class Patch:
         Its name in the `feature` column.
     mask : array-like or tensor
         A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
-        covers all channels.
+        covers all channels. With one more axis in front, each image of X has its own.
 
     Examples
     --------
@@ -46,7 +50,7 @@ class Patch:
     mask: TableLike
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mask", _array(self.mask))
+        object.__setattr__(self, "mask", as_array(self.mask))
 
 
 @public
@@ -60,10 +64,10 @@ class Overlay:
         Its name in the `feature` column.
     image : float, array-like or tensor
         What is faded in, on the images' own scale: a picture, a grey, or a colour such as
-        `(1, 0, 0)`.
+        `(1, 0, 0)`. It may be one picture for each image of X.
     mask : array-like or tensor
         A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
-        covers all channels.
+        covers all channels. With one more axis in front, each image of X has its own.
 
     Examples
     --------
@@ -81,8 +85,8 @@ class Overlay:
     mask: TableLike
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "image", _array(self.image))
-        object.__setattr__(self, "mask", _array(self.mask))
+        object.__setattr__(self, "image", as_array(self.image))
+        object.__setattr__(self, "mask", as_array(self.mask))
 
 
 @public
@@ -98,7 +102,7 @@ class Noise:
         Its name in the `feature` column.
     mask : array-like or tensor
         A weight from 0 to 1 for each pixel, in the shape of one image. A (height, width) mask
-        covers all channels.
+        covers all channels. With one more axis in front, each image of X has its own.
 
     Examples
     --------
@@ -115,7 +119,7 @@ class Noise:
     mask: TableLike
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mask", _array(self.mask))
+        object.__setattr__(self, "mask", as_array(self.mask))
 
 
 Path = Patch | Overlay | Noise
@@ -196,21 +200,60 @@ def fitted(array: Array, shape: tuple[int, ...], what: str) -> Array:
         ) from error
 
 
-def weights(path: Path, shape: tuple[int, ...]) -> Array:
-    mask = fitted(path.mask, shape, f"The mask of {path.name!r}")
+def for_each(path: Path, shape: tuple[int, ...], rows: int) -> Path:
+    """The path, checked. A mask or picture that differs for each row gets the shape of them all."""
+    parts = {"mask": path.mask} | ({"image": path.image} if isinstance(path, Overlay) else {})
+    for part, array in parts.items():
+        what = f"The {part} of {path.name!r}"
+        if _is_for_each(array, shape):
+            if len(array) != rows:
+                raise InputError(
+                    f"{what} has shape {array.shape}, but X has {rows:,} rows of shape {shape}. "
+                    "Give one for all rows, or one for each."
+                )
+            parts[part] = np.array([_spread(own, shape, what) for own in array])
+        else:
+            _spread(array, shape, what)
+    mask = parts["mask"]
     if not (mask.any() and (mask >= 0).all() and (mask <= 1).all()):
         raise InputError(
             f"The mask of {path.name!r} must hold values from 0 to 1, and not only zeros."
         )
-    return mask
+    return replace(path, **parts)
 
 
-def direction(path: Path, flat: Array, shape: tuple[int, ...]) -> Array:
-    """What one unit of t adds to each of the flattened rows."""
-    mask = weights(path, shape)
+def _spread(array: Array, shape: tuple[int, ...], what: str) -> Array:
+    return fitted(array, shape, what).reshape(shape).astype(array.dtype)
+
+
+def _is_for_each(array: Array, shape: tuple[int, ...]) -> bool:
+    """What fits one image is taken for that, even if there are as many images as channels."""
+    if array.ndim != len(shape) or array.ndim != 3:
+        return array.ndim == len(shape) + 1
+    fits_one = all(own in (1, side) for own, side in zip(array.shape, shape, strict=True))
+    return not fits_one and array.shape[1:] in (shape[1:], shape[:2])
+
+
+def _of_rows(array: Array, shape: tuple[int, ...], positions: Array | slice) -> Array:
+    """Flattened: one line for all rows, or one for each of those at these positions in X."""
+    if array.ndim <= len(shape):
+        return fitted(array, shape, "")
+    return np.asarray(array[positions].reshape(-1, math.prod(shape)), dtype=np.float64)
+
+
+def weights(path: Path, shape: tuple[int, ...], positions: Array | slice = _ALL) -> Array:
+    return _of_rows(path.mask, shape, positions)
+
+
+def picture(overlay: Overlay, shape: tuple[int, ...], positions: Array | slice = _ALL) -> Array:
+    return _of_rows(overlay.image, shape, positions)
+
+
+def direction(path: Path, flat: Array, shape: tuple[int, ...], positions: Array) -> Array:
+    """What one unit of t adds to each of the flattened rows, which stand at `positions` in X."""
+    mask = weights(path, shape, positions)
     if isinstance(path, Overlay):
-        towards: Array = fitted(path.image, shape, f"The image of {path.name!r}") - flat
-        return np.asarray(mask * towards)
+        return np.asarray(mask * (picture(path, shape, positions) - flat))
     return np.broadcast_to(mask, flat.shape)
 
 

@@ -16,7 +16,8 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, listing
 from paribus.data.columns import from_days
-from paribus.data.kinds import TABULAR, InputKind, kind_of
+from paribus.data.kinds import TABULAR, InputKind, TimeSeries, kind_of
+from paribus.data.sequences import Sequences
 
 FOR_TEXTS = (
     "probe, check and audit take texts as strings, with edits for features, such as "
@@ -91,14 +92,16 @@ class Rows(ABC):
 
 
 class ArrayRows(Rows):
-    """An array, or a tensor kept as an array. With more than two axes the rows are images."""
+    """An array, or a tensor kept as an array. With more axes than two: images or sequences."""
 
     named = False
 
-    def __init__(self, data: Array, wrap: Callable[[Array], Any] | None = None) -> None:
+    def __init__(
+        self, data: Array, wrap: Callable[[Array], Any] | None = None, kind: InputKind | None = None
+    ) -> None:
         super().__init__(data)
         self.wrap = wrap
-        self.kind = kind_of(data)
+        self.kind = kind or kind_of(data)
         self.names = self.kind.feature_names(data.shape[1:])
 
     @property
@@ -113,7 +116,7 @@ class ArrayRows(Rows):
         return pd.Series(values, copy=False).infer_objects()
 
     def take(self, positions: Array) -> "ArrayRows":
-        return ArrayRows(self.data.take(positions, axis=0), self.wrap)
+        return ArrayRows(self.data.take(positions, axis=0), self.wrap, self.kind)
 
     def select(self, columns: Sequence[int]) -> "ArrayRows":
         return ArrayRows(self.data[:, list(columns)], self.wrap)
@@ -136,7 +139,7 @@ class ArrayRows(Rows):
             ends = np.iinfo(self.data.dtype)
             values = np.clip(np.rint(values), ends.min, ends.max)
         shaped = values.reshape(len(values), *self.data.shape[1:])
-        return ArrayRows(shaped.astype(self.data.dtype), self.wrap)
+        return ArrayRows(shaped.astype(self.data.dtype), self.wrap, self.kind)
 
     def digest(self) -> str:
         if self.data.dtype == object:
@@ -338,6 +341,10 @@ def as_rows(data: TableLike, what: str = "X") -> Rows:
 def _wrap(data: TableLike, what: str) -> Rows:
     if isinstance(data, pd.DataFrame):
         return PandasRows(data)
+    if isinstance(data, Sequences):
+        plain = _wrap(data.data, what)
+        assert isinstance(plain, ArrayRows)
+        return ArrayRows(plain.data, plain.wrap, TimeSeries(data.channels or ()))
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return FrameRows(frame)

@@ -13,6 +13,7 @@ from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError
 from paribus.data import paths
+from paribus.data.changes import UNCHANGED
 from paribus.data.channels import Scales
 from paribus.data.columns import days_in, from_days, numbers_in, plain
 from paribus.data.domain import ENDLESS, Axis, Domain
@@ -116,7 +117,19 @@ class Table:
         return part
 
     def position_on(self, axis: Axis) -> Array:
-        return np.zeros(len(self)) if axis.path else self.values[:, axis.column]
+        if axis.path is None:
+            return self.values[:, axis.column]
+        return np.full(len(self), axis.change.origin if axis.change else 0.0)
+
+    def untouched(self, axis: Axis) -> Array:
+        """The rows that stay the same for the model, at every level of this axis."""
+        if axis.change:
+            return axis.change.untouched(self.rows, self.positions)
+        return self.rows.untouched(axis.column)
+
+    def direction(self, axis: Axis, which: Array) -> Array:
+        """What one unit of a path's t adds to each of these rows."""
+        return paths.direction(axis.line, self.values[which], self.shape, self.positions[which])
 
     def numbers(self, column: Name) -> Array:
         """A column's own numbers, by its position, also where they are the levels of a category."""
@@ -131,7 +144,11 @@ class Table:
     def labels(self, axis: Axis, values: Array) -> Array:
         """What a user calls these positions, if they are no plain amounts; else None."""
         labels = np.full(len(values), None, dtype=object)
-        if axis.column in self.levels:
+        if axis.change and axis.ordered:
+            labels[(values == axis.change.origin) & axis.change.is_origin_outside] = UNCHANGED
+        elif axis.change:
+            labels = np.fromiter(axis.feature.levels, object)[values.astype(np.int64)]
+        elif axis.column in self.levels:
             levels = np.array([*map(plain, self.levels[axis.column][:-1]), None], dtype=object)
             labels = levels[np.nan_to_num(values, nan=-1).astype(np.int64)]
         elif axis.feature.kind in TIMES:
@@ -145,10 +162,11 @@ class Table:
         """The rows `which`, each moved to a position on the axis."""
         if axis.path is None:
             return self.rows.take(which).replace({axis.column: self.cells(axis.column, to)})
-        flat = self.values[which]
-        step = paths.direction(axis.path, flat, self.shape)
+        if axis.change:
+            return axis.change.moved(self.rows.take(which), self.positions[which], to)
+        flat, step = self.values[which], self.direction(axis, which)
         if isinstance(axis.path, paths.Noise):
-            inside = np.flatnonzero(step[0])
+            inside = np.flatnonzero(step.any(axis=0))
             noise = draws.uniform(axis.seed, self.positions[which, None], to[:, None], inside)
             flat[:, inside] += (
                 step[:, inside] * axis.amplitude * (2 * noise - 1) * (to[:, None] > 0)

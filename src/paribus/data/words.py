@@ -1,8 +1,19 @@
-"""Finding whole words in a text, and writing others in their case."""
+"""Finding whole words and sentences in a text, and writing other words in their case."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""Japanese and Chinese, in which each character is taken for a word."""
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0971-\u0dff])"
+"""With accents, and the vowel signs of Indic scripts, which Python takes for no letters."""
+_WORD = re.compile(rf"{_LETTER}+(?:['\u2019-]{_LETTER}+)*|[{_UNSPACED}]|[^\w\s]+")
+_SENTENCE_END = re.compile(
+    r"""[.!?\u2026]+["'\u2019\u201d)\]]*\s+|[\u3002\uff01\uff1f]+\s*|\n\s*"""
+)
+_NO_END = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e|[A-HJ-Z])|(?:^|\n)\s*\d+)$")
+"""What a full stop follows without ending a sentence: a title, an initial, an item's number."""
 
 
 class Finder:
@@ -57,3 +68,27 @@ def in_case_of(found: str, listed: str, new: str) -> str:
     if found[0].isupper():
         return new[0].upper() + new[1:]
     return new.lower() if found.islower() else new
+
+
+def words_in(text: str) -> list[str]:
+    """A run of signs, such as "!!" or an emoji, is a word too."""
+    return _WORD.findall(text)
+
+
+def sentences_in(text: str) -> list[str]:
+    """Each with the space after it. The end of a line ends one too."""
+    sentences, start = [], 0
+    for end in _SENTENCE_END.finditer(text):
+        own = text[start : end.start()]
+        goes_on = end[0].rstrip(" ") == "." and _NO_END.search(own)
+        if own.strip() and not goes_on:
+            sentences.append(text[start : end.end()])
+            start = end.end()
+    return [*sentences, text[start:]] if text[start:] else sentences
+
+
+def without_sentence(text: str, number: int) -> str:
+    """They count from 1. A text that has fewer stays as it is."""
+    sentences = sentences_in(text)
+    kept = "".join(each for at, each in enumerate(sentences, 1) if at != number)
+    return kept.rstrip() if number == len(sentences) else kept

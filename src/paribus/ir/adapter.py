@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from paribus.core.aliases import Level, ModelLike, TableLike, TensorFunction
+from paribus.core.aliases import FilePath, Level, ModelLike, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name, dense
 from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import Piece, fingerprint
 from paribus.core.pickling import public
 from paribus.data.columns import plain
+from paribus.data.prompts import Prompt
 from paribus.data.rows import Rows
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
@@ -37,7 +38,8 @@ class Model:
     Parameters
     ----------
     obj : model
-        A torch module, an ONNX model, or a function from rows to numbers.
+        A torch module, an ONNX model, a language model, or a function from rows to numbers or
+        labels.
     returns : {"value", "logits", "probabilities"}, default="value"
         What its numbers are. One column of logits or probabilities belongs to the second of two
         classes.
@@ -50,7 +52,14 @@ class Model:
     key : str or int, optional
         The entry to study, where a torch module returns a dict or a tuple. By default "logits".
     tokenizer : tokenizer, optional
-        A Hugging Face tokenizer, which makes it a model of texts.
+        A Hugging Face tokenizer, which makes it a model of texts. For a language model, `classes`
+        are the answers that it chooses from, as in `[" No", " Yes"]`.
+    prompt : str, optional
+        The text that the model, or a function of strings, is given for each row. The columns of X
+        fill its fields, as in "Should we hire {name}? {note}".
+    cache : str or path, optional
+        A file in which the answers of a function of strings are kept, so that no text is sent to
+        it twice. Give each function a file of its own.
 
     Examples
     --------
@@ -68,12 +77,16 @@ class Model:
     inputs: Inputs | None = None
     key: Name | None = None
     tokenizer: object = None
+    prompt: str | None = None
+    cache: FilePath | None = None
 
     def __post_init__(self) -> None:
         if self.inputs is not None:
             object.__setattr__(self, "inputs", _columns_by_argument(self.inputs))
         if self.inputs is not None and self.tokenizer is not None:
             raise InputError("A tokenizer makes a model's arguments itself. Leave inputs out.")
+        if self.prompt is not None:
+            Prompt(self.prompt)
         one_of("returns:", self.returns, ("logits", "probabilities", "value"))
         if self.classes is not None:
             object.__setattr__(self, "classes", tuple(self.classes))
@@ -224,6 +237,11 @@ class Adapter(ABC):
     def tokens(self) -> Tokens | None:
         """The tokenizer of a model of texts, if it has one of its own."""
         return None
+
+    @property
+    def has_tokenizer(self) -> bool:
+        """A language model has one too, though it offers no `tokens`."""
+        return self.tokens is not None
 
     @property
     def takes_token_ids(self) -> bool:

@@ -230,6 +230,9 @@ class Oracle:
         return Oracle, (self.adapter, self.output)
 
     def __call__(self, rows: Rows, columns: Array) -> Array:
+        return self.output.pick(self.scores(rows).astype(np.float64, copy=False), columns)
+
+    def scores(self, rows: Rows) -> Array:
+        """Of every class."""
         with self._lock:
-            scores = self._watch.scores(rows, self.output.scale)
-        return self.output.pick(scores.astype(np.float64, copy=False), columns)
+            return self._watch.scores(rows, self.output.scale)

@@ -35,6 +35,7 @@ class Wrapper(Adapter):
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         answer = self.inner.scores(self.passed(rows), scale)
         self.answer_names = self.answer_names or self.inner.answer_names
+        self.notes = tuple(dict.fromkeys([*self.notes, *self.inner.notes]))
         return answer
 
     @property
@@ -71,6 +72,10 @@ class Wrapper(Adapter):
     @property
     def tokens(self) -> Tokens | None:
         return self.inner.tokens
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return self.inner.has_tokenizer
 
     @property
     def takes_token_ids(self) -> bool:

@@ -46,7 +46,9 @@ class DeclaredAdapter(Wrapper):
         return self.inner.predicts(rows, column) if self.inner.is_classifier else None
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        return self._on_scale(self.inner.scores(rows, self.inner.scales[0]), scale)
+        answer = self.inner.scores(rows, self.inner.scales[0])
+        self.notes = self.inner.notes
+        return self._on_scale(answer, scale)
 
     def scores_from(self, rows: TableLike, scale: str, margin: Array) -> TableLike:
         return self._on_scale(self.inner.scores_from(rows, self.inner.scales[0], margin), scale)

@@ -6,8 +6,10 @@ from paribus import _compat
 from paribus.core.aliases import Level, TableLike
 from paribus.core.fingerprint import fingerprint
 from paribus.data.rows import Rows
+from paribus.data.texts import TextRows
 from paribus.ir.adapter import Adapter
 from paribus.models.labels import labelled
+from paribus.models.memory import AskedAhead
 
 
 class FunctionAdapter(Adapter):
@@ -24,7 +26,12 @@ class FunctionAdapter(Adapter):
         return answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> Adapter:
-        return labelled(self, rows, scale, output)
+        if not isinstance(rows, TextRows) or rows.layout.is_several:
+            return labelled(self, rows, scale, output)
+        ahead = AskedAhead(self, rows.inputs)
+        met = labelled(ahead, rows, scale, output)
+        ahead.is_looked_at = False
+        return met
 
     def serialised(self) -> bytes:
         return fingerprint(self.obj, self._serialise)

@@ -10,10 +10,13 @@ from types import MethodType, ModuleType
 from paribus.core.aliases import ModelLike
 from paribus.core.errors import ModelError
 from paribus.core.fingerprint import Piece
+from paribus.data.prompts import Prompt
 from paribus.ir.adapter import Adapter, Model
 from paribus.models.declared import declare
 from paribus.models.function import FunctionAdapter
 from paribus.models.huggingface import configuration
+from paribus.models.kept import KeptAnswers
+from paribus.models.text import PromptAdapter
 
 _ADAPTERS = {
     "xgboost": "xgboost",
@@ -76,14 +79,29 @@ def loaded(model: ModelLike, trusted: bool = False) -> ModelLike:
 
 
 def _described(model: Model) -> Adapter:
-    obj, texts = model.obj, "huggingface.texts"
-    if isinstance(obj, Model) and obj.tokenizer is not None:  # Flags may add to a loaded folder.
+    obj = model.obj
+    if isinstance(obj, Model) and obj.tokenizer is not None:
         return _described(dataclasses.replace(model, obj=obj.obj, tokenizer=obj.tokenizer))
+    if model.prompt is not None:
+        return PromptAdapter(_called(model), Prompt(model.prompt))
+    return _called(model)
+
+
+def _called(model: Model) -> Adapter:
+    """For the model as it is called, on whole texts if there is a prompt."""
+    if model.cache is not None:
+        model = dataclasses.replace(model, obj=_with_kept_answers(model))
+    obj, texts = model.obj, "huggingface.texts"
     adapter: Adapter
+    if model.tokenizer is not None and configuration.is_language_model(obj):
+        judge = _module("huggingface.judge").JudgeAdapter(model)
+        return declare(judge, Model(obj, "probabilities", model.classes))
     if _is_pipeline(obj):
         adapter = _module(texts).of_pipeline(obj, model)
     elif model.tokenizer is not None:
         adapter = _module(texts).of_pair(obj, model.tokenizer, model)
+    elif configuration.is_language_model(obj):
+        raise ModelError(f"{type(obj).__name__} is a language model. Pass its tokenizer with it.")
     elif model.inputs is None and model.key is None and not configuration.is_classifier(obj):
         return declare(adapt(obj), model)
     else:
@@ -91,6 +109,16 @@ def _described(model: Model) -> Adapter:
     if model.inputs is not None or model.key is not None:
         adapter.declared = model
     return adapter
+
+
+def _with_kept_answers(model: Model) -> KeptAnswers:
+    if model.tokenizer is not None or not isinstance(adapt(model.obj), FunctionAdapter):
+        raise ModelError(
+            f"cache keeps the answers of a function of strings, which a {type(model.obj).__name__} "
+            "is not. Leave it out."
+        )
+    assert callable(model.obj) and model.cache is not None
+    return KeptAnswers(model.obj, model.cache)
 
 
 def _torch_adapter(model: Model) -> Adapter:

@@ -1,79 +1,90 @@
-"""Any model of texts, whose answer for each distinct string is kept."""
+"""Models of texts, whose answer for each distinct input is kept, and prompts that a table fills."""
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import TableLike
-from paribus.core.arrays import Array, blocks
-from paribus.core.errors import ModelError, listing
+from paribus.core.aliases import Level, TableLike
+from paribus.core.arrays import Array
+from paribus.core.errors import InputError, NotExactError, listing
 from paribus.core.fingerprint import Piece
-from paribus.data.texts import TextRows
-from paribus.ir.adapter import Adapter, Threshold
-from paribus.ir.output import predict_scores
-from paribus.ir.steadiness import Watch
+from paribus.data.prompts import Prompt
+from paribus.data.rows import Rows, as_rows
+from paribus.data.texts import Layout, TextRows
+from paribus.ir.adapter import Adapter
+from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
 from paribus.ir.wrapper import Wrapper
-
-_BATCH = 256
+from paribus.models.memory import Remembering
 
 
 class _OnStrings(Wrapper):
     """Takes a list of strings, also for a model that wants them as a named column."""
 
     def passed(self, rows: TableLike) -> TableLike:
-        return pd.DataFrame({self.names[0]: rows}) if self.names else list(rows)
+        is_named = self.names and isinstance(rows, list)
+        return pd.DataFrame({self.names[0]: rows}) if self.names and is_named else rows
 
 
-class TextAdapter(Adapter):
-    is_steady = True
-    """A kept answer can't change. The model behind it has a watch of its own."""
+class _Unread(Wrapper):
+    """Of a model of texts, only the answers and the tokens are known."""
 
-    def __init__(self, inner: Adapter) -> None:
-        super().__init__(inner.obj)
-        if len(inner.names or ()) > 1:
-            raise ModelError(
-                f"{inner.description} takes the columns {listing(inner.names or ())}, and an edit "
-                "changes texts alone. Pass a function of a list of strings that fills in the rest."
+    def read(self, rows: TableLike) -> ParsedModel:
+        raise NotExactError(f"{self.description} is a model of texts")
+
+    def differentiable(self, scale: str) -> None:
+        return None
+
+    def torch_view(self, rows: TableLike) -> None:
+        return None
+
+
+class TextAdapter(_Unread, Remembering):
+    def __init__(self, inner: Adapter, layout: Layout | None = None) -> None:
+        super().__init__(_OnStrings(inner))
+        self.layout, self.names, self.width = layout or Layout(), None, None
+
+    def keyed(self, rows: TableLike) -> tuple[Rows, list[str]]:
+        if isinstance(rows, pd.DataFrame):
+            rows = rows.itertuples(index=False, name=None)
+        inputs = list(rows)
+        keys = list(map(repr, inputs)) if self.layout.is_several else inputs
+        return TextRows(inputs, (), layout=self.layout), keys
+
+
+class PromptAdapter(_Unread):
+    """A model of a table, whose columns fill the prompt that a model of texts is given."""
+
+    def __init__(self, reader: Adapter, prompt: Prompt) -> None:
+        super().__init__(TextAdapter(reader))
+        self.reader, self.prompt = reader, prompt
+        self.names, self.width = prompt.fields, len(prompt.fields)
+
+    def passed(self, rows: TableLike) -> list[str]:
+        if isinstance(rows, list):
+            return self.prompt.filled([rows])
+        table = as_rows(rows)
+        names = [str(name) for name in table.names] if table.named else list(self.prompt.fields)
+        if lacking := [name for name in self.prompt.fields if name not in names]:
+            raise InputError(
+                f"The prompt has the fields {listing(lacking)}, which are no columns of X. Its "
+                f"columns are {listing(names)}. For a brace that is text, write it twice."
             )
-        self.inner, self.scales, self.cautions = inner, inner.scales, inner.cautions
-        self.is_classifier, self.classes = inner.is_classifier, inner.classes
-        self.is_numbered = inner.is_numbered
-        self.watch = Watch(_OnStrings(inner), predict_scores)
-        self.known: dict[tuple[str, str], Array] = {}
+        columns: Iterator[Array] = (table.column(names.index(name)) for name in self.prompt.fields)
+        return self.prompt.filled([column.tolist() for column in columns])
 
-    @property
-    def epsilon(self) -> float:  # type: ignore[override]
-        return self.inner.epsilon
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> Adapter:
+        met = self.reader.meeting(TextRows(self.passed(rows.native), ()), scale, output)
+        return self if met is self.reader else PromptAdapter(met, self.prompt)
 
     @property
     def tokens(self) -> Tokens | None:
-        return self.inner.tokens
-
-    def scores(self, rows: TableLike, scale: str) -> TableLike:
-        # Texts of like length share a batch, which spares a model the padding.
-        new = sorted((t for t in dict.fromkeys(rows) if (scale, t) not in self.known), key=len)
-        for part in blocks(len(new), _BATCH):
-            texts = new[part[0] : part[-1] + 1]
-            answers = self.watch.scores(TextRows(np.array(texts, object), ()), scale)
-            self.known.update(zip(((scale, text) for text in texts), answers.copy(), strict=True))
-        asked = self.watch.adapter
-        self.answer_names, self.notes = asked.answer_names, asked.notes
-        return np.array([self.known[scale, text] for text in rows])
-
-    def threshold(self, column: int) -> Threshold | None:
-        return self.inner.threshold(column)
-
-    def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
-        return self.watch.adapter.predicts(list(rows), column)
-
-    @property
-    def description(self) -> str:
-        return self.inner.description
+        """Those of a prompt are not those of the texts in it."""
+        return None
 
     def serialised(self) -> bytes:
-        return self.inner.serialised()
+        return b"".join(self.pieces())
 
     def pieces(self) -> Iterator[Piece]:
-        return self.inner.pieces()
+        yield from self.reader.pieces()
+        yield ascii(self.prompt.text).encode()

@@ -57,13 +57,15 @@ def _frame(axes: Axes, title: str) -> None:
 def panel(
     image: Array, direct: Array, attributions: Mapping[str, Array], witness: Mapping[str, Array]
 ) -> Figure:
-    count = 2 + len(attributions) + len(witness)
+    has_map = not np.isnan(direct).all()  # A change has no place in the image.
+    count = 1 + has_map + len(attributions) + len(witness)
     # The witness pair comes last and stays on one line, with the fewest gaps after it.
     across = min((5, 4, 6), key=lambda each: (count % each == 1, -count % each))
     figure, panels = grid(count, across, 1.8, 2.45)
     axes = iter(panels)
     draw_image(next(axes), image, "image")
-    draw_map(next(axes), direct, "direct map", signed=False)
+    if has_map:
+        draw_map(next(axes), direct, "direct map", signed=False)
     for name, values in attributions.items():
         draw_map(next(axes), values, name)
     for name, each in witness.items():

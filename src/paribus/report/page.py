@@ -109,6 +109,18 @@ class Response:
     labels: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class ClassMap:
+    """The share of other inputs that gain a class from each pixel, step or word. `names` are the
+    words, or a sequence's channels. `box` is the top, bottom, left and right of its best place."""
+
+    title: str
+    gained: Array
+    lost: Array | None = None
+    names: Sequence[str] = ()
+    box: tuple[int, ...] | None = None
+
+
 def provenance_section(provenance: Mapping[str, Any]) -> Section:
     settings = provenance["settings"].items()
     plain = [

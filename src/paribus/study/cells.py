@@ -45,7 +45,10 @@ def values_and_levels(
     """
     value, level = positions.copy(order="C"), np.full(positions.shape, None, dtype=object)
     for at, axis in enumerate(axes):
-        if axis.column in table.levels or axis.lattice.holes or axis.feature.kind in TIMES:
+        if axis.change:
+            level[:, at] = table.labels(axis, positions[:, at])
+            value[pd.notna(level[:, at]), at] = np.nan
+        elif axis.column in table.levels or axis.lattice.holes or axis.feature.kind in TIMES:
             level[:, at] = table.labels(axis, positions[:, at])
             value[(axis.column in table.levels) | np.isin(value[:, at], axis.lattice.holes), at] = (
                 np.nan

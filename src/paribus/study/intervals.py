@@ -14,11 +14,11 @@ _Z = float(special.ndtri(_LEVEL))
 _NO_SCATTER = 1e-9
 
 
-def wilson(hits: Array, count: Array) -> tuple[Array, Array]:
-    """For a share. NaN where nothing was counted."""
+def wilson(hits: Array, count: Array, z: Array | float = _Z) -> tuple[Array, Array]:
+    """For a share, `z` standard errors each way. NaN where nothing was counted."""
     count = np.where(count > 0, count, np.nan)
-    centre = (hits + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * np.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
+    centre = (hits + z**2 / 2) / (count + z**2)
+    half = z * np.sqrt(hits * (count - hits) / count + z**2 / 4) / (count + z**2)
     return np.where(hits == 0, 0 * count, centre - half), np.where(hits == count, 1, centre + half)
 
 
@@ -50,11 +50,14 @@ def cluster_terms(name: str, hits: Array, counts: Array) -> dict[str, Array]:
     return {f"{name} {term}": values for term, values in terms.items()}
 
 
-def clustered(name: str, sums: pd.DataFrame) -> tuple[Array, Array]:
+def clustered(name: str, sums: pd.DataFrame, level: float | None = None) -> tuple[Array, Array]:
     """For a share of several things from each row, which are more alike than independent ones.
 
     It is Wilson's interval for as many independent things as would give the same variance. That
     lies between their number and what it would be if each row's were all the same.
+
+    `level` is the quantile of the upper end, for a stricter interval than the usual. So far out,
+    it matters that the variance is known only from the rows (Korn and Graubard, 1998).
     """
     terms = cluster_terms(name, np.empty(0), np.empty(0))
     rows, hits, total, hits_squared, products, squares = sums[list(terms)].to_numpy(np.float64).T
@@ -62,8 +65,11 @@ def clustered(name: str, sums: pd.DataFrame) -> tuple[Array, Array]:
     scatter = hits_squared - 2 * share * products + share**2 * squares
     scatter *= rows / np.maximum(rows - 1, 1)
     independent = share * (1 - share) * total**2 / np.maximum(scatter, _NO_SCATTER)
+    z = _Z if level is None else float(special.ndtri(level))
+    if level is not None:
+        independent *= (z / special.stdtrit(np.maximum(rows - 1, 1), level)) ** 2
     count = np.clip(np.where(scatter > _NO_SCATTER, independent, fewest), fewest, total)
-    return wilson(share * count, count)
+    return wilson(share * count, count, z)
 
 
 def mean_terms(name: str, values: Array) -> dict[str, Array]:

@@ -13,24 +13,25 @@ from paribus.core.errors import (
     listing,
     warn,
 )
+from paribus.data.changes import changes_among
 from paribus.data.learning.formulas import Formula
 from paribus.data.learning.patterns import Codes, statement
 from paribus.data.learning.suspicions import suspicions_of
 from paribus.data.paths import Path
-from paribus.data.rows import FOR_TEXTS, Rows, as_rows
+from paribus.data.rows import FOR_TEXTS, ArrayRows, Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
-from paribus.data.texts import TextRows, as_texts, edits_among
 from paribus.data.totals import without_totals
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.output import Oracle, choose_output, choose_scale, predict_scores
 from paribus.ir.steadiness import Watch, last_places
+from paribus.models.memory import RememberingArrays
 from paribus.models.registry import adapt
 from paribus.report.page import INFERRED_FROM_X
 from paribus.report.text import counted
 from paribus.study import matching, settling
 from paribus.study.study import FEW_ROWS, Study
-from paribus.study.texts import open_texts, takes_ids
+from paribus.study.texts import are_texts, open_texts, takes_ids, texts_for
 
 
 def open_study(
@@ -54,8 +55,8 @@ def open_study(
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of cores, or -1 for all of them.")
     adapter, seed = adapt(model), draws.seed_of(rng)
-    if (edits := edits_among(features)) or isinstance(X, TextRows):
-        texts = as_texts(X, edits)
+    if are_texts(adapter, X, features):
+        texts = texts_for(adapter, X, features)
         adapter = adapter.meeting(texts, scale, output)
         scale = choose_scale(adapter, scale)
         return open_texts(adapter, texts, output, scale, schema, (seed, n_jobs, progress))
@@ -83,6 +84,8 @@ def open_study(
         *matching.unseen_levels(table, matching.known_levels(adapter, rows)),
     ]
     _refuse_token_ids(adapter, table)
+    if changes_among(features) and isinstance(rows, ArrayRows) and not rows.kind.has_columns:
+        adapter = RememberingArrays(adapter, rows)  # Each level is wanted for several things.
     watch = Watch(adapter, predict_scores)
     scores = watch.scores(rows, scale)
     adapter = watch.adapter

@@ -230,6 +230,8 @@ class LineSolver:
             return self.choice.reasons[at]
         if not self.neighbourhoods.axes[at].ordered:
             return "the changes are random"
+        if self.neighbourhoods.axes[at].change:
+            return "only some values of its range are tried. Those of a list are all tried"
         if self.choice.curve:
             return f"{self.choice.curve}, and for some rows its bounds stay too wide to be of use"
         return "a line through the model has a pole, or more pieces than the budget"

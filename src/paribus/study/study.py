@@ -21,6 +21,7 @@ from paribus.core.errors import (
 )
 from paribus.core.version import __version__
 from paribus.data import inference
+from paribus.data.edits import record_of
 from paribus.data.feature import TIMES, Feature
 from paribus.data.learning.suspicions import Suspicion
 from paribus.data.neighbourhoods import Neighbourhoods
@@ -299,7 +300,7 @@ class Study:
     @property
     def _edits(self) -> dict[str, Any]:
         rows = self.table.rows
-        return {"edits": [e._recorded() for e in rows.edits]} if isinstance(rows, TextRows) else {}
+        return {"edits": list(map(record_of, rows.edits))} if isinstance(rows, TextRows) else {}
 
     def provenance(self, notes: list[str], **settings: Any) -> dict[str, Any]:
         loaded = {name: sys.modules.get(name) for name in _LIBRARIES}

@@ -8,6 +8,7 @@ import numpy as np
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.pickling import public
+from paribus.data.changes import UNCHANGED
 from paribus.data.columns import plain
 from paribus.data.domain import Axis
 from paribus.data.feature import TIMES
@@ -104,6 +105,8 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         x = ranked.x[_pair(ranked.y, kind)]
     elif curve.form is Interpolation.LEVELS:
         x = curve.x[[curve.y.argmin(), len(curve.y) - 1 - curve.y[::-1].argmax()]]
+        if axis.change and curve.y[0] == curve.y.max() > curve.y.min():
+            x[1] = curve.x[0]  # Of equals, the unchanged input is the plainest.
         x = x[::-1] if x[1] == curve.x[0] else x
     else:
         x = _corners_of(curve, axis, pair := _pair(curve.y, kind))
@@ -127,11 +130,15 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
     low, high = axis.feature.bulk or (-np.inf, np.inf)
     cells = (
         batch.table.labels(axis, x)
-        if axis.feature.kind in TIMES
+        if axis.feature.kind in TIMES or (axis.change and not axis.ordered)
         else batch.table.cells(axis.column, x)
     )
     first, second = (display_value(cells, axis, at) for at in (0, 1))
-    own = batch.table.rows
+    own, edited = batch.table.rows, ""
+    if isinstance(own, TextRows) and isinstance(rows, TextRows):
+        edited = (
+            rows.differences() if axis.change else own.marked(row[0], axis.column, first, second)
+        )
     return Witness(
         int(batch.table.positions[row[0]]),
         axis.name,
@@ -140,12 +147,14 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
         oracle.output.words(batch.columns[row[0]]),
         not axis.ordered or bool(low <= x.min() and x.max() <= high),
         rows.shown,
-        own.marked(row[0], axis.column, first, second) if isinstance(own, TextRows) else "",
+        edited,
     )
 
 
 def display_value(values: Array, axis: Axis, at: int) -> Any:
     value = plain(values[at])
+    if axis.change and axis.change.is_origin_outside and value == axis.change.origin:
+        return UNCHANGED
     if isinstance(axis.path, Noise):
         return f"draw {value:.0f}" if value else "no noise"
     if axis.feature.kind == "continuous":

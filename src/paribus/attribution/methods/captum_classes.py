@@ -11,9 +11,9 @@ from paribus.attribution import differentiation
 from paribus.attribution.job import ExplanationJob, MethodOutput
 from paribus.attribution.lookups import folded
 from paribus.attribution.methods import custom
-from paribus.attribution.methods.seeding import seeded
 from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
+from paribus.core.seeding import seeded
 from paribus.data import paths
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import batch_size

@@ -10,12 +10,12 @@ import numpy as np
 
 from paribus.attribution import differentiation
 from paribus.attribution.job import ExplanationJob, MethodOutput
-from paribus.attribution.methods.seeding import seeded
 from paribus.core.aliases import (
     TableLike,
 )
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import InputError, ParibusError, first_line
+from paribus.core.seeding import seeded
 from paribus.data import paths
 from paribus.data.rows import as_rows
 

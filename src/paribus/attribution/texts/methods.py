@@ -35,7 +35,7 @@ class TextMethod:
         self.evaluations += len(texts)
         own = self.study.table.rows
         assert isinstance(own, TextRows)
-        rows = TextRows(np.array(texts, dtype=object), own.edits)
+        rows = own.holding(texts)
         return self.study.oracle(rows, np.full(len(texts), column))
 
     def with_words(self, text: str, spans: Array, present: Array, column: int) -> Array:

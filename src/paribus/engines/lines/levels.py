@@ -52,7 +52,7 @@ class _Member:
 
 def is_worth_reading(axis: Axis) -> bool:
     """With two levels, asking the model is as quick."""
-    return not axis.ordered and len(axis.feature.levels) > 2
+    return not (axis.ordered or axis.path) and len(axis.feature.levels) > 2
 
 
 def level_engines(

@@ -13,6 +13,7 @@ from paribus.core.arrays import Array, Name, blocks, starts_of
 from paribus.core.errors import InputError, amount, count, one_of
 from paribus.core.pickling import public
 from paribus.data.domain import Axis
+from paribus.data.paths import Noise
 from paribus.data.rows import Rows
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
 from paribus.ir.output import Oracle, batch_size
@@ -200,7 +201,8 @@ class QueryEngine:
         """The row itself comes first, then each other level, or each random draw."""
         batch = predictor.batch
         value = batch.neighbourhoods.value[rows, at, None]
-        options = np.arange(self.plan.n + 1.0 if axis.path else float(len(axis.feature.levels)))
+        is_noise = isinstance(axis.path, Noise)
+        options = np.arange(self.plan.n + 1.0 if is_noise else float(len(axis.feature.levels)))
         x = np.hstack([value, np.broadcast_to(options, (len(rows), len(options)))])
         kept = np.hstack([np.ones_like(value, bool), options != value])
         if axis.column in predictor.domain.tied:
@@ -210,7 +212,10 @@ class QueryEngine:
         y[place > 0] = predictor(rows[owner[place > 0]], axis, x[place > 0])
         starts, where = starts_of(kept.sum(axis=1)), np.full(len(rows), at)
         points = starts, x, y, Interpolation.LEVELS
-        return Curves(batch, rows, where, *points, exact=not axis.path, asked=True)
+        exact: Array | bool = not is_noise
+        if axis.change:
+            exact = ~np.isin(batch.table.positions[rows], list(axis.change.random_rows))
+        return Curves(batch, rows, where, *points, exact=exact, asked=True)
 
     def _along(self, predictor: "BatchPredictor", rows: Array, at: int, axis: Axis) -> Curves:
         batch, neighbourhoods = predictor.batch, predictor.batch.neighbourhoods

@@ -35,7 +35,8 @@ def load(path: Path, trusted: bool) -> ModelLike:
         _require_harmless(path)
     need("torch", f"Loading {path}")
     library = need("transformers", f"Loading {path}")
-    kinds = " ".join(library.AutoConfig.from_pretrained(path, **_LOCAL).architectures or ())
+    config = library.AutoConfig.from_pretrained(path, **_LOCAL)
+    kinds = " ".join(config.architectures or ())
     if "ForImageClassification" in kinds:
         model = _weighted(library.AutoModelForImageClassification, path, trusted)
         if any((path / name).is_file() for name in _PROCESSORS):
@@ -44,15 +45,26 @@ def load(path: Path, trusted: bool) -> ModelLike:
             processor = library.AutoImageProcessor.from_pretrained(path, **_LOCAL)
             Preprocessing(processor, getattr(model.config, "num_channels", 3)).attach(model)
         return model
-    if "ForSequenceClassification" not in kinds:
+    loader = _loader_of_texts(library, config, kinds)
+    if loader is None:
         raise ModelError(
-            f"{path} holds {kinds or 'a model'}, which classifies neither texts nor images. Load "
-            "it in a Python module, and pass a function of it as module:object."
+            f"{path} holds {kinds or 'a model'}, which classifies neither texts nor images, and is "
+            "no language model. Load it in a Python module, and pass a function of it as "
+            "module:object."
         )
     if not any(any(path.glob(name)) for name in ("tokenizer*", "vocab*", "*.model")):
         raise ModelError(f"{path} has no tokenizer. Save that there too, with save_pretrained.")
-    model = _weighted(library.AutoModelForSequenceClassification, path, trusted)
+    model = _weighted(loader, path, trusted)
     return Model(model, tokenizer=library.AutoTokenizer.from_pretrained(path, **_LOCAL))
+
+
+def _loader_of_texts(library: Any, config: Any, kinds: str) -> Any:
+    if "ForSequenceClassification" in kinds:
+        return library.AutoModelForSequenceClassification
+    if "ForCausalLM" in kinds or "LMHeadModel" in kinds:
+        return library.AutoModelForCausalLM
+    is_seq2seq = "ForConditionalGeneration" in kinds and config.is_encoder_decoder
+    return library.AutoModelForSeq2SeqLM if is_seq2seq else None
 
 
 def preprocessing_of(model: object) -> "Preprocessing | None":

@@ -19,12 +19,11 @@ from paribus.ir.adapter import Adapter, Model
 from paribus.ir.tokens import Tokens
 from paribus.ir.torch_view import TorchView, converted
 from paribus.models.huggingface import configuration
-from paribus.models.huggingface.configuration import Head
+from paribus.models.huggingface.configuration import NO_LIMIT, Head
 from paribus.models.torch.adapter import TorchAdapter
 from paribus.models.torch.answers import Scores
 
 _BATCH_TOKENS = 1_024
-_NO_LIMIT = 10**9
 
 
 def of_pipeline(pipeline: Any, declared: Model | None) -> Adapter:
@@ -124,9 +123,9 @@ class TransformerAdapter(Adapter):
     @cached_property
     def limit(self) -> int | None:
         """The tokenizer's own, if its settings make it cut, and at most the model's positions."""
-        own = self._length if self._cuts else _NO_LIMIT
+        own = self._length if self._cuts else NO_LIMIT
         limit = min(own, self._positions)
-        return int(limit) if limit < _NO_LIMIT else None
+        return int(limit) if limit < NO_LIMIT else None
 
     @property
     def _length(self) -> int:
@@ -135,31 +134,19 @@ class TransformerAdapter(Adapter):
     @cached_property
     def _cuts(self) -> bool:
         """Whether `max_length` alone cuts a text depends on `padding`, so it is tried."""
-        if self.settings["truncation"] is True or self._length >= _NO_LIMIT:
+        if self.settings["truncation"] is True or self._length >= NO_LIMIT:
             return bool(self.settings["truncation"])
         long = self.tokenizer("a " * (self._length + 1), **self.settings | {"verbose": False})
         return len(long["input_ids"]) <= self._length
 
     @property
     def _positions(self) -> int:
-        """The most tokens that the model takes. Without a table of positions it may take any."""
-        for name, part in self.obj.named_modules():
-            if name.endswith(("position_embeddings", "embed_positions", "wpe")) and isinstance(
-                part, torch.nn.Embedding
-            ):
-                # Some, such as RoBERTa, count their positions from the padding token's number on.
-                skipped = 0 if part.padding_idx is None else part.padding_idx + 1
-                return int(min(part.num_embeddings - skipped, self._stated_positions))
-        return self._stated_positions if self._cuts else _NO_LIMIT
-
-    @property
-    def _stated_positions(self) -> int:
-        stated = getattr(self.config, "max_position_embeddings", None) or 0
-        return int(stated) if stated > 0 else _NO_LIMIT
+        stated = configuration.stated_positions(self.obj) if self._cuts else NO_LIMIT
+        return configuration.positions_of(self.obj) or stated
 
     @property
     def pads(self) -> bool:
-        return self.settings.get("padding") == "max_length" and self._length < _NO_LIMIT
+        return self.settings.get("padding") == "max_length" and self._length < NO_LIMIT
 
     def _encoded(self, texts: list[str], whole: bool = False, **more: Any) -> Any:
         limit = None if whole else self.limit

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ _MOST_COPIED = 2**26
 _REDUCED = {"tf32": 2.0**-10, "bf16": 2.0**-7}
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm", "_addmm_activation")
 _SWITCHES = ("training", "train", "dropout_p")
+_PLAIN = ("torch.nn.modules.", "transformers.", "paribus.")
 _GENERATOR = threading.RLock()
 
 
@@ -42,6 +43,7 @@ class StandIn:
     `embeds_rows` was seen to look up all the columns of its input in one table."""
 
     embeds_rows = False
+    is_plain = False
 
     def __init__(self, original: Any) -> None:
         weights = list(original.parameters())
@@ -53,6 +55,7 @@ class StandIn:
         plain = [w for w in tensors_in(weights) if type(w) is torch.nn.Parameter]
         self.original, self.epsilon = original, FLOAT64_EPSILON
         self.watched, self.draws = False, 0
+        self.is_plain = all(map(_is_plain, original.modules()))
         try:
             self._copy(plain if sum(each.nbytes for each in plain) > _MOST_COPIED else [])
         except _SharedWriteError:
@@ -68,15 +71,21 @@ class StandIn:
         return {**vars(self), "original": self.module, "shared": set()}
 
     def __call__(self, rows: Any) -> Any:
+        return self._guarded(rows, lambda: self.module(rows.clone() if self.shared else rows))
+
+    def with_keywords(self, **arguments: Any) -> Any:
+        return self._guarded(tensors_in(arguments), lambda: self.module(**arguments))
+
+    def _guarded(self, given: Any, call: Callable[[], Any]) -> Any:
         # Watching costs time, so it goes on only for a module that could reach outside itself.
-        if self.watched and not (self.draws or self.shared):
-            return self.module(rows)
+        if self.watched and not self.draws and (self.is_plain or not self.shared):
+            return call()
         try:
-            with _Watch(self, rows):
-                result = self.module(rows.clone() if self.shared else rows)
+            with _Watch(self, given):
+                result = call()
         except _SharedWriteError:
             self._copy([])
-            return self(rows)
+            return self._guarded(given, call)
         self.watched = True
         return result
 
@@ -90,6 +99,12 @@ class StandIn:
         numbers = [repr(value) for value in held if isinstance(value, int | float)]
         single = [each for each in self.module.buffers() if each.numel() == 1]
         return numbers + [repr(each.item()) for each in single]
+
+
+def _is_plain(layer: Any) -> bool:
+    """The libraries' own layers write into their weights on the first call, if they ever do."""
+    is_altered = layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
+    return type(layer).__module__.startswith(_PLAIN) and not is_altered
 
 
 class _SharedWriteError(BaseException):

@@ -135,7 +135,7 @@ class MethodRunner:
                 scores.append(values[:, axis.column])
                 offsets.append(away[:, axis.column] if axis.ordered else np.full(len(rows), np.nan))
             else:
-                step = paths.direction(axis.path, flat, table.shape)
+                step = table.direction(axis, rows)
                 weight = step if isinstance(axis.path, paths.Overlay) else step > 0
                 scores.append(np.sum(values * weight, axis=1, where=weight != 0))
                 offsets.append((away * np.abs(step)).sum(axis=1))

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from paribus.attribution.methods import captum_classes, custom
-from paribus.attribution.methods.seeding import seeded
 from paribus.attribution.texts.methods import Lime, OnEmbeddings, Shap, TextMethod
 from paribus.attribution.texts.shares import Shares, given_shares
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, unknown
+from paribus.core.seeding import seeded
 from paribus.data import edits
 from paribus.data.texts import TextRows
 from paribus.engines.lines.queries import Queries
 from paribus.questions.audit.scores import MethodRunner, MethodScores
 from paribus.report.progress import track
+from paribus.study.study import Study
 
 _NAMES = ("shap", "ig", "gradient", "lime")
 _NO_PHRASE = (
@@ -124,6 +125,11 @@ class TextRunner(MethodRunner):
         return MethodScores(name, rows, values, values * np.nan, **costs)  # type: ignore[arg-type]
 
 
-def require_no_background(background: object) -> None:
+def require_plain_texts(study: Study, background: object) -> None:
+    if isinstance(rows := study.table.rows, TextRows) and rows.layout.is_several:
+        raise InputError(
+            "An audit explains one text, and this model takes several columns. Pass a function "
+            "of one list of strings that fills in the rest, or use probe."
+        )
     if background is not None:
         raise InputError("Texts take no background: a word is compared with its absence. Omit it.")

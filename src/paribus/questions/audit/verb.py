@@ -14,6 +14,7 @@ from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count, listing
 from paribus.core.isolation import isolated
+from paribus.data.changes import refuse_changes
 from paribus.data.kinds import TEXTS
 from paribus.data.neighbourhoods import Delta, Features
 from paribus.data.schema import SchemaLike
@@ -21,7 +22,7 @@ from paribus.questions.audit.result import Audit, AuditContext
 from paribus.questions.audit.scores import MethodRunner, Methods
 from paribus.questions.audit.scoring import Scorer
 from paribus.questions.audit.tasks import Tasks, as_tasks
-from paribus.questions.audit.text_scores import TextRunner, require_no_background
+from paribus.questions.audit.text_scores import TextRunner, require_plain_texts
 from paribus.questions.probe.verb import ProbeQuestion
 from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike
@@ -100,9 +101,10 @@ def audit(
     if attributions is not None and not isinstance(attributions, Mapping):
         raise InputError("attributions needs a name for each set. Give {'mine': values}.")
     chosen = as_tasks(tasks)
+    refuse_changes(features)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=features)
     if is_text := study.table.kind is TEXTS:
-        require_no_background(background)
+        require_plain_texts(study, background)
         chosen = as_tasks("spurious") if tasks is None else chosen
     size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
     explained = study.unrelated()

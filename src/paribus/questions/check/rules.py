@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -20,11 +21,12 @@ from paribus.core.pickling import public
 from paribus.core.sections import from_section
 from paribus.data.columns import numbers_in, plain
 from paribus.data.domain import Axis
-from paribus.data.edits import Delete, Edit, Insert, Swap
 from paribus.data.neighbourhoods import FeatureLike, axis_for, position_of
+from paribus.data.places import Place
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.table import Table
+from paribus.files.features import taken_from
 from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
 from paribus.questions.check.filters import listed, passes
@@ -59,7 +61,7 @@ class Rule:
 
     Parameters
     ----------
-    feature : str, int, path or edit, optional
+    feature : str, int, path, edit or Change, optional
         The feature that moves. "at-most" and "at-least" have none.
     expect : {"never-increases", "never-decreases", "flat", "at-most", "at-least"}
         What the output does as the feature grows, or on which side of `limit` it stays.
@@ -140,6 +142,8 @@ class Rule:
                 "allowed_share is a share of rows, which a rule about all inputs does not have. "
                 "Remove it, or give the rule the scope 'rows'."
             )
+        if isinstance(self.feature, Place) and self.output is None:
+            object.__setattr__(self, "output", self.feature.label)
         name = self._limit_name() if self.expect in LIMITS else self._feature_name()
         object.__setattr__(self, "name", self.name or name)
 
@@ -347,24 +351,10 @@ def _read(path: str | PathLike[str]) -> list[Rule]:
     for number, entry in enumerate(document.rule, 1):
         types = {"feature": str | int, "where": dict[str, Any], "output": str | bool | int | float}
         place = f"{path}, rule {number}"
-        edit = _edit(entry, place)
+        try:
+            described = taken_from(entry, Path(path).parent)
+        except InputError as error:
+            raise InputError(f"{place}: ", *error.args) from error
         rule = from_section(Rule, shared | entry, place, **types)
-        rules.append(dataclasses.replace(rule, feature=edit) if edit else rule)
+        rules.append(dataclasses.replace(rule, feature=described) if described else rule)
     return rules
-
-
-def _edit(entry: dict[str, Any], place: str) -> Edit | None:
-    """The edit that a rule's feature names, whose keys are taken out of the entry."""
-    kinds: dict[str, Any] = {"swap": Swap, "insert": Insert, "delete": Delete}
-    if not (keys := [key for key in kinds if key in entry]):
-        return None
-    if len(keys) > 1:
-        raise InputError(f"{place} has both {keys[0]} and {keys[1]}. Give each a rule of its own.")
-    more = {"at": entry.pop("at")} if keys == ["insert"] and "at" in entry else {}
-    try:
-        made: Edit = kinds[keys[0]](
-            entry.setdefault("feature", keys[0]), entry.pop(keys[0]), **more
-        )
-    except InputError as error:
-        raise InputError(f"{place}: ", *error.args) from error
-    return made

@@ -15,6 +15,7 @@ from paribus.core.isolation import isolated
 from paribus.data.feature import is_movable
 from paribus.data.neighbourhoods import axis_for
 from paribus.data.schema import SchemaLike
+from paribus.files.features import PathFile
 from paribus.ir.output import Output
 from paribus.models.registry import adapt
 from paribus.questions.check import on_rows
@@ -138,7 +139,7 @@ class CheckQuestion:
     def validated(self, study: Study) -> "CheckQuestion":
         plan_of(self.engine, WHOLE_RANGE_QUERIES)
         names = study.table.rows.names, study.adapter.names
-        rules = [rule._for_columns(*names) for rule in self.rules]
+        rules = [_with_picture(rule, study)._for_columns(*names) for rule in self.rules]
         still = {axis.name for axis in study.table.columns if not is_movable(axis.feature)}
         untestable = frozenset(
             at
@@ -207,10 +208,21 @@ class CheckQuestion:
         return tally.but(unproved=tally.line["unproved"] + cases - tally.open, remark=guesses[0])
 
 
+def _with_picture(rule: Rule, study: Study) -> Rule:
+    if isinstance(file := rule.feature, PathFile):
+        return replace(rule, feature=file.read(study.table.shape))
+    return rule
+
+
 def _require_fitting(study: Study, rule: Rule) -> None:
     require_known_levels(rule, study.described, study.schema)
     axis = None if rule.feature is None else axis_for(study.table, rule.feature)
     if axis and not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
+        if axis.change:
+            raise InputError(
+                f"The values of {axis.name!r} have no order with the unchanged input, so it can "
+                "only be 'flat'. For a direction, give it one value, or a range with between."
+            )
         if not study.table.kind.is_table and not axis.path:
             raise InputError(
                 f"The alternatives of {axis.name!r} have no order, so it can only be 'flat'. Only "

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.data import paths
 from paribus.data.table import Axis, Table
 from paribus.ir.output import Oracle
 from paribus.questions.forge.terms import PiecewiseLinear
@@ -23,7 +22,7 @@ class Line:
     @property
     def direction(self) -> Array:
         if self.axis.path:
-            return np.array(paths.direction(self.axis.path, self.table.values, self.table.shape)[0])
+            return np.array(self.table.direction(self.axis, np.zeros(1, np.int64))[0])
         return np.asarray(np.arange(self.table.values.shape[1]) == self.axis.column, np.float64)
 
     def position(self, values: Array) -> Array:

@@ -18,6 +18,7 @@ from paribus.core.errors import Argument, InputError, one_of
 from paribus.core.guarantee import Guarantee
 from paribus.core.isolation import isolated
 from paribus.data import paths
+from paribus.data.changes import refuse_changes
 from paribus.data.neighbourhoods import Delta, FeatureLike
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
@@ -128,6 +129,7 @@ def forge(
     True
     """
     _require_a_target(attribution, shape, method)
+    refuse_changes(feature)
     scale = scale or ("raw" if "raw" in adapt(model).scales else None)
     if schema is None and not isinstance(background, str | None):
         axes = [len(getattr(each, "shape", ())) for each in (x, background)]
@@ -210,8 +212,9 @@ def _one_row(x: TableLike, schema: SchemaLike) -> Rows:
 
 def _touched(line: Line) -> Array:
     """The cells of a row whose attributions add up to the feature's."""
-    path = line.axis.path
-    return (line.direction if path is None else paths.weights(path, line.table.shape)) > 0
+    if line.axis.path is None:
+        return line.direction > 0
+    return paths.weights(line.axis.line, line.table.shape).ravel() > 0
 
 
 def _require_background_outside(line: Line, cell: pd.Series, baselines: Array) -> None:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.arrays import Array, blocks
+from paribus.data.domain import Axis
 from paribus.data.edits import AS_WRITTEN
+from paribus.data.table import Table
 from paribus.data.texts import TextRows
 from paribus.engines.lines.curves import Curves
 from paribus.ir.output import batch_size, predict_scores
@@ -24,8 +26,8 @@ def extremes(curves: Curves) -> Array:
 def columns(solver: LineSolver, places: Array) -> dict[str, Any]:
     """`places` has the `extremes` of each row and axis."""
     study, made = solver.study, dict[str, Any]()
-    if isinstance(rows := study.table.rows, TextRows):
-        made["edited"] = _edited(solver, rows, places[:, :, 0])
+    if isinstance(study.table.rows, TextRows):
+        made["edited"] = _edited(solver, places[:, :, 0])
     if study.output.is_classifier:
         labels = np.array([*study.output.classes, None], dtype=object)
         tops = [_other_class(solver, at, places[:, at]) for at in range(places.shape[1])]
@@ -33,17 +35,25 @@ def columns(solver: LineSolver, places: Array) -> dict[str, Any]:
     return {name: pd.Series(values, dtype=object) for name, values in made.items()}
 
 
-def _edited(solver: LineSolver, rows: TextRows, codes: Array) -> list[str | None]:
+def _edited(solver: LineSolver, codes: Array) -> list[str | None]:
     """If no alternative moves the output, the first that changes the text is shown."""
     shown: list[str | None] = []
     near = solver.neighbourhoods
     for (row, at), is_untouched in np.ndenumerate(near.single):
         axis = near.axes[at]
-        levels = axis.feature.levels
-        tried = () if is_untouched else (levels[int(codes[row, at])], *levels)
-        texts = (rows.marked(row, axis.column, AS_WRITTEN, str(level)) for level in tried)
+        tried = () if is_untouched else (codes[row, at], *range(len(axis.feature.levels)))
+        texts = (_marked(solver.study.table, row, axis, x) for x in tried)
         shown.append(next(filter(None, texts), None))
     return shown
+
+
+def _marked(table: Table, row: int, axis: Axis, x: float) -> str:
+    if axis.change is None:
+        assert isinstance(table.rows, TextRows)
+        return table.rows.marked(row, axis.column, AS_WRITTEN, str(axis.feature.levels[int(x)]))
+    pair = table.moved(np.array([row, row]), axis, np.array([axis.change.origin, x]))
+    assert isinstance(pair, TextRows)
+    return pair.differences()
 
 
 def _other_class(solver: LineSolver, at: int, places: Array) -> Array:

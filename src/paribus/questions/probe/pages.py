@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.questions.probe import tallies, wording
+from paribus.questions.probe import levels, tallies, wording
 from paribus.report.curves import curves_picture, restored
 from paribus.report.page import Form, Listing, Page, Picture, Section
 from paribus.report.text import called, counted, number, who
@@ -46,6 +46,10 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     reversals = tallies.reversals(summary, digest["moves"])
     lead = wording.lead(summary, reversals, provenance, 5 if full else 3)
     lead[-1:-1] = wording.new_classes(digest["lines"])
+    sums, features = digest.get("levels"), summary["feature"].tolist()
+    if sums is not None and {"edits", "changes"} & set(provenance["settings"]):
+        moving = summary.loc[summary["varies"] > 0, "feature"].head(_STRONGEST).tolist()
+        lead[-1:-1] = levels.sentences(sums, moving, provenance)
     used = [
         n for n in summary if summary[n].dtype.kind != "i" or n == "feature" or summary[n].any()
     ]
@@ -62,6 +66,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     curves = curves_picture(restored(digest.get("curves")), _CURVES)
     sections = [
         Section("Each feature", [_TERMS], table, [picture]),
+        *([] if sums is None else levels.sections(sums, features, provenance)),
         *_largest_changes(digest["lines"], provenance["rows"]),
         *[Section("Reversals", [_REVERSALS], _shown(reversals))] * bool(len(reversals)),
         *[Section("Response curves", pictures=curves)] * bool(curves),

@@ -46,13 +46,17 @@ def response(solver: LineSolver, line: Record) -> Response:
     title = f"{label_of(axis.name)}, {who(line['row'], line['id'])}: {line['verdict']}"
     x, y = curve["value"].to_numpy(), curve["prediction"].to_numpy()
     if not axis.ordered:
-        labels = (
-            [f"draw {draw:.0f}" for draw in x] if axis.path else list(map(position, curve["level"]))
-        )
+        labels = list(map(position, curve["level"]))
+        if isinstance(axis.path, paths.Noise):
+            labels = [f"draw {draw:.0f}" for draw in x]
         return Response(
             title, str(axis.name), line["output"], np.arange(len(y)), y, 0, y[0], labels=labels
         )
     left, right = line["left"], line["right"]
+    if axis.change:  # Its function is not asked about any value outside its range.
+        known, own = ~np.isnan(x), float(np.clip(axis.change.origin, left, right))
+        points = x[known], y[known], own, line["prediction"]
+        return Response(title, str(axis.name), line["output"], *points)
     wide = axis.lattice.nearest(np.linspace(*_view(axis, left, right), budget.curve_points))
     wide = np.unique(wide)
     wide = wide[table.domain.allows(np.full(len(wide), row), {axis.column: wide})]
@@ -92,11 +96,17 @@ def images(solver: LineSolver, table: pd.DataFrame) -> Section:
         Picture(partial(image_figure, solver, table, row, {}), image_caption(solver, row))
         for row in rows
     ]
-    return Section("The images that are moved most", pictures=shown)
+    noun = "images" if solver.study.table.kind.is_pictured else "sequences"
+    return Section(f"The {noun} that are moved most", pictures=shown)
 
 
 def image_caption(solver: LineSolver, row: int) -> str:
     name = solver.study.ids[cells.local_row(row, solver.study.table.positions)]
+    if not solver.study.table.kind.is_pictured:
+        return (
+            f"Sequence {name}. The shading shows how far each window can move the output. The "
+            "coloured lines are the two versions of one feature that the model tells apart most."
+        )
     return (
         f"Image {name}. The direct map shows how far each path can move the output. The witness is "
         "the pair of images on one path that the model tells apart most."
@@ -107,7 +117,7 @@ def image_figure(
     solver: LineSolver, frame: pd.DataFrame, row: int, attributions: Mapping[str, Array]
 ) -> "Figure":
     """`attributions` holds each method's value for every pixel of this image."""
-    from paribus.report import images
+    from paribus.report import images, sequences
 
     table = solver.study.table
     image = table.values[cells.local_row(row, table.positions)]
@@ -115,20 +125,28 @@ def image_figure(
     size = (lines["highest"] - lines["lowest"]).to_numpy()
     direct = np.full(image.shape, np.nan)
     for axis, reach in zip(solver.neighbourhoods.axes, size, strict=True):
-        assert axis.path is not None
-        direct = np.fmax(direct, np.where(paths.weights(axis.path, table.shape) > 0, reach, np.nan))
+        if axis.change is None:
+            covered = paths.weights(axis.line, table.shape, np.array([row])).ravel() > 0
+            direct = np.fmax(direct, np.where(covered, reach, np.nan))
     witness = witness_of(
         curve_of(solver, row, solver.neighbourhoods.axes[int(size.argmax())].name),
         solver.study.oracle,
     )
     pair = as_rows(witness.inputs).data
+    is_change = solver.neighbourhoods.axes[int(size.argmax())].change is not None
     shown = {
-        f"{witness.feature}, {_place(value)}\noutput {output:.3g}": each
+        f"{witness.feature}, {_place(value, is_change)}\noutput {output:.3g}": each
         for value, output, each in zip(witness.values, witness.outputs, pair, strict=True)
     }
+    image, direct = image.reshape(table.shape), direct.reshape(table.shape)
+    if not table.kind.is_pictured:
+        titled = {title.replace("\n", ": "): each for title, each in shown.items()}
+        return sequences.over_time(image, table.kind.channels, titled, direct)
     maps = {name: values.reshape(table.shape) for name, values in attributions.items()}
-    return images.panel(image.reshape(table.shape), direct.reshape(table.shape), maps, shown)
+    return images.panel(image, direct, maps, shown)
 
 
-def _place(value: Any) -> str:
-    return value if isinstance(value, str) else f"t = {value:.3g}"
+def _place(value: Any, is_change: bool) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.3g}" if is_change else f"t = {value:.3g}"

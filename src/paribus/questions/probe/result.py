@@ -9,7 +9,7 @@ from paribus.core.aliases import Provenance, Record
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, one_of
 from paribus.data.neighbourhoods import FeatureLike, position_of
-from paribus.questions.probe import by_group, pages, plots, tallies
+from paribus.questions.probe import by_group, levels, pages, plots, tallies
 from paribus.questions.probe.curves import curve_frame, curve_of
 from paribus.report.curves import stored
 from paribus.report.page import Page
@@ -114,6 +114,56 @@ class Findings(Streamable):
     def _counts(self) -> pd.DataFrame:
         return by_group.counts(self._tables["main"])
 
+    def levels(self, feature: FeatureLike | None = None) -> pd.DataFrame:
+        """Give every row each level of a category, an edit or a change, and compare the means.
+
+        Parameters
+        ----------
+        feature : str, int, edit or Change, default=None
+            One of those that were probed. By default all, but for categories of over 100 levels.
+
+        Returns
+        -------
+        DataFrame
+            One line per `feature` and `level`: the `rows` that can take it; their `mean` output
+            there; its mean `change` from the rows as they are; and `flips`, the share whose
+            decision changes, or NaN for a regressor. Each has a 95% interval, as `mean_low` to
+            `mean_high`. Texts that an edit does not touch are left out.
+
+        Raises
+        ------
+        InputError
+            If the feature has no levels, or a loaded result does not hold them.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> def score(texts):
+        ...     return [0.7 if "John" in text else 0.5 for text in texts]
+        >>> name = paribus.Swap("name", ["John", "Jamal"])
+        >>> findings = paribus.probe(score, ["John is here.", "Ask John."], features=name)
+        >>> findings.levels()[["level", "rows", "mean", "change"]]
+           level  rows  mean  change
+        0   John     2   0.7     0.0
+        1  Jamal     2   0.5    -0.2
+        """
+        sums = self._level_sums()
+        if feature is not None:
+            names = self.summary()["feature"].tolist()
+            at = position_of(feature, names)
+            sums = sums[sums["feature"] == names[at]].reset_index(drop=True)
+            if sums.empty:
+                sums = levels.sums_of(self._with_model(f"The levels of {names[at]!r}"), [at])
+        return levels.table_of(sums, self._provenance["scale"])
+
+    def _level_sums(self) -> pd.DataFrame:
+        """Those of a table are left until they are wanted, since they cost further queries."""
+        if "levels" not in self._tables:
+            solver = self._with_model("The table of levels")
+            sums = levels.sums_of(solver, levels.usual_axes(solver))
+            vars(self)["_lazy_tables"] = {**self._tables, "levels": sums}
+        return self._tables["levels"]
+
     def curve(self, row: int, feature: FeatureLike) -> pd.DataFrame:
         """One row's output along one feature.
 
@@ -186,7 +236,7 @@ class Findings(Streamable):
         ----------
         row : int, default=None
             Draw this row's curves. For an image, draw the image, its direct map and its strongest
-            witness.
+            witness, and for a sequence the same over time.
         feature : str, int, Patch, Overlay or Noise, default=None
             Draw this feature's curves: for `row`, or else for up to six rows that range from the
             least to the most affected. With neither argument, the verdicts are drawn.
@@ -209,7 +259,7 @@ class Findings(Streamable):
             return charts.verdicts(self.summary())
         solver: LineSolver = self._with_model("A response curve")
         table = self._tables["main"]
-        if feature is None and not solver.study.table.columns:
+        if feature is None and not solver.study.table.kind.has_columns:
             assert row is not None
             return plots.image_figure(solver, table, row, {})
         names = [axis.name for axis in solver.neighbourhoods.axes]
@@ -225,7 +275,8 @@ class Findings(Streamable):
         solver: LineSolver | None = self._context
         if solver is None or not solver.study.table.kind.is_table:
             return self._tables
-        return {**self._tables, "curves": stored(plots.examples(solver, self._tables["main"]))}
+        curves = stored(plots.examples(solver, self._tables["main"]))
+        return {"levels": self._level_sums(), **self._tables, "curves": curves}
 
     def _tallies(self) -> Tables:
         return {"summary": self.summary(), "moves": tallies.moves(self._tables["main"])}
@@ -234,26 +285,27 @@ class Findings(Streamable):
         tables = self._stored() if full else self._tables
         digest = {**tables, **self._tallies(), "lines": tables["main"]}
         page = pages.page(digest, self._provenance, full)
-        if full and self._context is not None and not self._context.study.table.columns:
+        if full and self._context is not None and not self._context.study.table.kind.has_columns:
             images = plots.images(self._context, tables["main"])
             return Page(page.title, page.lead, [page.sections[0], images, *page.sections[1:]])
         return page
 
     def _digest(self) -> Tables:
         is_first = self._tables["main"]["row"].iloc[0] == 0
-        return {**self._tallies(), **({"curves": self._stored()["curves"]} if is_first else {})}
+        digest = {**self._tallies(), "levels": self._level_sums()}
+        return digest | ({"curves": self._stored()["curves"]} if is_first else {})
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
         summary = tallies.merged([each["summary"] for each in digests])
         whole = {"main": summary, "summary": summary, "lines": listed(digests)}
         whole["moves"] = tallies.largest([each["moves"] for each in digests])
-        return _Digest({**digests[0], **whole}, provenance)
+        return _Digest({**digests[0], **whole, **_merged_levels(digests)}, provenance)
 
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         curves = {name: table for name, table in parts[0].items() if name == "curves"}
-        return cls({"main": listed(parts), **curves}, provenance)
+        return cls({"main": listed(parts), **curves, **_merged_levels(parts)}, provenance)
 
 
 class _Digest(Result):
@@ -261,6 +313,13 @@ class _Digest(Result):
 
     def _page(self, full: bool) -> Page:
         return pages.page(self._tables, self._provenance, full)
+
+
+def _merged_levels(parts: Sequence[Tables]) -> Tables:
+    """Release 0.2 kept none."""
+    if any("levels" not in part for part in parts):
+        return {}
+    return {"levels": levels.merged([part["levels"] for part in parts])}
 
 
 def _records(lines: pd.DataFrame) -> list[Record]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from paribus.data.neighbourhoods import Delta, Features, around, choose_axes
 from paribus.data.schema import SchemaLike
 from paribus.engines.lines.bounds.rooms import Verdicts
 from paribus.engines.lines.curves import STATISTICS, Curves, anchored_statistics
-from paribus.questions.probe import consequences
+from paribus.questions.probe import consequences, levels
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.tallies import VERDICTS
 from paribus.report.text import counted
@@ -113,7 +114,7 @@ class ProbeQuestion:
 
     def __call__(self, study: Study) -> Findings:
         tolerance = study.tolerance(self.tolerance)
-        axes = choose_axes(study.table, self.features)
+        axes = choose_axes(study.table, self.features, takes_changes=True)
         near = around(study.table, axes, self.radius, self.delta, study.seed)
         allowance = 0.0 if study.is_coarse else study.rounding
         solver = LineSolver(study, near, self.engine, room=Verdicts(tolerance + allowance / 2))
@@ -129,8 +130,11 @@ class ProbeQuestion:
         ]
         if self.tolerance is None and len(study.reference) < FEW_ROWS:
             notes = [*notes, _ROUGH_TOLERANCE.format(counted(len(study.reference), "row"))]
+        if study.table.kind.is_pictured and any(each.path and not each.change for each in axes):
+            notes.append(_ALONG_PATHS)
+        changes = [axis.change.record for axis in axes if axis.change]
         provenance = study.provenance(
-            notes + [_ALONG_PATHS] * any(axis.path for axis in axes),
+            notes,
             radius=float(self.radius),
             delta={str(k): as_days(plain(v), False) for k, v in delta.items()}
             if isinstance(delta, Mapping)
@@ -138,10 +142,16 @@ class ProbeQuestion:
             tolerance=tolerance,
             rounding=allowance,
             **solver.settings(),
+            **({"changes": changes} if changes else {}),
+            **({"channels": list(channels)} if (channels := study.table.kind.channels) else {}),
         )
         limit = tolerance + allowance
+        kept = {}
+        if not study.table.kind.is_table:  # The model has given all of their answers already.
+            kept["levels"] = levels.sums_of(solver, levels.usual_axes(solver))
+        lines = partial(findings_of, solver, statistics, error_bound, limit)
         return Findings(
-            lambda: {"main": findings_of(solver, statistics, error_bound, limit).assign(**more)},
+            lambda: {"main": lines().assign(**more), **kept},
             provenance,
             solver,
             study.described,

@@ -15,7 +15,13 @@ def lead(
     """For a summary that has the most influential features first."""
     settings, leading = provenance["settings"], summary.head(most)
     reach = f"Each number moves by up to {100 * settings['radius']:g}% of its span"
-    if not set(summary["feature"]) <= {entry["name"] for entry in provenance["schema"]}:
+    changes = {change["feature"]: change for change in settings.get("changes", ())}
+    others = set(summary["feature"]) - set(changes)
+    if not others:
+        reach = "Each change is tried at its values"
+    elif "channels" in settings:
+        reach = "The values in each window shift together"
+    elif not others <= {entry["name"] for entry in provenance["schema"]}:
         reach = "The pixels move along each named path"
     elif "edits" in settings:
         reach = "Each edit is tried in all its alternatives"
@@ -26,7 +32,9 @@ def lead(
         f"and all else stays equal, for {counted(provenance['rows'], 'row')}. "
         f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
         *(
-            of_an_edit(line) if "edits" in settings else sentence(line, settings["queries"])
+            of_an_edit(line)
+            if "edits" in settings and "between" not in changes.get(line["feature"], ())
+            else sentence(line, settings["queries"])
             for line in leading.to_dict("records")
         ),
         *map(reversal, reversals.head(1).to_dict("records")),

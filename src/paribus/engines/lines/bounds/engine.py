@@ -13,7 +13,6 @@ import numpy as np
 from paribus.core import limits
 from paribus.core.arrays import Array, blocks, starts_of
 from paribus.core.errors import NotExactError
-from paribus.data import paths
 from paribus.data.table import Axis
 from paribus.engines.lines.bounds.enclosures import Enclosure
 from paribus.engines.lines.bounds.propagation import Propagator
@@ -106,8 +105,7 @@ class _Refinement:
         self.axis: Axis = cells.batch.neighbourhoods.axes[at]
         self.input_path, self.columns = engine.input_paths[at], cells.batch.columns[cells.row]
         if self.input_path is None:
-            assert self.axis.path is not None
-            self.directions = paths.direction(self.axis.path, origins, cells.batch.table.shape)
+            self.directions = cells.batch.table.direction(self.axis, cells.row)
         else:
             self.directions = np.broadcast_to(self.input_path.direction, origins.shape)
 

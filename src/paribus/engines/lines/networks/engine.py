@@ -7,7 +7,6 @@ import numpy as np
 
 from paribus.core.arrays import Array, blocks, ragged_range, starts_of
 from paribus.core.errors import NotExactError
-from paribus.data import paths
 from paribus.data.lattice import Lattice
 from paribus.data.table import Axis
 from paribus.engines.kernel import ix, kernel
@@ -141,9 +140,11 @@ class NetworkEngine:
         """The knots of each cell, at values of its feature."""
         input_path = self.input_paths[axes[0]]
         if input_path is None:
-            table, path = cells.batch.table, cells.batch.neighbourhoods.axes[axes[0]].path
-            assert path is not None
-            directions, axis = np.array(paths.direction(path, origins, table.shape)), row
+            own = cells.batch.neighbourhoods.axes[axes[0]]
+            directions, axis = (
+                np.array(cells.batch.table.direction(own, cells.row)),
+                np.arange(len(row)),
+            )
         elif input_path.binned:
             return self._binned(cells, origins[row], input_path)
         elif input_path.warp:

@@ -1,0 +1,1 @@
+"""`shortcuts`: the places, or words, that each class rests on."""
