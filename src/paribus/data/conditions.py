@@ -22,7 +22,7 @@ from paribus.data.expression import Expression, Parser
 
 
 @dataclass(frozen=True)
-class Below:
+class Less:
     """`left <= right`, or if it is `strict`, `left < right`. Dates are days since 1970."""
 
     left: Expression
@@ -58,7 +58,7 @@ class AnyOf:
     parts: tuple["Node", ...]
 
 
-Test: TypeAlias = Below | Among | Missing
+Test: TypeAlias = Less | Among | Missing
 Node: TypeAlias = Test | Not | AllOf | AnyOf
 Columns = Callable[[Name], pd.Series]
 
@@ -87,9 +87,9 @@ class Condition:
         """With other columns, or formulas, in place of some columns."""
 
         def change(test: Test) -> Node:
-            if isinstance(test, Below):
+            if isinstance(test, Less):
                 left, right = test.left.substituted(columns), test.right.substituted(columns)
-                return Below(left, right, test.strict)
+                return Less(left, right, test.strict)
             if isinstance(test, Missing):
                 return Missing(test.formula.substituted(columns))
             new = columns.get(test.column, Expression.column(test.column))
@@ -131,8 +131,8 @@ class Condition:
             return own
 
         def change(test: Test) -> Node:
-            if isinstance(test, Below):
-                return Below(side(test.left, test.right), side(test.right, test.left), test.strict)
+            if isinstance(test, Less):
+                return Less(side(test.left, test.right), side(test.right, test.left), test.strict)
             if isinstance(test, Among):
                 return Among(test.column, tuple(stored(test.column, each) for each in test.levels))
             return test
@@ -165,7 +165,7 @@ class Condition:
 
         def truth(node: Node) -> Array:
             match node:
-                case Below(left, right, strict):
+                case Less(left, right, strict):
                     return (np.less if strict else np.less_equal)(left(numbers), right(numbers))
                 case Among(name, levels) if series[name].dtype.kind in "iufbmM":
                     return np.isin(numbers(name), [self.number(each).value for each in levels])
@@ -193,7 +193,7 @@ def parse_condition(text: str) -> Condition:
 
 
 def _named(test: Test) -> tuple[Name, ...]:
-    if isinstance(test, Below):
+    if isinstance(test, Less):
         return (*test.left.columns, *test.right.columns)
     return test.formula.columns if isinstance(test, Missing) else (test.column,)
 
@@ -215,7 +215,7 @@ def _mapped(node: Node, change: Callable[[Test], Node]) -> Node:
 
 
 def _equal(a: Expression, b: Expression) -> Node:
-    return AllOf((Below(a, b), Below(b, a)))
+    return AllOf((Less(a, b), Less(b, a)))
 
 
 def _is_text(node: ast.expr) -> bool:
@@ -249,9 +249,9 @@ class _ConditionParser(Parser):
     def _compared(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         match operator:
             case ast.Lt() | ast.LtE():
-                return Below(self._side(left), self._side(right), isinstance(operator, ast.Lt))
+                return Less(self._side(left), self._side(right), isinstance(operator, ast.Lt))
             case ast.Gt() | ast.GtE():
-                return Below(self._side(right), self._side(left), isinstance(operator, ast.Gt))
+                return Less(self._side(right), self._side(left), isinstance(operator, ast.Gt))
             case ast.NotEq():
                 return Not(self._compared(left, ast.Eq(), right))
             case ast.NotIn():

@@ -301,7 +301,7 @@ class _Binder:
 
     def _excess(self, test: conditions.Test, negated: bool) -> Expression:
         of = Expression.of
-        if isinstance(test, conditions.Below):
+        if isinstance(test, conditions.Less):
             sides = [self._formula(test.left), self._formula(test.right)]
             excess = of("-", *(reversed(sides) if negated else sides))
             return of("+", excess, _TINY) if test.strict != negated else excess

@@ -110,14 +110,14 @@ class Pullback:
 
     def bin_cuts(self, mapping: ColumnMapping) -> Array:
         """The values of the column at which one of its binned inputs changes."""
-        binnings = {id(each.bins): each.bins for each in mapping.inputs.values() if each.bins}
+        binnings = {each.bins for each in mapping.inputs.values() if each.bins}
         cuts = [np.empty(0)]
-        for bins in binnings.values():
+        for bins in binnings:
 
             def measure(x: Array, bins: Any = bins) -> Array:
                 return self._through(bins.measure, {mapping.axis.column: x})
 
-            cuts.append(_crossings(mapping, measure, bins.edges)[0])
+            cuts.append(_crossings(mapping, measure, np.array(sorted(bins.edges)))[0])
         found = np.unique(np.concatenate(cuts))
         return found[np.isfinite(found)]
 

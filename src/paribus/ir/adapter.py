@@ -16,7 +16,6 @@ from paribus.core.pickling import public
 from paribus.data.columns import plain
 from paribus.data.prompts import Prompt
 from paribus.data.rows import Rows
-from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
 from paribus.ir.torch_view import TorchView
@@ -135,13 +134,6 @@ class Threshold:
     def for_class(self, column: int) -> "Threshold":
         """Of two classes, the other one is predicted wherever this one is not."""
         return replace(self, above=column == self.column)
-
-    def link(self, blur: float) -> links.Link:
-        """From the score of the second of two classes, to 1 where this holds and 0 elsewhere."""
-        own = links.identity if self.column else links.Line(-1.0, self.scale == "probability")
-        reach = blur * max(1.0, abs(self.value))
-        step = links.Step(self.value - reach, self.value + reach)
-        return links.chained(own, step, links.identity if self.above else links.Line(-1.0, 1.0))
 
 
 class Adapter(ABC):

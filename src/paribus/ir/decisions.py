@@ -79,12 +79,20 @@ def _decision(adapter: Adapter, parsed: ParsedModel, rows: TableLike) -> links.D
     except ModelError as error:  # Its labels can still be asked for.
         raise NotExactError("the rule by which it picks a class is not read") from error
     scale = adapter.scales[0] if cutoff is None else cutoff.scale
-    score, every = _link(adapter, parsed, scale), tuple(range(count))
+    score = _link(adapter, parsed, scale)
     if first is not None and cutoff is not None and first.column != cutoff.column:
-        return links.Decision(score, every, blur, (cutoff.value, math.inf))  # Several labels a row.
+        every = tuple(range(count))  # Each of several labels has its own column's cut-off.
+        return links.Decision(score, every, blur, (cutoff.value, math.inf))
+    return decision_of(score, scale, count, cutoff, blur)
+
+
+def decision_of(
+    score: links.Link, scale: str, count: int, cutoff: Threshold | None, blur: float
+) -> links.Decision:
+    """For each of `count` classes, or for the second of two, which may have a `cutoff`."""
     if count > 2:
         keeps_order = score in (links.softmax, links.log_softmax)
-        return links.Decision(links.identity if keeps_order else score, every, blur)
+        return links.Decision(links.identity if keeps_order else score, tuple(range(count)), blur)
     cutoff = cutoff or Threshold.exceeded(scale, 1, total_of(scale) / 2)
     ends = (cutoff.value, math.inf) if cutoff.above else (-math.inf, cutoff.value)
     return links.Decision(score, (-1,), blur, ends_for_second_class(ends, scale, cutoff.column))

@@ -81,7 +81,7 @@ def quotient(raw: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class Straight:
     """Each number may also be an array, with one for each column."""
 
     slope: Array | float = 1.0
@@ -162,18 +162,6 @@ class Step(Monotone):
 
 
 @dataclass(frozen=True)
-class Highest:
-    """1 for the highest column and 0 for the others; NaN where another is within `blur` of it."""
-
-    blur: float
-
-    def __call__(self, raw: Array) -> Array:
-        best = raw.max(axis=1, keepdims=True)
-        leaders = raw >= best - self.blur * np.maximum(np.abs(best), 1)
-        return np.where(leaders.sum(axis=1, keepdims=True) == 1, leaders, np.nan)
-
-
-@dataclass(frozen=True)
 class Decision:
     """For some `columns` of a `score`: 1 where it lies `within` two ends, or without those, where
     it is the highest. It is NaN where a `blur` of the score could change that."""
@@ -197,9 +185,11 @@ class Decision:
 
     def __call__(self, raw: Array) -> Array:
         scores, columns = self.score(raw), list(self.columns)
-        if self.within is None:
-            return Highest(self.blur)(scores)[:, columns]
-        return self.of_score(scores[:, columns])
+        if self.within is not None:
+            return self.of_score(scores[:, columns])
+        best = scores.max(axis=1, keepdims=True)
+        leaders = scores >= best - self.blur * np.maximum(np.abs(best), 1)
+        return np.where(leaders.sum(axis=1, keepdims=True) == 1, leaders, np.nan)[:, columns]
 
 
 @dataclass(frozen=True)
@@ -340,7 +330,7 @@ def chained(first: Link, second: Link, *more: Link) -> Link:
 
 def both_classes(total: float) -> Link:
     """Two columns that add up to `total`, from the second one."""
-    return Line(np.array([-1.0, 1.0]), np.array([total, 0.0]))
+    return Straight(np.array([-1.0, 1.0]), np.array([total, 0.0]))
 
 
 def measured(affine: Link, width: int) -> Weighted:
@@ -348,4 +338,4 @@ def measured(affine: Link, width: int) -> Weighted:
     step = 2.0**60  # So long that no intercept disturbs a slope's digits.
     values = affine(step * np.vstack([np.eye(width), -np.eye(width), np.zeros(width)]))
     slopes = (values[:width] - values[width:-1]) / (2 * step)
-    return Weighted(slopes, Line(intercept=values[-1]))
+    return Weighted(slopes, Straight(intercept=values[-1]))

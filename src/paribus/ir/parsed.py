@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.links import Gated, Link
 from paribus.ir.network import Network
 
+Encoder = Callable[[TableLike], Array]
 FORCED: ContextVar[Mapping[int, Array] | None] = ContextVar("forced", default=None)
 """Values for a pipeline's own derived columns, while an engine finds what later steps make of
 them."""
@@ -31,11 +33,22 @@ class Dependence(IntEnum):
 
 
 @dataclass(frozen=True)
+class Composed:
+    """`second(first(rows))`. Unlike a closure, it can be pickled, and equals its like."""
+
+    first: Callable[[TableLike], TableLike]
+    second: Callable[[TableLike], TableLike]
+
+    def __call__(self, rows: TableLike) -> TableLike:
+        return self.second(self.first(rows))
+
+
+@dataclass(frozen=True)
 class Bins:
     """An input is constant while `measure(rows)`, which is monotone, stays between two `edges`."""
 
-    measure: Callable[[TableLike], Array]
-    edges: Array
+    measure: Encoder
+    edges: frozenset[float]
 
 
 @dataclass(frozen=True)
@@ -44,14 +57,41 @@ class ModelInput:
 
     One with several sources is AFFINE in all of them together, or UNKNOWN. That holds only where
     each of `domains` gives numbers: the log of a negative is missing, which a later step may fill
-    in with anything.
+    in with anything. The readers of pipelines and of graphs build it up by the methods here.
     """
 
     sources: frozenset[int]
     shape: Dependence = Dependence.SAME
     bins: Bins | None = None
     reason: str = ""
-    domains: tuple[Callable[[TableLike], Array], ...] = ()
+    domains: tuple[Encoder, ...] = ()
+
+    @classmethod
+    def mixing(
+        cls, inputs: Iterable["ModelInput"], reason: str, shape: Dependence = Dependence.UNKNOWN
+    ) -> "ModelInput":
+        return cls(frozenset().union(*(each.sources for each in inputs)), shape, reason=reason)
+
+    def through(
+        self, shape: Dependence, bins: Bins | None = None, reason: str = ""
+    ) -> "ModelInput":
+        """After a function of this shape. Any function of a step function is one too."""
+        if self.shape >= min(shape, Dependence.STEPS):
+            return self
+        if len(self.sources) > 1 and shape > Dependence.AFFINE:
+            return replace(self, shape=Dependence.UNKNOWN, reason=self.reason or reason)
+        return replace(self, shape=shape, bins=bins, reason=reason or self.reason)
+
+    def defined_on(self, *domains: Encoder) -> "ModelInput":
+        """A step function is evaluated on each step, so it needs no domain."""
+        if self.shape >= Dependence.STEPS:
+            return self
+        return replace(self, domains=self.domains + domains)
+
+    def measured(self, change: Callable[[Encoder], Encoder]) -> "ModelInput":
+        """With this change made to the measure of its bins, and to each of its domains."""
+        bins = self.bins and replace(self.bins, measure=change(self.bins.measure))
+        return replace(self, bins=bins, domains=tuple(map(change, self.domains)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +124,7 @@ class ParsedModel:
 
     structure: Forest | Network | StepFunction | Composite
     links: Mapping[str, Link]
-    encode: Callable[[TableLike], Array] = dense
+    encode: Encoder = dense
     inputs: list[ModelInput] | None = None
     derived: Mapping[int, Expression] = field(default_factory=dict)
     by_scale: Mapping[str, "ParsedModel"] = field(default_factory=dict)
@@ -120,21 +160,10 @@ class ParsedModel:
     def fed_by(self, prepare: Callable[[TableLike], TableLike]) -> "ParsedModel":
         """For rows that become its own by `prepare`, which keeps each column's number."""
 
-        def after(function: Callable[[TableLike], Array]) -> Callable[[TableLike], Array]:
-            return lambda rows: function(prepare(rows))
-
         def fed(leaf: ParsedModel) -> ParsedModel:
-            own = leaf.inputs or ()
-            bins = {
-                id(each.bins): replace(each.bins, measure=after(each.bins.measure))
-                for each in own
-                if each.bins
-            }
-            inputs = [
-                replace(each, bins=bins.get(id(each.bins)), domains=tuple(map(after, each.domains)))
-                for each in own
-            ]
-            return replace(leaf, encode=after(leaf.encode), inputs=leaf.inputs and inputs)
+            after = partial(Composed, prepare)
+            inputs = leaf.inputs and [each.measured(after) for each in leaf.inputs]
+            return replace(leaf, encode=after(leaf.encode), inputs=inputs)
 
         return self.mapped(fed)
 
@@ -177,8 +206,8 @@ class ParsedModel:
         picked, scores = link.picked(gate.model.scores(rows, gate.scale))[:, 0], np.zeros((1, 1))
         for at, member in enumerate(members):  # It may not be able to take the others' rows.
             if len(own := np.flatnonzero(picked == at)):
-                some = as_rows(rows()).take(own)
-                found = member.model.scores(lambda some=some: some.native, member.scale)  # type: ignore[misc]
+                some = partial(_taken, rows, own)
+                found = member.model.scores(some, member.scale)
                 scores = scores + np.zeros((len(picked), found.shape[1]))
                 scores[own] = found
         return np.broadcast_to(scores, (len(picked), scores.shape[1]))
@@ -218,3 +247,7 @@ def plain_inputs(columns: Iterable[int], categorical: Container[int] = ()) -> li
         else ModelInput(frozenset([column]))
         for column in columns
     ]
+
+
+def _taken(rows: Callable[[], TableLike], positions: Array) -> TableLike:
+    return as_rows(rows()).take(positions).native

@@ -34,7 +34,9 @@ _CLASSIFYING: dict[str, links.Link] = {
     "MultiLogloss": links.sigmoid,
     "MultiCrossEntropy": links.sigmoid,
 }
-_MEAN_AND_VARIANCE = links.SideBySide.of(links.identity, links.chained(links.Line(2), links.exp))
+_MEAN_AND_VARIANCE = links.SideBySide.of(
+    links.identity, links.chained(links.Straight(2), links.exp)
+)
 _PARTS = ("features_info", "model_info", "oblivious_trees", "trees", "scale_and_bias")
 Split = tuple[int, float, bool]
 

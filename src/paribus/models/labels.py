@@ -43,7 +43,7 @@ class LabelAdapter(Wrapper):
             [own == each or str(own) == str(each) for each in self.classes or ()]
             for own in map(plain, seen)
         ]
-        return np.array(marks)[codes][:, column]
+        return np.asarray(np.array(marks)[codes][:, column])
 
     def read(self, rows: TableLike) -> ParsedModel:
         raise NotExactError(f"{self.description} gives labels alone")

@@ -136,7 +136,7 @@ class LightGBMAdapter(Adapter):
             forest = forest.in_float32()  # LightGBM rounds an array of integers to that.
         averaged = "average_output" in header
         rounds = len(trees) / len(forest.base) if averaged else 1
-        final = links.chained(links.Line(divisor=rounds), link) if averaged else link
+        final = links.chained(links.Straight(divisor=rounds), link) if averaged else link
         inputs = plain_inputs(range(forest.width), self.training_levels)
         both = {self.scales[0]: final, "raw": links.identity}
         if not any(tree.get("is_linear") == "1" for tree in trees):

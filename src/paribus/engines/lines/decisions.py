@@ -60,7 +60,7 @@ class SmoothScore:
         return np.vstack([self.decision.score(raw(self.parsed.encode(e.native))) for e in moved])
 
 
-class _Points(NamedTuple):
+class _Decided(NamedTuple):
     """Each starts a step of its `curve`, with the decision `y`. That is NaN in a fringe."""
 
     curve: Array
@@ -102,7 +102,7 @@ class DecisionEngine:
         points = starts_of(counts), x[is_new], y[is_new], Interpolation.STEPS
         return Curves(batch, smooth.row[kept], smooth.axis[kept], *points, has_fringes=True)
 
-    def _points(self, batch: Batch, smooth: Curves, at: int) -> _Points:
+    def _points(self, batch: Batch, smooth: Curves, at: int) -> _Decided:
         """Those of the curves along one axis, none of them in a fringe."""
         lattice, rule = batch.neighbourhoods.axes[at].lattice, self.score.rule
         on = smooth.axis[smooth.owner] == at
@@ -115,12 +115,12 @@ class DecisionEngine:
                 if len(passing):
                     ends = np.array([passing, passing + 1])
                     found.append(self._passed(smooth, at, curve[passing], x[ends], y[ends], level))
-        knots = _Points(curve, x, rule.of_score(y))
+        knots = _Decided(curve, x, rule.of_score(y))
         curve, x, y = map(np.concatenate, zip(*found, strict=True))
         # Of two points at one place, the later counts: it was read at that very value.
         order = np.lexsort((x, curve))
         order = order[np.append((np.diff(curve[order]) != 0) | (np.diff(x[order]) != 0), True)]
-        points = _Points(curve[order], x[order], rule.of_score(y[order]))
+        points = _Decided(curve[order], x[order], rule.of_score(y[order]))
         if lattice.discrete:
             return self._asked(batch, smooth, at, points, np.isnan(points.y), points.x)
         return self._without_fringes(batch, smooth, at, points, knots)
@@ -144,8 +144,8 @@ class DecisionEngine:
         return curve, found, np.where(y[1] > y[0], np.fmax(read, level), np.fmin(read, below))
 
     def _without_fringes(
-        self, batch: Batch, smooth: Curves, at: int, points: _Points, knots: _Points
-    ) -> _Points:
+        self, batch: Batch, smooth: Curves, at: int, points: _Decided, knots: _Decided
+    ) -> _Decided:
         """The model is asked where a row itself lies in a fringe, or a whole gap does, as on a
         level stretch of isotonic calibration. Any other fringe joins its neighbour."""
         curve, x, y = points
@@ -159,11 +159,11 @@ class DecisionEngine:
         places, known = np.arange(len(y)), ~np.isnan(y)
         before = np.maximum.accumulate(np.where(known, places, 0))
         after = np.minimum.accumulate(np.where(known, places, len(y) - 1)[::-1])[::-1]
-        return _Points(curve, x, y[np.where(x < value, after, before)])
+        return _Decided(curve, x, y[np.where(x < value, after, before)])
 
     def _asked(
-        self, batch: Batch, smooth: Curves, at: int, points: _Points, asked: Array, where: Array
-    ) -> _Points:
+        self, batch: Batch, smooth: Curves, at: int, points: _Decided, asked: Array, where: Array
+    ) -> _Decided:
         if not asked.any():
             return points
         rows, y = smooth.row[points.curve[asked]], points.y.copy()

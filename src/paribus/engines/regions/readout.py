@@ -172,7 +172,7 @@ def readout_of(model: Additive, output: Output) -> Readout:
     """For one class, or one column, of the output."""
     if output.column is None or output.lead:
         raise NotExactError("the output is a choice among several classes")
-    columns = _Reader(model).columns(model.parsed, output.scale)
+    columns = _LinkReader(model).columns(model.parsed, output.scale)
     if len(columns) == len(output.classes):
         return columns[output.column]
     if len(columns) != 1:
@@ -189,7 +189,7 @@ def _mixed(columns: list[Readout], weights: Array) -> Readout:
     return total
 
 
-class _Reader:
+class _LinkReader:
     def __init__(self, model: Additive) -> None:
         self.model, self.members = model, iter(range(len(model.members)))
 
@@ -213,7 +213,7 @@ class _Reader:
             case links.SelectedColumns(whole, places):
                 columns = self._linked(whole, raw)
                 return [columns[at] for at in np.arange(len(columns))[places]]
-            case links.Line(slope, intercept, divisor):
+            case links.Straight(slope, intercept, divisor):
                 lines = np.broadcast(range(len(raw)), slope / divisor, intercept / divisor)
                 return [raw[at].times(float(a), float(b)) for at, a, b in lines]
             case links.ScaledSigmoid(factor, intercept):
@@ -221,7 +221,9 @@ class _Reader:
             case links.SigmoidSum(weights, constant, again):
                 terms = self._linked(links.sigmoid, raw)
                 if again is not None:
-                    terms = self._linked(links.chained(links.Line(*again), links.sigmoid), terms)
+                    terms = self._linked(
+                        links.chained(links.Straight(*again), links.sigmoid), terms
+                    )
                 return [_mixed(terms, weights).times(1.0, constant)]
             case links.Widened(own, total):
                 columns = self._linked(own, raw)

@@ -6,6 +6,7 @@ Nothing here imports MLflow, unless the model is one of its objects.
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from paribus.core.aliases import Record, TableLike
@@ -154,9 +155,7 @@ class FlavourAdapter(Wrapper):
 
     def _input(self, own: ModelInput, rounded: frozenset[int]) -> ModelInput:
         """Rounding moves each threshold a little, so it has to be found on the user's values."""
-        bins = own.bins and replace(own.bins, measure=_AfterCast(self.signature, own.bins.measure))
-        domains = tuple(_AfterCast(self.signature, each) for each in own.domains)
-        own = replace(own, bins=bins, domains=domains)
+        own = own.measured(partial(_AfterCast, self.signature))
         if not own.sources & rounded or own.shape >= Dependence.MONOTONE:
             return own
         if len(own.sources) > 1:

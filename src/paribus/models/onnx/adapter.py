@@ -28,13 +28,17 @@ from paribus.models.onnx.graph import read_graph
 from paribus.models.onnx.labels import Decider, as_labels
 from paribus.models.onnx.margins import Margins, margins_of
 from paribus.models.onnx.operators import ENSEMBLES, session_of
-from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.parts import Subgraph, needed
 
 _COARSE = {"FLOAT16": 2.0**-10, "BFLOAT16": 2.0**-7, "FLOAT8E4": 2.0**-3, "FLOAT8E5": 2.0**-2}
 _STALE = "the session does not answer as the file that it was made from now does"
 _LABEL_TYPES = ("tensor(int", "tensor(uint", "tensor(string", "tensor(bool")
 _TIE = 1e-4
 """Where the two best scores are closer than this, rounding may pick either class."""
+
+
+class _StaleError(NotExactError):
+    """No other way of reading the graph would be any more right."""
 
 
 def adapt(model: onnx.ModelProto) -> Adapter:
@@ -225,12 +229,14 @@ class OnnxAdapter(Adapter):
         return np.concatenate(parts)[:count]
 
     @cached_property
-    def _margins(self) -> Part:
+    def _margins(self) -> Subgraph:
         assert self.margins is not None
         samples = self.feed.made_up()
         if self.given and not self._is_its_graph(self.asked or samples):
             raise ModelError(f"{_STALE.capitalize()}. Pass the model itself, or a new session.")
-        return Part(self.margins.model(self.obj), samples, [self.margins.result], self.fixed_batch)
+        return Subgraph(
+            self.margins.model(self.obj), samples, [self.margins.result], self.fixed_batch
+        )
 
     def _run(self, session: onnxruntime.InferenceSession, feed: Tensors) -> Array:
         (scores,) = session.run([self.output], feed)
@@ -276,7 +282,7 @@ class OnnxAdapter(Adapter):
         try:
             whole = self._read_whole(rows)
         except NotExactError as error:
-            if str(error) == _STALE or not has_core:
+            if isinstance(error, _StaleError) or not has_core:
                 raise
             refusal = error
         else:
@@ -302,7 +308,7 @@ class OnnxAdapter(Adapter):
     def _reader(self, rows: TableLike) -> tabular.Reader:
         tensors = self.feed(rows)
         if self.given and not all(map(self._is_its_graph, self._trials(tensors))):
-            raise NotExactError(_STALE)
+            raise _StaleError(_STALE)
         return tabular.Reader(self.obj, self.feed, tensors, self.output)
 
     def _trials(self, tensors: Tensors) -> Iterator[Tensors]:
@@ -329,7 +335,7 @@ class OnnxAdapter(Adapter):
         inputs = cast(scattered(_flattened(rows)[0], count), kind)
         feed = {name: inputs.reshape(count, *shape)}
         if self.given and not self._is_its_graph(feed):
-            raise NotExactError(_STALE)
+            raise _StaleError(_STALE)
         network, link = read_graph(self.obj, name, shape, self.fixed_batch, self.output)
         try:
             own = self._run(self.session, feed).reshape(count, -1)

@@ -6,43 +6,47 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paribus.ir.parsed import Dependence
+from paribus.core.arrays import Array
+from paribus.ir.parsed import Bins, Dependence, ModelInput
 
-Place = tuple[str, int]
-"""A tensor, and a position in each of its rows."""
 COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal")
 _AFFINE = ("Add", "Sub", "Mul", "Div", "Sum", "Neg", "Scaler")
 _MONOTONE = ("Clip", "Min", "Max", "Relu", "Exp", "Floor", "Ceil", "Round")
 
 
 @dataclass(frozen=True)
+class Place:
+    """A column of the tensor `name`. From that tensor it gives NaN where a value exceeds `size`."""
+
+    name: str
+    column: int
+    size: float = math.inf
+
+    def __call__(self, tensor: Array) -> Array:
+        values = tensor[:, self.column]
+        return np.where(np.abs(values) > self.size, np.nan, values)
+
+
+@dataclass(frozen=True)
 class Cell:
     """An element that depends on the input. A constant one is just its value.
 
-    `place` is where its value can be had. One of STEPS is constant while the value at `measure`
-    stays between two `edges`. `domains` holds places, each with the size that its value must not
-    exceed. A `verbatim` cell holds its column's own levels, and a `rounded` one has been a float32.
+    `place` is where its value can be had, and the measures of `input` are such places too. A
+    `verbatim` cell holds its column's own levels, and a `rounded` one has been a float32.
     """
 
-    sources: frozenset[int]
-    shape: Dependence
+    input: ModelInput
     place: Place | None = None
-    measure: Place | None = None
-    edges: frozenset[float] = frozenset()
-    domains: frozenset[tuple[Place, float]] = frozenset()
-    reason: str = ""
     verbatim: bool = False
     rounded: bool = False
 
     @property
     def is_monotone(self) -> bool:
-        return self.shape <= Dependence.MONOTONE and self.place is not None
+        return self.input.shape <= Dependence.MONOTONE and self.place is not None
 
-    def through(self, shape: Dependence) -> "Cell":
-        return replace(self, shape=max(self.shape, shape), verbatim=False)
-
-    def within(self, place: Place, size: float) -> "Cell":
-        return replace(self, domains=self.domains | {(place, size)})
+    def through(self, shape: Dependence, *domains: Place, bins: Bins | None = None) -> "Cell":
+        after = self.input.through(shape, bins).defined_on(*domains)
+        return replace(self, input=after, verbatim=False)
 
 
 def combined(kind: str, operands: Iterable[object]) -> object:
@@ -50,22 +54,24 @@ def combined(kind: str, operands: Iterable[object]) -> object:
     cells = list(dict.fromkeys(each for each in operands if isinstance(each, Cell)))
     if not cells:
         return None
-    sources = frozenset().union(*(each.sources for each in cells))
-    if all(each.shape == Dependence.STEPS and each.measure == cells[0].measure for each in cells):
-        edges = frozenset().union(*(each.edges for each in cells))
-        return replace(cells[0], edges=edges)
-    reasons = (each.reason for each in cells if each.reason)
-    reason = next(reasons, f"it goes through the ONNX graph's {kind}")
-    return Cell(sources, Dependence.UNKNOWN, reason=reason)
+    inputs = [each.input for each in cells]
+    bins = [each.bins for each in inputs if each.bins]
+    if len(bins) == len(cells) and len({each.measure for each in bins}) == 1:
+        joined = Bins(bins[0].measure, frozenset().union(*(each.edges for each in bins)))
+        return replace(cells[0], input=replace(inputs[0], bins=joined))
+    reasons = (each.reason for each in inputs if each.reason)
+    return Cell(
+        ModelInput.mixing(inputs, next(reasons, f"it goes through the ONNX graph's {kind}"))
+    )
 
 
 def stepped(kind: str, cell: Cell, values: Iterable[float]) -> object:
     """A function that changes only at these values of the cell, or just after them."""
-    if not cell.is_monotone:
+    if not cell.is_monotone or cell.place is None:
         return combined(kind, [cell])
     known = [value for value in values if not math.isnan(value)]
     edges = frozenset([*known, *(math.nextafter(value, math.inf) for value in known)])
-    return replace(cell.through(Dependence.STEPS), measure=cell.place, edges=edges)
+    return cell.through(Dependence.STEPS, bins=Bins(cell.place, edges))
 
 
 def calculated(kind: str, operands: Sequence[object], place: Place, dtype: np.dtype) -> object:
@@ -80,7 +86,7 @@ def calculated(kind: str, operands: Sequence[object], place: Place, dtype: np.dt
     if dtype.kind != "f" or np.isnan(numbers).any():  # Integers wrap around.
         return combined(kind, cells)
     if kind in ("Log", "Sqrt"):
-        return cell.through(Dependence.MONOTONE).within(place, math.inf)
+        return cell.through(Dependence.MONOTONE, place)
     if kind in _MONOTONE and (kind != "Clip" or operands[0] is cell):
         return cell.through(Dependence.MONOTONE)
     if kind not in _AFFINE or not np.isfinite(numbers).all():
@@ -103,7 +109,7 @@ def converted(cell: Cell, old: np.dtype, new: np.dtype) -> object:
     if old.kind == "i" and old.itemsize < new.itemsize:
         return cell
     assert cell.place is not None
-    truncated = cell.through(Dependence.MONOTONE).within(cell.place, np.iinfo(new).max / 2)
+    truncated = cell.through(Dependence.MONOTONE, replace(cell.place, size=np.iinfo(new).max / 2))
     return replace(truncated, verbatim=cell.verbatim)
 
 

@@ -129,7 +129,7 @@ class Ensemble:
         for feature in range(self.width):
             on: Array = np.append(self.splits(feature), 0).clip(-1e9, 1e9).astype(precision)
             beside = [np.nextafter(on, precision(end)) for end in (-np.inf, np.inf)]
-            missing = [np.full(len(on) // 2 + 1, np.nan)] * (self.dtype.kind == "f")
+            missing = [np.full(len(on) // 2 + 1, np.nan)] if self.dtype.kind == "f" else []
             columns.append(rng.choice(np.concatenate([on, *beside, on + 0.5, *missing]), _TRIALS))
         return np.column_stack(columns).astype(self.dtype)
 

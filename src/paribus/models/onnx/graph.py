@@ -15,7 +15,7 @@ from paribus.ir.network import Network
 from paribus.models.onnx.curved import CurvedSteps
 from paribus.models.onnx.operators import LINEAR, Operators, initializers, inlined
 from paribus.models.onnx.parts import needed
-from paribus.models.onnx.steps import MIXES, Value
+from paribus.models.onnx.steps import MIXES, Varying
 
 _MOVES = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather", "Concat"),
@@ -38,15 +38,15 @@ def read_graph(
 ) -> tuple[Network, links.Link]:
     """`shape` is that of one row, and `batch` the size that the graph insists on."""
     model = inlined(model)
-    reader = _Reader(Operators(model), (batch,) if batch else _BATCHES, shape)
-    known: dict[str, Any] = {**initializers(model.graph), "": None, source: Value(0, (1, *shape))}
+    reader = _GraphReader(Operators(model), (batch,) if batch else _BATCHES, shape)
+    known: dict[str, Any] = {**initializers(model.graph), "": None, source: Varying(0, (1, *shape))}
     for node in needed(model.graph.node, result, given=[source]):
         made = reader.apply(node, [_known(known, name) for name in node.input])
         # A classifier's first result is its label, which is not read.
         names = node.output[-1:] if node.op_type in LINEAR else node.output
         known.update((name, each) for name, each in zip(names, made, strict=False) if name)
     final = _known(known, result)
-    if not isinstance(final, Value):
+    if not isinstance(final, Varying):
         raise NotExactError("the ONNX graph's output does not depend on its input")
     return reader.steps.builder.finish(final.number), final.link or links.identity
 
@@ -77,7 +77,7 @@ def _per_row(constant: Any) -> Any:
     return line
 
 
-class _Reader:
+class _GraphReader:
     def __init__(
         self, operators: Operators, batches: tuple[int, ...], shape: tuple[int, ...]
     ) -> None:
@@ -85,7 +85,7 @@ class _Reader:
         self.steps = CurvedSteps(operators, (self.batch, *shape))
 
     def apply(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
-        kind, moving = node.op_type, [each for each in inputs if isinstance(each, Value)]
+        kind, moving = node.op_type, [each for each in inputs if isinstance(each, Varying)]
         if any(each.type in (each.GRAPH, each.GRAPHS) for each in node.attribute):
             raise NotExactError(f"the ONNX graph branches or loops ({kind})")
         if not moving:
@@ -108,7 +108,7 @@ class _Reader:
         ]
         return [_settled(list(values)) for values in zip(*results, strict=True)]
 
-    def _measured(self, kind: str, settings: Record, x: Value) -> Array | _Sized:
+    def _measured(self, kind: str, settings: Record, x: Varying) -> Array | _Sized:
         shapes = [np.array([size, *x.shape[1:]], np.int64) for size in self.batches]
         part = slice(settings.get("start"), settings.get("end"))
         return _settled([each[part] if kind == "Shape" else each.prod() for each in shapes])
@@ -117,13 +117,13 @@ class _Reader:
         if kind != "Dropout":
             return False
         training = inputs[2] if len(inputs) > 2 else None
-        if any(isinstance(each, Value | _Sized) for each in inputs[1:]) or np.any(training):
+        if any(isinstance(each, Varying | _Sized) for each in inputs[1:]) or np.any(training):
             raise NotExactError("the ONNX graph uses Dropout in training mode")
         return True
 
     def _computed(
-        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Value]
-    ) -> Value:
+        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Varying]
+    ) -> Varying:
         kind = node.op_type
         if kind == "Sub" and _is_one(inputs[0]) and moving[0].link is links.sigmoid:
             return replace(self.steps.scaled(moving[0], -inputs[0]), link=links.sigmoid)
@@ -135,13 +135,13 @@ class _Reader:
         if kind in _LINKS:
             if kind != "Sigmoid" and not self._spans_a_row(settings, inputs[0]):
                 raise NotExactError("the ONNX graph has a softmax over a part of a row")
-            x: Value = inputs[0]
+            x: Varying = inputs[0]
             return replace(x, link=_LINKS[kind], sums_to_one=kind == "Softmax")
         if kind == "BatchNormalization" and len(node.output) > 1:
             raise NotExactError("the ONNX graph uses BatchNormalization in training mode")
         return self.steps.apply(kind, settings, inputs)
 
-    def _spans_a_row(self, settings: Record, x: Value) -> bool:
+    def _spans_a_row(self, settings: Record, x: Varying) -> bool:
         """Before opset 13 a softmax takes in all the axes from its own on."""
         old = self.operators.opsets[""] < 13
         axis = settings.get("axis", 1 if old else -1) % len(x.shape)
@@ -149,7 +149,7 @@ class _Reader:
         return bool(over == x.size and (axis or self.batch == 1))
 
     def _moved(
-        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Value]
+        self, node: onnx.NodeProto, settings: Record, inputs: list[Any], moving: list[Varying]
     ) -> list[Any]:
         """Where units go is found by running the operation on their numbers, counted from 1."""
         data = inputs if node.op_type == "Concat" else inputs[:1]
@@ -176,7 +176,9 @@ class _Reader:
             raise NotExactError(MIXES)
         return index
 
-    def _picked(self, index: Array, moving: list[Value], offsets: Array, filling: float) -> Value:
+    def _picked(
+        self, index: Array, moving: list[Varying], offsets: Array, filling: float
+    ) -> Varying:
         if len(moving) == 1 and np.array_equal(index.ravel(), moving[0].units.ravel() + 1):
             return replace(moving[0], shape=index.shape, sums_to_one=False)
         used = {each.link for each in moving}

@@ -11,7 +11,7 @@ from paribus.core.aliases import Level
 from paribus.core.arrays import Array
 from paribus.ir.adapter import Threshold
 from paribus.models.onnx.feed import Feed, Tensors
-from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.parts import Subgraph, needed
 
 _CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier", "SVMClassifier")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
@@ -62,7 +62,7 @@ class Decider:
         filled = [{self.node.output[0]: np.full(shape, each, kind)} for each in picks]
         if not filled:
             return None
-        naming = Part(self.model, filled[0], [self.output])
+        naming = Subgraph(self.model, filled[0], [self.output])
         labels = tuple(as_labels(naming.run(each)[self.output])[0] for each in filled)
         return labels if len(set(labels)) == len(labels) else None
 
@@ -89,4 +89,4 @@ class Decider:
         for stored in self.model.graph.initializer:
             if stored.name == name:
                 return np.asarray(onnx.numpy_helper.to_array(stored))
-        return Part(self.model, rows, [name]).run(rows)[name]
+        return Subgraph(self.model, rows, [name]).run(rows)[name]

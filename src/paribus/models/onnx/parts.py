@@ -26,7 +26,7 @@ def needed(
     return kept[::-1]
 
 
-class Part:
+class Subgraph:
     """What lies between some tensors, which are like `samples`, and the `results`."""
 
     def __init__(

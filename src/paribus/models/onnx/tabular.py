@@ -17,13 +17,21 @@ from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.forest import Forest, StepFunction
 from paribus.ir.network import agrees, scattered
-from paribus.ir.parsed import Bins, Composite, Dependence, Member, ModelInput, ParsedModel
+from paribus.ir.parsed import (
+    Composed,
+    Composite,
+    Dependence,
+    Encoder,
+    Member,
+    ModelInput,
+    ParsedModel,
+)
 from paribus.models.onnx.cells import Cell, Place
 from paribus.models.onnx.ensembles import Ensemble
 from paribus.models.onnx.feed import Feed, Tensors, batches
 from paribus.models.onnx.graph import read_graph
 from paribus.models.onnx.operators import ENSEMBLES, LINEAR, Operators, initializers, inlined
-from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.parts import Subgraph, needed
 from paribus.models.onnx.tails import Tail
 from paribus.models.onnx.tracing import Tracer
 
@@ -36,23 +44,10 @@ class Front:
     """Rows, as the preprocessing leaves them."""
 
     feed: Feed
-    part: Part
+    part: Subgraph
 
     def __call__(self, rows: TableLike) -> Array:
         return self.part(self.feed(rows))
-
-
-@dataclass(frozen=True, eq=False)
-class Measure:
-    """One column of a tensor in the preprocessing, or NaN where it exceeds `size`."""
-
-    front: Front
-    column: int
-    size: float = np.inf
-
-    def __call__(self, rows: TableLike) -> Array:
-        values = self.front(rows)[:, self.column]
-        return np.where(np.abs(values) > self.size, np.nan, values)
 
 
 def scores_of(model: onnx.ModelProto, output: str) -> str:
@@ -70,8 +65,6 @@ class Reader:
         self.nodes = needed(self.model.graph.node, self.result)
         self.sample = next(batches(tensors, feed.batch or _SAMPLE_ROWS))
         self.fronts: dict[str, Front] = {}
-        self.bins: dict[tuple[Place, frozenset[float]], Bins] = {}
-        self.measures: dict[tuple[Place, float], Measure] = {}
 
     @cached_property
     def values(self) -> Tensors:
@@ -80,7 +73,7 @@ class Reader:
             raise NotExactError("the ONNX graph branches or loops")
         stored = initializers(self.model.graph)
         names = [name for node in self.nodes for name in node.output if name]
-        values = Part(self.model, self.sample, names).run(self.sample)
+        values = Subgraph(self.model, self.sample, names).run(self.sample)
         if not all(isinstance(each, np.ndarray) for each in values.values()):
             raise NotExactError("the ONNX graph uses sequences or maps, which are not read")
         return stored | values
@@ -92,7 +85,8 @@ class Reader:
             follows = bool(later & set(node.input))
             if follows or node.op_type in kinds:
                 later.update(node.output)
-                found += [] if follows else [node]
+                if not follows:
+                    found.append(node)
         return found
 
     def traced(self, sources: Tensors, *results: str) -> Tracer:
@@ -103,7 +97,7 @@ class Reader:
         return Tracer(self.operators, self.values, sources).follow(nodes)
 
     def front(self, *names: str) -> Front:
-        return Front(self.feed, Part(self.model, self.sample, names, self.feed.batch))
+        return Front(self.feed, Subgraph(self.model, self.sample, names, self.feed.batch))
 
     def inputs(self, tracer: Tracer, name: str, exactly: bool = False) -> list[ModelInput]:
         """`exactly` says that the thresholds on this tensor don't allow for float32."""
@@ -114,20 +108,14 @@ class Reader:
     def _input(self, cell: object, exactly: bool) -> ModelInput:
         if not isinstance(cell, Cell):
             return ModelInput(frozenset())
-        shape = max(cell.shape, Dependence.AFFINE) if exactly and cell.rounded else cell.shape
-        domains = tuple(self._measure(*each) for each in sorted(cell.domains))
-        if cell.measure is None:
-            return ModelInput(cell.sources, shape, reason=cell.reason, domains=domains)
-        key = cell.measure, cell.edges
-        if key not in self.bins:
-            self.bins[key] = Bins(self._measure(cell.measure), np.array(sorted(cell.edges)))
-        return ModelInput(cell.sources, shape, self.bins[key], domains=domains)
+        own = cell.input.through(Dependence.AFFINE) if exactly and cell.rounded else cell.input
+        return own.measured(self._from_rows)
 
-    def _measure(self, place: Place, size: float = np.inf) -> Measure:
-        name, column = place
-        if name not in self.fronts:
-            self.fronts[name] = self.front(name)
-        return self.measures.setdefault((place, size), Measure(self.fronts[name], column, size))
+    def _from_rows(self, place: Encoder) -> Encoder:
+        assert isinstance(place, Place)
+        if place.name not in self.fronts:
+            self.fronts[place.name] = self.front(place.name)
+        return Composed(self.fronts[place.name], place)
 
 
 def read_trees(reader: Reader, scales: Sequence[str], is_classifier: bool) -> ParsedModel:
@@ -163,7 +151,7 @@ def _summed(
     reader: Reader, node: onnx.NodeProto, ensemble: Ensemble
 ) -> tuple[Forest, links.Link] | None:
     name = node.input[0]
-    part = Part(reader.model, {name: reader.values[name]}, [node.output[-1]])
+    part = Subgraph(reader.model, {name: reader.values[name]}, [node.output[-1]])
     return ensemble.summed(lambda inputs: part({name: inputs}))
 
 
@@ -194,7 +182,7 @@ def read_network(reader: Reader, scale: str, epsilon: float) -> ParsedModel:
         raise NotExactError("the ONNX graph does not bring its inputs together as floats")
     network, link = read_graph(reader.model, name, sample.shape[1:], batch, reader.result)
     trials = scattered(sample[0].astype(np.float64), 200).astype(sample.dtype)
-    own = Part(reader.model, {name: sample}, [reader.result], batch)({name: trials})
+    own = Subgraph(reader.model, {name: sample}, [reader.result], batch)({name: trials})
     if not agrees(network, link, trials.astype(np.float64), own, epsilon):
         raise NotExactError("onnxruntime's answers are not those of the graph as it was read")
     return ParsedModel(network, {scale: link}, reader.front(name), inputs)

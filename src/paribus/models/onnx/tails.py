@@ -10,7 +10,7 @@ from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.models.onnx.ensembles import BOTH_CLASSES
 from paribus.models.onnx.feed import Tensors, count_of
-from paribus.models.onnx.parts import Part, needed
+from paribus.models.onnx.parts import Subgraph, needed
 
 _IDLE = ("Identity", "Reshape", "Flatten", "Cast")
 _AFFINE = (
@@ -29,10 +29,10 @@ _CONTINUOUS = (
 
 
 @dataclass(frozen=True, eq=False)
-class _Run:
+class _Evaluated:
     """Runs a part of the graph on columns that hold tensors like the `samples`, side by side."""
 
-    part: Part
+    part: Subgraph
     samples: Tensors
 
     def __call__(self, columns: Array) -> Array:
@@ -95,8 +95,8 @@ class Tail:
         except NotExactError:
             return self._run(self.scores, self.result)
 
-    def _run(self, known: Tensors, name: str) -> _Run:
-        return _Run(Part(self.model, known, [name], self.batch), dict(known))
+    def _run(self, known: Tensors, name: str) -> _Evaluated:
+        return _Evaluated(Subgraph(self.model, known, [name], self.batch), dict(known))
 
     def _read(self) -> links.Link:
         """Each curved node adds its results to the columns. What it takes is affine in those."""
@@ -121,7 +121,7 @@ class Tail:
         if kind in _NAMED:
             return links.chained(taken[0], _NAMED[kind])
         if kind == "Div":
-            wide = (links.chained(each, links.Line(np.ones(width))) for each in taken)
+            wide = (links.chained(each, links.Straight(np.ones(width))) for each in taken)
             halves = links.SideBySide(tuple((slice(None), each) for each in wide))
             return links.chained(halves, links.quotient)
         if kind == "Normalizer" and settings.get("norm") == b"L1" and self._adds_up(node.input[0]):
@@ -130,7 +130,9 @@ class Tail:
         is_plain = transform is links.identity or kind == "LinearClassifier"
         if transform and is_plain and len(settings.get("intercepts", ())) == width:
             weights = np.reshape(settings["coefficients"], (width, -1)).T
-            line = links.Weighted(weights, links.Line(intercept=np.array(settings["intercepts"])))
+            line = links.Weighted(
+                weights, links.Straight(intercept=np.array(settings["intercepts"]))
+            )
             return links.chained(taken[0], line, transform)
         raise NotExactError(f"{kind} has no link")
 
@@ -152,4 +154,6 @@ class Tail:
         value = np.asarray(self.values[name], np.float64)
         if value.size > 1 and value.size != value.shape[-1]:
             raise NotExactError("a constant has several rows")
-        return links.Weighted(np.zeros((width, value.size)), links.Line(intercept=value.ravel()))
+        return links.Weighted(
+            np.zeros((width, value.size)), links.Straight(intercept=value.ravel())
+        )

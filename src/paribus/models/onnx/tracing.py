@@ -13,7 +13,7 @@ import onnx
 from paribus.core.aliases import Level, Record
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.ir.parsed import Dependence
+from paribus.ir.parsed import Dependence, ModelInput
 from paribus.models.onnx import cells
 from paribus.models.onnx.cells import Cell
 from paribus.models.onnx.feed import Tensors, count_of
@@ -60,7 +60,7 @@ class Tracer:
         first = 0
         for name, sample in sources.items():
             width = sample.size // self.count
-            line = [_column(first + at, (name, at), sample.dtype) for at in range(width)]
+            line = [_column(first + at, cells.Place(name, at), sample.dtype) for at in range(width)]
             self.traced[name], first = self._repeated(line, sample.shape), first + width
 
     def follow(self, nodes: Sequence[onnx.NodeProto]) -> "Tracer":
@@ -193,13 +193,13 @@ class Tracer:
         by_row, width = self._is_by_row(rows), max(rows.size // self.count, 1)
         made, values = np.empty(rows.size, dtype=object), self.values[result].ravel().tolist()
         for at, group in enumerate(groups):
-            cell = rule(group, (result, at % width))
+            cell = rule(group, place := cells.Place(result, at % width))
             if not isinstance(cell, Cell):
                 made[at] = values[at]
             elif by_row:
-                made[at] = replace(cell, place=(result, at % width))
+                made[at] = replace(cell, place=place)
             else:
-                made[at] = Cell(cell.sources, Dependence.UNKNOWN, reason=MIXES)
+                made[at] = Cell(ModelInput.mixing([cell.input], MIXES))
         return Traced(made.reshape(rows.shape), rows)
 
     def _picked(self, node: onnx.NodeProto, settings: Record, x: Traced) -> list[Traced]:
@@ -264,7 +264,7 @@ class Tracer:
         if is_text or (kind == "OneHotEncoder" and not settings.get("zeros", 1)):
             for cell in x.cells.ravel():
                 if isinstance(cell, Cell) and cell.verbatim:
-                    self.levels.setdefault(min(cell.sources), {}).update(dict.fromkeys(keys))
+                    self.levels.setdefault(min(cell.input.sources), {}).update(dict.fromkeys(keys))
         numbers = [float(key) for key in keys if isinstance(key, int | float)]
         if kind != "OneHotEncoder":
             return self._each(x, result, lambda cell: cells.stepped(kind, cell, numbers))
@@ -282,24 +282,26 @@ class Tracer:
             for name in set(node.input) & set(self.traced):
                 if self.values[name].dtype == object:
                     every = self.traced[name].cells.ravel()
-                    self.parsed_text.update(*(c.sources for c in every if isinstance(c, Cell)))
+                    self.parsed_text.update(
+                        *(c.input.sources for c in every if isinstance(c, Cell))
+                    )
 
 
 def _column(column: int, place: cells.Place, dtype: np.dtype) -> Cell:
-    sources = frozenset([column])
+    own = ModelInput(frozenset([column]))
     if dtype in (np.float32, np.float64, np.int64):
-        return Cell(sources, Dependence.SAME, place, verbatim=True, rounded=dtype == np.float32)
+        return Cell(own, place, verbatim=True, rounded=dtype == np.float32)
     if dtype == np.int32:  # Its ends can be reached.
-        return Cell(sources, Dependence.MONOTONE, place, verbatim=True)
+        return Cell(own.through(Dependence.MONOTONE), place, verbatim=True)
     reason = f"the ONNX graph takes it as {'text' if dtype.kind == 'O' else dtype}"
-    return Cell(sources, Dependence.UNKNOWN, reason=reason, verbatim=True)
+    return Cell(own.through(Dependence.UNKNOWN, reason=reason), verbatim=True)
 
 
 def _is_text(kept: object, made: object) -> bool:
     """Whether a Where only fills in gaps in one column of text, which then keeps its levels."""
     if not isinstance(kept, Cell) or not isinstance(made, Cell):
         return False
-    return kept.shape == Dependence.UNKNOWN and kept.sources == made.sources
+    return kept.input.shape == Dependence.UNKNOWN and kept.input.sources == made.input.sources
 
 
 def _fixed(value: Array) -> Traced:

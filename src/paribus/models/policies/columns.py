@@ -18,7 +18,7 @@ def _spelt(name: Name) -> str:
 
 
 @dataclass(frozen=True)
-class Columns:
+class TakenColumns:
     """Those of a whole policy. `tested` are the names that its conditions use."""
 
     names: tuple[Name, ...]
@@ -26,7 +26,7 @@ class Columns:
     tested: tuple[Name, ...]
 
     @classmethod
-    def listed(cls, models: Sequence[Adapter], gates: Sequence[Condition]) -> "Columns | None":
+    def listed(cls, models: Sequence[Adapter], gates: Sequence[Condition]) -> "TakenColumns | None":
         """The models' own, and then the conditions'. None unless each model names its columns."""
         if any(each.names is None for each in models):
             return None
@@ -37,7 +37,9 @@ class Columns:
         return cls(tuple(names.values()), True, tested)
 
     @classmethod
-    def among(cls, rows: Rows, models: Sequence[Adapter], gates: Sequence[Condition]) -> "Columns":
+    def among(
+        cls, rows: Rows, models: Sequence[Adapter], gates: Sequence[Condition]
+    ) -> "TakenColumns":
         """Those of these rows that are taken, in the rows' order."""
         if not rows.kind.is_table:
             if gates:
@@ -91,7 +93,7 @@ class Columns:
         """These columns of a table that may hold more."""
         if not rows.named or not self.named:
             return rows
-        theirs = Columns(rows.names, True, ())
+        theirs = TakenColumns(rows.names, True, ())
         return rows.select([theirs.position(name, "the policy needs") for name in self.names])
 
 

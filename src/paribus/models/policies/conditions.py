@@ -101,7 +101,7 @@ class _Inputs:
         self.places: dict[Expression, int] = {}
 
     def split(self, whole: Condition, test: Test) -> _Split:
-        if isinstance(test, conditions.Below):
+        if isinstance(test, conditions.Less):
             return self._below(whole, test)
         if isinstance(test, Among):
             return self._flag(whole, test, int(test.column))
@@ -109,7 +109,7 @@ class _Inputs:
             return self._flag(whole, test, int(test.formula.name))
         return _Split(self._amount(whole, test.formula), -np.inf, True, if_missing=True)
 
-    def _below(self, whole: Condition, test: conditions.Below) -> _Split:
+    def _below(self, whole: Condition, test: conditions.Less) -> _Split:
         left, right = test.left, test.right
         if not left.columns:
             cut = np.nextafter(left.value, np.inf) if test.strict else left.value
@@ -137,7 +137,7 @@ class _Inputs:
         if isinstance(test, Among) and self._is_amount(column):
             listed = np.array([whole.number(each).value for each in test.levels])
             measure = partial(_measured, whole, column)
-            bins = Bins(measure, np.union1d(listed, np.nextafter(listed, np.inf)))
+            bins = Bins(measure, frozenset([*listed, *np.nextafter(listed, np.inf)]))
             made = ModelInput(made.sources, Dependence.STEPS, bins)
         return _Split(self._add(made, partial(holding, Condition(whole.text, test))), 0.5, False)
 

@@ -35,8 +35,8 @@ class _File(Section):
     segment: list[dict[str, Any]] | None = None
 
 
-def read_policy(path: Path, load: Callable[[str], ModelLike]) -> Policy | Segments:
-    """`load` gives the model that the file names by a text."""
+def read_policy(path: Path, load: Callable[[str], ModelLike]) -> ModelLike:
+    """A `Policy`, or `Segments`. `load` gives the model that the file names by a text."""
     place = str(path)
     file = validate(_File, parse_toml(read_text(path), place, FORMAT), place)
     segments = [
@@ -55,7 +55,7 @@ def read_policy(path: Path, load: Callable[[str], ModelLike]) -> Policy | Segmen
         if models:
             model = Segments(models, otherwise=model)
         if file.approve is None:
-            return model  # type: ignore[no-any-return]
+            return model
         return Policy(model, approve=_want(file.approve), decline=file.decline, output=file.output)
     except ParibusError as error:
         raise type(error)(f"{place}: {error}") from error

@@ -1,6 +1,6 @@
 """What policies and segments share: some models, behind some conditions.
 
-Every part of one takes the same `Columns`: each model inside is `Placed` on them, and each
+Every part of one takes the same `TakenColumns`: each model inside is `Placed` on them, and each
 condition names them by position. A model is asked only about the rows that reach it.
 """
 
@@ -30,7 +30,7 @@ from paribus.ir.decisions import (
 from paribus.ir.network import Network
 from paribus.ir.parsed import Composite, Member, ParsedModel
 from paribus.ir.placed import Placed
-from paribus.models.policies.columns import Columns, require_spelt_alike
+from paribus.models.policies.columns import TakenColumns, require_spelt_alike
 from paribus.models.policies.conditions import read_conditions
 
 
@@ -42,7 +42,7 @@ class GatedAdapter(Adapter):
         obj: object,
         members: Sequence[Adapter],
         conditions: Sequence[Condition],
-        columns: Columns | None,
+        columns: TakenColumns | None,
     ) -> None:
         super().__init__(obj)
         self.given, self.conditions, self.columns = list(members), list(conditions), columns
@@ -61,9 +61,9 @@ class GatedAdapter(Adapter):
         self.notes = tuple(dict.fromkeys(note for each in members for note in each.notes))
 
     @abstractmethod
-    def remade(self, members: Sequence[Adapter], columns: Columns | None) -> Self: ...
+    def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self: ...
 
-    def on(self, columns: Columns | None) -> Self:
+    def on(self, columns: TakenColumns | None) -> Self:
         return self.remade(self.given, columns)
 
     @property
@@ -79,10 +79,10 @@ class GatedAdapter(Adapter):
         return models, [each for part in self.whole for each in part.conditions]
 
     def on_own_columns(self) -> Self:
-        return self.on(Columns.listed(*self._parts()))
+        return self.on(TakenColumns.listed(*self._parts()))
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> "GatedAdapter":
-        columns = Columns.among(rows, *self._parts())
+        columns = TakenColumns.among(rows, *self._parts())
         met, own = self.on(columns), columns.of(rows)
         for each in (each for part in met.whole for each in part.gates):
             require_spelt_alike(each, own)

@@ -25,7 +25,7 @@ from paribus.ir.decisions import (
 from paribus.ir.output import Output, choose_output, predict_scores
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.wants import Between, CutOff, Want, ends_of
-from paribus.models.policies.columns import Columns
+from paribus.models.policies.columns import TakenColumns
 from paribus.models.policies.conditions import holding
 from paribus.models.policies.gated import GatedAdapter, on_each_scale
 
@@ -45,7 +45,7 @@ class PolicyAdapter(GatedAdapter):
         decline: Mapping[str, Condition],
         approve: Want,
         output: Level,
-        columns: Columns | None = None,
+        columns: TakenColumns | None = None,
     ) -> None:
         super().__init__(obj, [model], list(decline.values()), columns)
         self.decline, self.approve, self.output = decline, approve, output
@@ -54,7 +54,7 @@ class PolicyAdapter(GatedAdapter):
         self.ends = ends_of(approve) if isinstance(approve, CutOff | Between) else None
         self.scored = approve if output is None and self.ends is None else output
 
-    def remade(self, members: Sequence[Adapter], columns: Columns | None) -> Self:
+    def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self:
         return type(self)(self.obj, members[0], self.decline, self.approve, self.output, columns)
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> GatedAdapter:

@@ -23,7 +23,7 @@ from paribus.ir.decisions import (
 from paribus.ir.output import predict_scores
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.placed import Placed
-from paribus.models.policies.columns import Columns
+from paribus.models.policies.columns import TakenColumns
 from paribus.models.policies.conditions import holding
 from paribus.models.policies.gated import GatedAdapter, on_each_scale
 
@@ -36,7 +36,7 @@ class SegmentsAdapter(GatedAdapter):
         obj: object,
         members: Sequence[Adapter],
         conditions: Sequence[Condition],
-        columns: Columns | None = None,
+        columns: TakenColumns | None = None,
     ) -> None:
         super().__init__(obj, members, conditions, columns)
         _require_alike(members)
@@ -52,7 +52,7 @@ class SegmentsAdapter(GatedAdapter):
             scales = []
         self.scales = tuple(dict.fromkeys([*scales, DECISION] if self.is_classifier else scales))
 
-    def remade(self, members: Sequence[Adapter], columns: Columns | None) -> Self:
+    def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self:
         return type(self)(self.obj, members, self.conditions, columns)
 
     def picked(self, rows: Rows) -> Array:

@@ -86,7 +86,7 @@ def _binned(
 
     trend = {"ascending": 1, "descending": -1}.get(str(step.monotonic_trend), 0)
     trend *= _WITH_THE_TARGET.get(metric or _METRICS[type(step).__name__], 0)
-    binned = column.becoming(Dependence.STEPS, trend, bins=Bins(value, edges))
+    binned = column.becoming(Dependence.STEPS, trend, bins=Bins(value, frozenset(edges)))
     return dataclasses.replace(binned, declared=True)
 
 

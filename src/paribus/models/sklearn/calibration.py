@@ -71,9 +71,9 @@ class CalibratedAdapter(MetaEstimatorAdapter):
         if clip is None and smooth.is_straight(part):
             return smooth.affine(part, beta * np.eye(part.width)).then(links.softmax)
         if clip is None:
-            return self._then(part, links.chained(links.Line(beta), links.softmax))
+            return self._then(part, links.chained(links.Straight(beta), links.softmax))
         logs = _Logarithms(beta, clip, part.epsilon)
-        return self._then(part, links.chained(logs, links.Line(beta), links.softmax))
+        return self._then(part, links.chained(logs, links.Straight(beta), links.softmax))
 
 
 @dataclass(frozen=True)

@@ -96,13 +96,15 @@ class AdaBoostAdapter(MetaEstimatorAdapter):
         require_known("AdaBoost has the algorithm", [algorithm], ("SAMME", "deprecated"))
         shares = smooth.mean([self.votes(at, rows) for at in members], weights, self.description)
         count = len(self.obj.classes_)
-        raw = shares.then(links.Line(4, -2) if count == 2 else links.Line(count, -1, count - 1))
+        raw = shares.then(
+            links.Straight(4, -2) if count == 2 else links.Straight(count, -1, count - 1)
+        )
         return raw if scale == "raw" else self._shares(raw)
 
     def _shares(self, raw: Part) -> Part:
         if raw.width == 1:
             return raw.then(links.sigmoid)
-        return raw.then(links.chained(links.Line(divisor=raw.width - 1), links.softmax))
+        return raw.then(links.chained(links.Straight(divisor=raw.width - 1), links.softmax))
 
 
 def _median(values: Array, weights: Array) -> Array:

@@ -21,9 +21,9 @@ from paribus.ir.parsed import Dependence, ModelInput
 from paribus.models.sklearn.forcing import Forcing, series_at
 from paribus.models.sklearn.formulas import direction
 from paribus.models.sklearn.symbolic.calling import called
-from paribus.models.sklearn.symbolic.columns import Columns, Matrix
+from paribus.models.sklearn.symbolic.columns import Matrix, SymbolTable
 from paribus.models.sklearn.symbolic.frames import Frame, Series
-from paribus.models.sklearn.symbolic.terms import FLOAT64, Term
+from paribus.models.sklearn.symbolic.terms import FLOAT64, Symbol
 from paribus.models.sklearn.traced import Feed, Notes, TracedColumn, named
 
 _ROWS = 64
@@ -48,16 +48,16 @@ def arithmetic(
     return named(traced, made.columns) if isinstance(made, Frame) else traced
 
 
-def _terms(dtypes: Iterable[Any]) -> list[Term]:
-    return [Term(Expression.column(at), dtype) for at, dtype in enumerate(dtypes)]
+def _terms(dtypes: Iterable[Any]) -> list[Symbol]:
+    return [Symbol(Expression.column(at), dtype) for at, dtype in enumerate(dtypes)]
 
 
-def _guessed(step: BaseEstimator, width: int) -> Columns:
+def _guessed(step: BaseEstimator, width: int) -> SymbolTable:
     terms, names = _terms([FLOAT64] * width), getattr(step, "feature_names_in_", None)
     return Matrix(terms) if names is None or step.validate else Frame.of(names.tolist(), terms)
 
 
-def _stand_in(given: TableLike) -> Columns:
+def _stand_in(given: TableLike) -> SymbolTable:
     if type(given) is pd.DataFrame:
         return Frame.of(given.columns, _terms(given.dtypes))
     if type(given) is pd.Series:
@@ -87,7 +87,7 @@ def _column(
     return dataclasses.replace(first, sign=sign, formula=whole)
 
 
-def _verify(notes: Notes, step: BaseEstimator, given: TableLike, terms: list[Term]) -> None:
+def _verify(notes: Notes, step: BaseEstimator, given: TableLike, terms: list[Symbol]) -> None:
     formulas = {at: t.formula for at, t in enumerate(terms) if t.formula.operation != "column"}
     products = [part for term in terms for part in term.products]
     trial = Forcing(step.func.function, formulas, products)
@@ -110,7 +110,7 @@ def _same(first: pd.Series, second: pd.Series) -> bool:
 
 
 def _verify_earlier_steps(
-    notes: Notes, feed: Feed, columns: list[TracedColumn], terms: list[Term]
+    notes: Notes, feed: Feed, columns: list[TracedColumn], terms: list[Symbol]
 ) -> None:
     """The formulas of the columns that enter must be right too, to the last digit."""
     used = {int(at) for t in terms if t.formula.operands for at in t.formula.columns}

@@ -10,6 +10,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
 from paribus.ir.adapter import Threshold
+from paribus.ir.decisions import decision_of
 from paribus.ir.forest import LEAF, Forest, StepFunction
 from paribus.ir.network import Network
 from paribus.ir.parsed import Composite, Dependence, Member, ModelInput, ParsedModel, plain_inputs
@@ -56,11 +57,8 @@ def votes(part: Part, cutoff: Threshold | None, scale: str) -> Part:
     """1 for the class that the member predicts and 0 for the others; NaN close to a tie."""
     if cutoff is not None and part.width > 1:
         raise NotExactError(f"{part.name} has a cut-off for each of several classes")
-    rule, blur = (
-        cutoff or Threshold(scale, 1, 0.5 * (scale == "probability")),
-        links.blur(part.epsilon),
-    )
-    return _in_the_leaves(part.then(rule.link(blur) if part.width == 1 else links.Highest(blur)))
+    decision = decision_of(part.link, scale, max(2, part.width), cutoff, links.blur(part.epsilon))
+    return _in_the_leaves(replace(part, link=decision))
 
 
 def _in_the_leaves(part: Part) -> Part:
@@ -124,26 +122,9 @@ def inputs_of(leaf: ParsedModel) -> list[ModelInput]:
 def behind(part: Part, select: Callable[[TableLike], TableLike], columns: Sequence[int]) -> Part:
     """For a member that sees `select(rows)`, which holds these of the user's columns."""
 
-    def after(function: Callable[[TableLike], Array]) -> Callable[[TableLike], Array]:
-        return lambda rows: function(select(rows))
-
-    def moved(leaf: ParsedModel) -> ParsedModel:
-        if leaf.derived:
-            raise NotExactError(f"{part.name} derives columns from those that it is handed")
-        own = inputs_of(leaf)
-        bins = {id(e.bins): replace(e.bins, measure=after(e.bins.measure)) for e in own if e.bins}
-        inputs = [
-            replace(
-                each,
-                sources=frozenset(int(columns[source]) for source in each.sources),
-                bins=bins.get(id(each.bins)),
-                domains=tuple(map(after, each.domains)),
-            )
-            for each in own
-        ]
-        return replace(leaf, encode=after(leaf.encode), inputs=inputs)
-
-    return replace(part, model=part.model.mapped(moved))
+    if any(leaf.derived for leaf in part.model.leaves):
+        raise NotExactError(f"{part.name} derives columns from those that it is handed")
+    return replace(part, model=part.model.fed_by(select).renumbered(list(map(int, columns))))
 
 
 @dataclass(frozen=True)

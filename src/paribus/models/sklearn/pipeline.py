@@ -16,14 +16,14 @@ from paribus.core.fingerprint import fingerprint
 from paribus.data.expression import Expression
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.network import Network
-from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
+from paribus.ir.parsed import Composed, Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.models import registry
 from paribus.models.categories import Levels
 from paribus.models.estimator import is_own
 from paribus.models.sklearn.binning import variables
 from paribus.models.sklearn.dense_models import LinearAdapter
 from paribus.models.sklearn.forcing import private, thawed
-from paribus.models.sklearn.traced import Feed, TracedColumn, then
+from paribus.models.sklearn.traced import Feed, TracedColumn
 from paribus.models.sklearn.transformers import ColumnTracer, active
 
 
@@ -170,18 +170,17 @@ def _in_front(
     inputs = [_settled(_behind(columns, feed, each), derived, linear) for each in own]
     used = frozenset().union(*(each.sources for each in inputs))
     kept = {number: formula for number, formula in derived.items() if number in used}
-    return dataclasses.replace(inner, encode=then(feed, inner.encode), inputs=inputs, derived=kept)
+    return dataclasses.replace(
+        inner, encode=Composed(feed, inner.encode), inputs=inputs, derived=kept
+    )
 
 
 def _behind(reaching: list[TracedColumn], feed: Feed, inner: ModelInput) -> ModelInput:
     """An input of the last model, in terms of the user's columns."""
-    domains = [then(feed, domain) for domain in inner.domains]
-    columns = [reaching[source].defined_on(*domains) for source in inner.sources]
-    if len(columns) == 1 and inner.bins is None:
-        return columns[0].becoming(inner.shape, reason=inner.reason).input
-    if len(columns) == 1 and inner.bins:
-        bins = dataclasses.replace(inner.bins, measure=then(feed, inner.bins.measure))
-        return columns[0].becoming(Dependence.STEPS, bins=bins).input
+    inner = inner.measured(partial(Composed, feed))
+    columns = [reaching[source].defined_on(*inner.domains) for source in inner.sources]
+    if len(columns) == 1:
+        return columns[0].input.through(inner.shape, inner.bins, inner.reason)
     return TracedColumn.mixing(columns, inner.reason or columns[0].input.reason).input
 
 

@@ -151,7 +151,7 @@ def mean(parts: Sequence[Part], weights: Array, whole: str) -> Part:
     """The weighted mean of parts of one width: one network if they allow it, else a composite."""
     width, total = parts[0].width, float(weights.sum())
     matrix = np.kron(weights[:, None], np.eye(width))
-    link = links.Weighted(matrix, links.Line(divisor=total))
+    link = links.Weighted(matrix, links.Straight(divisor=total))
     if all(map(is_straight, parts)) and (wide := abreast(parts, whole)):
         return standing_for(affine(wide, matrix / total), parts, link)
     if smooth := _mean_of_sigmoids(parts, weights / total, whole):

@@ -71,7 +71,7 @@ class StackingAdapter(MetaEstimatorAdapter):
         labels = np.asarray(member.classes, dtype=np.float64)
         votes = self.votes(at, rows)
         if votes.width == 1:
-            return votes.then(links.Line(labels[1] - labels[0], labels[0]))
+            return votes.then(links.Straight(labels[1] - labels[0], labels[0]))
         return votes.then(links.Weighted(labels[:, None]), 1)
 
     def _read_final(self, rows: TableLike) -> ParsedModel | None:

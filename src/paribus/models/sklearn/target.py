@@ -21,7 +21,7 @@ from paribus.models.sklearn.wrappers import MetaEstimatorAdapter
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 _NAMED: dict[object, links.Link] = {
     None: links.identity,
-    np.negative: links.Line(-1.0),
+    np.negative: links.Straight(-1.0),
     np.exp: links.exp,
     np.expm1: links.expm1,
     np.square: links.square,
@@ -56,7 +56,7 @@ class TransformedTargetAdapter(MetaEstimatorAdapter):
             return part.then(link)
         if part.link is links.identity and link in (links.exp, links.expm1):
             return part.then(link)
-        if isinstance(link, links.Line) and smooth.is_straight(part):
+        if isinstance(link, links.Straight) and smooth.is_straight(part):
             return smooth.affine(part, np.eye(width) * link.slope, link.intercept)
         name = getattr(getattr(transformer, "inverse_func", None), "__name__", None)
         name = name or type(transformer).__name__
@@ -71,7 +71,7 @@ class TransformedTargetAdapter(MetaEstimatorAdapter):
         if is_own(transformer, "sklearn", _SCALERS):
             require_known_settings(transformer)
             line = links.measured(inverse.curve, width)
-            return links.Line(np.diag(line.weights), line.then(np.zeros(width)))
+            return links.Straight(np.diag(line.weights), line.then(np.zeros(width)))
         if is_own(transformer, "sklearn", ("PowerTransformer", "QuantileTransformer")):
             require_known_settings(transformer)
             return _RisingInverse(transformer, self.epsilon)

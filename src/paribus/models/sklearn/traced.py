@@ -9,18 +9,14 @@ from typing import Any
 import pandas as pd
 
 from paribus.core.aliases import Level, TableLike
-from paribus.core.arrays import Array, Name
+from paribus.core.arrays import Name
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
 from paribus.data.expression import Expression
-from paribus.ir.parsed import Dependence, ModelInput
+from paribus.ir.parsed import Bins, Dependence, Encoder, ModelInput
 
 Feed = Callable[[Any], Any]
 """From the user's rows to what one step receives."""
-
-
-def then(feed: Feed, step: Callable[[Any], Any]) -> Feed:
-    return lambda rows: step(feed(rows))
 
 
 @dataclass(frozen=True)
@@ -49,26 +45,19 @@ class TracedColumn:
     def mixing(
         cls, columns: list["TracedColumn"], reason: str, shape: Dependence = Dependence.UNKNOWN
     ) -> "TracedColumn":
-        sources = frozenset().union(*(column.input.sources for column in columns))
         first = min((column.source for column in columns), default=0)
-        return cls(ModelInput(sources, shape, reason=reason), first)
+        return cls(ModelInput.mixing((column.input for column in columns), reason, shape), first)
 
-    def becoming(self, shape: Dependence, sign: int = 1, **details: Any) -> "TracedColumn":
-        """After a step of this shape. Any function of a step function is one too."""
-        if len(self.input.sources) > 1 and shape > Dependence.AFFINE:
-            shape, details = Dependence.UNKNOWN, {}
-        keep = self.input.shape >= min(shape, Dependence.STEPS)
-        after = self.input if keep else dataclasses.replace(self.input, shape=shape, **details)
+    def becoming(
+        self, shape: Dependence, sign: int = 1, bins: Bins | None = None, reason: str = ""
+    ) -> "TracedColumn":
+        after = self.input.through(shape, bins, reason)
         return dataclasses.replace(
             self, input=after, verbatim=False, sign=self.sign * sign, fills=(), formula=None
         )
 
-    def defined_on(self, *domains: Callable[[TableLike], Array]) -> "TracedColumn":
-        """A step function is evaluated on each step, so it needs no domain."""
-        if self.input.shape >= Dependence.STEPS:
-            return self
-        narrowed = dataclasses.replace(self.input, domains=self.input.domains + domains)
-        return dataclasses.replace(self, input=narrowed)
+    def defined_on(self, *domains: Encoder) -> "TracedColumn":
+        return dataclasses.replace(self, input=self.input.defined_on(*domains))
 
 
 Traced = list[TracedColumn] | None

@@ -18,7 +18,7 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError
 from paribus.data.expression import Expression
-from paribus.ir.parsed import Bins, Dependence
+from paribus.ir.parsed import Bins, Composed, Dependence
 from paribus.models.estimator import is_own
 from paribus.models.sklearn import formulas, projections
 from paribus.models.sklearn.binning import binning, is_binning
@@ -26,7 +26,7 @@ from paribus.models.sklearn.forcing import thawed
 from paribus.models.sklearn.functions import arithmetic
 from paribus.models.sklearn.settings import unknown_settings
 from paribus.models.sklearn.symbolic.terms import FLOAT64
-from paribus.models.sklearn.traced import Feed, Notes, Traced, TracedColumn, named, then
+from paribus.models.sklearn.traced import Feed, Notes, Traced, TracedColumn, named
 
 _RISING = (
     *(np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1),
@@ -53,7 +53,7 @@ class ColumnTracer(Notes):
         for step, following in zip(steps, [*steps[1:], None], strict=False):
             gives = width if following is None else getattr(following, "n_features_in_", None)
             columns = self.through(step, columns, feed, gives)
-            feed = then(feed, step.transform)
+            feed = Composed(feed, step.transform)
         return columns
 
     def through(
@@ -75,7 +75,7 @@ class ColumnTracer(Notes):
         return [unknown] * (width or 1)
 
     def precision(self, step: BaseEstimator, feed: Feed) -> np.dtype[Any]:
-        return formulas.precision(self.seen(then(feed, step.transform)))
+        return formulas.precision(self.seen(Composed(feed, step.transform)))
 
 
 def _trace_of(step: BaseEstimator) -> Callable[..., Traced] | None:
@@ -111,7 +111,7 @@ def _by_column(
         if outputs.stop == outputs.start:
             continue
         given = [columns[at] for at in step._transformer_to_input_indices[name]]
-        picked = then(feed, partial(_safe_indexing, indices=chosen, axis=1))
+        picked = Composed(feed, partial(_safe_indexing, indices=chosen, axis=1))
         made = tracer.chain([branch], given, picked, outputs.stop - outputs.start)
         weighted = name in (step.transformer_weights or {})
         traced += [column.becoming(Dependence.AFFINE, 0) for column in made] if weighted else made
@@ -243,7 +243,7 @@ def _binner(
             return made.argmax(axis=1) if one_hot else made[:, 0]
 
         binned = column.becoming(
-            Dependence.STEPS, int(not one_hot), bins=Bins(bin_of, np.arange(1, count))
+            Dependence.STEPS, int(not one_hot), bins=Bins(bin_of, frozenset(range(1, count)))
         )
         traced += [binned] * (outputs.stop - outputs.start)
     return traced

@@ -14,7 +14,7 @@ import pandas as pd
 
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
-from paribus.models.sklearn.symbolic.columns import Columns, Matrix, as_array, column_stack
+from paribus.models.sklearn.symbolic.columns import Matrix, SymbolTable, as_array, column_stack
 from paribus.models.sklearn.symbolic.frames import Frame, Series, concat
 from paribus.models.sklearn.symbolic.terms import REFUSALS
 
@@ -45,7 +45,9 @@ class _Library:
         return _SWAPS.get(id(real), real)
 
 
-def called(function: Callable[..., Any], given: Columns, options: Mapping[str, Any]) -> Columns:
+def called(
+    function: Callable[..., Any], given: SymbolTable, options: Mapping[str, Any]
+) -> SymbolTable:
     """What the function makes of these columns. NotExactError says what else it does."""
     refusals: list[str] = []
     token = REFUSALS.set(refusals)
@@ -58,7 +60,7 @@ def called(function: Callable[..., Any], given: Columns, options: Mapping[str, A
         REFUSALS.reset(token)
     if refusals:
         raise NotExactError(f"uses {refusals[0]}")
-    if not isinstance(made, Columns):
+    if not isinstance(made, SymbolTable):
         raise NotExactError(f"returns a {type(made).__name__} that is not made of its columns")
     return made
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from paribus.models.sklearn.symbolic.terms import Term, applied, number, refuse
+from paribus.models.sklearn.symbolic.terms import Symbol, applied, number, refuse
 
 ROWS = object()
 """In place of the number of rows and of their index, neither of which may be used."""
@@ -24,11 +24,11 @@ def is_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
 
 
-class Columns(NDArrayOperatorsMixin):
+class SymbolTable(NDArrayOperatorsMixin):
     """Any number of rows of these `terms`. A `flat` one is a single column with one dimension."""
 
     real: ClassVar[type]
-    terms: list[Term]
+    terms: list[Symbol]
     flat: bool
 
     __bool__ = _refusing("a value as a condition")
@@ -51,15 +51,15 @@ class Columns(NDArrayOperatorsMixin):
     def shape(self) -> tuple[object, ...]:
         return (ROWS, len(self.terms))[: self.ndim]
 
-    def holding(self, terms: Iterable[Term], flat: bool | None = None) -> Self:
+    def holding(self, terms: Iterable[Symbol], flat: bool | None = None) -> Self:
         made = copy(self)
         vars(made).update(terms=list(terms), flat=self.flat if flat is None else flat)
         return made
 
-    def operands(self, other: Any) -> list[Term | float]:
+    def operands(self, other: Any) -> list[Symbol | float]:
         """What meets each of these columns, by numpy's broadcasting."""
-        if isinstance(other, Columns):
-            given: list[Term | float] = list(other.terms)
+        if isinstance(other, SymbolTable):
+            given: list[Symbol | float] = list(other.terms)
             if other.flat != self.flat:
                 refuse("arithmetic between a column and a table")
         elif isinstance(other, np.ndarray | list | tuple) and np.ndim(other) == 1 and not self.flat:
@@ -72,13 +72,13 @@ class Columns(NDArrayOperatorsMixin):
         target = options.pop("out", (None,))[0]
         if method != "__call__" or options or not (target is None or target is inputs[0]):
             refuse(f"{ufunc.__name__} with options")
-        tables = (each for each in inputs if isinstance(each, Columns))
+        tables = (each for each in inputs if isinstance(each, SymbolTable))
         lead = max(tables, key=lambda each: (len(each.terms), each.real is not np.ndarray))
         operands = zip(*map(lead.operands, inputs), strict=True)
         made = lead.holding(applied(ufunc, *each) for each in operands)
         return made if target is None else target.overwritten(made)
 
-    def overwritten(self, made: "Columns") -> Self:
+    def overwritten(self, made: "SymbolTable") -> Self:
         vars(self).update(terms=made.terms)
         return self
 
@@ -105,7 +105,7 @@ class Columns(NDArrayOperatorsMixin):
         clipped: Self = made if high is None else np.minimum(made, high)
         return clipped
 
-    def total(self, axis: int | None) -> Term:
+    def total(self, axis: int | None) -> Symbol:
         if self.flat or axis not in (1, -1):
             refuse("a sum or a mean over rows")
         if len(self.terms) >= _PAIRWISE:
@@ -123,20 +123,20 @@ class Columns(NDArrayOperatorsMixin):
         return np.atleast_1d(picked).tolist(), picked.ndim == 0
 
 
-class Matrix(Columns):
+class Matrix(SymbolTable):
     """Stands in for a numpy array."""
 
     real = np.ndarray
 
-    def __init__(self, terms: list[Term], flat: bool = False) -> None:
+    def __init__(self, terms: list[Symbol], flat: bool = False) -> None:
         numbers = all(term.is_number for term in terms)
         self.dtype = np.result_type(*(term.dtype for term in terms)) if numbers else np.dtype("O")
         self.terms, self.flat = [term.cast(self.dtype) for term in terms], flat
 
-    def holding(self, terms: Iterable[Term], flat: bool | None = None) -> Self:
+    def holding(self, terms: Iterable[Symbol], flat: bool | None = None) -> Self:
         return type(self)(list(terms), self.flat if flat is None else flat)
 
-    def overwritten(self, made: Columns) -> Self:
+    def overwritten(self, made: SymbolTable) -> Self:
         return super().overwritten(made.astype(self.dtype))
 
     def __getitem__(self, key: Any) -> "Matrix":
@@ -147,7 +147,7 @@ class Matrix(Columns):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         for at, term in zip(self.places(key)[0], self[key].operands(value), strict=True):
-            if not isinstance(term, Term):
+            if not isinstance(term, Symbol):
                 refuse("a constant column")
             self.terms[at] = term.cast(self.dtype)
 
@@ -171,7 +171,7 @@ class Matrix(Columns):
 
 
 def as_array(given: Any, dtype: Any = None, **options: Any) -> Any:
-    if not isinstance(given, Columns):
+    if not isinstance(given, SymbolTable):
         return np.array(given, dtype, **options)
     terms = given.terms if dtype is None else [term.cast(dtype) for term in given.terms]
     return Matrix(terms, given.flat)
@@ -179,7 +179,7 @@ def as_array(given: Any, dtype: Any = None, **options: Any) -> Any:
 
 def column_stack(parts: Iterable[Any]) -> Matrix:
     parts = list(parts)
-    if not all(isinstance(part, Columns) for part in parts):
+    if not all(isinstance(part, SymbolTable) for part in parts):
         refuse("a constant column")
     return Matrix([term for part in parts for term in as_array(part).terms])
 

@@ -6,8 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from paribus.models.sklearn.symbolic.columns import ROWS, Columns, Matrix, as_array, is_everything
-from paribus.models.sklearn.symbolic.terms import Term, number, refuse
+from paribus.models.sklearn.symbolic.columns import (
+    ROWS,
+    Matrix,
+    SymbolTable,
+    as_array,
+    is_everything,
+)
+from paribus.models.sklearn.symbolic.terms import Symbol, number, refuse
 
 _ACROSS, _DOWN = (1, "columns"), (0, "index")
 
@@ -15,7 +21,7 @@ _ACROSS, _DOWN = (1, "columns"), (0, "index")
 def _method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Labelled", other: Any, axis: int | str | None = None) -> Any:
         if axis in _DOWN and not self.flat:
-            if not (isinstance(other, Columns) and other.flat):
+            if not (isinstance(other, SymbolTable) and other.flat):
                 refuse("arithmetic along the rows")
             other = self.holding(other.terms * len(self.terms))
         return ufunc(other, self) if reflected else ufunc(self, other)
@@ -23,7 +29,7 @@ def _method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-class Labelled(Columns):
+class Labelled(SymbolTable):
     labels: list[Hashable]
     index = ROWS
 
@@ -31,7 +37,7 @@ class Labelled(Columns):
     subtract, multiply, divide, truediv = sub, mul, div, div
     rsub, rdiv = _method(np.subtract, True), _method(np.divide, True)
 
-    def operands(self, other: Any) -> list[Term | float]:
+    def operands(self, other: Any) -> list[Symbol | float]:
         if isinstance(other, Frame) and other.labels != self.labels:
             refuse("arithmetic between frames with different columns")
         return super().operands(other)
@@ -55,12 +61,12 @@ class Labelled(Columns):
         return function(self.copy(), *given, **options)
 
     def fillna(self, value: Any) -> Self:
-        return self._each(value, Term.filled)
+        return self._each(value, Symbol.filled)
 
     def astype(self, dtype: Any, copy: bool = True) -> Self:
-        return self._each(dtype, Term.cast)
+        return self._each(dtype, Symbol.cast)
 
-    def _each(self, given: Any, change: Callable[[Term, Any], Term]) -> Self:
+    def _each(self, given: Any, change: Callable[[Symbol, Any], Symbol]) -> Self:
         by_label = isinstance(given, Mapping) and not self.flat
         chosen = given if by_label else dict.fromkeys(self.labels, given)
         pairs = zip(self.labels, self.terms, strict=True)
@@ -70,8 +76,8 @@ class Labelled(Columns):
 class Series(Labelled):
     real = pd.Series
 
-    def __init__(self, data: Columns, index: object = ROWS, name: Hashable = None) -> None:
-        if not (isinstance(data, Columns) and data.flat and index is ROWS):
+    def __init__(self, data: SymbolTable, index: object = ROWS, name: Hashable = None) -> None:
+        if not (isinstance(data, SymbolTable) and data.flat and index is ROWS):
             refuse("a series of other values")
         self.terms, self.flat, self.labels = list(data.terms), True, [name]
 
@@ -104,7 +110,7 @@ class Frame(Labelled):
             self[label] = data[label]
 
     @classmethod
-    def of(cls, labels: Iterable[Hashable], terms: Iterable[Term]) -> "Frame":
+    def of(cls, labels: Iterable[Hashable], terms: Iterable[Symbol]) -> "Frame":
         made = cls()
         made.terms = list(terms)
         made.columns = labels
@@ -130,7 +136,7 @@ class Frame(Labelled):
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = name in ("terms", "labels", "flat", "columns")
-        if own and not isinstance(value, Columns):
+        if own and not isinstance(value, SymbolTable):
             super().__setattr__(name, value)
         elif name in self.labels:
             self[name] = value
@@ -138,7 +144,7 @@ class Frame(Labelled):
             refuse(f"a new {name}")
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Columns | slice):
+        if isinstance(key, SymbolTable | slice):
             refuse("a choice of rows")
         if isinstance(key, Hashable):
             return Series(self.holding([self.terms[self.labels.index(key)]], True), name=key)
@@ -147,7 +153,7 @@ class Frame(Labelled):
         return Frame.of(key, (self.terms[self.labels.index(label)] for label in key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(key, Columns | slice) or not isinstance(value, Columns):
+        if isinstance(key, SymbolTable | slice) or not isinstance(value, SymbolTable):
             refuse("a choice of rows, or a constant column")
         changed = zip([key] if isinstance(key, Hashable) else key, value.terms, strict=True)
         self._keep(dict(zip(self.labels, self.terms, strict=True)) | dict(changed))
@@ -155,7 +161,7 @@ class Frame(Labelled):
     def __delitem__(self, key: Hashable) -> None:
         self.drop(columns=key, inplace=True)
 
-    def _keep(self, terms: dict[Hashable, Term]) -> None:
+    def _keep(self, terms: dict[Hashable, Symbol]) -> None:
         self.labels, self.terms = list(terms), list(terms.values())
 
     @property

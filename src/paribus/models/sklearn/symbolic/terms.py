@@ -28,7 +28,7 @@ def refuse(what: str) -> NoReturn:
 
 
 @dataclass(frozen=True)
-class Term:
+class Symbol:
     """`products` are the parts that are multiplied as integers, and so could overflow."""
 
     formula: Expression
@@ -39,28 +39,28 @@ class Term:
     def is_number(self) -> bool:
         return isinstance(self.dtype, np.dtype) and self.dtype.kind in "iufb"
 
-    def cast(self, dtype: Any) -> "Term":
+    def cast(self, dtype: Any) -> "Symbol":
         dtype = pd.api.types.pandas_dtype(dtype)
         if dtype == self.dtype:
             return self
         safe = self.is_number and isinstance(dtype, np.dtype) and np.can_cast(self.dtype, dtype)
         if dtype == np.dtype(object) or (safe and dtype.kind in "iuf"):
-            return Term(self.formula, dtype, self.products)
+            return Symbol(self.formula, dtype, self.products)
         if pd.api.types.is_numeric_dtype(self.dtype) and dtype in (FLOAT32, FLOAT64):
-            return Term(rounded_to(dtype, self.formula), dtype, self.products)
+            return Symbol(rounded_to(dtype, self.formula), dtype, self.products)
         refuse(f"a cast from {self.dtype} to {dtype}")
 
-    def filled(self, value: float) -> "Term":
+    def filled(self, value: float) -> "Symbol":
         if not self.is_number:
             refuse(f"fillna on a column of {self.dtype}")
         formula = Expression.of("fill", self.formula, _operand(number(value), self.dtype))
-        return Term(formula, self.dtype, self.products)
+        return Symbol(formula, self.dtype, self.products)
 
-    def rounded(self, digits: int) -> "Term":
+    def rounded(self, digits: int) -> "Symbol":
         if not self.is_number or (self.dtype.kind != "f" and digits >= 0):
             return self
         if self.dtype == FLOAT64 or (self.dtype == FLOAT32 and digits == 0):
-            return Term(Expression.of("round", self.formula, digits), self.dtype, self.products)
+            return Symbol(Expression.of("round", self.formula, digits), self.dtype, self.products)
         if self.dtype != FLOAT32 or digits < 0:
             refuse(f"round on a column of {self.dtype}")
         scaled = applied(np.multiply, self, 10.0**digits)
@@ -78,13 +78,13 @@ def number(value: Any) -> float:
     return value  # type: ignore[return-value]
 
 
-def applied(ufunc: np.ufunc, *operands: Term | float) -> Term:
+def applied(ufunc: np.ufunc, *operands: Symbol | float) -> Symbol:
     if ufunc is np.square:
         return applied(np.power, operands[0], 2)
     if ufunc not in _UFUNCS:
         refuse(ufunc.__name__)
     operation, dtype = _UFUNCS[ufunc], _result_dtype(ufunc, operands)
-    if operation == "**" and isinstance(operands[1], Term):
+    if operation == "**" and isinstance(operands[1], Symbol):
         refuse("a column as a power")
     inexact = operation in ("log", "log1p", "exp") or (
         operation == "**" and operands[1] not in (-1, 0.5, 1, 2)
@@ -94,17 +94,20 @@ def applied(ufunc: np.ufunc, *operands: Term | float) -> Term:
     formula = Expression.of(operation, *(_operand(each, dtype) for each in operands))
     if sum(1 for _ in formula) > _LARGEST:
         refuse(f"a formula of more than {_LARGEST:,} parts")
-    products = [part for each in operands if isinstance(each, Term) for part in each.products]
-    products += [formula] * (dtype.kind == "i" and operation in ("*", "**"))
+    products = [part for each in operands if isinstance(each, Symbol) for part in each.products]
+    if dtype.kind == "i" and operation in ("*", "**"):
+        products.append(formula)
     exact = operation in ("neg", "abs", "min", "max")
-    return Term(formula if exact else rounded_to(dtype, formula), dtype, tuple(products))
+    return Symbol(formula if exact else rounded_to(dtype, formula), dtype, tuple(products))
 
 
-def _result_dtype(ufunc: np.ufunc, operands: tuple[Term | float, ...]) -> np.dtype[Any]:
+def _result_dtype(ufunc: np.ufunc, operands: tuple[Symbol | float, ...]) -> np.dtype[Any]:
     for each in operands:
-        if isinstance(each, Term) and not each.is_number:
+        if isinstance(each, Symbol) and not each.is_number:
             refuse(f"arithmetic on a column of {each.dtype}")
-    ones = (np.ones(1, each.dtype) if isinstance(each, Term) else number(each) for each in operands)
+    ones = (
+        np.ones(1, each.dtype) if isinstance(each, Symbol) else number(each) for each in operands
+    )
     dtype: np.dtype[Any] = ufunc(*ones).dtype
     picks = ufunc in (np.minimum, np.maximum) and dtype.kind in "iu"
     if dtype not in (FLOAT32, FLOAT64, np.dtype(np.int64)) and not picks:
@@ -112,7 +115,7 @@ def _result_dtype(ufunc: np.ufunc, operands: tuple[Term | float, ...]) -> np.dty
     return dtype
 
 
-def _operand(operand: Term | float, dtype: np.dtype[Any]) -> Expression:
-    if isinstance(operand, Term):
+def _operand(operand: Symbol | float, dtype: np.dtype[Any]) -> Expression:
+    if isinstance(operand, Symbol):
         return operand.formula
     return Expression.number(float(np.float32(operand)) if dtype == FLOAT32 else operand)
