@@ -16,6 +16,7 @@ from paribus.questions.forge.result import Twin
 from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
+from paribus.questions.review import files
 from paribus.questions.review.result import Review
 from paribus.questions.shortcuts.result import Shortcuts
 from paribus.streaming.partitions import gathered, with_groups
@@ -63,14 +64,25 @@ def load(path: FilePath) -> Any:
     True
     """
     place = Path(path)
+    if (place / files.INDEX).is_file():
+        place /= files.INDEX
     if not place.is_dir():
         found = saved.read(place)
+        if files.FOLDERS in found.provenance:
+            return _streamed_review(place, found)
         return _class_of(found.kind, place)(found.tables, found.provenance)
     kind, parts, provenance = gathered(place)
     streamed = _class_of(kind, place)
     if not issubclass(streamed, Streamable):
         raise InputError(f"{path} is not a folder of results. Name another.")
     return with_groups(streamed._joined(parts, provenance), parts)
+
+
+def _streamed_review(index: Path, found: saved.Saved) -> Review:
+    parts = {verb: load(each) for verb, each in files.folders_of(index, found.provenance).items()}
+    parts["audit"] = Review(found.tables, found.provenance)._stored_result("audit")
+    provenance = {key: each for key, each in found.provenance.items() if key != files.FOLDERS}
+    return Review._of(parts, provenance)
 
 
 def _class_of(kind: str, path: Path) -> type[Result]:

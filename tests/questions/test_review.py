@@ -10,6 +10,7 @@ from lightgbm import LGBMClassifier
 
 import paribus
 from paribus import InputError, Rule
+from paribus.models import registry
 from paribus.questions.review import document
 
 RULES = [Rule("Age", "flat", tolerance=1, name="kept"), Rule("Income", "flat", name="broken")]
@@ -35,7 +36,7 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
         "check": paribus.check(new, X, RULES),
         "compare": paribus.compare(old, new, X, want="good"),
         "probe": paribus.probe(new, X),
-        "recourse": paribus.recourse(new, X, want="good", max_changes=3),
+        "recourse": paribus.recourse(new, X, want="good", max_changes=3, margin=0.1),
         "reasons": paribus.reasons(new, X, want="good"),
     }
     for verb, result in own.items():
@@ -43,6 +44,16 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
     first = reviewed.to_frame().iloc[0]
     assert (first["status"], first["finding"]) == ("failed", '1 of 2 rules: "broken".')
     assert not reviewed.passed
+
+
+def test_the_model_is_read_once_for_all_the_verbs(setting, monkeypatch):
+    _, new, X = setting
+    adapter, readings = registry.adapt(new), []
+    monkeypatch.setattr(
+        adapter, "read", lambda rows, read=adapter.read: readings.append(1) or read(rows)
+    )
+    paribus.review(adapter, X[:40], want="good", rules=RULES, schema=X)
+    assert len(readings) == 1
 
 
 @pytest.mark.slow

@@ -10,7 +10,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from paribus import Above, Below, Between, InputError, Schema, reasons
+from paribus import Above, Below, Between, Feature, InputError, Schema, reasons
+from paribus.ir.adapter import Adapter
+from paribus.models import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 _rng = np.random.default_rng(0)
@@ -188,6 +190,43 @@ def test_a_printed_value_is_short_and_changes_the_decision_when_typed_back(dtype
         assert max(len(own), len(new)) <= 9
         typed = rows.iloc[[line.row]].assign(**{line.feature: dtype(new)})
         assert model.predict(typed) >= 0.8
+
+
+def test_nothing_is_proved_from_guessed_bounds():
+    model, rows = pockets()
+    few = rows.query("income in (40, 45) and debt > 0")
+    found = reasons(model, few, want=Above(1))
+    assert "exact" not in {*found.to_frame()["guarantee"], *found.summary()["guarantee"]}
+    assert "feature can" not in str(found) + found.explain(0)
+    assert any("guessed" in note for note in found.notes)
+
+
+def test_nothing_is_proved_or_advised_along_a_relation_that_the_schema_leaves_open():
+    rows = X[["a", "b"]].assign(total=X["a"] + X["b"])
+    model = DecisionTreeRegressor().fit(rows, rows["total"] > 50)
+    schema = Schema([Feature(name, "integer", 0, 80, 40) for name in rows])
+    lines = reasons(model, rows, want=Above(1), schema=schema).to_frame()
+    assert not lines["flips"].any()
+    assert "exact" not in set(lines["guarantee"])
+
+
+def test_a_reader_that_is_broken_on_purpose_proves_nothing():
+    """It reads a model that lacks one flip, for one row, at the value of an accepted one."""
+    rows = pd.DataFrame({"a": np.arange(3_000) % 1_000, "b": np.arange(3_000)})
+    read = DecisionTreeRegressor().fit(rows, rows["b"] > 2_990)
+
+    class Misread(Adapter):
+        def scores(self, X, scale):
+            return read.predict(X) + ((X["b"] == 1_234) & (X["a"] > 980)).to_numpy()
+
+        def read(self, X):
+            return registry.adapt(read).read(X)
+
+    found = reasons(Misread(read), rows, want=Above(1))
+    line = found.to_frame().query("row == 1234 and feature == 'a'").iloc[0]
+    assert line[["flips", "new_value", "effect"]].tolist() == [True, 981, 1]
+    assert found.summary()["guarantee"].item() == "sampled"
+    assert any("contradicts the claim" in note for note in found.notes)
 
 
 @pytest.mark.parametrize("margin", [-0.1, np.nan, "wide"])

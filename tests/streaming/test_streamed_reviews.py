@@ -1,14 +1,18 @@
 """`reasons` and `review` give the same in partitions as in memory."""
 
 import pickle
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from sklearn.tree import DecisionTreeRegressor
 
 import paribus
+from paribus.cli import running
 
 _rng = np.random.default_rng(0)
 X = pd.DataFrame(_rng.integers(0, 30, (250, 3)), columns=list("abc"))
@@ -33,7 +37,9 @@ def files(cli):
 
 
 def assert_same(a, b):
-    pd.testing.assert_frame_equal(a.to_frame(), b.to_frame())
+    pd.testing.assert_frame_equal(
+        *(each.to_frame().drop(columns="seconds", errors="ignore") for each in (a, b))
+    )
 
 
 @pytest.mark.quick("by id")
@@ -65,3 +71,56 @@ def test_given_reasons_that_do_not_fit_a_streamed_table_are_refused(cli, sent, r
     run = cli(f"reasons {COMMAND} --given sent.csv --partition-rows 90")
     assert run.status == 2
     assert remedy in " ".join(run.err.split())
+
+
+@pytest.mark.slow
+def test_partitions_do_not_change_a_review_and_it_is_resumed(cli, monkeypatch):
+    Path("old.pkl").write_bytes(pickle.dumps(DecisionTreeRegressor(max_depth=2).fit(X, X["a"] - 9)))
+    Path("rules.toml").write_text('version = 1\n[[rule]]\nfeature = "a"\nexpect = "flat"')
+    line = f"review {COMMAND} --previous old.pkl --rules rules.toml"
+    once = cli(f"{line} --save once.json --report once.html")
+    monkeypatch.setattr(running, "reference_rows", lambda width: 100)
+    monkeypatch.setattr(running, "_PARTITION_CELLS", 1)
+    parts = cli(line)
+    assert (once.status, parts.status) == (1, 1), once.err + parts.err
+    assert parts.out.startswith(once.out.partition("Note")[0])
+    whole, joined = paribus.load("once.json"), paribus.load("review-results")
+    assert_same(whole, joined)
+    assert list(whole.results) == list(joined.results)
+    for verb, result in whole.results.items():
+        assert_same(result, joined.results[verb])
+    pages = [Path(name).read_text() for name in ("once.html", "review.html")]
+    assert re.findall("<h[23]>.*", pages[0]) == re.findall("<h[23]>.*", pages[1])
+    joined.save("again.json")
+    assert_same(paribus.load("again.json").results["reasons"], whole.results["reasons"])
+
+    kept, lost = (Path(f"review-results/reasons/part-00000{at}.parquet") for at in (0, 1))
+    written = kept.stat().st_mtime_ns
+    lost.unlink()
+    with pytest.raises(paribus.InputError, match="lacks a part"):
+        paribus.load("review-results")
+    assert cli(line).status == 1
+    assert kept.stat().st_mtime_ns == written
+    assert_same(paribus.load("review-results").results["reasons"], whole.results["reasons"])
+    shutil.rmtree("review-results/probe")
+    assert cli("probe m.pkl a.csv --trust-model --save review-results/probe").status == 0
+    with pytest.raises(paribus.InputError, match="no longer the result that was reviewed"):
+        paribus.load("review-results")
+
+
+@pytest.mark.slow
+def test_a_review_runs_on_dask(cli):
+    Path("rules.toml").write_text('version = 1\n[[rule]]\nfeature = "a"\nexpect = "flat"')
+    line = f"review {COMMAND} --previous m.pkl --rules rules.toml"
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        run = cli(f"{line} --save out --partition-rows 130 --scheduler {cluster.scheduler_address}")
+    assert run.status == 1, run.err
+    own = paribus.reasons(MODEL, X, want=paribus.Above(5)).to_frame()
+    assert paribus.load("out").results["reasons"].to_frame()["sentence"].equals(own["sentence"])
+
+
+def test_a_review_in_one_file_is_not_streamed(cli):
+    run = cli(f"review {COMMAND} --save one.json --partition-rows 100")
+    assert (run.status, "give --save a folder" in " ".join(run.err.split())) == (2, True)

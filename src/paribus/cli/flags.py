@@ -34,6 +34,8 @@ DataArgument = Annotated[
 ]
 Report = Annotated[Path | None, flag("Write a self-contained HTML page.", "FILE.html")]
 Want = Annotated[str, flag("A class, above:T (at least T), below:T or between:A:B.", "WHAT")]
+PartitionRows = Annotated[int | None, flag("Stream this many rows at a time.", "N")]
+Scheduler = Annotated[str | None, flag("Stream on this Dask cluster.", "ADDRESS")]
 Progress = Annotated[bool, switch("--progress/--no-progress", "Show progress (the default).")]
 Rng = Annotated[int | None, flag("The seed of anything random.", "N")]
 Radius = Annotated[float, typer.Option(help="How far a number moves, as a share of its span.")]
@@ -190,8 +192,8 @@ class StreamFlags(OutputFlags):
     save: Annotated[
         Path | None, flag("Write a .csv, .parquet or .json file, or stream to a folder.", "PATH")
     ] = None
-    partition_rows: Annotated[int | None, flag("Stream this many rows at a time.", "N")] = None
-    scheduler: Annotated[str | None, flag("Stream on this Dask cluster.", "ADDRESS")] = None
+    partition_rows: PartitionRows = None
+    scheduler: Scheduler = None
 
 
 def amounts(name: str, given: list[str] | None) -> "Mapping[Name, float] | float | None":

@@ -8,6 +8,7 @@ from paribus.cli import flags
 from paribus.cli.check import FAILED, UNDECIDED
 from paribus.cli.flags import flag, switch
 from paribus.cli.recourse import wanted_in
+from paribus.core.errors import InputError
 
 
 def command(
@@ -27,7 +28,11 @@ def command(
     report: Annotated[
         Path, flag("The document (review.html). Saved results go beside it.", "FILE.html")
     ] = Path("review.html"),
-    save: Annotated[Path | None, flag("Also write all results to one file.", "PATH")] = None,
+    save: Annotated[
+        Path | None, flag("Also write all results to one file, or stream to a folder.", "PATH")
+    ] = None,
+    partition_rows: flags.PartitionRows = None,
+    scheduler: flags.Scheduler = None,
     model_flags: flags.ModelFlags,
     table_flags: flags.TableFlags,
 ) -> None:
@@ -35,49 +40,58 @@ def command(
 
     Exit status: 0 done, 1 a rule failed, 3 a rule is undecided.
     """
+    from paribus.cli import reviewing
     from paribus.cli.inputs import Inputs
     from paribus.cli.pairs import PairInputs
-    from paribus.cli.running import deliver, require_destinations
+    from paribus.cli.running import (
+        asks_to_stream,
+        deliver,
+        is_folder,
+        require_destinations,
+        rows_unless_large,
+    )
     from paribus.ir.wants import output_for
     from paribus.questions.check.rules import Rule, as_rules
     from paribus.questions.review.files import VERBS, beside, require_room
-    from paribus.questions.review.verb import ReviewQuestion
+    from paribus.questions.review.question import ReviewQuestion
     from paribus.report.text import printable
 
-    files = {"Model": model, "Previous model": previous, "Data": data}
-    files |= {"Schema": model_flags.schema, "Rules": rules}
-    written = flags.OutputFlags(save, report)
+    paths = {"Model": model, "Previous model": previous, "Data": data}
+    paths |= {"Schema": model_flags.schema, "Rules": rules}
+    files = {role: Path(each) for role, each in paths.items() if each}
+    written = flags.StreamFlags(save, report, partition_rows, scheduler)
+    require_destinations(written, *beside(report).values(), given=tuple(paths.values()))
+    streams, is_one_file = asks_to_stream(written), save is not None and not is_folder(save)
+    if streams and is_one_file:
+        raise InputError("A review in one file is made in memory. To stream, give --save a folder.")
     is_asked = {"check": bool(rules or declared), "compare": previous is not None}
-    verbs = [verb for verb in VERBS if is_asked.get(verb, True)]
-    require_destinations(written, *beside(report).values(), given=tuple(files.values()))
-    require_room(report, verbs)
+    if not streams:
+        require_room(report, [verb for verb in VERBS if is_asked.get(verb, True)])
     wanted, chosen = wanted_in(want), as_rules(rules) if rules else []
-    own = dataclasses.replace(
-        model_flags, output=cast("str | None", output_for(wanted, model_flags.output))
-    )
+    output = cast("str | None", output_for(wanted, model_flags.output))
+    own = dataclasses.replace(model_flags, output=output)
     if previous is None:
-        inputs, old = Inputs(model, own, table_flags, group_flags=group_flags), None
-        adapter = inputs.adapter
+        inputs = new = Inputs(model, own, table_flags, group_flags=group_flags)
+        old = None
     else:
-        inputs = PairInputs((previous, model), own, table_flags, group_flags)
-        old, adapter = inputs.old.adapter, inputs.new.adapter
-    rows = inputs.noted(inputs.rows(data))
-    chosen += Rule.declared(adapter) if declared else []
-    named = {role: Path(each) for role, each in files.items() if each}
-    question = ReviewQuestion(
-        wanted,
-        chosen or None,
-        old,
-        inputs.groups.by,
-        group_flags.reference,
-        time_limit,
-        model_flags.output,
-        named,
-    )
-    shared = {name: each for name, each in inputs.shared.items() if name != "output"}
-    result = question(adapter, rows, **shared)
-    result.report(report)
-    deliver(result, flags.OutputFlags(save))
-    print(f"\nThe document is in {printable(report)}, with the saved results beside it.")
+        inputs = PairInputs((previous, model), own, table_flags, group_flags, output=output)
+        old, new = inputs.old.adapter, inputs.new
+    chosen += Rule.declared(new.adapter) if declared else []
+    question = ReviewQuestion(wanted, chosen or None, model_flags.output, time_limit)
+    rows = None
+    if not streams:
+        rows = inputs.rows(data) if is_one_file else rows_unless_large(inputs, data)
+    if rows is None:
+        folder = save or report.with_name(f"{report.stem}-results")
+        result = reviewing.streamed(question, inputs, data, folder, written, files)
+        deliver(result, flags.OutputFlags())
+        print(f"\nThe document is in {printable(report)}, and the results in {printable(folder)}.")
+    else:
+        shared = {name: each for name, each in inputs.shared.items() if name != "output"}
+        groups = inputs.groups.by, group_flags.reference
+        result = question.in_memory(new.adapter, old, inputs.noted(rows), *groups, files, **shared)
+        result.report(report)
+        deliver(result, flags.OutputFlags(save))
+        print(f"\nThe document is in {printable(report)}, with the saved results beside it.")
     if not result.passed:
         raise typer.Exit(FAILED if "failed" in result.to_frame()["status"].array else UNDECIDED)

@@ -35,6 +35,21 @@ def is_folder(path: Path | None) -> bool:
     return path is not None and (path.is_dir() or not path.suffix)
 
 
+def asks_to_stream(flags: StreamFlags) -> bool:
+    return is_folder(flags.save) or bool(flags.scheduler) or flags.partition_rows is not None
+
+
+def rows_unless_large(inputs: Inputs, data: Path) -> Rows | None:
+    """None for a table that is streamed without being asked."""
+    if images.is_array(data) or inputs.are_texts:
+        return inputs.rows(data)
+    table = inputs.table(data)
+    head = _head(inputs.groups.pieces(table), most := reference_rows(len(table.columns.names)))
+    if sum(map(len, head)) > most:
+        return None
+    return inputs.cleaned(inputs.as_rows(joined(head)), data)
+
+
 def require_destinations(
     output_flags: OutputFlags, *others: Path | None, given: tuple[str | Path | None, ...]
 ) -> None:
@@ -67,7 +82,8 @@ class Run:
     """`prepare` makes the question for a study. `settings` is all else that shapes the answer.
 
     A result with `lines` has some for each row, so a large one can only be saved as a folder.
-    If it `needs_all_lines`, as a ranking does, they are all read back at the end.
+    If it `needs_all_lines`, as a ranking does, they are all read back at the end. For a page that
+    does not show them, a streamed result need not be grouped, nor any row of it be listed.
     """
 
     inputs: Inputs
@@ -77,6 +93,8 @@ class Run:
     settings: tuple[object, ...]
     lines: bool = True
     needs_all_lines: bool = False
+    is_grouped: bool = True
+    is_listed: bool = True
 
     def _study_of(self, survey: ReferenceSample) -> Study:
         rows = self.inputs.as_rows(survey.rows)
@@ -85,11 +103,7 @@ class Run:
 
     def __call__(self) -> Result:
         output_flags = self.output_flags
-        asked = (
-            is_folder(output_flags.save)
-            or output_flags.scheduler
-            or output_flags.partition_rows is not None
-        )
+        asked = asks_to_stream(output_flags)
         is_lines = self.inputs.changes and self.inputs.holds_texts(self.data)
         if images.is_array(self.data) or self.inputs.are_texts or is_lines:
             if asked:
@@ -149,10 +163,10 @@ class Run:
             study = dataclasses.replace(study, streamed_rows=survey.count)
             study.table.positions = survey.positions
             groups = self.inputs.groups
-            grouping = groups.grouping() if groups.flags.by else None
+            grouping = groups.grouping() if groups.flags.by and self.is_grouped else None
             question, others = self.prepare(study), self.inputs.others
             work = partitions.PartitionTask(
-                study, question, grouping, keep, others, self.needs_all_lines
+                study, question, grouping, keep, others, self.needs_all_lines, self.is_listed
             )
             return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
         except BaseException:

@@ -48,6 +48,12 @@ def manifest_of(folder: Path) -> dict[str, Any]:
     raise InputError(f"{folder} is not a folder of results. Name another.")
 
 
+def manifest_hash(folder: Path) -> str:
+    """It stands for the whole result, since the manifest has the hash of each part."""
+    manifest_of(folder)
+    return saved.file_hash(folder / _MANIFEST)
+
+
 def read_parts(folder: Path) -> list[saved.Saved]:
     """The parts of a finished folder, if each is the one that its run wrote there."""
     manifest = manifest_of(folder)

@@ -43,12 +43,15 @@ class PartitionTask:
     keeps_lines: bool
     others: tuple[Study, ...] = ()
     needs_all_lines: bool = False
+    is_listed: bool = True
     run_id: str = ""
 
     @property
     def listed_rows(self) -> float:
         """A page lists the partitions that begin within these, since all may not fit in memory."""
-        return np.inf if self.needs_all_lines else _LISTED_CELLS // len(self.study.given.names)
+        if self.needs_all_lines:
+            return np.inf
+        return _LISTED_CELLS // len(self.study.given.names) if self.is_listed else 0
 
     def run(self, source: Path, first: int, target: Path) -> Part:
         if target.exists():  # Dask runs a task again if its worker died before reporting back.

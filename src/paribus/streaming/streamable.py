@@ -37,6 +37,11 @@ def listed(parts: Sequence[Tables], name: str = "main") -> pd.DataFrame:
     return pd.concat(lines or [parts[0][name]], ignore_index=True)
 
 
+def unproved(lines: pd.DataFrame) -> pd.DataFrame:
+    """For a digest: how many `rows` have a line that is not exact."""
+    return pd.DataFrame({"rows": [lines["row"][lines["guarantee"] != "exact"].nunique()]})
+
+
 class Question(Protocol):
     @property
     def result(self) -> type[Streamable]: ...

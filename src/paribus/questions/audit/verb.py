@@ -1,6 +1,6 @@
 """`audit`: would an attribution method have told you what asking the model directly tells you?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from paribus.attribution.attribute import Attributions
 from paribus.attribution.job import BackgroundLike, choose_background
@@ -21,11 +21,12 @@ from paribus.data.schema import SchemaLike
 from paribus.questions.audit.result import Audit, AuditContext
 from paribus.questions.audit.scores import MethodRunner, Methods
 from paribus.questions.audit.scoring import Scorer
-from paribus.questions.audit.tasks import Tasks, as_tasks
+from paribus.questions.audit.tasks import Task, Tasks, as_tasks
 from paribus.questions.audit.text_scores import TextRunner, require_plain_texts
 from paribus.questions.probe.verb import ProbeQuestion
 from paribus.study.opening import open_study
 from paribus.study.solver import EngineLike
+from paribus.study.study import Study
 
 
 @isolated
@@ -103,13 +104,27 @@ def audit(
     chosen = as_tasks(tasks)
     refuse_changes(features)
     study = open_study(model, X, output, scale, schema, rng, n_jobs, progress, features=features)
-    if is_text := study.table.kind is TEXTS:
+    if study.table.kind is TEXTS:
         require_plain_texts(study, background)
         chosen = as_tasks("spurious") if tasks is None else chosen
+    probing = ProbeQuestion(features, radius, delta, tolerance, engine)
+    return audit_of(study, probing, chosen, methods, attributions, background, sample)
+
+
+def audit_of(
+    study: Study,
+    probing: ProbeQuestion,
+    tasks: Sequence[Task],
+    methods: Methods,
+    attributions: Mapping[str, Attributions | TableLike] | None = None,
+    background: BackgroundLike = None,
+    sample: int | None = None,
+) -> Audit:
+    is_text = study.table.kind is TEXTS
     size = study.table.kind.budget.audit_rows if sample is None else count("sample", sample)
     explained = study.unrelated()
     baseline = choose_background(explained, background)
-    findings = ProbeQuestion(features, radius, delta, tolerance, engine)(study)
+    findings = probing(study)
     runner = (TextRunner if is_text else MethodRunner)(findings._context, explained, baseline, size)
     precomputed = [
         runner.precomputed(str(name), given) for name, given in (attributions or {}).items()
@@ -118,7 +133,7 @@ def audit(
     names = [method_scores.name for method_scores in all_scores] + ["two_queries", "constant"]
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"More than one method is named {listing(twice)}. Give each its own name.")
-    scorer = Scorer(findings, chosen, study.seed)
+    scorer = Scorer(findings, tasks, study.seed)
     tables = scorer.tables([*all_scores, runner.two_queries()]) | {"features": findings.summary()}
     sampled = runner.sample.tolist() if len(runner.sample) < len(study.table) else None
     provenance = study.provenance(

@@ -8,11 +8,14 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.domain import Axis
+from paribus.data.rows import Rows
+from paribus.engines.lines.queries import Queries
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.recourse.aims import require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.study.nearest import Search
-from paribus.study.planning import Planner
+from paribus.study.planning import Planner, Singles
+from paribus.study.solver import WHOLE_RANGE_QUERIES
 from paribus.study.study import Study
 
 
@@ -27,40 +30,42 @@ class Flips:
     margin: float
     time_limit: float
 
-    def nearest_along(self, study: Study, axes: list[Axis], needing: Array) -> tuple[Array, Array]:
-        """As `recourse` finds them for the marked rows, with their error bounds."""
+    def _singles(self, study: Study, axes: list[Axis], needing: Array) -> Singles:
+        """As `recourse` finds them for the marked rows, through the gate."""
         aim, limits = self.refusals.aim_on(study), limits_of(study, axes, "percentile", ())
         planner = Planner([aim.wish], self.refusals.engine, self.time_limit)
         met = aim.goal.met(aim.deciding.predictions)
-        new, _, error_bound = planner.singles(limits, needing & ~met)
+        found = planner.singles(limits, needing & ~met)
         self.refusals.notes += planner.notes
-        return np.where(met[:, None], limits.own, new), error_bound
+        if planner.is_refuted:  # Nothing else may rest on that reading either.
+            self.refusals.engine = Queries(WHOLE_RANGE_QUERIES)
+        return found._replace(new=np.where(met[:, None], limits.own, found.new))
 
     @cached_property
-    def nearest(self) -> tuple[Array, Array]:
-        """The nearest position at which the decision changes, either way, and the error bound."""
-        refusals = self.refusals
-        new, error_bound = np.full(refusals.own.shape, np.nan), np.zeros(refusals.own.shape)
-        for study, cells, axes in refusals.starts:
-            everyone = np.ones(len(study.table), dtype=bool)
-            new[cells], error_bound[cells] = self.nearest_along(study, axes, everyone)
-        return new, error_bound
+    def nearest(self) -> Singles:
+        """The nearest change that flips the decision, either way."""
+        shape = self.refusals.own.shape
+        nearest = Singles(*np.full((2, *shape), np.nan), np.zeros(shape))
+        for study, cells, axes in self.refusals.starts:
+            found = self._singles(study, axes, np.ones(len(study.table), dtype=bool))
+            for whole, part in zip(nearest, found, strict=True):
+                whole[cells] = part
+        return nearest
 
     @cached_property
     def can(self) -> Array:
-        return np.asarray(~np.isnan(self.nearest[0]))
+        return np.asarray(~np.isnan(self.nearest.new))
 
     @cached_property
     def codes(self) -> Array:
         """Each cell's guarantee, by its place in `Guarantee`."""
-        return Guarantee.codes(self.nearest[1])
+        return Guarantee.codes(self.nearest.error_bound)
 
     @cached_property
     def sound(self) -> Array:
         """The nearest position that is a sound flip."""
-        refusals, sound = self.refusals, self.nearest[0].copy()
-        is_amount = np.array([axis.ordered for axis in refusals.axes])
-        doubtful = self.can & (self._are_against(sound) | (is_amount & (self.margin > 0)))
+        refusals, sound = self.refusals, self.nearest.new.copy()
+        doubtful = self.can & (self._are_against(sound) | ~self._surely_last())
         as_they_are = doubtful & ~refusals.lacking
         for rows, axes in refusals.directed(np.asarray(as_they_are.any(axis=1))):
             wanted = as_they_are & rows[:, None]
@@ -70,13 +75,24 @@ class Flips:
             sound[cells] = np.where(doubtful[cells], lasting, sound[cells])
         return np.where(self._are_against(sound), np.nan, sound)
 
+    def _surely_last(self) -> Array:
+        """The nearest flips that need no second search, which are most of them."""
+        lasts = np.ones(self.can.shape, dtype=bool)
+        for at, axis in enumerate(self.refusals.axes):
+            if axis.ordered and self.margin:
+                new, until = self.nearest.new[:, at], self.nearest.until[:, at]
+                end = np.where(new > self.refusals.own[:, at], *axis.ends[::-1])
+                is_wide = np.abs(until - new) >= self.margin * (axis.feature.span or 1)
+                lasts[:, at] = is_wide | ((until == end) & ~self.refusals.lacking[:, at])
+        return lasts
+
     def _lasting(self, study: Study, axes: list[Axis], wanted: Array) -> Array:
         aim, new = self.refusals.aim_on(study), np.full(wanted.shape, np.nan)
         met = aim.goal.met(aim.deciding.predictions)[:, None]
         asked = np.flatnonzero((wanted & ~met).any(axis=0))
         some = [axes[at] for at in asked]
         if some and aim.target is None:  # Between two cut-offs, a range is meant to end.
-            new[:, asked] = self.nearest_along(study, some, np.asarray(wanted.any(axis=1)))[0]
+            new[:, asked] = self._singles(study, some, np.asarray(wanted.any(axis=1))).new
         elif some and aim.target:
             search = Search(aim.deciding, aim.target, self.refusals.engine, self.margin)
             new[:, asked] = search.nearest(some, (wanted & ~met)[:, asked])[0]
@@ -92,7 +108,7 @@ class Flips:
 
     @cached_property
     def against_sense(self) -> Array:
-        return np.asarray(~self.is_sound & self._are_against(self.nearest[0]))
+        return np.asarray(~self.is_sound & self._are_against(self.nearest.new))
 
     @cached_property
     def narrow(self) -> Array:
@@ -101,17 +117,28 @@ class Flips:
     @cached_property
     def new(self) -> Array:
         """The position to name: a sound one if there is any. The model's `predict` confirms it."""
-        refusals, new = self.refusals, np.where(self.is_sound, self.sound, self.nearest[0])
-        rows, at = np.nonzero(self.can)
-        if len(rows) and refusals.aim.column is not None:
-            changes = {
-                refusals.axes[each].column: np.where(at == each, new[rows, at], own[rows])
-                for each, own in enumerate(refusals.own.T)
-                if each in at
-            }
-            moved = refusals.study.table.domain.moved(rows, changes)
-            require_class(refusals.study, moved, refusals.aim.column)
+        refusals, new = self.refusals, np.where(self.is_sound, self.sound, self.nearest.new)
+        if self.can.any() and refusals.aim.column is not None:
+            require_class(refusals.study, self._moved(new, self.can), refusals.aim.column)
         return new
+
+    def _moved(self, new: Array, cells: Array) -> Rows:
+        """A changed row for each marked cell."""
+        refusals, (rows, at) = self.refusals, np.nonzero(cells)
+        changes = {
+            refusals.axes[each].column: np.where(at == each, new[cells], refusals.own[rows, each])
+            for each in np.unique(at)
+        }
+        return refusals.study.table.domain.moved(rows, changes)
+
+    def gains(self, among: Array) -> Array:
+        """How much the marked cells' flips improve the output, and 0 for the others."""
+        study, cells = self.refusals.study, among & self.can
+        outputs = np.full(cells.shape, np.nan)
+        if cells.any():
+            moved = self._moved(self.new, cells)
+            outputs[cells] = study.oracle(moved, study.columns[np.nonzero(cells)[0]])
+        return self.refusals.gains(outputs)
 
     @property
     def costs(self) -> Array:

@@ -35,9 +35,9 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     """Besides its counts, the digest has the lines of all rows, or of the first."""
     total, features, sections = by_group.total(digest), digest["features"], []
     if len(features):
-        sections.append(Section("Each feature", [_FEATURES] * full, features))
+        sections.append(Section("Each feature", [_FEATURES] if full else [], features))
     if "unsound" in digest and len(found := _found(digest["unsound"])):
-        sections.append(Section("Flips that make no sense", [_UNSOUND] * full, found))
+        sections.append(Section("Flips that make no sense", [_UNSOUND] if full else [], found))
     if total["refused"] and "given features" in digest:
         sections.append(Section("The given reasons, by feature", table=digest["given features"]))
     if total["refused"] and full:

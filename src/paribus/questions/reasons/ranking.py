@@ -65,8 +65,11 @@ def no_lines() -> pd.DataFrame:
 def _by_best_case(flips: Flips) -> _Ranking:
     refusals, best = flips.refusals, flips.refusals.scored.best_cases
     gains = best.going(refusals.senses)
+    effects = flips.can.astype(np.float64)
+    if refusals.scored is refusals:  # Queries may have missed what the search for a flip saw.
+        effects = np.maximum(best.best, flips.gains(among=best.error_bound != 0))
     return _Ranking(
-        effects=best.best if refusals.scored is refusals else flips.can.astype(np.float64),
+        effects=effects,
         codes=Guarantee.codes(best.error_bound),
         gains=gains,
         costs=np.round(flips.costs, _COST_DECIMALS),
@@ -111,6 +114,7 @@ def _in_order(ranking: _Ranking, chosen: Array, taken: Array, n: int) -> tuple[A
 
 def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     refusals, study, axes = flips.refusals, flips.refusals.study, flips.refusals.axes
+    is_stuck = ~np.asarray(flips.can.any(axis=1))  # First, since the gate may refute the reading.
     ranking = _by_best_case(flips) if method == "best-case" else _by_average(refusals, method)
     knock_outs = _knock_out_lines(refusals, n)
     taken = np.bincount(knock_outs.index, minlength=len(refusals.rows))
@@ -130,7 +134,7 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     value, level = cells.values_and_levels(study.table, axes, refusals.own)
     new_value, new_level = cells.values_and_levels(study.table, axes, _written(axes, flips.new))
     # What is said of the whole row is only as sure as its least sure part.
-    codes, is_stuck = np.maximum(ranking.codes, flips.codes), ~np.asarray(flips.can.any(axis=1))
+    codes = np.maximum(ranking.codes, flips.codes)
     of_the_row = (is_stuck | ranking.needs_plan)[row] | ~has
     weakest = np.maximum(codes.max(axis=1), plan_codes)
     lines = pd.DataFrame(

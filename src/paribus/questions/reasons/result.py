@@ -11,7 +11,7 @@ from paribus.core.errors import Argument, InputError
 from paribus.questions.reasons import by_group, pages, tallies
 from paribus.report.page import Page
 from paribus.report.text import beside, printable, who
-from paribus.streaming.streamable import Streamable, listed
+from paribus.streaming.streamable import Streamable, listed, unproved
 from paribus.study import cells
 from paribus.study.breakdown import Breakdown
 from paribus.study.groups import Groups
@@ -166,6 +166,7 @@ class Reasons(Streamable):
     def _digest(self) -> Tables:
         tables = self._tables
         digest = {"sums": self._breakdown(None).totals().drop(columns="place")}
+        digest["unproved"] = unproved(tables["main"])
         digest["features"] = tallies.by_feature(tables["main"])
         if "unsound" in tables:
             digest["unsound"] = tallies.added([tables["unsound"]])
@@ -177,7 +178,9 @@ class Reasons(Streamable):
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
         names = digests[0].keys() & {"features", "unsound", "given features"}
         whole = {name: tallies.added([each[name] for each in digests]) for name in names}
-        whole["sums"] = pd.concat([each["sums"] for each in digests])
+        whole |= {
+            name: pd.concat([each[name] for each in digests]) for name in ("sums", "unproved")
+        }
         whole["main"] = by_group.summary(Breakdown.whole(whole["sums"]))
         whole |= {name: listed(digests, name) for name in cls._per_row if name in digests[0]}
         return _Digest(whole | {"lines": listed(digests)}, provenance)

@@ -13,7 +13,7 @@ from paribus.data.neighbourhoods import position_of
 from paribus.questions.recourse import by_group, pages, tables, wording
 from paribus.questions.recourse.applying import applied
 from paribus.report.page import Page
-from paribus.streaming.streamable import Streamable, listed
+from paribus.streaming.streamable import Streamable, listed, unproved
 from paribus.study import cells
 from paribus.study.groups import Groups
 from paribus.study.result import Reference, Result, Tables
@@ -226,12 +226,13 @@ class Recourse(Streamable):
         return {
             "summary": self.summary()[["group", "rows", *tables.STATUSES, "share_without"]],
             "features": tables.by_feature(table),
+            "unproved": unproved(table),
             **({"sizes": tables.by_size(table)} if tables.holds_plans(table) else {}),
         }
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        names = digests[0].keys() & {"summary", "features", "sizes"}
+        names = digests[0].keys() & {"summary", "features", "unproved", "sizes"}
         whole = {name: pd.concat([each[name] for each in digests]) for name in names}
         whole["summary"] = tables.totals(whole["summary"])
         whole["features"] = whole["features"].groupby("feature", sort=False).sum().reset_index()

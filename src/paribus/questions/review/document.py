@@ -70,7 +70,7 @@ def _without_rows(page: Page) -> Page:
 
 def _tested(provenance: Record, parts: Parts, hashes: Mapping[str, str]) -> list[Section]:
     facts = {
-        f"{role} file": each["name"] + f", SHA-256 {each['hash']}" * bool(each["hash"])
+        f"{role} file": each["name"] + (f", SHA-256 {each['hash']}" if each["hash"] else "")
         for role, each in provenance["files"].items()
     }
     facts |= provenance_section(provenance).facts
@@ -79,14 +79,18 @@ def _tested(provenance: Record, parts: Parts, hashes: Mapping[str, str]) -> list
         facts["Previous model"] = f"{old['model']}, hash {old['model_hash'] or 'unknown'}"
     schema = pd.DataFrame(
         {
-            "feature": str(entry["name"]),
+            "column": str(entry["name"]),
+            "label": entry.get("label"),
             "kind": entry["kind"],
             "values and limits": _values(entry, provenance),
         }
         for entry in provenance["schema"]
     )
+    schema = schema.dropna(axis="columns", how="all").fillna("")
     files = {name: f"SHA-256 {digest}" for name, digest in hashes.items()}
-    beside = "These files lie beside this one. They hold every line, and paribus.load opens them."
+    beside = (
+        "These were written with this document. They hold every line: open them with paribus.load."
+    )
     return [
         Section("What was tested", facts=facts),
         Section("The schema", table=schema, is_part=True),
@@ -99,8 +103,9 @@ def _values(entry: Record, provenance: Record) -> str:
         return str(entry.get("derived", "held as it is"))
     thawed = {key: each for key, each in entry.items() if key != "frozen"}
     told = limits_of(entry["name"], {**provenance, "schema": [thawed]})
-    told += f", span {number(entry['span'])}" if "span" in entry else ""
-    return told + ", frozen" * bool(entry.get("frozen"))
+    if "span" in entry:
+        told += f", span {number(entry['span'])}"
+    return f"{told}, frozen" if entry.get("frozen") else told
 
 
 def _not_proved(provenance: Record, parts: Parts) -> Section:
@@ -111,6 +116,7 @@ def _not_proved(provenance: Record, parts: Parts) -> Section:
         told.append("No rules were given, so none was tested.")
     elif (parts["check"].to_frame()["scope"] == "rows").any():
         told.append('So do rules with the scope "rows". Give them the scope "all" to cover anyone.')
-    told += ["No previous model was given, so none was compared."] * ("compare" not in parts)
+    if "compare" not in parts:
+        told.append("No previous model was given, so none was compared.")
     notes = [f"Note: {note}" for note in provenance["notes"]]
     return Section("What was not proved", [*told, _ABOUT_THE_MODEL, *notes])

@@ -5,11 +5,15 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from paribus.core.aliases import Record
 from paribus.core.errors import InputError
 from paribus.files import atomic, ownership, saved
+from paribus.streaming import folders
 from paribus.study.result import Result, require_report
 
 VERBS = ("check", "compare", "probe", "recourse", "reasons", "audit")
+INDEX, FOLDERS = "review.parquet", "folders"
+"""The file of a streamed review, and the key under which its provenance names the folders."""
 _DOCUMENT = "document"
 """The key under which a result's provenance names the document that it was written beside."""
 
@@ -41,6 +45,39 @@ def _belongs(file: Path, document: Path) -> bool:
     with contextlib.suppress(OSError):  # Results of release 0.2, and renamed ones, do not name it.
         return f"SHA-256 {saved.file_hash(file)}".encode() in document.read_bytes()
     return False
+
+
+def require_own_index(folder: Path) -> None:
+    def is_own(index: Path) -> bool:
+        with contextlib.suppress(InputError):
+            return FOLDERS in saved.read(index, with_main=False).provenance
+        return False
+
+    if folder.is_dir():
+        ownership.require_own(folder / INDEX, "the index of a streamed review", is_own)
+
+
+def write_folder(folder: Path, review: Result, parts: Mapping[str, Result]) -> dict[str, str]:
+    """Finish the folder of a streamed review, in which each verb but `audit` has one of its own.
+
+    Returns the name and hash of its index, which has those of their manifests.
+    """
+    hashes = {verb: folders.manifest_hash(folder / verb) for verb in parts if verb != "audit"}
+    tables = {f"audit/{name}": table for name, table in parts["audit"]._stored().items()}
+    provenance = review._provenance | {FOLDERS: hashes}
+    saved.write(folder / INDEX, saved.Saved(review._kind, provenance, {**review._tables, **tables}))
+    return {f"{folder.name}/{INDEX}": saved.file_hash(folder / INDEX)}
+
+
+def folders_of(index: Path, provenance: Record) -> dict[str, Path]:
+    """Where the results of a streamed review are, if they still are those that it was made of."""
+    for verb, digest in provenance[FOLDERS].items():
+        if folders.manifest_hash(index.with_name(verb)) != digest:
+            raise InputError(
+                f"{index.with_name(verb)} is no longer the result that was reviewed. Repeat the "
+                "command that made the review."
+            )
+    return {verb: index.with_name(verb) for verb in provenance[FOLDERS]}
 
 
 def write(

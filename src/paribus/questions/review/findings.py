@@ -9,12 +9,15 @@ import pandas as pd
 from paribus.core.errors import listing
 from paribus.questions.compare import wording as comparing
 from paribus.questions.probe import tallies as probing
+from paribus.questions.probe.result import Findings
 from paribus.questions.probe.wording import reversal
+from paribus.questions.reasons import by_group as reasons_by_group
 from paribus.questions.reasons import pages as explaining
-from paribus.questions.reasons.tallies import by_feature
 from paribus.questions.recourse import by_group
 from paribus.report.text import called, counted, joined, number, share
+from paribus.streaming.streamable import Streamable
 from paribus.study.breakdown import estimate
+from paribus.study.result import Tables
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
 Finding = tuple[str, str, str]
@@ -26,6 +29,14 @@ def table(parts: Parts) -> pd.DataFrame:
     found = [each for topic in topics for each in topic(parts)]
     found.sort(key=lambda each: STATUSES.index(each[1]))
     return pd.DataFrame(found, columns=["topic", "status", "finding"])
+
+
+def _totals(parts: Parts, verb: str) -> Tables:
+    """What a verb has added up over all rows. Of a streamed table, that is all that it keeps."""
+    part = parts[verb]
+    if isinstance(part, Findings):  # Its digest would ask the model for curves.
+        return part._tallies()
+    return part._digest() if isinstance(part, Streamable) else part._tables  # type: ignore[no-any-return]
 
 
 def _rules(parts: Parts) -> Iterator[Finding]:
@@ -41,7 +52,7 @@ def _rules(parts: Parts) -> Iterator[Finding]:
 
 def _previous(parts: Parts) -> Iterator[Finding]:
     if "compare" in parts:
-        made, totals = parts["compare"].provenance, parts["compare"]._figures["totals"]
+        made, totals = parts["compare"].provenance, _totals(parts, "compare")["totals"]
         is_same = made["difference"]["status"] == "equivalent"
         worst = f"the {made['output']} moves by up to {number(made['difference']['worst'], 3)}"
         text = f"Against the previous model, {worst}"
@@ -53,7 +64,7 @@ def _previous(parts: Parts) -> Iterator[Finding]:
 
 def _recourse(parts: Parts) -> Iterator[Finding]:
     result = parts["recourse"]
-    total = result.summary().iloc[0]
+    total = _totals(parts, "recourse")["summary"].iloc[0]
     refused, found = total["rows"] - total["already"], total["found"]
     want = result.provenance["settings"]["want"]
     text = f"Of {counted(total['rows'], 'row')}, {refused:,} do not get {want}."
@@ -90,17 +101,20 @@ def _groups(parts: Parts) -> Iterator[Finding]:
 
 
 def _reasons(parts: Parts) -> Iterator[Finding]:
-    if len(features := by_feature(parts["reasons"].to_frame())):
-        refused = parts["reasons"].summary()["refused"].item()
-        yield "reasons", "note", explaining.commonest(features, refused)
+    digest = _totals(parts, "reasons")
+    total = reasons_by_group.total(digest)
+    if digest["features"]["first"].any():
+        yield "reasons", "note", explaining.commonest(digest["features"], total["refused"])
+    if told := explaining.about_unsound(total):
+        yield "reasons", "warning", " ".join(told)
 
 
 def _effects(parts: Parts) -> Iterator[Finding]:
-    result = parts["probe"]
-    summary = result.summary().sort_values("mean_range", ascending=False, kind="stable")
+    result, digest = parts["probe"], _totals(parts, "probe")
+    summary = digest["summary"].sort_values("mean_range", ascending=False, kind="stable")
     names = summary["feature"][summary["mean_range"] > 0].head(3).map(called).tolist()
     text = f"Small changes move the {result.output} most in {joined(names)}." if names else ""
-    turns = probing.reversals(summary, probing.moves(result.to_frame())).head(1)
+    turns = probing.reversals(summary, digest["moves"]).head(1)
     told = [text or "No small change was seen to move the output."]
     yield "effects", "note", " ".join(told + list(map(reversal, turns.to_dict("records"))))
 
@@ -113,14 +127,14 @@ def _shap(parts: Parts) -> Iterator[Finding]:
         return
     line = shap.iloc[0]
     beats = line["verdict"] == "above_chance" and line["accuracy"] > line["majority"]
-    yield (
-        "SHAP",
-        "note" if beats else "warning",
+    text = (
         f"SHAP's sign tells which way a feature works {share(line['accuracy'], 1)} of the time, "
         f"where always giving the commoner answer scores {share(line['majority'], 1)}."
-        + " Do not read it that way for this model."
-        * (not beats),
     )
+    if beats:
+        yield "SHAP", "note", text
+    else:
+        yield "SHAP", "warning", f"{text} Do not read it that way for this model."
 
 
 def unproved(parts: Parts) -> list[str]:
@@ -137,12 +151,11 @@ def unproved(parts: Parts) -> list[str]:
             "The largest difference from the previous model is not settled. The largest found is "
             f"{number(found['worst'], 3)}."
         )
-    summary = parts["probe"].summary()
+    summary = _totals(parts, "probe")["summary"]
     if names := summary["feature"][summary["guarantee"] != "exact"].tolist():
         told.append(f"The effects of {listing(names, len(names), called)} were only sampled.")
-    answers = {"plans": parts["recourse"].plans(), "reasons": parts["reasons"].to_frame()}
-    for what, lines in answers.items():
-        if rows := lines["row"][lines["guarantee"] != "exact"].nunique():
+    for what, verb in {"plans": "recourse", "reasons": "reasons"}.items():
+        if rows := _totals(parts, verb)["unproved"]["rows"].sum():
             told.append(f"The {what} of {counted(rows, 'row')} are the best found, not proved.")
     return told
 

@@ -26,7 +26,7 @@ _CLASSES: dict[str, type[Result]] = {
     "reasons": Reasons,
     "audit": Audit,
 }
-_BY_GROUP = ("recourse", "reasons")
+BY_GROUP = ("recourse", "reasons")
 
 
 class Review(Result):
@@ -66,7 +66,7 @@ class Review(Result):
         if by is None and reference is None:
             return self
         parts = self.results
-        parts |= {verb: parts[verb]._grouped(by, reference) for verb in _BY_GROUP if verb in parts}
+        parts |= {verb: parts[verb]._grouped(by, reference) for verb in BY_GROUP if verb in parts}
         return self._of(parts, self._provenance)
 
     def _stored(self) -> Tables:
@@ -101,13 +101,12 @@ class Review(Result):
         """
         if self._context is not None:
             return dict(self._context)
+        return {verb: self._stored_result(verb) for verb in self._provenance["results"]}
+
+    def _stored_result(self, verb: str) -> Result:
         names = [name.partition("/") for name in self._tables]
-        return {
-            verb: _CLASSES[verb](
-                {own: self._tables[f"{verb}/{own}"] for of, _, own in names if of == verb}, made
-            )
-            for verb, made in self._provenance["results"].items()
-        }
+        tables = {own: self._tables[f"{verb}/{own}"] for of, _, own in names if of == verb}
+        return _CLASSES[verb](tables, self._provenance["results"][verb])
 
     @property
     def passed(self) -> bool:
@@ -161,15 +160,16 @@ class Review(Result):
         >>> len(paribus.load("review.probe.parquet").to_frame())
         200
         """
+        review = self._grouped(by, reference)
+        files.write(Path(path), review.results, review._document)
+
+    def _document(self, hashes: Mapping[str, str]) -> str:
         from paribus.report import html
 
-        review = self._grouped(by, reference)
-
-        def text(hashes: Mapping[str, str]) -> str:
-            page = document.page(review._tables, review._provenance, review.results, hashes)
-            return html.document(page)
-
-        files.write(Path(path), review.results, text)
+        with self._labelled():
+            return html.document(
+                document.page(self._tables, self._provenance, self.results, hashes)
+            )
 
     def _page(self, full: bool) -> Page:
         return Page(document.title(self._provenance), document.lead(self._tables["main"]))

@@ -1,0 +1,83 @@
+"""A review of a table of any size. Each verb streams in turn, to a folder of its own."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from paribus.cli.flags import StreamFlags
+from paribus.cli.inputs import Inputs
+from paribus.cli.pairs import PairInputs
+from paribus.cli.running import Run
+from paribus.core.errors import InputError
+from paribus.files import atomic, ownership
+from paribus.questions.compare.question import Prepared
+from paribus.questions.review import files
+from paribus.questions.review.question import ReviewQuestion
+from paribus.questions.review.result import BY_GROUP, Review
+from paribus.streaming.streamable import Question
+from paribus.study.result import Result
+from paribus.study.study import Study
+
+_AUDITED_ROWS = 2_000
+"""SHAP is computed for 100 rows. These many are plenty for what it is measured against."""
+_UNLISTED = ("probe", "compare")
+"""The document lists no rows of these, so their lines need not wait in memory."""
+
+
+def streamed(
+    question: ReviewQuestion,
+    inputs: Inputs,
+    data: Path,
+    folder: Path,
+    flags: StreamFlags,
+    sources: Mapping[str, Path],
+) -> Review:
+    """Writes the folder and the document. The review that is returned has only their totals."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and this result is a folder. Name another.")
+    files.require_own_index(folder)
+    own = inputs.new if isinstance(inputs, PairInputs) else inputs
+    own.groups, parts, samples = inputs.groups, dict[str, Result](), list[Study]()
+
+    def prepare(verb: str, study: Study) -> Question:
+        if verb == "compare":
+            assert isinstance(inputs, PairInputs)
+            return Prepared(question.comparing, dataclasses.replace(inputs.pair, old=study))
+        samples[:] = [study]
+        return question.prepared(verb, study)
+
+    atomic.make_folder(folder)
+    is_asked = {"check": question.rules is not None, "compare": own is not inputs, "audit": False}
+    for verb in [verb for verb in files.VERBS if is_asked.get(verb, True)]:
+        asked = question if verb == "check" else dataclasses.replace(question, rules=None)
+        parts[verb] = Run(
+            inputs if verb == "compare" else own,
+            data,
+            dataclasses.replace(flags, save=folder / verb),
+            functools.partial(prepare, verb),
+            ("review", verb, asked),
+            lines=verb != "check",
+            is_grouped=verb in BY_GROUP,
+            is_listed=verb not in _UNLISTED,
+        )()
+    parts["audit"] = question.audit(_thinned(samples[0]))
+    by = list(map(str, inputs.groups.by)) if inputs.groups.by else None
+    review = question.assembled(samples[0], parts, by, sources)
+    assert flags.report is not None
+    ownership.REPORT.write(
+        flags.report, review._document(files.write_folder(folder, review, parts))
+    )
+    return review
+
+
+def _thinned(study: Study) -> Study:
+    if len(study.table) <= _AUDITED_ROWS:
+        return study
+    rows = np.linspace(0, len(study.table) - 1, _AUDITED_ROWS).astype(np.int64)
+    given = study.given.take(rows)
+    given.labels = study.ids[rows]
+    note = f"SHAP is audited on {_AUDITED_ROWS:,} rows drawn from X."
+    return dataclasses.replace(study, notes=(*study.notes, note)).on(given, np.arange(len(rows)))
