@@ -68,7 +68,8 @@ def test_a_mark_comes_first_with_its_own_outline(where):
     first = lines.iloc[0]
     assert first[["label", "lost", "gained", "verdict"]].tolist() == [2, 1, 1, "suspect"]
     assert np.array_equal(first["place"].mask, mask)
-    assert lines["gained"].is_monotonic_decreasing and set(lines["label"]) == {0, 1, 2}
+    assert (lines["gained"] + lines["lost"] / 2).is_monotonic_decreasing
+    assert set(lines["label"]) == {0, 1, 2}
     assert sum(asked) <= 200 * len(X) and np.array_equal(given, X)
 
 

@@ -14,6 +14,7 @@ _EXPERIMENTS = {
     "theorem": ("theorem", 30),
     "brute-force": ("brute_force", 2_000),
     "watermark": ("watermark", 1),
+    "shortcuts": ("shortcuts", 1),
     **dict.fromkeys((*_TABLES, *_IMAGES), ("benchmark", 10)),
 }
 """The module that runs each, and its usual number of models."""
@@ -30,7 +31,7 @@ def command(
     rng: flags.Rng = None,
     progress: flags.Progress = True,
 ) -> None:
-    """Run one of the paper's experiments again."""
+    """Run one of the paper's experiments again, or that on shortcuts."""
     from paribus.core.draws import seed_of
     from paribus.experiments.outputs import Plan
     from paribus.report import terminal
@@ -39,7 +40,7 @@ def command(
     one_of("experiment", experiment, list(_EXPERIMENTS))
     module, usual = _EXPERIMENTS[experiment]
     sizes = count("--models", usual if models is None else models), count("--examples", examples)
-    if module in ("benchmark", "watermark"):
+    if module in ("benchmark", "watermark", "shortcuts"):
         need("captum", f"The experiment {experiment}")
     plan = Plan(experiment, save, *sizes, data_dir, seed_of(rng), progress)
     print(terminal.render(importlib.import_module(f"paribus.experiments.{module}").run(plan)))

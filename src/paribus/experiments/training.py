@@ -60,6 +60,11 @@ def _photos(channels: int) -> Layers:
     return [*layers, nn.Flatten(), *_dense(2_048, 128)]
 
 
+def _small(channels: int) -> Layers:
+    first = [nn.Conv2d(channels, 8, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()]
+    return [*first, nn.Conv2d(8, 16, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten()]
+
+
 RECIPES = {
     "wine-quality": Recipe(lambda inputs: _dense(inputs, 128, 64), 64, 50, 64),
     "wine": Recipe(_linear_first(12, 24, 8), 8, 50, 16),
@@ -70,6 +75,10 @@ RECIPES = {
     "mnist": Recipe(_digits, 1_600, 10, 128),
     "fashion-mnist": Recipe(_digits, 1_600, 10, 128),
     "cifar-10": Recipe(_photos, 128, 8, 64, cooling=3),
+    # Not the paper's. The experiment on shortcuts trains many, and each must take seconds.
+    "small-mnist": Recipe(_small, 16 * 7 * 7, 2, 32),
+    "small-cifar-10": Recipe(_small, 16 * 8 * 8, 3, 32),
+    "small-texts": Recipe(lambda inputs: _dense(inputs, 16), 16, 10, 32),
 }
 
 

@@ -15,7 +15,7 @@ from paribus.core.arrays import Array
 from paribus.data import paths
 from paribus.data.places import PASTED, REMOVED, Box, BoxContents
 from paribus.data.rows import ArrayRows, Rows
-from paribus.questions.shortcuts.trials import Half, Pairs, Trials
+from paribus.questions.shortcuts.trials import Half, Pairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study.study import Study
 
@@ -26,10 +26,10 @@ _SCREENING_SHARE = 0.45
 _TRIALS = 48
 """Of a class and a place. They tell a share to within about 0.07."""
 _RACED, _KEPT = 6, 3
-_WORTH_REFINING = 0.1
-"""Below this gain, the trials can't tell one box from the next."""
+_WORTH_REFINING = 0.15
+"""Below this strength, the trials can't tell one box from the next."""
 _CUT_KEEPS = 0.97
-"""The share of a box's gain and loss that a part of it must keep, to take its place."""
+"""The share of a box's strength that a part of it must keep, to take its place."""
 _WHOLE_MARK_GAIN, _WHOLE_MARK_AREA = 0.9, 1 / 6
 """A mark that is larger than a window, and works only whole, must gain so much on so little."""
 
@@ -77,15 +77,13 @@ class BoxTrials(Trials[Box]):
             for row, label in enumerate(labels)
             for at, box in enumerate(windows)
         )
-        # Racing may take half of what is left.
-        count = min(_TRIALS, (budget - self.asked) // (2 * _RACED * len(labels)))
+        # Racing may take a third of what is left, at two queries for each trial.
+        count = min(_TRIALS, max(budget - self.asked, 0) // (6 * _RACED * len(labels)))
         trials = {label: self.half.pairs(label, _TRIALS, self.rng) for label in labels}
         winners = [
-            (gain, label, box)
-            for row, label in enumerate(labels)
-            for gain, box in self._raced(
-                windows, gained[:, row], lost[:, row], trials[label].part(slice(count))
-            )
+            (own, label, box)
+            for label, screened in zip(labels, strength(gained, lost).T, strict=True)
+            for own, box in self._raced(windows, screened, trials[label].part(slice(count)))
         ]
         winners.sort(key=lambda winner: -winner[0])
         found = [
@@ -93,10 +91,10 @@ class BoxTrials(Trials[Box]):
             for row, label in enumerate(labels)
             for box in self._whole_mark(windows, gained[:, row], lost[:, row], trials[label])
         ]
-        for gain, label, box in track(winners, len(winners), "Refining", self.study.progress):
-            if gain >= _WORTH_REFINING:
+        for own, label, box in track(winners, len(winners), "Refining", self.study.progress):
+            if own >= _WORTH_REFINING:
                 box = self._cut_down(self._shifted(box, trials[label]), trials[label])
-            if not any(own == label and _are_alike(box, other) for own, other in found):
+            if not any(each == label and _are_alike(box, other) for each, other in found):
                 found.append((label, box))
         return found
 
@@ -132,19 +130,18 @@ class BoxTrials(Trials[Box]):
 
         return shares(after == giving, giving), shares(after != taking, taking)
 
-    def _raced(
-        self, windows: list[Box], gained: Array, lost: Array, pairs: Pairs
-    ) -> list[tuple[float, Box]]:
-        best = np.lexsort((-lost, -gained))[:_RACED]
-        gains = gained[best]
+    def _raced(self, windows: list[Box], screened: Array, pairs: Pairs) -> list[tuple[float, Box]]:
+        """The strongest windows that don't overlap."""
+        best = np.argsort(-screened, kind="stable")[:_RACED]
+        strengths = screened[best]
         if len(pairs.members):
-            gains = (gains + [self.gain(windows[at], pairs) for at in best]) / 2
+            strengths = (strengths + [self.strength(windows[at], pairs) for at in best]) / 2
         kept: list[tuple[float, Box]] = []
-        for at in np.lexsort((-lost[best], -gains)):
+        for at in np.argsort(-strengths, kind="stable"):
             box = windows[best[at]]
             is_new = not any(box.shared(other) for _, other in kept)
-            if is_new and (gains[at] > 0 or not kept):
-                kept.append((float(gains[at]), box))
+            if is_new and (strengths[at] > 0 or not kept):
+                kept.append((float(strengths[at]), box))
         return kept[:_KEPT]
 
     def _whole_mark(
@@ -166,8 +163,8 @@ class BoxTrials(Trials[Box]):
         return self.asked + 2 * len(pairs.members) <= self.budget
 
     def _strength(self, box: Box, pairs: Pairs) -> float:
-        """Both count, or a box would shrink to the part of a mark that is enough to paste."""
-        return self.gain(box, pairs) + self.loss(box, pairs) if self._affords(pairs) else -np.inf
+        """By its gain alone, a box would shrink to the part of a mark that is enough to paste."""
+        return self.strength(box, pairs) if self._affords(pairs) else -np.inf
 
     def _shifted(self, box: Box, pairs: Pairs) -> Box:
         """By half a stride, for a mark that lies across two windows."""

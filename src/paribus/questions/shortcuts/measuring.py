@@ -12,7 +12,7 @@ from paribus.core.arrays import Array
 from paribus.data.places import packed, record_of
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
-from paribus.questions.shortcuts.trials import Half, P, Pairs, Trials
+from paribus.questions.shortcuts.trials import Half, P, Pairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study import intervals
 from paribus.study.result import Tables
@@ -62,7 +62,7 @@ def measured(trials: Trials[P], picked: list[tuple[int, P]], half: Half, budget:
     def rank(each: _Measured[P]) -> tuple[float, ...]:
         """Of two classes, one's gain is the other's loss. The one that bears the mark is first."""
         ties = trials.spread(each.place, each.pairs), len(half.members(each.pairs.label))
-        return -each.gained.mean(), -each.lost.mean(), *ties
+        return -strength(float(each.gained.mean()), float(each.lost.mean())), *ties
 
     found.sort(key=rank)
     labels = np.array([*trials.study.output.classes, None], dtype=object)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class Shortcuts(Result):
     """What `shortcuts` returns: a line for each class and each of its best places.
 
-    The places are picked on one half of the inputs, and measured on the other. The lines with the
-    largest `gained` come first.
+    The places are picked on one half of the inputs, and measured on the other. The strongest come
+    first, by `gained` plus half of `lost`.
 
     Notes
     -----

@@ -18,6 +18,12 @@ from paribus.ir.output import batch_size
 from paribus.study.study import Study
 
 P = TypeVar("P")
+Share = TypeVar("Share", float, Array)
+
+
+def strength(gained: Share, lost: Share) -> Share:
+    """The loss counts half, since a class is also lost with a part of the real thing."""
+    return gained + lost / 2
 
 
 class Pairs(NamedTuple):
@@ -110,6 +116,9 @@ class Trials(ABC, Generic[P]):
 
     def loss(self, place: P, pairs: Pairs) -> float:
         return float((self.after_removing(place, pairs) != pairs.label).mean())
+
+    def strength(self, place: P, pairs: Pairs) -> float:
+        return strength(self.gain(place, pairs), self.loss(place, pairs))
 
     def _blocks(self, pairs: Pairs) -> list[Array]:
         return blocks(len(pairs.members), batch_size(self.study.table.rows))

@@ -15,7 +15,7 @@ from paribus.data.places import PASTED, REMOVED, Where, Word
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
 from paribus.data.words import words_in
-from paribus.questions.shortcuts.trials import Half, Pairs, Trials
+from paribus.questions.shortcuts.trials import Half, Pairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study.study import Study
 
@@ -62,12 +62,12 @@ class WordTrials(Trials[Word]):
             order = np.argsort([-self.gain(word, first) for word in words], kind="stable")
             raced = [words[at] for at in order[: max(1, min(_RACED, share // 2))]]
             pairs = self.half.pairs(label, min(_TRIALS, share // (2 * _RACED)), self.rng)
-            shares = {word: (self.loss(word, pairs), self.gain(word, pairs)) for word in raced}
-            order = np.argsort([-sum(both) for both in shares.values()], kind="stable")
+            shares = {word: (self.gain(word, pairs), self.loss(word, pairs)) for word in raced}
+            order = np.argsort([-strength(*both) for both in shares.values()], kind="stable")
             best = [raced[at] for at in order[:_KEPT]]
             found += [(label, word) for word in best if word == best[0] or any(shares[word])]
             lines += [(label, word.word, *shares[word]) for word in raced]
-        self.maps = pd.DataFrame(lines, columns=["label", "word", "lost", "gained"])
+        self.maps = pd.DataFrame(lines, columns=["label", "word", "gained", "lost"])
         return found
 
     def _candidates(self, label: int) -> list[Word]:
