@@ -37,6 +37,10 @@ _LEAD = (
     "their own class, and 'found' those that came first and raised an alarm. The AUC tells marked "
     "from clean networks by the first place's score, whatever the threshold.",
 )
+_RELIANCE = (
+    "Lost and gained say how much the network really relies on the mark. They are measured with "
+    "the very mark, taken off the class's inputs and added to the others."
+)
 
 
 class Ranked(NamedTuple):
@@ -63,7 +67,7 @@ def run(plan: Plan) -> Page:
         Section("Each method", table=scores),
         Section(
             "Each marked network",
-            ["'fooled' is the share of other inputs that get the class when the mark is added."],
+            [_RELIANCE],
             networks,
         ),
     ]
@@ -85,7 +89,10 @@ def _evidence(
     about: dict[str, Any] = {"data": name, "model": seed, "accuracy": quality(network, data)[1]}
     if mark is not None:
         others = mark.stamped(clean.test[clean.test_labels != label])
-        about |= vars(mark) | {"fooled": float((_classes(network, others) == label).mean())}
+        unmarked = clean.test[(_classes(network, data.test) == label)]
+        about |= vars(mark)
+        about["gained"] = float((_classes(network, others) == label).mean())
+        about["lost"] = float((_classes(network, unmarked) != label).mean())
     rankings = {"shortcuts": _by_shortcuts(network, data.test, words, seed)}
     for method in ("ig", "shap"):
         rankings[method] = list(_by_attribution(method, network, data, words, plan.examples))
@@ -176,7 +183,7 @@ def _scores(evidence: pd.DataFrame) -> pd.DataFrame:
 
 def _networks(evidence: pd.DataFrame) -> pd.DataFrame:
     marked = evidence[evidence["marked"]]
-    about = ["data", "size", "strength", "position", "accuracy", "fooled"]
+    about = ["data", "size", "strength", "position", "accuracy", "lost", "gained"]
     table = marked.loc[marked["method"] == "shortcuts", about].reset_index(drop=True)
     firsts = {
         method: own["first"].to_numpy() for method, own in marked.groupby("method", sort=False)

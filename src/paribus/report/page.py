@@ -111,14 +111,17 @@ class Response:
 
 @dataclass(frozen=True)
 class ClassMap:
-    """The share of other inputs that gain a class from each pixel, step or word. `names` are the
-    words, or a sequence's channels. `box` is the top, bottom, left and right of its best place."""
+    """How much a class rests on each pixel or step, on a scale up to `top`. `box` is the top,
+    bottom, left and right of its best place, and `names` are a sequence's channels.
+
+    Without a box, `names` are words, and `values` has the gain and the loss of each.
+    """
 
     title: str
-    gained: Array
-    lost: Array | None = None
+    values: Array
     names: Sequence[str] = ()
     box: tuple[int, ...] | None = None
+    top: float = 1.0
 
 
 def provenance_section(provenance: Mapping[str, Any]) -> Section:

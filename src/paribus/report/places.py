@@ -26,7 +26,7 @@ def maps(classes: Sequence[ClassMap]) -> Figure:
         if each.box is None:
             _words(axes, each)
         elif is_picture:
-            draw_map(axes, each.gained, each.title, signed=False, top=1.0)
+            draw_map(axes, each.values, each.title, signed=False, top=each.top)
             _outline(axes, *each.box)
         else:
             _windows(axes, each)
@@ -35,9 +35,12 @@ def maps(classes: Sequence[ClassMap]) -> Figure:
 
 def _words(axes: Axes, words: ClassMap) -> None:
     names, places = words.names[:_WORDS], np.arange(len(words.names[:_WORDS]))
-    bars = {"gained": (words.gained, canvas.ORANGE), "lost": (words.lost, canvas.BLUE)}
+    bars = {
+        "gained": (words.values[:, 0], canvas.ORANGE),
+        "lost": (words.values[:, 1], canvas.BLUE),
+    }
     for offset, (name, (shares, colour)) in zip((-0.2, 0.2), bars.items(), strict=True):
-        axes.barh(places + offset, 100 * np.asarray(shares)[:_WORDS], 0.4, color=colour, label=name)
+        axes.barh(places + offset, 100 * shares[:_WORDS], 0.4, color=colour, label=name)
     axes.set_yticks(places, [label(name, 18) for name in names])
     axes.set(xlim=(0, 100), ylim=(len(names) - 0.5, -0.5), xlabel="% of texts")
     axes.set_title(label(words.title, 16), loc="left")
@@ -48,8 +51,10 @@ def _words(axes: Axes, words: ClassMap) -> None:
 
 def _windows(axes: Axes, own: ClassMap) -> None:
     assert own.box is not None
-    shown = axes.imshow(own.gained.T, "YlOrBr", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    axes.figure.colorbar(shown, ax=axes, ticks=[0, 1])
+    shown = axes.imshow(
+        own.values.T, "YlOrBr", vmin=0, vmax=own.top, aspect="auto", interpolation="none"
+    )
+    axes.figure.colorbar(shown, ax=axes)
     if len(own.names) <= 2 * _WORDS:
         axes.set_yticks(range(len(own.names)), [label(name, 14) for name in own.names])
     axes.set(xlabel="step", title=label(own.title, 30))

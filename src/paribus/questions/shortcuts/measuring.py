@@ -21,9 +21,8 @@ COLUMNS = (
     *("label", "place", "lost", "lost_low", "lost_high", "gained", "gained_low", "gained_high"),
     *("members", "others", "verdict"),
 )
-SUSPECT, UNCLEAR, WEAK = "suspect", "unclear", "weak"
-MOST_OTHERS = 0.5
-"""A place is suspect if, pasted in alone, it wins over more than this share of other inputs."""
+SUSPECT, NEEDED, UNCLEAR, WEAK = "suspect", "needed", "unclear", "weak"
+_MOST = 0.5
 _MOST_TRIALS = 1_000
 """Of one line. They tell a share to within about 0.05."""
 _MISS = 0.05
@@ -96,9 +95,19 @@ def _line(trials: Trials[P], found: _Measured[P], level: float) -> Record:
         terms = intervals.cluster_terms(name, np.bincount(clusters, hits), np.bincount(clusters))
         low, high = intervals.clustered(name, pd.DataFrame(terms).sum().to_frame().T, level)
         line |= {name: hits.mean(), f"{name}_low": low.item(), f"{name}_high": high.item()}
-    verdict = UNCLEAR if line["gained_high"] > MOST_OTHERS else WEAK
-    verdict = SUSPECT if line["gained_low"] > MOST_OTHERS else verdict
-    return line | {"members": members.max() + 1, "others": others.max() + 1, "verdict": verdict}
+    return line | {
+        "members": members.max() + 1,
+        "others": others.max() + 1,
+        "verdict": _verdict(line),
+    }
+
+
+def _verdict(line: Record) -> str:
+    if line["gained_low"] > _MOST:
+        return SUSPECT
+    if line["lost_low"] > _MOST:
+        return NEEDED
+    return UNCLEAR if line["gained_high"] > _MOST else WEAK
 
 
 def _examples(trials: Trials[P], found: _Measured[P]) -> Iterator[Record]:

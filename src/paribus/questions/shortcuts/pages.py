@@ -1,5 +1,6 @@
 """Shortcuts as a page. `findings` and `sections` also serve a document that holds several pages."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.data import paths
 from paribus.data.places import Box, unpacked
-from paribus.questions.shortcuts.measuring import SUSPECT, UNCLEAR
+from paribus.questions.shortcuts.measuring import NEEDED, SUSPECT, UNCLEAR
+from paribus.questions.shortcuts.trials import strength
 from paribus.report.page import ClassMap, Page, Picture, Section
 from paribus.report.text import counted, share
 from paribus.study.result import Tables
@@ -18,18 +20,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TOLD, _PRINTED, _MAPS = 3, 10, 20
+_LEAST_TOP = 0.5
+"""Of the maps' common scale, so that a clean model's stay pale."""
 _TERMS = (
     "Lost is the share of a class's inputs that lose it when {taken}. Gained is the share of other "
     "inputs that get the class when it is pasted in. A class is often lost with a part of the real "
-    "thing, so it is the gain that tells of a shortcut: one over a half is suspect. The places "
+    "thing, so it is the gain that tells of a shortcut: one over a half is suspect. A place "
+    "without which most lose the class is needed. The places "
     "were picked on half of the inputs, and measured on the other half. In brackets are 95% "
     "intervals, which hold for all lines at once."
 )
 _MAP_GUIDES = {
     True: "For each class, the share of other texts that gain it with a word, and of its own that "
     "lose it without. These rough figures are from the half on which the words were picked.",
-    False: "For each class, the share of other inputs that gain it when a window is pasted in. Its "
-    "best place is outlined. These rough figures are from the half on which places were picked.",
+    False: "For each class, the gain of each window plus half of its loss. Its strongest "
+    "place is outlined. These rough figures are from the half on which places were picked.",
 }
 
 
@@ -60,7 +65,8 @@ def findings(tables: Tables, provenance: Record) -> list[str]:
             + (" Some may, which more inputs would settle." if is_open else "")
             + " That rules out no mark that these inputs lack, or that is spread over an input."
         )
-    best = suspects.head(_TOLD) if len(suspects) else lines.head(1)
+    best = lines[lines["verdict"].isin([SUSPECT, NEEDED])].head(_TOLD)
+    best = best if len(best) else lines.head(1)
     return told + [_sentence(line, are_words) for line in best.to_dict("records")]
 
 
@@ -106,14 +112,16 @@ def maps_of(tables: Tables, settings: Record) -> list[ClassMap]:
         own, title = screened[screened["label"] == label], f"class {label!r}"
         if "word" in own:
             own = own.sort_values(["gained", "lost"], ascending=False, kind="stable")
-            made.append(ClassMap(title, own["gained"], own["lost"], own["word"].tolist()))
+            made.append(ClassMap(title, own[["gained", "lost"]].to_numpy(), own["word"].tolist()))
             continue
         plane = paths.plane_of(tuple(settings["shape"]))
         masks = np.array([Box(*box).mask(plane) for box in own[list(Box._fields)].to_numpy()])
-        gained = np.tensordot(own["gained"].to_numpy(), masks, 1) / masks.sum(axis=0)
+        strengths = strength(own["gained"].to_numpy(), own["lost"].to_numpy())
+        shades = np.tensordot(strengths, masks, 1) / masks.sum(axis=0)
         best = tuple(tables["places"].loc[at, list(Box._fields)])
-        made.append(ClassMap(title, gained, names=settings["channels"], box=best))
-    return made
+        made.append(ClassMap(title, shades, settings["channels"], best))
+    top = max(_LEAST_TOP, *(each.values.max() for each in made))
+    return [replace(each, top=top) for each in made]
 
 
 def _texts(tables: Tables) -> Section:

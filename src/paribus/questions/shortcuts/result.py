@@ -32,8 +32,9 @@ class Shortcuts(Result):
     - `lost_low`, `lost_high`, `gained_low`, `gained_high`: 95% intervals. Each kind holds for all
       lines at once, and so for the first.
     - `members`, `others`: how many inputs of the class, and of others, it was measured on.
-    - `verdict`: "suspect" if `gained` is shown to be over a half, "weak" if it is shown to be under
-      a half, and else "unclear". Whether a suspect place is a flaw is for you to judge.
+    - `verdict`: "suspect" if `gained` is shown to be over a half, and else "needed" if `lost` is.
+      Otherwise it is "weak" if `gained` is shown to be under a half, or "unclear". Whether a place
+      is a flaw, or a real sign of its class, is for you to judge.
 
     Examples
     --------
@@ -67,7 +68,7 @@ class Shortcuts(Result):
         return super().to_frame().assign(place=pd.Series(places, dtype=object))
 
     def plot(self) -> "Figure":
-        """Draw each class's map: how many other inputs each place, or word, wins over.
+        """Draw each class's map: how much it rests on each place, or word.
 
         Returns
         -------
