@@ -26,6 +26,7 @@ def command(
     time_limit: Annotated[
         float, flag("The seconds for each rule about all inputs (10).", "SECONDS")
     ] = 10.0,
+    group_flags: flags.GroupFlags,
     output_flags: flags.StreamFlags,
     engine_flags: flags.EngineFlags,
     model_flags: flags.ModelFlags,
@@ -46,7 +47,7 @@ def command(
     if junit is not None:
         ownership.JUNIT.require_room(junit)
     chosen = as_rules(rules) if rules else []
-    inputs = Inputs(model, model_flags, table_flags, [rule.feature for rule in chosen])
+    inputs = Inputs(model, model_flags, table_flags, [rule.feature for rule in chosen], group_flags)
     chosen = [
         dataclasses.replace(rule, feature=dataclasses.replace(file, picture=inputs.picture))
         if isinstance(file := rule.feature, PathFile)

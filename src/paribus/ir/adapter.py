@@ -270,6 +270,13 @@ class Adapter(ABC):
         """The constraints that the model declares on its raw score: 1 or -1. Never trusted."""
         return {}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        """The setting with which its library trains under these `monotone` constraints, if any."""
+        return ""
+
+    def _each_sign(self, signs: Mapping[int, int]) -> list[int]:
+        return [signs.get(at, 0) for at in range(self.width or 0)]
+
     @property
     def description(self) -> str:
         return str(getattr(self.obj, "__name__", type(self.obj).__name__))

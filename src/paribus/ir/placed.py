@@ -56,6 +56,10 @@ class Placed(Wrapper):
     def monotone(self) -> Mapping[int, int]:
         return self._moved(self.inner.monotone)
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        own = {at: signs[place] for at, place in enumerate(self.places) if place in signs}
+        return self.inner.constrained(own) if own else ""
+
     @property
     def numeric(self) -> frozenset[int]:
         return frozenset(self.places[at] for at in self.inner.numeric)

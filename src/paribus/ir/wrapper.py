@@ -103,6 +103,9 @@ class Wrapper(Adapter):
     def monotone(self) -> Mapping[int, int]:
         return self.inner.monotone
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return self.inner.constrained(signs)
+
     @property
     def description(self) -> str:
         return self.inner.description

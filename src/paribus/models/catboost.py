@@ -147,6 +147,9 @@ class CatBoostAdapter(Adapter):
         declared = self.settings.get("monotone_constraints") or {}
         return {int(at): int(sign) for at, sign in declared.items() if sign}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return f"monotone_constraints={self._each_sign(signs)}"
+
     def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "catboost", _OWN)
         if len(self.floats) + len(self.categorical) != self.width:

@@ -118,6 +118,9 @@ class BoostingMachineAdapter(EstimatorAdapter):
         signs = () if signs is None else signs
         return {at: int(np.sign(sign)) for at, sign in enumerate(signs) if sign}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return f"monotone_constraints={self._each_sign(signs)}"
+
     def read(self, rows: TableLike) -> ParsedModel:
         model = self.obj
         require_own(model, "interpret", _OWN)

@@ -122,6 +122,11 @@ class LightGBMAdapter(Adapter):
         signs = map(int, self.header.get("monotone_constraints", "").split())
         return {at: sign for at, sign in enumerate(signs) if sign}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        setting = f"monotone_constraints={self._each_sign(signs)}"
+        is_advanced = "[monotone_constraints_method: advanced]" in self.text  # That can break them.
+        return f'{setting}, monotone_constraints_method="basic"' if is_advanced else setting
+
     def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "lightgbm", _OWN)
         header, trees = _sections(self.text)

@@ -112,6 +112,9 @@ class OffsetAdapter(Adapter):
     def monotone(self) -> Mapping[int, int]:
         return self.inner.monotone
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return self.inner.constrained(signs)
+
     @property
     def numeric(self) -> frozenset[int]:
         return self.inner.numeric

@@ -190,6 +190,9 @@ class XGBoostAdapter(Adapter):
         signs = settings.get("monotone_constraints", "").strip("()").split(",")
         return {at: int(sign) for at, sign in enumerate(signs) if sign.strip() not in ("", "0")}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return f"monotone_constraints={tuple(self._each_sign(signs))}"
+
     def read(self, rows: TableLike) -> ParsedModel:
         require_own(self.obj, "xgboost", _OWN)
         learner = ubjson.loads(self._bytes)["learner"]

@@ -54,6 +54,14 @@ def by_group(groups: pd.DataFrame, estimates: pd.DataFrame, what: str) -> Figure
 
 
 @styled
+def shares_of_rows(labels: Sequence[str], percentages: Sequence[float], title: str) -> Figure:
+    figure, axes = with_lines(list(labels), 0.7, title)
+    axes.barh(range(len(labels)), percentages, color=canvas.ORANGE)
+    axes.set_xlabel("% of the tested rows")
+    return figure
+
+
+@styled
 def responses(curves: Sequence[Response]) -> Figure:
     """In one figure. A page has one for each curve instead."""
     shown = curves[:_MOST_PANELS]

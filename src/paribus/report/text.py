@@ -90,7 +90,7 @@ def witness_sentence(
     cuts: Sequence[float] = (),
 ) -> str:
     a, b = (position(value) for value in values)
-    before, after = _told_apart(outputs, cuts)
+    before, after = told_apart(outputs, cuts)
     return printable(
         f"With {called(feature)} at {a}, the {output} is {before}; at {b} it is {after}."
         + ("" if in_bulk else " This lies outside the bulk of the data.")
@@ -100,11 +100,11 @@ def witness_sentence(
 def edit_sentence(
     edited: str, outputs: Sequence[float], output: str, cuts: Sequence[float] = ()
 ) -> str:
-    before, after = _told_apart(outputs, cuts)
+    before, after = told_apart(outputs, cuts)
     return printable(f'The {output} goes from {before} to {after} with this edit: "{edited}"')
 
 
-def _told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, str]:
+def told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, str]:
     digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
     return beside(outputs[0], cuts, digits), beside(outputs[1], cuts, digits)
 

@@ -21,17 +21,18 @@ from paribus.data.domain import Axis
 from paribus.engines.lines.queries import Queries
 from paribus.engines.regions.forests import Forests
 from paribus.engines.regions.objectives import Objective
-from paribus.engines.regions.region import Region
+from paribus.engines.regions.region import Region, differs
 from paribus.engines.regions.sampling import Sample, Sampler
 from paribus.engines.regions.search import Progress, Reading, steps
 from paribus.engines.regions.space import Space
-from paribus.engines.regions.witness import Change, changes, simplified
+from paribus.engines.regions.witness import simplified
 from paribus.engines.work import Budget
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.report.progress import track
 from paribus.study import gate
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
+from paribus.study.witness import shown
 
 _PIECES = 128
 """An amount that feeds a linear model or a formula is cut into about so many cells."""
@@ -72,6 +73,14 @@ class Example(NamedTuple):
     row: int
     outputs: Array
     value: float
+
+
+class Changed(NamedTuple):
+    """One feature of a row and of an example, as they are shown."""
+
+    axis: Axis
+    in_row: object
+    in_witness: object
 
 
 @dataclass(frozen=True)
@@ -184,21 +193,29 @@ class RegionSolver:
         """`known` is called for a first incumbent, unless the first bound settles the claim."""
         if self.region.is_vacuous:
             return Extremum(None, -math.inf)
-        corners, (lines, like) = self.sampler.corners(_CHECKED), self.sampler.on_lines(_CHECKED)
-        points, like = np.vstack([corners, lines]), np.tile(like, 2)
-        if (inside := self.region.holds(points)).any():
-            points, like = points[inside], like[inside]
-        outputs = self.outputs(points, like)
-        self.sampler.add(Sample(points, like, self.claim.objective(outputs)))
+        self.confirm_reading()
         if self.reading is not None:
             try:
-                self._check(self.reading, points, outputs)
                 return self._proved(self.reading, known)
             except NotExactError as error:
                 self._fall_back(error)
         self._adopt(known())
         self._evolve(self.budget)
         return Extremum(self._best_seen(), math.nan, unread=self._unread)
+
+    def confirm_reading(self) -> None:
+        """Ask about corners of cells and lines through the rows, and hold the reading to that."""
+        corners, (lines, like) = self.sampler.corners(_CHECKED), self.sampler.on_lines(_CHECKED)
+        points, like = np.vstack([corners, lines]), np.tile(like, 2)
+        if (inside := self.region.holds(points)).any():
+            points, like = points[inside], like[inside]
+        outputs = self.outputs(points, like)
+        self.sampler.add(Sample(points, like, self.claim.objective(outputs)))
+        try:
+            if self.reading is not None:
+                self._check(self.reading, points, outputs)
+        except NotExactError as error:
+            self._fall_back(error)
 
     def _check(self, reading: Reading, points: Array, outputs: Array) -> None:
         """The self-check, at these points and at some rows. It measures each model's rounding."""
@@ -213,8 +230,8 @@ class RegionSolver:
 
     @property
     def rounding(self) -> float:
-        """How far the objective may lie beyond what was read."""
-        return self.claim.objective.allowance(len(self.region.sides) * sum(self.roundings))
+        """How far all outputs together may lie from what was read."""
+        return len(self.region.sides) * sum(self.roundings)
 
     def _adopt(self, case: tuple[int, TableLike] | None) -> Array:
         """Try a known case, and return its point."""
@@ -257,7 +274,8 @@ class RegionSolver:
     @cached_property
     def noise(self) -> float:
         """By which another batch may move the objective."""
-        return self.claim.objective.allowance(sum(each.rounding for each in self.studies))
+        unit = self.claim.objective.unit(self.study.reference_outputs)
+        return sum(each.rounding for each in self.studies) / unit
 
     def _is_settled(self, progress: Progress, is_tight: bool) -> bool:
         """Whether the claim is decided, and the worst case is known as closely as is of use."""
@@ -273,13 +291,16 @@ class RegionSolver:
 
     def _attack(self, bound: float) -> None:
         """The gate: the best of the rows, the lines and the search, and of their children."""
-        seen, objective, most = self.sampler.seen, self.claim.objective, bound + self.rounding
+        seen, objective = self.sampler.seen, self.claim.objective
+        rounding = self.rounding * (1 + max(bound, 0) if objective.is_share else 1)
         children, parents = self.sampler.children(_CHECKED)
         points, like = np.vstack([seen.points, children]), np.append(seen.like, parents)
         if not len(points):
             return
         words = f"{self.claim.words} is at most {max(bound, 0):.9g}"
-        outputs = gate.attack(words, self.sides(points, like), lambda y: objective(y) > most)
+        outputs = gate.attack(
+            words, self.sides(points, like), lambda y: objective(y, rounding) > bound
+        )
         self.sampler.add(Sample(points, like, objective(outputs)))
 
     def _evolve(self, budget: Budget) -> None:
@@ -313,6 +334,22 @@ class RegionSolver:
         simple = self.example(*found)
         return simple if simple.value >= least - self.noise / 2 else worst
 
+    def steps_of(self, axis: Axis, both_ends: bool) -> Array | None:
+        """A value in each cell of an amount, if by the reading nothing but its cell matters."""
+        space, at = self.space, self.space.at(axis.column)
+        sloped = {term.coordinate for model in space.models for term in model.terms}
+        own, sloped = space.coordinates[at], sloped.union(*map(space.inputs, space.derived))
+        if self.reading is None or at in sloped or not own.runs:
+            return None
+        low, high = (each[: own.runs] for each in own.askable)
+        short = own.axis.lattice.shortest(low, high, low / 2 + high / 2)
+        return np.union1d(low, high) if both_ends else short
+
+    @property
+    def allows_rows(self) -> bool:
+        """Whether the schema allows every row of the table."""
+        return bool(Region(self.space).holds(self.rows[:, self.region.sides[0]]).all())
+
     @property
     def axes(self) -> list[Axis]:
         """The columns that the region ranges over, but for derived ones."""
@@ -332,6 +369,11 @@ class RegionSolver:
             sentences.append(f"For {listing(fixed)}, held fixed, it covers only the values in X.")
         return sentences
 
-    def changes(self, example: Example) -> list[Change]:
+    def changes(self, example: Example) -> list[Changed]:
         """From its row to an example's first input."""
-        return changes(self.space, self.rows[example.row], example.point)
+        both = np.array([self.rows[example.row], example.point]).T
+        return [
+            Changed(own.axis, *shown(self.study.table, own.axis, both[at]))
+            for at, own in enumerate(self.space.coordinates)
+            if not own.expression and differs(*both[at])
+        ]

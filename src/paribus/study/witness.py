@@ -8,12 +8,10 @@ import numpy as np
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.pickling import public
-from paribus.data.changes import UNCHANGED
 from paribus.data.columns import plain
 from paribus.data.domain import Axis
-from paribus.data.feature import TIMES
 from paribus.data.paths import Noise
-from paribus.data.rows import Rows
+from paribus.data.table import Table
 from paribus.data.texts import TextRows
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
@@ -93,11 +91,8 @@ class Witness:
         return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
 
 
-def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool = False) -> Witness:
-    """The pair of one curve with the largest "rise", "fall", or either of them.
-
-    If `apart`, each input is asked alone, so that its place in a batch can't round it.
-    """
+def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:
+    """The pair of one curve with the largest "rise", "fall", or either of them."""
     batch, row = curve.batch, curve.row[:1]
     axis = batch.neighbourhoods.axes[curve.axis[0]]
     if curve.form is Interpolation.LEVELS and kind != "range" and axis.feature.ranks is not None:
@@ -111,30 +106,26 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
     else:
         x = _corners_of(curve, axis, pair := _pair(curve.y, kind))
 
-    def asked(x: Array) -> tuple[Rows, Array]:
+    def asked(x: Array) -> Array:
         rows = batch.table.moved(row.repeat(2), axis, x)
-        parts = [rows.take(np.array([at])) for at in (0, 1)] if apart else [rows]
-        return rows, np.concatenate(
-            [oracle(each, batch.columns[row].repeat(len(each))) for each in parts]
-        )
+        return oracle(rows, batch.columns[row].repeat(2))
 
-    rows, outputs = asked(x)
-    if (
-        curve.form is not Interpolation.LEVELS
-        and (short := _shortest(curve, axis, pair, x)) is not None
-    ):
-        short_rows, short_outputs = asked(short)
+    outputs = asked(x)
+    short = None if curve.form is Interpolation.LEVELS else _shortest(curve, axis, pair, x)
+    if short is not None:
+        short_outputs = asked(short)
         if np.abs(short_outputs - outputs).max() <= 2 * _DUST * np.abs(curve.y).max():
-            x, rows, outputs = short, short_rows, short_outputs
-    a, b = outputs.tolist()
+            x, outputs = short, short_outputs
+    return witness_at(curve, oracle, x, outputs)
+
+
+def witness_at(curve: Curves, oracle: Oracle, x: Array, outputs: Array) -> Witness:
+    """For two positions on one curve, and the model's own answers there."""
+    batch, row = curve.batch, curve.row[:1]
+    axis, (a, b) = batch.neighbourhoods.axes[curve.axis[0]], outputs.tolist()
     low, high = axis.feature.bulk or (-np.inf, np.inf)
-    cells = (
-        batch.table.labels(axis, x)
-        if axis.feature.kind in TIMES or (axis.change and not axis.ordered)
-        else batch.table.cells(axis.column, x)
-    )
-    first, second = (display_value(cells, axis, at) for at in (0, 1))
-    own, edited = batch.table.rows, ""
+    first, second = shown(batch.table, axis, x)
+    own, rows, edited = batch.table.rows, batch.table.moved(row.repeat(2), axis, x), ""
     if isinstance(own, TextRows) and isinstance(rows, TextRows):
         edited = (
             rows.differences() if axis.change else own.marked(row[0], axis.column, first, second)
@@ -151,15 +142,13 @@ def witness_of(curve: Curves, oracle: Oracle, kind: str = "range", apart: bool =
     )
 
 
-def display_value(values: Array, axis: Axis, at: int) -> Any:
-    value = plain(values[at])
-    if axis.change and axis.change.is_origin_outside and value == axis.change.origin:
-        return UNCHANGED
+def shown(table: Table, axis: Axis, positions: Array) -> list[Any]:
+    """Levels and dates as themselves, whole numbers as integers, and None where one is missing."""
     if isinstance(axis.path, Noise):
-        return f"draw {value:.0f}" if value else "no noise"
-    if axis.feature.kind == "continuous":
-        return float(axis.lattice.written(np.array([value], np.float64))[0])
-    return int(value) if axis.feature.kind == "integer" else value
+        return [f"draw {each:.0f}" if each else "no noise" for each in positions]
+    number = int if axis.lattice.integer else float
+    both = zip(table.labels(axis, positions), axis.lattice.written(positions), strict=True)
+    return [plain(name) if name is not None or np.isnan(x) else number(x) for name, x in both]
 
 
 def _pair(y: Array, kind: str) -> Array:

@@ -10,7 +10,7 @@ from paribus.engines.regions.cells import Boxes
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.region import Pairs, Region
-from paribus.engines.regions.relaxation import Relaxation, Score
+from paribus.engines.regions.relaxation import Relaxation, Score, ShareRelaxation
 from paribus.engines.regions.search import Branching
 from paribus.engines.regions.selfcheck import checked_rounding
 from paribus.engines.regions.space import Space
@@ -45,6 +45,8 @@ class Forests:
         """One for each sign."""
         sides, signs = range(len(region.sides)), objective.signs
         outputs = [replace(each, side=side) for each in self.scores for side in sides]
+        if objective.is_share:
+            return [ForestBounder(ShareRelaxation(region, *outputs, sign)) for sign in signs]
         if isinstance(region, Pairs) and not any(each.in_order for each in region.moves.values()):
             signs = signs[:1]  # Each pair also comes the other way round.
         if len(outputs) == 1:

@@ -145,6 +145,30 @@ class Relaxation:
         return lambda bounds: np.max([each(bounds) for each in rises], axis=0)
 
 
+class ShareRelaxation(Relaxation):
+    """For a change in the direction `sign`, as a share of the first output's size."""
+
+    def __init__(self, region: Region, first: Score, second: Score, sign: int) -> None:
+        super().__init__(region, *(second, first)[::sign])
+        self.first, own = first, first.readout
+        if _shape(own) == [(True, EXP)] and not own.constant and not own.weights.any():
+            self._sums.clear()  # A ratio of exponentials is the same wherever they start.
+            rise = self._rise(*(each.of(own.parts[0][2]) for each in (first, second)[::sign]))
+            self.bound = lambda bounds: sign * np.expm1(sign * rise(bounds))
+        else:
+            ends = self._most(first.negated(), _LEVEL_WEIGHT), self._most(first, _LEVEL_WEIGHT)
+            self.bound = partial(_share, self.bound, *ends)
+
+    def __call__(self, points: Array) -> Array:
+        change = super().__call__(points)
+        return np.where(change == 0, 0.0, change / np.abs(self.first.at(self.region, points)))
+
+
+def _share(change: Bound, fall: Bound, top: Bound, bounds: Array) -> Array:
+    rise, least = change(bounds), np.maximum(-np.minimum(fall(bounds), top(bounds)), 0)
+    return np.where(rise <= 0, 0.0, rise / np.abs(least))
+
+
 def _shape(readout: Readout) -> list[tuple[bool, Rising]]:
     return [(factor > 0, rising) for factor, rising, _ in readout.parts]
 

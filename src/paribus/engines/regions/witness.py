@@ -4,17 +4,11 @@ It is as bad, differs from some real row in few features, and has short decimals
 change is confirmed by the model itself, in a number of calls that no width of table can raise.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.data.columns import plain
-from paribus.data.domain import Axis
-from paribus.data.table import Table
 from paribus.engines.regions.region import Region, differs
 from paribus.engines.regions.sampling import Ask
-from paribus.engines.regions.space import Space
 
 _MOST_ROWS = 8
 """So many of the nearest rows are tried."""
@@ -22,34 +16,6 @@ _MOST_ROUNDS = 4
 """Changes that are each harmless may not be so together. Those left over get another round."""
 _WINDOWS = (np.inf, 1e-3, 1e-6, 1e-9, 1e-12)
 """Where more matters than its cell, a value is shortened within ever smaller shares of its size."""
-
-
-class Change(NamedTuple):
-    """One feature of a row and of a witness, as `shown`."""
-
-    axis: Axis
-    in_row: object
-    in_witness: object
-
-
-def changes(space: Space, row: Array, point: Array) -> list[Change]:
-    both = np.array([row, point]).T
-    return [
-        Change(own.axis, *shown(space.table, own.axis, both[at]))
-        for at, own in enumerate(space.coordinates)
-        if not own.expression and differs(*both[at])
-    ]
-
-
-def shown(table: Table, axis: Axis, positions: Array) -> list[object]:
-    """Levels and dates as themselves, whole numbers as integers, and None where one is missing."""
-    number = int if axis.lattice.integer else float
-    return [
-        plain(label) if label is not None or np.isnan(value) else number(value)
-        for label, value in zip(
-            table.labels(axis, positions), axis.lattice.written(positions), strict=True
-        )
-    ]
 
 
 def simplified(

@@ -127,6 +127,12 @@ class PipelineAdapter(Adapter):
         pairs = {(self.columns[at].source, self.columns[at].sign * s) for at, s in signs.items()}
         return {at: sign for at, sign in sorted(pairs) if (at, -sign) not in pairs}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        fed = [(at, each) for at, each in enumerate(self.columns) if each.source in signs]
+        if not self.traced or not fed or not all(each.sign for _, each in fed):
+            return ""
+        return self.last.constrained({at: each.sign * signs[each.source] for at, each in fed})
+
     def _trends_of_bins(self) -> dict[int, int]:
         """A linear model passes on what a binning step declares, by the sign of its weight."""
         if not isinstance(self.last, LinearAdapter) or self.last.weights.shape[1] > 1:

@@ -39,7 +39,14 @@ class TransformedTargetAdapter(MetaEstimatorAdapter):
 
     @property
     def monotone(self) -> Mapping[int, int]:
-        if not (declared := super().monotone):
+        return self._turned(super().monotone)
+
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        return super().constrained(self._turned(signs))
+
+    def _turned(self, declared: Mapping[int, int]) -> Mapping[int, int]:
+        """A falling transformation reverses each sign."""
+        if not declared:
             return declared
         inverse = _Inverse(self.obj.transformer_, self.epsilon)
         low, high = inverse.curve(np.array([[0.25], [0.5]])).ravel()

@@ -83,6 +83,10 @@ class _TreeAdapter(EstimatorAdapter):
         signs = enumerate([] if declared is None else declared)
         return {at: int(sign) for at, sign in signs if sign}
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        has_setting = hasattr(self.obj, "monotonic_cst")
+        return f"monotonic_cst={self._each_sign(signs)}" if has_setting else ""
+
 
 class ForestAdapter(_TreeAdapter):
     link = staticmethod(links.identity)

@@ -154,6 +154,13 @@ class MetaEstimatorAdapter(EstimatorAdapter):
             if all(agrees(at, column, sign) for at in range(len(declared)))
         }
 
+    def constrained(self, signs: Mapping[int, int]) -> str:
+        """Where all members take the same, and no model of its own combines them."""
+        own = {each.constrained(signs) for each in self.members}
+        is_whole = all(self.columns_of(at) is None for at in range(len(self.members)))
+        is_stack = hasattr(self.obj, "final_estimator_")
+        return own.pop() if len(own) == 1 and is_whole and not is_stack else ""
+
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         """Only a wrapper of one model is read as a plain forest."""
         return self.members[0].trees_for_shap(rows)

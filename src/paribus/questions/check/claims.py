@@ -9,11 +9,10 @@ from paribus.core.errors import InputError
 from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import position_of
 from paribus.data.table import Table
-from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.region import Move, Pairs, Region
 from paribus.engines.regions.space import Space
 from paribus.questions.check import filters
-from paribus.questions.check.rules import SIGNS, Rule, axes_of
+from paribus.questions.check.rules import Rule, axes_of
 from paribus.study.regions import Claim
 
 _GAP_SHARE = 0.01
@@ -31,9 +30,8 @@ def claim_of(table: Table, rule: Rule) -> Claim:
         if table.axes[column].feature.numeric:
             low, high = _intervals(table, column, test).T
             cuts[column] = np.concatenate([cuts[column], low, np.nextafter(high, np.inf)])
-    objective = Objective(SIGNS[rule.expect], rule.tolerance, rule.limit or 0.0)
-    region = partial(_region, rule, axes, tests)
-    return Claim(f"the violation of {rule.name!r}", objective, region, cuts, gap_share=_GAP_SHARE)
+    words, region = f"the violation of {rule.name!r}", partial(_region, rule, axes, tests)
+    return Claim(words, rule._objective, region, cuts, gap_share=_GAP_SHARE)
 
 
 def _region(rule: Rule, axes: list[Axis], tests: Tests, space: Space) -> Region:
@@ -42,12 +40,18 @@ def _region(rule: Rule, axes: list[Axis], tests: Tests, space: Space) -> Region:
         allowed[space.at(column)] &= _passing(space, column, test)
     if not axes:
         return Region(space, allowed)
-    (axis,), at = axes, space.at(axes[0].column)
-    move = Move(axis.ordered or rule.expect != "flat", reach_of(rule, axis))
-    if move.in_order:  # Missing values, codes and unknown levels have no place in the order.
-        own = space.coordinates[at]
-        allowed[at] &= np.arange(len(own)) < (own.runs or len(axis.feature.levels))
-    return Pairs(space, allowed, {at: move})
+    moves = {}
+    for axis in axes:
+        at, in_order = (
+            space.at(axis.column),
+            rule.expect != "flat" or (axis.ordered and not axes[1:]),
+        )
+        within = rule.within if rule.within and axis.ordered else np.inf
+        moves[at] = Move(in_order, reach_of(rule, axis), within)
+        if in_order and not axes[1:]:  # Missing values, codes and unknown levels have no order.
+            own = space.coordinates[at]
+            allowed[at] &= np.arange(len(own)) < (own.runs or len(axis.feature.levels))
+    return Pairs(space, allowed, moves)
 
 
 def _intervals(table: Table, column: int, test: filters.Test) -> Array:

@@ -1,16 +1,23 @@
 """The worst case of a rule about all inputs, as a witness and as a curve."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from paribus.core.aliases import TableLike
+from paribus.core.arrays import Array, Name
+from paribus.data.columns import plain
+from paribus.data.domain import Axis
+from paribus.data.rows import as_rows
 from paribus.engines.regions.region import Pairs, differs
-from paribus.engines.regions.witness import shown
 from paribus.questions.check.rules import Rule
 from paribus.report.page import Response
-from paribus.report.text import number, position, printable
+from paribus.report.text import called, joined, number, position, printable, told_apart
 from paribus.study.regions import Example, RegionSolver
-from paribus.study.witness import Witness
+from paribus.study.study import Study
+from paribus.study.witness import Witness, shown
 
 _EVEN_POINTS, _MOST_POINTS = 64, 400
 """A curve has the ends of its cells and some even points, but no more than a figure can show."""
@@ -29,6 +36,44 @@ def breach_sentence(output: str, limit: float, found: float) -> str:
     return printable(f"The {output} is {number(found, digits)}, and the limit is {limit:g}.")
 
 
+@dataclass(frozen=True)
+class JointWitness(Witness):
+    """Two inputs that differ in several features. `feature` and both `values` are tuples."""
+
+    def __str__(self) -> str:
+        return joint_sentence(self.feature, self.values, self.outputs, self.output)  # type: ignore[arg-type]
+
+
+def joint_sentence(
+    features: Sequence[object],
+    values: Sequence[Sequence[object]],
+    outputs: Sequence[float],
+    output: str,
+    cuts: Sequence[float] = (),
+) -> str:
+    first, second = (
+        joined([f"{called(name)} at {position(x)}" for name, x in zip(features, each, strict=True)])
+        for each in values
+    )
+    before, after = told_apart(outputs, cuts)
+    return printable(f"With {first}, the {output} is {before}; with {second} it is {after}.")
+
+
+def joint_witness(
+    study: Study, axes: list[Axis], row: int, positions: Array, outputs: Array, inputs: TableLike
+) -> Witness:
+    """For two lines of `positions` on one axis or more, in this row of the study."""
+    both = list(zip(axes, positions.T, strict=True))
+    first, second = zip(*(shown(study.table, *each) for each in both), strict=True)
+    bulks = [(axis.feature.bulk, x) for axis, x in both if axis.feature.bulk]
+    in_bulk = not any(((x < low) | (x > high)).any() for (low, high), x in bulks)
+    place, (before, after) = int(study.table.positions[row]), outputs.tolist()
+    rest = (before, after), study.output.words(), in_bulk, inputs
+    if len(axes) == 1:
+        return Witness(place, axes[0].name, (first[0], second[0]), *rest)
+    return JointWitness(place, tuple(axis.name for axis in axes), (first, second), *rest)  # type: ignore[arg-type]
+
+
 def witness_at(solver: RegionSolver, rule: Rule, example: Example) -> Witness:
     region, table, point = solver.region, solver.study.table, example.point
     sides = np.array([point[side] for side in region.sides])
@@ -40,14 +85,27 @@ def witness_at(solver: RegionSolver, rule: Rule, example: Example) -> Witness:
         )
         if own.axis.feature.bulk and cell < own.runs
     )
-    row, words = int(table.positions[example.row]), solver.study.output.words()
-    first, last = example.outputs[[0, -1]].tolist()
     if not isinstance(region, Pairs):
-        return Breach(row, "", (None, None), (float(rule.limit or 0), last), words, in_bulk, inputs)
-    (at,) = region.moves
-    axis = region.coordinates[at].axis
-    a, b = shown(table, axis, sides[:, at])
-    return Witness(row, axis.name, (a, b), (first, last), words, in_bulk, inputs)
+        row, words = int(table.positions[example.row]), solver.study.output.words()
+        ends = rule._objective.limit, float(example.outputs[0])
+        return Breach(row, "", (None, None), ends, words, in_bulk, inputs)
+    axes, positions = (
+        [region.coordinates[at].axis for at in region.moves],
+        sides[:, [*region.moves]],
+    )
+    witness = joint_witness(solver.study, axes, example.row, positions, example.outputs, inputs)
+    return replace(witness, in_bulk=in_bulk)
+
+
+def inputs_of(witness: Witness) -> Iterator[tuple[Name, object, object]]:
+    """Each column, with its value in the first input and in the last, as a person would type it."""
+    rows = as_rows(witness.inputs)
+    for at, name in enumerate(rows.names):
+        column = rows.column(at).iloc[[0, -1]]
+        if getattr(column.dtype, "numpy_dtype", column.dtype) in (np.float16, np.float32):
+            column = column.map(lambda x, own=column.dtype.type: float(str(own(x))), "ignore")
+        first, last = (None if pd.isna(each) else plain(each) for each in column)
+        yield name, first, last
 
 
 def curve_through(solver: RegionSolver, rule: Rule, example: Example) -> Response | None:

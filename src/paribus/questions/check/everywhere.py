@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from paribus.core.aliases import Record, TableLike
+from paribus.core.errors import listing
 from paribus.core.guarantee import Guarantee
 from paribus.data.neighbourhoods import position_of
+from paribus.data.schema import to_entries
 from paribus.engines.regions.region import Pairs, Region
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.questions.check import counterexamples, on_rows
 from paribus.questions.check.claims import claim_of
 from paribus.questions.check.rules import Rule, axes_of
 from paribus.questions.check.tallies import WITNESS_COLUMNS, Tally, WorstCase, line_of, untested
+from paribus.report.labels import labelled
 from paribus.report.text import called, counted, number, position
 from paribus.study.regions import Example, Extremum, RegionSolver
 from paribus.study.solver import EngineLike
@@ -27,11 +30,10 @@ _NO_MOVE = "No two inputs were found that both meet the filter and lie within th
 def on_all_inputs(study: Study, rule: Rule, engine: EngineLike, time_limit: float) -> Tally:
     axes = axes_of(study.table, rule)
     solver = RegionSolver([study], claim_of(study.table, rule), engine, time_limit)
-    rows = cache(lambda: on_rows.tally(study, rule, engine))
+    rows = cache(lambda: on_rows.tally(study, rule, engine, time_limit))
     found = solver.maximise(lambda: _known(study, rows) if axes else None)
     tally = _tally(solver, rule, found, time_limit)
-    allowed = Region(solver.space).holds(solver.rows[:, solver.region.sides[0]])
-    if rows.cache_info().currsize or not allowed.all():
+    if tally.worst or rows.cache_info().currsize or not solver.allows_rows:
         return with_rows(tally, study, rule, rows())
     return tally
 
@@ -48,6 +50,8 @@ def with_rows(tally: Tally, study: Study, rule: Rule, rows: Tally) -> Tally:
     But a filter on a column that moves binds both ends of a move here, and only the row there.
     """
     line, own, is_bound = dict(tally.line), rows.line, _filters_a_move(study, rule)
+    if not is_bound:
+        tally = tally._replace(tested=rows.tested, violations=rows.violations, breaks=rows.breaks)
     if rows.worst is not None and (not is_bound or rule.selects(rows.worst.witness.inputs).all()):
         if line["violations"] and own["worst"] <= line["worst"] + study.rounding:
             return tally
@@ -57,7 +61,7 @@ def with_rows(tally: Tally, study: Study, rule: Rule, rows: Tally) -> Tally:
     if is_bound or not own["worst"] > line["worst"]:
         return tally
     line |= {"worst": own["worst"], "bound": np.maximum(line["bound"], own["worst"])}
-    if not line["violations"] and not line["unproved"] and own["worst"] > rule.tolerance:
+    if not line["violations"] and not line["unproved"] and own["worst"] > rule._objective.tolerance:
         line |= {"unproved": 1, "remark": _hidden_by_rounding(own["worst"])}
     return tally._replace(line=_guaranteed(line, study))
 
@@ -71,10 +75,11 @@ def _filters_a_move(study: Study, rule: Rule) -> bool:
 
 def _tally(solver: RegionSolver, rule: Rule, found: Extremum, time_limit: float) -> Tally:
     study, axes = solver.study, axes_of(solver.study.table, rule)
+    objective = rule._objective
     notes = [f"Not exact for all inputs: {found.unread}."] if found.unread else []
     line = {**line_of(study, rule, axes), **_extent(solver.region, rule)}
     line["bound"] = np.maximum(max(found.bound, found.value), 0.0) if not found.unread else np.nan
-    if found.worst and found.value > rule.tolerance + solver.noise:
+    if found.worst and objective(found.worst.outputs, study.rounding) > objective.tolerance:
         example = solver.witness(found.worst)
         if doubts := study.doubts(each.axis for each in solver.changes(example)):
             line |= {"unproved": 1, "remark": " ".join(doubts)}
@@ -93,24 +98,26 @@ def _broken(solver: RegionSolver, rule: Rule, example: Example, line: dict[str, 
     """Enter the witness in the line."""
     witness, changes = counterexamples.witness_at(solver, rule, example), solver.changes(example)
     moved = {axis.column for axis in axes_of(solver.study.table, rule)}
-    others = [
-        f"{called(each.axis.name)} {position(each.in_witness)}"
-        for each in changes
-        if each.axis.column not in moved
-    ]
-    whole = line_of(solver.study, rule, [], witness, example.row)
+    with labelled(to_entries(solver.study.schema)):
+        others = [
+            f"{called(each.axis.name)} {position(each.in_witness)}"
+            for each in changes
+            if each.axis.column not in moved
+        ]
+    whole = line_of(solver.study, rule, [], witness, solver.study.ids[[example.row]].tolist()[0])
     line |= {key: whole[key] for key in WITNESS_COLUMNS}
-    meets = line["bound"] - example.value <= solver.noise
+    meets = line["bound"] <= example.value + solver.noise
     line["bound"] = example.value if meets else line["bound"]
     line |= {"violations": 1, "worst": example.value, "differences": len(others)}
-    line["remark"] = f"with {counted(len(others), 'change')}: {', '.join(others)}" if others else ""
+    if others:
+        line["remark"] = f"with {counted(len(others), 'change')}: {listing(others, shown=str)}"
     return WorstCase(witness, counterexamples.curve_through(solver, rule, example))
 
 
 def _guaranteed(line: Record, study: Study) -> Record:
     if np.isnan(line["bound"]):
         return {**line, "guarantee": Guarantee.SAMPLED.value}
-    meet = line["bound"] - line["worst"] <= study.rounding
+    meet = line["bound"] <= line["worst"] + study.rounding
     return {**line, "guarantee": (Guarantee.EXACT if meet else Guarantee.BOUNDED).value}
 
 
@@ -132,10 +139,10 @@ def _doubt(solver: RegionSolver, rule: Rule, found: Extremum, time_limit: float)
     if found.value == -np.inf:
         return "The model refuses the inputs on which the answer rests. Narrow the schema."
     sizes = np.abs(study.reference_outputs).max(), study.output.is_classifier, abs(rule.limit or 0)
-    limit = rule.tolerance + 16 * FLOAT64_EPSILON * max(sizes)
+    limit = rule._objective.tolerance + 16 * FLOAT64_EPSILON * max(sizes)
     if max(found.bound + solver.noise * study.is_coarse, found.value) <= limit:
         return "" if solver.region.has_content(found.worst.point) else _NO_MOVE
-    if found.bound <= rule.tolerance + 2 * solver.noise:
+    if found.bound <= rule._objective.tolerance + 2 * solver.noise:
         return _hidden_by_rounding(most)
     if not found.finished:
         return f"The search stopped at its time limit of {time_limit:g} s. Raise that."

@@ -7,16 +7,17 @@ from typing import Self
 import pandas as pd
 
 from paribus.core.aliases import FilePath, Provenance
+from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.pickling import public
 from paribus.data.neighbourhoods import position_of
 from paribus.files import ownership
-from paribus.questions.check import tallies, wording
+from paribus.questions.check import by_group, pages, tallies, wording
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.tallies import WorstCase
-from paribus.report.curves import restored
 from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable
+from paribus.study.groups import Groups
 from paribus.study.result import Tables
 from paribus.study.witness import Witness
 
@@ -52,7 +53,8 @@ class CheckReport(Streamable):
       value is missing or can't move.
     - `worst`, `bound`: the largest violation that was found, and one that none exceeds. `bound`
       is missing where the model could only be sampled.
-    - `guarantee`: "exact", "bounded" or "sampled".
+      With a tolerance such as "5%", both are shares of the output.
+    - `guarantee`: "exact", "bounded" or "sampled"; or "" if nothing was tested.
     - `unproved`, `within_rounding`: the rows on which queries saw no violation, which is no proof,
       and those on which the model's rounding hides the answer.
     - `flips`: the rows whose decision at the rule's `cutoff` flips against the rule.
@@ -74,6 +76,7 @@ class CheckReport(Streamable):
     """
 
     _kind = "check"
+    _group_sections = staticmethod(by_group.sections)
 
     @property
     def passed(self) -> bool:
@@ -116,13 +119,13 @@ class CheckReport(Streamable):
             outcomes = wording.outcomes(self._tables["main"], self._provenance)
             raise CheckError("\n".join(str(e.shown) for e in outcomes if e.status != "passed"))
 
-    def witness(self, rule: str) -> Witness:
+    def witness(self, rule: str | Rule) -> Witness:
         """The worst violation of one rule.
 
         Parameters
         ----------
-        rule : str
-            The rule's name, as in the `rule` column.
+        rule : str or Rule
+            The rule, or its name as in the `rule` column.
 
         Returns
         -------
@@ -144,11 +147,87 @@ class CheckReport(Streamable):
         >>> report.witness("age never hurts").change > 0
         True
         """
-        at = position_of(rule, self._tables["main"]["rule"].tolist(), "rule")
-        worst: WorstCase | None = self._with_model("A witness's inputs")[at]
+        worst: WorstCase | None = self._with_model("A witness's inputs")[self._place(rule)]
         if worst is None:
             raise InputError(f"No row breaks {rule!r}, so it has no witness. Choose another rule.")
         return worst.witness
+
+    def _place(self, rule: str | Rule) -> int:
+        name = rule.name if isinstance(rule, Rule) else rule
+        return position_of(name, self._tables["main"]["rule"].tolist(), "rule")
+
+    def violations(self, rule: str | Rule) -> pd.DataFrame:
+        """Each row of X that breaks one rule, with the two values that break it most.
+
+        Parameters
+        ----------
+        rule : str or Rule
+            The rule, or its name as in the `rule` column.
+
+        Returns
+        -------
+        DataFrame
+            One line per `row`, with its `id`. As the feature goes from `value_from` to `value_to`,
+            the model's own output goes from `output_from` to `output_to`, which is a `change`.
+            `flips` tells whether the decision differs between the two: at the rule's `cutoff`, or
+            else by the model's own `predict`. It is missing where there is no decision. For a list
+            of features the values are tuples. A limit has none, and is the `output_from`.
+
+        Raises
+        ------
+        InputError
+            If there is no such rule, or the report was saved by a release that listed no rows.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "never-increases", delta=1, name="age never hurts")
+        >>> report = paribus.check(lambda X: X["Age"] / 100, X, [rule])
+        >>> report.violations(rule)[["row", "value_from", "value_to", "change"]].head(2)
+           row  value_from  value_to  change
+        0    0          29        31    0.02
+        1    1          57        59    0.02
+        """
+        at = self._place(rule)
+        if "violations" not in self._tables:
+            raise InputError("This report was saved without its rows. Check the model again.")
+        lines = self._tables["violations"]
+        lines = lines[lines["rule"] == at].drop(columns="rule")
+        return lines.reset_index(drop=True).infer_objects()
+
+    @shared_parameters
+    def summary(self, by: "Groups | None" = None) -> pd.DataFrame:
+        """Count the rows that break each rule, for all rows or by group.
+
+        Parameters
+        ----------
+        {by}
+
+        Returns
+        -------
+        DataFrame
+            One line per `rule` and `group`: the `rows` that were tested, their `violations`, and
+            `share_violations` with its 95% interval (`violations_low`, `violations_high`). Of
+            those, `flips` counts the ones whose decision flips, and `max_change` is the largest.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> X = paribus.credit_data()[0].head(100)
+        >>> rule = paribus.Rule("Age", "flat")
+        >>> report = paribus.check(lambda X: X["Age"] * (X["Records"] == "yes"), X, [rule])
+        >>> report.summary(by="Records")[["group", "share_violations"]]
+          group  share_violations
+        0    no               0.0
+        1   yes               1.0
+        """
+        return by_group.summary(self._breakdown(by), self._provenance)
+
+    def _counts(self) -> pd.DataFrame:
+        if "tested" not in self._tables:
+            raise InputError("This report was saved without its rows. Check the model again.")
+        return by_group.counts(self._tables)
 
     def junit(self, path: FilePath) -> None:
         """Write JUnit XML, with a failure for each failed rule and an error for each undecided.
@@ -170,22 +249,18 @@ class CheckReport(Streamable):
         ownership.JUNIT.write(Path(path), wording.junit(outcomes))
 
     def _digest(self) -> Tables:
-        return {"summary": self._tables["main"], "curves": self._tables["curves"]}
+        details = {name: table for name, table in self._tables.items() if name != "main"}
+        return {"summary": self._tables["main"], **details}
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Self:
         rules = [Rule(**rule) for rule in provenance["settings"]["rules"]]
-        tables = {"main": tallies.merged([each["summary"] for each in digests], rules)}
-        if "curves" in digests[0]:
-            curves = pd.concat([each["curves"] for each in digests], ignore_index=True)
-            worst_first = curves.sort_values(["rule", "worst"], ascending=[True, False])
-            tables["curves"] = worst_first.drop_duplicates("rule").reset_index(drop=True)
-        return cls(tables, provenance)
+        main = tallies.merged([each["summary"] for each in digests], rules)
+        return cls({"main": main, **tallies.merged_details(digests)}, provenance)
 
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         return cls._merged(parts, provenance)
 
     def _page(self, full: bool) -> Page:
-        curves = restored(self._tables.get("curves")) if full else []
-        return wording.page(self._tables["main"], self._provenance, curves)
+        return pages.page(self._tables, self._provenance, full)

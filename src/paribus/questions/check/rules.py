@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
@@ -26,6 +27,7 @@ from paribus.data.places import Place
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.table import Table
+from paribus.engines.regions.objectives import Objective
 from paribus.files.features import taken_from
 from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
@@ -34,11 +36,10 @@ from paribus.questions.check.filters import listed, passes
 FORMAT = Format("rules file", migrations=(unchanged, unchanged))
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
 """What each expectation forbids."""
-LIMITS = {"at-most": 1, "at-least": -1}
-"""The sign of an excess over the limit that each of these forbids."""
-SIGNS = {"never-increases": (1,), "never-decreases": (-1,), "flat": (1, -1)}
-SIGNS |= {expect: (sign,) for expect, sign in LIMITS.items()}
-"""The signs of the changes, or of the excess, that each expectation forbids."""
+LIMITS = ("at-most", "at-least")
+_SIGNS = {"never-increases": (1,), "never-decreases": (-1,), "flat": (1, -1)}
+_SIGNS |= {"at-most": (1,), "at-least": (-1,)}
+"""The signs of the changes, or of the excess over a limit, that each expectation forbids."""
 Scope = Literal["rows", "all"]
 
 
@@ -61,14 +62,16 @@ class Rule:
 
     Parameters
     ----------
-    feature : str, int, path, edit or Change, optional
-        The feature that moves. "at-most" and "at-least" have none.
+    feature : str, int, path, edit, Change or list, optional
+        The feature that moves, or a list of columns that move together. "at-most" and "at-least"
+        have none.
     expect : {"never-increases", "never-decreases", "flat", "at-most", "at-least"}
         What the output does as the feature grows, or on which side of `limit` it stays.
     name : str, optional
         What reports call the rule.
-    tolerance : float, default=0.0
-        The change of the output that counts as none.
+    tolerance : float or str, default=0.0
+        The change of the output that counts as none. A percentage such as "5%" is a share of the
+        output before the change, and the report's sizes are then shares too.
     radius, delta : float, optional
         How far the feature moves from each row's own value, as in `probe`. By default it moves
         over its whole range.
@@ -91,6 +94,8 @@ class Rule:
         The highest output that "at-most" allows, or the lowest that "at-least" does.
     between : (float, float), optional
         The feature moves only within this range, whose ends are inclusive and may be infinite.
+    within : float, optional
+        Only values that are at most this far apart are compared.
 
     Examples
     --------
@@ -99,13 +104,16 @@ class Rule:
     'Income: never-increases'
     >>> Rule(expect="at-most", limit=0.6, where={"Job": "fixed"}, scope="all").name
     'at-most 0.6'
+    >>> Rule(["sex", "race"], "flat").name
+    'sex, race: flat'
+    >>> birthday = Rule("Age", "never-increases", within=1, tolerance="5%")
     """
 
-    feature: FeatureLike | None = None
+    feature: FeatureLike | list[Name] | None = None
     expect: Literal["never-increases", "never-decreases", "flat", "at-most", "at-least"] = None  # type: ignore[assignment]
     _: KW_ONLY
     name: str = ""
-    tolerance: float = 0.0
+    tolerance: float | str = 0.0
     radius: float | None = None
     delta: float | None = None
     allowed_share: float = 0.0
@@ -117,6 +125,7 @@ class Rule:
     scope: Scope = "rows"
     limit: float | None = None
     between: tuple[float, float] | None = None
+    within: float | None = None
 
     def __post_init__(self) -> None:
         if self.expect is None:
@@ -125,7 +134,9 @@ class Rule:
         one_of("scope:", self.scope, ("rows", "all"))
         one_of("accept:", self.accept, ("exact", "sampled"))
         one_of("scale", self.scale, ("probability", "raw", "points", "decision", None))
-        amount("tolerance", self.tolerance, zero=True)
+        _tolerance(self.tolerance)
+        if self.within is not None:
+            amount("within", self.within)
         if amount("allowed_share", self.allowed_share, zero=True) >= 1:
             raise InputError(f"allowed_share is {self.allowed_share}. Give a share below 1.")
         sizes = [
@@ -148,7 +159,7 @@ class Rule:
         object.__setattr__(self, "name", self.name or name)
 
     def _limit_name(self) -> str:
-        for key in ("feature", "radius", "delta", "between"):
+        for key in ("feature", "radius", "delta", "between", "within"):
             if getattr(self, key) is not None:
                 raise InputError(
                     f"Nothing moves in a rule that expects {self.expect!r}. Remove its {key}, and "
@@ -156,6 +167,8 @@ class Rule:
                 )
         if not isinstance(self.limit, numbers.Real) or not np.isfinite(self.limit):
             raise InputError(f"limit is {self.limit!r}. {self.expect!r} needs a finite number.")
+        if isinstance(self.tolerance, str):
+            raise InputError(f"A limit takes no tolerance of {self.tolerance}. Move the limit.")
         return f"{self.expect} {self.limit:g}"
 
     def _feature_name(self) -> str:
@@ -165,7 +178,25 @@ class Rule:
             raise InputError(f"{self.expect!r} takes no limit. Remove it, or give a tolerance.")
         if self.between is not None:
             object.__setattr__(self, "between", _range(self.between))
-        return f"{getattr(self.feature, 'name', self.feature)}: {self.expect}"
+        if isinstance(self.feature, list | tuple) and not _is_pixel(self.feature):
+            object.__setattr__(self, "feature", _together(self.feature))
+        if self.between is not None and self._features[1:]:
+            raise InputError("between is a range of one feature. Narrow several in the schema.")
+        names = ", ".join(str(getattr(each, "name", each)) for each in self._features)
+        return f"{names}: {self.expect}"
+
+    @property
+    def _features(self) -> list[Any]:
+        if self.feature is None:
+            return []
+        return self.feature if isinstance(self.feature, list) else [self.feature]
+
+    @property
+    def _objective(self) -> Objective:
+        is_share = isinstance(self.tolerance, str)
+        return Objective(
+            _SIGNS[self.expect], _tolerance(self.tolerance), self.limit or 0.0, is_share
+        )
 
     @classmethod
     def declared(cls, model: ModelLike) -> list["Rule"]:
@@ -278,7 +309,26 @@ class Rule:
 
 def axes_of(table: Table, rule: Rule) -> list[Axis]:
     """Those that a rule moves."""
-    return [] if rule.feature is None else [axis_for(table, rule.feature)]
+    return [axis_for(table, each) for each in rule._features]
+
+
+def _is_pixel(feature: Sequence[object]) -> bool:
+    return isinstance(feature, tuple) and all(isinstance(e, numbers.Integral) for e in feature)
+
+
+def _together(features: Sequence[Any]) -> Any:
+    names = [str(getattr(each, "name", each)) for each in features]
+    if not names or len(set(names)) < len(names) or any(isinstance(e, list) for e in features):
+        raise InputError(f"feature is {features!r}. List at least one feature, and each once.")
+    return list(features) if names[1:] else features[0]
+
+
+def _tolerance(given: float | str) -> float:
+    if not isinstance(given, str):
+        return amount("tolerance", given, zero=True)
+    if not (found := re.fullmatch(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%\s*", given)):
+        raise InputError(f'tolerance is {given!r}. Give a number, or a percentage such as "5%".')
+    return amount("tolerance", float(f"{found[1]}e-2"), zero=True)
 
 
 def _range(given: Any) -> tuple[float, float]:
@@ -355,6 +405,8 @@ def _read(path: str | PathLike[str]) -> list[Rule]:
             described = taken_from(entry, Path(path).parent)
         except InputError as error:
             raise InputError(f"{place}: ", *error.args) from error
+        if isinstance(entry.get("feature"), list):  # A tuple of numbers would be a pixel.
+            types["feature"] = Annotated[list[str | int], BeforeValidator(list)]
         rule = from_section(Rule, shared | entry, place, **types)
         rules.append(dataclasses.replace(rule, feature=described) if described else rule)
     return rules

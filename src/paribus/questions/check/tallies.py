@@ -1,14 +1,19 @@
 """From the counts of each rule to its status, for a whole table or for its partitions."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
+from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.table import Axis
+from paribus.questions.check import breaks, violations
+from paribus.questions.check.counterexamples import inputs_of
 from paribus.questions.check.rules import Rule
+from paribus.questions.check.violations import Cases
 from paribus.report.curves import stored
 from paribus.report.page import Response
 from paribus.study import cells
@@ -27,16 +32,22 @@ NO_GUARANTEE = ""
 
 class WorstCase(NamedTuple):
     witness: Witness
-    response: Response | None
+    response: Response | None = None
 
 
 class Tally(NamedTuple):
-    """One rule's line of the report, with the axes that it moved."""
+    """One rule's line of the report, with the axes that it moved.
+
+    Of the rows, it has the runs that were `tested`, the `violations`, and where it `breaks`.
+    """
 
     line: Record
     worst: WorstCase | None
     axes: list[Axis]
     notes: list[str]
+    tested: pd.DataFrame = pd.DataFrame(columns=["first", "last"], dtype=np.int64)
+    violations: pd.DataFrame = pd.DataFrame(columns=violations.COLUMNS).astype(violations.TYPES)
+    breaks: pd.DataFrame = pd.DataFrame(columns=breaks.COLUMNS)
 
     def but(self, **columns: object) -> "Tally":
         return self._replace(line={**self.line, **columns})
@@ -48,12 +59,13 @@ class Tally(NamedTuple):
 
 
 def line_of(
-    study: Study, rule: Rule, axes: list[Axis], witness: Witness | None = None, row: int = 0
+    study: Study, rule: Rule, axes: list[Axis], witness: Witness | None = None, label: object = None
 ) -> Record:
-    """Every column, with nothing counted yet. The witness comes from this row of the study."""
+    """Every column, with nothing counted yet. The witness's row has this `label` in the index."""
+    names = [axis.name for axis in axes] or [rule.recorded()["feature"]]
     return {
         "rule": rule.name,
-        "feature": axes[0].name if axes else rule.recorded()["feature"],
+        "feature": ", ".join(map(str, names)) if names[1:] else names[0],
         "scope": rule.scope,
         **dict.fromkeys(["violations", "rows", "skipped"], 0),
         "worst": np.nan,
@@ -62,7 +74,7 @@ def line_of(
         "unproved": 0,
         **dict.fromkeys(["flips", "low", "high"], np.nan),
         "witness_row": witness and witness.row,
-        "witness_id": witness and study.ids[[row]].tolist()[0],
+        "witness_id": label,
         "witness_from": witness and witness.values[0],
         "witness_to": witness and witness.values[1],
         "output_from": witness.outputs[0] if witness else np.nan,
@@ -73,6 +85,26 @@ def line_of(
         "differences": 0,
         "remark": witness.edited if witness else "",
     }
+
+
+def counted_on_rows(
+    study: Study,
+    ids: pd.Index,
+    rule: Rule,
+    axes: list[Axis],
+    tested: Array,
+    broken: Cases,
+    worst: WorstCase | None,
+) -> Tally:
+    table = violations.table_of(study, ids, rule, axes, broken)
+    label = table["id"][table["row"] == worst.witness.row].tolist()[0] if worst else None
+    line = line_of(study, rule, axes, worst.witness if worst else None, label)
+    rows = study.table.positions[tested]
+    ends = rows[np.diff(rows, prepend=-2) != 1], rows[np.diff(rows, append=-2) != 1]
+    tally = Tally(line, worst, axes, [], pd.DataFrame({"first": ends[0], "last": ends[1]}), table)
+    if axes and not any(axis.ordered for axis in axes):
+        tally = tally._replace(breaks=breaks.by_pair(table))
+    return tally.but(violations=len(table), rows=len(rows))
 
 
 def untested(study: Study, rule: Rule, axes: list[Axis], reason: str) -> Tally:
@@ -96,7 +128,53 @@ def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
     return table
 
 
-def curves_of(tallies: list[Tally]) -> pd.DataFrame:
+def details_of(tallies: list[Tally]) -> dict[str, pd.DataFrame]:
+    """The tables beside the main one. Each names a rule by its position."""
+    tables = {
+        name: stacked([getattr(each, name).assign(rule=at) for at, each in enumerate(tallies)])
+        for name in ("tested", "violations", "breaks")
+    }
+    tables["breaks"] = breaks.added(tables["breaks"])
+    return tables | {"curves": _curves(tallies), "inputs": _inputs(tallies)}
+
+
+def merged_details(parts: Sequence[Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """Those of a whole table, from its partitions'. Earlier releases kept fewer."""
+    names = [
+        name for name in ("curves", "inputs", "tested", "violations", "breaks") if name in parts[0]
+    ]
+    tables = {name: stacked([each[name] for each in parts]) for name in names}
+    for name, keys in (("curves", ["rule"]), ("inputs", ["rule", "feature"])):
+        if name in tables:
+            order = tables[name].sort_values(
+                ["rule", "worst"], ascending=[True, False], kind="stable"
+            )
+            tables[name] = order.drop_duplicates(keys, ignore_index=True)
+    if "breaks" in tables:
+        tables["breaks"] = breaks.added(tables["breaks"])
+    return tables
+
+
+def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """An empty table has no say in the types."""
+    return pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
+
+
+def _inputs(tallies: list[Tally]) -> pd.DataFrame:
+    """Every column of each witness about all inputs, which need not be any row of X."""
+    lines = [
+        (at, tally.line["worst"], *each)
+        for at, tally in enumerate(tallies)
+        if tally.worst and tally.line["scope"] == "all"
+        for each in inputs_of(tally.worst.witness)
+    ]
+    table = pd.DataFrame(
+        lines, columns=["rule", "worst", "feature", "first", "second"], dtype=object
+    )
+    return table.astype({"rule": np.int64, "worst": np.float64})
+
+
+def _curves(tallies: list[Tally]) -> pd.DataFrame:
     """The curve of each broken rule, with the rule's position and the size of its violation."""
     broken = {at: e.worst.response for at, e in enumerate(tallies) if e.worst and e.worst.response}
     sizes = np.array([tallies[at].line["worst"] for at in broken], np.float64)

@@ -5,15 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import Level, ModelLike, Scale, TableLike
+from paribus.core.aliases import Level, ModelLike, Record, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, NotExactError, amount
 from paribus.core.isolation import isolated
+from paribus.data.domain import Axis
 from paribus.data.feature import is_movable
-from paribus.data.neighbourhoods import axis_for
 from paribus.data.schema import SchemaLike
 from paribus.files.features import PathFile
 from paribus.ir.output import Output
@@ -32,7 +33,8 @@ from paribus.questions.check.rules import (
     is_declared,
     require_known_levels,
 )
-from paribus.questions.check.tallies import Tally, curves_of, untested, with_status
+from paribus.questions.check.tallies import Tally, details_of, untested, with_status
+from paribus.questions.check.training import training_of
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
@@ -127,6 +129,7 @@ class CheckQuestion:
     time_limit: float = 10.0
     untestable: frozenset[int] = frozenset()
     settled: Mapping[int, Tally] = field(default_factory=dict, repr=False)
+    training: Record | None = field(default=None, repr=False)
     settled_on: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -134,7 +137,7 @@ class CheckQuestion:
 
     @property
     def features(self) -> list[object]:
-        return [rule.feature for rule in self.rules]
+        return [each for rule in self.rules for each in rule._features]
 
     def validated(self, study: Study) -> "CheckQuestion":
         plan_of(self.engine, WHOLE_RANGE_QUERIES)
@@ -155,7 +158,9 @@ class CheckQuestion:
         question = replace(self, rules=rules, untestable=untestable)
         settled = {at: question._tally(study, at) for at, r in enumerate(rules) if r.scope == "all"}
         digest = study.table.rows.digest() if settled else None
-        return replace(question, settled=settled, settled_on=digest)
+        outputs = {at: _output_of(study, r) for at, r in enumerate(rules) if at not in untestable}
+        training = training_of(study, rules, outputs)
+        return replace(question, settled=settled, settled_on=digest, training=training)
 
     def __call__(self, study: Study) -> CheckReport:
         is_settled = self.settled_on is not None and self.settled_on == study.table.rows.digest()
@@ -174,26 +179,34 @@ class CheckQuestion:
         )
         provenance["output"] = "; ".join(dict.fromkeys(each.line["output"] for each in tallies))
         table = with_status(pd.DataFrame([each.line for each in tallies], dtype=object), self.rules)
-        tables = {"main": table, "curves": curves_of(tallies)}
-        return CheckReport(tables, provenance, [each.worst for each in tallies])
+        tables = {"main": table, **details_of(tallies)}
+        provenance["training"] = self.training
+        return CheckReport(tables, provenance, [each.worst for each in tallies], study.described)
 
     def _tally(self, study: Study, at: int) -> Tally:
         rule = self.rules[at]
         study = study.about(_output_of(study, rule))
-        for key in ("tolerance", "cutoff", "limit"):
+        for key in (
+            ("cutoff", "limit") if rule._objective.is_share else ("tolerance", "cutoff", "limit")
+        ):
             study.require_reachable(f"The {key} of {rule.name!r}", getattr(rule, key) or 0)
         if at in self.untestable:
             return untested(study, rule, [], _NEVER_MOVED.format(name=rule.recorded()["feature"]))
         if doubts := study.doubts(axes := axes_of(study.table, rule)):
             return untested(study, rule, axes, " ".join(doubts))
         if at in self.settled:
-            return with_rows(self.settled[at], study, rule, on_rows.tally(study, rule, self.engine))
+            return with_rows(
+                self.settled[at],
+                study,
+                rule,
+                on_rows.tally(study, rule, self.engine, self.time_limit),
+            )
         return self._unless_guessed(study, rule, self._decided(study, rule))
 
     def _decided(self, study: Study, rule: Rule) -> Tally:
         if rule.scope == "all":
             return on_all_inputs(study, rule, self.engine, self.time_limit)
-        return on_rows.tally(study, rule, self.engine)
+        return on_rows.tally(study, rule, self.engine, self.time_limit)
 
     def _unless_guessed(self, study: Study, rule: Rule, tally: Tally) -> Tally:
         """What is proved within guessed bounds stands only if it also holds without them."""
@@ -216,8 +229,31 @@ def _with_picture(rule: Rule, study: Study) -> Rule:
 
 def _require_fitting(study: Study, rule: Rule) -> None:
     require_known_levels(rule, study.described, study.schema)
-    axis = None if rule.feature is None else axis_for(study.table, rule.feature)
-    if axis and not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
+    axes = axes_of(study.table, rule)
+    for axis in axes:
+        _require_movable(study, rule, axis)
+    if axes[1:] and (any(axis.path for axis in axes) or not study.table.kind.is_table):
+        raise InputError("Only the columns of a table move together. Give each a rule of its own.")
+    if rule.within:
+        _require_pairs_within(
+            rule.within, [axis for axis in axes if axis.ordered and not axis.path]
+        )
+    if _output_of(study, rule).column is None:
+        raise InputError("The model has several classes. Name one with output.")
+    if rule.scope != "all":
+        return
+    if not study.table.kind.is_table or any(axis.path for axis in axes):
+        raise InputError("Only the columns of a table have the scope 'all'. Use the scope 'rows'.")
+    for name in map(str, rule.where or ()):
+        if name not in map(str, study.table.rows.names):
+            raise InputError(
+                f"The model does not take {name!r}, so a filter on it narrows none of its inputs. "
+                "Remove it from where, or use the scope 'rows'."
+            )
+
+
+def _require_movable(study: Study, rule: Rule, axis: Axis) -> None:
+    if not axis.ordered and axis.feature.ranks is None and rule.expect != "flat":
         if axis.change:
             raise InputError(
                 f"The values of {axis.name!r} have no order with the unchanged input, so it can "
@@ -229,24 +265,24 @@ def _require_fitting(study: Study, rule: Rule) -> None:
                 "a Delete, or an Insert of one phrase, has a direction."
             )
         raise InputError(
-            f"{rule.feature!r} is a category, so it can only be 'flat'. If its levels "
+            f"{axis.name!r} is a category, so it can only be 'flat'. If its levels "
             "have an order, list them from low to high in a schema, with ordered=True."
         )
-    if axis and rule.between and (axis.path or not axis.ordered):
+    if rule.between and (axis.path or not axis.ordered):
         raise InputError(
             f"between needs a column of amounts, which {axis.name!r} is not. Remove it."
         )
-    if _output_of(study, rule).column is None:
-        raise InputError("The model has several classes. Name one with output.")
-    if rule.scope != "all":
-        return
-    if not study.table.kind.is_table or (axis and axis.path):
-        raise InputError("Only the columns of a table have the scope 'all'. Use the scope 'rows'.")
-    for name in map(str, rule.where or ()):
-        if name not in map(str, study.table.rows.names):
+
+
+def _require_pairs_within(within: float, amounts: list[Axis]) -> None:
+    if not amounts:
+        raise InputError("within needs a column of amounts among the rule's features. Remove it.")
+    for axis in amounts:
+        listed = axis.lattice.listed
+        step = np.diff(listed).min() if listed[1:] else float(axis.lattice.integer)
+        if within < step:
             raise InputError(
-                f"The model does not take {name!r}, so a filter on it narrows none of its inputs. "
-                "Remove it from where, or use the scope 'rows'."
+                f"No two values of {axis.name!r} lie within {within:g}. Give at least {step:g}."
             )
 
 

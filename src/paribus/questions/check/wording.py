@@ -10,13 +10,13 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.data.columns import from_days
-from paribus.questions.check.counterexamples import breach_sentence
-from paribus.report.curves import curves_picture
-from paribus.report.page import Outcome, Page, Response, Section
+from paribus.questions.check.counterexamples import breach_sentence, joint_sentence
+from paribus.report.page import Outcome
 from paribus.report.text import (
     called,
     counted,
     edit_sentence,
+    joined,
     number,
     position,
     printable,
@@ -24,12 +24,6 @@ from paribus.report.text import (
     who,
     witness_sentence,
 )
-
-_COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
-_COLUMNS_OF_ALL = ["rule", "scope", "status", "worst", "bound", "guarantee"]
-_STATUSES = ("failed", "undecided", "passed")
-_MOST_CURVES = 100
-_CAPTION = "The dot is where the feature starts. The rule is broken across the shaded band."
 
 
 @dataclass(frozen=True)
@@ -71,31 +65,57 @@ def _dated(line: Record) -> Record:
 
 def _statement(line: Record, rule: Record) -> str:
     """The whole rule, since its name may say anything."""
-    feature, tolerance = called(line["feature"]), rule["tolerance"]
-    limit = f"{rule.get('limit') or 0:g}"
+    feature, is_all = _features(line, rule), line["scope"] == "all"
+    beyond = f" by more than {_tolerance(rule)}" if rule["tolerance"] else ""
+    limit, grows = (
+        f"{rule.get('limit') or 0:g}",
+        f"as {feature} {'grow' if _is_joint(rule) else 'grows'}",
+    )
+    grows = f"with {feature}" if line["is_edit"] else grows
     claim = {
-        "at-most": f"is never above {limit}{{}}",
-        "at-least": f"is never below {limit}{{}}",
-        "never-increases": f"never rises{{}} as {feature} grows",
-        "never-decreases": f"never falls{{}} as {feature} grows",
-        "flat": f"never changes{{}} with {feature}",
-    }[rule["expect"]].replace("{}", f" by more than {tolerance:g}" * bool(tolerance), 1)
-    is_all = line["scope"] == "all"
-    if line["is_edit"]:
-        claim = claim.replace(f" as {feature} grows", f" with {feature}")
+        "at-most": f"is never above {limit}{beyond}",
+        "at-least": f"is never below {limit}{beyond}",
+        "never-increases": f"never rises{beyond} {grows}",
+        "never-decreases": f"never falls{beyond} {grows}",
+        "flat": f"never changes{beyond} with {feature}",
+    }[rule["expect"]]
     if rule["delta"] or rule["radius"]:
         claim += f" within {_reach(rule)} of any value" if is_all else f" by up to {_reach(rule)}"
-    if rule.get("between"):
-        low, high = map(float, rule["between"])
-        ends = [f" from {position(low)}"] * (low > -np.inf)
-        claim += "".join(ends + [f" up to {position(high)}"] * (high < np.inf))
-    claim += ", for all inputs" * is_all
+    low, high = map(float, rule.get("between") or (-np.inf, np.inf))
+    if low > -np.inf:
+        claim += f" from {position(low)}"
+    if high < np.inf:
+        claim += f" up to {position(high)}"
+    if rule.get("within"):
+        claim += f", between values at most {rule['within']:g} apart"
+    if is_all:
+        claim += ", for all inputs"
     if rule["where"]:
         conditions = " and ".join(starmap(_condition, rule["where"].items()))
         claim += f"{'' if is_all else ', among rows'} where {conditions}"
     if rule["allowed_share"]:
         claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
-    return f"Rule: the {line['output']} {claim}{' (tolerance 0)' * (not tolerance)}."
+    return f"Rule: the {line['output']} {claim}{'' if beyond else ' (tolerance 0)'}."
+
+
+def _is_joint(rule: Record) -> bool:
+    return isinstance(rule["feature"], list)
+
+
+def _features(line: Record, rule: Record) -> str:
+    return (
+        joined(list(map(called, rule["feature"]))) if _is_joint(rule) else called(line["feature"])
+    )
+
+
+def _tolerance(rule: Record) -> str:
+    return rule["tolerance"] if isinstance(rule["tolerance"], str) else f"{rule['tolerance']:g}"
+
+
+def size(value: float, rule: Record, digits: int = 3) -> str:
+    """A violation, in the units of the rule's tolerance."""
+    is_share = isinstance(rule["tolerance"], str)
+    return f"{number(100 * value, digits)}%" if is_share else number(value, digits)
 
 
 def _condition(name: str, test: object) -> str:
@@ -142,11 +162,12 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
         parts.append(f"No violation seen on {counted(line['unproved'], 'row')}. {remark}")
     elif line["unproved"] and line["status"] != "failed":
         unproved = counted(line["unproved"], "row")
+        tried = "a grid of values" if _is_joint(rule) else f"{queries} queries"
         parts.append(
             f"No violation seen on {unproved}, but the bounds allow up to "
-            f"{number(line['bound'], 2)}, so that is no proof."
+            f"{size(line['bound'], rule, 2)}, so that is no proof."
             if line["guarantee"] == "bounded" and np.isfinite(line["bound"])
-            else f"No violation seen in {queries} queries on each of {unproved}, which is no proof."
+            else f"No violation seen in {tried} on each of {unproved}, which is no proof."
         )
         parts.append(
             "The rule accepts that."
@@ -156,7 +177,7 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
     if line.get("within_rounding") and line["status"] != "failed":
         parts.append(
             f"On {counted(line['within_rounding'], 'row')} the model's own rounding is larger than "
-            f"the tolerance, and a change of up to {number(line['worst'], 2)} against the rule "
+            f"the tolerance, and a change of up to {size(line['worst'], rule, 2)} against the rule "
             "can't be told from it. Give the rule a larger tolerance, or run the model in a "
             "higher precision."
         )
@@ -168,17 +189,18 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
 
 
 def _of_all_inputs(line: Record, rule: Record) -> str:
-    worst, bound = number(line["worst"], 3), number(line["bound"], 3)
-    sizes = f"The largest violation found is {worst}, and none is larger than {bound}."
-    if line["guarantee"] == "exact":
+    worst, bound = size(line["worst"], rule), size(line["bound"], rule)
+    if not line["bound"] > 0 or pd.isna(line["worst"]):
+        sizes = f"The largest violation found is {worst}." if line["status"] == "failed" else ""
+    elif line["guarantee"] == "exact":
         sizes = f"The largest violation is {worst}."
-    has_sizes = line["bound"] > 0
+    else:
+        sizes = f"The largest violation found is {worst}, and none is larger than {bound}."
     if line["status"] == "failed":
-        sizes = sizes if has_sizes else f"The largest violation found is {worst}."
-        place = f"It is at {_row(line)}{', ' * bool(line['remark'])}{line['remark']}."
-        return f"{sizes} {place} {_witness(line, rule)}"
+        place = ", ".join(filter(None, [_row(line), line["remark"]]))
+        return f"{sizes} It is at {place}. {_witness(line, rule)}"
     proved = f"Proved for every input that the schema allows{_extent(line, rule)}."
-    parts = [proved * (line["status"] == "passed"), sizes * has_sizes, line["remark"]]
+    parts = [proved if line["status"] == "passed" else "", sizes, line["remark"]]
     return " ".join(filter(None, parts))
 
 
@@ -194,22 +216,28 @@ def _witness(line: Record, rule: Record) -> str:
     cuts = [] if rule["cutoff"] is None else [rule["cutoff"]]
     if line["is_edit"]:
         return edit_sentence(line["remark"], outputs, line["output"], cuts)
+    if _is_joint(rule):
+        return joint_sentence(rule["feature"], values, outputs, line["output"], cuts)
     sentence = witness_sentence(
         line["feature"], values, outputs, line["output"], line["in_bulk"], cuts
     )
-    return sentence + " This lies within the bulk of the data." * int(line["in_bulk"])
+    return f"{sentence} This lies within the bulk of the data." if line["in_bulk"] else sentence
 
 
 def _worst(line: Record, rule: Record) -> str:
     if line["witness_row"] is None:
         return "The worst case is so small that the model's own rounding hides it."
+    if isinstance(rule["tolerance"], str):
+        return f"The worst is {_row(line)}, by {size(line['worst'], rule)}. {_witness(line, rule)}"
     return f"The worst is {_row(line)}. {_witness(line, rule)}"
 
 
 def _extent(line: Record, rule: Record) -> str:
-    tolerance = f", to a tolerance of {number(rule['tolerance'])}" if rule["tolerance"] else ""
+    tolerance = f", to a tolerance of {_tolerance(rule)}" if rule["tolerance"] else ""
     if rule["feature"] is None:
         return tolerance
+    if _is_joint(rule):
+        return f", for every combination of {_features(line, rule)}{tolerance}"
     if pd.isna(line["low"]):
         level = "alternative" if line["is_edit"] else "level"
         return f", for every {level} of {line['feature']}{tolerance}"
@@ -217,21 +245,6 @@ def _extent(line: Record, rule: Record) -> str:
         return f", for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
     ends = f"from {position(line['low'])} to {position(line['high'])}"
     return f", for {line['feature']} {ends}{tolerance}"
-
-
-def page(table: pd.DataFrame, provenance: Record, curves: Sequence[Response]) -> Page:
-    counts = table["status"].value_counts()
-    tally = ", ".join(f"{counts[status]} {status}" for status in _STATUSES if status in counts)
-    order = np.argsort(pd.Index(_STATUSES).get_indexer(table["status"]), kind="stable")
-    results = outcomes(table, provenance)
-    lead = [results[at].shown for at in order]
-    columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
-    sections = [Section("Each rule", table=table.iloc[order][columns])]
-    if pictures := curves_picture(curves[:_MOST_CURVES], _CAPTION):
-        cut = f"The first {_MOST_CURVES} of {len(curves):,} are drawn. All are in words above."
-        told = [cut] * (len(curves) > _MOST_CURVES)
-        sections.append(Section("The worst case of each broken rule", told, pictures=pictures))
-    return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
 
 
 def junit(results: Sequence[RuleOutcome]) -> str:

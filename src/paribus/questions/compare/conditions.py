@@ -9,9 +9,9 @@ from paribus.core.arrays import Array
 from paribus.data.table import Table
 from paribus.engines.regions.cells import Coordinate
 from paribus.engines.regions.space import Space
-from paribus.engines.regions.witness import shown
 from paribus.questions.compare.wording import exactly
 from paribus.report.text import called
+from paribus.study.witness import shown
 
 
 def conditions_of(space: Space, box: Sequence[Array], rows: Array) -> str:

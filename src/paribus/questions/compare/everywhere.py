@@ -12,11 +12,10 @@ from paribus.data.rows import Rows, as_rows
 from paribus.data.texts import TextRows
 from paribus.engines.regions.forests import Forests
 from paribus.engines.regions.objectives import Objective
-from paribus.engines.regions.witness import Change
 from paribus.questions.compare.pair import Pair
 from paribus.questions.compare.regions import regions_of
 from paribus.report.text import counted
-from paribus.study.regions import Claim, Example, Extremum, RegionSolver
+from paribus.study.regions import Changed, Claim, Example, Extremum, RegionSolver
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 
@@ -43,7 +42,7 @@ class Difference:
         row: Rows,
         outputs: Sequence[float],
         near: int,
-        changes: Sequence[Change] = (),
+        changes: Sequence[Changed] = (),
     ) -> "Difference":
         shown = as_rows(
             pd.DataFrame({"text": row.native}) if isinstance(row, TextRows) else row.shown

@@ -1,0 +1,53 @@
+"""Who is touched by each rule, group by group."""
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.aliases import Record
+from paribus.core.arrays import ragged_range
+from paribus.report.page import Section
+from paribus.study.breakdown import Breakdown, rates, shares
+from paribus.study.result import Tables
+
+_TERMS = (
+    "Only the rows on which a rule was tested are counted. Brackets hold 95% intervals. A decision "
+    "flips if it differs between the two values that break the rule most."
+)
+
+
+def counts(tables: Tables) -> pd.DataFrame:
+    """A line for each rule and each row that it tested. Its `item` is the rule's position."""
+    runs, keys = tables["tested"], ["rule", "row"]
+    run, place = ragged_range((runs["last"] - runs["first"] + 1).to_numpy())
+    lines = pd.DataFrame(
+        {"rule": runs["rule"].to_numpy()[run], "row": runs["first"].to_numpy()[run] + place}
+    )
+    lines = lines.merge(tables["violations"][[*keys, "change", "flips"]], "left", keys)
+    columns = {
+        "row": lines["row"],
+        "item": lines["rule"],
+        "rows": 1,
+        "violations": lines["change"].notna(),
+        "flips": lines["flips"].fillna(False).astype(bool),
+        "max_change": lines["change"].abs(),
+    }
+    return pd.DataFrame(columns)
+
+
+def summary(breakdown: Breakdown, provenance: Record) -> pd.DataFrame:
+    sums = breakdown.sums.sort_values("item", kind="stable", ignore_index=True)
+    names = np.array([rule["name"] for rule in provenance["settings"]["rules"]], dtype=object)
+    return breakdown.keys(sums["place"]).assign(
+        rule=names[sums["item"].to_numpy(np.int64)],
+        **sums[["rows", "violations"]],
+        **shares("violations", sums["violations"], sums["rows"]),
+        **sums[["flips", "max_change"]],
+    )
+
+
+def sections(breakdown: Breakdown, provenance: Record, full: bool) -> list[Section]:
+    lines = summary(breakdown, provenance)
+    shown = lines[["rule", "group"]].assign(
+        break_it=rates(lines, "violations", "rows", "violations"), flips=lines["flips"]
+    )
+    return [Section(breakdown.title, [breakdown.meaning, _TERMS], shown)]

@@ -1,0 +1,115 @@
+"""A check's page: each rule's outcome, and for a broken one where it breaks and what to do."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from paribus.core.aliases import Record
+from paribus.questions.check import wording
+from paribus.report.curves import curves_picture, restored
+from paribus.report.page import Page, Picture, Section
+from paribus.report.text import counted, joined, position, share
+from paribus.study.result import Tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
+_COLUMNS_OF_ALL = ["rule", "scope", "status", "worst", "bound", "guarantee"]
+_STATUSES = ("failed", "undecided", "passed")
+_MOST_CURVES, _MOST_DETAILS = 100, 20
+"""A page draws so many rules' curves, and gives so many a section of their own."""
+_MOST_PAIRS, _MOST_IN_TERMINAL = 12, 3
+"""Of the pairs of levels in a figure, and of the ranges in a sentence."""
+_CAPTION = "The dot is where the feature starts. The rule is broken across the shaded band."
+_TRAINING = (
+    "The model's library can keep {} in training. Give this setting to the estimator that learns "
+    "the trees, train again, and check again:"
+)
+
+
+def page(tables: Tables, provenance: Record, full: bool) -> Page:
+    table = tables["main"]
+    counts = table["status"].value_counts()
+    tally = ", ".join(f"{counts[status]} {status}" for status in _STATUSES if status in counts)
+    order = np.argsort(pd.Index(_STATUSES).get_indexer(table["status"]), kind="stable")
+    results, failed = (
+        wording.outcomes(table, provenance),
+        np.flatnonzero(table["status"] == "failed"),
+    )
+    columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
+    sections = [Section("Each rule", table=table.iloc[order][columns])]
+    for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
+        own = {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
+        name = table["rule"].iloc[at]
+        sections += [*_where(name, own, full), *_inputs(name, own["inputs"])]
+    sections += _training(table, provenance.get("training") or {"rules": []})
+    if full:
+        sections += _curves(tables)
+    lead = [results[at].shown for at in order]
+    return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
+
+
+def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
+    breaks, broken = own["breaks"], own["violations"]
+    if breaks.empty:
+        return
+    tested = int((own["tested"]["last"] - own["tested"]["first"] + 1).sum())
+    most = breaks.sort_values("rows", ascending=False, kind="stable").head(_MOST_IN_TERMINAL)
+    places = [
+        f"{values} ({share(rows, tested)})"
+        for values, rows in zip(most["values"], most["rows"], strict=True)
+    ]
+    places = [each if each.startswith(("below", "above")) else f"from {each}" for each in places]
+    told = [f"Of the {counted(tested, 'tested row')}, it breaks most often {joined(places)}."]
+    if broken["flips"].notna().any():
+        told.append(
+            f"Between the two values that break it most, the decision flips for "
+            f"{broken['flips'].sum():,} of the {counted(len(broken), 'row')} that break it."
+        )
+    shown = breaks if breaks["place"].nunique() > 1 else breaks.head(_MOST_PAIRS)
+    draw = partial(_bars, shown["values"].tolist(), (100 * shown["rows"] / tested).tolist(), name)
+    caption = "The share of the tested rows for which a move between these values breaks the rule."
+    yield Section(
+        f"Where it breaks: {name}", told, pictures=[Picture(draw, caption)] if full else []
+    )
+
+
+def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":
+    from paribus.report.charts import shares_of_rows
+
+    return shares_of_rows(labels, percentages, title)
+
+
+def _inputs(name: str, inputs: pd.DataFrame) -> Iterator[Section]:
+    if inputs.empty:
+        return
+    first, second = ([position(each) for each in inputs[side]] for side in ("first", "second"))
+    shown = pd.DataFrame({"feature": inputs["feature"].tolist(), "input": first})
+    told = "The model gives the output above for this input."
+    if first != second:
+        changed = ["" if a == b else b for a, b in zip(first, second, strict=True)]
+        shown = shown.assign(**{"changed to": changed})
+        told = "The model gives the two outputs above for this input, and for it once changed."
+    yield Section(f"The counterexample: {name}", [told], shown)
+
+
+def _training(table: pd.DataFrame, training: Record) -> list[Section]:
+    kept = table.iloc[training["rules"]]
+    if not (kept["status"] == "failed").any():
+        return []
+    rules = joined([repr(name) for name in kept["rule"]])
+    return [Section("Training with the rules", [_TRAINING.format(rules), training["setting"]])]
+
+
+def _curves(tables: Tables) -> list[Section]:
+    curves = restored(tables.get("curves"))
+    if not curves:
+        return []
+    cut = f"The first {_MOST_CURVES} of {len(curves):,} are drawn. All are in words above."
+    pictures = curves_picture(curves[:_MOST_CURVES], _CAPTION)
+    told = [cut] if len(curves) > _MOST_CURVES else []
+    return [Section("The worst case of each broken rule", told, pictures=pictures)]
