@@ -152,6 +152,7 @@ def test_values_need_strong_evidence():
         return Schema.infer(pd.DataFrame({"x": rng.choice(choices, rows)}))["x"].values
 
     assert values([36, 60], 300) == (36, 60)
+    assert values([19, 29, 99], 600) == (19, 29, 99)
     assert values([0.25, 0.5, 1], 1_000) == (0.25, 0.5, 1)
     assert values([1, 2, 3, 5], 40) == values([25, 30, 35], 60) == values([1, 2, 3], 5_000) == ()
 
@@ -180,6 +181,11 @@ def test_all_of_it_survives_a_file_and_a_pickle(table):
     assert (schema["r"].derived, schema["c"].special) == ("a / b", (999,))
     assert (schema["term"].values, len(schema["job"].columns)) == ((36, 60), 4)
     assert Schema.from_toml(schema.to_toml()) == schema == pickle.loads(pickle.dumps(schema))
+
+
+def test_a_value_can_be_added_to_the_file_by_hand(table):
+    text = Schema.infer(table).to_toml().replace("    60,\n]", "    60,\n    72,\n]")
+    assert Schema.from_toml(text)["term"].high == 72
 
 
 def test_saying_what_was_learnt_changes_nothing(table):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _QUOTED = r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 
 DEEPEST = 200
 """Of a formula's tree. A deeper one could use up Python's stack while it is run or pickled."""
-PRECISIONS = {"float32": np.float32, "float16": np.float16}
+PRECISIONS: dict[str, type[np.floating[Any]]] = {"float32": np.float32, "float16": np.float16}
 """The operations that round a value as a column of that dtype stores it."""
 OPERATIONS: dict[str, Callable[..., Array]] = {
     "+": np.add,

@@ -308,11 +308,10 @@ class Schema(Mapping[Name, Feature]):
                 draft.retract(group)
         regrouped = [each for each in self.values() if set(columns) >= set(each.columns)]
         known = [*draft.features, *(column for each in regrouped for column in each.columns)]
-        for column in columns or [None]:
-            if column not in known:
-                raise unknown("column", column, list(self))
-        own = level_names(columns) if levels is None else list(levels)
-        shares = [seen.mean() if len(seen := self._seen.get(c, ())) else 1 for c in columns]
+        if lacking := [each for each in columns or [None] if each not in known]:
+            raise unknown("column", lacking[0], list(self))
+        own: list[Level] = [*level_names(columns)] if levels is None else list(levels)
+        shares = [np.mean(seen) if len(seen := self._seen.get(c, ())) else 1 for c in columns]
         if dropped is None and len(own) == len(columns) and sum(shares) < 1 - 1e-9:
             dropped = OTHER
         if dropped is not None:
@@ -338,7 +337,9 @@ class Schema(Mapping[Name, Feature]):
         kind = "fixed"
         <BLANKLINE>
         """
-        entries = (f"\n[[feature]]\n{tomli_w.dumps(entry)}" for entry in to_entries(self))
+        entries = (
+            f"\n[[feature]]\n{tomli_w.dumps(each)}" for each in map(_terse, to_entries(self))
+        )
         head: dict[str, object] = {"version": FORMAT.version}
         if self.requirements:
             head["require"] = self.requirements
@@ -446,6 +447,15 @@ def to_entries(schema: Schema) -> list[dict[str, Any]]:
         }
         for feature in schema.values()
     ]
+
+
+def _terse(entry: dict[str, Any]) -> dict[str, Any]:
+    """Without the range that its values imply, which would shut out one that is added by hand."""
+    if values := entry.get("values"):
+        implied = {"low": values[0], "high": values[-1], "span": values[-1] - values[0]}
+        if all(entry.get(key) == each for key, each in implied.items()):
+            return {key: each for key, each in entry.items() if key not in implied}
+    return entry
 
 
 def _storable(value: Any, is_date: bool) -> object:

@@ -14,9 +14,16 @@ _WRITTEN = np.concatenate([_POSITIVE, -_POSITIVE, np.arange(-9, 0)])
 _CUSTOMARY = np.union1d(_WRITTEN, _WRITTEN.astype(np.float32))
 """Such as 999, 98, 7777, -999.9 and -1, also as float32 stores them."""
 _MOST_CODES = 4
-MOST_VALUES = 12
+"""At one end, as 9996 to 9999."""
+_FAR, _ODDLY_FAR, _VERY_FAR = 2, 5, 10
+"""Gaps, as multiples of the range of the amounts. A long tail often leaves one of 1."""
+_FEWEST_IN_A_PILE, _PILED_SHARE = 5, 0.02
+_MANY_VALUES = 10
+"""With fewer amounts, their range says little about how far they may go."""
+_ROWS_FOR_A_SIGN = 50
+"""Among so many rows, a single negative one stands out."""
 _GLANCE = 200
-_FEWEST_IN_A_PILE = 5
+MOST_VALUES = 12
 _MOST_FRACTIONS = 6
 """More of those are more likely an amount that was rounded coarsely."""
 _ROWS_PER_VALUE, _ENOUGH_ROWS = 100, 500
@@ -77,25 +84,40 @@ def _leading_codes(tally: Tally) -> tuple[float, ...]:
 
 
 def _stand_apart(tally: Tally, size: int) -> bool:
+    """Whether the first few values are no amounts, which the further they lie off takes the fewer
+    rows to show."""
     codes, rest = tally.values[:size], tally.values[size:]
     gap, reach = abs(rest[0] - codes[-1]), abs(rest[-1] - rest[0])
     rows, total = tally.counts[:size].sum(), tally.counts.sum()
     is_negative = codes.max() < 0 <= min(rest[0], rest[-1])
     if np.abs(codes).min() < 10:
-        if not is_negative or len(rest) < 5 or rows < 3:
-            return False
-        # Whole numbers may well run on to -1, and then it is no commoner than its neighbours.
-        is_piled = tally.counts[:size].max() > max(10, 3 * tally.counts[size : size + 5].max())
-        is_dense = (rest[:10] % 1).any() and gap > 10 * abs(rest[4] - rest[0])
-        return bool(is_piled or is_dense or (gap > 3 and gap > abs(rest[4] - rest[0])))
-    # An age or a percentage can be 99, so such a code has to be held by more rows.
-    fewest = 5 if np.abs(codes).min() < 100 else 2
+        return bool(is_negative) and _is_a_small_code(tally, size)
     if is_negative:
-        return bool(rows >= 2 or total >= 50)
-    if gap > 10 * reach and fewest == 2 and len(rest) >= 10:
+        return bool(rows > 1 or total >= _ROWS_FOR_A_SIGN)
+    # An age or a percentage can be 99, so such a code has to be held by more rows.
+    has_two_digits = np.abs(codes).min() < 100
+    is_repeated = rows >= (_FEWEST_IN_A_PILE if has_two_digits else 2)
+    if len(rest) < _MANY_VALUES:  # Ratings from 1 to 5 and 99, but not prices of 19, 29 and 99.
+        is_a_scale = reach < 2 * len(rest)
+        return bool(is_repeated and gap > (_FAR if is_a_scale else _VERY_FAR) * reach)
+    if gap > _VERY_FAR * reach and not has_two_digits:
         return True
-    is_piled = rows >= max(10, 0.02 * total) and len(rest) >= 10 and gap > abs(rest[9] - rest[0])
-    return bool(rows >= fewest and (gap > 2 * reach or (gap > reach / 2 and is_piled)))
+    is_piled = rows >= max(2 * _FEWEST_IN_A_PILE, _PILED_SHARE * total)
+    is_piled &= gap > max(reach / 2, abs(rest[_MANY_VALUES - 1] - rest[0]))
+    return bool(is_repeated and (gap > _FAR * reach or is_piled))
+
+
+def _is_a_small_code(tally: Tally, size: int) -> bool:
+    """From -9 to -1, below amounts that are never negative. The nearest amounts are the measure."""
+    code, rest, near = tally.values[size - 1], tally.values[size:], _MANY_VALUES // 2
+    if len(rest) < near or tally.counts[:size].sum() < 3:
+        return False
+    gap, usual = abs(rest[0] - code), abs(rest[near - 1] - rest[0])
+    # Whole numbers may well run on to -1, and then it is no commoner than its neighbours.
+    neighbours = tally.counts[size : size + near].max()
+    is_piled = tally.counts[:size].max() > max(2 * _FEWEST_IN_A_PILE, 3 * neighbours)
+    is_dense = (rest[:_MANY_VALUES] % 1).any() and gap > _VERY_FAR * usual
+    return bool(is_piled or is_dense or gap > max(3, usual))
 
 
 def odd_codes_in(tally: Tally) -> tuple[float, ...]:
@@ -105,7 +127,7 @@ def odd_codes_in(tally: Tally) -> tuple[float, ...]:
     for each in tally.from_both_ends():
         value, rest = each.values[0], each.values[1:]
         is_common = each.counts[0] >= max(_FEWEST_IN_A_PILE, _COMMON_SHARE * each.counts.sum())
-        if value and is_common and abs(rest[0] - value) > 5 * abs(rest[-1] - rest[0]):
+        if value and is_common and abs(rest[0] - value) > _ODDLY_FAR * abs(rest[-1] - rest[0]):
             return (float(value),)
     return ()
 

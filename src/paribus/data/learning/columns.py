@@ -18,6 +18,8 @@ _ROWS_PER_COLUMN = 4
 WIDE = 256
 """With more columns, a sample stays this long, since the work grows with the square of both."""
 _ROWS_OF_A_SPARSE_COLUMN = 24
+COMPUTED = 2
+"""The `fineness` of a column with over four decimals."""
 _POOL = 20_000
 """Rows among which those of sparse columns are looked for."""
 

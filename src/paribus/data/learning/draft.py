@@ -72,8 +72,8 @@ class Draft:
     def _adopt(self, pattern: Pattern, columns: Mapping[Name, Column]) -> None:
         if isinstance(pattern, Indicators):
             levels = (*level_names(pattern.columns), *([OTHER] if pattern.has_other else []))
-            name = self._name_for(pattern.columns, columns)
-            self.put(Feature(name, "categorical", levels=levels, columns=pattern.columns))
+            group = self._name_for(pattern.columns, columns)
+            self.put(Feature(group, "categorical", levels=levels, columns=pattern.columns))
             return
         name, feature = pattern.column, self.features[pattern.column]
         if isinstance(pattern, Formula):
@@ -150,7 +150,7 @@ class Draft:
         """The user has solved an equation for another of its columns."""
         formulas = {str(each.name): each._formula for each in self.features.values()}
         formulas[str(name)] = parse(text)
-        inputs = {key: each.columns for key, each in formulas.items() if each}
+        inputs = {key: list(map(str, each.columns)) for key, each in formulas.items() if each}
         for pattern in self.learnt.adopted:
             if isinstance(pattern, Formula) and pattern.column != name:
                 own = str(pattern.column)

@@ -13,6 +13,9 @@ from paribus.core.arrays import Array
 
 _ROUNDS = 6
 _KEPT_SHARE = 0.75
+"""Of the rows: those that fit best."""
+_PROGRESS = 0.75
+"""A target gets another round while its typical residual shrinks to this share."""
 _FEWEST_TO_TRIM = 40
 _WORK = 60_000
 """Targets times the square of their terms. It bounds the time of a round, whatever the width."""
@@ -89,7 +92,7 @@ def promising(task: Regressions) -> list[Lead]:
         misfit = np.where(usable, misfit, np.inf)
         typical = _quantile(np.where(usable, np.abs(residuals), np.inf), usable.sum(axis=1))
         limit = _quantile(misfit, usable.sum(axis=1))
-        improving = (typical < 0.75 * before) & (typical > _EXACT * deviation)
+        improving = (typical < _PROGRESS * before) & (typical > _EXACT * deviation)
         improving &= round_ < _ROUNDS - 1
         rounded = np.minimum(1.5 * task.rounding[targets], _COARSEST * deviation)
         fits = (typical <= np.maximum(_NEARLY_EXACT * deviation, rounded)) & (deviation > 0)
@@ -121,6 +124,7 @@ def _affinities(task: Regressions) -> tuple[Array, Array]:
     if 2 * width <= count:
         inverse = np.linalg.inv(terms.T @ terms / count + 1e-6 * np.eye(width))
         scale = np.sqrt(np.diag(inverse))
+        # The variance inflation factor, against that which so many unrelated terms would give.
         targets = np.flatnonzero(enough & (scale[itself] ** 2 > 1.5 * count / (count - width)))
         merit = np.abs(inverse[itself[targets]] / scale)
         merit[task.own[targets]] = -np.inf
@@ -197,9 +201,13 @@ def neighbourhoods(columns: Array, targets: Array, count: int, size: int) -> lis
     return [chosen[at] for at in np.argsort(unexplained)[:count] if unexplained[at] < _LOOSEST]
 
 
+def _triangle(columns: Array) -> Array:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
 def independent(terms: Array) -> Array:
     """The positions of those terms that a constant and the ones before them don't add up to."""
-    diagonal = np.abs(np.diag(np.linalg.qr(standardised(terms), mode="r")))
+    diagonal = np.abs(np.diag(_triangle(standardised(terms))))
     return np.flatnonzero(diagonal > _DEPENDENT * np.sqrt(len(terms)))
 
 
@@ -210,10 +218,10 @@ def sparse_fit(y: Array, terms: Array) -> Fit | None:
     if not len(kept) or not size > 0:
         return None
     # The triangle of a QR decomposition stands for all the rows, and is quick to take apart.
-    whole = np.linalg.qr(standardised(np.column_stack([terms[:, kept], y])), mode="r")
+    whole = _triangle(standardised(np.column_stack([terms[:, kept], y])))
     places = list(range(len(kept)))
     while places:
-        triangle = np.linalg.qr(whole[:, [*places, -1]], mode="r")
+        triangle = _triangle(whole[:, [*places, -1]])
         inverse = np.linalg.inv(triangle[:-1, :-1])
         coefficients = inverse @ triangle[:-1, -1]
         noise = max(abs(triangle[-1, -1]) / np.sqrt(len(y) - len(places) - 1), 1e-11)

@@ -11,7 +11,7 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.data.expression import PRECISIONS, Expression, parse, sources
 from paribus.data.learning import proposals
-from paribus.data.learning.columns import Column, Sample
+from paribus.data.learning.columns import COMPUTED, Column, Sample
 from paribus.data.learning.equations import Equation, Product, Sum, Writer, spelt
 from paribus.data.rounding import Numbers, as_stored, close, same
 
@@ -21,8 +21,16 @@ _NEARLY_ALONE = 0.95
 """That for one input. Amounts that are often equal, as asked and as granted, are still two."""
 _TELLING_ROWS = 10
 """The fewest rows in which the column, and each input, must differ from its commonest value."""
+_PROMISING = 0.7
+"""The share of the sample's rows in which it must hold, to be tried on all rows."""
 _COUNTED_ROWS = 50_000
+"""Enough to find the telling ones."""
 _BROKEN_ROWS = 64
+"""Those in which a missing term is looked for."""
+_FEW_MEMBERS = 4
+_FLOAT_NOISE = 1e-13
+"""Relative: what a few operations in float64 lose."""
+_OF_THE_RANGE = 1e-4
 
 
 class Match(enum.IntEnum):
@@ -138,7 +146,9 @@ class _Search:
     def _options(self, equation: Equation) -> dict[int, Formula]:
         """Each member that the equation can be solved for, with its formula."""
         members = sorted(equation.members, key=lambda at: -self.sample.rank[at])
-        if len(members) > 4:  # Only the total, the last or the finest of many would be chosen.
+        if (
+            len(members) > _FEW_MEMBERS
+        ):  # Only the total, the last or the finest of many would be chosen.
             likely = {members[0], max(members), *filter(equation.is_total, members)}
             members = [at for at in members if at in likely]
         options = {}
@@ -213,7 +223,7 @@ class _Judge:
     def __call__(self, text: str, equation: Equation) -> Formula | None:
         try:
             formula = parse(text)
-            if not formula.columns or not self._mostly_holds(formula, self.sample.rows, 0.7):
+            if not formula.columns or not self._mostly_holds(formula, self.sample.rows, _PROMISING):
                 return None
             inputs = tuple(self.sample.columns[self.places[str(n)]] for n in formula.columns)
             if not self._is_telling(inputs, equation):
@@ -222,7 +232,9 @@ class _Judge:
             for variant in self._variants(text, formula, inputs):
                 if (found := self._in_every_row(variant)) is not None:
                     # So many decimals are how a file was written, and no part of the formula.
-                    holds = found[1] is not Match.ROUNDED or self.sample.fineness[self.at] == 2
+                    holds = (
+                        found[1] is not Match.ROUNDED or self.sample.fineness[self.at] == COMPUTED
+                    )
                     unbroken = np.zeros(0, np.int64)
                     return Formula(self.column.name, found[0], names, found[1], unbroken, holds)
             return self._nearly(text, formula, names)
@@ -241,7 +253,9 @@ class _Judge:
         agrees = close(own, formula, numbers, self._unit(formula) / 2)
         # Large numbers that lie close together, such as times, agree in six digits by themselves.
         reach = self.sample.high[self.at] - self.sample.low[self.at]
-        allowed = self._unit(formula) / 2 * (1 + 1e-6) + (1e-4 * reach if self.decimals else 0)
+        allowed = self._unit(formula) / 2 * (1 + 1e-6) + (
+            _OF_THE_RANGE * reach if self.decimals else 0
+        )
         return np.asarray(agrees & ~(np.abs(own - formula(numbers)) > allowed + 1e-9 * reach))
 
     def _mostly_holds(self, formula: Expression, rows: Array | slice, share: float) -> bool:
@@ -293,13 +307,13 @@ class _Judge:
             return text, Match.EXACT
         values = formula(numbers)
         # Sums of cents differ from the cents that were written down, by what floats lose.
-        lost = 1e-13 * np.abs(own) + 1e-6 * self._unit(formula)
+        lost = _FLOAT_NOISE * np.abs(own) + 1e-6 * self._unit(formula)
         if (same(own, values) | (np.abs(own - values) <= lost)).all():
             return text, Match.LAST_DIGITS
         if self._unit(formula) and gives_the_bits(Expression.of("round", formula, self.decimals)):
             return f"round({text}, {self.decimals:g})", Match.ROUNDED
         # A column with a few decimals has no digits to lose.
-        is_fine = self.sample.fineness[self.at] == 2 or self.column.dtype in PRECISIONS
+        is_fine = self.sample.fineness[self.at] == COMPUTED or self.column.dtype in PRECISIONS
         if is_fine and (self._agrees(formula, slice(None)) & close(own, formula, numbers)).all():
             return text, Match.LAST_DIGITS
         return None

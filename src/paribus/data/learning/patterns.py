@@ -64,9 +64,8 @@ def find_patterns(columns: Sequence[Column], given: Given) -> list[Pattern]:
     grouped = {name for group in groups for name in group.columns}
     formulas = find_formulas(columns, given.inputs, {*given.grouped, *grouped}, given.spare)
     explained = {*grouped, *given.categories, *(each.column for each in formulas if each.holds)}
-    found: list[Pattern] = [
-        broken_in(each, columns[0], each.broken) for each in (*formulas, *groups)
-    ]
+    relations: list[Formula | Indicators] = [*formulas, *groups]
+    found = [broken_in(each, columns[0], each.broken) for each in relations]
     for column in free:
         if column.name not in explained and amounts.is_worth_a_tally(column.values):
             found += _in_one_column(column, given.codes.get(column.name, ()))

@@ -1,7 +1,7 @@
 """Equations that a sample suggests. A sum of columns is a linear relation between them, a product
 is one between their logarithms, and a ratio of sums is one between their products in pairs."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -31,7 +31,11 @@ _POOLS, _POOL_WIDTH = 24, 12
 _VARIED_ROWS = 10
 _DECISIVE_ROWS = 3
 """Those in which a column alone is the largest, for it to count as an input of a maximum."""
-_LOGARITHMS = {
+_ERRORS = 6
+"""Standard errors by which a round number may miss its estimate. All rows check it afterwards."""
+_SINGLE = 1e-7
+"""The relative precision of float32."""
+_LOGARITHMS: dict[str, Callable[[Array], Array]] = {
     "log({})": np.log,
     "log1p({})": np.log1p,
     "log({} + 1)": np.log1p,
@@ -86,11 +90,11 @@ def sum_of(
         return None
     coefficients = {target: -1.0}
     for at, estimate, error in zip(fit.terms, fit.coefficients, fit.errors, strict=True):
-        if (number := round_number(estimate, 5 * error + 1e-7 * abs(estimate))) is None:
+        if (number := round_number(estimate, _ERRORS * error + _SINGLE * abs(estimate))) is None:
             return None
         coefficients[monomials[at]], y = number, y - number * terms[:, at]
     rest = float(y.mean())
-    error = 6 * max(fit.noise, float(y.std())) / np.sqrt(len(y)) + 1e-9 * abs(rest)
+    error = _ERRORS * max(fit.noise, float(y.std())) / np.sqrt(len(y)) + 1e-9 * abs(rest)
     if abs(rest) <= error:
         return Sum(coefficients)
     constant = float(round(rest)) if abs(round(rest) - rest) <= error else round_number(rest, error)
@@ -131,7 +135,7 @@ def _product_of(sample: Sample, lead: fits.Lead, estimates: Array) -> Iterator[P
         return
     estimate = float(np.median(ratios))
     scatter = float(np.quantile(np.abs(ratios - estimate), 0.9))
-    error = 6 * scatter / np.sqrt(len(ratios)) + 1e-7 * abs(estimate)
+    error = _ERRORS * scatter / np.sqrt(len(ratios)) + _SINGLE * abs(estimate)
     if (constant := round_number(estimate, error)) is not None:
         yield Product({lead.target: 1.0} | {at: -p for at, p in powers.items()}, constant, shifts)
 
@@ -229,7 +233,7 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
         starts, ends = np.searchsorted(sample.high[order], [high - reach, high + reach])
         for source in np.flatnonzero((ends > starts) & (sample.distinct > 2)):
             near = order[starts[source] : ends[source]]
-            gaps = np.maximum(abs(sample.high[near] - high[source]), 0)
+            gaps = abs(sample.high[near] - high[source])
             if np.isfinite(low[source]):
                 gaps = np.maximum(gaps, abs(sample.low[near] - low[source]))
             for target in near[(gaps <= slack[near]) & (sample.decimals[near] > 0)][:4]:
@@ -237,11 +241,11 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
                     yield Function(int(target), (int(source),), pattern)
     first: dict[bytes, int] = {}
     for at in map(int, np.flatnonzero(sample.distinct == 2)):
-        source = first.setdefault((sample.values[:, at] == sample.high[at]).tobytes(), at)
-        if source != at and at not in derived:
-            factor = sample.high[at] / sample.high[source]
-            if (number := round_number(factor, 1e-7 * abs(factor))) is not None:
-                yield Sum({(at,): -1.0, (source,): number})
+        twin = first.setdefault((sample.values[:, at] == sample.high[at]).tobytes(), at)
+        if twin != at and at not in derived:
+            factor = sample.high[at] / sample.high[twin]
+            if (number := round_number(factor, _SINGLE * abs(factor))) is not None:
+                yield Sum({(at,): -1.0, (twin,): number})
 
 
 def extremes(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
