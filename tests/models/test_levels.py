@@ -11,6 +11,10 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import paribus
 from paribus import InputError, ModelError, ParibusWarning, Rule, Schema, check, probe
@@ -111,3 +115,15 @@ def test_a_schema_s_levels_are_matched_with_the_model_s():
         found(*SPACED, "boat")
     with pytest.raises(InputError, match="knows none of them"):
         found("1", "2", "3")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("third", ["unknown", np.nan])
+def test_an_imputers_word_is_a_level_only_if_rows_hold_it(third):
+    X = pd.DataFrame({"home": np.array(["own", "rent", third], dtype=object)[CODES]})
+    imputer = SimpleImputer(strategy="constant", fill_value="unknown")
+    model = make_pipeline(imputer, OneHotEncoder(), LogisticRegression()).fit(X, Y)
+    for schema in (None, Schema.infer(X)):
+        levels = probe(model, X, schema=schema).schema["home"].levels
+        assert levels == tuple(sorted(X["home"].dropna().unique()))
+        assert {type(each) for each in levels} == {str}

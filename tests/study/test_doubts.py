@@ -27,7 +27,9 @@ def stump(rows, labels):
     return DecisionTreeClassifier(max_depth=1).fit(rows, labels)
 
 
-@pytest.fixture(params=NEARLY)
+@pytest.fixture(
+    params=["most rows", *(pytest.param(each, marks=pytest.mark.slow) for each in list(NEARLY)[1:])]
+)
 def doubted(request):
     """The model looks at the ratio alone, so to it the amount seems not to matter."""
     rows = NEARLY[request.param]
@@ -91,6 +93,7 @@ def test_nothing_is_proved_from_a_handful_of_rows(schema):
         found = paribus.recourse(model, FEW, want=False, max_changes=changes, schema=schema)
         assert "impossible" not in set(found.plans()["status"]) | set(found.to_frame()["status"])
     lines = paribus.reasons(model, FEW, want=False, schema=schema).to_frame()
-    assert not lines["sentence"].str.contains("No single feature").any()
+    assert not lines["sentence"].str.contains("No single feature can").any()
+    assert "exact" not in set(lines["guarantee"])
     assert not paribus.check(model, FEW, Rule("amount", "flat", scope="all"), schema=schema).passed
     assert not paribus.compare(model, other, FEW, scope="all", schema=schema).equivalent

@@ -16,7 +16,7 @@ from paribus.data.columns import numbers_in, plain
 from paribus.data.feature import Feature
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, columns_named, formulas_of
-from paribus.data.spelling import key
+from paribus.data.spelling import FillLevel, key
 from paribus.data.table import Table
 from paribus.ir.adapter import MADE_UP_LEVEL, Adapter
 from paribus.ir.output import predict_scores
@@ -76,9 +76,16 @@ def with_missing_as_nan(rows: Rows, adapter: Adapter) -> Rows:
     return rows.replace(changes) if changes else rows
 
 
-def known_levels(adapter: Adapter, rows: Rows) -> Known:
-    known = adapter.levels(rows.named)
-    return {rows.names[at]: tuple(map(plain, levels)) for at, levels in known.items()}
+def known_levels(adapter: Adapter, rows: Rows, schema: Schema | None = None) -> Known:
+    """An imputer's word for a missing level counts where the rows or the schema have it."""
+    known = {}
+    for at, levels in adapter.levels(rows.named).items():
+        name = rows.names[at]
+        listed = schema[name].levels if schema and name in schema else ()
+        fills = [each for each in levels if isinstance(each, FillLevel)]
+        unused = [f for f in fills if f not in listed and not (rows.column(at) == str(f)).any()]
+        known[name] = tuple(str(v) if v in fills else plain(v) for v in levels if v not in unused)
+    return known
 
 
 def inferred(rows: Rows, adapter: Adapter, derived: Collection[Name] = ()) -> list[Feature]:
@@ -90,7 +97,7 @@ def inferred(rows: Rows, adapter: Adapter, derived: Collection[Name] = ()) -> li
 
 def matched_schema(given: Schema, rows: Rows, adapter: Adapter) -> Schema:
     """The features of these rows under their names, and those that the formulas go through."""
-    known, features = known_levels(adapter, rows), {}
+    known, features = known_levels(adapter, rows, given), {}
     grouped = {str(column) for feature in given.values() for column in feature.columns}
     for at, name in enumerate(rows.names):
         entry = name if name in given else str(name)

@@ -13,6 +13,7 @@ from paribus.core.arrays import Name
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
 from paribus.data.expression import Expression
+from paribus.data.spelling import FillLevel
 from paribus.ir.parsed import Bins, Dependence, Encoder, ModelInput
 
 Feed = Callable[[Any], Any]
@@ -94,7 +95,8 @@ class Notes:
 
     def note_levels(self, column: TracedColumn, levels: Iterable[Level]) -> None:
         if column.verbatim:
-            real = [level for level in levels if not pd.isna(level) and level not in column.fills]
+            present = (level for level in levels if not pd.isna(level))
+            real = [FillLevel(level) if level in column.fills else level for level in present]
             merged = dict.fromkeys([*self.levels.get(column.source, ()), *real])
             self.levels[column.source] = tuple(merged)
 
