@@ -67,7 +67,7 @@ def _by_best_case(flips: Flips) -> _Ranking:
     gains = best.going(refusals.senses)
     effects = flips.can.astype(np.float64)
     if refusals.scored is refusals:  # Queries may have missed what the search for a flip saw.
-        effects = np.maximum(best.best, flips.gains(among=best.error_bound != 0))
+        effects = np.maximum(best.best, flips.gains((best.error_bound != 0) | (flips.codes > 0)))
     return _Ranking(
         effects=effects,
         codes=Guarantee.codes(best.error_bound),
