@@ -4,6 +4,8 @@ A result's migration takes its "kind", its "provenance", and its "tables" as pan
 must leave alone what it finds done already: a pickle tells only which release made the result.
 """
 
+import math
+
 import pandas as pd
 
 from paribus.core.formats import Document, Format, unchanged
@@ -33,6 +35,12 @@ def _upgraded_reasons(result: Document) -> Document:
     if result["kind"] not in ("reasons", "review"):
         return result
     tables, prefix = dict(result["tables"]), "reasons/" if result["kind"] == "review" else ""
+    lines, unknown = (
+        tables[f"{prefix}main"],
+        {"new_value": math.nan, "new_level": None, "helps": None},
+    )
+    unknown |= dict.fromkeys(["against_sense", "narrow", "knock_out"], False)
+    tables[f"{prefix}main"] = lines.assign(**{k: v for k, v in unknown.items() if k not in lines})
     if f"{prefix}given" in tables:
         rows = tables[f"{prefix}rows"]
         tables[f"{prefix}rows"] = rows.assign(tested=rows["refused"])

@@ -26,7 +26,7 @@ def sentence(line: Record, method: str, output: str) -> str:
         parts += [_none_alone(line), f"The {kind} plan changes {joined(line['plan'])}."]
     else:
         if method not in OTHERS:
-            helps = None if math.isnan(line["value"]) else line["helps"]
+            helps = line["helps"] if line["gain"] < line["effect"] else None
             parts.append(f"{_VALUES[helps]} could {moves} up to {gain}.")
         cannot = "can't" if line["guarantee"] == "exact" else "was not seen to"
         parts.append(
