@@ -76,8 +76,8 @@ def _streamed(folder: str, question: str) -> tuple[float, int, int]:
 
 
 def two_million(rows: int = 2_000_000) -> None:
-    """A review, by a cut-off that refuses a tenth of the rows. Needs about 5 GB of free disk."""
-    cutoff = np.quantile(booster().predict_proba(data()[0])[:, 1], 0.1)
+    """A review, by a cut-off that refuses one row in fifty. Needs about 5 GB of free disk."""
+    cutoff = np.quantile(booster().predict_proba(data()[0])[:, 1], 0.02)
     with tempfile.TemporaryDirectory() as folder:
         _write(folder, rows)
         Path(folder, "rules.toml").write_text(_RULES)

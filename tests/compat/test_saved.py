@@ -34,7 +34,12 @@ def test_every_result_round_trips_in_every_format(kind, tmp_path):
 def test_later_kinds_of_result_open_whole(kind, version):
     loaded, fresh = paribus.load(SAMPLES / version / f"{kind}.json"), SINCE_2[kind]()
     assert type(loaded) is type(fresh)
-    pd.testing.assert_frame_equal(loaded.to_frame(), fresh.to_frame(), check_dtype=False)
+    frames = [each.to_frame() for each in (loaded, fresh)]
+    if (kind, version) == ("reasons", "2"):  # They are ranked and worded anew since then.
+        assert list(frames[0]) == list(frames[1])
+        facts = ["row", "id", "feature", "value", "level", "effect", "flips", "prediction"]
+        frames = [each[facts].sort_values(["row", "feature"], ignore_index=True) for each in frames]
+    pd.testing.assert_frame_equal(*frames, check_dtype=False)
     assert repr(loaded)
 
 

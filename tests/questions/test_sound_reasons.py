@@ -223,6 +223,7 @@ def test_a_reader_that_is_broken_on_purpose_proves_nothing():
             return registry.adapt(read).read(X)
 
     found = reasons(Misread(read), rows, want=Above(1))
+    assert "exact" not in set(found.to_frame()["guarantee"])
     line = found.to_frame().query("row == 1234 and feature == 'a'").iloc[0]
     assert line[["flips", "new_value", "effect"]].tolist() == [True, 981, 1]
     assert found.summary()["guarantee"].item() == "sampled"

@@ -73,7 +73,7 @@ class Planner:
         self.study = self.wishes[0].study
         self.settings["engine"] = "queries" if isinstance(self.engine, Queries) else self.engine
         self._judges = [Judge(study.oracle, goal, study.rounding) for study, goal, _ in self.wishes]
-        self.is_refuted = False
+        self._is_refuted = False
         # Along a slope, a plan that holds in any batch costs a little more than the very edge.
         self._same_cost = max(_SAME_COST, *(1e3 * each.study.epsilon for each in self.wishes))
 
@@ -106,7 +106,8 @@ class Planner:
             return work()
         except NotExactError as error:
             if self.engine != "exact":
-                self.is_refuted = isinstance(error, RefutedError)
+                self._is_refuted = isinstance(error, RefutedError)
+                self.study.refuted_by(error)
                 self.notes[:] = [warn(f"Falling back to queries, since {error}.")]
             if not isinstance(vars(self).get("_prover"), Unread):
                 self._prover = Unread(str(error))
@@ -282,7 +283,7 @@ class Planner:
         free = [at for at, axis in enumerate(limits.axes) if not axis.feature.frozen]
         curved, target = [at for at in free if self._is_curve(limits, at)], self.wishes[0].target
         if target and curved:
-            engine = Queries(WHOLE_RANGE_QUERIES) if self.is_refuted else self.engine
+            engine = Queries(WHOLE_RANGE_QUERIES) if self._is_refuted else self.engine
             search = Search(self.study, target, engine, limits.margin)
             nearest = search.nearest([limits.axes[at] for at in curved], needing)
             for whole, part in zip(found, nearest, strict=True):

@@ -149,6 +149,8 @@ class RegionSolver:
             raise NotExactError(f"No proof for all inputs: {error}. Use engine='auto'.") from error
         if isinstance(error, RefutedError):
             warn(f"Falling back to queries, since {error}.")
+        if len(self.studies) == 1:  # Of two, it is not known which was misread.
+            self.studies[0].refuted_by(error)
         self.reading, self._unread = None, str(error)
 
     @cached_property

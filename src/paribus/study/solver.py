@@ -130,6 +130,7 @@ class LineSolver:
                 return work()
             if self.choice.engine is None or self.engine == "exact":
                 raise NotExactError(f"No exact answer: {error}. Use engine='auto'.") from error
+            self.study.refuted_by(error)
             warn(f"Falling back to queries, since {error}.")
             self.choice = self._nothing(str(error))
             return work()

@@ -2,10 +2,10 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from paribus.core.arrays import Array, spread
 from paribus.core.errors import (
     InputError,
     NotExactError,
+    RefutedError,
     amount,
     listing,
     warn,
@@ -41,6 +42,7 @@ from paribus.ir.steadiness import last_places
 from paribus.study import matching
 from paribus.study.relating import Relater
 
+T = TypeVar("T")
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
     *("onnxruntime", "shap", "captum", "keras", "transformers"),
@@ -71,6 +73,8 @@ class Study:
     suspicions: tuple[Suspicion, ...] = ()
     streamed_rows: int | None = None
     """How many rows X has in all, if these are a sample or a partition of it."""
+    refutations: list[str] = dataclasses.field(default_factory=list, compare=False)
+    """What the gate has found against the reading. All studies made from this one share it."""
     later_notes: list[str] = dataclasses.field(default_factory=list)
     """About tables that were read after it was opened, such as a background."""
 
@@ -207,7 +211,7 @@ class Study:
         study = dataclasses.replace(self, oracle=Oracle(self.adapter, output))
         if output.scale == self.output.scale:
             vars(study).update(
-                {k: v for k, v in vars(self).items() if k in ("parsed", "refutation")}
+                {k: v for k, v in vars(self).items() if k in ("parsed", "far_fault")}
             )
             return study
         scores = predict_scores(self.adapter, self.table.rows, output.scale)
@@ -221,7 +225,7 @@ class Study:
         table.positions = positions
         scores = predict_scores(self.adapter, table.rows, self.output.scale)
         study = dataclasses.replace(self, given=given, table=table, scores=scores)
-        vars(study).update(parsed=self.parsed, refutation=self.refutation)
+        vars(study).update(parsed=self.parsed, far_fault=self.far_fault)
         return study
 
     @cached_property
@@ -236,8 +240,24 @@ class Study:
             parsed = parsed.deriving(self.relater.relations.derived, self.relater.relations.width)
         return parsed
 
-    @cached_property
+    @property
     def refutation(self) -> str:
+        """Why nothing may rest on the reading, if that is so."""
+        return self.refutations[0] if self.refutations else self.far_fault
+
+    def refuted_by(self, error: NotExactError) -> None:
+        """Once the model has contradicted the reading, no later search may use it."""
+        if isinstance(error, RefutedError):
+            self.refutations.append(str(error))
+
+    def unless_refuted(self, work: Callable[[], T]) -> T:
+        """For work of several searches. If one refutes the reading, the earlier ones are void."""
+        was_refuted = bool(self.refutations)
+        found = work()
+        return work() if self.refutations and not was_refuted else found
+
+    @cached_property
+    def far_fault(self) -> str:
         """Why the reading is wrong far from the rows, if it is."""
         try:
             if isinstance(self.parsed, ParsedModel):

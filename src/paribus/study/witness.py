@@ -46,6 +46,8 @@ class Witness:
         Both rows, in the type of X or as a list of texts, ready to be passed to the model.
     edited : str
         For two texts, the words that differ, in brackets.
+    label : str or None
+        What the schema calls the feature.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class Witness:
     in_bulk: bool
     inputs: TableLike = field(repr=False, compare=False)
     edited: str = field(default="", repr=False)
+    label: str | None = field(default=None, repr=False)
 
     @property
     def change(self) -> float:
@@ -88,7 +91,8 @@ class Witness:
     def __str__(self) -> str:
         if self.edited:
             return edit_sentence(self.edited, self.outputs, self.output)
-        return witness_sentence(self.feature, self.values, self.outputs, self.output, self.in_bulk)
+        name = self.label or self.feature
+        return witness_sentence(name, self.values, self.outputs, self.output, self.in_bulk)
 
 
 def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:
@@ -139,6 +143,7 @@ def witness_at(curve: Curves, oracle: Oracle, x: Array, outputs: Array) -> Witne
         not axis.ordered or bool(low <= x.min() and x.max() <= high),
         rows.shown,
         edited,
+        axis.feature.label,
     )
 
 

@@ -70,7 +70,9 @@ def joint_witness(
     place, (before, after) = int(study.table.positions[row]), outputs.tolist()
     rest = (before, after), study.output.words(), in_bulk, inputs
     if len(axes) == 1:
-        return Witness(place, axes[0].name, (first[0], second[0]), *rest)
+        return Witness(
+            place, axes[0].name, (first[0], second[0]), *rest, label=axes[0].feature.label
+        )
     return JointWitness(place, tuple(axis.name for axis in axes), (first, second), *rest)  # type: ignore[arg-type]
 
 

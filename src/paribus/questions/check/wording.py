@@ -240,11 +240,11 @@ def _extent(line: Record, rule: Record) -> str:
         return f", for every combination of {_features(line, rule)}{tolerance}"
     if pd.isna(line["low"]):
         level = "alternative" if line["is_edit"] else "level"
-        return f", for every {level} of {line['feature']}{tolerance}"
+        return f", for every {level} of {called(line['feature'])}{tolerance}"
     if line["scope"] == "rows" and (rule["delta"] or rule["radius"]):
-        return f", for {line['feature']} within {_reach(rule)} of each row's own{tolerance}"
+        return f", for {called(line['feature'])} within {_reach(rule)} of each row's own{tolerance}"
     ends = f"from {position(line['low'])} to {position(line['high'])}"
-    return f", for {line['feature']} {ends}{tolerance}"
+    return f", for {called(line['feature'])} {ends}{tolerance}"
 
 
 def junit(results: Sequence[RuleOutcome]) -> str:

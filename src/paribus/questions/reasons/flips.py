@@ -9,13 +9,11 @@ from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.domain import Axis
 from paribus.data.rows import Rows
-from paribus.engines.lines.queries import Queries
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.recourse.aims import require_class
 from paribus.questions.recourse.constraints import limits_of
 from paribus.study.nearest import Search
 from paribus.study.planning import Planner, Singles
-from paribus.study.solver import WHOLE_RANGE_QUERIES
 from paribus.study.study import Study
 
 
@@ -37,8 +35,6 @@ class Flips:
         met = aim.goal.met(aim.deciding.predictions)
         found = planner.singles(limits, needing & ~met)
         self.refusals.notes += planner.notes
-        if planner.is_refuted:  # Nothing else may rest on that reading either.
-            self.refusals.engine = Queries(WHOLE_RANGE_QUERIES)
         return found._replace(new=np.where(met[:, None], limits.own, found.new))
 
     @cached_property

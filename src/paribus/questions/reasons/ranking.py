@@ -114,7 +114,7 @@ def _in_order(ranking: _Ranking, chosen: Array, taken: Array, n: int) -> tuple[A
 
 def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     refusals, study, axes = flips.refusals, flips.refusals.study, flips.refusals.axes
-    is_stuck = ~np.asarray(flips.can.any(axis=1))  # First, since the gate may refute the reading.
+    is_stuck = ~np.asarray(flips.can.any(axis=1))
     ranking = _by_best_case(flips) if method == "best-case" else _by_average(refusals, method)
     knock_outs = _knock_out_lines(refusals, n)
     taken = np.bincount(knock_outs.index, minlength=len(refusals.rows))

@@ -214,7 +214,7 @@ class Refusals:
 def _unlimited(study: Study) -> Study:
     features = (dataclasses.replace(each, **_NO_LIMITS) for each in study.schema.values())
     free = dataclasses.replace(study, schema=study.schema._with(features))
-    vars(free).update(parsed=study.parsed, refutation=study.refutation)
+    vars(free).update(parsed=study.parsed, far_fault=study.far_fault)
     return free
 
 

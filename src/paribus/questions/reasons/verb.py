@@ -130,6 +130,9 @@ class ReasonsQuestion:
         plan_of(self.engine, WHOLE_RANGE_QUERIES)
 
     def __call__(self, study: Study) -> Reasons:
+        return study.unless_refuted(lambda: self._asked(study))
+
+    def _asked(self, study: Study) -> Reasons:
         refusals = Refusals(study, self.want, self.engine)
         flips, given = Flips(refusals, self.margin, self.time_limit), self.given
         notes, any_refused = study.cautions(refusals.axes), bool(len(refusals.rows))

@@ -102,19 +102,23 @@ class ReviewQuestion:
     ) -> Review:
         output, adapter = output_for(self.want, self.output), adapt(model)
         study = open_study(adapter, X, output, **shared)
-        parts: dict[str, Result] = {}
         plans, reasons = (self.prepared(verb, study) for verb in ("recourse", "reasons"))
-        labels = _labels(study, by, reference)
-        if self.rules is not None:
-            parts["check"] = self.prepared("check", study)(study)
-        if previous is not None:
-            shared["rng"] = study.seed
-            pair = open_pair(previous, adapter, study.given, output, **shared)
-            parts["compare"] = self.comparing(pair)
-        audit = self.audit(study)
-        parts |= {"probe": audit.findings, "recourse": plans(study), "reasons": reasons(study)}
+        labels, shared["rng"] = _labels(study, by, reference), study.seed
+
+        def asked() -> dict[str, Result]:
+            parts: dict[str, Result] = {}
+            if self.rules is not None:
+                parts["check"] = self.prepared("check", study)(study)
+            if previous is not None:
+                pair = open_pair(previous, adapter, study.given, output, **shared)
+                pair.new.refutations.extend(study.refutations)
+                parts["compare"] = self.comparing(pair)
+            audit = self.audit(study)
+            parts |= {"probe": audit.findings, "recourse": plans(study)}
+            return parts | {"reasons": reasons(study), "audit": audit}
+
         names = None if labels is None else list(labels)
-        review = self.assembled(study, parts | {"audit": audit}, names, files)
+        review = self.assembled(study, study.unless_refuted(asked), names, files)
         return review._grouped(labels, reference)
 
     def assembled(
