@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -134,7 +135,7 @@ class PairInputs(Inputs):
 
     def study(self, rows: Rows) -> Study:
         """The old model's. `pair` then has both."""
-        shared = self.shared | {"output": self.output, "aside": self.aside}
+        shared: dict[str, Any] = {**self.shared, "output": self.output, "aside": self.aside}
         self.pair = open_pair(self.old.adapter, self.new.adapter, self.noted(rows), **shared)
         self.others = (self.pair.new,)
         return self.pair.old

@@ -68,7 +68,7 @@ class Preprocessing:
         prepared = np.moveaxis(self._prepared(np.rint(255 * picture)), 0, 2)
         seen = (prepared - self.shift) @ np.linalg.inv(self.weights).T
         whole = np.rint(255 * seen) / 255  # Undoes the rounding of the way there and back.
-        return np.where(np.abs(seen - whole) < 1e-5, whole, seen).astype(np.float32)
+        return np.asarray(np.where(np.abs(seen - whole) < 1e-5, whole, seen), np.float32)
 
     def _of_colour(self, colour: Array) -> Array:
         prepared = self._prepared(np.broadcast_to(colour, (_SIDE, _SIDE, 3)))

@@ -218,7 +218,7 @@ class OnnxAdapter(Adapter):
             if not self.margins.decides:
                 return margins
             # Which class a positive score stands for differs among onnxruntime's operators.
-            return np.where(self.predicts(rows, 1), 1, -1) * np.abs(margins[:, 0])
+            return np.where(np.asarray(self.predicts(rows, 1)), 1, -1) * np.abs(margins[:, 0])
         parts = []
         for batch in batches(tensors, self.fixed_batch):
             parts.append(self._run(self.session, batch))

@@ -201,8 +201,8 @@ class Search:
     def _ranked(self) -> list[tuple[Axis, Array, Array]]:
         """Each column of amounts, the rows' ranks in it (0 for no amount), and its values."""
         axes = [axis for axis in self.table.columns if axis.ordered]
-        ranked = [(axis, *pd.factorize(_amounts(self.table, axis), sort=True)) for axis in axes]
-        return [(axis, ranks + 1, values) for axis, ranks, values in ranked if len(values) > 1]
+        ranked = [(axis, pd.factorize(_amounts(self.table, axis), sort=True)) for axis in axes]
+        return [(axis, ranks + 1, values) for axis, (ranks, values) in ranked if len(values) > 1]
 
     @cached_property
     def _flags(self) -> tuple[list[Condition], Array]:
@@ -285,4 +285,4 @@ def _shortened(condition: Condition, end: str) -> Iterator[Condition]:
             unit = math.floor(math.log10(abs(value))) - digits
             for whole in (math.floor(value / 10.0**unit), math.ceil(value / 10.0**unit)):
                 short = condition.axis.lattice.stored(np.array([float(f"{whole}e{unit}")]))[0]
-                yield replace(condition, **{end: float(short)})
+                yield replace(condition, low=short) if end == "low" else replace(condition, high=short)

@@ -102,7 +102,7 @@ def _outcomes(column: pd.Series, output: Output) -> Array:
             f"y holds {listing(unknown, 3)}, and the old model's classes are "
             f"{listing(output.classes)}. Give each row's class, or a missing value."
         )
-    return np.append(np.equal(places, output.column), np.nan)[codes]
+    return np.asarray(np.array([*(at == output.column for at in places), np.nan])[codes])
 
 
 def _place(label: object, classes: tuple[Any, ...]) -> int | None:

@@ -8,6 +8,7 @@ from paribus.core.aliases import Provenance
 from paribus.study.result import Tables
 
 _SHARED = ("effects", "regions", "witness", "changes")
+_COUNTS = ("rows", "covered", "total")
 
 
 def merged(
@@ -20,6 +21,6 @@ def merged(
     verdict = verdicts[at] | {"ties": sum(each["ties"] for each in verdicts)}
     verdict |= {key: max(each[key] for each in verdicts) for key in ("worst", "bound")}
     tables = {name: gravest[name] for name in _SHARED if name in gravest}
-    counts = sum(part["affected"][["rows", "covered", "total"]] for part in parts)
+    counts = {name: sum(part["affected"][name] for part in parts) for name in _COUNTS}
     tables["affected"] = gravest["affected"].assign(**counts)
     return tables, provenance | {"difference": verdict}

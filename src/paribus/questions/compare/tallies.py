@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from paribus.core.aliases import Provenance
+from paribus.core.aliases import Provenance, Record
 from paribus.core.arrays import Array
 from paribus.study.breakdown import Breakdown
 from paribus.study.intervals import wilson
@@ -74,10 +74,12 @@ def median_size(sizes: pd.DataFrame) -> float:
     return float(ordered["size"][2 * ordered["rows"].cumsum() >= ordered["rows"].sum()].iloc[0])
 
 
-def shown_way(lines: pd.DataFrame, provenance: Provenance) -> str | None:
+def shown_way(lines: pd.DataFrame, provenance: Record) -> str | None:
     """The one column by which a page tells who changes sides."""
     by_want = provenance["settings"].get("want") is not None or "swap" not in lines
-    return next((name for name in ("decision" if by_want else "swap",) if name in lines), None)
+    if not by_want:
+        return "swap"
+    return "decision" if "decision" in lines else None
 
 
 def _largest(lines: pd.DataFrame, provenance: Provenance) -> pd.DataFrame:
