@@ -88,8 +88,7 @@ def test_a_cut_off_in_the_graph_decides(kind, sides, cutoff, want):
 
 
 def test_a_rule_that_is_not_read_is_not_taken_for_the_highest_score():
-    with pytest.raises(paribus.NotExactError, match="want=Above"):
-        paribus.recourse(cut_at("Greater", ["margin", "cutoff"]), X[:3], want=1, schema=SCHEMA)
+    assert_nearest(cut_at("Greater", ["margin", "cutoff"]), 9)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -197,7 +197,10 @@ class Adapter(ABC):
         raise NotExactError(f"{self.description} is not a kind of model that Paribus can read")
 
     def threshold(self, column: int) -> Threshold | None:
-        """When the model predicts this class, if that is not simply when it scores highest."""
+        """When the model predicts this class, if that is not simply when it scores highest.
+
+        `NotExactError` says that it has another rule, which only `predicts` can tell.
+        """
         return None
 
     def predicts(self, rows: TableLike, column: int | slice) -> Array | None:

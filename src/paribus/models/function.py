@@ -1,10 +1,8 @@
 """Any callable from rows to numbers."""
 
-from collections.abc import Callable
-
 from paribus import _compat
 from paribus.core.aliases import Level, TableLike
-from paribus.core.fingerprint import fingerprint
+from paribus.core.fingerprint import Shortcut, fingerprint
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
 from paribus.ir.adapter import Adapter
@@ -17,7 +15,7 @@ class FunctionAdapter(Adapter):
 
     scales = ("value",)
 
-    def __init__(self, obj: object, serialise: Callable[[object], bytes | None]) -> None:
+    def __init__(self, obj: object, serialise: Shortcut) -> None:
         super().__init__(obj)
         self._serialise = serialise
 

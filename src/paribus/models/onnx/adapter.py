@@ -161,9 +161,18 @@ class OnnxAdapter(Adapter):
         trial = self._trial()
         width = trial[0].shape[1] if trial else next(reversed(shape), None)
         with suppress(NotExactError):
-            if decider := self._decider:
-                return decider.classes(max(width, 2) if isinstance(width, int) else 0, trial)
-        return None
+            count = max(width, 2) if isinstance(width, int) else 0
+            if (decider := self._decider) and (classes := decider.classes(count, trial)):
+                return classes
+        if self.label is None or trial is None:
+            return None
+        # Otherwise a class is called what the row is that scores highest for it.
+        surest = as_labels(self._labels(trial[1])[self._widened(trial[0]).argmax(axis=0)])
+        return tuple(surest) if len(set(surest)) == len(surest) else None
+
+    def _widened(self, scores: Array) -> Array:
+        total = float(self.scales[0] == "probability")
+        return np.hstack([total - scores, scores]) if scores.shape[1] == 1 else scores
 
     @property
     def _decider(self) -> Decider | None:
@@ -186,16 +195,10 @@ class OnnxAdapter(Adapter):
             return replace(own, scale=self.scales[0]).for_class(column)
         if self._picks_the_best(scores, rows) and not (decider and decider.is_comparison):
             return None
-        raise NotExactError(
-            f"The ONNX model's output {self.label!r} is not the class with the highest score, and "
-            "its rule can't be read. Give its cut-off as want=Above(t) or want=Below(t), or pass a "
-            "function that returns the labels."
-        )
+        raise NotExactError(f"the rule behind the ONNX model's output {self.label!r} is not read")
 
     def _picks_the_best(self, scores: Array, rows: Tensors) -> bool:
-        if scores.shape[1] == 1:
-            scores = np.hstack([(self.scales[0] == "probability") - scores, scores])
-        labels = self._labels(rows)
+        scores, labels = self._widened(scores), self._labels(rows)
         classes = self.classes or range(scores.shape[1])
         picked = np.column_stack([labels == each for each in classes])
         return bool((picked & (scores >= scores.max(axis=1)[:, None] - _TIE)).any(axis=1).all())

@@ -285,4 +285,8 @@ def _shortened(condition: Condition, end: str) -> Iterator[Condition]:
             unit = math.floor(math.log10(abs(value))) - digits
             for whole in (math.floor(value / 10.0**unit), math.ceil(value / 10.0**unit)):
                 short = condition.axis.lattice.stored(np.array([float(f"{whole}e{unit}")]))[0]
-                yield replace(condition, low=short) if end == "low" else replace(condition, high=short)
+                yield (
+                    replace(condition, low=short)
+                    if end == "low"
+                    else replace(condition, high=short)
+                )

@@ -58,7 +58,9 @@ class Difference:
 
     @classmethod
     def of_row(cls, pair: Pair, row: int) -> "Difference":
-        return cls.of(pair.old, pair.table.rows.take(np.array([row])), pair.outputs[:, row].tolist(), row)
+        return cls.of(
+            pair.old, pair.table.rows.take(np.array([row])), pair.outputs[:, row].tolist(), row
+        )
 
     @property
     def gap(self) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.arrays import Array, blocks
-from paribus.core.errors import Argument, InputError, ModelError
+from paribus.core.errors import Argument, InputError, ModelError, NotExactError
 from paribus.data.rows import Rows
 from paribus.engines.regions.plans.replay import Goal
 from paribus.ir.decisions import DECISION
@@ -44,7 +44,11 @@ def aim_of(want: Want, study: Study) -> Aim:
     if not output.is_classifier:
         raise InputError(f"The model has no class {want!r}. Give want=Above(t) or Below(t).")
     column = class_position(want, output.classes)
-    if (cutoff := study.adapter.threshold(column)) is not None:
+    try:
+        cutoff = study.adapter.threshold(column)
+    except NotExactError:
+        return _decision_aim(want, study)
+    if cutoff is not None:
         deciding = dataclasses.replace(output, scale=cutoff.scale, column=cutoff.column)
         target = Target(cutoff.value, cutoff.above)
     else:
