@@ -312,3 +312,9 @@ def test_the_command_keeps_outcomes_from_a_model_without_names_and_reads_texts(c
     Path("texts.csv").write_text("review,stars\nnot so good,2\nfine,4\n")
     run = cli("compare lengths:old lengths:new texts.csv --text-column review --y stars --by stars")
     assert "changes by up to 8" in run.out, run.err
+    texts = ["not good", "good"]
+    joblib.dump(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, [0, 1]), "m.pkl")
+    Path("texts.txt").write_text("\n".join(texts))
+    assert "The models agree" in (run := cli("compare m.pkl m.pkl texts.txt --trust-model")).out, (
+        run.err
+    )

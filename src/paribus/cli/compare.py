@@ -59,7 +59,7 @@ def command(
     aside = [] if y is None else [y]
     if weight is not None and key(weight) in map(key, table_flags.drop or ()):
         aside.append(weight)
-    inputs = PairInputs((old, new), model_flags, table_flags, group_flags, aside, output)
+    inputs = PairInputs((old, new), model_flags, table_flags, group_flags, aside, output, data)
     result = Run(
         inputs,
         data,

@@ -15,9 +15,8 @@ from paribus.core.arrays import Array
 from paribus.core.errors import InputError
 from paribus.data.rows import Rows, as_rows
 from paribus.data.spelling import key
-from paribus.data.texts import as_texts
 from paribus.files.tables import Expected, Options
-from paribus.files.texts import read_texts
+from paribus.models.function import FunctionAdapter
 from paribus.questions.compare.pair import Pair, open_pair
 from paribus.study.study import Study
 
@@ -35,7 +34,7 @@ def _inputs_of(model: str, model_flags: ModelFlags, table_flags: TableFlags) -> 
 class PairInputs(Inputs):
     """Reads each file once, for the columns of both. Those `aside` are read, and go to neither.
 
-    `output` is the class to compare, or a pair of them.
+    `output` is the class to compare, or a pair of them. `data` is the file of rows.
     """
 
     pair: Pair
@@ -48,8 +47,9 @@ class PairInputs(Inputs):
         group_flags: GroupFlags,
         aside: Sequence[str] = (),
         output: object = None,
+        data: Path | None = None,
     ) -> None:
-        self.aside, self.output = list(aside), output
+        self.aside, self.output, self.data = list(aside), output, data
         dropped = [name for name in table_flags.drop or () if key(name) not in map(key, aside)]
         table_flags = dataclasses.replace(table_flags, drop=dropped or None)
         super().__init__(None, model_flags, table_flags, (), group_flags)
@@ -112,13 +112,18 @@ class PairInputs(Inputs):
 
     @property
     def are_texts(self) -> bool:
-        return any(each.are_texts for each in self._both)
+        """A .txt file may be a table too, and is one for a function, which does not say."""
+        if any(each.are_texts for each in self._both):
+            return True
+        return self.data is not None and all(
+            each.holds_texts(self.data)
+            and each.expected.width is None
+            and not isinstance(each.adapter, FunctionAdapter)
+            for each in self._both
+        )
 
     def rows(self, path: Path, main: bool = True) -> Rows:
-        if not self.are_texts:
-            return super().rows(path, main)
-        table, column = read_texts(path, self.table_flags.text_column, self.options(main))
-        return as_texts(table, [], str(path), column)
+        return self.texts(path, main) if self.are_texts else super().rows(path, main)
 
     def picture(self, path: Path) -> Array:
         old, new = self.old.picture(path), self.new.picture(path)

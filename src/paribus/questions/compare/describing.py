@@ -106,7 +106,10 @@ def _amounts(table: Table, axis: Axis) -> Array:
 
 def _words_in(table: Table) -> list[set[str]]:
     assert isinstance(table.rows, TextRows)
-    return [set(re.findall(r"\w+", text.casefold())) for text in table.rows.texts]
+    texts = (
+        each if isinstance(each, str) else " ".join(map(str, each)) for each in table.rows.inputs
+    )
+    return [set(re.findall(r"\w+", text.casefold())) for text in texts]
 
 
 def meets(description: Description, table: Table) -> Array:

@@ -45,7 +45,7 @@ class Difference:
         changes: Sequence[Changed] = (),
     ) -> "Difference":
         shown = as_rows(
-            pd.DataFrame({"text": row.native}) if isinstance(row, TextRows) else row.shown
+            pd.DataFrame({"text": row.inputs}) if isinstance(row, TextRows) else row.shown
         )
         names = shown.names if shown.kind.has_columns else ()
         columns = {name: shown.column(at).reset_index(drop=True) for at, name in enumerate(names)}

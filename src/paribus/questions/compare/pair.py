@@ -15,7 +15,7 @@ from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.spelling import key
 from paribus.data.table import Table
-from paribus.data.texts import TextRows, as_texts
+from paribus.data.texts import TextRows, are_strings
 from paribus.data.totals import without_totals
 from paribus.ir.adapter import Adapter
 from paribus.ir.decisions import DECISION
@@ -24,6 +24,7 @@ from paribus.models.registry import adapt
 from paribus.questions.compare import outputs
 from paribus.study.opening import open_study
 from paribus.study.study import Study
+from paribus.study.texts import texts_for
 from paribus.study.views import views_of
 
 NEGLIGIBLE = 1e-4
@@ -98,8 +99,9 @@ def open_pair(
 ) -> Pair:
     """The columns `aside` go only to a model that names them."""
     adapters, seed = [adapt(old), adapt(new)], draws.seed_of(rng)
-    are_texts = _are_texts(X, adapters)
-    given = as_texts(X, []) if are_texts else without_totals(as_rows(X))
+    are_texts = isinstance(X, TextRows) or are_strings(X)
+    are_texts |= any(each.has_tokenizer for each in adapters)
+    given = texts_for(adapters[0], X, ()) if are_texts else without_totals(as_rows(X))
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
     if not (schema is None or isinstance(schema, Schema) or are_texts):
         schema = without_totals(as_rows(schema, "schema"), "schema")
@@ -120,13 +122,6 @@ def open_pair(
     own = [warn(each) for each in second.adapter.cautions if each not in first.notes]
     notes = (*second.notes, *own, *views.notes, *about_scale, *about_classes)
     return Pair(first, second, (*notes, *outputs.opposed(first, second)), views.refused)
-
-
-def _are_texts(X: TableLike, adapters: Sequence[Adapter]) -> bool:
-    if isinstance(X, TextRows) or any(each.tokens for each in adapters):
-        return True
-    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    return is_flat and isinstance(next(iter(X), None), str)
 
 
 def _without(given: Rows, aside: Collection[str], adapters: Sequence[Adapter]) -> Rows:
