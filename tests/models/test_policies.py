@@ -1,6 +1,7 @@
 """Policies and segments, against the same decisions written out in pandas."""
 
 import copy
+import itertools
 import pickle
 from functools import cache
 
@@ -200,6 +201,28 @@ def test_two_policies_are_compared_by_their_decisions():
     new = Policy(fitted("lightgbm"), approve=Below(0.4), decline={"too young": "age < 20"})
     found = paribus.compare(old, new, X, scope="all", schema=SCHEMA)
     assert (found.equivalent, found.worst) == (False, 1)
+
+
+@pytest.mark.quick("logistic-lightgbm")
+@pytest.mark.parametrize(("first", "second"), PAIRS[:2])
+def test_a_plan_clears_the_knock_outs_and_the_cut_off_of_its_new_segment(first, second):
+    policy = Policy(segments(first, second), approve=Below(0.2), decline=DECLINE)
+    rows = X[policy.predict(X) == "declined"].head(12)
+    schema = SCHEMA.edit("home", frozen=True).edit("age", direction="up")
+    found = paribus.recourse(
+        policy, rows, want="approved", max_changes=3, schema=schema, cost="span"
+    )
+    plans = found.plans()
+    assert set(plans["status"]) == {"found"}
+    assert set(plans["guarantee"]) == {"exact"}, found.notes
+    assert set(policy.predict(found.apply(rows))) == {"approved"}
+    steps = np.linspace(0, 8, 81)
+    grid = pd.DataFrame(itertools.product(range(18, 30), steps, steps), columns=NUMBERS)
+    spans = [schema[name].span for name in NUMBERS]
+    for (_, row), cost in zip(rows.iterrows(), plans["cost"], strict=True):
+        near = grid[grid["age"] >= row["age"]].assign(home=row["home"]).astype(X.dtypes)
+        costs = ((near[NUMBERS] - row[NUMBERS].astype(float)).abs() / spans).sum(axis=1)
+        assert cost <= costs[policy.predict(near) == "approved"].min() + 1e-6
 
 
 def test_a_condition_on_a_missing_value_is_false_and_shields_the_model():

@@ -146,6 +146,12 @@ CASES = {
     },
     "Stacking": {
         "stack": (PLANS, lambda: ensemble.StackingRegressor(regressors(), cv=2).fit(X, AMOUNT)),
+        "line and tree": (
+            PLANS,
+            lambda: ensemble.StackingRegressor(
+                [("a", tree()), ("b", LinearRegression())], cv=2
+            ).fit(X, AMOUNT),
+        ),
         "scaled stack": (
             RULES,
             lambda: ensemble.StackingClassifier(
@@ -210,6 +216,21 @@ CASES = {
     "[Pipelines]": {
         "scaled": (PLANS, lambda: make_pipeline(StandardScaler(), tree()).fit(X, AMOUNT)),
         "mixed": (NONE, lambda: make_pipeline(PCA(2), tree()).fit(X, AMOUNT)),
+    },
+    "[`Policy` and `Segments`]": {
+        "policy": (
+            PLANS,
+            lambda: paribus.Policy(
+                paribus.Segments({"`1` > 5": LinearRegression().fit(X, AMOUNT)}, target()),
+                approve=paribus.Above(6),
+                decline={"low": "`0` + `2` < 5"},
+            ),
+        ),
+        "policy of a function": (
+            NONE,
+            lambda: paribus.Policy(lambda rows: rows[:, 0], approve=paribus.Above(6)),
+            {"scale": "value"},
+        ),
     },
     "Your own": {"function": (NONE, lambda: lambda rows: rows.sum(axis=1))},
 }

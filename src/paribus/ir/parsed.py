@@ -128,6 +128,8 @@ class ParsedModel:
     inputs: list[ModelInput] | None = None
     derived: Mapping[int, Expression] = field(default_factory=dict)
     by_scale: Mapping[str, "ParsedModel"] = field(default_factory=dict)
+    name: str = "a model"
+    """What messages call it, where it is inside another one."""
 
     @property
     def leaves(self) -> list["ParsedModel"]:

@@ -229,13 +229,11 @@ class _StepFunctions:
         if axis.path:
             _require_straight(self.parsed, self.table, axis)
         routes = [route_of(each, self.table, self.neighbourhoods, at) for each in self.pullbacks]
-        for number, (pullback, route) in enumerate(zip(self.pullbacks, routes, strict=True), 1):
-            if isinstance(pullback.parsed.structure, Network) and (
-                route.direct.inputs or route.derived
-            ):
+        for pullback, route in zip(self.pullbacks, routes, strict=True):
+            if _is_smooth(pullback.parsed) and (route.direct.inputs or route.derived):
                 raise NotExactError(
-                    f"member {number} of the {len(routes)} inside the model moves smoothly with "
-                    "it, and only step functions are combined exactly"
+                    f"{pullback.parsed.name} is smooth, and the models inside an ensemble are "
+                    "combined exactly only if each moves in steps"
                 )
         self.routes.append(routes)
 

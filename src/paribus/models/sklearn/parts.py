@@ -13,7 +13,7 @@ from paribus.ir.adapter import Threshold
 from paribus.ir.decisions import decision_of
 from paribus.ir.forest import LEAF, Forest, StepFunction
 from paribus.ir.network import Network
-from paribus.ir.parsed import Composite, Dependence, Member, ModelInput, ParsedModel, plain_inputs
+from paribus.ir.parsed import Composite, Member, ModelInput, ParsedModel, plain_inputs
 
 SCALE = "part"
 """The one scale of a part's model."""
@@ -74,34 +74,15 @@ def _in_the_leaves(part: Part) -> Part:
     return replace(part, model=replace(part.model, structure=tree), link=links.identity)
 
 
-def side_by_side(parts: Sequence[Part], final: Mapping[str, links.Link], whole: str) -> ParsedModel:
-    members = (Member(_stepped_only(part, whole), SCALE) for part in parts)
+def side_by_side(parts: Sequence[Part], final: Mapping[str, links.Link]) -> ParsedModel:
+    members = (Member(replace(part.on(SCALE), name=part.name), SCALE) for part in parts)
     return ParsedModel(Composite(tuple(members)), final)
 
 
 def joined(parts: Sequence[Part], link: links.Link, width: int, whole: str) -> Part:
     """Any function of the parts' columns."""
     epsilon = max(part.epsilon for part in parts)
-    return Part(side_by_side(parts, {}, whole), link, width, whole, epsilon)
-
-
-def _stepped_only(part: Part, whole: str) -> ParsedModel:
-    """Nothing is known of the whole along a column that moves one of its members smoothly."""
-    reason = f"{part.name} is smooth, and {whole} combines it in a way whose extremes are not known"
-
-    def marked(leaf: ParsedModel) -> ParsedModel:
-        structure = leaf.structure
-        if not (isinstance(structure, Network) or is_sloped(leaf)):
-            return leaf
-        inputs = [
-            each
-            if each.shape == Dependence.UNKNOWN
-            else ModelInput(each.sources, Dependence.UNKNOWN, reason=reason)
-            for each in inputs_of(leaf)
-        ]
-        return replace(leaf, inputs=inputs)
-
-    return part.on(SCALE).mapped(marked)
+    return Part(side_by_side(parts, {}), link, width, whole, epsilon)
 
 
 def is_sloped(leaf: ParsedModel) -> bool:

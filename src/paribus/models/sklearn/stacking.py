@@ -57,7 +57,7 @@ class StackingAdapter(MetaEstimatorAdapter):
             read.append(self._passed(plain, sum(part.width for part in read)))
             final = None
         by_scale = {scale: self._link(final, scale) for scale in self.scales}
-        return parts.side_by_side(read, by_scale, self.description)
+        return parts.side_by_side(read, by_scale)
 
     def _own(self, scale: str) -> str:
         """The final model's scale. A stack of regressors has only its prediction."""
