@@ -112,7 +112,16 @@ def test_a_decision_is_exact_along_a_line_and_is_that_of_predict(name):
 
 @pytest.mark.quick("threshold")
 @pytest.mark.parametrize(
-    "name", ["lightgbm", "three classes", "threshold", "logistic", "softmax", "tied votes"]
+    "name",
+    [
+        "lightgbm",
+        "three classes",
+        "threshold",
+        "logistic",
+        "softmax",
+        "tied votes",
+        "isotonic line",
+    ],
 )
 def test_rules_about_decisions_agree_with_every_input(name):
     make, y = (TREES | SMOOTH)[name]

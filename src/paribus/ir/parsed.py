@@ -13,7 +13,7 @@ from paribus.core.arrays import Array, Name, dense
 from paribus.data.expression import Expression
 from paribus.data.rows import as_rows
 from paribus.ir.forest import Forest, StepFunction
-from paribus.ir.links import Gated, Link
+from paribus.ir.links import Decision, Gated, Link, Widened
 from paribus.ir.network import Network
 
 Encoder = Callable[[TableLike], Array]
@@ -153,11 +153,8 @@ class ParsedModel:
         return replace(self, structure=Composite(tuple(members)), by_scale=others)
 
     def unfolded(self) -> "ParsedModel":
-        """As a linear model behind its links, if it is one that has them folded in."""
-        known = self.structure.unfolded if isinstance(self.structure, Network) else None
-        if known is None or any(link is not known.outer for link in self.links.values()):
-            return self
-        return replace(self, structure=known.linear, links=dict.fromkeys(self.links, known.whole))
+        """With each linear model that has its link folded in as that model behind its link."""
+        return self.mapped(_unfolded)
 
     def fed_by(self, prepare: Callable[[TableLike], TableLike]) -> "ParsedModel":
         """For rows that become its own by `prepare`, which keeps each column's number."""
@@ -253,3 +250,20 @@ def plain_inputs(columns: Iterable[int], categorical: Container[int] = ()) -> li
 
 def _taken(rows: Callable[[], TableLike], positions: Array) -> TableLike:
     return as_rows(rows()).take(positions).native
+
+
+def _unfolded(leaf: ParsedModel) -> ParsedModel:
+    known = leaf.structure.unfolded if isinstance(leaf.structure, Network) else None
+    if known is None:
+        return leaf
+    whole: dict[str, Link] = {}
+    for scale, link in leaf.links.items():
+        if link is known.outer:
+            whole[scale] = known.whole
+        elif isinstance(link, Decision) and link.score is known.outer:
+            whole[scale] = replace(link, score=known.whole)
+        elif isinstance(link, Widened) and link.link is known.outer:
+            whole[scale] = replace(link, link=known.whole)
+        else:
+            return leaf
+    return replace(leaf, structure=known.linear, links=whole)
