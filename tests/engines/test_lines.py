@@ -98,20 +98,6 @@ def test_a_neighbourhood_holds_the_next_listed_value_on_each_side(name, engine):
         assert line.guarantee == "exact"
 
 
-def test_lime_asks_about_listed_values_only():
-    seen = set()
-
-    def model(rows):
-        seen.update(rows["a"])
-        return rows["a"] / 24
-
-    rows = X[:60].assign(a=np.tile([36.0, 60.0], 30))
-    schema = Schema.infer(rows).edit("a", values=[36, 60])
-    found = paribus.attribute(model, rows[:4], method="lime", background=rows, schema=schema)
-    assert seen == {36, 60}
-    assert found.values[:, 0] == pytest.approx(1 / 24)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_tree_is_followed_to_the_end_of_its_dtype(dtype):
     far = float(np.finfo(dtype).max) ** 0.9

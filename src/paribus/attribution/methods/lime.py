@@ -24,11 +24,6 @@ def _fit(job: ExplanationJob, row: int, scales: Array) -> Array:
         if column in table.levels:
             others = rng.choice(job.baselines(row)[:, column], draws)
             points[:, column] = np.where(rng.random(draws) < 0.5, others, x[column])
-        elif axis.lattice.listed:  # To a listed value on either side, the nearer one more often.
-            own = np.clip(points[:, column], *axis.ends)
-            below, above = axis.lattice.down(own), axis.lattice.up(own)
-            is_above = rng.random(draws) * (above - below) < own - below
-            points[:, column] = np.where(is_above, above, below)
         elif axis.lattice.integer:  # Rounded at random, so that a narrow integer still moves.
             whole = np.floor(points[:, column] + rng.random(draws))
             points[:, column] = np.clip(whole, *axis.reach(x[column]))

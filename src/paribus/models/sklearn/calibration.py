@@ -55,7 +55,7 @@ class CalibratedAdapter(MetaEstimatorAdapter):
             clip = float(np.finfo(dtype).eps) if _TAKES_LOGITS else 0.0
         if part.width > 1 and fold.method == "temperature":
             return self._tempered(part, float(fold.calibrators[0].beta_), clip)
-        maps = [_calibrator(fold.method, each, clip, part.epsilon) for each in fold.calibrators]
+        maps = [_calibrator(fold.method, each, clip, part) for each in fold.calibrators]
         if part.width > 1:
             return self._then(part, links.chained(links.SideBySide.of(*maps), parts.normalised))
         if whole := folded(part, maps[0]):
@@ -106,7 +106,7 @@ def _require_readable(fold: Any) -> None:
         require_own(each, "sklearn", (_KINDS[fold.method],))
 
 
-def _calibrator(method: str, fitted: Any, clip: float | None, epsilon: float) -> links.Link:
+def _calibrator(method: str, fitted: Any, clip: float | None, part: Part) -> links.Link:
     """`clip` is None for a decision function, and 0 for a probability that is not clipped."""
     if method == "isotonic":
         require_present("the isotonic map", vars(fitted), ["X_thresholds_", "y_thresholds_"])
@@ -114,11 +114,11 @@ def _calibrator(method: str, fitted: Any, clip: float | None, epsilon: float) ->
         x, y = (np.asarray(a, np.float64) for a in (fitted.X_thresholds_, fitted.y_thresholds_))
         if (np.diff(y) < 0).any():
             raise NotExactError("the isotonic map falls, as none that scikit-learn fits here does")
-        return Isotonic(x, y, epsilon)
+        return Isotonic(x, y, part.epsilon, of_margin=part.link is links.sigmoid)
     if method == "sigmoid":
         line = links.ScaledSigmoid(-float(fitted.a_), -float(fitted.b_))
-        return links.Chained(LogOdds(line, epsilon, clip), line) if clip else line
+        return links.Chained(LogOdds(line, part.epsilon, clip), line) if clip else line
     if clip is None:  # The softmax of -z and z is the sigmoid of 2z.
         return links.ScaledSigmoid(2 * float(fitted.beta_))
     line = links.ScaledSigmoid(float(fitted.beta_))
-    return links.Chained(LogOdds(line, epsilon, clip, 0 if clip else _SHIFT), line)
+    return links.Chained(LogOdds(line, part.epsilon, clip, 0 if clip else _SHIFT), line)

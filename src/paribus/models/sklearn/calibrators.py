@@ -21,11 +21,13 @@ def _steepest(epsilon: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Isotonic(links.Monotone):
-    """Straight between the points, and level beyond them. Scores have the precision `epsilon`."""
+    """Straight between the points, and level beyond them. Scores have the precision `epsilon`, and
+    may be known to be the sigmoid `of_margin`."""
 
     x: Array
     y: Array
     epsilon: float
+    of_margin: bool = False
 
     @property
     def blur(self) -> float:
@@ -40,12 +42,23 @@ class Isotonic(links.Monotone):
     @cached_property
     def _with_gaps(self) -> tuple[Array, Array]:
         """The same points, with NaN over each steep rise and as far around it as scores blur."""
-        size = max(1.0, float(np.abs(self.x).max()))
-        steep = np.flatnonzero(np.diff(self.y) * size > _steepest(self.epsilon) * np.diff(self.x))
-        low, high = self.x[steep] - self.blur * size, self.x[steep + 1] + self.blur * size
+        starts, ends = self.x[:-1], self.x[1:]
+        blur = np.max([self._blur_at(x) for x in (starts, ends, np.clip(0.5, starts, ends))], 0)
+        error = np.diff(self.y) / np.diff(self.x) * blur
+        steep = error > _steepest(self.epsilon) * self.blur
+        low, high = np.sort([(starts - blur)[steep], (ends + blur)[steep]])
         x = np.unique(np.concatenate([self.x, low, high]))
         inside = np.searchsorted(low, x) > np.searchsorted(high, x, "right")
         return x, np.where(inside, np.nan, self.curve(x))
+
+    def _blur_at(self, x: Array) -> Array:
+        """A sigmoid shrinks a margin's blur towards both ends, where a booster's scores crowd. Near
+        1 its own rounding is left, for which a quarter of the blur is ample."""
+        if not self.of_margin:
+            return np.full(len(x), self.blur * max(1.0, float(np.abs(self.x).max())))
+        p = np.clip(x, self.epsilon**2, 1 - self.epsilon)
+        share = p * (1 - p) * np.maximum(4, np.abs(special.logit(p))) + p / 4
+        return np.asarray(self.blur * np.minimum(share, 1))
 
 
 @dataclass(frozen=True)
