@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
-from slow import figures, moved
+from slow import FIGURES, figures, moved
+from xgboost import XGBClassifier
 
 import paribus
 from paribus import Above, Feature, Queries, Rule, Schema, check, probe, recourse
@@ -115,6 +118,43 @@ def test_a_slope_without_a_bound_proves_nothing_beyond_its_horizon():
     schema = schema_of("continuous", high=np.inf)
     line = recourse(model, X[:1], want=Above(1), features="a", schema=schema).to_frame().iloc[0]
     assert (line.status, line.guarantee) == ("not_found", "sampled")
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32", "float64"])
+@pytest.mark.parametrize("formula", ["b / a", "a / b / 12", "log1p(a) - b / 99", "(a - b) ** 2"])
+def test_a_derived_column_passes_each_cut_at_the_very_value(formula, dtype):
+    rows = (X + 1 + np.random.default_rng(1).random(X.shape)).astype(dtype)
+
+    def whole(rows):
+        return rows.assign(r=rows.astype(float).eval(formula, engine="python"))
+
+    model = LGBMRegressor(n_estimators=20, num_leaves=8, verbose=-1).fit(whole(rows), Y)
+    schema = Schema.infer(whole(rows)).edit("r", derived=formula).edit("a", low=0)
+    found = probe(model, whole(rows)[:70], features="a", radius=1, schema=schema, engine="exact")
+    for row in (0, 1, 69):
+        curve = found.curve(row, "a")
+        own = model.predict(whole(moved(rows, [row] * len(curve), "a", curve["value"])))
+        np.testing.assert_allclose(curve["prediction"], own, rtol=0, atol=1e-12)
+        assert found.to_frame()["highest"][row] == pytest.approx(own.max(), abs=1e-12)
+
+
+@pytest.mark.parametrize("scale", ["probability", "decision"])
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_steep_calibration_of_a_float32_booster_has_the_model_s_own_answers(folds, scale):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(0, 60, (3_000, 2)), columns=["a", "b"])
+    y = rng.random(3_000) < np.clip((rows["a"] + rows["b"] - 40) / 40, 0.02, 0.97)
+    model = XGBClassifier(n_estimators=60, learning_rate=1, reg_lambda=0, min_child_weight=0)
+    model = FrozenEstimator(model.fit(rows[:700], y[:700])) if folds == 1 else model
+    model = CalibratedClassifierCV(model, method="isotonic", cv=3).fit(rows[700:], y[700:])
+    found = probe(model, rows[:200], features="a", radius=2, scale=scale, schema=rows).to_frame()
+    values = np.arange(60)
+    grid = moved(rows, np.arange(200).repeat(60), "a", np.tile(values, 200))
+    own = model.predict(grid) if scale == "decision" else model.predict_proba(grid)[:, 1]
+    pairs = zip(own.reshape(200, 60) * 1.0, found["value"], strict=True)
+    wanted = [figures(values, line, value, True) for line, value in pairs]
+    np.testing.assert_allclose(found[FIGURES], wanted, rtol=0, atol=1e-5)
+    assert set(found["guarantee"]) == {"exact"}
 
 
 class Overlooking(Adapter):

@@ -76,7 +76,7 @@ class Axis:
 
     @property
     def is_line(self) -> bool:
-        """Whether it is read as a curve. Levels and listed values are few, and asked in full."""
+        """Whether it is read as a curve. Levels and listed values are few, and tried in full."""
         return self.ordered and not self.lattice.listed and self.change is None
 
     @property

@@ -34,7 +34,7 @@ class Neighbourhoods:
     """Arrays of shape (rows, axes). `left` and `right` are NaN for missing values and unordered
     axes, but equal where a row has no other level, as for a text that an edit does not touch.
 
-    In the cells that are `gapped`, if any, requirements rule out values between the ends.
+    In the cells that are `gapped`, if any, a list or a requirement rules out values between.
     """
 
     axes: list[Axis]
@@ -63,6 +63,14 @@ class Neighbourhoods:
         low, high = axis.reach(np.where(self.askable[:, at], self.value[:, at], np.nan))
         if axis.lattice.integer and any(low.min() < c < high.max() for c in axis.lattice.holes):
             raise NotExactError("it has a special code between its whole numbers")
+
+    def unlisted(self) -> "Neighbourhoods":
+        """As if each column with listed values took all that lie between those too."""
+        axes = [
+            dataclasses.replace(axis, lattice=axis.lattice.plain) if axis.lattice.listed else axis
+            for axis in self.axes
+        ]
+        return dataclasses.replace(self, axes=axes)
 
     def only(self, wanted: Array) -> "Neighbourhoods":
         if wanted.all():
@@ -206,7 +214,9 @@ def around(
             left[at], right[at] = _ends(axis, amounts, reach)
         else:
             left[at] = right[at] = np.where(table.untouched(axis), 0, np.nan)
-    return Neighbourhoods(axes, value.T, left.T, right.T)
+    listed = np.array([bool(axis.lattice.listed) for axis in axes])
+    gapped = np.tile(listed, (len(table), 1)) if listed.any() else None
+    return Neighbourhoods(axes, value.T, left.T, right.T, gapped)
 
 
 def _deltas(axes: list[Axis], radius: float | None, delta: Delta) -> list[float]:

@@ -2,12 +2,14 @@
 
 import math
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
 
-from paribus.core.aliases import Level, Scale
+from paribus.core.aliases import Level, Scale, TableLike
 from paribus.core.arrays import Array, Name, blocks
 from paribus.core.errors import (
     Argument,
@@ -228,6 +230,12 @@ class Oracle:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Oracle, (self.adapter, self.output)
+
+    def of_member(self, ask: Callable[[TableLike], Array], rows: Rows, _: Array) -> Array:
+        """The one score of a part of the model. It is NaN if that fails, as the whole then will."""
+        with self._lock, suppress(Exception):
+            return ask(rows.native)
+        return np.full(len(rows), np.nan)
 
     def __call__(self, rows: Rows, columns: Array) -> Array:
         return self.output.pick(self.scores(rows).astype(np.float64, copy=False), columns)

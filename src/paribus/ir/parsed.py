@@ -96,10 +96,14 @@ class ModelInput:
 
 @dataclass(frozen=True)
 class Member:
-    """A model inside another one, which uses its scores on this scale."""
+    """A model inside another one, which uses its scores on this scale.
+
+    `ask` gives a single one by the member's own code, so that the others need not be run too.
+    """
 
     model: "ParsedModel"
     scale: str
+    ask: Callable[[TableLike], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -144,12 +148,17 @@ class ParsedModel:
         single = all(len(each.sources) == 1 for each in self.inputs or ())
         return single and not self.derived and not isinstance(self.structure, Composite)
 
-    def mapped(self, change: Callable[["ParsedModel"], "ParsedModel"]) -> "ParsedModel":
-        """With this change made to each of its `leaves`."""
-        others = {scale: each.mapped(change) for scale, each in self.by_scale.items()}
+    def mapped(
+        self, change: Callable[["ParsedModel"], "ParsedModel"], same_rows: bool = False
+    ) -> "ParsedModel":
+        """With this change made to each of its `leaves`, which may then take other rows."""
+        others = {scale: each.mapped(change, same_rows) for scale, each in self.by_scale.items()}
         if not isinstance(self.structure, Composite):
             return replace(change(self), by_scale=others)
-        members = (replace(m, model=m.model.mapped(change)) for m in self.structure.members)
+        members = (
+            Member(m.model.mapped(change, same_rows), m.scale, m.ask if same_rows else None)
+            for m in self.structure.members
+        )
         return replace(self, structure=Composite(tuple(members)), by_scale=others)
 
     def unfolded(self) -> "ParsedModel":
@@ -193,7 +202,7 @@ class ParsedModel:
                 leaf, inputs=leaf.inputs or plain_inputs(range(width)), derived={**own, **derived}
             )
 
-        return self.mapped(derive)
+        return self.mapped(derive, same_rows=True)
 
     def scores(self, rows: Callable[[], TableLike], scale: str) -> Array:
         """The slow, obvious answer. `rows` gives a new copy each time, since a step may change

@@ -11,7 +11,6 @@ from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import Neighbourhoods, around
 from paribus.engines.lines.bounds.rooms import Crossings
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
-from paribus.engines.lines.selfcheck import moved
 from paribus.engines.lines.settled import settled
 from paribus.ir.output import Oracle, batch_size
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, LineSolver
@@ -267,7 +266,7 @@ class Search:
         cells = np.argwhere(works)
         for part in blocks(len(cells), batch_size(study.table.rows)):
             rows, axes = cells[part].T
-            outputs = study.oracle(moved(batch, rows, axes, new[rows, axes]), study.columns[rows])
+            outputs = study.oracle(batch.moved(rows, axes, new[rows, axes]), study.columns[rows])
             works[rows, axes] = self.target.met(outputs)
         return np.asarray(works)
 

@@ -21,6 +21,7 @@ from paribus.engines.lines.levels import LevelEngine, is_worth_reading, level_en
 from paribus.engines.lines.queries import Queries, QueryEngine, is_asked_in_full
 from paribus.engines.lines.requirements import narrowed
 from paribus.engines.lines.selfcheck import SelfCheck, Spots, rare_rows
+from paribus.ir.forest import Forest
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.report.progress import track
 from paribus.study.study import Study
@@ -76,14 +77,15 @@ class LineSolver:
         study = self.study
         if isinstance(self.engine, Queries):
             return self._nothing("queries were asked for")
-        if not any(axis.is_line for axis in self.neighbourhoods.axes):
+        near = self.neighbourhoods
+        if not any(axis.ordered for axis in near.axes):
             return EngineChoice()
         if isinstance(study.parsed, Unread):
             return self._nothing(study.parsed.reason)
+        if all(isinstance(leaf.structure, Forest) for leaf in study.parsed.leaves):
+            near = near.unlisted()  # To read its steps is quicker than to ask for each value.
         try:
-            return choose_engine(
-                study.parsed, study.oracle, study.table, self.neighbourhoods, self._effort()
-            )
+            return choose_engine(study.parsed, study.oracle, study.table, near, self._effort())
         except NotExactError as error:
             return self._nothing(str(error))
 
@@ -199,8 +201,7 @@ class LineSolver:
             if not in_threads:
                 answers[:, part] = found.reshape(width + 1, -1, wanted.shape[1])
             spots += [each._replace(row=each.row + part.start) for each in own_spots]
-        worker.attack(batch, spots)
-        worker.every_level(batch, wanted)
+        worker.attack(batch, [*spots, *worker.every_level(batch, wanted)])
         if worker.summarises(reduce):
             worker.behind(batch, wanted, rare, answers)
         return np.moveaxis(answers, 0, 2)

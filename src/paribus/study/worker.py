@@ -10,9 +10,9 @@ from paribus.core.arrays import Array, blocks
 from paribus.core.errors import InputError
 from paribus.engines.lines.choice import EngineChoice
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
-from paribus.engines.lines.queries import QueryEngine
+from paribus.engines.lines.queries import QueryEngine, at_listed_values
 from paribus.engines.lines.requirements import across_gaps
-from paribus.engines.lines.selfcheck import SelfCheck, Spots, moved
+from paribus.engines.lines.selfcheck import SelfCheck, Spots
 from paribus.engines.lines.settled import settled
 from paribus.ir.output import batch_size
 from paribus.study import gate
@@ -39,11 +39,13 @@ class Worker:
             spots.append(self.check.spots(curves, rare))
             left.ravel()[curves.cell] = False
             yield curves
-        for at in () if gapped is None else self.choice.axes:
-            for curves in self._read(batch, wanted & gapped & (np.arange(left.shape[1]) == at)):
-                spots.append(self.check.spots(curves, rare))
-                left.ravel()[curves.cell] = False
-                yield settled(across_gaps(curves), self.check.oracle)
+        for unbroken in () if gapped is None else self._read(batch, wanted & gapped):
+            spots.append(self.check.spots(unbroken, rare))
+            left.ravel()[unbroken.cell] = False
+            for curves in unbroken.by_axis():
+                is_listed = batch.neighbourhoods.axes[curves.axis[0]].lattice.listed
+                existing = at_listed_values(curves) if is_listed else across_gaps(curves)
+                yield settled(existing, self.check.oracle)
         for at, engine in self.choice.levels.items():
             for curves in engine.curves(batch, np.flatnonzero(wanted[:, at]), at, distinct):
                 spots.append(self.check.spots(curves, rare))
@@ -55,7 +57,7 @@ class Worker:
     def _read(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
         axes = np.array(self.choice.axes, dtype=np.int64)
         if self.choice.engine is not None and wanted[:, axes].any():
-            near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
+            near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes).unlisted()
             for curves in self.choice.engine.curves(replace(batch, neighbourhoods=near)):
                 if len(curves):
                     yield curves.within(batch, axes)
@@ -89,7 +91,7 @@ class Worker:
     def _summarise(self, batch: Batch, wanted: Array, answers: Array) -> Array:
         """Returns the cells that are left."""
         assert self.choice.summary is not None
-        near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes)
+        near = batch.neighbourhoods.only(wanted).take(slice(None), self.choice.axes).unlisted()
         places, left = np.array(self.choice.axes), wanted.copy()
         own = self.choice.summary(replace(batch, neighbourhoods=near), answers, places)
         self.check.own(own, batch.predictions)
@@ -97,11 +99,11 @@ class Worker:
         left[:, places] &= False if gapped is None else gapped[:, places]
         return left
 
-    def every_level(self, batch: Batch, wanted: Array) -> None:
-        """Check all levels on one row, since a case is otherwise checked by its first level."""
+    def every_level(self, batch: Batch, wanted: Array) -> Iterator[Spots]:
+        """All levels on one row, since a case is otherwise checked by its first level."""
         for at, engine in self.choice.levels.items():
             for curves in engine.curves(batch, np.flatnonzero(wanted[:, at])[:1], at, False):
-                self.check.every_point(curves)
+                yield self.check.every_level(curves)
 
     def behind(self, batch: Batch, wanted: Array, rare: Array, answers: Array) -> None:
         """Check a summary by some of the curves that it stands for."""
@@ -124,7 +126,7 @@ class Worker:
             return
         said = self.check.forecasts(batch, spots)
         for part in blocks(len(said.row), batch_size(batch.table.rows)):
-            rows = moved(batch, said.row[part], said.axis[part], said.x[part])
+            rows = batch.moved(said.row[part], said.axis[part], said.x[part])
             side = gate.Side.of(self.check.oracle, rows, batch.columns[said.row[part]])
             (answers,) = gate.attack(
                 "it keeps to the curves that were read, so the self-check failed",

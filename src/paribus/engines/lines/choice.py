@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from paribus.data import paths
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.table import Axis, Table
 from paribus.engines.lines.bounds.engine import BoundsEngine, Effort
-from paribus.engines.lines.composite import CompositeSteps
+from paribus.engines.lines.composite import CompositeSteps, MemberSteps
 from paribus.engines.lines.curves import Batch, Curves, Engine, Summary
 from paribus.engines.lines.decisions import DecisionEngine, SmoothScore
 from paribus.engines.lines.derived.networks import DerivedNetwork
@@ -20,7 +21,6 @@ from paribus.engines.lines.gated import GatedEngine
 from paribus.engines.lines.levels import LevelEngine
 from paribus.engines.lines.networks.engine import InputPath, NetworkEngine, input_path_of
 from paribus.engines.lines.networks.linear_steps import LinearSteps
-from paribus.engines.lines.settled import Settled
 from paribus.engines.lines.steps import (
     ByAxis,
     Constant,
@@ -93,8 +93,7 @@ def choose_engine(
         assert isinstance(planner, _Networks)
         choice.engine = planner.engine(effort)
     elif choice.axes:
-        engine = planner.engine()
-        choice.engine = engine if is_network or is_linear else Settled(engine, oracle)
+        choice.engine = engine = planner.engine()
         coded = any(neighbourhoods.axes[at].lattice.holes for at in choice.axes)
         if isinstance(engine, StepEngine) and not coded:
             choice.summary = ForestSummary.of(engine.source, engine.link, engine.output)
@@ -242,9 +241,9 @@ class _StepFunctions:
         if isinstance(self.parsed.structure, Forest):
             return self._forest_engine(self.parsed.structure, output)
         source, link = self._source(self.parsed, output.scale, leaves)
-        return (
-            StepQueryEngine(source, self.oracle) if self.asks else StepEngine(source, link, output)
-        )
+        if self.asks:
+            return StepQueryEngine(source, self.oracle)
+        return StepEngine(source, link, output, self.oracle)
 
     def _forest_engine(self, forest: Forest, output: Output) -> Engine:
         link = self.parsed.links[output.scale]
@@ -252,7 +251,7 @@ class _StepFunctions:
         if link is links.identity and one_of_several:
             forest = forest.one_column(output.column or 0)
             output = replace(output, classes=(0,), column=0)
-        return StepEngine(self._leaf(0, forest), link, output)
+        return StepEngine(self._leaf(0, forest), link, output, self.oracle)
 
     def _source(
         self, parsed: ParsedModel, scale: str, leaves: Iterator[int]
@@ -260,7 +259,10 @@ class _StepFunctions:
         structure, link = parsed.structure, links.identity if self.asks else parsed.links[scale]
         if not isinstance(structure, Composite):
             return self._leaf(next(leaves), structure), link
-        members = [self._source(each.model, each.scale, leaves) for each in structure.members]
+        members = []
+        for each in structure.members:
+            ask = each.ask and partial(self.oracle.of_member, each.ask)
+            members.append(MemberSteps(*self._source(each.model, each.scale, leaves), ask))
         if isinstance(link, links.Weighted):
             return CompositeSteps(members, link.weights, self._points(parsed)), link.then
         return CompositeSteps(members, None, self._points(parsed)), link

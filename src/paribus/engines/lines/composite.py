@@ -2,17 +2,48 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from paribus.core.arrays import Array, blocks, starts_of
 from paribus.engines.kernel import ix, kernel
 from paribus.engines.lines.curves import Batch
-from paribus.engines.lines.steps import Steps, StepSource, applied
+from paribus.engines.lines.settled import Ask, answers
+from paribus.engines.lines.steps import Steps, StepSource, applied, gathered
 from paribus.ir.links import Link
 
 _FLOATS = 2**23
+"""The points of all members for one block of rows: 64 MB each for positions and scores."""
 _RUN = 2**20
+"""The scores that are merged at a time, which then stay in the processor's last cache."""
+
+
+class MemberSteps(NamedTuple):
+    """`ask` gives the member's own scores, for the points at which its `link` gives NaN."""
+
+    source: StepSource
+    link: Link
+    ask: Ask | None = None
+
+    def scores(self, batch: Batch) -> Steps | None:
+        """All its curves at once, without the steps that its link levels out."""
+        if (steps := next(gathered(self.source.steps(batch), np.inf), None)) is None:
+            return None
+        row, axis, counts, x, raw, _ = steps
+        y, starts = applied(self.link, raw), starts_of(counts)
+        if not y.shape[1]:  # It only says where its steps are.
+            return Steps(row, axis, counts, x, y)
+        if self.ask is not None and len(unsure := np.flatnonzero(np.isnan(y[:, 0]))):
+            curve = np.searchsorted(starts, unsure, "right") - 1
+            moves, known = (row[curve], axis[curve], x[unsure]), (self.link, raw[unsure])
+            y[unsure, 0] = answers(self.ask, batch, moves, known)
+        is_new = np.append(True, (y[1:] != y[:-1]).any(axis=1))
+        is_new[starts[:-1]] = True
+        if not is_new.all():
+            kept = np.flatnonzero(is_new)
+            x, y, starts = x[kept], y.take(kept, axis=0), np.searchsorted(kept, starts)
+        return Steps(row, axis, np.diff(starts), x, y)
 
 
 @dataclass(frozen=True)
@@ -22,7 +53,7 @@ class CompositeSteps:
     `points` is about how many a row has in all members' curves.
     """
 
-    members: Sequence[tuple[StepSource, Link]]
+    members: Sequence[MemberSteps]
     weights: Array | None
     points: float
 
@@ -36,30 +67,23 @@ class CompositeSteps:
     def _merged(self, batch: Batch) -> Iterator[Steps]:
         cells = batch.neighbourhoods.value.size
         first, counts = np.zeros((2, cells, len(self.members)), np.int64)
-        points, scores, used, offsets = [], [], 0, [0]
-        for member, (source, link) in enumerate(self.members):
-            width = 0
-            for steps in source.steps(batch):
-                cell, own = steps.axis * len(batch) + steps.row, applied(link, steps.raw)
-                first[cell, member] = used + starts_of(steps.counts)[:-1]
-                counts[cell, member], used, width = steps.counts, used + len(steps.x), own.shape[1]
-                points.append(steps.x)
-                scores.append(
-                    own
-                    if self.weights is None
-                    else _weighted(own, self.weights[offsets[-1] :][:width])
-                )
-            offsets.append(offsets[-1] + width)
+        points, scores, offsets = list[Array](), list[Array](), [0]
+        for at, member in enumerate(self.members):
+            if (steps := member.scores(batch)) is None:
+                return
+            cell = steps.axis * len(batch) + steps.row
+            first[cell, at] = sum(map(len, points)) + starts_of(steps.counts)[:-1]
+            counts[cell, at] = steps.counts
+            offsets.append(offsets[-1] + steps.raw.shape[1])
+            weights = None if self.weights is None else self.weights[offsets[-2] : offsets[-1]]
+            points.append(steps.x)
+            scores.append(steps.raw if weights is None else _weighted(steps.raw, weights))
         whole = np.flatnonzero(counts.all(axis=1))
         if not len(whole):
             return
-        x, y = np.concatenate(points), _stacked(scores)
-        summed = self.weights is not None
-        runs = (
-            np.cumsum(counts[whole].sum(axis=1))
-            * max(1, y.shape[1] if summed else offsets[-1])
-            // _RUN
-        )
+        x, y, summed = np.concatenate(points), _stacked(scores), self.weights is not None
+        width = max(1, y.shape[1] if summed else offsets[-1])
+        runs = np.cumsum(counts[whole].sum(axis=1)) * width // _RUN
         for run in np.split(whole, np.flatnonzero(np.diff(runs)) + 1):
             merged = _merge(first[run], counts[run], x, y, np.array(offsets), summed)
             yield Steps(run % len(batch), run // len(batch), *merged)

@@ -11,6 +11,7 @@ import numpy as np
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, starts_of
 from paribus.data.neighbourhoods import Neighbourhoods
+from paribus.data.rows import Rows
 from paribus.data.table import Table
 from paribus.engines.kernel import ix, kernel
 
@@ -58,6 +59,26 @@ class Batch:
     def take(self, rows: Array | slice) -> "Batch":
         parts = self.table.take(rows), self.neighbourhoods.take(rows)
         return Batch(*parts, self.columns[rows], self.predictions[rows])
+
+    def moved(self, row: Array, axis: Array, x: Array) -> Rows:
+        """Each row along an axis of its own."""
+        table = self.table
+        axes = {at: self.neighbourhoods.axes[at] for at in np.unique(axis).tolist()}
+        if not any(each.path for each in axes.values()):
+            changes = {
+                each.column: table.cells(
+                    each.column, np.where(axis == at, x, table.values[row, each.column])
+                )
+                for at, each in axes.items()
+            }
+            return table.rows.take(row).replace(changes)
+        values = table.values[row]
+        for at, each in axes.items():
+            chosen = axis == at
+            values[chosen] = table.moved(row[chosen], each, x[chosen]).data.reshape(
+                chosen.sum(), -1
+            )
+        return table.decode(values)
 
 
 @dataclass(frozen=True)
@@ -110,7 +131,19 @@ class Curves:
         """The point of each curve that stands for the unchanged row."""
         if self.form is Interpolation.LEVELS:
             return self.starts[:-1]
-        return _locate(self.starts, self.x, self.value)
+        return self.located(np.arange(len(self)), self.value)
+
+    def located(self, curves: Array, x: Array) -> Array:
+        """The last point of each of these curves that is not beyond its `x`."""
+        return _locate(self.starts, self.x, curves, x)
+
+    def by_axis(self) -> Iterator["Curves"]:
+        """Their points alone, without a trend or bounds."""
+        for at in np.unique(self.axis):
+            own = np.flatnonzero(self.axis == at)
+            starts, points = starts_of(np.diff(self.starts)[own]), self.axis[self.owner] == at
+            arrays = self.row[own], self.axis[own], starts, self.x[points], self.y[points]
+            yield Curves(self.batch, *arrays, self.form, self.form is not Interpolation.BOUNDED)
 
     @cached_property
     def whole(self) -> Array:
@@ -211,14 +244,14 @@ def anchored_statistics(curves: Curves) -> Array:
 
 
 @kernel
-def _locate(starts: Array, x: Array, value: Array) -> Array:
-    own = np.empty(len(value), np.int64)
-    for curve in range(len(value)):
-        at = starts[curve] - 1
-        for point in x[starts[curve] : starts[curve + 1]]:
-            at += point <= value[curve]
-        own[curve] = at
-    return own
+def _locate(starts: Array, x: Array, curves: Array, values: Array) -> Array:
+    points = np.empty(len(values), np.int64)
+    for at in range(len(values)):
+        point = starts[curves[at]] - 1
+        for other in range(ix(point + 1), ix(starts[curves[at] + 1])):
+            point += x[other] <= values[at]
+        points[at] = point
+    return points
 
 
 @kernel

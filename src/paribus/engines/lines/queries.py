@@ -1,8 +1,8 @@
 """The engine for any model: ask it, in large batches."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Literal, get_args
 
@@ -218,12 +218,8 @@ class QueryEngine:
         return Curves(batch, rows, where, *points, exact=exact, asked=True)
 
     def _along(self, predictor: "BatchPredictor", rows: Array, at: int, axis: Axis) -> Curves:
-        batch, neighbourhoods = predictor.batch, predictor.batch.neighbourhoods
-        value, left, right = (
-            array[rows, at]
-            for array in (neighbourhoods.value, neighbourhoods.left, neighbourhoods.right)
-        )
-        lattice, each = axis.lattice, np.arange(len(rows))
+        batch, lattice, each = predictor.batch, axis.lattice, np.arange(len(rows))
+        left, right = batch.neighbourhoods.left[rows, at], batch.neighbourhoods.right[rows, at]
         in_full = is_asked_in_full(axis, left, right, self.budget)
         shares = self._shares(batch.table.positions[rows], at if axis.path else axis.column)
         spaced = left[:, None] * (1 - shares) + right[:, None] * shares
@@ -231,26 +227,9 @@ class QueryEngine:
         owner, x = lattice.within(left[in_full], right[in_full])
         owner = np.append(each[in_full][owner], each[~in_full].repeat(shares.shape[1]))
         order = np.argsort(owner, kind="stable")
-        owner, x = owner[order], np.append(x, spaced)[order]
-        allowed = predictor.domain.allows(rows[owner], {axis.column: x})
-        if lattice.listed:  # They are few, so the row's own would be a large part of the cost.
-            allowed &= x != value[owner]
-        owner, x = owner[allowed], x[allowed]
-        y = predictor(rows[owner], axis, x)
-        # The row's own value is a point too, with the prediction that is already known.
-        places = np.searchsorted(owner, each) + np.bincount(
-            owner[x < value[owner]], None, len(rows)
-        )
-        trend = (
-            _mean_trend(owner, x - value[owner], y, batch.predictions[rows])
-            if lattice.listed
-            else None
-        )
-        x, y = np.insert(x, places, value), np.insert(y, places, batch.predictions[rows])
-        owner = np.insert(owner, places, each)
-        new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
-        points = starts_of(np.bincount(owner[new])), x[new], y[new], Interpolation.POINTS
-        return Curves(batch, rows, np.full(len(rows), at), *points, in_full, trend, asked=True)
+        points = owner[order], np.append(x, spaced)[order]
+        curves = _through(batch, rows, at, *points, lambda own, x: predictor(rows[own], axis, x))
+        return replace(curves, exact=in_full, asked=True)
 
     def _shares(self, positions: Array, key: int) -> Array:
         """Where to ask, from 0 at the left end to 1 at the right."""
@@ -262,6 +241,42 @@ class QueryEngine:
 
 def is_asked_in_full(axis: Axis, left: Array, right: Array, budget: int) -> Array:
     return np.asarray(axis.lattice.count(left, right) <= max(budget, len(axis.lattice.listed)))
+
+
+def at_listed_values(steps: Curves) -> Curves:
+    """From steps along one axis, which were read as if it took every value."""
+    batch, at = steps.batch, int(steps.axis[0])
+    owner, x = batch.neighbourhoods.axes[at].lattice.within(steps.x[steps.starts[:-1]], steps.right)
+    rounding = batch.predictions[steps.row] - steps.y[steps.own]
+
+    def read(owner: Array, x: Array) -> Array:
+        y = steps.y[steps.located(owner, x)]
+        is_own = y == steps.y[steps.own[owner]]
+        return np.where(is_own, batch.predictions[steps.row[owner]], y + rounding[owner])
+
+    return _through(batch, steps.row, at, owner, x, read)
+
+
+def _through(
+    batch: Batch, rows: Array, at: int, owner: Array, x: Array, output: Callable[..., Array]
+) -> Curves:
+    """Curves through the rows' own values, and those of these points that exist.
+
+    The points are in order, each with its `owner` among the rows. `output` takes both.
+    """
+    axis, value = batch.neighbourhoods.axes[at], batch.neighbourhoods.value[rows, at]
+    each, own = np.arange(len(rows)), batch.predictions[rows]
+    kept = batch.table.domain.allows(rows[owner], {axis.column: x})
+    if axis.lattice.listed:  # They are few, so the row's own would be a large part of the cost.
+        kept &= x != value[owner]
+    owner, x = owner[kept], x[kept]
+    y = output(owner, x)
+    trend = _mean_trend(owner, x - value[owner], y, own) if axis.lattice.listed else None
+    places = np.searchsorted(owner, each) + np.bincount(owner[x < value[owner]], None, len(rows))
+    owner, x, y = (np.insert(a, places, b) for a, b in ((owner, each), (x, value), (y, own)))
+    new = np.append(True, (x[1:] != x[:-1]) | (owner[1:] != owner[:-1]))
+    points = starts_of(np.bincount(owner[new])), x[new], y[new], Interpolation.POINTS
+    return Curves(batch, rows, np.full(len(rows), at), *points, trend=trend)
 
 
 def _mean_trend(owner: Array, shift: Array, y: Array, own: Array) -> Array:

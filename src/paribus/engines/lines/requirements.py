@@ -36,6 +36,8 @@ def narrowed(neighbourhoods: Neighbourhoods, domain: Domain) -> Neighbourhoods:
         return neighbourhoods
     left, right = neighbourhoods.left.copy(), neighbourhoods.right.copy()
     gapped = np.zeros(left.shape, dtype=bool)
+    if neighbourhoods.gapped is not None:
+        gapped |= neighbourhoods.gapped
     for at in tied:
         axis = neighbourhoods.axes[at]
         if not axis.ordered:
@@ -46,7 +48,7 @@ def narrowed(neighbourhoods: Neighbourhoods, domain: Domain) -> Neighbourhoods:
         kept = np.flatnonzero(runs.allowed | runs.unknown[runs.row])
         rows, first, count = np.unique(runs.row[kept], return_index=True, return_counts=True)
         first, last = kept[first], kept[first + count - 1]
-        gapped[rows, at] = (last - first >= count) | runs.unknown[rows]
+        gapped[rows, at] |= (last - first >= count) | runs.unknown[rows]
         for ends, new, end in zip(
             (left, right), (runs.low[first], runs.high[last]), axis.ends, strict=True
         ):

@@ -13,11 +13,9 @@ from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, RefutedError
 from paribus.core.isolation import muted
 from paribus.data.domain import Axis
-from paribus.data.rows import Rows
 from paribus.data.table import Table
 from paribus.engines.kernel import ix, kernel
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
-from paribus.engines.lines.queries import BatchPredictor
 from paribus.ir.forest import StepFunction
 from paribus.ir.output import Oracle, batch_size, predict_scores
 from paribus.ir.parsed import ParsedModel
@@ -27,7 +25,7 @@ _SPOTS = 192
 a thousand rows for each task, which has 8,192."""
 _TASKS = 6
 _RARE_ROWS = 64
-_SCATTERED, _RARE, _LINE, _EXTREME = range(4)
+_SCATTERED, _RARE, _LINE, _LEVEL, _EXTREME = range(5)
 """The kinds of spot. Each end of each statistic has a kind of its own, from `_EXTREME` on."""
 _PLACES_ON_A_LINE = 4
 _GOLDEN = (5**0.5 - 1) / 2
@@ -196,12 +194,11 @@ class SelfCheck:
         allowed = 1e-9 * np.maximum(np.abs(own).max(axis=1, keepdims=True), self.size)
         _compare(statistics, statistics, own, allowed)
 
-    def every_point(self, curves: Curves) -> None:
-        """Of one curve."""
-        axis = curves.batch.neighbourhoods.axes[curves.axis[0]]
-        own = BatchPredictor(self.oracle, curves.batch)(curves.row[curves.owner], axis, curves.x)
-        size = max(self.size, float(np.abs(own).max()))
-        _compare(curves.y, curves.y, own, allowed_gap(self.epsilon, size))
+    def every_level(self, curves: Curves) -> Spots:
+        x, y, ones = np.tile(curves.x, (3, 1)), np.tile(curves.y, (3, 1)), np.ones(len(curves.x))
+        slack = ones * allowed_gap(self.epsilon, max(self.size, float(np.abs(y).max())))
+        row, axis = curves.row[curves.owner], curves.axis[curves.owner]
+        return Spots(row, axis, np.full(len(row), _LEVEL), ones, x, y, curves.x, ones > 0, slack)
 
     def spots(self, curves: Curves, rare: Array) -> Spots:
         is_step = curves.form in (Interpolation.STEPS, Interpolation.LEVELS)
@@ -261,7 +258,7 @@ class SelfCheck:
         return np.tile(curve, _PLACES_ON_A_LINE), np.concatenate(places)
 
     def _thinned(self, spots: Spots) -> Spots:
-        axis, kind, kept = spots.axis, spots.kind, []
+        axis, kind, kept = spots.axis, spots.kind, [np.flatnonzero(spots.kind == _LEVEL)]
         for each, count in (
             (_SCATTERED, self.scattered),
             (_RARE, self.scattered),
@@ -284,41 +281,33 @@ class SelfCheck:
             slopes = np.abs([(y1 - y0) / (x1 - x0), (y2 - y1) / (x2 - x1)])
             steepest = np.where(spots.is_step, 0, np.nan_to_num(slopes, posinf=1e300).max(axis=0))
             slack = spots.slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
-        x = np.array([x1, x1, spots.between])
+        x, exists = np.array([x1, x1, spots.between]), np.ones((3, len(x1)), dtype=bool)
+        domain, unlisted = batch.table.domain, batch.neighbourhoods.unlisted()
         for at in np.unique(spots.axis):
-            on, lattice = spots.axis == at, batch.neighbourhoods.axes[at].lattice
-            point = lattice.nearest(x1[on])
+            on, lattice = spots.axis == at, unlisted.axes[at].lattice
+            point, axis = lattice.nearest(x1[on]), batch.neighbourhoods.axes[at]
             x[:, on] = point, lattice.before(point), lattice.down(x[2, on])
+            if axis.lattice.listed:
+                x[:, on] = axis.lattice.up(point), *axis.lattice.down(x[1:, on])
+                exists[0, on] = (x[0, on] < x2[on]) | (x[0, on] == point)
+                exists[1, on] = x[1, on] >= x0[on]
+            if axis.ordered:
+                exists[:, on] &= [domain.allows(spots.row[on], {axis.column: e}) for e in x[:, on]]
         y2 = np.where(spots.is_step, y1, y2)
         low, high = (np.array([y1, y0, pick(y1, y2)]) for pick in (np.minimum, np.maximum))
         is_corner = spots.kind != _LINE
         is_between = np.where(is_corner, (x1 < x[2]) & (x[2] < x2), x1 <= x[2])
-        kept = np.array(
-            [is_corner & ~np.isnan(x1), is_corner & spots.is_step & (x0 < x1), is_between]
+        kept = exists & np.array(
+            [
+                is_corner & (~np.isnan(x1) | (spots.kind == _LEVEL)),
+                is_corner & spots.is_step & (x0 < x1),
+                is_between,
+            ]
         )
         spot = np.nonzero(kept)[1]
         return Forecasts(
             spots.row[spot], spots.axis[spot], x[kept], (low - slack)[kept], (high + slack)[kept]
         )
-
-
-def moved(batch: Batch, row: Array, axis: Array, x: Array) -> Rows:
-    """Each row along an axis of its own."""
-    table = batch.table
-    axes = {at: batch.neighbourhoods.axes[at] for at in np.unique(axis).tolist()}
-    if not any(each.path for each in axes.values()):
-        changes = {
-            each.column: table.cells(
-                each.column, np.where(axis == at, x, table.values[row, each.column])
-            )
-            for at, each in axes.items()
-        }
-        return table.rows.take(row).replace(changes)
-    values = table.values[row]
-    for at, each in axes.items():
-        chosen = axis == at
-        values[chosen] = table.moved(row[chosen], each, x[chosen]).data.reshape(chosen.sum(), -1)
-    return table.decode(values)
 
 
 @kernel

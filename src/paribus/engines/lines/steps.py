@@ -1,8 +1,9 @@
 """The exact engine for whatever is a step function along a line: forests, and models made of
 them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,8 +13,12 @@ from paribus.core.arrays import Array, ragged_range, starts_of
 from paribus.engines.lanes import sigmoids
 from paribus.engines.lines.curves import Batch, Curves, Interpolation
 from paribus.engines.lines.queries import BatchPredictor
-from paribus.ir.links import Link, sigmoid
+from paribus.engines.lines.settled import monotone_blur, settled
+from paribus.ir.links import Chained, Link, sigmoid
 from paribus.ir.output import Oracle, Output
+
+_SETTLED_TOGETHER = 2**20
+"""So many points have some thousands to ask about, which makes a call of the model worth while."""
 
 
 class Steps(NamedTuple):
@@ -37,7 +42,20 @@ class StepSource(Protocol):
 
 def applied(link: Link, raw: Array) -> Array:
     """The commonest link has a kernel, which is several times as fast."""
+    if isinstance(link, Chained):
+        return applied(link.second, applied(link.first, raw))
     return sigmoids(raw.ravel()).reshape(raw.shape) if link is sigmoid else link(raw)
+
+
+def gathered(parts: Iterable[Steps], points: float) -> Iterator[Steps]:
+    """Joined into runs that have at least so many points, but for the last."""
+    waiting: list[Steps] = []
+    for steps in chain(parts, [None]):
+        if steps is not None:
+            waiting.append(steps)
+        if waiting and (steps is None or sum(len(each.x) for each in waiting) >= points):
+            yield Steps(*map(np.concatenate, zip(*(each[:5] for each in waiting), strict=True)))
+            waiting = []
 
 
 def without_codes(source: StepSource, batch: Batch) -> Iterator[Steps]:
@@ -56,19 +74,25 @@ def without_codes(source: StepSource, batch: Batch) -> Iterator[Steps]:
 
 @dataclass(frozen=True)
 class StepEngine:
+    """`output` picks from the link's columns what the `oracle` does from the model's."""
+
     source: StepSource
     link: Link
     output: Output
+    oracle: Oracle
 
     def curves(self, batch: Batch) -> Iterator[Curves]:
-        for row, axis, counts, x, raw, own in without_codes(self.source, batch):
+        parts = without_codes(self.source, batch)
+        if monotone_blur(self.link):
+            parts = gathered(parts, _SETTLED_TOGETHER)
+        for row, axis, counts, x, raw, own in parts:
             follows = self.output.column is None or self.output.lead
             columns = np.repeat(batch.columns[row], counts) if follows else counts[:0]
             y = np.ascontiguousarray(self.output.pick(applied(self.link, raw), columns), np.float64)
             curves = Curves(batch, row, axis, starts_of(counts), x, y, Interpolation.STEPS)
             if own is not None:
                 vars(curves)["own"] = curves.starts[:-1] + own
-            yield curves
+            yield settled(curves, self.oracle, self.link, raw)
 
 
 @dataclass(frozen=True)

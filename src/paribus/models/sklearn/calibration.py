@@ -1,6 +1,7 @@
 """`CalibratedClassifierCV`: the mean, over its folds, of a classifier behind its calibrators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
+from paribus.ir.parsed import Composite
 from paribus.models.estimator import require_known, require_own, require_present
 from paribus.models.sklearn import parts, smooth
 from paribus.models.sklearn.calibrators import Isotonic, LogOdds, folded
@@ -40,9 +42,14 @@ class CalibratedAdapter(MetaEstimatorAdapter):
 
     def read_on(self, rows: TableLike, scale: str) -> Part:
         folds = [self._fold(at, rows) for at in range(len(self.members))]
-        if len(folds) > 1:
-            return smooth.mean(folds, np.ones(len(folds)), self.description)
-        return folds[0]
+        if len(folds) == 1:
+            return folds[0]
+        mean = smooth.mean(folds, np.ones(len(folds)), self.description)
+        if not (isinstance(mean.model.structure, Composite) and mean.width == 1 and self.is_steady):
+            return mean
+        pairs = zip(mean.model.structure.members, self.obj.calibrated_classifiers_, strict=True)
+        members = (replace(each, ask=partial(_second_class, fold)) for each, fold in pairs)
+        return replace(mean, model=replace(mean.model, structure=Composite(tuple(members))))
 
     def _fold(self, at: int, rows: TableLike) -> Part:
         fold = self.obj.calibrated_classifiers_[at]
@@ -91,6 +98,10 @@ class _Logarithms:
         return np.asarray(
             np.log(np.clip(p, self.clip, 1 - self.clip) + (0 if self.clip else _SHIFT))
         )
+
+
+def _second_class(fold: Any, rows: TableLike) -> Array:
+    return np.asarray(fold.predict_proba(rows)[:, 1])
 
 
 def _require_readable(fold: Any) -> None:

@@ -44,7 +44,8 @@ class Isotonic(links.Monotone):
         """The same points, with NaN over each steep rise and as far around it as scores blur."""
         starts, ends = self.x[:-1], self.x[1:]
         blur = np.max([self._blur_at(x) for x in (starts, ends, np.clip(0.5, starts, ends))], 0)
-        error = np.diff(self.y) / np.diff(self.x) * blur
+        # Close to 1 that is all but the real error, and elsewhere it is many times as large.
+        error = np.diff(self.y) / np.diff(self.x) * np.maximum(blur, self.blur * ends / 2)
         steep = error > _steepest(self.epsilon) * self.blur
         low, high = np.sort([(starts - blur)[steep], (ends + blur)[steep]])
         x = np.unique(np.concatenate([self.x, low, high]))
@@ -53,12 +54,12 @@ class Isotonic(links.Monotone):
 
     def _blur_at(self, x: Array) -> Array:
         """A sigmoid shrinks a margin's blur towards both ends, where a booster's scores crowd. Near
-        1 its own rounding is left, for which a quarter of the blur is ample."""
+        1 its own rounding is left, of one addition and one division."""
         if not self.of_margin:
             return np.full(len(x), self.blur * max(1.0, float(np.abs(self.x).max())))
         p = np.clip(x, self.epsilon**2, 1 - self.epsilon)
-        share = p * (1 - p) * np.maximum(4, np.abs(special.logit(p))) + p / 4
-        return np.asarray(self.blur * np.minimum(share, 1))
+        share = p * (1 - p) * np.maximum(4, np.abs(special.logit(p)))
+        return np.asarray(np.minimum(self.blur * share + 2 * self.epsilon * p, self.blur))
 
 
 @dataclass(frozen=True)
