@@ -144,10 +144,11 @@ def test_a_steep_calibration_of_a_float32_booster_has_the_model_s_own_answers(fo
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.integers(0, 60, (3_000, 2)), columns=["a", "b"])
     y = rng.random(3_000) < np.clip((rows["a"] + rows["b"] - 40) / 40, 0.02, 0.97)
-    model = XGBClassifier(n_estimators=60, learning_rate=1, reg_lambda=0, min_child_weight=0)
+    model = XGBClassifier(n_estimators=60, learning_rate=1, reg_lambda=0.1, min_child_weight=0)
     model = FrozenEstimator(model.fit(rows[:700], y[:700])) if folds == 1 else model
     model = CalibratedClassifierCV(model, method="isotonic", cv=3).fit(rows[700:], y[700:])
-    found = probe(model, rows[:200], features="a", radius=2, scale=scale, schema=rows).to_frame()
+    options = {"features": "a", "radius": 2, "scale": scale, "engine": "exact"}
+    found = probe(model, rows[:200], schema=rows, **options).to_frame()
     values = np.arange(60)
     grid = moved(rows, np.arange(200).repeat(60), "a", np.tile(values, 200))
     own = model.predict(grid) if scale == "decision" else model.predict_proba(grid)[:, 1]

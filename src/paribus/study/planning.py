@@ -318,4 +318,7 @@ class Planner:
         is_limited = (feature.step, feature.max_change, feature.moves) != (None, None, None)
         if is_limited or feature.fill or len(self.wishes) > 1 or not self.wishes[0].target:
             return False
-        return axis.column not in limits.domain.tied and not self.study.doubts([axis])
+        # A curve keeps to the schema's requirements, but knows nothing of the constraints.
+        domain, known = limits.domain, 0 if limits.margin else len(limits.table.domain.requirements)
+        tied = replace(domain, requirements=domain.requirements[known:]).tied
+        return axis.column not in tied and not self.study.doubts([axis])

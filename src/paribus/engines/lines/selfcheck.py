@@ -279,8 +279,9 @@ class SelfCheck:
         with np.errstate(all="ignore"):
             # A knot is rounded on its way into the model, which matters where the curve is steep.
             slopes = np.abs([(y1 - y0) / (x1 - x0), (y2 - y1) / (x2 - x1)])
-            steepest = np.where(spots.is_step, 0, np.nan_to_num(slopes, posinf=1e300).max(axis=0))
-            slack = spots.slack + 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
+            steepest = np.nan_to_num(slopes, posinf=1e300).max(axis=0)
+            rounding = 8 * self.epsilon * np.maximum(np.abs(x1), np.abs(x2)) * steepest
+        slack = spots.slack + np.where(spots.is_step, 0, rounding)
         x, exists = np.array([x1, x1, spots.between]), np.ones((3, len(x1)), dtype=bool)
         domain, unlisted = batch.table.domain, batch.neighbourhoods.unlisted()
         for at in np.unique(spots.axis):
