@@ -133,7 +133,8 @@ class Inputs:
         adapter, schema = self.adapter, self.written
         by_model = Expected()
         if adapter is not None:
-            by_model = Expected(adapter.names, adapter.width, adapter.numeric, adapter.levels(True))
+            own = {at: matching.real_levels(each, ()) for at, each in adapter.levels(True).items()}
+            by_model = Expected(adapter.names, adapter.width, adapter.numeric, own)
         if schema is None:
             return by_model
         width = by_model.width and by_model.width + len(self._offsets) * (by_model.names is None)

@@ -77,15 +77,20 @@ def with_missing_as_nan(rows: Rows, adapter: Adapter) -> Rows:
 
 
 def known_levels(adapter: Adapter, rows: Rows, schema: Schema | None = None) -> Known:
-    """An imputer's word for a missing level counts where the rows or the schema have it."""
     known = {}
     for at, levels in adapter.levels(rows.named).items():
-        name = rows.names[at]
-        listed = schema[name].levels if schema and name in schema else ()
-        fills = [each for each in levels if isinstance(each, FillLevel)]
-        unused = [f for f in fills if f not in listed and not (rows.column(at) == str(f)).any()]
-        known[name] = tuple(str(v) if v in fills else plain(v) for v in levels if v not in unused)
+        name, seen = rows.names[at], list[Level]()
+        if any(isinstance(each, FillLevel) for each in levels):
+            seen += rows.column(at).dropna().unique().tolist()
+            seen += schema[name].levels if schema and name in schema else ()
+        known[name] = real_levels(levels, seen)
     return known
+
+
+def real_levels(levels: Sequence[Level], seen: Collection[Level]) -> tuple[Level, ...]:
+    """An imputer's word for a missing level counts only if it is among those `seen`."""
+    kept = (each for each in levels if not isinstance(each, FillLevel) or each in seen)
+    return tuple(str(each) if isinstance(each, FillLevel) else plain(each) for each in kept)
 
 
 def inferred(rows: Rows, adapter: Adapter, derived: Collection[Name] = ()) -> list[Feature]:

@@ -46,7 +46,10 @@ def views_of(
     rows = given.select([given.names.index(name) for name in names])
     places = [[names.index(name) for name in each] for each in taken]
     known = [
-        {own[at]: tuple(map(plain, each)) for at, each in adapter.levels(given.named).items()}
+        {
+            own[at]: matching.real_levels(levels, _levels_seen(rows, own[at], schema))
+            for at, levels in adapter.levels(given.named).items()
+        }
         for adapter, own in zip(adapters, places, strict=True)
     ]
     shared = _shared(adapters, rows, places, known, schema)
