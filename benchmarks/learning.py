@@ -18,7 +18,7 @@ from paribus.data.learning.patterns import Given, Pattern, find_patterns
 from paribus.data.rows import as_rows
 from paribus.data.totals import Totals
 
-SIZES = (12, 30, 100, 300, 1_000)
+SIZES = (5, 12, 30, 100, 300, 1_000)
 REAL = {("adult.data", 10), ("adult.test", 10), ("diabetes", "sex")}
 """Adult's capital gain is 99999 for "that or more", and diabetes has two sexes, rescaled."""
 

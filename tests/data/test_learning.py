@@ -73,6 +73,15 @@ def test_a_sum_of_any_number_of_columns(seed, count, rows):
     assert (formula.column, set(formula.inputs), formula.holds) == ("total", set(parts), True)
 
 
+@pytest.mark.parametrize("rows", [4, 8, 12, 20])
+@pytest.mark.parametrize("text", ["a / b", "a / c / (b / 12)", "b / (c + 1)"])
+def test_a_few_rows_show_a_formula_by_its_digits(text, rows):
+    X, others = amounts(rows), amounts(seed=1)
+    (formula,) = learnt(X.assign(r=computed(text, X)))
+    assert (formula.column, formula.holds) == ("r", True)
+    np.testing.assert_allclose(computed(formula.text, others), computed(text, others))
+
+
 def test_extremes_and_formulas_of_formulas():
     X = amounts().assign(f=amounts(seed=1).a).eval("r = a / c").eval("s = (r + f) / b")
     schema = Schema.infer(X.assign(top=np.maximum(X.a, X.f)))
@@ -157,7 +166,7 @@ def test_values_need_strong_evidence():
     assert values([1, 2, 3, 5], 40) == values([25, 30, 35], 60) == values([1, 2, 3], 5_000) == ()
 
 
-@pytest.mark.parametrize("rows", [15, 60, 300, 3_000])
+@pytest.mark.parametrize("rows", [5, 15, 60, 300, 3_000])
 def test_ordinary_columns_show_nothing(rows):
     for seed in range(8):
         rng = np.random.default_rng(seed)

@@ -80,6 +80,14 @@ def test_a_group_with_a_column_that_the_model_does_not_take():
     )
 
 
+def test_a_plan_changes_the_indicators_and_not_the_text_that_they_came_from():
+    jobs = X.filter(like="job")
+    rows, model = jobs.assign(job="any"), DecisionTreeRegressor().fit(jobs, X.job_a)
+    for schema in (None, Schema.infer(jobs)):
+        after = paribus.recourse(model, rows, want=paribus.Above(0.5), schema=schema).apply(rows)
+        assert after.drop_duplicates().to_numpy().tolist() == [[1, 0, 0, "any"]]
+
+
 def test_rows_that_break_what_other_rows_taught_raise_a_doubt_and_no_error():
     rows = X[:20].copy()
     rows.loc[3, "ratio"], rows.loc[5, ["job_a", "job_b"]], rows.loc[7, "term"] = 0.9, 1, 48

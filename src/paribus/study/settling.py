@@ -1,5 +1,6 @@
 """Settling the schema of a study: learning one, or holding a given one against the rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +55,7 @@ def by_inference(adapter: Adapter, given: Rows, reference: Rows | None) -> Settl
         is_aligned = reference.named and {*rows.names} <= {*reference.names}
         source = reference.select(shared) if is_aligned else own
     columns = numeric_columns(source, own)
-    schema = _learnt(adapter, source, own, columns)
+    schema = _learnt(adapter, source, own, columns, given.names)
     columns = columns if reference is None else numeric_columns(given, rows)
     schema = _held_against(schema, columns, rows)
     doubted = [*schema._learnt.doubted]
@@ -96,8 +97,10 @@ def _related(relater: Relater, given: Rows, adapter: Adapter) -> RelatedRows:
     return relater(matching.with_missing_as_nan(stored, adapter))
 
 
-def _learnt(adapter: Adapter, source: Rows, own: Rows, columns: list[Column]) -> Schema:
-    """Of the model's columns, `own`, and of those in `source` that they are tied to."""
+def _learnt(
+    adapter: Adapter, source: Rows, own: Rows, columns: list[Column], names: Collection[Name]
+) -> Schema:
+    """Of the model's columns, `own`, and those tied to them in `source`. X has these `names`."""
     taken = set(own.names)
     columns = [each for each in columns if each.name in taken or not np.isinf(each.values).any()]
     given = Given(
@@ -112,7 +115,7 @@ def _learnt(adapter: Adapter, source: Rows, own: Rows, columns: list[Column]) ->
     features = matching.inferred(own, adapter, derived)
     if spare := [at for at, name in enumerate(source.names) if name in needed - taken]:
         features += inference.infer(source.select(spare), {})
-    return Schema(())._as_in(Draft.of(features, patterns, columns))
+    return Schema(())._as_in(Draft.of(features, patterns, columns, names))
 
 
 def _tied_to(taken: set[Name], patterns: list[Pattern]) -> set[Name]:

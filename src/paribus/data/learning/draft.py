@@ -57,22 +57,28 @@ class Draft:
 
     @classmethod
     def of(
-        cls, plain: Sequence[Feature], patterns: Sequence[Pattern], columns: Sequence[Column]
+        cls,
+        plain: Sequence[Feature],
+        patterns: Sequence[Pattern],
+        columns: Sequence[Column],
+        taken: Collection[Name] = (),
     ) -> "Draft":
-        """With each pattern that holds."""
+        """With each pattern that holds. No group gets one of the names that are `taken`."""
         draft, by_name = cls(plain, Learnt()), {each.name: each for each in columns}
         before = dict(draft.features)
         adopted = [each for each in patterns if each.holds]
         for pattern in adopted:
-            draft._adopt(pattern, by_name)
+            draft._adopt(pattern, by_name, taken)
         doubted = [each for each in patterns if not each.holds]
         draft.learnt = Learnt(before, dict(draft.features), adopted, doubted)
         return draft
 
-    def _adopt(self, pattern: Pattern, columns: Mapping[Name, Column]) -> None:
+    def _adopt(
+        self, pattern: Pattern, columns: Mapping[Name, Column], taken: Collection[Name]
+    ) -> None:
         if isinstance(pattern, Indicators):
             levels = (*level_names(pattern.columns), *([OTHER] if pattern.has_other else []))
-            group = self._name_for(pattern.columns, columns)
+            group = self._name_for(pattern.columns, {*taken, *self.features})
             self.put(Feature(group, "categorical", levels=levels, columns=pattern.columns))
             return
         name, feature = pattern.column, self.features[pattern.column]
@@ -88,8 +94,8 @@ class Draft:
     def _name_for(self, columns: Sequence[Name], taken: Collection[Name]) -> str:
         prefix = shared_prefix(columns)
         names = prefix.rstrip("_=.:[ "), prefix and f"{prefix}*", f"{columns[0]} to {columns[-1]}"
-        name = next((each for each in names if each and each not in self.features), names[-1])
-        while name in self.features or name in taken:
+        name = next((each for each in names if each and each not in taken), names[-1])
+        while name in taken:
             name += "*"
         return name
 

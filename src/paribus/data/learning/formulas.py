@@ -78,14 +78,15 @@ def find_formulas(
     `only_inputs` are never taken for derived. `spare` are columns that the model does not take.
     """
     columns = [each for each in columns if "`" not in str(each.name)]
-    if len(columns) < 2 or len(columns[0].values) <= _TELLING_ROWS:
+    if len(columns) < 2 or len(columns[0].values) < proposals.FEWEST_ROWS:
         return []
     with np.errstate(all="ignore"):
         sample = Sample(columns)
         if len(sample.columns) < 2:
             return []
         search = _Search(sample, stated, only_inputs, spare)
-        for propose in proposals.IN_ORDER:
+        is_tiny = len(sample.rows) <= _TELLING_ROWS
+        for propose in [proposals.products_in_few_rows] if is_tiny else proposals.IN_ORDER:
             for equation in propose(sample, search.derived):
                 search.consider(equation)
     depth = {at: len(sources(at, search.derived) & search.derived.keys()) for at in search.found}
@@ -226,9 +227,9 @@ class _Judge:
             if not formula.columns or not self._mostly_holds(formula, self.sample.rows, _PROMISING):
                 return None
             inputs = tuple(self.sample.columns[self.places[str(n)]] for n in formula.columns)
-            if not self._is_telling(inputs, equation):
-                return None
             names = tuple(each.name for each in inputs)
+            if not self._is_telling(inputs, equation):
+                return self._by_its_digits(text, names) if isinstance(equation, Product) else None
             for variant in self._variants(text, formula, inputs):
                 if (found := self._in_every_row(variant)) is not None:
                     # So many decimals are how a file was written, and no part of the formula.
@@ -240,6 +241,17 @@ class _Judge:
             return self._nearly(text, formula, names)
         except InputError:  # It is too long for a formula.
             return None
+
+    def _by_its_digits(self, text: str, inputs: tuple[Name, ...]) -> Formula | None:
+        """A few rows are enough where they agree in all the digits of a computed column."""
+        sample, own = self.sample, self.column.values
+        if np.isfinite(self.decimals) or sample.distinct[self.at] < proposals.FEWEST_ROWS:
+            return None
+        values = parse(text)(self.numbers(slice(None)))
+        if not (same(own, values) | (np.abs(own - values) <= _FLOAT_NOISE * np.abs(own))).all():
+            return None
+        match = Match.EXACT if same(own, values).all() else Match.LAST_DIGITS
+        return Formula(self.column.name, text, inputs, match, np.zeros(0, np.int64), True)
 
     def _unit(self, formula: Expression) -> float:
         """A formula that gives whole numbers explains no rounding."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.data.learning import fits
-from paribus.data.learning.columns import WIDE, Sample
+from paribus.data.learning.columns import COMPUTED, WIDE, Sample
 from paribus.data.learning.equations import (
     POWERS,
     Function,
@@ -31,6 +31,8 @@ _POOLS, _POOL_WIDTH = 24, 12
 _VARIED_ROWS = 10
 _DECISIVE_ROWS = 3
 """Those in which a column alone is the largest, for it to count as an input of a maximum."""
+FEWEST_ROWS, _FEW_ROWS = 4, 60
+_ALL_DIGITS = 1e-11
 _ERRORS = 6
 """Standard errors by which a round number may miss its estimate. All rows check it afterwards."""
 _SINGLE = 1e-7
@@ -119,6 +121,42 @@ def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
         if fit:
             powers = np.bincount(owners[inputs][fit.terms], fit.coefficients)
             yield from _product_of(sample, lead, powers)
+
+
+def products_in_few_rows(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
+    """Too few rows for least squares can still match all the digits of a computed column.
+
+    Each logarithm is boiled down to one number, and up to three of those must add up.
+    """
+    count, width = sample.values.shape
+    if count > _FEW_ROWS or width > _MOST_IN_RATIOS:
+        return
+    terms = np.column_stack([np.log(np.abs(sample.values)), np.log1p(sample.values)])
+    owners = np.tile(np.arange(width), 2)
+    for target in np.flatnonzero(sample.fineness == COMPUTED).tolist():
+        rows = np.flatnonzero(np.isfinite(terms[:, target]))[: 2 * FEWEST_ROWS]
+        if target in derived or len(rows) < FEWEST_ROWS:
+            continue
+        weights = np.sqrt(np.arange(len(rows)) + np.pi)  # Any with no simple ratio would do.
+        marks = (weights - weights.mean()) @ terms[rows]
+        is_free = (sample.rank[owners] < sample.rank[target]) & ~np.isin(owners, list(derived))
+        usable = np.flatnonzero(is_free & np.isfinite(marks) & (np.abs(marks) > _ALL_DIGITS))
+        if (powers := _adding_up(marks[target], marks[usable])) is not None:
+            lead = fits.Lead(target, usable, rows)
+            yield from _product_of(sample, lead, np.bincount(owners[usable], powers))
+
+
+def _adding_up(total: float, marks: Array) -> Array | None:
+    """How often each is added or subtracted, if three or fewer make the total."""
+    signed = np.concatenate([[0], marks, -marks])
+    pairs = (signed[:, None] + signed).ravel()
+    order = np.argsort(pairs, kind="stable")
+    near = order[np.searchsorted(pairs[order][:-1], total - signed - _ALL_DIGITS)]
+    thirds = np.flatnonzero(np.abs(pairs[near] + signed - total) <= _ALL_DIGITS)
+    if not len(marks) or not len(thirds):
+        return None
+    times = np.bincount([thirds[0], *divmod(near[thirds[0]], len(signed))], minlength=len(signed))
+    return np.asarray(times[1 : len(marks) + 1] - times[len(marks) + 1 :])
 
 
 def _product_of(sample: Sample, lead: fits.Lead, estimates: Array) -> Iterator[Product]:
@@ -266,5 +304,5 @@ def extremes(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
                 yield Function(int(at), places, f"{function}({', '.join(['{}'] * len(places))})")
 
 
-IN_ORDER = (functions, sums, products, extremes, ratios)
+IN_ORDER = (functions, sums, products, products_in_few_rows, extremes, ratios)
 """The simpler kinds first, so that later ones can build on what those have found."""

@@ -43,6 +43,8 @@ def applied(X: TableLike, lines: pd.DataFrame, schema: Schema, count: int) -> Ta
 
 def _position(rows: Rows, name: object, schema: Schema) -> int:
     """An array's columns may have had the model's names."""
+    if schema[name].columns:  # type: ignore[index]  # A column of X may have the group's name.
+        return len(rows.names) - 1 - rows.names[::-1].index(name)
     if not rows.named and name not in rows.names and len(schema) == len(rows.names):
         return list(schema).index(name)  # type: ignore[arg-type]
     return position_of(name, rows.names, "column")
