@@ -106,6 +106,31 @@ def arguments():
     ]
 
 
+POLICY = """version = 1
+model = "operator:neg"
+approve = { between = [-1.0, 0.5] }
+output = 0
+[decline]
+"too low" = "`1` < -1 or missing(`2`)"
+[[segment]]
+when = "`2` > 1"
+model = "operator:pos"
+"""
+
+
+def policy():
+    """What `POLICY` describes. Release 0.3 is the first to have it."""
+    models = paribus.Segments({"`2` > 1": operator.pos}, otherwise=operator.neg)
+    decline = {"too low": "`1` < -1 or missing(`2`)"}
+    return paribus.Policy(models, approve=paribus.Between(-1.0, 0.5), decline=decline, output=0)
+
+
+def _write_policy(folder):
+    if int(folder.name) >= 3 and not (folder / "policy.toml").exists():
+        (folder / "policy.toml").write_text(POLICY)
+        (folder / "pickles/policy.pkl").write_bytes(pickle.dumps(policy()))
+
+
 def _failure():
     try:
         RESULTS["check"]().raise_for_failures()
@@ -236,6 +261,7 @@ def write(folder):
     if not (folder / "schema.toml").exists():
         (folder / "schema.toml").write_text(schema().to_toml())
     _write_results(folder)
+    _write_policy(folder)
     _write_folders(folder)
     _write_twins(folder / "twins")
 

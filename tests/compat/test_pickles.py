@@ -46,6 +46,18 @@ def test_pickled_results_open_as_saved_ones_do(version):
         assert repr(result) and result.schema == saved.schema
 
 
+def test_stored_policies_decide_as_they_did(tmp_path):
+    (today := tmp_path / "policy.toml").write_text(stored.POLICY)
+    files = [today, *SAMPLES.glob("*/policy.toml")]
+    found = [paribus.Policy.from_toml(each, trust_model=True) for each in files]
+    found += [pickle.loads(each.read_bytes()) for each in SAMPLES.glob("*/pickles/policy.pkl")]
+    a, b, c = stored.NUMBERS.T
+    score = np.where(c > 1, a, -a)
+    for each in [stored.policy(), *found]:
+        approved = each.predict(stored.NUMBERS) == "approved"
+        np.testing.assert_array_equal(approved, (score >= -1) & (score <= 0.5) & (b >= -1))
+
+
 @pytest.mark.parametrize("protocol", [0, 2, pickle.HIGHEST_PROTOCOL])
 def test_public_classes_are_pickled_under_their_public_names(protocol):
     for each in stored.arguments():

@@ -84,7 +84,7 @@ def along(rows, at, values):
     return moved
 
 
-@pytest.mark.quick("three classes", "tied votes", "logistic", "relu of three")
+@pytest.mark.quick("tied votes", "relu of three")
 @pytest.mark.parametrize("name", [*TREES, *SMOOTH])
 def test_a_decision_is_exact_along_a_line_and_is_that_of_predict(name):
     make, y = (TREES | SMOOTH)[name]
@@ -220,6 +220,7 @@ def test_truth_values_are_labels_and_whole_numbers_are_on_request():
     assert paribus.probe(grade, X).output == "prediction"
     lines = paribus.probe(grade, X, features=0, scale="decision", output=1).to_frame()
     np.testing.assert_array_equal(lines["prediction"], grade(X) == 1)
+    assert paribus.check(grade, EVERY, paribus.Rule(1, "flat", scale="decision", output=1)).passed
     with pytest.raises(paribus.InputError, match=r"paribus\.Policy"):
         paribus.probe(lambda rows: rows[:, 0], X, scale="decision")
 

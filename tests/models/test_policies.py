@@ -123,7 +123,7 @@ def test_a_policy_keeps_its_models_guarantee_along_every_line(first, second):
     assert_lines_agree(scored, lambda rows: segment_risk(first, second, rows), rows, close)
 
 
-@pytest.mark.quick("between-logistic")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lightgbm", "logistic"])
 @pytest.mark.parametrize(
     ("settings", "passes"),
@@ -143,6 +143,7 @@ def test_approve_is_what_want_takes(name, settings, passes):
     )
 
 
+@pytest.mark.slow
 def test_each_segment_may_have_a_policy_of_its_own():
     strict = Policy(fitted("lightgbm"), approve=Below(0.2), decline={"young": "age < 22"})
     whole = Segments({"income < 3": strict}, Policy(fitted("logistic"), approve=Below(0.6)))
@@ -167,7 +168,10 @@ def rising(shift, make):
     return make.fit(X[AMOUNTS], X["income"] + shift)
 
 
-@pytest.mark.parametrize("make", [LinearRegression, lambda: DecisionTreeRegressor(max_depth=3)])
+@pytest.mark.quick("tree")
+@pytest.mark.parametrize(
+    "make", [LinearRegression, lambda: DecisionTreeRegressor(max_depth=3)], ids=["line", "tree"]
+)
 def test_two_monotone_segments_can_break_a_rule_at_their_boundary(make):
     low, high = rising(-5, make()), rising(0, make())
     rule = Rule("income", "never-decreases", tolerance=1e-6)
@@ -195,6 +199,7 @@ def test_rules_about_a_policy_are_proved_on_each_scale():
     assert statuses(policy, rules) == wanted
 
 
+@pytest.mark.slow
 def test_two_policies_are_compared_by_their_decisions():
     old = Policy(fitted("lightgbm"), approve=Below(0.4), decline=DECLINE)
     assert paribus.compare(old, copy.deepcopy(old), X, scope="all", schema=SCHEMA).equivalent
@@ -236,6 +241,7 @@ def test_a_condition_on_a_missing_value_is_false_and_shields_the_model():
     assert set(lines["guarantee"][lines["feature"] == "income"]) == {"exact"}
 
 
+@pytest.mark.quick("missing")
 @pytest.mark.parametrize("first_row", ["missing", "known"])
 def test_a_linear_model_behind_a_gate_for_missing_values_keeps_its_proofs(first_row):
     rows = X.assign(income=X["income"].where(np.arange(len(X)) % 7 != (first_row == "known")))
@@ -283,6 +289,7 @@ def test_attributions_explain_the_decision_or_on_request_the_score():
         paribus.forge(policy, rows[:1], "income", background=X, shape="flat")
 
 
+@pytest.mark.quick("income > 2.5")
 @pytest.mark.parametrize("text", ["income >= 2.5", "income > 2.5", "age in [19, 25]", "age != 22"])
 def test_a_boundary_lies_where_the_condition_puts_it(text):
     policy = Policy(fitted("lightgbm"), approve=Below(1), decline={"it": text})
@@ -296,6 +303,39 @@ def test_a_boundary_lies_where_the_condition_puts_it(text):
     assert text[0] == "a" or np.allclose(best["new_value"], 2.5, atol=1e-4)
 
 
+@pytest.mark.slow
+def test_a_condition_on_a_date_keeps_the_proofs():
+    rows = X.assign(opened=pd.Timestamp("2020-01-01") + pd.to_timedelta(X.index * 5, "D"))
+    policy = Policy(
+        fitted("lightgbm"), approve=Below(0.4), decline={"new": "opened > '2022-03-01'"}
+    )
+    rules = [Rule("opened", "never-increases"), Rule("opened", "flat")]
+    report = paribus.check(policy, rows, rules, scope="all")
+    assert report.to_frame()["status"].tolist() == ["passed", "failed"]
+    found = paribus.recourse(policy, rows.tail(20), want="approved", features="opened", schema=rows)
+    assert set(found.to_frame()["guarantee"]) == {"exact"}
+    assert set(found.apply(rows.tail(20))["opened"]) == {pd.Timestamp("2022-03-01")}
+
+
+@pytest.mark.slow
+def test_segments_may_be_functions_of_labels():
+    def young(rows):
+        return np.where(rows["income"] > 4, "yes", "refer")
+
+    whole = Segments({"age < 22": young}, lambda rows: np.where(rows["income"] > 2, "yes", "no"))
+    wanted = np.where(X["age"] < 22, young(X), np.where(X["income"] > 2, "yes", "no"))
+    np.testing.assert_array_equal(whole.predict(X), wanted)
+    approved = Policy(whole, approve="yes").predict(X) == "approved"
+    np.testing.assert_array_equal(approved, wanted == "yes")
+
+
+def test_a_policys_score_is_compared_with_a_bare_models():
+    policy = Policy(fitted("lightgbm"), approve=Above(0.6), output=0, decline=DECLINE)
+    found = paribus.compare(policy, fitted("lightgbm"), X, scale="probability", schema=SCHEMA)
+    assert (found.output, found.worst) == ("probability of class 0", 0)
+
+
+@pytest.mark.slow
 def test_an_array_or_a_polars_frame_will_do():
     values = X[[*AMOUNTS, "age"]].to_numpy()
     model = LGBMRegressor(verbose=-1, **_TREES).fit(values[:, :2], RISK)
@@ -307,6 +347,7 @@ def test_an_array_or_a_polars_frame_will_do():
         assert set(paribus.probe(policy, rows).to_frame()["guarantee"]) == {"exact"}
 
 
+@pytest.mark.slow
 def test_a_policy_survives_pickling_and_its_hash_follows_every_part():
     def digest(policy):
         return paribus.probe(policy, X, features="income").provenance["model_hash"]
@@ -335,7 +376,7 @@ def test_a_policy_survives_pickling_and_its_hash_follows_every_part():
         ({"decline": {"it": "__import__('os')"}}, "is no comparison"),
         ({"decline": {"it": "agee < 20"}}, "no column 'agee', which a condition names.*'age'"),
         ({"decline": {"it": "home == 'Rent'"}}, "holds 'rent'"),
-        ({"decline": {"it": "home > 2"}}, "holds no numbers"),
+        ({"decline": {"it": "home > 2"}}, "'home', which holds no numbers"),
     ],
 )
 def test_a_faulty_policy_is_refused_with_its_cause(settings, message):

@@ -38,7 +38,14 @@ def command(
     from paribus.files import ownership
     from paribus.files.features import PathFile
     from paribus.questions.check.result import CheckReport
-    from paribus.questions.check.rules import Rule, Scope, as_rules, default_output, in_scope
+    from paribus.questions.check.rules import (
+        Rule,
+        Scope,
+        as_rules,
+        default_output,
+        default_scale,
+        in_scope,
+    )
     from paribus.questions.check.verb import CheckQuestion
 
     if rules is None and not declared:
@@ -61,7 +68,9 @@ def command(
     assert inputs.adapter is not None
     output = default_output(question.rules, inputs.adapter, model_flags.output)
     inputs.model_flags = dataclasses.replace(
-        model_flags, output=None if output is None else str(output)
+        model_flags,
+        output=None if output is None else str(output),
+        scale=default_scale(question.rules, model_flags.scale),
     )
     result = Run(inputs, data, output_flags, question.validated, ("check", question), lines=False)()
     assert isinstance(result, CheckReport)

@@ -235,7 +235,7 @@ class Inputs:
         try:
             with muted():
                 return predict_scores(adapter, rows, adapter.scales[0])
-        except ModelError:
+        except (ModelError, InputError):  # A policy's condition may refuse this reading.
             return None
 
     def rows(self, path: Path, main: bool = True) -> Rows:

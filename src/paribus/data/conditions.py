@@ -150,6 +150,7 @@ class Condition:
             dense(column) if kind in "iufb" else (days_in if kind in "mM" else numbers_in)(column)
         )
         if values is None:
+            name = column.name if isinstance(column.name, str) else name  # It may be a position.
             raise InputError(
                 f"The condition {self.text!r} computes with {name!r}, which holds no numbers. "
                 "Compare it with its levels, by == or in."

@@ -63,7 +63,7 @@ class Pullback:
         for each in inputs.values():
             if each.shape == Dependence.UNKNOWN:
                 raise NotExactError(each.reason)
-            if axis.feature.kind in TIMES:
+            if axis.feature.kind in TIMES and not each.takes_days:
                 raise NotExactError(
                     "how the model turns a date or a duration into numbers is not read"
                 )

@@ -65,6 +65,8 @@ class ModelInput:
     bins: Bins | None = None
     reason: str = ""
     domains: tuple[Encoder, ...] = ()
+    takes_days: bool = False
+    """Whether it is known to take a date or a duration in days, as Paribus itself does."""
 
     @classmethod
     def mixing(

@@ -1,5 +1,7 @@
 """A function that returns labels, as a classifier whose only scale is the decision."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -66,6 +68,17 @@ def labelled(adapter: Adapter, rows: Rows, scale: str | None, output: Level) -> 
     return LabelAdapter(adapter, _classes(adapter, rows, output))
 
 
+def with_the_same_classes(functions: Sequence[Adapter]) -> list[Adapter]:
+    """For those that `labelled` has made."""
+    seen = {label for each in functions for label in each.classes or ()}
+    classes = _in_order(seen - {_ANOTHER} if len(seen) > 2 else seen)
+    return [LabelAdapter(each.inner, classes) for each in functions if isinstance(each, Wrapper)]
+
+
+def _in_order(labels: set[Level]) -> tuple[Level, ...]:
+    return tuple(sorted(labels, key=lambda each: (each != _ANOTHER, isinstance(each, str), each)))
+
+
 def _labels(adapter: Adapter, rows: TableLike) -> Array | None:
     """None for an answer that is not one column."""
     answer = np.asarray(adapter.scores(rows, "value"))
@@ -89,9 +102,8 @@ def _classes(adapter: Adapter, rows: Rows, output: Level) -> tuple[Level, ...]:
                 f"{adapter.description} returned more than {_MOST_CLASSES:,} different labels. "
                 "Return a few classes, or numbers."
             )
-    classes = sorted(seen, key=lambda label: (isinstance(label, str), label))
-    if len(classes) != 1:
-        return tuple(classes)
+    if len(classes := _in_order(seen)) != 1:
+        return classes
     if classes[0] in (0, 1):
         return 0, 1
     is_new = output is not None and str(output) != str(classes[0])

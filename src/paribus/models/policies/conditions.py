@@ -1,7 +1,7 @@
 """Conditions on a row, read as a forest: one tree for each, which gives 1 where it holds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -142,7 +142,7 @@ class _Inputs:
         return _Split(self._add(made, partial(holding, Condition(whole.text, test))), 0.5, False)
 
     def _add(self, made: ModelInput, encoder: Callable[[Rows], Array]) -> int:
-        self.inputs.append(made)
+        self.inputs.append(replace(made, takes_days=True))
         self.encoders.append(encoder)
         return len(self.inputs) - 1
 

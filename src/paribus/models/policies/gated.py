@@ -35,7 +35,7 @@ from paribus.models.policies.conditions import read_conditions
 
 
 class GatedAdapter(Adapter):
-    """Some `members` behind some `conditions`. Until it has `columns`, it can't be asked."""
+    """Some `members` behind some `conditions`. Its `columns` may have to wait for `meeting`."""
 
     def __init__(
         self,
@@ -64,7 +64,12 @@ class GatedAdapter(Adapter):
     def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self: ...
 
     def on(self, columns: TakenColumns | None) -> Self:
-        return self.remade(self.given, columns)
+        return self.relabelling(self.remade(self.given, columns))
+
+    def relabelling(self, other: Self) -> Self:
+        """A user's own labels for its classes carry over."""
+        other.classes = self.classes or other.classes
+        return other
 
     @property
     def whole(self) -> list["GatedAdapter"]:
@@ -127,7 +132,14 @@ class GatedAdapter(Adapter):
         return ParsedModel(Composite((gate, *behind)), {scale: link})
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        return self.answers(as_rows(rows), scale)
+        table = as_rows(rows)
+        met = self if self.columns is not None else self.meeting(table, scale, None)
+        return met.answers(table if met is self else met.own(table), scale)
+
+    def own(self, rows: Rows) -> Rows:
+        """Its columns of a table that it has met."""
+        assert self.columns is not None
+        return self.columns.of(rows)
 
     @abstractmethod
     def answers(self, rows: Rows, scale: str) -> Array:

@@ -61,7 +61,9 @@ class PolicyAdapter(GatedAdapter):
         model = self.given[0]
         if self.ends is None and not model.is_classifier:  # It may be a function of labels.
             model = model.meeting(rows, DECISION, self.approve)
-        return GatedAdapter.meeting(self.remade([model], None), rows, scale, output)
+        return GatedAdapter.meeting(
+            self.relabelling(self.remade([model], None)), rows, scale, output
+        )
 
     @property
     def scale(self) -> str:

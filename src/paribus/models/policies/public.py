@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -120,6 +121,8 @@ class Policy:
         >>> paribus.Policy(lambda X: X["Age"], approve=paribus.Above(40)).predict(X).tolist()
         ['declined', 'approved']
         """
+        if np.shape(X)[:1] == (0,):
+            return self.classes_[:0]
         adapter, rows = _met(self._adapter(), X)
         return np.asarray(self.classes_[predict_scores(adapter, rows, DECISION).argmax(axis=1)])
 
@@ -144,7 +147,8 @@ class Policy:
         >>> import paribus
         >>> policy = paribus.Policy.from_toml("policy.toml")  # doctest: +SKIP
         """
-        if not isinstance(policy := registry.loaded(path, trust_model), cls):
+        is_toml = Path(path).suffix.lower() == ".toml"
+        if not is_toml or not isinstance(policy := registry.loaded(path, trust_model), cls):
             raise InputError(f"{path} is no policy. Give a .toml file with the key 'approve'.")
         return policy
 
@@ -252,8 +256,7 @@ class Segments:
 def _met(adapter: GatedAdapter, X: TableLike) -> tuple[GatedAdapter, Rows]:
     rows = as_rows(X)
     met = adapter.meeting(rows, None, None)
-    assert met.columns is not None
-    return met, met.columns.of(rows)
+    return met, met.own(rows)
 
 
 def _require_sensible(policy: PolicyAdapter) -> None:

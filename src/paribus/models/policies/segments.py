@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from paribus.core.aliases import TableLike
+from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError, listing
 from paribus.data.columns import plain
@@ -23,6 +23,7 @@ from paribus.ir.decisions import (
 from paribus.ir.output import predict_scores
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.placed import Placed
+from paribus.models.labels import with_the_same_classes
 from paribus.models.policies.columns import TakenColumns
 from paribus.models.policies.conditions import holding
 from paribus.models.policies.gated import GatedAdapter, on_each_scale
@@ -54,6 +55,22 @@ class SegmentsAdapter(GatedAdapter):
 
     def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self:
         return type(self)(self.obj, members, self.conditions, columns)
+
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> GatedAdapter:
+        """Functions of labels become classifiers, of all the labels that any of them gives."""
+        met = super().meeting(rows, scale, output)
+        if self.is_classifier or any(isinstance(each, GatedAdapter) for each in self.given):
+            return met
+        own, members = met.own(rows), []
+        for at, each in enumerate(self.given):
+            reaching = np.flatnonzero(met.picked(own) == at)
+            members.append(
+                each.meeting(own.take(reaching) if len(reaching) else own, scale, output)
+            )
+        if not all(each.is_classifier for each in members):
+            return met
+        alike = self.remade(with_the_same_classes(members), None)
+        return GatedAdapter.meeting(self.relabelling(alike), rows, scale, output)
 
     def picked(self, rows: Rows) -> Array:
         holds = [*(holding(each, rows) for each in self.gates), np.ones(len(rows), bool)]

@@ -379,6 +379,12 @@ def default_output(rules: Sequence[Rule], adapter: Adapter, given: Level | None)
     return rules[0].output if given is None and rules and named else given
 
 
+def default_scale(rules: Sequence[Rule], given: str | None) -> str | None:
+    """Rules that are all about decisions say that a function's whole numbers are labels."""
+    are_decisions = bool(rules) and all(rule.scale == "decision" for rule in rules)
+    return "decision" if given is None and are_decisions else given
+
+
 def in_scope(rules: Sequence[Rule], scope: Scope | None) -> list[Rule]:
     return [dataclasses.replace(rule, scope=scope or rule.scope) for rule in rules]
 

@@ -29,6 +29,7 @@ from paribus.questions.check.rules import (
     as_rules,
     axes_of,
     default_output,
+    default_scale,
     in_scope,
     is_declared,
     require_known_levels,
@@ -107,7 +108,10 @@ def check(
     """
     question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
     model = adapt(model)
-    output = default_output(question.rules, model, output)
+    output, scale = (
+        default_output(question.rules, model, output),
+        default_scale(question.rules, scale),
+    )
     study = open_study(
         model, X, output, scale, schema, rng, n_jobs, progress, features=question.features
     )

@@ -46,12 +46,18 @@ def matched_scales(adapters: Sequence[Adapter], scale: str | None) -> tuple[list
     return [common[0]] * 2, [warn(note)]
 
 
-def matched_classes(adapters: Sequence[Adapter], output: Outputs) -> tuple[list[Level], list[str]]:
+def matched_classes(
+    adapters: Sequence[Adapter], output: Outputs, scales: Sequence[str]
+) -> tuple[list[Level], list[str]]:
     """What to ask each model for. None is its default."""
     if isinstance(output, tuple | list):
         if len(output) != 2:
             raise InputError(f"output is {output!r}. Give one class, or", _PAIR)
         return list(output), []
+    if "decision" not in scales:  # A policy's score has the classes of the model inside.
+        if output is None or any(e.scorer and output in (e.classes or ()) for e in adapters):
+            output = next((each.scored for each in adapters if each.scorer), None)
+        adapters = [each.scorer or each for each in adapters]
     if not all(each.is_classifier for each in adapters):
         one_has_classes = any(each.is_classifier for each in adapters)
         return [None if one_has_classes and not e.is_classifier else output for e in adapters], []

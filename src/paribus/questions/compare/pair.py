@@ -108,7 +108,7 @@ def open_pair(
     offered = _without(given, aside, adapters)
     adapters = [each.meeting(offered, scale, None) for each in adapters]
     scales, about_scale = outputs.matched_scales(adapters, scale)
-    classes, about_classes = outputs.matched_classes(adapters, output)
+    classes, about_classes = outputs.matched_classes(adapters, output, scales)
     views = views_of(adapters, offered, schema, ("the old model", "the new model"))
     first = open_study(
         views.adapters[0], given, classes[0], scales[0], schema, seed, n_jobs, progress
