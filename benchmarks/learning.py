@@ -2,7 +2,9 @@
 
 import gzip
 import os
-from collections.abc import Iterator
+import time
+import timeit
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import pandas as pd
 from sklearn import datasets
 
 import paribus
-from benchmarks.timing import in_turns, table
+from benchmarks.timing import table
 from paribus.data.learning.columns import numeric_columns
 from paribus.data.learning.patterns import Given, Pattern, find_patterns
 from paribus.data.rows import as_rows
@@ -70,9 +72,9 @@ def false_findings(name: str, X: pd.DataFrame) -> list[object]:
 
 def ordinary() -> None:
     kinds = {
-        "Published tables": (published_tables(), 20),
-        "scikit-learn's": (bundled_tables(), 20),
-        "Pixels as columns": (_pixel_tables(), 2),
+        "Published tables": (published_tables(), 10),
+        "scikit-learn's": (bundled_tables(), 10),
+        "Pixels as columns": (_pixel_tables(), 1),
     }
     lines = []
     for kind, (tables, draws) in kinds.items():
@@ -86,22 +88,24 @@ def ordinary() -> None:
     table("Ordinary tables", ("Kind", "Tables", "Samples", "With a false finding"), lines)
 
 
+def _seconds(call: Callable[[], object]) -> float:
+    """Processor time, the best of two runs."""
+    return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))
+
+
 def learning() -> None:
     from benchmarks import lender
-    from benchmarks.setting import booster, data
 
-    rng, lines = np.random.default_rng(0), []
-    cases = {
-        "The lender's applicants": (lender.calibrated(), lender.applicants()[0]),
-        "XGBoost, 300 trees of depth 6": (booster(), data()[0]),
-    }
-    for name, (model, X) in cases.items():
-        own, whole = in_turns([partial(patterns_in, X), partial(paribus.probe, model, X, n_jobs=1)])
-        lines.append((name, f"{len(X):,}", X.shape[1], f"{own * 1e3:,.0f}", f"{own / whole:.1%}"))
-    for shape in ((1_000, 20), (1_000, 200), (1_000, 2_000), (100_000, 20), (2_000_000, 20)):
+    rng, lines, model = np.random.default_rng(0), [], lender.calibrated()
+    X = lender.applicants()[0]
+    own = _seconds(partial(patterns_in, X))
+    whole = _seconds(partial(paribus.probe, model, X, n_jobs=1))
+    size = f"{len(X):,}", X.shape[1]
+    lines.append(("The lender's applicants", *size, f"{own * 1e3:,.0f}", f"{own / whole:.0%}"))
+    for shape in ((1_000, 20), (1_000, 200), (1_000, 2_000), (100_000, 20), (1_000_000, 20)):
         X = pd.DataFrame(rng.lognormal(size=shape))
         X[0], X[1] = X[2] / X[3], X[4] + X[5] + X[6]
         assert len(patterns_in(X)) == 2
-        (own,) = in_turns([partial(patterns_in, X)])
+        own = _seconds(partial(patterns_in, X))
         lines.append(("Two formulas", *(f"{each:,}" for each in shape), f"{own * 1e3:,.0f}", ""))
     table("Learning the schema", ("Table", "Rows", "Columns", "ms", "Share of `probe`"), lines)
