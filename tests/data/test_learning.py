@@ -63,6 +63,7 @@ def test_a_formula_is_learnt_and_gives_the_same_on_other_rows(text):
     )
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10_000), st.integers(2, 30), st.sampled_from([150, 1_000]))
 def test_a_sum_of_any_number_of_columns(seed, count, rows):
     rng = np.random.default_rng(seed)
@@ -166,6 +167,7 @@ def test_values_need_strong_evidence():
     assert values([1, 2, 3, 5], 40) == values([25, 30, 35], 60) == values([1, 2, 3], 5_000) == ()
 
 
+@pytest.mark.quick("60")
 @pytest.mark.parametrize("rows", [5, 15, 60, 300, 3_000])
 def test_ordinary_columns_show_nothing(rows):
     for seed in range(8):
@@ -238,7 +240,7 @@ def test_a_notebook_shows_it_as_a_table_in_which_text_stays_text(table):
     assert "stand still" not in schema.edit("r", independent=True)._repr_html_()
 
 
-@pytest.mark.quick("bundled-1", "published-1")
+@pytest.mark.quick("bundled-1")
 @pytest.mark.parametrize("draws", [1, 5])
 @pytest.mark.parametrize("source", ["bundled", "published"])
 def test_real_tables_get_no_false_finding(source, draws, request):

@@ -86,6 +86,7 @@ FEW = PLAIN[PLAIN.amount > 6_000][:4]
 """A smaller amount would help, but none of these rows has one."""
 
 
+@pytest.mark.quick("none")
 @pytest.mark.parametrize("schema", [None, FEW, Schema.infer(FEW)], ids=["none", "table", "schema"])
 def test_nothing_is_proved_from_a_handful_of_rows(schema):
     model, other = (stump(PLAIN, PLAIN.amount > cut) for cut in (5_000, 3_000))

@@ -51,6 +51,7 @@ def test_the_answers_are_the_same(verb):
         pd.testing.assert_frame_equal(*(ask(X[:200], schema=each).to_frame() for each in schemas))
 
 
+@pytest.mark.slow
 def test_plans_are_for_applicants_who_can_exist():
     model, X = lender.model(60), lender.applicants()[0][:300]
     free = [*lender.CAN_CHANGE, "term", "all_util"]

@@ -69,6 +69,7 @@ def test_a_guess_leaves_nothing_out():
 
 
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
+@pytest.mark.quick("0")
 @pytest.mark.parametrize("place", [0, 300])
 def test_every_verb_gives_the_clean_tables_result(place):
     clean = X.astype(float)
