@@ -82,6 +82,13 @@ def test_partitions_and_workers_do_not_change_a_policys_result(cli, rows, questi
         pd.testing.assert_frame_equal(paribus.load("far").to_frame(), once)
 
 
+def test_a_condition_may_be_pasted_with_line_breaks_and_odd_spaces(rows):
+    text = POLICY.replace('"Age < 24"', '"""\nAge\u00a0<\n  24"""')
+    Path("lender/pasted.toml").write_text(text, encoding="utf-8")
+    pasted, plain = (paribus.Policy.from_toml(f"lender/{n}.toml") for n in ("pasted", "policy"))
+    assert pasted.predict(rows).tolist() == plain.predict(rows).tolist()
+
+
 def test_a_model_inside_needs_the_same_trust_as_outside(cli, rows):
     result = cli("probe lender/segments.toml a.csv")
     assert (result.status, "--trust-model" in result.err) == (2, True)

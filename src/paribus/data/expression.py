@@ -139,9 +139,11 @@ class Parser:
             )
         self.text, self.quoted = text, list[str]()
         self.stem = "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
-        self.source = re.sub(_QUOTED, self._unquoted, text).strip()
+        self.source = re.sub(rf"{_QUOTED}|\s", self._unquoted, text).strip()
 
     def _unquoted(self, found: re.Match[str]) -> str:
+        if found[0].isspace():  # Pasted text brings line breaks and no-break spaces.
+            return " "
         if not found[0].startswith("`"):
             return found[0]
         self.quoted.append(found[0][1:-1])
