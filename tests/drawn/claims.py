@@ -4,6 +4,7 @@ Each function raises if a claim is wrong. It counts the negative claims that wer
 `witnessed` ones, and those left `open`, which is `needless` for a model that gets proofs.
 """
 
+import dataclasses
 import warnings
 import zlib
 from collections import Counter
@@ -153,6 +154,52 @@ def rules_on_all_inputs(world, rng):
     return _on_all_inputs(world, rule, least, worst(meets))
 
 
+def _worst_pair(world, places, allowed, rule):
+    """Among the allowed inputs that differ only in these columns. A code stays as it is."""
+    outputs, allowed = (
+        np.moveaxis(each, places, range(-len(places), 0)) for each in (world.outputs, allowed)
+    )
+    pairs = np.ones((1, 1), bool)
+    for column in (world.space.columns[at] for at in places):
+        step = column.numbers - column.numbers[:, None]
+        if not column.is_amount:
+            step = np.zeros(step.shape) if rule.expect == "flat" else step
+        is_free = rule.expect == "flat" and len(places) > 1
+        moves = (is_free | (step >= 0)) & (
+            np.abs(step) <= ((column.is_amount and rule.within) or np.inf)
+        )
+        pairs = np.kron(pairs, moves | np.eye(len(step), dtype=bool))
+    outputs, allowed = (each.reshape(-1, len(pairs)) for each in (outputs, allowed))
+    change = outputs[:, None, :] - outputs[:, :, None]
+    if isinstance(rule.tolerance, str):
+        change /= np.abs(outputs[:, :, None])
+    pairs = pairs & allowed[:, None, :] & allowed[:, :, None]
+    return max(np.where(pairs, sign * change, 0).max() for sign in _SIGNS[rule.expect])
+
+
+def rules_on_pairs(world, rng):
+    """Lists of features, `within` and percentages, for all inputs and so on the rows too."""
+    places = rng.permutation(len(world.space.columns))[: pick(rng, 1, 2)].tolist()
+    columns = [world.space.columns[at] for at in places]
+    has_order = all(each.is_amount or each.feature.ranks is not None for each in columns)
+    amounts = [each for each in columns if each.is_amount]
+    has_steps = amounts and not any("values" in each.keys for each in amounts)
+    is_share = world.outputs.min() > 0.05 and rng.random() < 0.5
+    rule = paribus.Rule(
+        [each.name for each in columns],
+        pick(rng, *_SIGNS) if has_order else "flat",
+        within=pick(rng, None, 1, 2) if has_steps else None,
+        tolerance="0%" if is_share else 0,
+    )
+    least = _worst_pair(world, places, world.space.inside, rule)
+    most = _worst_pair(world, places, np.ones(world.space.shape, bool), rule)
+    tolerance = _near(world, least, rng)
+    rule = dataclasses.replace(rule, tolerance=f"{100 * tolerance:.9f}%" if is_share else tolerance)
+    options = world.options | {"scope": "all", "time_limit": _TIME_LIMIT}
+    line = paribus.check(world.asked.model, world.X, rule, **options).to_frame().iloc[0]
+    return _judged(world, line, least, most, tolerance)
+
+
 def limits_on_all_inputs(world, rng):
     sign, (where, meets) = pick(rng, 1, -1), _drawn_filter(world, rng)
     signed = sign * world.outputs
@@ -287,7 +334,7 @@ def reasons(world, rng):
 VERBS = {
     each.__name__: each
     for each in (
-        *(probe, rules_on_rows, rules_on_all_inputs, limits_on_all_inputs),
+        *(probe, rules_on_rows, rules_on_all_inputs, rules_on_pairs, limits_on_all_inputs),
         *(compare, plans, reasons),
     )
 }

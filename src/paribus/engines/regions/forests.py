@@ -46,7 +46,8 @@ class Forests:
         sides, signs = range(len(region.sides)), objective.signs
         outputs = [replace(each, side=side) for each in self.scores for side in sides]
         if objective.is_share:
-            return [ForestBounder(ShareRelaxation(region, *outputs, sign)) for sign in signs]
+            first, second = outputs
+            return [ForestBounder(ShareRelaxation(region, first, second, sign)) for sign in signs]
         if isinstance(region, Pairs) and not any(each.in_order for each in region.moves.values()):
             signs = signs[:1]  # Each pair also comes the other way round.
         if len(outputs) == 1:

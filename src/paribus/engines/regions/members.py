@@ -141,7 +141,7 @@ class MemberView:
         together = [key for key in positions if key not in self.mixed]
         found = {}
         for keys in filter(None, [together, *apart]):
-            count, columns = max(len(positions[key]) for key in keys), {}
+            count, columns = max(len(positions[key]) for key in keys), dict[int, Array]()
             for key in keys:
                 columns |= self._columns(key, np.resize(positions[key], count))
             encoded = self._encoded(columns, count)

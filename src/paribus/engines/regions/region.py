@@ -127,7 +127,7 @@ class Region:
         low = self._askable[0].take(starts + first, mode="clip")
         high = self._askable[1].take(starts + last, mode="clip")
         points = np.clip(low * (1 - shares) + high * shares, low, high)
-        return np.where(low < high, np.minimum(self.snapped(points), high), low)
+        return np.asarray(np.where(low < high, np.minimum(self.snapped(points), high), low))
 
     @cached_property
     def _askable(self) -> Array:

@@ -60,8 +60,8 @@ class Sampler:
         if isinstance(region, Pairs):
             moves = np.isin(region.own, list(region.moves))[None]
         else:
-            moves = self.rng.random((count, len(region.own))) - region.is_derived
-            moves = moves == moves.max(axis=1, keepdims=True, initial=0)
+            lots = self.rng.random((count, len(region.own))) - region.is_derived
+            moves = lots == lots.max(axis=1, keepdims=True, initial=0)
         points = np.where(moves, self.corners(count), self.rows[like])
         return region.completed(points), like
 

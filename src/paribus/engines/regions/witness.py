@@ -86,7 +86,7 @@ class _Tries:
         first harmless one, the first two, and so on, and the longest run that works is kept.
         """
         for _ in range(_MOST_ROUNDS):
-            is_open = differs(wanted, self.points) & ~self.region.is_derived
+            is_open: Array = differs(wanted, self.points) & ~self.region.is_derived
             if not is_open.any():
                 return
             counts = np.maximum(is_open.sum(axis=1, keepdims=True), 1)

@@ -20,7 +20,8 @@ def edges_of(study: Study, axis: Axis) -> Array:
     if not axis.ordered:
         return np.empty(0)
     if axis.path:
-        values = axis.lattice.nearest(np.linspace(*np.nan_to_num(axis.bounds), 4 * _RANGES + 1))
+        first, last = np.nan_to_num(axis.bounds, neginf=-1, posinf=1)
+        values = axis.lattice.nearest(np.linspace(first, last, 4 * _RANGES + 1))
     else:
         values = study.reference.values[:, axis.column]
     values = np.sort(values[np.isfinite(values) & ~np.isin(values, axis.lattice.holes)])

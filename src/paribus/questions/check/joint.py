@@ -5,6 +5,7 @@ only a proof for all inputs is one.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +57,7 @@ def moved_together(study: Study, rule: Rule, engine: EngineLike, time_limit: flo
     rounded = len(found.broken(rule, noise).rows) - len(cases.rows)
     worst = None
     if len(cases.rows):
-        top = cases.take(objective(cases.outputs).argmax(keepdims=True))
+        top = cases.worst(rule)
         inputs = violations.moved(study, axes, top.rows.repeat(2), top.positions[:, :, 0].T)
         parts = int(top.rows[0]), top.positions[:, :, 0], top.outputs[:, 0], inputs.shown
         worst = WorstCase(joint_witness(study, axes, *parts))
@@ -108,7 +109,7 @@ def _coarser(
     return found
 
 
-def _grid(near: Neighbourhoods, rows: Array, values: list[Array | None]) -> Array:
+def _grid(near: Neighbourhoods, rows: Array, values: Sequence[Array | None]) -> Array:
     """Every combination, one line for each axis. NaN stands for a row's own value."""
     lists = []
     for at, own in enumerate(values):
@@ -152,6 +153,7 @@ def _places(axis: Axis, rule: Rule, x: Array) -> Array:
         return x
     if rule.expect == "flat":
         return np.nan_to_num(x, nan=-1)
+    assert axis.feature.ranks is not None
     ranks = np.append(axis.feature.ranks, np.nan)
     return np.asarray(ranks[np.fmin(x, len(ranks) - 1).astype(np.int64)])
 

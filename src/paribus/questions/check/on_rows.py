@@ -126,12 +126,10 @@ def _within_rounding(study: Study, rule: Rule, axis: Axis, rows: Array, found: M
 
 
 def _worst_case(solver: LineSolver, rule: Rule, cases: Cases) -> WorstCase:
-    at = int(rule._objective(cases.outputs).argmax())
-    curve = solver.curve(int(cases.rows[at]), 0)
+    top = cases.worst(rule)
+    curve = solver.curve(int(top.rows[0]), 0)
     assert curve is not None
-    witness = witness_at(
-        curve, solver.study.oracle, cases.positions[:, 0, at], cases.outputs[:, at]
-    )
+    witness = witness_at(curve, solver.study.oracle, top.positions.ravel(), top.outputs.ravel())
     return WorstCase(witness, plots.violation_curve(curve, witness, rule.name))
 
 
@@ -141,7 +139,7 @@ def _against_a_limit(study: Study, rule: Rule) -> Tally:
     cases = Cases(rows, np.empty((2, 0, len(rows))), outputs)
     cases, worst = cases.broken(rule, 16 * FLOAT64_EPSILON * abs(objective.limit)), None
     if len(cases.rows):
-        top = cases.take(objective(cases.outputs).argmax(keepdims=True))
+        top = cases.worst(rule)
         row, ends = (
             int(study.table.positions[top.rows[0]]),
             (objective.limit, top.outputs[1].item()),

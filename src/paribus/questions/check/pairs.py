@@ -47,6 +47,17 @@ class _Segments(NamedTuple):
     high: Array
 
 
+class _Limits(NamedTuple):
+    """A rule's `Objective` and its `within`, with the `rounding` and `edges` of a `Violation`."""
+
+    signs: Array
+    is_share: bool
+    within: float
+    tolerance: float
+    rounding: float
+    edges: Array
+
+
 @dataclass(frozen=True)
 class Violation:
     """Reduces curves to their `Measures`, side by side. `edges` part the feature's ranges."""
@@ -95,9 +106,10 @@ class Violation:
         return settled(replace(curves, y=y), self.oracle)
 
     def _worst(self, segments: _Segments, y: Array, objective: Objective) -> tuple[Array, ...]:
-        limits = self.rule.within or np.inf, objective.tolerance, self.rounding
         signs = np.array(objective.signs, np.float64)
-        return _worst_pairs(segments, y, signs, objective.is_share, *map(float, limits), self.edges)
+        within, tolerance = float(self.rule.within or np.inf), float(objective.tolerance)
+        limits = _Limits(signs, objective.is_share, within, tolerance, self.rounding, self.edges)
+        return _worst_pairs(segments, y, limits)
 
 
 def _with_partners(curves: Curves, within: float) -> Curves:
@@ -138,23 +150,14 @@ def size_of(before: float, after: float, sign: float, is_share: bool) -> float:
 
 
 @kernel
-def _worst_pairs(
-    segments: _Segments,
-    y: Array,
-    signs: Array,
-    is_share: bool,
-    within: float,
-    tolerance: float,
-    rounding: float,
-    edges: Array,
-) -> tuple[Array, Array, Array, Array]:
+def _worst_pairs(segments: _Segments, y: Array, limits: _Limits) -> tuple[Array, ...]:
     """For each curve: the largest violation, its two points, and the ranges in which it breaks.
 
     As a point moves along the curve, `oldest` is the first one within its reach, and `partner` the
     one of those from which it is worst. That is the most extreme so far, which need not be sought
     again until it falls out of reach, unless shares are taken of outputs that are not all positive.
     """
-    starts, low, high = segments
+    (starts, low, high), (signs, is_share, within, tolerance, rounding, edges) = segments, limits
     sizes, ranges = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1, np.int64)
     first, second = starts[:-1].copy(), starts[:-1].copy()
     for curve in range(len(sizes)):

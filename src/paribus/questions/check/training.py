@@ -20,7 +20,7 @@ def training_of(study: Study, rules: Sequence[Rule], outputs: Mapping[int, Outpu
 
     It keeps the constraints that the model declares too, unless a rule says otherwise.
     """
-    adapter, signs, kept = study.adapter.scorer or study.adapter, dict[int, int](), []
+    adapter, signs, kept = study.adapter.scorer or study.adapter, dict[int, int](), list[int]()
     for at, output in outputs.items():
         own = _signs(study, rules[at], output)
         agrees = all(signs.get(column, sign) == sign for column, sign in own.items())
@@ -44,7 +44,7 @@ def _signs(study: Study, rule: Rule, output: Output) -> dict[int, int]:
     def ranges(column: Name) -> Range:
         return Range.between(*np.array(domain.axes[int(column)].bounds)[:, None])
 
-    signs = {}
+    signs: dict[int, int] = {}
     for axis in axes_of(study.table, rule):
         if not axis.ordered or axis.path:
             return {}

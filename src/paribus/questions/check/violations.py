@@ -32,6 +32,9 @@ class Cases(NamedTuple):
     def take(self, which: Array) -> "Cases":
         return Cases(*(each[..., which] for each in self))
 
+    def worst(self, rule: Rule) -> "Cases":
+        return self.take(np.array([rule._objective(self.outputs).argmax()]))
+
     def broken(self, rule: Rule, rounding: float) -> "Cases":
         objective = rule._objective
         return self.take(objective(self.outputs, rounding) > objective.tolerance)
