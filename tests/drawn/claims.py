@@ -220,12 +220,24 @@ def compare(world, rng):
     told = worst, tolerance, found.worst, found.bound, found.notes
     assert found.bound >= worst - world.noise, told
     assert found.worst <= worst + world.noise, told
+    if world.asked.gives and other.gives and "decision" in (lines := found.to_frame()):
+        flips = np.not_equal(world.asked.gives(world.X), other.gives(world.X))
+        assert (flips == (lines["decision"] != "")).all(), told
+    if found.provenance["difference"]["by_decision"]:
+        assert _decide_apart(world, other), told
+        return Counter(witnessed=1)
     if found.equivalent:
         assert worst <= tolerance + world.noise, told
         return Counter(proved=1)
     if found.worst > tolerance:
         return Counter(witnessed=1)
+    if found.bound <= tolerance and world.asked.gives and _decide_apart(world, other):
+        return _open(False)
     return _open(world.asked.provable and other.provable and abs(worst - tolerance) > world.noise)
+
+
+def _decide_apart(world, other):
+    return (world.everywhere(world.asked.gives) != world.everywhere(other.gives)).any()
 
 
 def _drawn_want(world, rng):

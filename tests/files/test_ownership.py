@@ -62,3 +62,16 @@ def test_a_schema_is_replaced_until_it_is_edited(cli):
     Path("s.toml").write_text(edited := Path("s.toml").read_text() + "frozen = true\n")
     assert "overwrite" in cli("schema a.csv --save s.toml").err
     assert Path("s.toml").read_text() == edited
+
+
+@pytest.mark.slow
+def test_a_torch_twin_replaces_a_twin_and_no_other_program(tmp_path):
+    import torch
+
+    model, rows = torch.nn.Linear(1, 1), torch.tensor(X.to_numpy("f"))
+    forged = paribus.forge(model, rows[5:6], 0, background=rows, shape="decreasing")
+    for _ in range(2):
+        forged.save_model(tmp_path / "twin.pt2")
+    torch.export.save(torch.export.export(model, (rows,)), tmp_path / "model.pt2")
+    with pytest.raises(paribus.InputError, match="overwrite"):
+        forged.save_model(tmp_path / "model.pt2")

@@ -303,7 +303,7 @@ def test_the_command_keeps_outcomes_from_a_model_without_names_and_reads_texts(c
     rows = X[["debt", "age"]]
     joblib.dump(LogisticRegression().fit(rows.to_numpy(), Y), "bare.pkl")
     rows.assign(bad=Y, days=3).to_csv("rows.csv", index=False)
-    line = "compare bare.pkl bare.pkl rows.csv --trust-model --y bad --weight days --drop days"
+    line = "compare bare.pkl bare.pkl rows.csv --trust-model --y BAD --weight days --drop days"
     assert "The AUC is" in (run := cli(line)).out, run.err
     Path("lengths.py").write_text(
         "def old(texts): return [len(text) for text in texts]\n"

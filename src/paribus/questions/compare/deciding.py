@@ -92,8 +92,9 @@ class OwnDecision:
     @property
     def slack(self) -> float:
         """So near to the threshold, a score is as good as on it."""
-        if self.threshold is None:
-            return 2 * NEGLIGIBLE
+        if self.threshold is None:  # Each of the two best scores may move.
+            is_compared = scoring_output(self.study) == self.study.output
+            return 2 * (self.tolerance if is_compared else NEGLIGIBLE)
         if self.threshold.scale == self.study.output.scale:
             return self.tolerance
         return NEGLIGIBLE * max(1.0, abs(self.threshold.value))

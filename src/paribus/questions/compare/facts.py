@@ -11,6 +11,7 @@ from paribus.core.errors import InputError, listing
 from paribus.data.columns import plain
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import Rows
+from paribus.data.spelling import key
 from paribus.ir.output import Output, predict_scores
 from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair, scoring_output
@@ -60,7 +61,9 @@ def _scoring(pair: Pair) -> tuple[Output, Output]:
 
 def _per_row(what: str, values: PerRow, given: Rows) -> pd.Series:
     if isinstance(values, str):
-        return given.column(position_of(values, given.names, f"column of X, for {what}:"))
+        alike = [name for name in given.names if key(name) == key(values)]
+        name = alike[0] if len(alike) == 1 else values
+        return given.column(position_of(name, given.names, f"column of X, for {what}:"))
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series) and _goes_by_index(values.index, given.ids):
