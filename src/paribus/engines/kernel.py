@@ -45,7 +45,22 @@ def inner_kernel(function: F) -> F:
 
     It may not allocate, and in return does not count its references to arrays.
     """
-    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+    made: Any = _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+    typed = made.get_call_template
+    # numba would compile it anew for each constant that it is called with.
+    made.get_call_template = lambda args, kws: typed(tuple(map(_usual_type, args)), kws)
+    return cast(F, made)
+
+
+def _usual_type(given: Any) -> Any:
+    plain = numba.types.unliteral(given)
+    return numba.int64 if plain == numba.int32 else plain
+
+
+def part_of_kernel(function: F) -> F:
+    """Its text is put into its caller. Each kernel compiles all that it calls once more, so this
+    saves much for a step that has one caller and itself calls large kernels."""
+    return cast(F, numba.njit(inline="always")(function))
 
 
 @kernel

@@ -25,6 +25,8 @@ INPUT, CONSTANT = -1, -2
 """In place of an operation of `intervals`, for the leaves of a formula."""
 PRUNED, MET = -1, -2
 """In place of a slot to split a box on: it holds no plan, or its cheapest point is one."""
+_REMEMBERED = 64
+"""The breaches of one row's margins. Few rows have more."""
 
 SLOT = _record(
     kind=_INT,
@@ -126,6 +128,7 @@ NODE = _record(
     leaves=np.int64,  # Those in `Work.pool` that are alive in the box, of trees that have several.
     leaves_end=np.int64,
     free=np.int64,  # The pool is unused from here on.
+    is_bisected=_FLAG,  # Along the inputs of a formula, since it was last pinned.
 )
 TOTAL = _record(
     leaves=np.int64,  # Its part of the list of the box in hand.
@@ -137,10 +140,12 @@ TOTAL = _record(
 SEARCH = _record(
     row=np.int64,
     top=np.int64,  # Of the stack of boxes. It is -1 until the row is begun.
+    breaches=np.int64,  # How many are remembered.
     incumbent=_REAL,  # The cost of the best plan so far.
     budget=_REAL,  # Boxes that cost this much are pruned.
     cost=_REAL,  # Of the box in hand.
     shortfall=_REAL,  # By how much its point misses a goal; infinite if that is no real point.
+    is_met=_FLAG,  # It misses none, though it may break a formula.
     least_shortfall=_REAL,
     spent=_REAL,  # The units of work for this row,
     spent_before=_REAL,  # those before this round,
@@ -192,9 +197,8 @@ class Settings(NamedTuple):
     first_budget: float
     same_cost: float
     work_limit: float
-    alpha: float
-    growth: float
-    more: int
+    has_margin: bool
+    has_slopes: bool
 
 
 class Answers(NamedTuple):
@@ -228,7 +232,7 @@ class Work(NamedTuple):
     operands: Array  # The stack on which a formula is worked out: low, high, and missing.
     window: Array  # START, for the search within a plan's margin,
     window_needed: Array  # what that search asks for,
-    breach: Array  # and the point that it finds.
+    breaches: Array  # and the pins of those that it found, the last of use first.
 
     @classmethod
     def of(cls, layout: Layout) -> "Work":
@@ -249,5 +253,5 @@ class Work(NamedTuple):
             operands=np.empty((len(layout.steps) + 1, 3)),
             window=np.empty(width, START),
             window_needed=np.empty(len(layout.goals)),
-            breach=np.empty(width),
+            breaches=np.empty((_REMEMBERED + 1, width)),
         )

@@ -23,6 +23,9 @@ SLOT_WORK = 120
 """The units of work for one slot of a box."""
 _PASSES = 3
 """Formulas and the budget narrow each other without end, but little after two turns."""
+_MOST_UNPRICED = 0.5
+"""Moving a formula costs nothing until its inputs move. Where that hides more than this share of
+what is left of the budget, the inputs are split first."""
 _BY_TREES = -3
 """In place of a slot to split on, where only the trees can say."""
 NEAR_FIRST, FAR_FIRST, CHEAPER_FIRST = range(3)
@@ -178,9 +181,10 @@ def visit(
             if layout.slopes[s, j] and not np.isnan(at[j].x):
                 total.here += layout.slopes[s, j] * seen(box[j], at[j])
     g, j, cut = _next_goal(layout, case, work, box, sign, left, spare)
+    search.is_met = j == MET
     if j == PRUNED or (j == MET and broken == KEPT):
         return j, cut, NEAR_FIRST
-    if j == MET or (broken != KEPT and _unpriced(layout, box, at, broken) > settings.alpha * left):
+    if j == MET or (broken != KEPT and _unpriced(layout, box, at, broken) > _MOST_UNPRICED * left):
         halved = bisection(layout, box, at, broken, layout.slots[broken].kind == FORMULA)
         if j == MET or halved[0] >= 0:
             return halved[0], halved[1], CHEAPER_FIRST
@@ -196,6 +200,7 @@ def branch(
 ) -> None:
     """Replace the box in hand by its halves, with the one to search first on top."""
     j, cut, order = split
+    work.nodes[top].is_bisected |= order == CHEAPER_FIRST
     copy_box(work, top, top + 1)
     is_point_above = work.at[j].x >= cut or (np.isnan(cut) and not work.at[j].is_fresh)
     below = top + (is_point_above == (order != NEAR_FIRST))

@@ -4,17 +4,18 @@ A plan's window holds all points at which its amounts go further, by up to their
 model fails at one of them, the breach, then it does so for every plan of the box whose window also
 holds that point. So the box is cut at the breach, and the near part is `pin`ned: from then on the
 model is bounded at the breach's amounts, in place of the plan's, which prunes far more than the
-one plan.
+one plan. Neighbouring boxes tend to fail at the same amounts, so each breach is tried on them too.
 """
 
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import inner_kernel
+from paribus.engines.kernel import inner_kernel, part_of_kernel
 from paribus.engines.regions.plans.arrays import (
     CONSTRAINT,
     FORMULA,
     MET,
+    PRUNED,
     REQUIREMENT,
     Case,
     Layout,
@@ -32,6 +33,10 @@ from paribus.engines.regions.plans.branching import (
 from paribus.engines.regions.plans.formulas import bisection, range_in
 
 HOLDS, BREACHED, STOPPED = range(3)
+_PATIENCE = 4
+"""The boxes in which a worse breach is sought, once there is one. More seldom repay their work."""
+_TRIES = 4
+"""The remembered breaches that are tried on a point, at about a quarter of a search each."""
 
 
 @inner_kernel
@@ -84,10 +89,9 @@ def _open_window(layout: Layout, case: Case, work: Work) -> None:
         start.cell = rank(lows, slot.cells, slot.cells + slot.runs, place.x) - slot.cells
 
 
-@inner_kernel
-def seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base: int) -> int:
-    """Search the window of the plan in hand, on the stack above its box."""
-    _open_window(layout, case, work)
+@part_of_kernel
+def _seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base: int) -> int:
+    """Search the window, on the stack above its box. The pins go behind those remembered."""
     needed, goals = work.window_needed, layout.goals
     for g in range(len(goals)):
         needed[g] = case.needed[g] - goals[g].hair / 10
@@ -95,7 +99,7 @@ def seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base
     window = Case(
         starts, case.cells, case.constants, case.levels, earlier, case.base, needed, case.dearest
     )
-    top, outcome, patience = base + 1, HOLDS, settings.more
+    top, outcome, patience = base + 1, HOLDS, _PATIENCE
     open_box(work, starts, top)
     _with_all_leaves(work, top, work.nodes[base].free)
     while top > base and patience > 0:
@@ -105,7 +109,9 @@ def seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base
         if split[0] == MET:
             outcome = BREACHED
             for j in range(len(starts)):
-                work.breach[j] = work.at[j].x
+                x = work.at[j].x
+                is_further = abs(x - starts[j].own) > 0  # A formula has no own value.
+                work.breaches[work.search[0].breaches, j] = x if is_further else np.nan
             for g in range(len(goals)):  # A worse breach rules out more.
                 if g + 1 == len(goals) or goals[g + 1].clause != goals[g].clause:
                     value = goal_value(layout, work.totals, goals[g], False)
@@ -120,42 +126,116 @@ def seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base
 
 
 @inner_kernel
-def exclude_breach(layout: Layout, case: Case, work: Work, top: int, budget: float) -> int:
-    """Cut the box at the breach, and pin its near part. Returns the new top of the stack."""
-    for j in range(len(work.window)):
-        x, breach = work.window[j].own, work.breach[j]
-        if layout.slots[j].kind >= FORMULA:
-            continue
-        work.at[j].x, work.at[j].is_fresh = x, False
-        side, sign = work.boxes[top, j], np.sign(breach - x)
-        if (sign > 0 and side.high > breach) or (sign < 0 and side.low < breach):
-            copy_box(work, top, top + 1)
-            top, near = top + 1, work.boxes[top + 1, j]
-            last = first_move(layout.numbers, case.starts[j], breach, -sign)
-            beyond = move_after(layout.numbers, case.starts[j], breach, sign)
-            if sign > 0:
-                near.high, side.low = last, beyond
-            else:
-                near.low, side.high = last, beyond
-    copy_box(work, top, top + 1)
-    pinned = work.boxes[top + 1]
-    for j in range(len(pinned)):
-        side, kind = pinned[j], layout.slots[j].kind
-        if kind == FORMULA:  # Its range was that under other pins.
-            side.low, side.high, side.stays = -np.inf, np.inf, True
-        elif kind < FORMULA:
-            is_further = abs(work.breach[j] - work.window[j].own) > 0
-            side.pin = work.breach[j] if is_further else np.nan
-    for j in range(len(pinned)):  # An input that does not exist is no breach.
-        is_moved = False
-        for k in range(len(pinned) if layout.slots[j].kind == REQUIREMENT else 0):
-            is_moved |= layout.inputs[j, k] and not np.isnan(pinned[k].pin)
-        if is_moved:
-            _, high, missing = range_in(layout, case, work, pinned, j, True, False)
-            k, cut = bisection(layout, pinned, work.at, j, True)
-            if k >= 0 and (high > case.starts[j].high or missing > case.starts[j].stays):
-                branch(layout, case, work, top, (k, cut, CHEAPER_FIRST), budget)
-                return top + 1
-    copy_box(work, top + 1, top)
-    _with_all_leaves(work, top, work.nodes[top].free)
+def _is_same(a: float, b: float) -> bool:
+    return a == b or bool(np.isnan(a) and np.isnan(b))
+
+
+@inner_kernel
+def _cut_at(layout: Layout, case: Case, work: Work, top: int, pins: Array, keeps: bool) -> int:
+    """Narrow a box to the plans that stop short of the pins. If it `keeps` the others, they are
+    boxes below it. Returns its place."""
+    for j in range(len(pins)):
+        side, sign = work.boxes[top, j], np.sign(work.window[j].own - case.starts[j].own)
+        if (sign > 0 and side.high > pins[j]) or (sign < 0 and side.low < pins[j]):
+            last = first_move(layout.numbers, case.starts[j], pins[j], -sign)
+            if keeps:
+                copy_box(work, top, top + 1)
+                beyond, top = move_after(layout.numbers, case.starts[j], pins[j], sign), top + 1
+                side.low, side.high = (beyond, side.high) if sign > 0 else (side.low, beyond)
+            near = work.boxes[top, j]
+            near.low, near.high = (near.low, last) if sign > 0 else (last, near.high)
     return top
+
+
+@inner_kernel
+def _pin(layout: Layout, case: Case, work: Work, top: int, pins: Array) -> tuple[int, float]:
+    """Pin a box. But an input that does not exist is no breach: if the pins may break a
+    requirement, this returns a slot and a cut to split on instead."""
+    box = work.boxes[top]
+    _with_all_leaves(work, top, work.nodes[top].free)
+    _take_in_hand(case, work)
+    for k in range(len(box)):
+        for j in range(0 if _is_same(box[k].pin, pins[k]) else len(box)):
+            if layout.slots[j].kind == FORMULA and layout.inputs[j, k]:  # It is another one now.
+                box[j].low, box[j].high, box[j].stays = -np.inf, np.inf, True
+        box[k].pin = pins[k]
+    for j in range(len(box)):
+        is_moved = False
+        for k in range(len(box) if layout.slots[j].kind == REQUIREMENT else 0):
+            is_moved |= layout.inputs[j, k] and not np.isnan(pins[k])
+        if is_moved:
+            _, high, missing = range_in(layout, case, work, box, j, True, False)
+            if high > case.starts[j].high or missing > case.starts[j].stays:
+                k, cut = bisection(layout, box, work.at, j, True)
+                return (k, cut) if k >= 0 else (PRUNED, np.nan)
+    return MET, np.nan
+
+
+@inner_kernel
+def _take_in_hand(case: Case, work: Work) -> None:
+    """The window keeps the plan while other boxes are visited."""
+    for j in range(len(work.at)):
+        x, own = work.window[j].own, case.starts[j].own
+        work.at[j].x, work.at[j].is_fresh = x, _is_same(x, own)
+
+
+@inner_kernel
+def _may_apply(window: Array, box: Array, pins: Array) -> bool:
+    """Whether the pins lie in the window, and are news to the box."""
+    is_new = False
+    for j in range(len(pins)):
+        if not np.isnan(pins[j]) and not window[j].low <= pins[j] <= window[j].high:
+            return False
+        is_new |= not _is_same(pins[j], box[j].pin)
+    return is_new
+
+
+@inner_kernel
+def _to_front(breaches: Array, place: int) -> None:
+    for j in range(breaches.shape[1]):
+        pin = breaches[place, j]
+        for later in range(place, 0, -1):
+            breaches[later, j] = breaches[later - 1, j]
+        breaches[0, j] = pin
+
+
+@part_of_kernel
+def hold_to_margin(
+    layout: Layout, case: Case, work: Work, settings: Settings, top: int, is_real: bool
+) -> int:
+    """If the cheapest point of the box in hand has a breach, replace the box by what that leaves.
+
+    The remembered breaches are tried first. Only for a point that `is_real` is a new one sought.
+    """
+    search, trial = work.search[0], top + len(work.at) + 1
+    # Pins make a formula begin anew, so a box takes them only once between two bisections.
+    takes_pins = is_real or (search.is_met and work.nodes[top].is_bisected)
+    tries = _TRIES if search.is_met else 1
+    _open_window(layout, case, work)
+    for place in range(search.breaches + is_real):
+        pins, is_new = work.breaches[place], place == search.breaches
+        if is_new:
+            outcome = _seek_breach(layout, case, work, settings, top)
+            if outcome != BREACHED:
+                return outcome
+            search.breaches = min(place + 1, len(work.breaches) - 1)
+        elif not (tries > 0 and _may_apply(work.window, work.boxes[top], pins)):
+            continue
+        copy_box(work, top, trial)
+        _cut_at(layout, case, work, trial, pins, False)
+        j, cut = _pin(layout, case, work, trial, pins)
+        if j >= 0 and is_new:
+            branch(layout, case, work, top, (j, cut, CHEAPER_FIRST), search.budget)
+            search.top += 1
+            return BREACHED
+        if j == MET:
+            is_pruned = visit(layout, case, work, settings, trial, 1.0, search.budget)[0] == PRUNED
+            tries -= 1
+            if is_pruned or is_new or (takes_pins and not search.is_met):
+                near = _cut_at(layout, case, work, top, pins, True)
+                copy_box(work, trial, near)
+                search.top, work.nodes[near].is_bisected = near - is_pruned, False
+                _to_front(work.breaches, place)
+                return BREACHED
+    _take_in_hand(case, work)
+    return HOLDS

@@ -114,8 +114,10 @@ class Prover:
     ) -> Runner:
         same = SAME_SMOOTH_COST if problem.is_smooth else SAME_COST
         limit = Budget.of(share * self.time_limit).limit
-        tune = 0.25, 1.4, 16
-        return Runner(problem.layout, Settings(sign, max_changes, float(first), same, limit, *tune))
+        flags = sign > 0 and problem.limits.margin > 0, bool(problem.layout.slopes.any())
+        return Runner(
+            problem.layout, Settings(sign, max_changes, float(first), same, limit, *flags)
+        )
 
     def plans(
         self, replay: Replay, max_changes: int, earlier: Array, track: Track | None

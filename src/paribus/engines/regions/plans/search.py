@@ -11,7 +11,7 @@ from round to round. A round that ends proves that nothing is cheaper than its b
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import inner_kernel, kernel
+from paribus.engines.kernel import inner_kernel, kernel, part_of_kernel
 from paribus.engines.regions.plans.arrays import (
     FORMULA,
     MET,
@@ -23,32 +23,38 @@ from paribus.engines.regions.plans.arrays import (
     Work,
 )
 from paribus.engines.regions.plans.boxes import Record
-from paribus.engines.regions.plans.branching import branch, copy_box, goal_value, visit
+from paribus.engines.regions.plans.branching import (
+    CHEAPER_FIRST,
+    branch,
+    copy_box,
+    goal_value,
+    visit,
+)
 from paribus.engines.regions.plans.leaves import LEAF_WORK, fold
 from paribus.engines.regions.plans.margins import (
     BREACHED,
-    STOPPED,
-    exclude_breach,
+    HOLDS,
+    hold_to_margin,
     open_box,
-    seek_breach,
 )
 
 _FOLDED, _PRICED = range(2)
 """The bottom of the stack keeps the whole box for all rounds: with all the row's leaves, and with
 those that can be reached at any cost, each with its floor."""
-_FAST_GROWTH = 4.0
-"""Of the budget, where the work does not grow with it."""
+_GROWTH, _FAST_GROWTH = 2.0, 4.0
+"""Of the budget from round to round, and where the work does not grow with it. Slower growth
+repeats more work, and faster growth overshoots the cheapest plan by more."""
 _LEVEL, _DEEP = 1.3, 20
 """The work has levelled off if it grew by less than the first, in a round that went through the
 row's leaves as many times as the second."""
 
 
-@inner_kernel
+@part_of_kernel
 def _begin(layout: Layout, case: Case, work: Work, settings: Settings) -> None:
     search, node = work.search[0], work.nodes[_FOLDED]
     search.incumbent, search.budget, search.least_shortfall = np.inf, 0.0, np.inf
-    search.spent, search.last_round, search.top = 0.0, 0.0, _PRICED
-    node.leaves = 0
+    search.spent, search.last_round, search.top, search.breaches = 0.0, 0.0, _PRICED, 0
+    node.leaves, node.is_bisected = 0, True
     node.leaves_end = node.free = fold(layout, case, work, case.needed)
     for s in range(len(case.base)):
         work.settled[_FOLDED, s] = case.base[s]
@@ -67,9 +73,9 @@ def _next_budget(search: Record, settings: Settings, leaves: int, dearest: float
     spent = search.spent - search.spent_before
     is_level = _DEEP * LEAF_WORK * leaves < spent < _LEVEL * search.last_round
     search.spent_before, search.last_round = search.spent, spent
-    growth = _FAST_GROWTH if is_level or not leaves else settings.growth
+    growth = _FAST_GROWTH if is_level or not leaves else _GROWTH
     budget = max(search.budget * growth, settings.first_budget)
-    return float(budget) if budget * settings.growth < dearest else np.inf
+    return float(budget) if budget * _GROWTH < dearest else np.inf
 
 
 @inner_kernel
@@ -78,38 +84,33 @@ def _record(layout: Layout, at: Array, point: Array) -> None:
         point[j] = np.nan if at[j].is_fresh or layout.slots[j].kind >= FORMULA else at[j].x
 
 
-@inner_kernel
+@part_of_kernel
 def _step(layout: Layout, case: Case, work: Work, settings: Settings, answers: Answers) -> bool:
     """Visit the top box. Returns False if the search must stop."""
-    search, has_margin, has_slopes = work.search[0], False, False
+    search = work.search[0]
     row, top, sign = search.row, search.top, settings.sign
-    if search.spent > settings.work_limit or top + len(work.at) + 3 > len(work.nodes):
+    if search.spent > settings.work_limit or top + len(work.at) + 4 > len(work.nodes):
         return False
     split = visit(layout, case, work, settings, top, sign, search.budget)
     if search.shortfall < search.least_shortfall:
         search.least_shortfall = search.shortfall
         _record(layout, work.at, answers.closest[row])
+    if settings.has_margin and (split[0] == MET or split[2] == CHEAPER_FIRST):
+        outcome = hold_to_margin(layout, case, work, settings, top, split[0] == MET)
+        if outcome != HOLDS:
+            return outcome == BREACHED
+        if split[0] == MET:  # Take it in hand again.
+            visit(layout, case, work, settings, top, sign, search.budget)
     if split[0] >= 0:
         branch(layout, case, work, top, split, search.budget)
     search.top += 1 if split[0] >= 0 else -1
     if split[0] != MET:
         return True
-    for j in range(len(work.at)):
-        has_margin |= sign > 0 and layout.slots[j].margin > 0
-        for s in range(len(layout.sums)):
-            has_slopes |= layout.slopes[s, j] != 0
-    if has_margin:
-        outcome = seek_breach(layout, case, work, settings, top)
-        if outcome == BREACHED:
-            search.top = exclude_breach(layout, case, work, top, search.budget)
-        if outcome in (BREACHED, STOPPED):
-            return outcome == BREACHED
-        visit(layout, case, work, settings, top, sign, search.budget)  # Take it in hand again.
     _record(layout, work.at, answers.point[row])
     for g in range(len(layout.goals)):
         answers.reached[row, g] = goal_value(layout, work.totals, layout.goals[g], False)
     # Along a slope, a plan could be bettered by a hair without end. So halve the gap instead.
-    gap = search.cost - answers.lower[row] if has_slopes else 0.0
+    gap = search.cost - answers.lower[row] if settings.has_slopes else 0.0
     search.incumbent, search.budget = search.cost, search.cost - max(settings.same_cost, gap / 2)
     return True
 
