@@ -292,10 +292,60 @@ def _planned(world, row, changes):
     return tuple(cell)
 
 
+def _window(column, own, new, reach):
+    """The values that a row may end at if it is told to go to `new`, and goes so much further."""
+    numbers, is_new = column.numbers, np.arange(len(column.values)) == new
+    if not column.is_amount or not abs(numbers[new] - numbers[own]) > 0:
+        return is_new
+    further = np.sign(numbers[new] - numbers[own]) * (numbers - numbers[new])
+    return column.reach(own) & (further >= 0) & (further <= reach + 1e-6)
+
+
+def _holding(space, row, fails, margin):
+    """The inputs whose whole margin is free of failures."""
+    fails = fails.astype(int)
+    for at, column in enumerate(space.columns):
+        reach, values = margin * (column.feature.span or 1), range(len(column.values))
+        windows = np.array([_window(column, row[at], new, reach) for new in values])
+        fails = np.moveaxis(np.tensordot(windows, fails, (1, at)), 0, at)
+    return fails == 0
+
+
+def _confirm_range(world, row, changes, fails, margin):
+    """A plan's ranges hold no failure, and hold its margin."""
+    cell, names = _planned(world, row, changes), [each.name for each in world.space.columns]
+    box = [[each] for each in cell]
+    for change in changes[changes["holds_until"].notna()].itertuples():
+        column = world.space.columns[at := names.index(change.feature)]
+        held = _window(column, row[at], cell[at], abs(change.holds_until - change.new_value))
+        assert held[_window(column, row[at], cell[at], margin * column.feature.span)].all(), change
+        box[at] = np.flatnonzero(held)
+    assert not fails[np.ix_(*box)].any(), changes
+
+
 def plans(world, rng):
-    space, (want, options, gets) = world.space, _drawn_want(world, rng)
+    return _plans(world, rng, *_drawn_want(world, rng))
+
+
+def lasting_plans(world, rng):
+    """With a margin, or under a second model too, or both."""
+    (want, options, gets), margin = _drawn_want(world, rng), pick(rng, 0, 0.2, 0.35, 0.5, np.inf)
+    if gets is None or (margin and rng.random() < 0.6):
+        return _plans(world, rng, want, options | {"margin": margin}, gets)
+    if isinstance(want, paribus.Above | paribus.Below):
+        is_above = world.everywhere(world.other.output) >= want.threshold
+        too = is_above == isinstance(want, paribus.Above)
+    else:
+        too = world.everywhere(world.other.gives) > 0
+    options = options | {"margin": margin, "also": [world.other.model]}
+    return _plans(world, rng, want, options, gets, too)
+
+
+def _plans(world, rng, want, options, gets, too=True):
     if gets is None:
         return Counter()
+    space, margin = world.space, options.get("margin", 0)
+    provable = world.asked.provable and (too is True or world.other.provable)
     schema, most = space.schema, pick(rng, 1, 2, 2, 3, None)
     for column in space.columns:
         schema = schema.edit(column.name, **_drawn_limits(column, rng))
@@ -310,18 +360,21 @@ def plans(world, rng):
             for at, column in enumerate(space.columns)
         )
         count = (space.cells != row).sum(axis=1).reshape(space.shape)
-        works = gets & (count <= (most or np.inf)) & (space.excess <= space.excess[tuple(row)])
+        exists = space.excess <= space.excess[tuple(row)]
+        fails = exists & ~(gets & too)
+        works = exists & (count <= (most or np.inf)) & _holding(space, row, fails, margin)
         costs = np.where(works, costs, np.inf)
-        told = want, most, schema, row, plan, costs.min(), found.notes
+        told = want, most, margin, schema, row, plan, costs.min(), found.notes
         if plan.status == "found":
             own = changes[(changes["row"] == plan.row) & (changes["option"] == plan.option)]
             assert plan.cost == pytest.approx(costs[_planned(world, row, own)], abs=1e-5), told
             assert not plan.lower_bound > costs.min() + 1e-5, told
             assert plan.guarantee != "exact" or plan.cost <= costs.min() + 1e-5, told
+            _confirm_range(world, row, own, fails, margin)
         assert plan.status not in ("impossible", "missing") or costs.min() == np.inf, told
         if plan.status != "already":
             is_proved = plan.guarantee == "exact" and plan.status != "not_found"
-            tally += Counter(proved=1) if is_proved else _open(world.asked.provable)
+            tally += Counter(proved=1) if is_proved else _open(provable)
     return tally
 
 
@@ -347,7 +400,7 @@ VERBS = {
     each.__name__: each
     for each in (
         *(probe, rules_on_rows, rules_on_all_inputs, rules_on_pairs, limits_on_all_inputs),
-        *(compare, plans, reasons),
+        *(compare, plans, lasting_plans, reasons),
     )
 }
 

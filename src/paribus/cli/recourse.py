@@ -53,7 +53,15 @@ def command(
     constraints: Annotated[
         list[str] | None, flag('Such as "Amount <= Price". Repeat it for more.', "TEXT")
     ] = None,
-    time_limit: Annotated[float, flag("The seconds for proving one plan (2).", "SECONDS")] = 2.0,
+    margin: Annotated[
+        float, flag("Plans hold if amounts go this share of their span further, or inf.", "SHARE")
+    ] = 0.0,
+    also: Annotated[
+        list[str] | None, flag("Plans work under this model too. Repeat it for more.", "MODEL")
+    ] = None,
+    time_limit: Annotated[
+        float, flag("The seconds of work for proving one plan (2).", "SECONDS")
+    ] = 2.0,
     group_flags: flags.ApprovalFlags,
     output_flags: flags.StreamFlags,
     feature_flags: flags.FeatureFlags,
@@ -64,28 +72,29 @@ def command(
     """Find the cheapest changes that get what is wanted."""
     from paribus.cli.features import features_of
     from paribus.cli.inputs import Inputs
+    from paribus.cli.pairs import AlsoInputs
     from paribus.cli.running import Run, deliver, require_destinations
     from paribus.ir.wants import output_for
     from paribus.questions.recourse.verb import RecourseQuestion
     from paribus.study.study import Study
 
-    require_destinations(output_flags, given=(model, data, model_flags.schema))
+    require_destinations(output_flags, given=(model, *(also or ()), data, model_flags.schema))
     wanted = wanted_in(want)
     output = cast("str | None", output_for(wanted, model_flags.output))
     model_flags = dataclasses.replace(model_flags, output=output)
     engine = engine_flags.chosen()
     most, texts = _most_changes(max_changes), constraints or ()
     question = RecourseQuestion(
-        wanted, None, engine, most, options, cast("Cost", cost), texts, time_limit
+        wanted, None, engine, most, options, cast("Cost", cost), texts, time_limit, margin
     )
-
-    inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
+    if also:
+        inputs: Inputs = AlsoInputs([model, *also], model_flags, table_flags, group_flags)
+    else:
+        inputs = Inputs(model, model_flags, table_flags, group_flags=group_flags)
 
     def prepare(study: Study) -> RecourseQuestion:
         features = features_of(feature_flags, study.table.rows, inputs.picture)
-        return dataclasses.replace(question, features=features)
+        return dataclasses.replace(question, features=features, also=inputs.others)
 
-    # A folder that was begun without these flags is resumed without them.
-    planning = [question] * (question != RecourseQuestion(wanted, None, engine))
-    settings = "recourse", want, feature_flags, engine, *planning
+    settings = "recourse", question, feature_flags
     deliver(Run(inputs, data, output_flags, prepare, settings)(), output_flags)

@@ -110,7 +110,9 @@ def _applicant(scored: Audit, case: dict[str, Any], shap: float) -> Section:
 def _plan(model: ModelLike, X: pd.DataFrame, row: int) -> Section:
     limits = {name: _LIMITS.get(name, {"frozen": True}) for name in X}
     schema = Schema(dataclasses.replace(f, **limits[f.name]) for f in Schema.infer(X).values())
-    plans = recourse(model, X, want=Below(0.3), output="bad", max_changes=3, schema=schema)
+    plans = recourse(
+        model, X, want=Below(0.3), output="bad", max_changes=3, margin=0.1, schema=schema
+    )
     told = (
         "Say that a risk below 0.3 is approved, and that an applicant can earn up to 20% more, "
         "borrow less in steps of 50, or cut their expenses by up to 20%, and nothing else."
