@@ -91,14 +91,17 @@ class Prover:
         time_limit: float,
         n_jobs: int | None,
     ) -> "Prover":
-        space = Space.of(models, table)
-        if not all(term.is_straight for model in space.models for term in model.terms):
-            space = Space.of(models, table, pieces=_CURVE_PIECES)
-        clauses = [
-            (at, clause)
-            for at, (model, judge) in enumerate(zip(space.models, judges, strict=True))
-            for clause in clauses_of(model, judge)
-        ]
+        for pieces in (0, _CURVE_PIECES):
+            space = Space.of(models, table, pieces=pieces)
+            clauses = [
+                (at, clause)
+                for at, (model, judge) in enumerate(zip(space.models, judges, strict=True))
+                for clause in clauses_of(model, judge)
+            ]
+            has_functions = any(goal.parts[1:] for _, clause in clauses for goal in clause)
+            terms = (term for model in space.models for term in model.terms)
+            if all(term.is_straight and not has_functions for term in terms):
+                break
         return cls(space, clauses, time_limit, n_jobs)
 
     @cached_property

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.core.errors import NotExactError
 from paribus.engines.regions.cells import Coordinate
 from paribus.engines.regions.leaves import Leaves
 from paribus.engines.regions.members import Term
@@ -48,14 +47,12 @@ class Reading:
             for _, model, goal in listed
             for part in goal.parts
         ]
-        leaves, slopes = zip(*(_sum(space, *each[:2], side) for each in parts), strict=True)
+        leaves, slopes = zip(*(_sum(space, *each, side) for each in parts), strict=True)
         base = np.array([model.base @ part.weights for model, part, _ in parts])
         sums, tables = np.zeros(len(parts), SUM), []
         starts = starts_of(np.array([len(each.value) for each in leaves]))
         sums["leaves"], sums["leaves_end"], sums["table"] = starts[:-1], starts[1:], -1
         for at in [at for at, (_, _, has_function) in enumerate(parts) if has_function]:
-            if slopes[at].any():
-                raise NotExactError("it combines several linear models through curves")
             low, high = base[at] + _extremes(leaves[at])
             spacing = (high - low + 1e-9) / (_TABLE - 1)
             sums[["table", "origin", "spacing"]][at] = len(tables), low, spacing
@@ -88,14 +85,19 @@ class Reading:
         )
 
 
-def _sum(space: Space, model: Additive, part: Margin, side: int) -> tuple[Leaves, Array]:
-    """The trees and slopes of one mix. What a term adds beside its slope is one more tree."""
+def _sum(
+    space: Space, model: Additive, part: Margin, has_function: bool, side: int
+) -> tuple[Leaves, Array]:
+    """The trees and slopes of one mix. What a term adds beside its slope is one more tree.
+
+    A curved term has no slope, and nor has one behind a function. Each is bounded in each cell.
+    """
     leaves, slopes = [model.leaves.weighted(part.weights)], np.zeros(len(space.coordinates))
     for term in model.terms:
         own, weights = space.coordinates[term.coordinate], term.weights @ part.weights
         if not weights.any():
             continue
-        if term.is_straight:
+        if term.is_straight and not has_function:
             x = own.nearest(np.arange(len(own)), np.zeros(len(own)))
             slope = _slope(term, own, weights)
             value = term.inputs(x) @ weights - np.nan_to_num(x) * slope
