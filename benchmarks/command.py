@@ -76,12 +76,20 @@ def _streamed(folder: str, question: str) -> tuple[float, int, int]:
 
 
 def two_million(rows: int = 2_000_000) -> None:
-    """A review, by a cut-off that refuses one row in fifty. Needs about 5 GB of free disk."""
-    cutoff = np.quantile(booster().predict_proba(data()[0])[:, 1], 0.02)
+    """A review in which one row in fifty is refused, and two features can change.
+
+    Needs about 5 GB of free disk.
+    """
+    schema = paribus.Schema.infer(pd.DataFrame(data()[0]).add_prefix("f"))
+    for name in list(schema)[2:]:
+        schema = schema.edit(name, frozen=True)
+    cutoff = np.quantile(booster().predict(data()[0], output_margin=True), 0.02)
     with tempfile.TemporaryDirectory() as folder:
         _write(folder, rows)
         Path(folder, "rules.toml").write_text(_RULES)
-        question = f"review --want above:{cutoff:.3g} --rules rules.toml --by f1"
+        Path(folder, "schema.toml").write_text(schema.to_toml())
+        question = f"review --scale raw --want above:{cutoff:.3g} --by f1"
+        question += " --rules rules.toml --schema schema.toml"
         taken, written, peak = _streamed(folder, question)
     sizes = f"{written / 1e9:.1f}", f"{peak / 1e9:.2f}", met("1 GB", peak < 1e9)
     header = "Seconds", "GB written", "Peak GB", "Target"

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from paribus.cli.flags import StreamFlags
 from paribus.cli.inputs import Inputs
@@ -63,6 +65,8 @@ def streamed(
             is_grouped=verb in BY_GROUP,
             is_listed=verb not in _UNLISTED,
         )()
+        gc.collect()  # What one verb has left must not add to the peak of the next.
+        pa.default_memory_pool().release_unused()
     parts["audit"] = question.audit(_thinned(samples[0]))
     by = list(map(str, inputs.groups.by)) if inputs.groups.by else None
     review = question.assembled(samples[0], parts, by, sources)

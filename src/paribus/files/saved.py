@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,9 +73,10 @@ def write(path: Path, saved: Saved) -> None:
             _write_parquet(staged[_companion(path)], saved, {"csv_hash": file_hash(staged[path])})
 
 
-def read(path: Path, with_main: bool = True) -> Saved:
+def read(path: Path, with_main: bool = True, emptied: Collection[str] = ()) -> Saved:
+    """The tables that are `emptied` come with their columns, and no lines."""
     try:
-        return _read(path, with_main)
+        return _read(path, with_main, emptied)
     except InputError:
         raise
     except OSError as error:
@@ -86,7 +87,7 @@ def read(path: Path, with_main: bool = True) -> Saved:
         ) from error
 
 
-def _read(path: Path, with_main: bool) -> Saved:
+def _read(path: Path, with_main: bool, emptied: Collection[str]) -> Saved:
     is_csv = path.suffix.lower() == ".csv"
     if is_csv and path.exists() and not _companion(path).exists():
         raise InputError(
@@ -107,6 +108,8 @@ def _read(path: Path, with_main: bool) -> Saved:
             f"{path} was changed after it was saved. Load {_companion(path).name} for the "
             "original, or read the changed table with pandas."
         )
+    for name in header["tables"].keys() & emptied:
+        header["tables"][name] = [column | {"values": []} for column in header["tables"][name]]
     tables = {name: _from_columns(columns) for name, columns in header["tables"].items()}
     if main is not None:
         tables["main"] = _from_arrow(main, header["objects"])

@@ -60,12 +60,9 @@ class PartitionTask:
 
     def digest_in(self, part: Path, first: int) -> saved.Saved:
         """A stored part, with its lines only if a page lists them."""
-        found = saved.read(part, first < self.listed_rows)
         if first < self.listed_rows:
-            return found
-        names = found.tables.keys() & self.question.result._per_row
-        empty = {name: found.tables[name][:0].copy() for name in names}
-        return dataclasses.replace(found, tables={**found.tables, **empty})
+            return saved.read(part)
+        return saved.read(part, with_main=False, emptied=self.question.result._per_row)
 
     def in_turn(self, tasks: Iterable[Task]) -> Iterator[Part]:
         """Each part with its hash. One is written while the next is worked out."""

@@ -197,8 +197,8 @@ def ratios(summary: pd.DataFrame) -> list[str]:
 def estimate(value: float, low: float, high: float) -> str:
     """A number, with its interval in brackets if it has one."""
     if np.isnan(low):
-        return number(value, 2)
-    return f"{number(value, 2)} ({number(low, 2)} to {number(high, 2)})"
+        return number(value, 3)
+    return f"{number(value, 3)} ({number(low, 3)} to {number(high, 3)})"
 
 
 def _approvals_picture(summary: pd.DataFrame) -> Picture:
