@@ -15,6 +15,8 @@ GROUPS = {
     "network": "networks",
     "smooth": "networks",
     "black_box": "black_box",
+    "language_models": "deep",
+    "shortcuts": "deep",
     "recourse": "recourse",
     "plans": "plans",
     "sense": "reasons",
