@@ -70,6 +70,22 @@ SINCE_2 = {
 """What release 0.1 could not store."""
 
 
+SINCE_3 = {
+    "shortcuts": lambda: paribus.shortcuts(_corner, IMAGES.round(2), passes=50),
+    "words": lambda: paribus.shortcuts(_are_loud, ["Buy it!", "Call me."] * 9),
+    "changes": lambda: paribus.probe(_MEAN, IMAGES[:3], features=paribus.Change.blur()),
+}
+"""What release 0.2 could not store."""
+
+
+def _corner(images):
+    return images[:, 0, 0] > 0.5
+
+
+def _are_loud(texts):
+    return ["!" in text for text in texts]
+
+
 def _lengths(texts):
     return list(map(len, texts))
 
@@ -232,6 +248,9 @@ def _write_results(folder):
         if not (folder / name).exists():
             results[Path(name).stem].save(folder / name)
     for kind, make in SINCE_2.items() if folder.name != "1" else ():
+        if not (folder / f"{kind}.json").exists():
+            make().save(folder / f"{kind}.json")
+    for kind, make in SINCE_3.items() if folder.name not in ("1", "2") else ():
         if not (folder / f"{kind}.json").exists():
             make().save(folder / f"{kind}.json")
     if not (pickles := folder / "pickles").exists():

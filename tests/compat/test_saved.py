@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from compat import stored
-from compat.stored import RESULTS, SAMPLES, SINCE_2, VERSIONS, X, model
+from compat.stored import RESULTS, SAMPLES, SINCE_2, SINCE_3, VERSIONS, X, model
 
 import paribus
 from paribus import InputError
 from paribus.files import saved
 
 
-@pytest.mark.parametrize("kind", RESULTS | SINCE_2)
+@pytest.mark.parametrize("kind", RESULTS | SINCE_2 | SINCE_3)
 def test_every_result_round_trips_in_every_format(kind, tmp_path):
-    result = (RESULTS | SINCE_2)[kind]()
+    result = (RESULTS | SINCE_2 | SINCE_3)[kind]()
     for suffix in ("json", "parquet", "csv"):
         result.save(tmp_path / f"a.{suffix}")
         loaded = paribus.load(tmp_path / f"a.{suffix}")
@@ -41,6 +41,15 @@ def test_later_kinds_of_result_open_whole(kind, version):
         frames = [each[facts].sort_values(["row", "feature"], ignore_index=True) for each in frames]
     pd.testing.assert_frame_equal(*frames, check_dtype=False)
     assert repr(loaded)
+
+
+@pytest.mark.parametrize("kind", SINCE_3)
+def test_shortcuts_and_levels_of_each_version_open_whole(kind):
+    fresh = SINCE_3[kind]()
+    for version in VERSIONS[2:]:
+        loaded = paribus.load(SAMPLES / version / f"{kind}.json")
+        assert type(loaded) is type(fresh) and list(loaded.to_frame()) == list(fresh.to_frame())
+        assert repr(loaded)
 
 
 def test_the_hashes_follow_the_model_and_the_data():

@@ -58,6 +58,28 @@ def probe(world, rng):
     return tally
 
 
+def levels(world, rng):
+    """Of each category, and of a change that sets one column to each of its values."""
+    columns = world.space.columns
+    changed = int(rng.integers(len(columns)))
+    own = columns[changed]
+    change = paribus.Change(
+        "change", lambda _, at: own.values[at], range(len(own.values)), column=own.name
+    )
+    features = [change, *(column.name for column in columns if not column.is_amount)]
+    found = paribus.probe(world.asked.model, world.X, features=features, **world.options).levels()
+    places = {column.name: at for at, column in enumerate(columns)} | {"change": changed}
+    for line in found.itertuples():
+        at, is_change = places[line.feature], line.feature == "change"
+        code = line.level if is_change else list(columns[at].values).index(line.level)
+        rows = [row for row in world.rows if is_change or world.reach(row, at)[code]]
+        outputs = [world.line(world.outputs, row, at)[code] for row in rows]
+        assert (line.rows, line.mean) == pytest.approx(
+            (len(rows), np.mean(outputs)), abs=world.noise
+        )
+    return Counter(proved=len(found))
+
+
 def _drawn_move(world, rng):
     at = rng.integers(len(world.space.columns))
     column = world.space.columns[at]
@@ -399,7 +421,7 @@ def reasons(world, rng):
 VERBS = {
     each.__name__: each
     for each in (
-        *(probe, rules_on_rows, rules_on_all_inputs, rules_on_pairs, limits_on_all_inputs),
+        *(probe, levels, rules_on_rows, rules_on_all_inputs, rules_on_pairs, limits_on_all_inputs),
         *(compare, plans, lasting_plans, reasons),
     )
 }

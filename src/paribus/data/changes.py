@@ -10,7 +10,7 @@ from paribus.core import limits
 from paribus.core.aliases import Level, Record
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError
-from paribus.core.pickling import public
+from paribus.core.pickling import PublicName, public
 from paribus.data import imaging
 from paribus.data.columns import plain
 from paribus.data.words import without_sentence
@@ -234,6 +234,19 @@ class Change:
         """
         return Change("dropped sentence", without_sentence, column=column)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A built-in function is stored by its name, so that its module is free to move."""
+        function = self._recorded().get("change", self.function)
+        fields = self.name, function, self.values, self.between, self.column
+        return PublicName("Change._restored"), fields
+
+    @staticmethod
+    def _restored(
+        name: str, function: Any, values: Any, between: Range | None, column: Name | None
+    ) -> "Change":
+        function = BUILT_IN[function] if isinstance(function, str) else function
+        return Change(name, function, values, between=between, column=column)
+
     @property
     def _is_for_texts(self) -> bool:
         return self.function is without_sentence
@@ -254,7 +267,7 @@ class Change:
         return record | {key: each for key, each in given.items() if each is not None}
 
 
-BUILT_IN = (*imaging.EFFECTS, "drop_sentence")
+BUILT_IN: dict[str, Callable[..., Any]] = {**imaging.EFFECTS, "drop_sentence": without_sentence}
 
 
 def _of_effect(name: str, values: Sequence[float] | None, between: Range | None) -> Change:

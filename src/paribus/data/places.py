@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from paribus.core.aliases import Level, Record, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
-from paribus.core.pickling import public
+from paribus.core.pickling import PublicName, public
 from paribus.data import edits, paths
 from paribus.data.changes import Change
 
@@ -150,6 +150,23 @@ class Place(str, Change):
         own = self.function
         return own.box.mask(paths.plane_of(own.shape)) if isinstance(own, BoxContents) else None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        own = self.function
+        assert isinstance(own, BoxContents | Word)
+        shape = own.shape if isinstance(own, BoxContents) else None
+        fields = self.name, record_of(own), shape, self.label, self.column
+        return PublicName("Place._of_record"), fields
+
+    @staticmethod
+    def _of_record(
+        name: str, record: Record, shape: Sequence[int] | None, label: Level, column: Name | None
+    ) -> "Place":
+        if shape is None:
+            return Place(name, Word(record["word"], record["at"]), label, column)
+        contents = {level: unpacked(record[level]) for level in (PASTED, REMOVED)}
+        box = Box(*(record[side] for side in Box._fields))
+        return Place(name, BoxContents(box, tuple(shape), contents), label)
+
     @property
     def _is_for_texts(self) -> bool:
         return isinstance(self.function, Word)
@@ -178,15 +195,9 @@ def record_of(function: BoxContents | Word) -> Record:
 
 def places_of(tables: Mapping[str, Any], settings: Record) -> list[Place]:
     """One for each line of a result of `shortcuts`."""
-    found = []
+    shape, column = settings.get("shape"), settings.get("column")
     lines = (tables[name].to_dict("records") for name in ("main", "places"))
-    for line, record in zip(*lines, strict=True):
-        function: BoxContents | Word
-        if "word" in record:
-            function = Word(record["word"], record["at"])
-        else:
-            contents = {level: unpacked(record[level]) for level in (PASTED, REMOVED)}
-            box = Box(*(record[side] for side in Box._fields))
-            function = BoxContents(box, tuple(settings["shape"]), contents)
-        found.append(Place(line["place"], function, line["label"], settings.get("column")))
-    return found
+    return [
+        Place._of_record(line["place"], record, shape, line["label"], column)
+        for line, record in zip(*lines, strict=True)
+    ]

@@ -1,7 +1,7 @@
 """Features that a file or a flag describes: edits, built-in changes, paths and found places."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,13 +78,12 @@ def taken_from(entry: dict[str, Any], folder: Path) -> Any:
 
 
 def built_in(kind: object, name: str | None = None, **settings: Any) -> Change:
-    one_of("change", kind, BUILT_IN)
+    one_of("change", kind, list(BUILT_IN))
     allowed = {"column"} if kind == "drop_sentence" else {"values", "between"}
     if wrong := sorted(set(settings) - allowed):
         raise InputError(f"The change {kind!r} takes no {wrong[0]}. Remove it.")
     made: Change = getattr(Change, str(kind))(**settings)
-    sizes = {"values": made.values, "between": made.between, "column": made.column}
-    return made if name is None else Change(name, made.function, **sizes)  # type: ignore[arg-type]
+    return made if name is None else replace(made, name=name)
 
 
 def place_in(path: Path, name: object = None, label: object = None) -> Place:

@@ -272,6 +272,8 @@ def _require_movable(study: Study, rule: Rule, axis: Axis) -> None:
             f"{axis.name!r} is a category, so it can only be 'flat'. If its levels "
             "have an order, list them from low to high in a schema, with ordered=True."
         )
+    if axis.change and (rule.radius or rule.delta):
+        raise InputError(f"{axis.name!r} has values of its own. Remove the radius or the delta.")
     if rule.between and (axis.path or not axis.ordered):
         raise InputError(
             f"between needs a column of amounts, which {axis.name!r} is not. Remove it."

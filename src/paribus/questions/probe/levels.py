@@ -142,11 +142,16 @@ def _of_feature(table: pd.DataFrame, feature: object, most: int) -> pd.DataFrame
     return pd.concat([lines.head(most // 2), lines.tail(most // 2)])
 
 
+def _level_with_mean(level: object, mean: float) -> str:
+    shown = number(mean, 3)
+    return f"{level} {shown}" if isinstance(level, str) else f"{shown} at {level}"
+
+
 def sentences(sums: pd.DataFrame, features: Sequence[object], provenance: Provenance) -> list[str]:
     table, told = table_of(sums, provenance["scale"]), []
     for feature in features:
         if len(lines := _of_feature(table, feature, _TOLD)):
-            means = (f"{line.level} {number(line.mean, 3)}" for line in lines.itertuples())
+            means = map(_level_with_mean, lines["level"], lines["mean"])
             told.append(f"By {called(feature)}, the mean is: {', '.join(means)}.")
     return told
 

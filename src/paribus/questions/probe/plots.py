@@ -107,6 +107,8 @@ def image_caption(solver: LineSolver, row: int) -> str:
             f"Sequence {name}. The shading shows how far each window can move the output. The "
             "coloured lines are the two versions of one feature that the model tells apart most."
         )
+    if all(axis.change for axis in solver.neighbourhoods.axes):
+        return f"Image {name}, and the two versions of it that the model tells apart most."
     return (
         f"Image {name}. The direct map shows how far each path can move the output. The witness is "
         "the pair of images on one path that the model tells apart most."

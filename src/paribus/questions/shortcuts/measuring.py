@@ -89,9 +89,10 @@ def measured(trials: Trials[P], picked: list[tuple[int, P]], half: Half, budget:
 def _line(trials: Trials[P], found: _Measured[P], level: float) -> Record:
     members, others = (np.unique(side, return_inverse=True)[1] for side in found.pairs[1:])
     # The trials of an input that is used several times are alike.
-    clusters = members if members.max() < others.max() else others
+    fewer = members if members.max() < others.max() else others
     line: dict[str, Any] = {"label": found.pairs.label, "place": trials.name_of(found.place)}
-    for name, hits in (("lost", found.lost), ("gained", found.gained)):
+    for name, hits, changed in (("lost", found.lost, members), ("gained", found.gained, others)):
+        clusters = fewer if trials.has_donors else changed
         terms = intervals.cluster_terms(name, np.bincount(clusters, hits), np.bincount(clusters))
         low, high = intervals.clustered(name, pd.DataFrame(terms).sum().to_frame().T, level)
         line |= {name: hits.mean(), f"{name}_low": low.item(), f"{name}_high": high.item()}

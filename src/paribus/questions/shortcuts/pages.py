@@ -117,7 +117,8 @@ def maps_of(tables: Tables, settings: Record) -> list[ClassMap]:
         plane = paths.plane_of(tuple(settings["shape"]))
         masks = np.array([Box(*box).mask(plane) for box in own[list(Box._fields)].to_numpy()])
         strengths = strength(own["gained"].to_numpy(), own["lost"].to_numpy())
-        shades = np.tensordot(strengths, masks, 1) / masks.sum(axis=0)
+        weights = masks / masks.sum(axis=(1, 2), keepdims=True)  # A small window says more.
+        shades = np.tensordot(strengths, weights, 1) / weights.sum(axis=0)
         best = tuple(tables["places"].loc[at, list(Box._fields)])
         made.append(ClassMap(title, shades, settings["channels"], best))
     top = max(_LEAST_TOP, *(each.values.max() for each in made))

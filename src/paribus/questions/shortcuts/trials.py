@@ -76,6 +76,9 @@ def halves_of(classes: Array, rng: np.random.Generator) -> tuple[Half, Half]:
 class Trials(ABC, Generic[P]):
     """The search for one kind of place. `asked` counts the inputs that the model was given."""
 
+    has_donors = True
+    """Whether what is put into an input comes from the other of its pair."""
+
     def __init__(self, study: Study, half: Half, rng: np.random.Generator) -> None:
         self.study, self.half, self.rng, self.asked = study, half, rng, 0
         self.maps = pd.DataFrame()

@@ -26,6 +26,8 @@ _LEAST_SHARE = 0.02
 
 
 class WordTrials(Trials[Word]):
+    has_donors = False
+
     def __init__(
         self, study: Study, half: Half, rng: np.random.Generator, column: Name | None
     ) -> None:
