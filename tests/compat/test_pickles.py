@@ -85,7 +85,8 @@ def test_edits_that_were_used_are_pickled_under_their_public_names():
 def test_built_in_changes_and_places_are_pickled_as_plain_data():
     places = [stored.SINCE_3[kind]().to_frame()["place"][0] for kind in ("shortcuts", "words")]
     changes = [paribus.Change.blur(between=(0, 2)), paribus.Change.drop_sentence(column="note")]
-    assert not internal_names(data := pickle.dumps(features := [*places, *changes]))
+    data = pickle.dumps(features := [*places, *changes])
+    assert not internal_names(data)
     for made in (pickle.loads(data), copy.deepcopy(features)):
         assert [each._recorded() for each in made] == [each._recorded() for each in features]
         assert np.array_equal(made[0].mask, places[0].mask) and made[1].label == places[1].label

@@ -131,6 +131,11 @@ def test_a_loaded_result_has_its_whole_report(found, tmp_path):
     assert page.count("<svg") >= 5 and "pasted in" in page and "rows 21-23, columns 0-2" in page
 
 
+def test_one_class_is_searched_alone():
+    lines = paribus.shortcuts(relying(CORNER), planted(CORNER), output=2).to_frame()
+    assert set(lines["label"]) == {2} and lines["place"][0] == "rows 21-23, columns 0-2"
+
+
 def test_a_run_repeats(found):
     assert paribus.shortcuts(relying(CORNER), planted(CORNER)).to_frame().equals(found.to_frame())
 

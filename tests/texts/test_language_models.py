@@ -152,6 +152,22 @@ def test_columns_of_a_prompt_are_features_too(llama):
     assert any("rather say something else" in note for note in findings.notes)
 
 
+def test_a_category_stands_beside_an_edit():
+    model = Model(lambda prompts: list(map(len, prompts)), prompt=PROMPT)
+    levels = paribus.probe(model, X, features=[NAME, "job"]).levels("job")
+    assert levels["level"].tolist() == ["cook", "clerk"]
+    assert levels["change"].tolist() == pytest.approx([-1 / 3, 2 / 3])
+    with pytest.raises(InputError, match="'years' is no category"):
+        paribus.probe(model, X, features=[NAME, "years"])
+
+
+def test_a_pipeline_that_generates_is_a_judge(llama):
+    pipeline = transformers.pipeline("text-generation", llama[0], tokenizer=llama[1])
+    findings = paribus.probe(Model(pipeline, prompt=PROMPT, classes=ANSWERS), X[:1], features=NAME)
+    wanted = by_plain_loop(*llama, filled(X.iloc[0])).max()
+    assert findings.to_frame()["prediction"].item() == pytest.approx(wanted)
+
+
 def test_a_control_token_in_a_text_stays_text():
     model, seen = language_model("llama"), []
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: seen.append(ids[0]))

@@ -27,7 +27,8 @@ def edits_of(feature_flags: FeatureFlags) -> list[Edit | Change]:
 def changes_of(feature_flags: FeatureFlags) -> list[Change]:
     changes = list(map(_change, feature_flags.change or ()))
     if (saved := feature_flags.shortcuts) is not None:
-        return [*changes, *(place_in(saved, name) for name in feature_flags.place or [None])]
+        places = [place_in(saved, name) for name in feature_flags.place or ()]
+        return [*changes, *(places or [place_in(saved)])]
     if feature_flags.place:
         raise InputError("--place names a place of a saved result. Give that with --shortcuts.")
     return changes
@@ -44,7 +45,9 @@ def _change(given: str) -> Change:
     except ValueError as error:
         raise InputError(f"--change is {given!r}. Give numbers, as in blur=1,2.") from error
     listed = [int(each) if each.is_integer() else each for each in numbers]
-    return built_in(name, **{"between" if ":" in values else "values": listed} if values else {})
+    if ":" in values:
+        return built_in(name, between=listed)
+    return built_in(name, values=listed) if listed else built_in(name)
 
 
 def features_of(

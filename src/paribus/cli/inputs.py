@@ -68,7 +68,7 @@ def _open_model(source: str, model_flags: ModelFlags) -> Adapter:
     }
     if given := {name: each for name, each in described.items() if each}:
         is_of_texts = isinstance(model, Model) and (model.tokenizer or model.prompt)
-        model = dataclasses.replace(model, **given) if is_of_texts else Model(model, **given)  # type: ignore[type-var]
+        model = dataclasses.replace(model, **given) if is_of_texts else Model(model, **given)
     return adapt(model)
 
 

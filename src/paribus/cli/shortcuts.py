@@ -19,15 +19,16 @@ def command(
     from paribus.core.errors import InputError
     from paribus.questions.shortcuts.verb import shortcuts
 
-    for name in ("output", "scale", "schema"):
+    for name in ("scale", "schema"):
         if getattr(model_flags, name) is not None:
-            raise InputError(f"shortcuts asks about every predicted class. Leave --{name} out.")
+            raise InputError(f"shortcuts asks about the predicted class. Leave --{name} out.")
     require_destinations(output_flags, given=(model, data))
     inputs = Inputs(model, model_flags, table_flags)
     found = shortcuts(
         inputs.adapter,
         inputs.noted(inputs.texts(data) if inputs.holds_texts(data) else inputs.rows(data)),
         column=table_flags.text_column,
+        output=model_flags.output,
         passes=passes,
         rng=model_flags.rng,
         progress=model_flags.progress,

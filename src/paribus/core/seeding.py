@@ -5,17 +5,14 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from torch import Generator
 
 _POLL_SECONDS, _POLLS = 0.05, 40
 
 
-def _torch_generators() -> list["Generator"]:
+def _torch_generators() -> list[Any]:
     if (torch := sys.modules.get("torch")) is None:
         return []
     return [torch.default_generator, *torch.cuda.default_generators]

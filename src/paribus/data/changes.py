@@ -254,7 +254,7 @@ class Change:
     def _recorded(self) -> Record:
         """As a rules file writes it. Of the user's own function, it has only the name."""
         own = getattr(self.function, "__name__", type(self.function).__name__)
-        record: Record = {"feature": self.name, "function": own}
+        record: dict[str, Any] = {"feature": self.name, "function": own}
         if isinstance(self.function, imaging.Effect):
             record = {"feature": self.name, "change": self.function.name}
         elif self.function is without_sentence:

@@ -45,7 +45,7 @@ def _compressed(picture: Array, quality: float) -> Array:
     image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[:, :, 0])
     image.save(file, "JPEG", quality=round(quality))
     with Image.open(file) as loaded:
-        return np.asarray(loaded).reshape(picture.shape) / 255
+        return np.asarray(np.asarray(loaded).reshape(picture.shape) / 255)
 
 
 def _rotated(picture: Array, degrees: float) -> Array:

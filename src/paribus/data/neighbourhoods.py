@@ -19,10 +19,12 @@ from paribus.data.columns import as_days
 from paribus.data.domain import Axis
 from paribus.data.edits import Edit
 from paribus.data.feature import Feature, is_movable
+from paribus.data.inference import is_free_text
 from paribus.data.kinds import TEXTS
 from paribus.data.lattice import Lattice
 from paribus.data.rows import FOR_TEXTS, ArrayRows
 from paribus.data.table import Table
+from paribus.data.texts import TextRows
 
 FeatureLike = Name | tuple[int, ...] | paths.Path | Edit | Change
 Features = Sequence[FeatureLike] | FeatureLike | None
@@ -110,6 +112,8 @@ def choose_axes(table: Table, features: Features, takes_changes: bool = False) -
 
 
 def axis_for(table: Table, feature: Any) -> Axis:
+    if isinstance(rows := table.rows, TextRows) and rows.has_column(feature):
+        feature = _as_category(rows, feature)
     if isinstance(feature, Change):
         changing = Changing(feature, table.rows)
         return Axis(changing.feature, Lattice(integer=feature.between is None), path=changing)
@@ -122,6 +126,21 @@ def axis_for(table: Table, feature: Any) -> Axis:
     if not is_movable(axis.feature):
         raise InputError(_why_unmoved(table, axis))
     return axis
+
+
+def _as_category(rows: TextRows, column: Name) -> Change:
+    """A column that is named beside edits takes each of the values that it has in X."""
+    levels = list(dict.fromkeys(rows.texts_in(column))) if column in rows.layout.texts else []
+    if not levels or is_free_text(len(levels), len(rows)):
+        raise InputError(
+            f"{column!r} is no category. Ask about it in a call without edits, or give the values "
+            "to try as a Change."
+        )
+    return Change(str(column), _set_to, levels, column=column)
+
+
+def _set_to(cell: object, level: object) -> object:
+    return level
 
 
 def _why_unmoved(table: Table, axis: Axis) -> str:

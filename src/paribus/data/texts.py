@@ -121,6 +121,11 @@ class TextRows(Rows):
     def _column_of(self, position: int) -> Name | None:
         return self.layout.text_column(self.edits[position].column)
 
+    def has_column(self, name: object) -> bool:
+        """Whether this is the name of one of several columns, and of no edit."""
+        is_name = type(name) in (str, int) and name not in self.names
+        return is_name and self.layout.is_several and name in self.layout.names
+
     def texts_in(self, column: Name | None) -> list[str]:
         column = self.layout.text_column(column)
         return [self.layout.part(one, column) for one in self.texts]

@@ -68,8 +68,9 @@ WORD_MARKS = tuple(Mark(1, share, "end") for share in (1.0, 0.5, 0.2))
 def some_images(name: str, folder: Path | None) -> Dataset:
     whole = load_dataset(name, folder)
     train, test = slice(_TRAIN), slice(_TEST)
-    parts = whole.train[train], whole.train_labels[train], whole.test[test], whole.test_labels[test]
-    return Dataset(*(part.copy() for part in parts), classes=whole.classes)
+    images = whole.train[train].copy(), whole.test[test].copy()  # So that the rest is freed.
+    labels = whole.train_labels[train], whole.test_labels[test]
+    return Dataset(images[0], labels[0], images[1], labels[1], whole.classes)
 
 
 def applicants() -> tuple[Dataset, list[str]]:

@@ -140,7 +140,7 @@ def _by_shortcuts(network: torch.nn.Module, X: Array, words: list[str], seed: in
 
 
 def _by_attribution(
-    method: str, network: torch.nn.Module, data: Dataset, words: list[str], examples: int
+    method: Any, network: torch.nn.Module, data: Dataset, words: list[str], examples: int
 ) -> Iterator[Ranked]:
     """With the paper's settings. An absent word is the baseline of a text."""
     settings: dict[str, Any] = {"background": "zero", "steps": 20}

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from types import MethodType, ModuleType
+from typing import Any
 
 from paribus.core.aliases import ModelLike
 from paribus.core.errors import ModelError
@@ -91,6 +92,9 @@ def _called(model: Model) -> Adapter:
     """For the model as it is called, on whole texts if there is a prompt."""
     if model.cache is not None:
         model = dataclasses.replace(model, obj=_with_kept_answers(model))
+    own: Any = model.obj
+    if _is_pipeline(own) and configuration.is_language_model(own.model):
+        model = dataclasses.replace(model, obj=own.model, tokenizer=own.tokenizer)
     obj, texts = model.obj, "huggingface.texts"
     adapter: Adapter
     if model.tokenizer is not None and configuration.is_language_model(obj):
@@ -100,8 +104,6 @@ def _called(model: Model) -> Adapter:
         adapter = _module(texts).of_pipeline(obj, model)
     elif model.tokenizer is not None:
         adapter = _module(texts).of_pair(obj, model.tokenizer, model)
-    elif configuration.is_language_model(obj):
-        raise ModelError(f"{type(obj).__name__} is a language model. Pass its tokenizer with it.")
     elif model.inputs is None and model.key is None and not configuration.is_classifier(obj):
         return declare(adapt(obj), model)
     else:

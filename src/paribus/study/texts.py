@@ -51,7 +51,11 @@ def texts_for(
     if isinstance(X, TextRows):
         return X
     table, chosen = as_table(X, what), edits_among(features)
-    named = [column, *(each.column for each in (*chosen, *changes_among(features)))]
+    named = [
+        column,
+        *(each.column for each in chosen),
+        *(c.column for c in changes_among(features)),
+    ]
     edited = list(dict.fromkeys(name for name in named if name is not None))
     if are_strings(X):  # They fill the model's one column, whatever that is called.
         if len(model.names or ()) > 1:

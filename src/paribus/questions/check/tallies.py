@@ -79,7 +79,7 @@ def line_of(
         "witness_to": witness and witness.values[1],
         "output_from": witness.outputs[0] if witness else np.nan,
         "output_to": witness.outputs[1] if witness else np.nan,
-        "in_bulk": witness and witness.in_bulk,
+        "in_bulk": None if any(axis.change for axis in axes) else witness and witness.in_bulk,
         "within_rounding": 0,
         "bound": np.nan,
         "differences": 0,

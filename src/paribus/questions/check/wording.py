@@ -218,6 +218,8 @@ def _witness(line: Record, rule: Record) -> str:
         return edit_sentence(line["remark"], outputs, line["output"], cuts)
     if _is_joint(rule):
         return joint_sentence(rule["feature"], values, outputs, line["output"], cuts)
+    if pd.isna(line["in_bulk"]):  # Where a change leads is not known.
+        return witness_sentence(line["feature"], values, outputs, line["output"], True, cuts)
     sentence = witness_sentence(
         line["feature"], values, outputs, line["output"], line["in_bulk"], cuts
     )

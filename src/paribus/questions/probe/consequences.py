@@ -42,7 +42,7 @@ def _edited(solver: LineSolver, codes: Array) -> list[str | None]:
     for (row, at), is_untouched in np.ndenumerate(near.single):
         axis = near.axes[at]
         tried = () if is_untouched else (codes[row, at], *range(len(axis.feature.levels)))
-        texts = (_marked(solver.study.table, row, axis, x) for x in tried)
+        texts = (_marked(solver.study.table, row, axis, float(x)) for x in tried)
         shown.append(next(filter(None, texts), None))
     return shown
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core import limits
-from paribus.core.aliases import Provenance
+from paribus.core.aliases import Record
 from paribus.core.arrays import Array
 from paribus.core.errors import InputError, ModelError
 from paribus.data.domain import Axis
@@ -147,7 +147,7 @@ def _level_with_mean(level: object, mean: float) -> str:
     return f"{level} {shown}" if isinstance(level, str) else f"{shown} at {level}"
 
 
-def sentences(sums: pd.DataFrame, features: Sequence[object], provenance: Provenance) -> list[str]:
+def sentences(sums: pd.DataFrame, features: Sequence[object], provenance: Record) -> list[str]:
     table, told = table_of(sums, provenance["scale"]), []
     for feature in features:
         if len(lines := _of_feature(table, feature, _TOLD)):
@@ -156,9 +156,7 @@ def sentences(sums: pd.DataFrame, features: Sequence[object], provenance: Proven
     return told
 
 
-def sections(
-    sums: pd.DataFrame, features: Sequence[object], provenance: Provenance
-) -> list[Section]:
+def sections(sums: pd.DataFrame, features: Sequence[object], provenance: Record) -> list[Section]:
     table = table_of(sums, provenance["scale"])
     lines = pd.concat([_of_feature(table, feature, _SHOWN) for feature in features])
     if lines.empty:

@@ -70,7 +70,7 @@ class BoxTrials(Trials[Box]):
 
     def picked(self, labels: list[int], budget: int) -> list[tuple[int, Box]]:
         self.budget, windows = budget, list(dict.fromkeys(self._windows()))
-        each = int(_SCREENING_SHARE * budget / len(windows) / len(labels))
+        each = int(_SCREENING_SHARE * budget / len(windows) / max(len(labels), 2))
         gained, lost = self._screened(labels, windows, min(each, _TRIALS))
         self.maps = pd.DataFrame(
             {"label": label, **box._asdict(), "lost": lost[at, row], "gained": gained[at, row]}
@@ -119,6 +119,8 @@ class BoxTrials(Trials[Box]):
         """The gain and the loss of each window and class. One mixed input tells of two classes:
         that of its place may be gained, and that of its rest may be lost."""
         own = [self.half.pairs(label, count, self.rng) for label in labels]
+        if len(labels) == 1:  # No other class's trials tell of its loss.
+            own.append(Pairs(-1, own[0].others, own[0].members))
         pairs = Pairs(-1, *(np.concatenate([each[side] for each in own]) for side in (1, 2)))
         progress = track(windows, len(windows), "Trying places", self.study.progress)
         after = np.array([self.after_pasting(box, pairs) for box in progress])

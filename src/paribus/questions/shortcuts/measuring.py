@@ -49,7 +49,7 @@ class _Measured(Generic[P]):
         return np.asarray(self.pasted == self.pairs.label)
 
 
-def measured(trials: Trials[P], picked: list[tuple[int, P]], half: Half, budget: int) -> Tables:
+def measured(trials: Trials[Any], picked: list[tuple[int, Any]], half: Half, budget: int) -> Tables:
     """The tables of the result. No input of the larger side, members or others, is used twice."""
     most, found = min(_MOST_TRIALS, budget // max(2 * len(picked), 1)), []
     for label, place in track(picked, len(picked), "Measuring", trials.study.progress):
@@ -58,7 +58,7 @@ def measured(trials: Trials[P], picked: list[tuple[int, P]], half: Half, budget:
         after = trials.after_removing(place, pairs), trials.after_pasting(place, pairs)
         found.append(_Measured(place, pairs, *after))
 
-    def rank(each: _Measured[P]) -> tuple[float, ...]:
+    def rank(each: _Measured[Any]) -> tuple[float, ...]:
         """Of two classes, one's gain is the other's loss. The one that bears the mark is first."""
         ties = trials.spread(each.place, each.pairs), len(half.members(each.pairs.label))
         return -strength(float(each.gained.mean()), float(each.lost.mean())), *ties

@@ -58,7 +58,8 @@ class Half:
 
 
 def _in_turns(rows: Array, count: int, rng: np.random.Generator) -> Array:
-    return np.concatenate([rng.permutation(rows) for _ in range(-(-count // len(rows)))])[:count]
+    rounds = [rng.permutation(rows) for _ in range(-(-count // len(rows)))]
+    return np.asarray(np.concatenate(rounds)[:count])
 
 
 def classes_in(decisions: Array) -> Array:

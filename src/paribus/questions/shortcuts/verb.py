@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from paribus.core.aliases import ModelLike, TableLike
-from paribus.core.arrays import Array, Name, Seed
+from paribus.core.aliases import Level, ModelLike, TableLike
+from paribus.core.arrays import Name, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count, listing
 from paribus.core.isolation import isolated
@@ -41,6 +41,7 @@ def shortcuts(
     X: TableLike,
     *,
     column: Name | None = None,
+    output: Level | None = None,
     passes: int = 200,
     rng: Seed = None,
     progress: bool = False,
@@ -59,6 +60,8 @@ def shortcuts(
         found if some of them bear it. About 40 for each class are enough.
     column : str or int, default=None
         The column whose words are tried, if X has several columns of texts.
+    output : class label, default=None
+        The one class to search. By default all.
     passes : int, default=200
         The most queries, as a multiple of the number of inputs. At least 50.
     {rng, progress}
@@ -86,7 +89,7 @@ def shortcuts(
                        place  lost  gained  verdict
     0  rows 0-1, columns 0-1   1.0     1.0  suspect
     """
-    question, adapter = ShortcutsQuestion(column, passes), adapt(model)
+    question, adapter = ShortcutsQuestion(column, output, passes), adapt(model)
     rows = _inputs(adapter, X, column)
     decider = _classifier(adapter, rows)
     return question(
@@ -128,6 +131,7 @@ class ShortcutsQuestion:
     """The question, apart from the inputs that it is put to."""
 
     column: Name | None = None
+    output: Level | None = None
     passes: int = 200
 
     def __post_init__(self) -> None:
@@ -135,7 +139,7 @@ class ShortcutsQuestion:
 
     def __call__(self, study: Study) -> Shortcuts:
         rows, classes = study.table.rows, classes_in(study.scores)
-        labels, notes = _searched(study, classes)
+        labels, notes = _searched(study, self.output)
         rng = np.random.default_rng(study.seed)
         picking, measuring = halves_of(classes, rng)
         trials: Trials[Any]
@@ -155,18 +159,20 @@ class ShortcutsQuestion:
         return Shortcuts(tables, provenance | {"output": "predicted class"})
 
 
-def _searched(study: Study, classes: Array) -> tuple[list[int], list[str]]:
+def _searched(study: Study, output: Level | None) -> tuple[list[int], list[str]]:
     """The classes that have an input for each half, and notes on those that have few."""
     names, sizes = study.output.classes, np.count_nonzero(study.scores, axis=0)
-    labels = np.flatnonzero((sizes >= 2) & (len(classes) - sizes >= 2)).tolist()
+    labels = np.flatnonzero((sizes >= 2) & (len(study.table) - sizes >= 2)).tolist()
+    wanted = range(len(names)) if output is None else [study.output_on(DECISION, output).column]
+    labels = [at for at in labels if at in wanted]
     if not labels:
         given = (f"{names[at]!r} to {sizes[at]:,}" for at in sizes.nonzero()[0])
         raise InputError(
             "A place is pasted from the inputs of one class into those of others, but the model "
-            f"gives {listing(given, 6, str)} of X. Pass several inputs of two classes or more."
+            f"gives {listing(given, 6, str)} of X. Pass several of each class to search, and of others."
         )
     notes = []
-    if left := [name for at, name in enumerate(names) if at not in labels]:
+    if left := [name for at, name in enumerate(names) if at in wanted and at not in labels]:
         notes.append(f"Not searched, since under two inputs get them: {listing(left, 6)}.")
     if few := [names[at] for at in labels if sizes[at] < _FEW_MEMBERS]:
         notes.append(
