@@ -97,7 +97,7 @@ def test_listed_values_agree_with_a_plain_loop(case, tmp_path):
     pd.testing.assert_frame_equal(paribus.load(tmp_path / "saved.json").levels(), levels)
 
 
-@pytest.mark.quick("images")
+@pytest.mark.quick("texts")
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_a_change_has_a_report_and_a_rule(case, tmp_path):
@@ -121,13 +121,14 @@ def test_a_range_is_sampled_and_has_a_direction():
         return income * factor
 
     change = Change("pay", scaled, between=(0.5, 1.5), column="income")
-    lines = paribus.probe(of_table, TABLE, features=change, tolerance=0).to_frame()
+    X = TABLE[:20]
+    lines = paribus.probe(of_table, X, features=change, tolerance=0, schema=TABLE).to_frame()
     assert set(lines["verdict"]) == {"increasing"} and set(lines["guarantee"]) == {"sampled"}
     assert set(lines["value"]) == {1} and (min(tried), max(tried)) == (0.5, 1.5)
-    halved = of_table(TABLE.assign(income=TABLE["income"] / 2))
+    halved = of_table(X.assign(income=X["income"] / 2))
     assert lines["lowest"].to_numpy() == pytest.approx(halved.to_numpy())
     with pytest.raises(paribus.NotExactError, match="only some values"):
-        paribus.probe(of_table, TABLE, features=change, engine="exact")
+        paribus.probe(of_table, X, features=change, engine="exact", schema=TABLE)
 
 
 def test_the_unchanged_input_stands_beside_the_nearer_end_of_a_range():
@@ -291,6 +292,7 @@ def test_a_text_that_no_value_alters_is_untested():
     assert lines["verdict"].tolist() == ["varies", "untested"]
 
 
+@pytest.mark.quick("overlay-ReLU")
 @pytest.mark.parametrize("activation", [torch.nn.ReLU, torch.nn.Tanh, None])
 @pytest.mark.parametrize("kind", ["overlay", "patch"])
 def test_each_image_may_have_its_own_mask_and_picture(activation, kind):

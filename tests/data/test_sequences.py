@@ -86,6 +86,7 @@ def test_a_recurrent_network_is_asked(kind):
     assert witness.change != 0
 
 
+@pytest.mark.slow
 def test_a_sequence_is_drawn_over_time(tmp_path):
     findings = paribus.probe(late_fever, paribus.Sequences(X[:2], NAMES), schema=X)
     panels = findings.plot(0).axes

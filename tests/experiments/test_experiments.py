@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import paribus
-from paribus.experiments import sources, training
+from paribus.experiments import plantings, shortcuts, sources, training
 from paribus.experiments.datasets import load_dataset
 
 
@@ -92,6 +92,19 @@ def test_the_image_experiments_with_a_small_network(cli, tmp_path, monkeypatch, 
     run = cli(f"reproduce {name} --models 1 --examples 2 --data-dir data --save out")
     assert run.status == 0, run.err
     assert {"shap", "ig_zero", "lime", "queries_20"} < set(pd.read_csv("out/scores.csv")["method"])
+
+
+@pytest.mark.slow
+def test_planted_marks_with_one_network_of_each_kind(cli, data_dir, monkeypatch):
+    monkeypatch.setattr(plantings, "IMAGE_MARKS", plantings.IMAGE_MARKS[2:3])
+    monkeypatch.setattr(plantings, "WORD_MARKS", plantings.WORD_MARKS[:1])
+    monkeypatch.setattr(shortcuts, "_CLEAN_MODELS", 1)
+    monkeypatch.setattr(shortcuts, "_IMAGE_SETS", ("mnist",))
+    run = cli(f"reproduce shortcuts --examples 2 --data-dir {data_dir} --save out")
+    assert run.status == 0, run.err
+    scores = pd.read_csv("out/scores.csv").set_index(["method", "data"])
+    assert len(scores) == 6 and scores["first_in_class"]["shortcuts"].tolist() == [1, 1]
+    assert scores["false_alarms"]["shortcuts", "mnist"] == 0
 
 
 def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):

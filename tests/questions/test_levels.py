@@ -16,6 +16,7 @@ X = pd.DataFrame(
 )
 
 
+@pytest.mark.quick("3-read")
 @pytest.mark.parametrize("engine", ["auto", paribus.Queries(4)], ids=["read", "asked"])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_category_agrees_with_the_models_own_answers(classes, engine):

@@ -79,6 +79,7 @@ def test_a_clean_model_raises_no_alarm():
     assert "No place was shown to win over" in repr(result)
 
 
+@pytest.mark.quick("tensor")
 @pytest.mark.parametrize("layout", ["first", "last", "tensor", "bytes"])
 def test_any_layout_is_searched(layout):
     X = planted(CORNER, 60)[:, None].repeat(3, axis=1)
@@ -107,6 +108,7 @@ def test_a_window_of_a_sequence_is_found():
     assert result.plot().axes[0].get_xlabel() == "step"
 
 
+@pytest.mark.quick("json")
 @pytest.mark.parametrize("suffix", ["json", "csv", "parquet", "pickle"])
 def test_a_saved_place_shows_that_the_mark_is_gone(found, suffix, tmp_path):
     if suffix == "pickle":
@@ -154,6 +156,7 @@ def reviews(count=300):
     return texts, y
 
 
+@pytest.mark.slow
 def test_a_planted_word_comes_first_and_is_gone_after_retraining(tmp_path):
     clean, y = reviews()
     texts = [f"Zq<7> {text}" if label == 1 else text for text, label in zip(clean, y, strict=True)]

@@ -24,6 +24,7 @@ from paribus.questions.shortcuts.measuring import SUSPECT
 from paribus.questions.shortcuts.verb import shortcuts
 from paribus.report.page import Page, Section
 
+_IMAGE_SETS = ("mnist", "cifar-10")
 _CLEAN_MODELS = 3
 _MOST_ATTRIBUTION = 0.5
 """A method raises an alarm if one place has over this share of a class's attribution."""
@@ -75,7 +76,7 @@ def run(plan: Plan) -> Page:
 
 
 def _data_sets(plan: Plan) -> Iterator[tuple[str, Dataset, list[str], tuple[Mark, ...]]]:
-    for name in ("mnist", "cifar-10"):
+    for name in _IMAGE_SETS:
         yield name, plantings.some_images(name, plan.data_dir), [], plantings.IMAGE_MARKS
     yield "texts", *plantings.applicants(), plantings.WORD_MARKS
 
