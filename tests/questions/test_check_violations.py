@@ -165,6 +165,23 @@ def test_the_page_says_where_a_rule_breaks(tmp_path):
     assert "a move between these values breaks the rule" in (tmp_path / "page.html").read_text()
 
 
+def test_any_change_from_zero_is_above_every_percentage():
+    rules = [Rule(each, "flat", within=1, tolerance="500%") for each in ("age", ["age", "sex"])]
+    report = paribus.check(lambda X: 1.0 * (X["age"] > 20), GRID, rules)
+    lines = report.to_frame()[["status", "worst", "guarantee"]]
+    assert lines.to_numpy().tolist() == [["failed", np.inf, "exact"]] * 2
+    assert "by an infinite share" in " ".join(str(report).split())
+
+
+def test_a_policy_changes_a_decision_by_one_at_most():
+    knock_outs = {"young": "age < 20", "indebted": "debt > 2 and age > 23"}
+    policy = paribus.Policy(fitted("classifier")[0], approve=False, decline=knock_outs)
+    report = paribus.check(policy, GRID, Rule("age", "flat"), scope="all", time_limit=1e-9)
+    assert report.to_frame()[["worst", "bound", "guarantee"]].to_numpy().tolist() == [
+        [1, 1, "exact"]
+    ]
+
+
 def test_a_limit_lists_the_rows_beyond_it():
     lines = paribus.check(lambda X: X["age"], ROWS, Rule(expect="at-most", limit=24)).violations(
         "at-most 24"

@@ -27,6 +27,7 @@ from paribus.engines.regions.search import Progress, Reading, steps
 from paribus.engines.regions.space import Space
 from paribus.engines.regions.witness import simplified
 from paribus.engines.work import Budget
+from paribus.ir.decisions import DECISION
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.report.progress import track
 from paribus.study import gate
@@ -249,7 +250,7 @@ class RegionSolver:
 
     def _proved(self, reading: Reading, known: Known) -> Extremum:
         bounders = reading.bounders(self.claim.objective, self.region)
-        search = steps(bounders, self.sampler.seen.points, self.budget)
+        search = map(self._capped, steps(bounders, self.sampler.seen.points, self.budget))
         is_tight = all(each.is_tight for each in bounders)
         if not self._is_settled(progress := next(search), is_tight):
             point = self._adopt(known())
@@ -272,6 +273,13 @@ class RegionSolver:
             worst = self._best_seen()
         finished = progress.finished or self._is_settled(progress, is_tight)
         return Extremum(worst, bound, self.rounding, finished)
+
+    def _capped(self, progress: Progress) -> Progress:
+        """A decision changes by 1 at most, which the bounds on a policy's parts don't know."""
+        is_decision = all(each.output.scale == DECISION for each in self.studies)
+        if is_decision and not self.claim.objective.is_share:
+            progress.bound = min(progress.bound, 1.0)
+        return progress
 
     @cached_property
     def noise(self) -> float:

@@ -69,7 +69,7 @@ def moved_together(study: Study, rule: Rule, engine: EngineLike, time_limit: flo
         skipped=int(selected.sum()) - len(rows),
         worst=size if len(rows) else np.nan,
         bound=bound if len(rows) else np.nan,
-        guarantee=Guarantee.of(np.array([bound - size])).value if size < np.inf else "sampled",
+        guarantee=Guarantee.of(np.array([0.0 if bound == size else bound - size])).value,
         unproved=0 if is_proved else len(rows) - len(cases.rows) - rounded,
         within_rounding=rounded,
         flips=flips,

@@ -85,7 +85,8 @@ class Violation:
         size, first, second, ranges = self._worst(segments, y, objective)
         unseen, flips = np.zeros((2, len(curves)))
         if self.rule.within and is_sloped:
-            unseen = self._worst(_widened(curves), y, objective)[0] - size
+            most = self._worst(_widened(curves), y, objective)[0]
+            np.subtract(most, size, out=unseen, where=most > size)
         if self.rule.cutoff is not None:
             sides = 1.0 * (anchored.y >= self.rule.cutoff)
             flips = self._worst(segments, sides, Objective(objective.signs))[0]

@@ -114,8 +114,9 @@ def _tolerance(rule: Record) -> str:
 
 def size(value: float, rule: Record, digits: int = 3) -> str:
     """A violation, in the units of the rule's tolerance."""
-    is_share = isinstance(rule["tolerance"], str)
-    return f"{number(100 * value, digits)}%" if is_share else number(value, digits)
+    if not isinstance(rule["tolerance"], str):
+        return number(value, digits)
+    return f"{number(100 * value, digits)}%" if value < np.inf else "an infinite share"
 
 
 def _condition(name: str, test: object) -> str:
