@@ -97,7 +97,9 @@ class _Tries:
             runs = np.logical_or.accumulate(groups & harmless[:, :, None], axis=1)
             points, works = self._tested(wanted, runs, harmless)
             longest, own = size - 1 - works[:, ::-1].argmax(axis=1), np.arange(len(wanted))
-            self.points = np.where(works.any(axis=1)[:, None], points[own, longest], self.points)
+            self.points = np.where(
+                works.any(axis=1, keepdims=True), points[own, longest], self.points
+            )
             if (works == harmless).all():
                 return
 

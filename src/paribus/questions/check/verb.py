@@ -108,12 +108,10 @@ def check(
     """
     question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
     model = adapt(model)
-    output, scale = (
-        default_output(question.rules, model, output),
-        default_scale(question.rules, scale),
-    )
+    output = default_output(question.rules, model, output)
+    on_scale = default_scale(question.rules, scale)
     study = open_study(
-        model, X, output, scale, schema, rng, n_jobs, progress, features=question.features
+        model, X, output, on_scale, schema, rng, n_jobs, progress, features=question.features
     )
     return question.validated(study)(study)
 
