@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Prove rules about the model on every row or on all inputs, or break them."""
     from paribus.cli.inputs import Inputs
-    from paribus.cli.running import Run, deliver, require_destinations
+    from paribus.cli.running import Run, deliver, is_folder, require_destinations
     from paribus.files import ownership
     from paribus.files.features import PathFile
     from paribus.questions.check.result import CheckReport
@@ -72,7 +72,16 @@ def command(
         output=None if output is None else str(output),
         scale=default_scale(question.rules, model_flags.scale),
     )
-    result = Run(inputs, data, output_flags, question.validated, ("check", question), lines=False)()
+    is_one_file = output_flags.save is not None and not is_folder(output_flags.save)
+    result = Run(
+        inputs,
+        data,
+        output_flags,
+        question.validated,
+        ("check", question),
+        lines=False,
+        needs_all_lines=is_one_file,
+    )()
     assert isinstance(result, CheckReport)
     if junit is not None:
         result.junit(junit)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.questions.check import wording
+from paribus.questions.check import tallies, wording
 from paribus.report.curves import curves_picture, restored
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import counted, joined, position, share
@@ -54,7 +54,7 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
 
 
 def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
-    breaks, broken = own["breaks"], own["violations"]
+    breaks, broken = own["breaks"], tallies.flips(own).sum()
     if breaks.empty:
         return
     tested = int((own["tested"]["last"] - own["tested"]["first"] + 1).sum())
@@ -65,10 +65,10 @@ def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
     ]
     places = [each if each.startswith(("below", "above")) else f"from {each}" for each in places]
     told = [f"Of the {counted(tested, 'tested row')}, it breaks most often {joined(places)}."]
-    if broken["flips"].notna().any():
+    if broken["judged"]:
         told.append(
             f"Between the two values that break it most, the decision flips for "
-            f"{broken['flips'].sum():,} of the {counted(len(broken), 'row')} that break it."
+            f"{broken['flips']:,} of the {counted(broken['rows'], 'row')} that break it."
         )
     shown = breaks if breaks["place"].nunique() > 1 else breaks.head(_MOST_PAIRS)
     draw = partial(_bars, shown["values"].tolist(), (100 * shown["rows"] / tested).tolist(), name)

@@ -76,6 +76,7 @@ class CheckReport(Streamable):
     """
 
     _kind = "check"
+    _per_row = ("violations",)
     _group_sections = staticmethod(by_group.sections)
 
     @property
@@ -249,7 +250,9 @@ class CheckReport(Streamable):
         ownership.JUNIT.write(Path(path), wording.junit(outcomes))
 
     def _digest(self) -> Tables:
-        details = {name: table for name, table in self._tables.items() if name != "main"}
+        details = {k: v for k, v in self._tables.items() if k not in ("main", *self._per_row)}
+        if "violations" in self._tables:
+            details["flips"] = tallies.flips(self._tables)
         return {"summary": self._tables["main"], **details}
 
     @classmethod

@@ -141,7 +141,9 @@ def details_of(tallies: list[Tally]) -> dict[str, pd.DataFrame]:
 def merged_details(parts: Sequence[Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
     """Those of a whole table, from its partitions'. Earlier releases kept fewer."""
     names = [
-        name for name in ("curves", "inputs", "tested", "violations", "breaks") if name in parts[0]
+        name
+        for name in ("curves", "inputs", "tested", "violations", "flips", "breaks")
+        if name in parts[0]
     ]
     tables = {name: stacked([each[name] for each in parts]) for name in names}
     for name, keys in (("curves", ["rule"]), ("inputs", ["rule", "feature"])):
@@ -153,6 +155,18 @@ def merged_details(parts: Sequence[Mapping[str, pd.DataFrame]]) -> dict[str, pd.
     if "breaks" in tables:
         tables["breaks"] = breaks.added(tables["breaks"])
     return tables
+
+
+def flips(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """For each rule, the `rows` that break it, those with a decision (`judged`), and its `flips`.
+
+    A streamed table has these counts for each partition, since its violations may be too many.
+    """
+    if "flips" in tables:
+        return tables["flips"]
+    lines = tables["violations"]
+    marks = {"rows": 1, "judged": lines["flips"].notna(), "flips": lines["flips"].isin([True])}
+    return lines[["rule"]].assign(**marks).astype("int64").groupby("rule").sum().reset_index()
 
 
 def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
