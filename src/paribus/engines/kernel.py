@@ -13,57 +13,40 @@ from numba.core import event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
+from paribus.engines.compiling import InnerCompiler, without_literals
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 ix = np.uint64
 """Marks an index as not negative, which spares numba's test for counting from the end."""
 
 
-def _compiled(function: F, **options: Any) -> F:
-    # Kernels release the interpreter's lock, so that plain threads use all the cores.
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No folder at all can be written to, so each process compiles anew.
-        return cast(F, numba.njit(**options)(function))
+# Kernels release the interpreter's lock, so that plain threads use all the cores.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": InnerCompiler}
 
 
 def kernel(function: F) -> F:
-    return _compiled(function)
-
-
-def inline_kernel(function: F) -> F:
-    """A kernel that is compiled into its callers, since a call passes every array anew.
-
-    It may not allocate, and in return does not count its references to arrays.
-    """
-    return _compiled(function, forceinline=True, _nrt=False)
+    try:
+        return cast(F, without_literals(numba.njit(cache=True, **_OPTIONS)(function)))
+    except RuntimeError:  # No folder at all can be written to, so each process compiles anew.
+        return cast(F, without_literals(numba.njit(**_OPTIONS)(function)))
 
 
 def inner_kernel(function: F) -> F:
-    """A kernel that only other kernels may call, which halves the time to compile it.
+    """A kernel that only other kernels may call, and that is compiled and cached with those.
 
     It may not allocate, and in return does not count its references to arrays.
     """
-    made: Any = _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-    typed = made.get_call_template
-    # numba would compile it anew for each constant that it is called with.
-    made.get_call_template = lambda args, kws: typed(tuple(map(_usual_type, args)), kws)
-    return cast(F, made)
+    return cast(F, without_literals(numba.njit(**_INNER)(function)))
 
 
-def _usual_type(given: Any) -> Any:
-    plain = numba.types.unliteral(given)
-    return numba.int64 if plain == numba.int32 else plain
+def inline_kernel(function: F) -> F:
+    """An `inner_kernel` that is never a call, since that passes every array anew."""
+    return cast(F, without_literals(numba.njit(forceinline=True, **_INNER)(function)))
 
 
-def part_of_kernel(function: F) -> F:
-    """Its text is put into its caller. Each kernel compiles all that it calls once more, so this
-    saves much for a step that has one caller and itself calls large kernels."""
-    return cast(F, numba.njit(inline="always")(function))
-
-
-@kernel
+@inline_kernel
 def bit(flag: Any, place: Any) -> np.uint64:
     return np.uint64(flag) << np.uint64(place)
 
@@ -74,7 +57,7 @@ def bits_below(place: int) -> np.uint64:
     return ~np.uint64(0) if place >= 64 else bit(1, max(place, 0)) - np.uint64(1)
 
 
-@kernel
+@inline_kernel
 def take_bit(bits: np.uint64) -> tuple[Any, np.uint64]:
     """The place of the lowest bit that is set, and the other bits."""
     return np.int64(trailing_zeros(bits)), bits & (bits - np.uint64(1))

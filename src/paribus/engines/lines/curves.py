@@ -13,7 +13,7 @@ from paribus.core.arrays import Array, starts_of
 from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.data.rows import Rows
 from paribus.data.table import Table
-from paribus.engines.kernel import ix, kernel
+from paribus.engines.kernel import inner_kernel, ix, kernel
 
 STATISTICS = ("lowest", "highest", "rise", "fall", "trend")
 Extremes = tuple[float, float, float, float]
@@ -254,14 +254,14 @@ def _locate(starts: Array, x: Array, curves: Array, values: Array) -> Array:
     return points
 
 
-@kernel
+@inner_kernel
 def side_means(above: float, below: float, value: float, left: float, right: float) -> float:
     """The trend, from the sums over each side of the output's excess over the prediction."""
     upper = above / (right - value) if right > value else 0.0
     return upper - (below / (value - left) if value > left else 0.0)
 
 
-@kernel
+@inner_kernel
 def _widened(seen: Extremes, y: float) -> Extremes:
     """With one more point. The rise is the largest step up from the lowest point so far."""
     lowest, highest, rise, fall = seen

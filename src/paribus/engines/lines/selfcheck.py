@@ -14,7 +14,7 @@ from paribus.core.errors import ModelError, RefutedError
 from paribus.core.isolation import muted
 from paribus.data.domain import Axis
 from paribus.data.table import Table
-from paribus.engines.kernel import ix, kernel
+from paribus.engines.kernel import inner_kernel, ix, kernel
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
 from paribus.ir.forest import StepFunction
 from paribus.ir.output import Oracle, batch_size, predict_scores
@@ -366,7 +366,7 @@ def _leaders(statistics: Array, asked: Array) -> Array:
     return rows
 
 
-@kernel
+@inner_kernel
 def _furthest(y: Array, is_rise: bool) -> tuple[int, int]:
     """The two points of the largest rise, or else the highest point."""
     least = a = b = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
-from paribus.engines.kernel import ix, kernel
+from paribus.engines.kernel import inner_kernel, ix, kernel
 from paribus.engines.lanes import sigmoids
 from paribus.engines.lines.curves import side_means
 from paribus.engines.lines.networks import sigmoid_sums
@@ -110,7 +110,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _GAUSS = (_NODES + 1) / 2, _WEIGHTS / 2
 
 
-@kernel
+@inner_kernel
 def _softmax_at(raw: Array, a: int, b: int, share: float, p: Array) -> float:
     """Fill `p` with the softmax at a share of the way from knot a to b. Returns the log-sum-exp."""
     for k in range(len(p)):
@@ -124,7 +124,7 @@ def _softmax_at(raw: Array, a: int, b: int, share: float, p: Array) -> float:
     return float(top + math.log(total))
 
 
-@kernel
+@inner_kernel
 def _log_softmax_at(
     raw: Array, a: int, b: int, share: float, column: int, p: Array
 ) -> tuple[float, float]:
@@ -157,17 +157,17 @@ def _peaks(raw: Array, pieces: Array, columns: Array) -> Array:
     return shares
 
 
-@kernel
+@inner_kernel
 def _linked(z: float, kind: int) -> float:
     return z if kind == _IDENTITY else 1 / (1 + math.exp(-z)) if kind == _SIGMOID else math.exp(z)
 
 
-@kernel
+@inner_kernel
 def _steepness(y: float, kind: int) -> float:
     return 1.0 if kind == _IDENTITY else y * (1 - y) if kind == _SIGMOID else y
 
 
-@kernel
+@inner_kernel
 def _softmax_output(
     raw: Array, a: int, b: int, share: float, column: int, kind: int, p: Array
 ) -> tuple[float, float]:
@@ -175,7 +175,7 @@ def _softmax_output(
     return (p[column], p[column] * rate) if kind == _SOFTMAX else (value, rate)
 
 
-@kernel
+@inner_kernel
 def _travel(raw: Array, a: int, column: int, kind: int) -> float:
     """How far the raw scores that matter move over the piece after knot `a`."""
     if kind < _SOFTMAX:

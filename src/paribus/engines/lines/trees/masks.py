@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array, starts_of
-from paribus.engines.kernel import kernel
+from paribus.engines.kernel import inner_kernel, kernel
 from paribus.engines.lines.trees.ranked import RankedForest
 
 _STEPS_PER_TREE = 8_000
@@ -141,13 +141,13 @@ def _compile(
     return count
 
 
-@kernel
+@inner_kernel
 def _condition(nodes: Array, offsets: Array, node: int) -> int:
     """Twice the node's cut, plus one if missing values go right."""
     return int(2 * (offsets[nodes[node, 0] >> 1] + nodes[node, 1] - 1) + (nodes[node, 0] & 1))
 
 
-@kernel
+@inner_kernel
 def _approach(nodes: Array, offsets: Array, path: Array, tests: Array, passage: Array) -> bool:
     """Open a passage with the tests above the path's last node, if its cut can be crossed there."""
     feature, rank = nodes[path[-1, 0], 0] >> 1, nodes[path[-1, 0], 1]
@@ -164,7 +164,7 @@ def _approach(nodes: Array, offsets: Array, path: Array, tests: Array, passage: 
     return True
 
 
-@kernel
+@inner_kernel
 def _spread(
     nodes: Array,
     offsets: Array,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import ix, kernel
+from paribus.engines.kernel import inner_kernel, ix, kernel
 
 HIGHEST = 2**30
 _BUCKETS_PER_CUT = 16
 
 
-@kernel
+@inner_kernel
 def rank_of(cuts: Array, first: int, end: int, value: float) -> int:
     """Among `cuts[first:end]`, found without a branch to mispredict."""
     at, count = first, end - first

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, ix, kernel
+from paribus.engines.kernel import bit, inner_kernel, ix, kernel
 from paribus.engines.lanes import aligned, load, store, where
 from paribus.engines.lines.trees.masks import Program
 from paribus.engines.lines.trees.ranked import RankedForest
@@ -112,7 +112,7 @@ def tested(program: Program, offsets: Array, first_cut: int, end_cut: int) -> Ar
     return columns[:count]
 
 
-@kernel
+@inner_kernel
 def _fill_conditions(rows: RowSets, columns: Array, chosen: Array) -> None:
     slots, offsets, sets = rows.slots, rows.offsets, rows.conditions
     sets[WORDS * offsets[-1] :] = 0
@@ -131,7 +131,7 @@ def _fill_conditions(rows: RowSets, columns: Array, chosen: Array) -> None:
             store(sets, cut * WORDS, above)
 
 
-@kernel
+@inner_kernel
 def _split(tests: Array, first: int, end: int, conditions: Array, sets: Array) -> None:
     to = WORDS
     for test in range(ix(first), ix(end)):

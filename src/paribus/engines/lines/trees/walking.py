@@ -15,7 +15,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import bit, bits_below, inline_kernel, ix, kernel, take_bit
+from paribus.engines.kernel import (
+    bit,
+    bits_below,
+    inline_kernel,
+    inner_kernel,
+    ix,
+    kernel,
+    take_bit,
+)
 from paribus.engines.lanes import load, store
 from paribus.engines.lines.steps import Steps
 from paribus.engines.lines.trees.jumps import curves_of
@@ -117,7 +125,7 @@ def _pick(source: Array, first: int, chosen: np.uint64, target: Array, used: int
     return used
 
 
-@kernel
+@inner_kernel
 def _descend(
     nodes: Array,
     routes: Array,
@@ -161,7 +169,7 @@ def _descend(
     return found
 
 
-@kernel
+@inner_kernel
 def _turn_off(
     nodes: Array,
     values: Array,
@@ -202,7 +210,7 @@ def _either(mask: np.int64, yes: int, no: int) -> int:
     return int(no ^ ((no ^ yes) & mask))
 
 
-@kernel
+@inner_kernel
 def _explore(
     nodes: Array,
     routes: Array,
@@ -243,7 +251,7 @@ def _explore(
     return done
 
 
-@kernel
+@inner_kernel
 def _compare(
     leaves: Array,
     own_leaves: Array,
