@@ -3,16 +3,15 @@
 Kernels use no `:=` in a condition, which numba 0.68.1 fails to compile.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
+import paribus.engines.first_run  # noqa: F401  It reports on the compiling.
 from paribus.engines.compiling import InnerCompiler, without_literals
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,21 +67,3 @@ def _count_bits(_: Any, bits: Any) -> Any:
 
 
 count_bits: Any = intrinsic(_count_bits)
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """numba raises this event only when its cache has nothing to offer."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith("paribus."):
-            self.said = True
-            message = "Paribus is compiling its kernels. It takes a few seconds, this once."
-            print(message, file=sys.stderr, flush=True)
-
-    def on_end(self, ended: Any) -> None:
-        return
-
-
-event.register("numba:compile", _Announcer())

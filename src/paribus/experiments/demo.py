@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from paribus.core.aliases import ModelLike
 from paribus.core.arrays import Name
 from paribus.data.schema import Schema
+from paribus.engines.first_run import compiling_ahead
 from paribus.experiments.credit import credit_data
 from paribus.files import ownership
 from paribus.ir.wants import Below
@@ -20,6 +21,7 @@ from paribus.questions.forge.result import Twin
 from paribus.questions.forge.verb import forge
 from paribus.questions.probe import plots as probe_plots
 from paribus.questions.probe import wording as probe_wording
+from paribus.questions.recourse import warm_up
 from paribus.questions.recourse.verb import recourse
 from paribus.report import html, terminal
 from paribus.report.curves import curves_picture
@@ -35,6 +37,7 @@ _LIMITS: dict[Name, dict[str, Any]] = {
 }
 
 
+@compiling_ahead(warm_up.__name__)
 def run(report: Path, progress: bool) -> str:
     """Write the report, and return the story for the terminal."""
     X, y = credit_data()

@@ -254,7 +254,7 @@ def _locate(starts: Array, x: Array, curves: Array, values: Array) -> Array:
     return points
 
 
-@inner_kernel
+@kernel
 def side_means(above: float, below: float, value: float, left: float, right: float) -> float:
     """The trend, from the sums over each side of the output's excess over the prediction."""
     upper = above / (right - value) if right > value else 0.0

@@ -16,6 +16,7 @@ from paribus.data.domain import Axis
 from paribus.data.table import Table
 from paribus.engines.kernel import inner_kernel, ix, kernel
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
+from paribus.engines.lines.trees.ranking import rank_of
 from paribus.ir.forest import StepFunction
 from paribus.ir.output import Oracle, batch_size, predict_scores
 from paribus.ir.parsed import ParsedModel
@@ -211,7 +212,8 @@ class SelfCheck:
         of_rare_rows, (lines, places) = np.flatnonzero(rare[curves.row]), self._on_lines(curves)
         curve, points, kind, merit = _points(
             curves.starts, curves.x, curves.y, curves.axis, curves.statistics().T,
-            of_rare_rows, scattered, lines, places
+            of_rare_rows, scattered, np.searchsorted(curves.starts, scattered, "right") - 1,
+            lines, places
         )  # fmt: skip
         around = np.array([points, points, points])
         if curves.form is not Interpolation.LEVELS:
@@ -320,37 +322,48 @@ def _points(
     statistics: Array,
     rare: Array,
     scattered: Array,
+    scattered_curves: Array,
     lines: Array,
     places: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """The curve, point, kind and merit of the scattered points, which may repeat; of the last
     points up to the `places` on `lines`; and of those that the chosen curves rest on."""
-    found = [(0, 0, 0, 0.0)][:0]
-    for point in scattered:
-        found.append((int(np.searchsorted(starts, point, "right")) - 1, point, _SCATTERED, 0.0))
+    axes = 1
+    for each in axis:
+        axes = max(axes, each + 1)
+    size = len(scattered) + len(lines) + 3 * len(rare) + 6 * axes
+    spots, merits, used = np.empty((3, size), np.int64), np.zeros(size), 0
+    for at in range(len(scattered)):
+        used = _note(spots, used, scattered_curves[at], scattered[at], _SCATTERED)
     for at, curve in enumerate(lines):
-        before = np.searchsorted(x[starts[curve] + 1 : starts[curve + 1]], places[at], "right")
-        found.append((curve, starts[curve] + before, _LINE, 0.0))
+        before = rank_of(x, starts[curve] + 1, starts[curve + 1], places[at])
+        used = _note(spots, used, curve, starts[curve] + before, _LINE)
     for curve in rare:
-        first, end = starts[curve], starts[curve + 1]
-        for point in (first + y[first:end].argmin(), first + y[first:end].argmax(), end - 1):
-            found.append((curve, point, _RARE, 0.0))
-    for line in range(4):
-        sign, kind = 1.0 if line in (1, 2) else -1.0, _EXTREME + 2 * line
-        best, merits = np.full(axis.max() + 1, -1), np.full(axis.max() + 1, -np.inf)
+        for sign in (-1.0, 1.0):
+            point = _furthest(y, starts[curve], starts[curve + 1], sign, False)[1]
+            used = _note(spots, used, curve, point, _RARE)
+        used = _note(spots, used, curve, starts[curve + 1] - 1, _RARE)
+    best, merit = np.empty(axes, np.int64), np.empty(axes)
+    for line in range(4):  # The lowest output, the highest, the rise and the fall.
+        sign, kind, is_pair = 1.0 if line in (1, 2) else -1.0, _EXTREME + 2 * line, line >= 2
+        best[:], merit[:] = -1, -np.inf
         for curve in range(len(axis)):
-            merit = statistics[line, curve] * (sign if line < 2 else 1.0)
-            if merit > merits[ix(axis[curve])]:
-                best[axis[curve]], merits[axis[curve]] = curve, merit
-        for curve in best[best >= 0]:
-            a, b = _furthest(sign * y[starts[curve] : starts[curve + 1]], line >= 2)
-            found.append((curve, starts[curve] + b, kind, merits[axis[curve]]))
-            if line >= 2:
-                found.append((curve, starts[curve] + a, kind + 1, merits[axis[curve]]))
-    spots, merits = np.empty((3, len(found)), np.int64), np.empty(len(found))
-    for at, each in enumerate(found):
-        spots[0, at], spots[1, at], spots[2, at], merits[at] = each
-    return spots[0], spots[1], spots[2], merits
+            own = statistics[line, curve] * (1.0 if is_pair else sign)
+            if own > merit[ix(axis[curve])]:
+                best[axis[curve]], merit[axis[curve]] = curve, own
+        for at, curve in enumerate(best):
+            if curve >= 0:
+                a, b = _furthest(y, starts[curve], starts[curve + 1], sign, is_pair)
+                merits[used], used = merit[at], _note(spots, used, curve, b, kind)
+                if is_pair:
+                    merits[used], used = merit[at], _note(spots, used, curve, a, kind + 1)
+    return spots[0, :used], spots[1, :used], spots[2, :used], merits[:used]
+
+
+@inner_kernel
+def _note(spots: Array, used: int, curve: int, point: int, kind: int) -> int:
+    spots[0, used], spots[1, used], spots[2, used] = curve, point, kind
+    return used + 1
 
 
 @kernel
@@ -367,11 +380,11 @@ def _leaders(statistics: Array, asked: Array) -> Array:
 
 
 @inner_kernel
-def _furthest(y: Array, is_rise: bool) -> tuple[int, int]:
-    """The two points of the largest rise, or else the highest point."""
-    least = a = b = 0
-    for at in range(len(y)):
-        least = at if is_rise and y[at] < y[least] else least
-        if y[at] - y[least] > y[b] - y[a]:
+def _furthest(y: Array, first: int, end: int, sign: float, is_rise: bool) -> tuple[int, int]:
+    """Of `sign * y`: the two points of the largest rise, or else the highest point."""
+    least = a = b = first
+    for at in range(first, end):
+        least = at if is_rise and sign * y[at] < sign * y[least] else least
+        if sign * (y[at] - y[least]) > sign * (y[b] - y[a]):
             a, b = least, at
     return a, b

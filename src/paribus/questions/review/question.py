@@ -10,6 +10,7 @@ import pandas as pd
 from paribus.attribution.methods.registry import METHODS
 from paribus.core.aliases import Level, ModelLike, TableLike
 from paribus.core.errors import Argument, InputError, amount
+from paribus.engines.first_run import compiling_ahead
 from paribus.files.saved import file_hash
 from paribus.ir.output import Output, choose_output
 from paribus.ir.wants import Want, output_for
@@ -24,6 +25,7 @@ from paribus.questions.compare.pair import open_pair
 from paribus.questions.compare.question import CompareQuestion
 from paribus.questions.probe.verb import ProbeQuestion
 from paribus.questions.reasons.verb import MARGIN, ReasonsQuestion
+from paribus.questions.recourse import warm_up
 from paribus.questions.recourse.aims import aim_of
 from paribus.questions.recourse.verb import RecourseQuestion
 from paribus.questions.review.result import Review
@@ -105,6 +107,7 @@ class ReviewQuestion:
         plans, reasons = (self.prepared(verb, study) for verb in ("recourse", "reasons"))
         labels, shared["rng"] = _labels(study, by, reference), study.seed
 
+        @compiling_ahead(warm_up.__name__, study.n_jobs)
         def asked() -> dict[str, Result]:
             parts: dict[str, Result] = {}
             if self.rules is not None:

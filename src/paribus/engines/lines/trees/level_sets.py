@@ -24,16 +24,24 @@ def case_scores(
     return _scores(*arrays, slots, place, sides, cases, forest.base, trees.unit)
 
 
-@kernel
 def refined(case: Array, sides: Array) -> Array:
     """Each level's case, after those that go different ways at some node have been parted."""
     case, sizes = case.copy(), np.bincount(case, minlength=len(case))
-    going, new = np.zeros(len(case), np.int64), np.empty(len(case), np.int64)
-    levels, count = np.empty(len(case), np.int64), case.max() + 1
+    _refine(case, sides, sizes, case.max() + 1, *np.zeros((3, len(case)), np.int64))
+    return case
+
+
+@kernel
+def _refine(
+    case: Array, sides: Array, sizes: Array, count: int, going: Array, new: Array, levels: Array
+) -> None:
+    """At each node, `going` counts each case's `levels` that turn off, into its `new` case."""
     for line in sides:
         # Either side will do, and most levels usually go one way.
-        flip = ~np.uint64(0) * ix(sum([count_bits(word) for word in line]) > 32 * len(line))
-        found = 0
+        right = found = 0
+        for word in line:
+            right += count_bits(word)
+        flip = ~np.uint64(0) * ix(right > 32 * len(line))
         for word in range(len(line)):
             bits = line[word] ^ flip
             while bits:
@@ -49,7 +57,6 @@ def refined(case: Array, sides: Array) -> Array:
                 sizes[new[old]] += going[old]
                 count, going[old] = count + (new[old] != old), 0
             case[level] = new[old]
-    return case
 
 
 @inline_kernel

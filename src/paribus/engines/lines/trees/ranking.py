@@ -44,7 +44,8 @@ def ranks_of(cuts: Array, values: Array) -> Array:
     scale, firsts = last / span if span > 0 else 0.0, np.zeros(last + 2, np.int64)
     for bucket in _buckets(cuts, low, scale, last):
         firsts[bucket + 1] += 1
-    firsts = np.cumsum(firsts)
+    for bucket in range(last + 1):
+        firsts[bucket + 1] += firsts[bucket]
     for at, bucket in enumerate(_buckets(values, low, scale, last)):
         first, end = firsts[ix(bucket)], firsts[ix(bucket + 1)]
         if end - first > 1:
@@ -60,8 +61,8 @@ def ranks_of(cuts: Array, values: Array) -> Array:
 def slots_of(cuts: Array, offsets: Array, codes: Array, columns: Array, width: int) -> Array:
     """The slots of each row, as `RankedForest` describes them, in lines of this width."""
     slots = np.empty((columns.shape[1], width), np.int32)
-    for column, values in enumerate(columns):
-        last = codes[column] - 1
+    for column in range(len(columns)):
+        values, last = columns[column], codes[column] - 1
         for row, rank in enumerate(ranks_of(cuts[offsets[column] : offsets[column + 1]], values)):
             value, low, high = values[row], rank + 0, rank + 0
             if codes[column]:

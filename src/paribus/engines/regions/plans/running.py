@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 
 from paribus.core.arrays import blocks
+from paribus.engines.first_run import wait_for_helper
 from paribus.engines.regions.plans.arrays import Answers, Case, Layout, Settings, Work
 from paribus.engines.regions.plans.search import advance
 from paribus.engines.work import UNITS_PER_SECOND
@@ -34,6 +35,7 @@ class Runner:
         return answers
 
     def run(self, cases: Case, n_jobs: int | None, track: Track | None = None) -> Answers:
+        wait_for_helper()
         jobs, count = joblib.effective_n_jobs(n_jobs or -1), len(cases.starts)
         size = count if jobs == 1 and not track else count // (_TASKS_PER_CORE * jobs)
         parts = blocks(count, min(size, _MOST_TASK_ROWS))
