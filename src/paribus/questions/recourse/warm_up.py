@@ -15,7 +15,7 @@ def main() -> None:
     # With steps, no single change is read from a curve, which would need other kernels.
     schema = Schema(Feature(name, "integer", 0, 1, 1, step=1) for name in range(2))
     model = DecisionTreeRegressor().fit(X, X.prod(axis=1))
-    recourse(model, X, want=Above(0.5), max_changes=2, schema=schema, n_jobs=1)
+    recourse(model, X, want=Above(0.5), features=0, schema=schema, n_jobs=1)
 
 
 if __name__ == "__main__":
