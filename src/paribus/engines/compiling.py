@@ -1,4 +1,4 @@
-"""Sparing numba the work that nobody needs. Without this it compiles half as fast, and as well."""
+"""Sparing numba the work that nobody needs. That nearly halves the time to compile."""
 
 from typing import Any
 
@@ -34,13 +34,18 @@ class InnerCompiler(Compiler):  # type: ignore[misc]
         super().__init__(typing, target, library, *more)
 
 
+def _usual(given: Any) -> Any:
+    plain = types.unliteral(given)
+    return types.int64 if plain == types.int32 else plain
+
+
 def without_literals(dispatcher: Any) -> Any:
     """numba would compile it anew for each constant that a caller passes, even a counter's first
-    value."""
+    value, and for each width of integer."""
     template_for = dispatcher.get_call_template
 
     def get_call_template(arguments: Any, keywords: Any) -> Any:
-        return template_for(tuple(map(types.unliteral, arguments)), keywords)
+        return template_for(tuple(map(_usual, arguments)), keywords)
 
     dispatcher.get_call_template = get_call_template
     return dispatcher
