@@ -10,7 +10,7 @@ one plan. Neighbouring boxes tend to fail at the same amounts, so each breach is
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import inline_kernel, inner_kernel
+from paribus.engines.kernel import inner_kernel
 from paribus.engines.regions.plans.arrays import (
     CONSTRAINT,
     FORMULA,
@@ -89,7 +89,7 @@ def _open_window(layout: Layout, case: Case, work: Work) -> None:
         start.cell = rank(lows, slot.cells, slot.cells + slot.runs, place.x) - slot.cells
 
 
-@inline_kernel
+@inner_kernel
 def _seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base: int) -> int:
     """Search the window, on the stack above its box. The pins go behind those remembered."""
     needed, goals = work.window_needed, layout.goals
@@ -199,7 +199,7 @@ def _to_front(breaches: Array, place: int) -> None:
         breaches[0, j] = pin
 
 
-@inline_kernel
+@inner_kernel
 def hold_to_margin(
     layout: Layout, case: Case, work: Work, settings: Settings, top: int, is_real: bool
 ) -> int:

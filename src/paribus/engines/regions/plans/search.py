@@ -11,7 +11,7 @@ from round to round. A round that ends proves that nothing is cheaper than its b
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.kernel import inline_kernel, inner_kernel, kernel
+from paribus.engines.kernel import inner_kernel, kernel
 from paribus.engines.regions.plans.arrays import (
     FORMULA,
     MET,
@@ -49,7 +49,7 @@ _LEVEL, _DEEP = 1.3, 20
 row's leaves as many times as the second."""
 
 
-@inline_kernel
+@inner_kernel
 def _begin(layout: Layout, case: Case, work: Work, settings: Settings) -> None:
     search, node = work.search[0], work.nodes[_FOLDED]
     search.incumbent, search.budget, search.least_shortfall = np.inf, 0.0, np.inf
@@ -84,7 +84,7 @@ def _record(layout: Layout, at: Array, point: Array) -> None:
         point[j] = np.nan if at[j].is_fresh or layout.slots[j].kind >= FORMULA else at[j].x
 
 
-@inline_kernel
+@inner_kernel
 def _step(layout: Layout, case: Case, work: Work, settings: Settings, answers: Answers) -> bool:
     """Visit the top box. Returns False if the search must stop."""
     search = work.search[0]
