@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -109,7 +110,7 @@ def told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, st
     return beside(outputs[0], cuts, digits), beside(outputs[1], cuts, digits)
 
 
-def exactly(value: float) -> str:
+def exactly(value: "float | np.floating[Any]") -> str:
     """A feature's value with all its digits, so that typing it back gives that very value.
 
     Each value that a reader may try is printed so. To keep it short, choose a short one first, by

@@ -116,8 +116,8 @@ class _Reader:
                 for end, points, way in ((ends[0], first[runs], -1), (ends[1], last[runs], 1)):
                     inner = ~(is_first if way < 0 else is_last)[points]
                     end[inner] = self._crossing(axis, curves.x, y, points[inner], way)
-            lasts[0, runs] = is_last[last[runs]] | _spans(axis, *ends, 1, self.margin)
-            lasts[1, runs] = is_first[first[runs]] | _spans(axis, *ends[::-1], -1, self.margin)
+            lasts[0, runs] = is_last[last[runs]] | _spans(axis, ends[0], ends[1], 1, self.margin)
+            lasts[1, runs] = is_first[first[runs]] | _spans(axis, ends[1], ends[0], -1, self.margin)
         return np.asarray(met & lasts[:, opens.cumsum() - 1])
 
     def _crossing(self, axis: Axis, x: Array, y: Array, inside: Array, way: int) -> Array:

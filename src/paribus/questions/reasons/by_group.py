@@ -1,5 +1,7 @@
 """Refusals and their reasons, counted for all rows or group by group."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -34,7 +36,7 @@ def counts(tables: Tables, start: int) -> pd.DataFrame:
     return pd.DataFrame(columns | _of_given(tables, start))
 
 
-def _of_given(tables: Tables, start: int) -> Record:
+def _of_given(tables: Tables, start: int) -> dict[str, Any]:
     if "given" not in tables:
         return {}
     rows, given = tables["rows"], tables["given"]

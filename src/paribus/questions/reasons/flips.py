@@ -41,7 +41,7 @@ class Flips:
     def nearest(self) -> Singles:
         """The nearest change that flips the decision, either way."""
         shape = self.refusals.own.shape
-        nearest = Singles(*np.full((2, *shape), np.nan), np.zeros(shape))
+        nearest = Singles(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
         for study, cells, axes in self.refusals.starts:
             found = self._singles(study, axes, np.ones(len(study.table), dtype=bool))
             for whole, part in zip(nearest, found, strict=True):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def spelling(cell: object) -> str:
     return str(int(number)) if is_whole and number.adjusted() < _MOST_DIGITS else text
 
 
-def is_blank(cell: object) -> bool:
+def is_blank(cell: Any) -> bool:
     return bool(np.ndim(cell) == 0 and pd.isna(cell)) or not str(cell).strip()
 
 

@@ -124,7 +124,7 @@ def lines_of(flips: Flips, method: Method, n: int) -> pd.DataFrame:
     has, shown = at != _NONE, np.zeros(chosen.shape, dtype=bool)
     shown[row[has], at[has]] = True
 
-    def of_cells(entries: Any, blank: object) -> pd.Series:
+    def of_cells(entries: Any, blank: Any) -> pd.Series:
         picked = np.where(has, np.reshape(np.asarray(entries), chosen.shape)[row, at], blank)
         return pd.Series(picked, dtype=picked.dtype)
 
@@ -184,7 +184,7 @@ def _knock_out_lines(refusals: Refusals, n: int) -> pd.DataFrame:
     fires = np.reshape(list(refusals.knock_outs.values()), (len(names), len(refusals.rows))).T
     ranks = fires.cumsum(axis=1)
     row, at = np.nonzero((fires > 0) & (ranks <= n))
-    blanks = {np.float64: np.nan, bool: False}
+    blanks: dict[type, object] = {np.float64: np.nan, bool: False}
     columns = {name: blanks.get(kind) for name, kind in _DTYPES.items()} | {
         "row": study.table.positions[row],
         "id": refusals.whole.ids.take(refusals.rows[row]),

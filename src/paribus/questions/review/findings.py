@@ -36,7 +36,7 @@ def _totals(parts: Parts, verb: str) -> Tables:
     part = parts[verb]
     if isinstance(part, Findings):  # Its digest would ask the model for curves.
         return part._tallies()
-    return part._digest() if isinstance(part, Streamable) else part._tables  # type: ignore[no-any-return]
+    return part._digest() if isinstance(part, Streamable) else part._tables
 
 
 def _rules(parts: Parts) -> Iterator[Finding]:

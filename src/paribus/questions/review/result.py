@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.docstrings import shared_parameters
+from paribus.core.pickling import PublicName
 from paribus.questions.audit.result import Audit
 from paribus.questions.check.result import CheckReport
 from paribus.questions.compare.result import Comparison
@@ -77,8 +78,8 @@ class Review(Result):
             for name, table in part._stored().items()
         }
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (self._stored(), self._provenance)
+    def __reduce__(self) -> tuple[PublicName, tuple[Any, ...]]:
+        return PublicName(type(self).__name__), (self._stored(), self._provenance)
 
     @property
     def results(self) -> dict[str, Any]:
