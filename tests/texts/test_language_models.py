@@ -139,7 +139,7 @@ def test_a_shared_beginning_is_run_once():
     rows = pd.DataFrame({"note": [f"John {number}" for number in range(8)]})
     judge = Model(model, tokenizer=tokenizer(), prompt="x" * 500 + "{note}", classes=ANSWERS[:2])
     paribus.probe(judge, rows, features=NAME)
-    assert 500 < sum(tokens) < 4 * 500  # It would be 24 times. One prompt is confirmed alone.
+    assert 500 < sum(tokens) < 3 * 500  # It would be 24 times. One prompt is confirmed alone.
 
 
 def test_columns_of_a_prompt_are_features_too(llama):

@@ -118,6 +118,8 @@ class Runner:
         self.forward, self.device = forward, next(model.parameters()).device
         self.parameters = set(inspect.signature(model.forward).parameters)
         self.shares, self.batch = False, _BATCH_TOKENS
+        self.template: Ids = ()
+        """The tokens of the prompt with its fields unfilled. All prompts begin as it does."""
         self.last_shared: list[int] = []
         """The cases of the last call that were run from a shared beginning."""
 
@@ -149,7 +151,9 @@ class Causal(Runner):
         if not self.shares:
             self._finish(runs, _Context(), found)
             return found
-        common = _common(runs)
+        common = _common(
+            [*runs, _Run(self.template, len(self.template))] if self.template else runs
+        )
         if common[: len(self.kept.ids)] != self.kept.ids:
             self.kept = _Context()
         if not self.kept.ids and (len(runs) - 1) * len(common) >= _WORTH_SHARING:

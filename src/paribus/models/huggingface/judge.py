@@ -41,11 +41,16 @@ class JudgeAdapter(Adapter):
     def __init__(self, declared: Model) -> None:
         super().__init__(declared.obj)
         self.answers = _answers_of(declared)
-        self.tokenizer: Any = copy.deepcopy(declared.tokenizer)
+        self.tokenizer: Any = declared.tokenizer
+        # A call leaves its settings in the backend. Ours are the usual ones, and a copy is slow.
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        if backend is not None and (backend.truncation or backend.padding):
+            self.tokenizer = self._private
         self.prompt, self.inner = declared.prompt or "", TorchAdapter(self.obj)
         self.is_causal = not self.obj.config.is_encoder_decoder
         kind = Causal if self.is_causal else SequenceToSequence
         self.runner: Runner = kind(self.obj, self.inner.stand_in.with_keywords)
+        self.runner.template = self._encoded(self.prompt)[1] if self.prompt else ()
         self.after: dict[str, tuple[Ids, ...]] = {}
         """The answers' tokens, by the end of the prompt that they follow."""
         self.checked: set[bool] = set()
@@ -135,6 +140,10 @@ class JudgeAdapter(Adapter):
         return text, self._ids(before) + plain + self._ids(after)
 
     @cached_property
+    def _private(self) -> Any:
+        return copy.deepcopy(self.tokenizer)
+
+    @cached_property
     def _controls(self) -> list[str]:
         """The special tokens, unless the prompt itself is written with some."""
         added = self.tokenizer.added_tokens_decoder.values()
@@ -143,7 +152,8 @@ class JudgeAdapter(Adapter):
 
     def _ids(self, text: str, **settings: bool) -> Ids:
         settings = {"add_special_tokens": False, "verbose": False} | settings
-        return tuple(self.tokenizer(text, **settings)["input_ids"])
+        tokenizer = self._private if "split_special_tokens" in settings else self.tokenizer
+        return tuple(tokenizer(text, **settings)["input_ids"])
 
     def _answers_after(self, tail: str) -> tuple[Ids, ...]:
         found = tuple(self._answer_after(tail, answer) for answer in self.answers)

@@ -63,6 +63,8 @@ class _Copier:
                 return copy.deepcopy(part)
         if isinstance(part, torch.nn.Module):
             return self._module(part)
+        if kind is set:  # Each module has one, and `_other` takes long among many modules.
+            return set(map(self, part))
         if kind in (dict, OrderedDict, list, tuple):
             return self._container(part)
         if kind is types.MethodType:
