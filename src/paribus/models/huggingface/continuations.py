@@ -23,12 +23,11 @@ _BATCH_TOKENS = 1_024
 """A processor is no faster on more, and the logits of as many take 1 GB for a large vocabulary."""
 _BATCH_CONTEXT = 16_384
 """Each sequence of a batch gets its own copy of the shared keys and values."""
-_WORTH_SHARING = 48
-"""The tokens that a shared stretch must save. A call of its own costs about half as many."""
+_CALL_TOKENS = 60
+"""A call reads all weights, which takes as long as so many tokens do. A shared stretch must save
+more, and a batch may hold as much padding."""
 _CACHE_NAMES = ("cache", "past_key_values")
 """The library has renamed the argument, and the entry of its answer."""
-_PADDING = 0.1
-"""The share of a batch's longest sequence that may be padding in its shortest."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,8 @@ def _batches(lengths: Sequence[int], context: int, most: int) -> Iterator[list[i
     while order:
         longest = lengths[order[0]]
         size = max(1, min(most, _BATCH_TOKENS // longest, _BATCH_CONTEXT // (context + longest)))
-        batch = [at for at in order[:size] if longest - lengths[at] <= max(2, _PADDING * longest)]
+        padding = np.cumsum([longest - lengths[at] for at in order[:size]])
+        batch = order[: np.count_nonzero(padding <= _CALL_TOKENS)]
         yield batch
         order = order[len(batch) :]
 
@@ -156,7 +156,7 @@ class Causal(Runner):
         )
         if common[: len(self.kept.ids)] != self.kept.ids:
             self.kept = _Context()
-        if not self.kept.ids and (len(runs) - 1) * len(common) >= _WORTH_SHARING:
+        if not self.kept.ids and (len(runs) - 1) * len(common) >= _CALL_TOKENS:
             self.kept = self._extended(self.kept, common)
         self._descend(runs, self.kept, found)
         return found
@@ -168,7 +168,7 @@ class Causal(Runner):
             group = groups.pop()
             common = _common(group)
             saved = (len(group) - 1) * (len(common) - len(context.ids))
-            if saved >= _WORTH_SHARING:
+            if saved >= _CALL_TOKENS:
                 self._descend(group, self._extended(context, common), found)
                 continue
             parts = _branches(group, len(common))
