@@ -14,6 +14,7 @@ from paribus.study.gate import Side, attack
 
 _CLEAR = 8
 """So many times a model's rounding is never put down to that."""
+_TINY = float(np.finfo(np.float64).tiny)
 _DRAWS = 8
 """The corners, and the accepted rows, that are tried for a row with several features to change."""
 _RANGE_POINTS = 4
@@ -81,7 +82,7 @@ class Challenger:
         judged = zip(self.replay.judges, answers, strict=True)
         with np.errstate(all="ignore"):
             return np.array(
-                [judge.goal.shortfall(y) / (judge.rounding or 1) for judge, y in judged]
+                [judge.goal.shortfall(y) / (judge.rounding or _TINY) for judge, y in judged]
             )
 
     def _nearer(self, rows: Array, plans: Array) -> list[Array]:

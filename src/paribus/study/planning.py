@@ -21,6 +21,7 @@ from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.relaxation import Score
 from paribus.engines.regions.selfcheck import checked_rounding
 from paribus.ir.parsed import ParsedModel, Unread
+from paribus.ir.steadiness import last_places
 from paribus.report.progress import track
 from paribus.study.challenging import Challenger
 from paribus.study.nearest import Search, Target
@@ -47,6 +48,13 @@ class Wish(NamedTuple):
     goal: Goal
     target: Target | None
 
+    @property
+    def judge(self) -> Judge:
+        """A cut-off may be larger than any row's output, and is rounded more coarsely then."""
+        size = max(abs(end) for end in (self.goal.low, self.goal.high) if np.isfinite(end))
+        rounding = max(self.study.rounding, last_places(self.study.epsilon) * size)
+        return Judge(self.study.oracle, self.goal, rounding)
+
 
 class Singles(NamedTuple):
     """For each row and axis alone: the new position, how far that holds, and the error bound."""
@@ -72,7 +80,7 @@ class Planner:
         plan_of(self.engine, _POINTS)
         self.study = self.wishes[0].study
         self.settings["engine"] = "queries" if isinstance(self.engine, Queries) else self.engine
-        self._judges = [Judge(study.oracle, goal, study.rounding) for study, goal, _ in self.wishes]
+        self._judges = [each.judge for each in self.wishes]
         self._is_refuted = False
         # Along a slope, a plan that holds in any batch costs a little more than the very edge.
         self._same_cost = max(_SAME_COST, *(1e3 * each.study.epsilon for each in self.wishes))
@@ -307,6 +315,12 @@ class Planner:
         (axis,), plans = line.axes, Plans.none(len(new), 1)
         plans.new[:, 0], plans.until[:, 0] = axis.lattice.stored(new), axis.lattice.stored(until)
         plans.proved[:] = is_proved
+        if axis.lattice.holes:  # A curve goes on past a code, and a range stops at it.
+            ends = np.sort(
+                [plans.new, line.further(np.arange(len(new)), plans.new, np.inf)], axis=0
+            )
+            is_at_code = (np.abs(ends) < axis.lattice.largest).all(axis=0)
+            plans.until[is_at_code] = np.clip(plans.until, *ends)[is_at_code]
         if axis.ordered or not axis.path:
             challenger = self._challenger(Replay(line, self._judges))
             challenger.cheapest(plans, [], 1, np.zeros((len(new), 0, 1), bool))

@@ -32,20 +32,26 @@ def minimal(limits: Limits, works: Works, rows: Array, plans: Array) -> Array:
 
 
 def shortened(limits: Limits, works: Works, rows: Array, plans: Array) -> Array:
-    """With the shortest decimals, a little further on, that work too."""
-    plans, todo = plans.copy(), np.arange(len(rows))
-    for share in _SHORTER:
+    """With the shortest decimals, a little further on, that work too.
+
+    Where a plan's amounts can't all go at once, each is tried alone, and also a little way back.
+    """
+    plans, todo, fine = plans.copy(), np.arange(len(rows)), np.flatnonzero(limits.fine).tolist()
+    alone = [(way * share, [at]) for share in _SHORTER for way in (1, -1) for at in fine]
+    for share, places in [(_SHORTER[0], fine), *alone]:
         short = plans[todo]
-        for at in np.flatnonzero(limits.fine).tolist():
+        for at in places:
             some, ruler = np.flatnonzero(~np.isnan(short[:, at])), limits.rulers[at]
             moves, x = limits.moves[at].take(rows[todo[some]]), short[some, at]
             way = np.sign(x - np.nan_to_num(moves.own, nan=ruler.middle))
             far = np.clip(x + way * share * ruler.span, moves.low, moves.high)
-            short[some, at] = moves.lattice.shortest(*np.sort([x, far], axis=0), x)
-        differs = (np.abs(short - plans[todo]) > 0).any(axis=1)
-        todo, short = todo[differs], short[differs]
-        kept = works(rows[todo], short)
-        plans[todo[kept]], todo = short[kept], todo[~kept]
+            found = moves.lattice.shortest(*np.sort([x, far], axis=0), x)
+            short[some, at] = np.where(way * found <= way * moves.own, x, found)
+        is_open = (np.abs(short - plans[todo]) > 0).any(axis=1)
+        kept = np.flatnonzero(is_open)[works(rows[todo[is_open]], short[is_open])]
+        plans[todo[kept]], is_open[kept] = short[kept], False
+        if places is fine and not len(todo := todo[is_open]):
+            break
     return plans
 
 
