@@ -39,6 +39,9 @@ def test_later_kinds_of_result_open_whole(kind, version):
         assert list(frames[0]) == list(frames[1])
         facts = ["row", "id", "feature", "value", "level", "effect", "flips", "prediction"]
         frames = [each[facts].sort_values(["row", "feature"], ignore_index=True) for each in frames]
+    if (kind, version) == ("plans", "2"):  # Plans have had ranges and a likeness since then.
+        frames = [each[frames[0].columns.drop("holds_until")] for each in frames]
+        assert " from " in loaded.explain(frames[0].query("status == 'found'")["row"].iloc[0])
     pd.testing.assert_frame_equal(*frames, check_dtype=False)
     assert repr(loaded)
 

@@ -332,7 +332,7 @@ def test_dates_and_durations_are_features(form, zone, tmp_path):
     found.save(tmp_path / "found.parquet")
     assert paribus.load(tmp_path / "found.parquet").to_frame().equals(table)
     schema = Schema.from_toml(Schema.infer(X).edit("opened", high="2020-06-01").to_toml())
-    assert "from 2020-01-01 to 2020-05-01" in recourse(
+    assert "between 2020-05-01 and 2020-06-01 (now 2020-01-01)" in recourse(
         model, form(X), want=paribus.Above(1), schema=schema
     ).explain(0)
     rule = Rule("opened", "never-decreases", where={"opened": {"max": "2020-01-10"}})

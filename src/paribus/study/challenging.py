@@ -45,7 +45,7 @@ class Challenger:
         for each in [*(one[rows] for one in rivals), *self._nearer(rows, plans.new[rows])]:
             tries.append((rows, each))
         rows = rows[~plans.found[rows]]
-        tries += [(rows, each) for each in self._far(rows, most)]
+        tries += [(rows, each) for each in self.far(rows, most)]
         rows, points = map(np.concatenate, zip(*tries, strict=True))
         size, costs = changes_in(points), limits.costs(rows, points).sum(axis=1)
         counts = (size > 0) & (size <= most) & (costs < claimed[rows])
@@ -100,7 +100,7 @@ class Challenger:
                 tries.append(tried)
         return tries
 
-    def _far(self, rows: Array, most: int) -> list[Array]:
+    def far(self, rows: Array, most: int) -> list[Array]:
         """Corners of what is allowed, and accepted rows' values, each in `most` features."""
         limits, width = self.replay.limits, len(self.replay.limits.axes)
         keys, places = limits.table.positions[rows, None], np.arange(width)

@@ -262,7 +262,10 @@ class Planner:
                 f"Plans were sought by asking the model, since {self._prover.reason}."
             )
         usual = WHOLE_RANGE_QUERIES if len(replay.limits.axes) == 1 else _POINTS
-        sampled = sampled_plans(replay, max_changes, earlier, plan_of(self.engine, usual).n)
+        guesses = np.stack(self._challenger(replay).far(every, max_changes), axis=1)
+        sampled = sampled_plans(
+            replay, max_changes, earlier, plan_of(self.engine, usual).n, guesses
+        )
         if replay.limits.margin:
             found = np.flatnonzero((changes_in(sampled) > 0) & ~is_whole)
             sampled[found[~self._works(replay, found, sampled[found])]] = np.nan

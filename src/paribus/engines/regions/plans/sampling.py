@@ -23,14 +23,20 @@ _TRADES = (0.0, 0.5, 0.8, 1.25, 2.0, 4.0)
 """The factors by which one change is scaled, while the others make up for it."""
 
 
-def sampled_plans(replay: Replay, max_changes: int, earlier: Array, points: int) -> Array:
-    """Each row's cheapest plan that was seen, with about `points` values tried for a feature."""
+def sampled_plans(
+    replay: Replay, max_changes: int, earlier: Array, points: int, guesses: Array
+) -> Array:
+    """Each row's cheapest plan that was seen, with about `points` values tried for a feature.
+
+    `guesses` has some plans for each row, of shape (rows, plans, axes). They find the way where no
+    single change moves the output at all.
+    """
     count, width = replay.limits.own.shape
     plans = np.full((count, width), np.nan)
     each_row = 2 * _BEAM * width * width * (max(points, ALL_VALUES) if width == 1 else points)
     for part in blocks(count, max(1, _CELLS // each_row)):
         search = _Beam(replay.take(part), earlier[part], points)
-        rows, found = search.cheapest(min(max_changes, width, _MOST_CHANGES))
+        rows, found = search.cheapest(min(max_changes, width, _MOST_CHANGES), guesses[part])
         plans[part[rows]] = found
     return plans
 
@@ -52,8 +58,13 @@ class _Beam:
     earlier: Array
     points: int
 
-    def cheapest(self, max_changes: int) -> tuple[Array, Array]:
+    def cheapest(self, max_changes: int, guesses: Array) -> tuple[Array, Array]:
         rows, plans = self._working(max_changes)
+        owner = np.setdiff1d(np.arange(len(guesses)), rows).repeat(guesses.shape[1])
+        guessed = guesses[owner, np.arange(len(owner)) % guesses.shape[1]]
+        works = self.replay.works(owner, guessed) & ~repeats(guessed, self.earlier[owner])
+        owner, guessed = self._least(owner[works], guessed[works], _FINALISTS)
+        rows, plans = np.concatenate([rows, owner]), np.concatenate([plans, guessed])
         plans = self._drawn_in(rows, plans, 10)
         for _ in range(2):
             rows, plans = self._least(rows, plans, 1)
