@@ -336,3 +336,12 @@ def test_the_command_takes_a_margin_and_other_models(cli, tmp_path, save):
     assert loaded.to_frame()["holds_until"].equals(own.to_frame()["holds_until"])
     assert other.predict(loaded.apply(X)).all()
     assert "under 1 other model too, even if" in (tmp_path / "page.html").read_text()
+
+
+def test_two_linear_models_that_pull_against_each_other_are_met_over_a_margin():
+    """With a of 10 to 12, the second model needs b of 2 + 12 / 2."""
+    X, schema = GRID.astype(float), Schema(Feature(name, "continuous", 0, 40, 40) for name in GRID)
+    first, second = (LinearRegression().fit(X, y) for y in (X["a"], 8 + X["b"] - X["a"] / 2))
+    result = advice(first, X[:1], want=Above(10), also=second, margin=0.05, schema=schema)
+    assert result.apply(X[:1]).iloc[0].tolist() == pytest.approx([10, 8], abs=1e-3)
+    assert result.plans()["guarantee"].item() == "exact"

@@ -19,8 +19,8 @@ from paribus.engines.regions.plans.formulas import KEPT, bisection, follow
 from paribus.engines.regions.plans.leaves import most_gained, strongest_pull, within_reach
 from paribus.engines.regions.plans.slopes import climb
 
-SLOT_WORK = 120
-"""The units of work for one slot of a box."""
+_BOX_WORK, _SLOT_WORK = 400, 120
+"""The units of work for a box, and for each of its slots."""
 _PASSES = 3
 """Formulas and the budget narrow each other without end, but little after two turns."""
 _MOST_UNPRICED = 0.5
@@ -49,7 +49,7 @@ def _tighten(
     is pruned, the changes to spare, and a formula that the point breaks."""
     cost, spare, broken = np.inf, 0, KEPT
     for turn in range(_PASSES):
-        work.search[0].spent += SLOT_WORK * len(box)
+        work.search[0].spent += _BOX_WORK + _SLOT_WORK * len(box)
         cost, changes = price(layout, case, box, work.at)
         spare = max_changes - changes
         # A leaf's floor is rounded in another way, and must not rule out the point's own leaf.
@@ -103,7 +103,7 @@ def _way_to(
     need, j, cut = sign * (case.needed[g] - goal_value(layout, work.totals, goal, True)), -1, np.nan
     if need > 0:
         if sloped >= 0:
-            j, cut = climb(layout, case, layout.slopes[sloped], sign, box, at, need, left, spare)
+            j, cut = climb(layout, case, layout.slopes[sloped], sign, box, work, need, left, spare)
         if j < 0:
             return PRUNED, np.nan
     if through >= 0 and not widest <= need / 2:

@@ -90,6 +90,15 @@ def _open_window(layout: Layout, case: Case, work: Work) -> None:
 
 
 @inner_kernel
+def _downhill(layout: Layout, box: Array, at: Array, goal: Record) -> None:
+    """Narrow a box to the ends at which a goal's slopes are worst."""
+    for s in range(goal.sums, goal.sums_end):
+        for j in range(len(box)):
+            if at[j].slides and layout.slopes[s, j]:
+                box[j].low = box[j].high = box[j].low if layout.slopes[s, j] > 0 else box[j].high
+
+
+@inner_kernel
 def _seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, base: int) -> int:
     """Search the window, on the stack above its box. The pins go behind those remembered."""
     needed, goals = work.window_needed, layout.goals
@@ -115,7 +124,9 @@ def _seek_breach(layout: Layout, case: Case, work: Work, settings: Settings, bas
             for g in range(len(goals)):  # A worse breach rules out more.
                 if g + 1 == len(goals) or goals[g + 1].clause != goals[g].clause:
                     value = goal_value(layout, work.totals, goals[g], False)
-                    needed[g] = min(needed[g], value - goals[g].hair)
+                    if value <= needed[g]:
+                        needed[g] = value - goals[g].hair
+                        _downhill(layout, work.boxes[top], work.at, goals[g])
         elif split[0] >= 0:
             branch(layout, window, work, top, split, np.inf)
             top += 1

@@ -9,19 +9,21 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.engines.kernel import inner_kernel
-from paribus.engines.regions.plans.arrays import AMOUNT, PRUNED, Case, Layout
+from paribus.engines.regions.plans.arrays import AMOUNT, PRUNED, Case, Layout, Work
 from paribus.engines.regions.plans.boxes import mark_of, rank
 
+_SLOT_WORK, _KNOT_WORK = 50, 3
+"""The units of work for each, at one price."""
 _MOST_CHORDS = 24
 """Few searches need ten. Stopping early only gives a weaker bound."""
 
 
 @inner_kernel
 def _priced(
-    layout: Layout, slopes: Array, sign: float, box: Array, at: Array, price: float, spare: int
+    layout: Layout, slopes: Array, sign: float, box: Array, work: Work, price: float, spare: int
 ) -> tuple[float, float]:
     """Write the best values at this price into `tried`. Returns their gain and cost."""
-    fresh, numbers = 0, layout.numbers
+    fresh, numbers, at, knots = 0, layout.numbers, work.at, 0
     for j in range(len(at)):
         slot, place, slope = layout.slots[j], at[j], sign * slopes[j]
         x, end, worth = place.x, box[j].high if slope > 0 else box[j].low, 0.0
@@ -34,7 +36,7 @@ def _priced(
             for knot in range(
                 rank(numbers, slot.knots, slot.knots_end, min(x, end)), slot.knots_end
             ):
-                y = numbers[knot]
+                y, knots = numbers[knot], knots + 1
                 if y >= max(x, end):
                     break
                 cost = place.rate * abs(numbers[knot + slot.knots_end - slot.knots] - place.mark)
@@ -47,6 +49,7 @@ def _priced(
         for j in range(len(at)):
             least = at[j] if at[j].worth < least.worth else least
         least.tried, least.tried_cost, least.worth = least.x, 0.0, np.inf
+    work.search[0].spent += _SLOT_WORK * len(at) + _KNOT_WORK * knots
     gain, cost = 0.0, 0.0
     for j in range(len(at)):
         if abs(at[j].tried - at[j].x) > 0:
@@ -61,7 +64,7 @@ def climb(
     slopes: Array,
     sign: float,
     box: Array,
-    at: Array,
+    work: Work,
     need: float,
     left: float,
     spare: int,
@@ -72,10 +75,11 @@ def climb(
     Otherwise it lies in the slot on which the two solutions differ most.
     """
     short_gain, short_cost, enough_gain, enough_cost, price = 0.0, 0.0, 0.0, 0.0, 0.0
+    at = work.at
     for j in range(len(at)):
         at[j].short = at[j].enough = at[j].x
     for chord in range(_MOST_CHORDS):
-        gain, cost = _priced(layout, slopes, sign, box, at, price, spare)
+        gain, cost = _priced(layout, slopes, sign, box, work, price, spare)
         if need - gain + price * cost > price * left or (not chord and gain < need):
             return PRUNED, np.nan
         if chord and gain - price * cost <= short_gain - price * short_cost + 1e-12 * need:
@@ -110,7 +114,8 @@ def climb(
     elif other >= 0 and not case.starts[chosen].stride:
         chosen, cut = other, at[other].short
     else:
-        cut = start + way * min(share * (1 + 1e-10), 1.0)  # Past the edge, however it is rounded.
+        past = share * (1 + 1e-10)  # The edge, however that is rounded.
+        cut = start + way * (past if past < 1 else share)
     x = at[chosen].x
     if sign * slopes[chosen] > 0:
         return chosen, min(max(cut, np.nextafter(x, np.inf)), box[chosen].high)
