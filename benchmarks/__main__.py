@@ -19,6 +19,8 @@ GROUPS = {
     "shortcuts": "deep",
     "recourse": "recourse",
     "plans": "plans",
+    "lender_plans": "advice",
+    "advice": "advice",
     "sense": "reasons",
     "reasons": "reasons",
     "regions": "regions",

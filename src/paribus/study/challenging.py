@@ -12,6 +12,8 @@ from paribus.engines.regions.plans.replay import SIGHT, Replay
 from paribus.engines.regions.plans.tidying import Works
 from paribus.study.gate import Side, attack
 
+Tries = tuple[Array, Array]
+"""Some rows, and a plan for each."""
 _CLEAR = 8
 """So many times a model's rounding is never put down to that."""
 _TINY = float(np.finfo(np.float64).tiny)
@@ -31,9 +33,9 @@ class Challenger:
     accepted: Array
     same_cost: float
 
-    def cheapest(self, plans: Plans, rivals: list[Array], most: int, earlier: Array) -> None:
+    def cheapest(self, plans: Plans, rivals: list[Tries], most: int, earlier: Array) -> None:
         """Attack each claim that no plan of at `most` so many changes is cheaper, or that there is
-        none. Each of the `rivals` is one more try for each row.
+        none. The `rivals` are tried too.
 
         Raises `RefutedError`. A plan that works only by rounding takes the other's place instead.
         """
@@ -41,9 +43,8 @@ class Challenger:
         every = np.arange(len(plans.new))
         cost = np.where(plans.found, limits.costs(every, plans.new).sum(axis=1), np.inf)
         claimed = np.where(plans.proved, cost, plans.lower) - self.same_cost
-        rows, tries = np.flatnonzero(claimed > 0), []
-        for each in [*(one[rows] for one in rivals), *self._nearer(rows, plans.new[rows])]:
-            tries.append((rows, each))
+        rows = np.flatnonzero(claimed > 0)
+        tries = [*rivals, *((rows, each) for each in self._nearer(rows, plans.new[rows]))]
         rows = rows[~plans.found[rows]]
         tries += [(rows, each) for each in self.far(rows, most)]
         rows, points = map(np.concatenate, zip(*tries, strict=True))

@@ -217,9 +217,7 @@ class Search:
         self.notes: list[str] = []
         self.settings: dict[str, Any] = {}
 
-    def nearest(self, axes: list[Axis], rows: Array) -> tuple[Array, Array, Array]:
-        """For marked rows, or cells, that miss the target: each axis's new position, the last that
-        holds from there on, and the error bound."""
+    def _read(self, axes: list[Axis], rows: Array) -> tuple[LineSolver, Array, Array]:
         study = self.study
         allowed = _one_way(around(study.table, axes, None, None, study.seed))
         room = Crossings(self.target.threshold, study.rounding)
@@ -229,6 +227,17 @@ class Search:
         answers, bound = solver.run(reader, _COLUMNS, movable)
         self.notes += solver.notes
         self.settings = solver.settings()
+        return solver, answers, bound
+
+    def first_met(self, axes: list[Axis], rows: Array) -> tuple[Array, Array]:
+        """Going up and going down, the first knot of each curve that meets the target."""
+        read = _Reading.of(self._read(axes, rows)[1])
+        return read.up.first, read.down.first
+
+    def nearest(self, axes: list[Axis], rows: Array) -> tuple[Array, Array, Array]:
+        """For marked rows, or cells, that miss the target: each axis's new position, the last that
+        holds from there on, and the error bound."""
+        solver, answers, bound = self._read(axes, rows)
         read = _Reading.of(answers)
         bound[read.is_decided & (bound > 0)] = DECIDED_BY_BOUNDS
         if (too_near := read.is_near & np.isnan(read.up.first) & np.isnan(read.down.first)).any():

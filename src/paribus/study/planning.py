@@ -1,6 +1,6 @@
 """Finding each row's plans with the best search that the models allow, behind the gate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
@@ -23,7 +23,7 @@ from paribus.engines.regions.selfcheck import checked_rounding
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
 from paribus.report.progress import track
-from paribus.study.challenging import Challenger
+from paribus.study.challenging import Challenger, Tries
 from paribus.study.nearest import Search, Target
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of
 from paribus.study.study import Study
@@ -209,7 +209,7 @@ class Planner:
             progress = shown if self.study.progress else None
             plans, closest = self._prover.plans(replay, max_changes, earlier, progress)
             self._settle(limits, plans)
-            rivals = [closest, *self._along_lines(limits, rows)]
+            rivals = [(np.arange(len(rows)), closest), *self._along_lines(limits, rows, plans.new)]
             self._challenger(replay).cheapest(plans, rivals, max_changes, earlier)
         if len(rest := np.flatnonzero(~plans.proved)):
             self._complete(replay, plans, rest, max_changes, earlier[rest])
@@ -230,24 +230,27 @@ class Planner:
             plans.found & (cost < plans.lower + (self._same_cost if is_sloped else _SAME_COST))
         ] = True
 
-    def _along_lines(self, limits: Limits, rows: Array) -> list[Array]:
-        """For a few rows, the cheapest change of one feature that the line engines find."""
+    def _along_lines(self, limits: Limits, rows: Array, plans: Array) -> Iterator[Tries]:
+        """For a few rows, each change of one feature that the line engines find. One that costs
+        more than the plan is cut short, since a slope meets the goal before its next knot."""
         study, _, target = self.wishes[0]
-        if target is None or len(limits.axes) == 1:
-            return []
-        some, is_chosen = (
-            draws.sample(len(rows), _CHECKED_ROWS, study.seed),
-            np.zeros(len(study.table), bool),
-        )
-        is_chosen[rows[some]] = True
-        nearest = Search(study, target, "auto").nearest(limits.axes, is_chosen)[0][rows[some]]
-        allowed = np.array([limits.nearest(at, some, x) for at, x in enumerate(nearest.T)]).T
-        costs = np.where(np.isnan(allowed), np.inf, limits.costs(some, allowed))
-        rival = np.full(limits.own.shape, np.nan)
-        rival[some] = np.where(
-            costs.argmin(axis=1)[:, None] == np.arange(costs.shape[1]), allowed, np.nan
-        )
-        return [rival]
+        some = draws.sample(len(rows), _CHECKED_ROWS, study.seed)
+        if (
+            target is None
+            or len(limits.axes) == 1
+            or not all(a.feature.span for a in limits.axes if a.ordered)
+        ):
+            return
+        costs = limits.costs(some, plans[some]).sum(axis=1) - 2 * self._same_cost
+        costs[changes_in(plans[some]) == 0] = np.inf
+        is_chosen = np.isin(np.arange(len(study.table)), rows[some])
+        for found in Search(study, target, "auto").first_met(limits.axes, is_chosen):
+            for at, ruler in enumerate(limits.rulers):
+                x, tried = found[rows[some], at], np.full(plans[some].shape, np.nan)
+                if ruler.axis.ordered:
+                    x = np.clip(x, *ruler.within(limits.own[some, at], costs))
+                tried[:, at] = limits.nearest(at, some, x)
+                yield some, tried
 
     def _complete(
         self, whole: Replay, plans: Plans, rows: Array, max_changes: int, earlier: Array

@@ -52,6 +52,14 @@ class Ruler:
         with np.errstate(over="ignore"):
             return np.interp(x, self.knots, self.marks) if len(self.knots) else x / self.span
 
+    def within(self, own: Array, cost: Array) -> Array:
+        """The lowest and the highest amount that so much pays for."""
+        with np.errstate(all="ignore"):
+            marks = self.mark(own) + np.outer([-1, 1], cost / self.axis.feature.weight)
+        if not len(self.knots):
+            return np.asarray(marks * self.span)
+        return np.interp(marks, self.marks, self.knots, -np.inf, np.inf)
+
     def cost(self, old: Array, new: Array) -> Array:
         """Another level costs 1, and so does filling in."""
         shift = np.abs(self.mark(new) - self.mark(old)) if self.axis.ordered else 1.0

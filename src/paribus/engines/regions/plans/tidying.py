@@ -36,23 +36,32 @@ def shortened(limits: Limits, works: Works, rows: Array, plans: Array) -> Array:
 
     Where a plan's amounts can't all go at once, each is tried alone, and also a little way back.
     """
-    plans, todo, fine = plans.copy(), np.arange(len(rows)), np.flatnonzero(limits.fine).tolist()
-    alone = [(way * share, [at]) for share in _SHORTER for way in (1, -1) for at in fine]
-    for share, places in [(_SHORTER[0], fine), *alone]:
-        short = plans[todo]
-        for at in places:
-            some, ruler = np.flatnonzero(~np.isnan(short[:, at])), limits.rulers[at]
-            moves, x = limits.moves[at].take(rows[todo[some]]), short[some, at]
-            way = np.sign(x - np.nan_to_num(moves.own, nan=ruler.middle))
-            far = np.clip(x + way * share * ruler.span, moves.low, moves.high)
-            found = moves.lattice.shortest(*np.sort([x, far], axis=0), x)
-            short[some, at] = np.where(way * found <= way * moves.own, x, found)
-        is_open = (np.abs(short - plans[todo]) > 0).any(axis=1)
-        kept = np.flatnonzero(is_open)[works(rows[todo[is_open]], short[is_open])]
-        plans[todo[kept]], is_open[kept] = short[kept], False
-        if places is fine and not len(todo := todo[is_open]):
-            break
+    plans, is_long = plans.copy(), ~np.isnan(plans) & limits.fine
+    alone = [(way * share, True) for share in _SHORTER for way in (1, -1)]
+    for share, is_alone in [(_SHORTER[0], False), *alone]:
+        short = _shortest(limits, rows, np.where(is_long, plans, np.nan), share)
+        if share > 0:
+            is_long &= short != plans
+        turns = np.where(is_long & (short != plans), is_long.cumsum(axis=1) if is_alone else 1, 0)
+        for turn in range(1, turns.max(initial=0) + 1):
+            some = np.flatnonzero((turns == turn).any(axis=1))
+            tried = np.where(turns[some] == turn, short[some], plans[some])
+            kept = works(rows[some], tried)
+            plans[some[kept]] = tried[kept]
+            is_long[some[kept]] &= turns[some[kept]] != turn
     return plans
+
+
+def _shortest(limits: Limits, rows: Array, plans: Array, share: float) -> Array:
+    short = plans.copy()
+    for at in np.flatnonzero(~np.isnan(plans).all(axis=0)).tolist():
+        some, ruler = np.flatnonzero(~np.isnan(plans[:, at])), limits.rulers[at]
+        moves, x = limits.moves[at].take(rows[some]), plans[some, at]
+        way = np.sign(x - np.nan_to_num(moves.own, nan=ruler.middle))
+        far = np.clip(x + way * share * ruler.span, moves.low, moves.high)
+        found = moves.lattice.shortest(*np.sort([x, far], axis=0), x)
+        short[some, at] = np.where(way * found <= way * moves.own, x, found)
+    return short
 
 
 def named_ends(limits: Limits, rows: Array, plans: Array, ends: Array) -> Array:
