@@ -4,7 +4,7 @@ import contextlib
 import io
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import dice_ml
@@ -20,10 +20,14 @@ _MARGIN, _DRAWS, _DICE_ROWS = 0.1, 50, 40
 _FREE = list(lender.CAN_CHANGE)
 
 
+@cache
+def _schema() -> paribus.Schema:
+    return lender.with_limits(lender.careful_schema())
+
+
 def _ask(rows: pd.DataFrame, n_jobs: int = 1, **options: Any) -> paribus.Recourse:
-    schema = lender.with_limits(lender.careful_schema())
     return paribus.recourse(
-        lender.model(), rows, want=False, max_changes=3, schema=schema, n_jobs=n_jobs, **options
+        lender.model(), rows, want=False, max_changes=3, schema=_schema(), n_jobs=n_jobs, **options
     )
 
 
@@ -99,7 +103,7 @@ def _costs(X: pd.DataFrame, changed: pd.DataFrame) -> Any:
 
 def _survives_going_further(X: pd.DataFrame, changed: pd.DataFrame) -> Any:
     """At the far corner of the margin, and at points drawn within it."""
-    schema, rng = lender.careful_schema(), np.random.default_rng(0)
+    schema, rng = _schema(), np.random.default_rng(0)
     survives = np.ones(len(changed), dtype=bool)
     for draw in range(_DRAWS):
         further = changed.copy()
