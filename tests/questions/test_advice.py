@@ -345,3 +345,14 @@ def test_two_linear_models_that_pull_against_each_other_are_met_over_a_margin():
     result = advice(first, X[:1], want=Above(10), also=second, margin=0.05, schema=schema)
     assert result.apply(X[:1]).iloc[0].tolist() == pytest.approx([10, 8], abs=1e-3)
     assert result.plans()["guarantee"].item() == "exact"
+
+
+def test_the_nearer_way_is_not_called_the_cheapest_where_the_farther_one_is():
+    """Going down 3 passes many rows, and going up 5 passes few."""
+    X = pd.DataFrame({"a": [20, *[18, 19] * 60, 0, 40]})
+    asked = {"want": Above(0.5), "schema": Schema([SCHEMA["a"]])}
+    model = tree((GRID["a"] <= 17) | (GRID["a"] >= 25), GRID[["a"]])
+    nearest, cheapest = recourse(model, X, **asked), recourse(model, X, options=2, **asked)
+    assert [each.to_frame()["new_value"][0] for each in (nearest, cheapest)] == [17, 25]
+    assert [each.plans()["guarantee"][0] for each in (nearest, cheapest)] == ["bounded", "exact"]
+    assert nearest.plans()["lower_bound"][0] == cheapest.plans()["cost"][0]

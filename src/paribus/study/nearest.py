@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paribus.core.arrays import Array, blocks
+from paribus.core.arrays import Array, Name, blocks
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import Neighbourhoods, around
@@ -216,6 +216,7 @@ class Search:
         self.study, self.target, self.engine, self.margin = study, target, engine, margin
         self.notes: list[str] = []
         self.settings: dict[str, Any] = {}
+        self.farther: dict[Name, Array] = {}  # By axis: the first value the other way.
 
     def _read(self, axes: list[Axis], rows: Array) -> tuple[LineSolver, Array, Array]:
         study = self.study
@@ -296,6 +297,7 @@ class Search:
         up, down = self._edge(axis, np.tile(rows, 2), both.before, both.first).reshape(2, -1)
         is_downward = np.isnan(up) | (np.abs(value - down) < np.abs(up - value))
         new, run = np.where(is_downward, down, up), _Run(*np.where(is_downward, read.down, read.up))
+        self.farther[axis.name] = np.where(is_downward, up, down)
         until = self._edge(axis, rows, run.after, run.last)
         return new, np.where(is_downward, np.minimum(until, new), np.maximum(until, new))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from paribus.core import draws
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.errors import NotExactError, RefutedError, warn
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.engines.lines.queries import Queries
@@ -31,7 +31,7 @@ from paribus.study.study import Study
 T = TypeVar("T")
 _POINTS = 24
 """The values of each of several features that a search by queries tries at first."""
-_SAME_COST = 1e-6
+SAME_COST = 1e-6
 """A plan this close to a lower bound is the cheapest. Saving digits may cost as much."""
 _CHECKED_ROWS = 32
 """The rows at which a reading is compared with its model, and plans with the line engines."""
@@ -82,8 +82,9 @@ class Planner:
         self.settings["engine"] = "queries" if isinstance(self.engine, Queries) else self.engine
         self._judges = [each.judge for each in self.wishes]
         self._is_refuted = False
+        self.farther: dict[Name, Array] = {}  # As in the `Search` for the last `singles`.
         # Along a slope, a plan that holds in any batch costs a little more than the very edge.
-        self._same_cost = max(_SAME_COST, *(1e3 * each.study.epsilon for each in self.wishes))
+        self._same_cost = max(SAME_COST, *(1e3 * each.study.epsilon for each in self.wishes))
 
     def options(self, limits: Limits, needing: Array, max_changes: int, count: int) -> list[Plans]:
         """The cheapest plan, then the cheapest that lacks one of its features, and so on."""
@@ -227,7 +228,7 @@ class Planner:
             else False
         )
         plans.proved[
-            plans.found & (cost < plans.lower + (self._same_cost if is_sloped else _SAME_COST))
+            plans.found & (cost < plans.lower + (self._same_cost if is_sloped else SAME_COST))
         ] = True
 
     def _along_lines(self, limits: Limits, rows: Array, plans: Array) -> Iterator[Tries]:
@@ -303,6 +304,7 @@ class Planner:
             for whole, part in zip(found, nearest, strict=True):
                 whole[:, curved] = part
             self.notes += search.notes
+            self.farther = search.farther
             self.settings |= search.settings
         for at in free:
             line, (new, until, error_bound) = limits.only([at]), (each[:, at] for each in found)

@@ -1,12 +1,12 @@
 """The table of a result: a line for each row and feature, or for each change of a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.guarantee import DECIDED_BY_BOUNDS, Guarantee
 from paribus.data.table import Axis
 from paribus.engines.regions.plans.limits import Limits
@@ -41,7 +41,12 @@ def _written(axes: Sequence[Axis], positions: Array) -> Array:
 
 
 def feature_lines(
-    study: Study, limits: Limits, already: Array, singles: Singles, likeness: Likeness
+    study: Study,
+    limits: Limits,
+    already: Array,
+    singles: Singles,
+    farther: Mapping[Name, Array],
+    likeness: Likeness,
 ) -> pd.DataFrame:
     table, columns, axes, value = study.table, study.columns, limits.axes, limits.own
     (new, until, error_bound), is_like = singles, np.zeros(value.shape, dtype=bool)
@@ -51,6 +56,11 @@ def feature_lines(
             after[rows, at] = study.oracle(table.moved(rows, axis, new[rows, at]), columns[rows])
             cost[rows, at] = limits.rulers[at].cost(value[rows, at], new[rows, at])
             is_like[rows, at] = likeness(limits.only([at]), rows, new[rows, at, None])
+    least = cost.copy()
+    for at, ruler in enumerate(limits.rulers):
+        if (other := farther.get(ruler.axis.name)) is not None:
+            cheaper = ruler.cost(value[:, at], other) < cost[:, at]
+            least[cheaper, at] = ruler.cost(value[cheaper, at], other[cheaper])
     missing = _untried(axes, value)
     status = _statuses(already[:, None], ~np.isnan(new), missing, error_bound <= DECIDED_BY_BOUNDS)
     split = partial(cells.values_and_levels, table, axes)
@@ -73,6 +83,7 @@ def feature_lines(
             "cost": cost.ravel(),
             "guarantee": cells.guarantee_column(error_bound, ~(missing | already[:, None])),
             "like_accepted": is_like.ravel(),
+            "least_cost": least.ravel(),
         }
     )
 

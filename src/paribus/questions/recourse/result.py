@@ -43,6 +43,8 @@ class Recourse(Streamable):
     - `guarantee`: "exact" (no plan is cheaper), "bounded" (none is below `lower_bound`) or
       "sampled".
     - `lower_bound`: in plans, a cost that none of the row's is below.
+    - `least_cost`: for one feature alone, the cost of its cheapest change. By percentiles, that may
+      be a farther one than `new_value`, the other way.
     - `like_accepted`: whether the changed row lies as near to an accepted row of the data as 95% of
       those lie to another.
 

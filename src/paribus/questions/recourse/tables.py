@@ -8,6 +8,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.core.arrays import Array, Name
 from paribus.core.guarantee import Guarantee
+from paribus.study.planning import SAME_COST
 
 STATUSES = ("already", "found", "impossible", "not_found", "missing")
 _GUARANTEES = pd.Index([each.value for each in Guarantee])
@@ -75,7 +76,9 @@ def as_plans(table: pd.DataFrame, frozen: Sequence[Name]) -> pd.DataFrame:
     asked = ~table["status"].isin(["missing", "already"]) & ~table["feature"].isin(frozen)
     weakest = np.where(asked.to_numpy().reshape(count, -1), codes, 0).max(axis=1)
     lines = table.iloc[np.arange(count) * cost.shape[1] + cost.argmin(axis=1)]
-    lower = np.where((weakest == 0) & (outcome != "already"), cost.min(axis=1), np.nan)
+    least = table.get("least_cost", table["cost"]).fillna(np.inf).to_numpy().reshape(count, -1)
+    lower = np.where((weakest == 0) & (outcome != "already"), least.min(axis=1), np.nan)
+    weakest = np.where(lower < cost.min(axis=1) - SAME_COST, 1, weakest)
     return lines.assign(status=outcome, guarantee=_GUARANTEES.take(weakest), lower_bound=lower)
 
 

@@ -182,7 +182,9 @@ class RecourseQuestion:
             singles = planner.singles(limits, ~already)
             for at in range(len(axes)):
                 _confirm(aims, limits.only([at]), singles.new[:, [at]])
-            table = lines.feature_lines(study, limits, already, singles, Likeness(aim))
+            table = lines.feature_lines(
+                study, limits, already, singles, planner.farther, Likeness(aim)
+            )
         else:
             options = self._options(planner, limits, ~already)
             for plans in options:
