@@ -5,6 +5,7 @@ import os
 import sys
 
 GROUPS = {
+    "lender": "deployed",
     "boosting": "trees",
     "forest": "trees",
     "categories": "categories",
@@ -29,6 +30,7 @@ GROUPS = {
     "threads": "scaling",
     "growth": "scaling",
     "start_up": "command",
+    "first_run": "command",
     "review": "command",
     "ten_million": "command",
     "two_million": "command",

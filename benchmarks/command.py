@@ -27,9 +27,9 @@ _PEAK = (
 _RULES = 'version = 1\n[[rule]]\nfeature = "f0"\nexpect = "never-increases"\n'
 
 
-def _run(folder: str, line: str, program: str = _PARIBUS) -> None:
+def _run(folder: str, line: str, program: str = _PARIBUS, **variables: str) -> None:
     """Python may keep its bytecode, as it does in an ordinary install."""
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables
     subprocess.run([program, *line.split()], cwd=folder, env=env, capture_output=True, check=True)
 
 
@@ -62,6 +62,20 @@ def start_up() -> None:
             lines.append((f"`paribus {line}`", *figures, met("1.3", own <= 1.3 * alone)))
     header = "Command", "Seconds", "Importing the model's library alone", "Ratio", "Target"
     table("A new process, with 200 rows", header, lines)
+
+
+def first_run() -> None:
+    """With an empty cache of kernels, on all cores."""
+    with tempfile.TemporaryDirectory() as folder:
+        _run(folder, "--help")
+        times = []
+        for _ in range(2):
+            start = time.perf_counter()
+            _run(folder, "demo", NUMBA_CACHE_DIR=str(Path(folder, "kernels")))
+            times.append(time.perf_counter() - start)
+    ratio = times[0] / times[1]
+    line = *(f"{each:.0f}" for each in times), f"{ratio:.1f}", met("3", ratio <= 3)
+    table("`paribus demo`, in seconds", ("First", "Second", "Ratio", "Target"), [line])
 
 
 def _streamed(folder: str, question: str) -> tuple[float, int, int]:

@@ -97,16 +97,17 @@ class Forest:
         has_set[list(nodes.sets)] = True
         # A node and one of its codes make one complex number, so that one search finds the pair.
         pairs = np.sort(np.concatenate([[-1j], *(n + 1j * c for n, c in nodes.sets.items())]))
-        while len((moving := np.nonzero(nodes.feature[at] != LEAF))[0]):
-            node = at[moving]
-            value = inputs[moving[0], nodes.feature[node]]
-            left = value < nodes.threshold[node]
+        moving, flat = np.arange(at.size), at.ravel()
+        while len(moving := moving[nodes.feature[flat[moving]] != LEAF]):
+            node = flat[moving]
+            value = inputs[moving // len(self.roots), nodes.feature[node]]
+            left = (value < nodes.threshold[node]) & ~has_set[node]
             own = np.flatnonzero(has_set[node] & np.isfinite(value))
             pair = node[own] + 1j * np.trunc(value[own])
-            left[has_set[node]] = False
             left[own] = pairs[np.searchsorted(pairs, pair, "right") - 1] == pair
-            left = np.where(np.isnan(value), nodes.missing_left[node], left)
-            at[moving] = np.where(left, nodes.left[node], nodes.right[node])
+            missing = np.flatnonzero(np.isnan(value))
+            left[missing] = nodes.missing_left[node[missing]]
+            flat[moving] = np.where(left, nodes.left[node], nodes.right[node])
         raw, width = np.tile(self.base, (len(inputs), 1)), nodes.value.shape[1]
         for column in np.unique(self.columns):
             raw[:, column : column + width] += nodes.value[at[:, self.columns == column]].sum(

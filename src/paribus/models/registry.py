@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from types import MethodType, ModuleType
@@ -159,8 +159,13 @@ def _is_scorecard_points(model: object) -> bool:
     return library == "optbinning" and getattr(function, "__qualname__", "") == "Scorecard.score"
 
 
-def serialised_by_library(part: object) -> Iterable[Piece] | None:
-    """For a booster or a module inside another model, the bytes that its own adapter hashes."""
+def serialised_by_library(
+    part: object, known: Mapping[int, Adapter] | None = None
+) -> Iterable[Piece] | None:
+    """For a booster or a module inside another model, the bytes that its own adapter hashes.
+
+    Adapters that are `known` already go by the id of their objects.
+    """
     library = type(part).__module__.partition(".")[0]
     if library == "torch":  # An adapter would copy the module.
         pieces: Iterable[Piece] | None = adapter_module("torch").pieces_of_part(part)
@@ -168,7 +173,7 @@ def serialised_by_library(part: object) -> Iterable[Piece] | None:
     if library not in _ADAPTERS or not hasattr(type(part), "predict"):
         return None
     try:
-        return [_adapt_with(_ADAPTERS[library], part).serialised()]
+        return [((known or {}).get(id(part)) or _adapt_with(_ADAPTERS[library], part)).serialised()]
     except ModelError:  # A wrapper keeps the unfitted estimator that it was given, too.
         return None
 

@@ -148,6 +148,9 @@ class ByAxis:
     parts: Sequence[tuple[list[int], StepSource]]
 
     def steps(self, batch: Batch) -> Iterator[Steps]:
+        moves = ~np.isnan(batch.neighbourhoods.left).all(axis=0)
         for axes, source in self.parts:
+            if not moves[axes].any():
+                continue
             for steps in source.steps(batch.along(axes)):
                 yield steps._replace(axis=np.array(axes)[steps.axis])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, NotExactError
+from paribus.core.fingerprint import fingerprint
 from paribus.ir import links
 from paribus.ir.adapter import Adapter, Threshold
 from paribus.ir.parsed import ParsedModel
@@ -75,6 +76,15 @@ class MetaEstimatorAdapter(EstimatorAdapter):
         self.require_readable()
         scales = self.scales[:1] if self.is_classifier else self.scales
         return self.read_on(rows, self.scales[0]).on(*scales)
+
+    def serialised(self) -> bytes:
+        """A booster that has its adapter already is not written out again."""
+        inside, known = list(self.members), dict[int, Adapter]()
+        while inside:
+            member = inside.pop()
+            known[id(member.obj)] = member
+            inside += getattr(member, "members", [])
+        return fingerprint(self.obj, partial(registry.serialised_by_library, known=known))
 
     def require_readable(self) -> None:
         require_known_settings(self.obj)
