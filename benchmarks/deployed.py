@@ -20,7 +20,7 @@ _FORMULAS = {"ratio": "f0 / f1", "product": "f2 * f3", "gap": "log1p(f4) - f5"}
 def lender() -> None:
     X, lines = set_up.applicants()[0], []
     cases = {
-        "The bare booster, no formulas": (set_up.booster(), _without_formulas()),
+        "Its booster alone, with no schema": (set_up.booster(), None),
         "As deployed, with no schema": (set_up.model(), None),
         "As deployed, with a careful schema": (set_up.model(), set_up.careful_schema()),
     }
@@ -31,14 +31,6 @@ def lender() -> None:
         lines.append((name, f"{own:.2f}", f"{own / once:.1f}", met("12", own <= 12 * once)))
     header = "Model", "Seconds", "Predictions", "Target"
     table("`probe` on the lender's 2,000 applicants", header, lines)
-
-
-def _without_formulas() -> paribus.Schema:
-    """Each ratio moves on its own."""
-    schema, plain = set_up.careful_schema(), set_up.applicants()[0][list(set_up.FORMULAS)]
-    ratios = (paribus.Schema.infer(plain[[name]]).edit(name, independent=True) for name in plain)
-    own = {name: each[name] for name, each in zip(plain, ratios, strict=True)}
-    return paribus.Schema(own.get(name, feature) for name, feature in schema.items())
 
 
 def calibrated() -> None:
