@@ -20,6 +20,7 @@ from paribus.core.isolation import muted
 from paribus.data.domain import Axis
 from paribus.engines.lines.queries import Queries
 from paribus.engines.regions.forests import Forests
+from paribus.engines.regions.networks.reading import Networks
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.region import Region, differs
 from paribus.engines.regions.sampling import Sample, Sampler
@@ -121,7 +122,7 @@ class RegionSolver:
         self._unread, self.asked = "", 0
         try:
             space = self._space(self._parsed())
-            self.reading = Forests.of(space, [each.output for each in studies])
+            self.reading = self._read(space)
         except NotExactError as error:
             self._fall_back(error)
             space = self._space([])
@@ -143,7 +144,13 @@ class RegionSolver:
     def _space(self, models: Sequence[ParsedModel]) -> Space:
         missing = np.flatnonzero(np.isnan(self.study.reference.values).any(axis=0)).tolist()
         table, cuts = self.study.table, self.claim.cuts
-        return Space.of(models, table, cuts, missing, _PIECES, requirements=True)
+        return Space.of(models, table, cuts, missing, _PIECES, requirements=True, networks=True)
+
+    def _read(self, space: Space) -> Reading:
+        outputs = [each.output for each in self.studies]
+        if any(each.networks for each in space.models):
+            return Networks.of(space, outputs, [each.epsilon for each in self.studies])
+        return Forests.of(space, outputs)
 
     def _fall_back(self, error: NotExactError) -> None:
         if self.engine == "exact":
@@ -259,6 +266,7 @@ class RegionSolver:
             for progress in self._shown(search):
                 if self._is_settled(progress, is_tight):
                     break
+                progress.enough = -math.inf if is_tight else self._enough(progress)
         worst, bound = None, max(progress.bound, progress.value)
         if progress.incumbent is not None:
             worst = self.example(progress.incumbent, 0)
@@ -298,6 +306,14 @@ class RegionSolver:
         is_decided = progress.bound <= proved_up_to or progress.value > broken_above
         is_close = progress.gap <= gap < math.inf or progress.bound < -self.noise
         return progress.finished or (progress.incumbent is not None and is_decided and is_close)
+
+    def _enough(self, progress: Progress) -> float:
+        """A bound that decides the claim, or that is close to the worst case of a broken one."""
+        if progress.incumbent is None:
+            return -math.inf
+        allowance = self.rounding if self.claim.includes_rounding else 0.0
+        proved = self.claim.objective.tolerance - allowance - 2 * self.noise
+        return max(proved, progress.value + self.claim.gap_share * abs(progress.value) / 2)
 
     def _attack(self, bound: float) -> None:
         """The gate: the best of the rows, the lines and the search, and of their children."""

@@ -1,7 +1,7 @@
 """The bounder for sums of trees and linear terms, whose boxes are made of cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from paribus.core.arrays import Array
 from paribus.engines.regions.cells import Boxes
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.readout import readout_of
-from paribus.engines.regions.region import Pairs, Region
-from paribus.engines.regions.relaxation import Relaxation, Score, ShareRelaxation
+from paribus.engines.regions.region import Region
+from paribus.engines.regions.relaxation import Relaxation, Score, relaxations
 from paribus.engines.regions.search import Branching
 from paribus.engines.regions.selfcheck import checked_rounding
 from paribus.engines.regions.space import Space
@@ -43,18 +43,7 @@ class Forests:
 
     def bounders(self, objective: Objective, region: Region) -> list["ForestBounder"]:
         """One for each sign."""
-        sides, signs = range(len(region.sides)), objective.signs
-        outputs = [replace(each, side=side) for each in self.scores for side in sides]
-        if objective.is_share:
-            first, second = outputs
-            return [ForestBounder(ShareRelaxation(region, first, second, sign)) for sign in signs]
-        if isinstance(region, Pairs) and not any(each.in_order for each in region.moves.values()):
-            signs = signs[:1]  # Each pair also comes the other way round.
-        if len(outputs) == 1:
-            (score,) = outputs
-            beyond = (score.readout.times(sign, -sign * objective.limit) for sign in signs)
-            return [ForestBounder(Relaxation(region, score.of(each))) for each in beyond]
-        return [ForestBounder(Relaxation(region, *outputs[::-sign])) for sign in signs]
+        return list(map(ForestBounder, relaxations(self.scores, objective, region)))
 
     def checked_rounding(
         self, model: int, positions: Array, answers: Array, epsilon: float, size: float

@@ -1,4 +1,4 @@
-"""One forest or linear model, seen from the coordinates that feed it."""
+"""One forest, linear model or network, seen from the coordinates that feed it."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
@@ -48,16 +48,35 @@ class Term:
         return np.minimum(low, high).sum(axis=1), np.maximum(low, high).sum(axis=1)
 
 
-class MemberView:
-    """`fed` lists, for each key, the inputs that it feeds and that the structure really uses."""
+@dataclass(frozen=True, eq=False)
+class FedNetwork:
+    """A network whose inputs are the `origin` plus the `terms`. Its raw scores are those of a model
+    from the column `start` on. `inputs` gives each term's, at positions of its coordinate."""
 
-    def __init__(self, parsed: ParsedModel, table: Table) -> None:
+    network: Network
+    origin: Array
+    terms: tuple[Term, ...]
+    start: int
+    inputs: Callable[[Mapping[int, Array]], dict[int, Array]]
+
+
+class MemberView:
+    """`fed` lists, for each key, the inputs that it feeds and that the structure really uses.
+
+    With `networks`, all but a forest is a `network`, and the terms add up to its inputs.
+    """
+
+    def __init__(self, parsed: ParsedModel, table: Table, networks: bool = False) -> None:
         self.table, self.domain, structure = table, table.domain, parsed.structure
         self.forest = structure if isinstance(structure, Forest) else None
+        self.network = structure if networks and isinstance(structure, Network) else None
         if self.forest is not None:
             used = set(np.unique(self.forest.nodes.feature).tolist()) - {LEAF}
             width = self.forest.width
             self.width = len(self.forest.base)
+        elif self.network is not None:
+            width, self.width = self.network.widths[0], self.network.widths[-1]
+            self.weights, used = np.eye(width), set(range(width))
         else:
             self.weights, self.bias = _linear(structure)
             used = set(np.flatnonzero(self.weights.any(axis=1)).tolist())
@@ -168,6 +187,8 @@ class MemberView:
     def base(self) -> Array:
         if self.forest is not None:
             return self.forest.base
+        if self.network is not None:
+            return np.zeros(self.width)
         return np.asarray(self.bias + self.origin @ self.weights)
 
     def terms(self, fed: Mapping[Key, tuple[int, Coordinate]]) -> Iterator[Term]:
@@ -177,10 +198,24 @@ class MemberView:
             inputs = self.fed[key]
             at_low, at_high = np.split(both[key] - self.origin[inputs], 2)
             if not np.isfinite([at_low, at_high]).all():
-                raise NotExactError("an input of the linear model can be missing or infinite")
+                raise NotExactError(f"an input of the {self._noun} can be missing or infinite")
             straight = all(self.inputs[each].shape <= Dependence.AFFINE for each in inputs)
             along = partial(self._from_origin, key)
             yield Term(at, along, self.weights[inputs], at_low, at_high, straight)
+
+    @property
+    def _noun(self) -> str:
+        return "linear model" if self.network is None or self.network.is_linear else "network"
+
+    def as_network(self, fed: Mapping[Key, tuple[int, Coordinate]], start: int) -> FedNetwork:
+        assert self.network is not None
+        keys = {at: key for key, (at, _) in fed.items()}
+
+        def inputs(positions: Mapping[int, Array]) -> dict[int, Array]:
+            found = self.values({keys[at]: each for at, each in positions.items()})
+            return {at: found[keys[at]] - self.origin[self.fed[keys[at]]] for at in positions}
+
+        return FedNetwork(self.network, self.origin, tuple(self.terms(fed)), start, inputs)
 
     def _from_origin(self, key: Key, positions: Array) -> Array:
         return np.asarray(self.values({key: positions})[key] - self.origin[self.fed[key]])

@@ -340,6 +340,9 @@ class _LinkReader:
         for term in self.model.terms:
             low, high = term.ends(weights)
             ends += [low.min(), high.max()]
+        for fed in self.model.networks:
+            if weights[fed.start : fed.start + fed.network.widths[-1]].any():
+                ends += [-np.inf, np.inf]
         return ends[:1], ends[1:]
 
 

@@ -4,7 +4,7 @@ It is a function of the bounds on a few sums of trees. For a change in probabili
 change in the margin, the lowest that the margin starts from, and the highest that it ends at.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +14,10 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.regions import sums
 from paribus.engines.regions.leaves import Leaves
+from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.points import raw_at
 from paribus.engines.regions.readout import EXP, LOG, SIGMOID, Readout, Rising
-from paribus.engines.regions.region import Region
+from paribus.engines.regions.region import Pairs, Region
 from paribus.engines.regions.space import Additive
 from paribus.engines.regions.sums import Mix
 
@@ -54,6 +55,7 @@ class _Sum(NamedTuple):
     place: int
     make: Callable[[], Leaves]
     weight: float
+    mixes: tuple[Mix, ...]
 
 
 class Relaxation:
@@ -78,7 +80,14 @@ class Relaxation:
         """The sums, and how much each counts in choosing a split. The last holds the fences."""
         fences = Leaves.joined([Leaves.none(self.region.space.words), *self.region.fences])
         own = self._sums.values()
-        return [*(each.make() for each in own), fences], np.array([*(e.weight for e in own), 1.0])
+        return [*(each.make() for each in own), fences], np.append(self.weights(), 1.0)
+
+    def mixes(self) -> list[tuple[Mix, ...]]:
+        """For each sum but the last: one mix, or the two that it is the change between."""
+        return [each.mixes for each in self._sums.values()]
+
+    def weights(self) -> Array:
+        return np.array([each.weight for each in self._sums.values()])
 
     def lean(self) -> Array:
         """For each place, 1 if the linear parts favour the high end of a cell, and else 0."""
@@ -94,7 +103,7 @@ class Relaxation:
         """Of one mix, or of the change from one to another. A policy has the same many times."""
         key = tuple((id(each.model), each.side, (each.weights + 0.0).tobytes()) for each in mixes)
         make = partial(sums.change if mixes[1:] else sums.level, self.region, *mixes)
-        own = self._sums.setdefault(key, _Sum(len(self._sums), make, weight))
+        own = self._sums.setdefault(key, _Sum(len(self._sums), make, weight, mixes))
         self._sums[key] = own._replace(weight=max(own.weight, weight))
         return lambda bounds: bounds[:, own.place] + constant
 
@@ -162,6 +171,22 @@ class ShareRelaxation(Relaxation):
     def __call__(self, points: Array) -> Array:
         change = super().__call__(points)
         return np.where(change == 0, 0.0, change / np.abs(self.first.at(self.region, points)))
+
+
+def relaxations(scores: Sequence[Score], objective: Objective, region: Region) -> list[Relaxation]:
+    """One for each of the objective's signs, or for the first where that says all."""
+    sides, signs = range(len(region.sides)), objective.signs
+    outputs = [replace(each, side=side) for each in scores for side in sides]
+    if objective.is_share:
+        first, second = outputs
+        return [ShareRelaxation(region, first, second, sign) for sign in signs]
+    if isinstance(region, Pairs) and not any(each.in_order for each in region.moves.values()):
+        signs = signs[:1]  # Each pair also comes the other way round.
+    if len(outputs) == 1:
+        (score,) = outputs
+        beyond = (score.readout.times(sign, -sign * objective.limit) for sign in signs)
+        return [Relaxation(region, score.of(each)) for each in beyond]
+    return [Relaxation(region, *outputs[::-sign]) for sign in signs]
 
 
 def _share(change: Bound, fall: Bound, top: Bound, bounds: Array) -> Array:

@@ -78,12 +78,15 @@ class Progress:
 
     Without an incumbent the value is -inf. So is the bound, once the region is known to be empty.
     A search is `finished` when more work would not help. Under a tight bounder the gap is then 0.
+    The caller would be content with a bound that is low `enough`. Boxes below that are given up
+    only once there is no room for them.
     """
 
     incumbent: Array | None = None
     value: float = -np.inf
     bound: float = np.inf
     finished: bool = False
+    enough: float = -np.inf
 
     @property
     def gap(self) -> float:
@@ -138,7 +141,9 @@ class _Search(Generic[Batch]):
         progress.offer(self.bounder, found.points)
         self._close(np.delete(bounds, found.parents))
         self._keep(found, np.minimum(found.child_bounds, bounds[found.parents]))
-        self.closed_bound = max(self.closed_bound, self.pool.prune(progress.prune_at))
+        is_crowded = len(self.pool.bounds) > self.pool.most
+        floor = max(progress.prune_at, progress.enough if is_crowded else -np.inf)
+        self.closed_bound = max(self.closed_bound, self.pool.prune(floor))
         self.open_bound = max(self.pool.bound, self.diver_bounds.max(initial=-np.inf))
         self.budget.spend(found.work + _SLOT_WORK * len(self.pool.bounds))
         # Early batches are small, since a good incumbent soon prunes most of a large one.

@@ -28,7 +28,8 @@ from paribus.engines.intervals import Range, range_of
 from paribus.engines.kernel import kernel
 from paribus.engines.regions.cells import HUGE, Boxes, Coordinate, packed, unpacked
 from paribus.engines.regions.leaves import Leaves, leaves_of
-from paribus.engines.regions.members import Key, MemberView, Term
+from paribus.engines.regions.members import FedNetwork, Key, MemberView, Term
+from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
 
 Ends = tuple[float, float]
@@ -41,13 +42,15 @@ _MOST_PARTS = 256
 @dataclass(frozen=True, eq=False)
 class Additive:
     """A model's raw scores. Those of its `parsed.leaves[i]` are the columns from `members[i]` up
-    to `members[i + 1]` of `base`, of `leaves.value` and of each term's `weights`."""
+    to `members[i + 1]` of `base`, of `leaves.value` and of each term's `weights`. Any `networks`
+    add theirs, and the model then has no terms."""
 
     parsed: ParsedModel
     base: Array
     leaves: Leaves
     terms: tuple[Term, ...]
     members: Array
+    networks: tuple[FedNetwork, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class Space:
         missing: Collection[int] = (),
         pieces: int = 0,
         requirements: bool = False,
+        networks: bool = False,
     ) -> "Space":
         """For models that all take the table's rows. With none, it holds the schema alone.
 
@@ -72,12 +76,14 @@ class Space:
         always gets a coordinate. Those in `missing` can be missing even if no row is. An amount
         that feeds a linear model or a formula is cut into about `pieces` more cells, which
         tightens bounds. With `requirements`, the excess over each of the schema's is one more
-        derived coordinate, whose cells above 0 are not `inside`.
+        derived coordinate, whose cells above 0 are not `inside`. A network is refused, unless the
+        caller takes `networks`. If there is one, linear models count as networks too.
         """
         if models and not table.columns:
             raise NotExactError("only the columns of a table are searched as a whole")
         models = [model.unfolded() for model in models]
-        members = [[MemberView(leaf, table) for leaf in model.leaves] for model in models]
+        networks = networks and any(map(has_network, models))
+        members = [[MemberView(leaf, table, networks) for leaf in model.leaves] for model in models]
         flat, domain = [each for own in members for each in own], table.domain
         excesses = [each.excess for each in domain.requirements if requirements]
         keys, space = _Cutter(table, domain, flat, cuts or {}, missing, pieces).space(excesses)
@@ -198,6 +204,12 @@ class Space:
             if not each.expression
         }
         return self.domain.moved(like, changes) if changes else self.table.rows.take(like)
+
+
+def has_network(model: ParsedModel) -> bool:
+    """Other than a linear model."""
+    structures = (leaf.structure for leaf in model.unfolded().leaves)
+    return any(isinstance(each, Network) and not each.is_linear for each in structures)
 
 
 @kernel
@@ -360,11 +372,13 @@ def _additive(
     parsed: ParsedModel, members: Sequence[MemberView], keys: list[Key], space: Space
 ) -> Additive:
     offsets = np.cumsum([0, *(each.width for each in members)])
-    leaves, terms = [], []
+    leaves, terms, networks = [], [], []
     for member, before, after in zip(members, offsets, offsets[-1] - offsets[1:], strict=False):
         margins = (0, 0), (before, after)
         fed = {key: (at, space.coordinates[at]) for at, key in enumerate(keys) if key in member.fed}
-        if member.forest is None:
+        if member.network is not None:
+            networks.append(member.as_network(fed, int(before)))
+        elif member.forest is None:
             own = member.terms(fed)
             terms += [replace(each, weights=np.pad(each.weights, margins)) for each in own]
         else:
@@ -374,4 +388,4 @@ def _additive(
             leaves.append(found._replace(value=np.pad(found.value, margins)))
     joined = Leaves.joined(leaves or [Leaves.none(space.words, offsets[-1])])
     base = np.concatenate([each.base for each in members])
-    return Additive(parsed, base, joined, tuple(terms), offsets)
+    return Additive(parsed, base, joined, tuple(terms), offsets, tuple(networks))
