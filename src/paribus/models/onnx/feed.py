@@ -39,7 +39,15 @@ class Feed:
     def __call__(self, rows: TableLike) -> Tensors:
         rows = as_pandas(rows)
         if len(self.inputs) == 1:
-            return {self.inputs[0].name: cast(rows, self.inputs[0].kind)}
+            name, kind, shape = self.inputs[0]
+            tensor = cast(rows, kind)
+            if (
+                tensor.ndim == 2
+                and len(shape) > 2
+                and shape[1:] == [*[1] * len(shape[2:]), shape[-1]]
+            ):
+                tensor = np.expand_dims(tensor, tuple(range(1, len(shape) - 1)))  # As (n, 1, 1, 5).
+            return {name: tensor}
         frame = pd.DataFrame(rows)
         return {
             name: cast(frame.iloc[:, at], kind).reshape(-1, *[1] * (len(shape) - 1))

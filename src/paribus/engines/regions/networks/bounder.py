@@ -39,7 +39,10 @@ _UNIT_SHARE = 1.0
 
 
 class Parts(NamedTuple):
-    """`Spans`, with the ranges that each unit's sum keeps there, and the splits that led there."""
+    """`Spans`, with the ranges that each unit's sum keeps there, and the splits that led there.
+
+    What was clipped off on the way has values up to `floor`, which stays a part of the bound.
+    """
 
     low: Array
     high: Array
@@ -47,6 +50,7 @@ class Parts(NamedTuple):
     sums_low: Array
     sums_high: Array
     depth: Array
+    floor: Array
 
     @property
     def spans(self) -> Spans:
@@ -81,7 +85,8 @@ class NetworkBounder:
 
     def parts(self, spans: Spans) -> Parts:
         unknown = np.full((len(spans.low), self.program.circuit.starts[-1]), np.inf)
-        return Parts(*spans, -unknown, unknown, np.zeros(len(unknown), np.int64))
+        count = len(unknown)
+        return Parts(*spans, -unknown, unknown, np.zeros(count, np.int64), np.full(count, -np.inf))
 
     def values(self, points: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -115,7 +120,7 @@ class NetworkBounder:
         inherited = Interval(boxes.sums_low, boxes.sums_high)
         enclosure = Enclosure(self.program.circuit, self.frame.ranges(boxes.spans), inherited)
         first = self.sums.bounded(boxes.spans, enclosure)
-        boxes = Parts(*boxes.spans, *enclosure.all_sums, boxes.depth + 1)
+        boxes = Parts(*boxes.spans, *enclosure.all_sums, boxes.depth + 1, boxes.floor)
         is_empty = self.frame.is_empty(boxes.spans) | enclosure.is_empty
         bounds = np.where(is_empty, -np.inf, self.sums.bound(first.total))
         which = np.flatnonzero(bounds > prune_at)
@@ -139,7 +144,11 @@ class NetworkBounder:
             is_close = sums - reached.reshape(-1, *sums.shape) <= _ROUNDINGS * rounding
             is_open = (bounds[which] > prune_at[which]) & ~is_close.all(axis=2).any(axis=0)
             kept = self._kept(slopes, slack, ranges)
-            own = Parts(*self.frame.clipped(own.spans, kept), *own[len(Spans._fields) :])
+            is_cut = ((kept.low > ranges.low) | (kept.high < ranges.high)).any(axis=1)
+            own = own._replace(
+                **self.frame.clipped(own.spans, kept)._asdict(),
+                floor=np.where(is_cut, np.maximum(own.floor, prune_at[which]), own.floor),
+            )
             is_gone = self.frame.is_empty(own.spans) | (kept.low > kept.high).any(axis=1)
             bounds[which[is_gone]] = np.minimum(bounds, prune_at)[which[is_gone]]
             scores = self._scores(own.spans, planes, loose, weights, ranges, kept)
@@ -149,7 +158,9 @@ class NetworkBounder:
                 taken(own, split), wanted, *(e[split] for e in scores)
             )
             parents = which[split[parents]]
-        child_bounds = np.where(self.frame.is_empty(children.spans), -np.inf, bounds[parents])
+        bounds = np.maximum(bounds, boxes.floor)
+        is_void = self.frame.is_empty(children.spans)
+        child_bounds = np.where(is_void, children.floor, bounds[parents])
         work = enclosure.work + first.work + self.frame.work + _STEP_WORK
         work += _SUM_WORK * len(self.sums.weights) + _NUMBER_WORK * sum(e.size for e in boxes)
         found = Branching(bounds, children, parents, child_bounds, points, work)

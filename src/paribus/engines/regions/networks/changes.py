@@ -47,7 +47,7 @@ def _through(gradient: Interval, signed: tuple[Matrix, Matrix]) -> Interval:
 
 @dataclass(frozen=True, eq=False)
 class Twins:
-    """Two copies with the same layers. Each of `heads` has one column: the old, and then the new."""
+    """Two copies with the same layers. `heads` are the old and the new one's last sum."""
 
     circuit: Circuit
     old: Copy

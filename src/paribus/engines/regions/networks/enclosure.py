@@ -7,6 +7,7 @@ real numbers and for the model's own arithmetic alike.
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -158,7 +159,7 @@ class Enclosure:
         (low, high), flags = self.ranges[0].take(box), self.circuit.flags
         corners = np.where(slopes > 0, high, low)
         corners[:, flags[0] :] = 0
-        for start, end in zip(flags[:-1], flags[1:], strict=True):
+        for start, end in pairwise(flags):
             best = np.where(high[:, start:end] > 0, slopes[:, start:end], -np.inf).argmax(axis=1)
             corners[np.arange(len(box)), start + best] = 1
         return corners

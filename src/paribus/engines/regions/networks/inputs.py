@@ -138,7 +138,7 @@ class Variables:
         return Interval(low, high)
 
     def _along_curves(self, spans: Spans, low: Array, high: Array) -> None:
-        """An input is monotone within a cell, so its extremes lie at the ends of the box or of one."""
+        """An input is monotone in each cell, so its extremes lie at an end of one or of the box."""
         count = len(low)
         ends = np.vstack([spans.low, spans.high])
         for curve, values in self._curves_at(ends, np.tile(spans.has_amounts, (2, 1))).items():
