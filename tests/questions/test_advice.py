@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from enumerable import fitted
 from hypothesis import given
 from hypothesis import strategies as st
@@ -317,9 +318,16 @@ def test_the_kernel_names_the_amounts_that_the_domain_does(step, precision, keys
     assert found == [moves.up(x)[0], moves.down(x)[0]]
 
 
-@pytest.mark.quick("plans.json")
-@pytest.mark.parametrize("save", ["plans.json", "plans.csv", "plans --partition-rows 150"])
-def test_the_command_takes_a_margin_and_other_models(cli, tmp_path, save):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "save", ["plans.json", "plans.csv", "plans --partition-rows 150", "plans --scheduler"]
+)
+def test_the_command_takes_a_margin_and_other_models(cli, tmp_path, save, request):
+    if save.endswith("--scheduler"):
+        settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        cluster = LocalCluster(n_workers=1, **settings)
+        request.addfinalizer(cluster.close)
+        save += f" {cluster.scheduler_address} --partition-rows 200"
     (model, X, schema, _), other = fitted("forest", False), fitted("linear", False)[0]
     joblib.dump(model, "model.joblib")
     joblib.dump(other, "other.joblib")

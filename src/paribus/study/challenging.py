@@ -58,7 +58,7 @@ class Challenger:
         rows, points = rows[won], points[won]
         if len(rows):
             claim = "no cheaper plan gets what is wanted"
-            attack(claim, self._sides(rows, points), lambda y: (self._short(y) < -_CLEAR).all(0))
+            attack(claim, self._sides(rows, points), lambda y: self._short(y).max(0) < -_CLEAR)
             plans.new[rows], plans.until[rows] = points, np.nan
             plans.lower[rows], plans.proved[rows] = 0.0, False
 
@@ -67,7 +67,7 @@ class Challenger:
         owner, points = self.replay.between(rows, plans, ends, _RANGE_POINTS)
         if len(owner):
             sides = self._sides(rows[owner], points)
-            attack("a plan holds in its range", sides, lambda y: (self._short(y) > _CLEAR).any(0))
+            attack("a plan holds in its range", sides, lambda y: self._short(y).max(0) > _CLEAR)
 
     def _sides(self, rows: Array, points: Array) -> list[Side]:
         moved = self.replay.limits.applied(rows, points)
@@ -128,8 +128,8 @@ class Challenger:
                 own = np.nan_to_num(limits.own[rows, at], nan=ruler.middle)
                 far = own + SIGHT * ruler.span * np.array([[-1], [1]])
                 low, high = np.where(np.isinf(axis.bounds)[:, None], far, np.c_[list(axis.bounds)])
-                way = {"up": True, "down": False, None: is_up[:, at]}[axis.feature.direction]
-                corner[:, at] = np.where(way, high, low)
+                way = axis.feature.direction
+                corner[:, at] = np.where(way == "up" if way else is_up[:, at], high, low)
             else:
                 drawn = draws.uniform(3, limits.table.positions[rows], at, turn)
                 corner[:, at] = np.floor(drawn * len(axis.feature.levels))

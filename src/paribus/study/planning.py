@@ -106,7 +106,8 @@ class Planner:
         proved = np.asarray((error_bound <= DECIDED_BY_BOUNDS).all(axis=(0, 2)))
         chosen = (at[:, None] == places for at in np.argsort(cost, kind="stable").T[:count])
         return [
-            Plans(*np.where(one, [new, until], np.nan), rows * np.nan, proved) for one in chosen
+            Plans(np.where(one, new, np.nan), np.where(one, until, np.nan), rows * np.nan, proved)
+            for one in chosen
         ]
 
     def _checked(self, work: Callable[[], T]) -> T:
@@ -176,7 +177,7 @@ class Planner:
             if trusted and len(rows):
                 replay = Replay(limits.only(trusted).take(rows), self._judges)
                 found = self._cheapest(replay, rows, min(max_changes, len(trusted)), earlier[rows])
-                plans.new[np.ix_(rows, trusted)] = found.new
+                plans.new[rows[:, None], trusted] = found.new
                 plans.lower[rows], plans.proved[rows] = found.lower, found.proved
             if self.with_ranges:
                 plans.until[:] = self._ranges(limits, plans.new)
@@ -294,7 +295,8 @@ class Planner:
 
     def _singles(self, limits: Limits, needing: Array) -> Singles:
         """The feature's curve gives them, unless more than bounds and a direction limit it."""
-        found = Singles(*np.full((2, *limits.own.shape), np.nan), np.zeros(limits.own.shape))
+        shape = limits.own.shape
+        found = Singles(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
         free = [at for at, axis in enumerate(limits.axes) if not axis.feature.frozen]
         curved, target = [at for at in free if self._is_curve(limits, at)], self.wishes[0].target
         if target and curved:

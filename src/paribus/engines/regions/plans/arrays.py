@@ -15,7 +15,7 @@ from paribus.core.arrays import Array
 
 
 def _record(**fields: object) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)  # type: ignore[arg-type]
+    return np.dtype(list(fields.items()), align=True)
 
 
 _REAL, _INT, _FLAG = np.float64, np.int32, np.bool_

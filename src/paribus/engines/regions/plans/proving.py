@@ -144,7 +144,9 @@ class Prover:
             plans.new[rows[works]] = new[works]
             plans.proved[rows] = is_sound[rows] & found.finished & works
             trial = Trial(works, np.where(np.isnan(reached), found.reached, reached), misses)
-            is_sloped = (~np.isnan(new) & limits.fine).any(axis=1) & problem.layout.slopes.any()
+            is_sloped = np.asarray(
+                (~np.isnan(new) & limits.fine).any(axis=1) & problem.layout.slopes.any()
+            )
             before = cases.needed[rows]
             cases.needed[rows], sound = self._raised(before, trial, ties, is_sloped, attempt)
             is_sound[rows] &= sound
@@ -171,7 +173,7 @@ class Prover:
                 (misses[reading.models].T > 0) | (reached < safe)
             )
             return np.where(is_blamed, asked, needed), np.zeros(len(needed), bool)
-        is_tie = (misses <= ties[:, None]).all(axis=0)
+        is_tie = np.asarray((misses <= ties[:, None]).all(axis=0))
         if (loses := is_blamed & reading.loses_ties & is_tie[:, None]).any():
             is_blamed = np.where(loses.any(axis=1, keepdims=True), loses, is_blamed)
         jumps = is_sloped | (is_tie & (attempt > 0)) | (attempt == _ATTEMPTS - 2)

@@ -49,7 +49,7 @@ class Reading:
         ]
         leaves, slopes = zip(*(_sum(space, *each, side) for each in parts), strict=True)
         base = np.array([model.base @ part.weights for model, part, _ in parts])
-        sums, tables = np.zeros(len(parts), SUM), []
+        sums, tables = np.zeros(len(parts), SUM), list[Array]()
         starts = starts_of(np.array([len(each.value) for each in leaves]))
         sums["leaves"], sums["leaves_end"], sums["table"] = starts[:-1], starts[1:], -1
         for at in [at for at, (_, _, has_function) in enumerate(parts) if has_function]:

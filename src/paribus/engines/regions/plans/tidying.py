@@ -59,7 +59,7 @@ def _shortest(limits: Limits, rows: Array, plans: Array, share: float) -> Array:
         moves, x = limits.moves[at].take(rows[some]), plans[some, at]
         way = np.sign(x - np.nan_to_num(moves.own, nan=ruler.middle))
         far = np.clip(x + way * share * ruler.span, moves.low, moves.high)
-        found = moves.lattice.shortest(*np.sort([x, far], axis=0), x)
+        found = moves.lattice.shortest(np.minimum(x, far), np.maximum(x, far), x)
         short[some, at] = np.where(way * found <= way * moves.own, x, found)
     return short
 
@@ -76,7 +76,9 @@ def named_ends(limits: Limits, rows: Array, plans: Array, ends: Array) -> Array:
         inner = np.clip(end - way * _SHORTER[0] * limits.rulers[at].span, *np.sort([near, end], 0))
         inner = np.where((end == most[some, at]) | np.isnan(way), end, inner)
         short = (
-            end if axis.lattice.discrete else axis.lattice.shortest(*np.sort([inner, end], 0), end)
+            end
+            if axis.lattice.discrete
+            else axis.lattice.shortest(np.minimum(inner, end), np.maximum(inner, end), end)
         )
         if axis.feature.step == "round":
             short = _rounded(moves, near, short, way)
