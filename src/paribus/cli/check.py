@@ -21,8 +21,10 @@ def command(
     ] = False,
     junit: Annotated[Path | None, flag("Write JUnit XML.", "FILE.xml")] = None,
     scope: Annotated[
-        str | None, flag("For every rule: rows, or all that the schema allows.", "SCOPE")
+        str | None, flag("For every rule: rows, near them, or all that the schema allows.", "SCOPE")
     ] = None,
+    around: flags.Around = None,
+    moving: flags.Moving = None,
     time_limit: Annotated[
         float, flag("The seconds for each rule about all inputs (10).", "SECONDS")
     ] = 10.0,
@@ -33,6 +35,7 @@ def command(
     table_flags: flags.TableFlags,
 ) -> None:
     """Prove rules about the model on every row or on all inputs, or break them."""
+    from paribus.cli.features import columns_of
     from paribus.cli.inputs import Inputs
     from paribus.cli.running import Run, deliver, is_folder, require_destinations
     from paribus.files import ownership
@@ -47,6 +50,7 @@ def command(
         in_scope,
     )
     from paribus.questions.check.verb import CheckQuestion
+    from paribus.study.study import Study
 
     if rules is None and not declared:
         raise InputError("There are no rules to check. Give --rules FILE.toml, or --declared.")
@@ -63,7 +67,7 @@ def command(
     ]
     chosen += Rule.declared(inputs.adapter) if declared else []
     question = CheckQuestion(
-        in_scope(chosen, cast(Scope, scope)), engine_flags.chosen(), time_limit
+        in_scope(chosen, cast(Scope, scope), around, moving), engine_flags.chosen(), time_limit
     )
     assert inputs.adapter is not None
     output = default_output(question.rules, inputs.adapter, model_flags.output)
@@ -72,12 +76,18 @@ def command(
         output=None if output is None else str(output),
         scale=default_scale(question.rules, model_flags.scale),
     )
+
+    def prepared(study: Study) -> CheckQuestion:
+        spelt = columns_of(moving, study.table.rows) or None
+        own = in_scope(chosen, cast(Scope, scope), around, spelt)
+        return dataclasses.replace(question, rules=own).validated(study)
+
     is_one_file = output_flags.save is not None and not is_folder(output_flags.save)
     result = Run(
         inputs,
         data,
         output_flags,
-        question.validated,
+        prepared,
         ("check", question),
         lines=False,
         needs_all_lines=is_one_file,

@@ -1,6 +1,7 @@
 """From the command line's words to the features that are asked about."""
 
 from paribus.cli.flags import FeatureFlags, named
+from paribus.core.arrays import Name
 from paribus.core.errors import InputError
 from paribus.data import paths
 from paribus.data.changes import Change
@@ -50,15 +51,20 @@ def _change(given: str) -> Change:
     return built_in(name, values=listed) if listed else built_in(name)
 
 
+def columns_of(flagged: list[str] | None, rows: Rows) -> list[Name]:
+    """A name with a comma in it is taken whole, if a column has that name."""
+    known, chosen = {key(name): name for name in rows.names}, list[Name]()
+    for given in flagged or ():
+        names = [given] if key(given) in known else given.split(",")
+        chosen += [known.get(key(name), name.strip()) for name in names]
+    return chosen
+
+
 def features_of(
     feature_flags: FeatureFlags, rows: Rows, picture: Picture
 ) -> list[FeatureLike] | None:
-    """A name with a comma in it is taken whole, if a column has that name. `picture` reads
-    masks and overlays, as it did the images."""
-    known, chosen = {key(name): name for name in rows.names}, list[FeatureLike]()
-    for given in feature_flags.features or ():
-        names = [given] if key(given) in known else given.split(",")
-        chosen += [known.get(key(name), name.strip()) for name in names]
+    """`picture` reads masks and overlays, as it did the images."""
+    chosen: list[FeatureLike] = [*columns_of(feature_flags.features, rows)]
     changes, shape = changes_of(feature_flags), tuple(rows.data.shape[1:])
     if changes and not chosen and isinstance(rows, TextRows):
         chosen += rows.edits

@@ -41,6 +41,11 @@ Rng = Annotated[int | None, flag("The seed of anything random.", "N")]
 Radius = Annotated[float, typer.Option(help="How far a number moves, as a share of its span.")]
 Deltas = Annotated[list[str] | None, flag("How far it moves in its own units.", "[NAME=]SIZE")]
 Tolerance = Annotated[float | None, flag("The change of the output that counts as none.", "SIZE")]
+Around = Annotated[
+    float | None,
+    flag("Near the rows: how far each amount may be off, of its span (0.02).", "SHARE"),
+]
+Moving = Annotated[list[str] | None, flag("Near the rows: the amounts that may be off.", "A,B")]
 BackgroundFlag = Annotated[
     str | None, flag("A file of baseline rows; or zero, mean, minimum or blur.", "SOURCE")
 ]

@@ -36,6 +36,8 @@ from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 from paribus.study.witness import shown
 
+GAP_SHARE = 0.01
+"""A worst case is shown in two or three digits."""
 _PIECES = 128
 """An amount that feeds a linear model or a formula is cut into about so many cells."""
 _CHECKED = 128
@@ -56,7 +58,8 @@ class Claim:
 
     The `region` is made from a space that also has these `cuts`. If it `includes_rounding`, the
     claim must hold after the models' own rounding, and else beyond it. Where the bound can't meet
-    the worst case, a decided search ends once it is within `gap_share` of it.
+    the worst case, a decided search ends once it is within `gap_share` of it. Near the rows,
+    an objective `is_range` if it is between the highest and the lowest output in each row's box.
     """
 
     words: str
@@ -65,6 +68,7 @@ class Claim:
     cuts: Mapping[int, Array] = field(default_factory=dict)
     includes_rounding: bool = False
     gap_share: float = 0.0
+    is_range: bool = False
 
 
 class Example(NamedTuple):
@@ -109,6 +113,19 @@ Known = Callable[[], tuple[int, TableLike] | None]
 """Finds a bad case by other means: a row of the table, and an input for each side, made from it."""
 
 
+def fallen_back(
+    studies: Sequence[Study], engine: EngineLike, error: NotExactError, inputs: str = "all inputs"
+) -> str:
+    """Give up a reading for queries, unless the engine forbids that. Returns the reason."""
+    if engine == "exact":
+        raise NotExactError(f"No proof for {inputs}: {error}. Use engine='auto'.") from error
+    if isinstance(error, RefutedError):
+        warn(f"Falling back to queries, since {error}.")
+    if len(studies) == 1:  # Of two, it is not known which was misread.
+        studies[0].refuted_by(error)
+    return str(error)
+
+
 class RegionSolver:
     """For one claim about a model, or about an old and a new one whose `studies` share a table."""
 
@@ -119,7 +136,7 @@ class RegionSolver:
         self.engine, self.budget = engine, Budget.of(time_limit)
         self.reading: Reading | None = None
         self.roundings: list[float] = []
-        self._unread, self.asked = "", 0
+        self.unread, self.asked = "", 0
         try:
             space = self._space(self._parsed())
             self.reading = self._read(space)
@@ -153,13 +170,7 @@ class RegionSolver:
         return Forests.of(space, outputs)
 
     def _fall_back(self, error: NotExactError) -> None:
-        if self.engine == "exact":
-            raise NotExactError(f"No proof for all inputs: {error}. Use engine='auto'.") from error
-        if isinstance(error, RefutedError):
-            warn(f"Falling back to queries, since {error}.")
-        if len(self.studies) == 1:  # Of two, it is not known which was misread.
-            self.studies[0].refuted_by(error)
-        self.reading, self._unread = None, str(error)
+        self.reading, self.unread = None, fallen_back(self.studies, self.engine, error)
 
     @cached_property
     def rows(self) -> Array:
@@ -211,7 +222,7 @@ class RegionSolver:
                 self._fall_back(error)
         self._adopt(known())
         self._evolve(self.budget)
-        return Extremum(self._best_seen(), math.nan, unread=self._unread)
+        return Extremum(self._best_seen(), math.nan, unread=self.unread)
 
     def confirm_reading(self) -> None:
         """Ask about corners of cells and lines through the rows, and hold the reading to that."""

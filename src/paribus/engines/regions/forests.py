@@ -7,6 +7,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.engines.regions.cells import Boxes
+from paribus.engines.regions.near.forests import NearBounder
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.region import Region
@@ -45,6 +46,9 @@ class Forests:
         """One for each sign."""
         return list(map(ForestBounder, relaxations(self.scores, objective, region)))
 
+    def row_bounders(self, objective: Objective, region: Region) -> list[NearBounder]:
+        return list(map(NearBounder, relaxations(self.scores, objective, region)))
+
     def checked_rounding(
         self, model: int, positions: Array, answers: Array, epsilon: float, size: float
     ) -> float:
@@ -58,7 +62,7 @@ class ForestBounder:
     def __init__(self, relaxation: Relaxation) -> None:
         self.relaxation, self.region = relaxation, relaxation.region
         self.root, self.is_tight = self.region.box, relaxation.is_tight
-        space, own = self.region.space, self.region.own
+        space, own, self.values = self.region.space, self.region.own, relaxation.values
         self.splitter = Splitter(*relaxation.sums(), space.runs[own], space.sizes[own])
         self.lean, self.rng, self.steps = relaxation.lean(), np.random.default_rng(0), 0
         terms = sum(len(each.terms) for each in relaxation.models)
@@ -66,26 +70,19 @@ class ForestBounder:
         self._step_work = _STEP_WORK + _FORMULA_WORK * formulas + _TERM_WORK * terms
         self._point_work = _LEAF_WORK * sum(len(each.leaves.value) for each in relaxation.models)
 
-    def values(self, points: Array) -> Array:
-        values, inside = np.full(len(points), -np.inf), self.region.holds(points)
-        if inside.any():
-            with np.errstate(all="ignore"):
-                values[inside] = np.nan_to_num(self.relaxation(points[inside]), nan=-np.inf)
-        return values
-
     def bounds(self, boxes: Boxes) -> tuple[Array, float]:
         """The upper bounds alone, and the work that they took."""
         sums, work = self.splitter.bounds(boxes)
-        return self._bounds(sums), work + _PLACE_WORK * boxes.first.size
+        return self.relaxation.bounds(sums), work + _PLACE_WORK * boxes.first.size
 
     def branch(self, boxes: Boxes, prune_at: float) -> Branching[Boxes]:
         split, work = self.splitter.split(boxes)
-        bounds = self._bounds(split.bounds)
+        bounds = self.relaxation.bounds(split.bounds)
         is_open = bounds > prune_at
         points = self._guesses(split, bounds, is_open, prune_at > -np.inf)
         own = np.flatnonzero((is_open & split.divided).repeat(2))
         children, parents = split.children.take(own), own // 2
-        child_bounds = self._bounds(split.child_bounds[own])
+        child_bounds = self.relaxation.bounds(split.child_bounds[own])
         if len(loose := np.flatnonzero(is_open & ~split.divided)):
             wide, halves = self.region.halved(boxes.take(loose))
             more = np.tile(loose[wide], 2)
@@ -95,13 +92,6 @@ class ForestBounder:
         self.steps += 1
         work += self._step_work + _PLACE_WORK * boxes.first.size + self._point_work * len(points)
         return Branching(bounds, children, parents, child_bounds, points, work)
-
-    def _bounds(self, sums: Array) -> Array:
-        """A tree without a leaf in a box shows that the box holds no input."""
-        is_empty = (sums == -np.inf).any(axis=1)
-        with np.errstate(all="ignore"):
-            bounds = self.relaxation.bound(np.where(is_empty[:, None], 0, sums))
-        return np.where(is_empty, -np.inf, np.where(np.isnan(bounds), np.inf, bounds))
 
     def _guesses(self, split: Split, bounds: Array, is_open: Array, has_incumbent: bool) -> Array:
         """Points of the best boxes whose leaves agree, and now and then of the others."""

@@ -17,13 +17,18 @@ def raw_at(space: Space, model: Additive, positions: Array) -> Array:
         own, cell = space.coordinates[term.coordinate], cells[:, term.coordinate]
         x, low, high = positions[:, term.coordinate], own.low[cell], own.high[cell]
         at_low, at_high = term.at_low[cell] @ term.weights, term.at_high[cell] @ term.weights
-        # Count from the end that is nearer to 0: the other may be so far away as to drown x.
-        from_low = np.abs(low) <= np.abs(high)
-        with np.errstate(all="ignore"):
-            share = (x.clip(low, high) - np.where(from_low, low, high)) / (high - low)
-        start = np.where(from_low[:, None], at_low, at_high)
-        raw += start + np.nan_to_num(share)[:, None] * (at_high - at_low)
+        raw += on_chord(x, low, high, at_low, at_high)
     return np.asarray(raw)
+
+
+def on_chord(x: Array, low: Array, high: Array, at_low: Array, at_high: Array) -> Array:
+    """The values at each `x` of straight lines, from those at the two ends of its cell."""
+    # Count from the end that is nearer to 0: the other may be so far away as to drown x.
+    from_low = np.abs(low) <= np.abs(high)
+    with np.errstate(all="ignore"):
+        share = (x.clip(low, high) - np.where(from_low, low, high)) / (high - low)
+    start = np.where(from_low[:, None], at_low, at_high)
+    return np.asarray(start + np.nan_to_num(share)[:, None] * (at_high - at_low))
 
 
 @kernel

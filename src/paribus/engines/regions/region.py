@@ -31,6 +31,11 @@ class Region:
         self.own = np.arange(len(space.coordinates))
         self.sides = [self.own]
 
+    @classmethod
+    def everything(cls, space: Space) -> "Region":
+        """Also what the schema does not allow, since a row may lie there."""
+        return cls(space, [np.ones(len(each), bool) for each in space.coordinates])
+
     @cached_property
     def coordinates(self) -> list[Coordinate]:
         return [self.space.coordinates[at] for at in self.own]
@@ -281,12 +286,16 @@ class Pairs(Region):
         return allowed if own.runs else allowed & np.isnan(self.ranks(at, own.low))
 
     def narrowed(self, boxes: Boxes) -> Boxes:
+        return super().narrowed(self.paired(boxes))
+
+    def paired(self, boxes: Boxes) -> Boxes:
+        """Take from each input the cells that have no partner in the other, in place."""
         for at, move in self.moves.items():
             (a, b), own = self.places(at), self.space.coordinates[at]
             if own.runs:
                 self._near(boxes, at, a, b, move.in_order)
                 boxes.mask[:, a] = boxes.mask[:, b] = boxes.mask[:, a] & boxes.mask[:, b]
-        return super().narrowed(boxes)
+        return boxes
 
     def _near(self, boxes: Boxes, at: int, a: int, b: int, in_order: bool) -> None:
         """Keep the runs of each input that have a partner among those of the other."""

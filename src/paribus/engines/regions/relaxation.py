@@ -53,7 +53,6 @@ class Score:
 
 class _Sum(NamedTuple):
     place: int
-    make: Callable[[], Leaves]
     weight: float
     mixes: tuple[Mix, ...]
 
@@ -76,11 +75,32 @@ class Relaxation:
         """Whether splitting can bring the bound all the way down to a real value."""
         return not self.region.space.derived and not any(each.terms for each in self.models)
 
-    def sums(self) -> tuple[list[Leaves], Array]:
-        """The sums, and how much each counts in choosing a split. The last holds the fences."""
+    def values(self, points: Array) -> Array:
+        """With -inf outside the region."""
+        values, inside = np.full(len(points), -np.inf), self.region.holds(points)
+        if inside.any():
+            with np.errstate(all="ignore"):
+                values[inside] = np.nan_to_num(self(points[inside]), nan=-np.inf)
+        return values
+
+    def bounds(self, sums: Array) -> Array:
+        """As `bound`. A tree without a leaf in a box shows that the box holds no input."""
+        is_empty = (sums == -np.inf).any(axis=1)
+        with np.errstate(all="ignore"):
+            bounds = self.bound(np.where(is_empty[:, None], 0, sums))
+        return np.where(is_empty, -np.inf, np.where(np.isnan(bounds), np.inf, bounds))
+
+    def sums(self, part: Callable[[Mix], Mix] = lambda mix: mix) -> tuple[list[Leaves], Array]:
+        """The sums, and how much each counts in choosing a split. The last holds the fences.
+
+        Of each mix, only a `part` may be wanted.
+        """
         fences = Leaves.joined([Leaves.none(self.region.space.words), *self.region.fences])
-        own = self._sums.values()
-        return [*(each.make() for each in own), fences], np.append(self.weights(), 1.0)
+        own = [
+            (sums.change if mixes[1:] else sums.level)(self.region, *map(part, mixes))
+            for mixes in self.mixes()
+        ]
+        return [*own, fences], np.append(self.weights(), 1.0)
 
     def mixes(self) -> list[tuple[Mix, ...]]:
         """For each sum but the last: one mix, or the two that it is the change between."""
@@ -102,8 +122,7 @@ class Relaxation:
     def _sum(self, mixes: tuple[Mix, ...], constant: float, weight: float) -> Bound:
         """Of one mix, or of the change from one to another. A policy has the same many times."""
         key = tuple((id(each.model), each.side, (each.weights + 0.0).tobytes()) for each in mixes)
-        make = partial(sums.change if mixes[1:] else sums.level, self.region, *mixes)
-        own = self._sums.setdefault(key, _Sum(len(self._sums), make, weight, mixes))
+        own = self._sums.setdefault(key, _Sum(len(self._sums), weight, mixes))
         self._sums[key] = own._replace(weight=max(own.weight, weight))
         return lambda bounds: bounds[:, own.place] + constant
 

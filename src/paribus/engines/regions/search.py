@@ -7,7 +7,7 @@ A search can be stopped after any step, and then still has both a point and a so
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol
 
 import numpy as np
@@ -24,7 +24,7 @@ _MOST_BOXES = 512
 """In a larger batch, boxes are split that a better incumbent would have pruned."""
 _SLOT_WORK = 12
 """A step goes through the pool's bounds a few times."""
-_NOISE = 1e-13
+NOISE = 1e-13
 """A bound and a value that are the same sum in another order differ by up to this share."""
 
 
@@ -35,6 +35,9 @@ class Branching(Generic[Batch]):
     `bounds` has an upper bound for each, which is -inf for one that holds no input. The `children`
     of a box cover it, and name it in `parents`. A box without any can't be split further, or need
     not be. `points` are worth trying as the incumbent. All that cost `work`.
+
+    A `RowBounder` also names the box of each point in `sources`. It may mark as `constant` those
+    points that stand for their whole box, in which the model gives one answer.
     """
 
     bounds: Array
@@ -43,6 +46,8 @@ class Branching(Generic[Batch]):
     child_bounds: Array
     points: Array
     work: float
+    sources: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    constant: Array = field(default_factory=lambda: np.zeros(0, bool))
 
 
 class Bounder(Protocol[Batch]):
@@ -60,11 +65,31 @@ class Bounder(Protocol[Batch]):
         """The objective by what was read from the model, and -inf outside the region."""
 
 
+class RowBounder(Protocol[Batch]):
+    """A `Bounder` for small boxes about many rows. What it finds in a box does not depend on the
+    rest of the batch, and several threads may use it at once. One box costs `box_work`."""
+
+    is_tight: bool
+    box_work: float
+
+    def around(self, own: Array, low: Array, high: Array) -> Batch:
+        """The box from `low` to `high` about each point `own`. For a category, that is its own
+        level and a range of codes. A derived place is endless, but for a requirement's `high`."""
+
+    def branch(self, boxes: Batch, prune_at: Array, step: int) -> Branching[Batch]:
+        """With a value of `prune_at` for each box. Any random choice is seeded by `step`."""
+
+    def values(self, points: Array) -> Array: ...
+
+
 class Reading(Protocol):
     """Some models of one kind, read into one space."""
 
     def bounders(self, objective: Objective, region: Region) -> Sequence[Bounder[Any]]:
         """The objective is the greatest of theirs."""
+
+    def row_bounders(self, objective: Objective, region: Region) -> Sequence[RowBounder[Any]]:
+        """The same, for boxes about rows."""
 
     def checked_rounding(
         self, model: int, positions: Array, answers: Array, epsilon: float, size: float
@@ -95,7 +120,7 @@ class Progress:
     @property
     def prune_at(self) -> float:
         """A box whose bound is no higher holds nothing better, but for the noise of float64."""
-        return float(self.value * (1 + np.sign(self.value) * _NOISE))
+        return float(self.value * (1 + np.sign(self.value) * NOISE))
 
     def offer(self, bounder: Bounder[Any], points: Array) -> None:
         if len(points) and (values := bounder.values(points)).max() > self.value:

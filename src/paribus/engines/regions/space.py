@@ -29,6 +29,7 @@ from paribus.engines.kernel import kernel
 from paribus.engines.regions.cells import HUGE, Boxes, Coordinate, packed, unpacked
 from paribus.engines.regions.leaves import Leaves, leaves_of
 from paribus.engines.regions.members import FedNetwork, Key, MemberView, Term
+from paribus.engines.regions.multiples import Multiple, multiples_of
 from paribus.ir.network import Network
 from paribus.ir.parsed import ParsedModel
 
@@ -120,6 +121,15 @@ class Space:
     @cached_property
     def derived(self) -> list[int]:
         return [at for at, each in enumerate(self.coordinates) if each.expression]
+
+    @cached_property
+    def multiples(self) -> list[Multiple]:
+        def is_whole(column: Name) -> bool:
+            own = self.coordinates[self.at(int(column))].axis
+            return own.ordered and own.lattice.integer
+
+        named = {at: each.expression for at, each in enumerate(self.coordinates) if each.expression}
+        return multiples_of(named, is_whole)
 
     def at(self, column: int) -> int:
         """The coordinate of one of the table's columns. An indicator has that of its group."""

@@ -6,6 +6,7 @@ that is still set. The bound is attained where those leaves share a point. Elsew
 split where they disagree.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
@@ -86,7 +87,8 @@ class Splitter:
         leaf[bit], value[bit] = np.arange(len(bit)), leaves.value
         slots = int(min(2 * sizes.sum(), max(8, _CACHED_WORDS // (words[-1] + 1))))
         singles = np.arange(64 * leaves.mask.shape[1]) < (sizes - runs)[:, None]
-        self.index = LeafBits(
+        self._own = threading.local()
+        self._index = LeafBits(
             owner=np.repeat(np.arange(len(sums)), [len(each.trees) - 1 for each in sums]),
             words=words,
             leaf=leaf,
@@ -101,6 +103,14 @@ class Splitter:
             cached=np.empty((slots, words[-1]), np.uint64),
             keys=np.full(slots, -1),
         )
+
+    @property
+    def index(self) -> LeafBits:
+        """Each thread keeps its own sets of leaves."""
+        if not hasattr(self._own, "index"):
+            cached, keys = np.empty_like(self._index.cached), self._index.keys.copy()
+            self._own.index = self._index._replace(cached=cached, keys=keys)
+        return cast(LeafBits, self._own.index)
 
     def bounds(self, boxes: Boxes) -> tuple[Array, float]:
         """For each box the bound on each sum, and the work that this took."""

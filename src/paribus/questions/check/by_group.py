@@ -7,6 +7,7 @@ from paribus.core.aliases import Record
 from paribus.core.arrays import ragged_range
 from paribus.report.page import Section
 from paribus.study.breakdown import Breakdown, rates, shares
+from paribus.study.near import OPEN
 from paribus.study.result import Tables
 
 _TERMS = (
@@ -31,6 +32,10 @@ def counts(tables: Tables) -> pd.DataFrame:
         "flips": lines["flips"].fillna(False).astype(bool),
         "max_change": lines["change"].abs(),
     }
+    if "near" in tables:
+        columns["open"] = (
+            lines.merge(tables["near"][[*keys, "status"]], "left", keys)["status"] == OPEN
+        )
     return pd.DataFrame(columns)
 
 
@@ -41,13 +46,13 @@ def summary(breakdown: Breakdown, provenance: Record) -> pd.DataFrame:
         rule=names[sums["item"].to_numpy(np.int64)],
         **sums[["rows", "violations"]],
         **shares("violations", sums["violations"], sums["rows"]),
-        **sums[["flips", "max_change"]],
+        **sums.filter(["flips", "max_change", "open"]),
     )
 
 
 def sections(breakdown: Breakdown, provenance: Record, full: bool) -> list[Section]:
     lines = summary(breakdown, provenance)
     shown = lines[["rule", "group"]].assign(
-        break_it=rates(lines, "violations", "rows", "violations"), flips=lines["flips"]
+        break_it=rates(lines, "violations", "rows", "violations"), **lines.filter(["flips", "open"])
     )
     return [Section(breakdown.title, [breakdown.meaning, _TERMS], shown)]

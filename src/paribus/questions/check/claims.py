@@ -1,4 +1,4 @@
-"""A rule with `scope="all"`, as a region of inputs and a violation to maximise over it."""
+"""A rule that goes beyond the rows, as a region of inputs and a violation to maximise over it."""
 
 from functools import partial
 
@@ -13,15 +13,16 @@ from paribus.engines.regions.region import Move, Pairs, Region
 from paribus.engines.regions.space import Space
 from paribus.questions.check import filters
 from paribus.questions.check.rules import Rule, axes_of
-from paribus.study.regions import Claim
+from paribus.study.regions import GAP_SHARE, Claim
 
-_GAP_SHARE = 0.01
-"""A violation's size is shown in two or three digits."""
 Tests = list[tuple[int, filters.Test]]
 
 
 def claim_of(table: Table, rule: Rule) -> Claim:
     axes, where = axes_of(table, rule), rule.where or {}
+    if rule.scope == "near":  # There it also picks rows by columns that the model does not take.
+        known = set(map(str, table.rows.names)) if table.columns and not rule._is_stability else ()
+        where = {name: test for name, test in where.items() if str(name) in known}
     tests = [(position_of(name, table.rows.names), test) for name, test in where.items()]
     if rule.between:
         tests.append((axes[0].column, {"min": rule.between[0], "max": rule.between[1]}))
@@ -31,11 +32,14 @@ def claim_of(table: Table, rule: Rule) -> Claim:
             low, high = _intervals(table, column, test).T
             cuts[column] = np.concatenate([cuts[column], low, np.nextafter(high, np.inf)])
     words, region = f"the violation of {rule.name!r}", partial(_region, rule, axes, tests)
-    return Claim(words, rule._objective, region, cuts, gap_share=_GAP_SHARE)
+    return Claim(
+        words, rule._objective, region, cuts, gap_share=GAP_SHARE, is_range=rule._is_stability
+    )
 
 
 def _region(rule: Rule, axes: list[Axis], tests: Tests, space: Space) -> Region:
-    allowed = [each.inside.copy() for each in space.coordinates]
+    is_near = rule.scope == "near"  # The box about each row then says how far anything goes.
+    allowed = [each.inside | is_near for each in space.coordinates]
     for column, test in tests:
         allowed[space.at(column)] &= _passing(space, column, test)
     if not axes:
@@ -47,7 +51,7 @@ def _region(rule: Rule, axes: list[Axis], tests: Tests, space: Space) -> Region:
             rule.expect != "flat" or (axis.ordered and not axes[1:]),
         )
         within = rule.within if rule.within and axis.ordered else np.inf
-        moves[at] = Move(in_order, reach_of(rule, axis), within)
+        moves[at] = Move(in_order, np.inf if is_near else reach_of(rule, axis), within)
         if in_order and not axes[1:]:  # Missing values, codes and unknown levels have no order.
             own = space.coordinates[at]
             allowed[at] &= np.arange(len(own)) < (own.runs or len(axis.feature.levels))

@@ -102,7 +102,7 @@ def witness_at(solver: RegionSolver, rule: Rule, example: Example) -> Witness:
 def inputs_of(witness: Witness) -> Iterator[tuple[Name, object, object]]:
     """Each column, with its value in the first input and in the last, as a person would type it."""
     rows = as_rows(witness.inputs)
-    for at, name in enumerate(rows.names):
+    for at, name in enumerate(rows.names if rows.kind.has_columns else ()):
         column = rows.column(at).iloc[[0, -1]]
         if getattr(column.dtype, "numpy_dtype", column.dtype) in (np.float16, np.float32):
             column = column.map(lambda x, own=column.dtype.type: float(str(own(x))), "ignore")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Record
-from paribus.questions.check import tallies, wording
+from paribus.questions.check import near_pages, tallies, wording
 from paribus.report.curves import curves_picture, restored
 from paribus.report.page import Page, Picture, Section
 from paribus.report.text import counted, joined, position, share
@@ -42,15 +42,21 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
     )
     columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
     sections = [Section("Each rule", table=table.iloc[order][columns])]
+    for at in np.flatnonzero(table["scope"] == "near")[:_MOST_DETAILS].tolist():
+        own, rule = _of_rule(tables, at), provenance["settings"]["rules"][at]
+        sections += near_pages.sections(table["rule"].iloc[at], own, rule, full)
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
-        own = {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
-        name = table["rule"].iloc[at]
+        own, name = _of_rule(tables, at), table["rule"].iloc[at]
         sections += [*_where(name, own, full), *_inputs(name, own["inputs"])]
     sections += _training(table, provenance.get("training") or {"rules": []})
     if full:
         sections += _curves(tables)
     lead = [results[at].shown for at in order]
     return Page(f"Check of {counted(len(table), 'rule')}: {tally}", lead, sections)
+
+
+def _of_rule(tables: Tables, at: int) -> Tables:
+    return {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
 
 
 def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:

@@ -12,7 +12,7 @@ from paribus.core.errors import InputError, ParibusError
 from paribus.core.pickling import public
 from paribus.data.neighbourhoods import position_of
 from paribus.files import ownership
-from paribus.questions.check import by_group, pages, tallies, wording
+from paribus.questions.check import by_group, near_pages, pages, tallies, wording
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.tallies import WorstCase
 from paribus.report.page import Page
@@ -55,8 +55,9 @@ class CheckReport(Streamable):
       is missing where the model could only be sampled.
       With a tolerance such as "5%", both are shares of the output.
     - `guarantee`: "exact", "bounded" or "sampled"; or "" if nothing was tested.
-    - `unproved`, `within_rounding`: the rows on which queries saw no violation, which is no proof,
-      and those on which the model's rounding hides the answer.
+    - `unproved`, `within_rounding`: the rows on which queries saw no violation, which is no proof
+      (with the scope "near", the open rows), and those on which the model's rounding hides
+      the answer.
     - `flips`: the rows whose decision at the rule's `cutoff` flips against the rule.
     - `low`, `high`: the least and the greatest value tested.
     - `witness_row`, `witness_id`, `witness_from`, `witness_to`, `output_from`, `output_to`,
@@ -76,7 +77,7 @@ class CheckReport(Streamable):
     """
 
     _kind = "check"
-    _per_row = ("violations",)
+    _per_row = ("violations", "near")
     _group_sections = staticmethod(by_group.sections)
 
     @property
@@ -120,13 +121,15 @@ class CheckReport(Streamable):
             outcomes = wording.outcomes(self._tables["main"], self._provenance)
             raise CheckError("\n".join(str(e.shown) for e in outcomes if e.status != "passed"))
 
-    def witness(self, rule: str | Rule) -> Witness:
+    def witness(self, rule: str | Rule, row: int | None = None) -> Witness:
         """The worst violation of one rule.
 
         Parameters
         ----------
         rule : str or Rule
             The rule, or its name as in the `rule` column.
+        row : int, optional
+            With the scope "near": the position in X of any broken row, for its own witness.
 
         Returns
         -------
@@ -151,7 +154,15 @@ class CheckReport(Streamable):
         worst: WorstCase | None = self._with_model("A witness's inputs")[self._place(rule)]
         if worst is None:
             raise InputError(f"No row breaks {rule!r}, so it has no witness. Choose another rule.")
-        return worst.witness
+        if row is None:
+            return worst.witness
+        if worst.of_row is None:
+            raise InputError("Only the scope 'near' has a witness for each row. See `violations`.")
+        if (witness := worst.of_row(row)) is None:
+            raise InputError(
+                f"Row {row!r} does not break {rule!r}. Choose one of its `violations`."
+            )
+        return witness
 
     def _place(self, rule: str | Rule) -> int:
         name = rule.name if isinstance(rule, Rule) else rule
@@ -174,6 +185,9 @@ class CheckReport(Streamable):
             else by the model's own `predict`. It is missing where there is no decision. For a list
             of features the values are tuples. A limit has none, and is the `output_from`.
 
+            With the scope "near", `others` maps the other features that differ from the row to
+            their values. If the rule has no feature, the two values are such mappings.
+
         Raises
         ------
         InputError
@@ -195,7 +209,48 @@ class CheckReport(Streamable):
             raise InputError("This report was saved without its rows. Check the model again.")
         lines = self._tables["violations"]
         lines = lines[lines["rule"] == at].drop(columns="rule")
+        own = self._settings["rules"][at]
+        if own.get("scope") != "near" or own["feature"] is None:
+            lines = lines.drop(columns="others", errors="ignore")
         return lines.reset_index(drop=True).infer_objects()
+
+    def near(self, rule: str | Rule) -> pd.DataFrame:
+        """The verdict on each tested row, for a rule with the scope "near".
+
+        Parameters
+        ----------
+        rule : str or Rule
+            The rule, or its name as in the `rule` column.
+
+        Returns
+        -------
+        DataFrame
+            One line per `row`, with its `id`. Its `status` is "proved", "broken" or "open". `worst`
+            is the largest violation found near it, and none is above `bound`, which is missing
+            where the model could only be sampled. For a rule without a feature, `safe_around` is
+            the largest `around` at which the row is proved, among ten sizes for each power of ten.
+
+        Raises
+        ------
+        InputError
+            If there is no such rule, or it has another scope.
+
+        Examples
+        --------
+        >>> import pandas as pd, paribus
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X = pd.DataFrame({"Age": range(18, 119)})
+        >>> model = DecisionTreeClassifier().fit(X, X["Age"] > 20)
+        >>> rule = paribus.Rule(expect="flat", scope="near", scale="decision")
+        >>> paribus.check(model, X, rule).near(rule)[["row", "status", "safe_around"]].head(2)
+           row  status  safe_around
+        0    0  proved        0.025
+        1    1  broken        0.015
+        """
+        if self._tables["main"]["scope"].iloc[at := self._place(rule)] != "near":
+            raise InputError(f"{rule!r} does not have the scope 'near'. See its `violations`.")
+        lines = self._tables["near"]
+        return lines[lines["rule"] == at].drop(columns="rule").reset_index(drop=True)
 
     @shared_parameters
     def summary(self, by: "Groups | None" = None) -> pd.DataFrame:
@@ -211,6 +266,7 @@ class CheckReport(Streamable):
             One line per `rule` and `group`: the `rows` that were tested, their `violations`, and
             `share_violations` with its 95% interval (`violations_low`, `violations_high`). Of
             those, `flips` counts the ones whose decision flips, and `max_change` is the largest.
+            With the scope "near", `open` counts the rows that are neither proved nor broken.
 
         Examples
         --------
@@ -253,6 +309,8 @@ class CheckReport(Streamable):
         details = {k: v for k, v in self._tables.items() if k not in ("main", *self._per_row)}
         if "violations" in self._tables:
             details["flips"] = tallies.flips(self._tables)
+        if "near" in self._tables:
+            details |= near_pages.counts(self._tables)
         return {"summary": self._tables["main"], **details}
 
     @classmethod

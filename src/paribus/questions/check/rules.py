@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from pydantic import BeforeValidator
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
 from paribus.core.documents import Section, parse_toml, read_text, validate
-from paribus.core.errors import InputError, amount, one_of, unknown
+from paribus.core.errors import Argument, InputError, amount, one_of, unknown
 from paribus.core.formats import Format, unchanged
 from paribus.core.pickling import public
 from paribus.core.sections import from_section
@@ -32,6 +32,7 @@ from paribus.files.features import taken_from
 from paribus.ir.adapter import Adapter
 from paribus.models.registry import adapt
 from paribus.questions.check.filters import listed, passes
+from paribus.study.vicinity import AROUND, checked_around, checked_moving
 
 FORMAT = Format("rules file", migrations=(unchanged, unchanged))
 EXPECTATIONS = {"never-increases": "rise", "never-decreases": "fall", "flat": "range"}
@@ -40,7 +41,7 @@ LIMITS = ("at-most", "at-least")
 _SIGNS = {"never-increases": (1,), "never-decreases": (-1,), "flat": (1, -1)}
 _SIGNS |= {"at-most": (1,), "at-least": (-1,)}
 """The signs of the changes, or of the excess over a limit, that each expectation forbids."""
-Scope = Literal["rows", "all"]
+Scope = Literal["rows", "near", "all"]
 
 
 class _Position(int):
@@ -64,7 +65,7 @@ class Rule:
     ----------
     feature : str, int, path, edit, Change or list, optional
         The feature that moves, or a list of columns that move together. "at-most" and "at-least"
-        have none.
+        have none. With the scope "near", "flat" needs none: it is then about all amounts at once.
     expect : {"never-increases", "never-decreases", "flat", "at-most", "at-least"}
         What the output does as the feature grows, or on which side of `limit` it stays.
     name : str, optional
@@ -88,14 +89,20 @@ class Rule:
         The class. A model of more than two classes needs one.
     scale : {"probability", "raw", "points", "decision"}, optional
         The scale of the output and the tolerance.
-    scope : {"rows", "all"}, default="rows"
-        Whether it is about the given rows, or about every input that the schema allows.
+    scope : {"rows", "near", "all"}, default="rows"
+        Whether it is about the given rows, every input near one of them, or every input that the
+        schema allows.
     limit : float, optional
         The highest output that "at-most" allows, or the lowest that "at-least" does.
     between : (float, float), optional
         The feature moves only within this range, whose ends are inclusive and may be infinite.
     within : float, optional
         Only values that are at most this far apart are compared.
+    around : float, default=0.02
+        With the scope "near": the share of its span by which each amount may differ from a row's.
+        That holds for the rule's own feature too, unless it has a `radius` or a `delta`.
+    moving : list, optional
+        With the scope "near": the amounts that may differ. By default all do.
 
     Examples
     --------
@@ -107,6 +114,8 @@ class Rule:
     >>> Rule(["sex", "race"], "flat").name
     'sex, race: flat'
     >>> birthday = Rule("Age", "never-increases", within=1, tolerance="5%")
+    >>> Rule(expect="flat", scope="near", scale="decision").name
+    'flat near the rows'
     """
 
     feature: FeatureLike | list[Name] | None = None
@@ -126,12 +135,19 @@ class Rule:
     limit: float | None = None
     between: tuple[float, float] | None = None
     within: float | None = None
+    around: float | None = None
+    moving: Sequence[Name] | None = None
 
     def __post_init__(self) -> None:
         if self.expect is None:
             raise InputError("The key 'expect' is missing. Add it.")
         one_of("expect:", self.expect, [*EXPECTATIONS, *LIMITS])
-        one_of("scope:", self.scope, ("rows", "all"))
+        one_of("scope:", self.scope, get_args(Scope))
+        if self.around is not None or self.scope == "near":
+            around = AROUND if self.around is None else self.around
+            object.__setattr__(self, "around", checked_around(around))
+        if self.moving is not None:
+            object.__setattr__(self, "moving", checked_moving(self.moving))
         one_of("accept:", self.accept, ("exact", "sampled"))
         one_of("scale", self.scale, ("probability", "raw", "points", "decision", None))
         _tolerance(self.tolerance)
@@ -172,10 +188,15 @@ class Rule:
         return f"{self.expect} {self.limit:g}"
 
     def _feature_name(self) -> str:
-        if self.feature is None:
+        if self.feature is None and not self._is_stability:
             raise InputError(f"The key 'feature' is missing, which {self.expect!r} needs. Add it.")
         if self.limit is not None:
             raise InputError(f"{self.expect!r} takes no limit. Remove it, or give a tolerance.")
+        if self._is_stability:
+            for key in ("radius", "delta", "between", "within"):
+                if getattr(self, key) is not None:
+                    raise InputError(f"{key} needs a feature. Say with around how far all move.")
+            return "flat near the rows"
         if self.between is not None:
             object.__setattr__(self, "between", _range(self.between))
         if isinstance(self.feature, list | tuple) and not _is_pixel(self.feature):
@@ -184,6 +205,11 @@ class Rule:
             raise InputError("between is a range of one feature. Narrow several in the schema.")
         names = ", ".join(str(getattr(each, "name", each)) for each in self._features)
         return f"{names}: {self.expect}"
+
+    @property
+    def _is_stability(self) -> bool:
+        """Whether it says that no small errors in a row's data change the output."""
+        return self.feature is None and self.expect == "flat" and self.scope == "near"
 
     @property
     def _features(self) -> list[Any]:
@@ -363,6 +389,8 @@ class _Shared(Section):
     scale: str | None = None
     cutoff: float | None = None
     scope: str | None = None
+    around: float | None = None
+    moving: list[str | int] | None = None
 
 
 class _Document(_Shared):
@@ -385,8 +413,25 @@ def default_scale(rules: Sequence[Rule], given: str | None) -> str | None:
     return "decision" if given is None and are_decisions else given
 
 
-def in_scope(rules: Sequence[Rule], scope: Scope | None) -> list[Rule]:
-    return [dataclasses.replace(rule, scope=scope or rule.scope) for rule in rules]
+def in_scope(
+    rules: Sequence[Rule],
+    scope: Scope | None,
+    around: float | None = None,
+    moving: Sequence[Name] | None = None,
+) -> list[Rule]:
+    """With these settings in place of each rule's own."""
+    near = {key: e for key, e in (("around", around), ("moving", moving)) if e is not None}
+    if near and not any((scope or rule.scope) == "near" for rule in rules):
+        raise InputError(Argument(next(iter(near))), " needs a rule with the scope 'near'.")
+    found = []
+    for rule in rules:
+        if scope is None and rule.scope != "near" and (rule.around or rule.moving):
+            raise InputError(f"{rule.name!r} has around or moving. Give it the scope 'near'.")
+        if scope in ("rows", "all") and rule._is_stability:
+            raise InputError(f"{rule.name!r} has no feature, so its scope can only be 'near'.")
+        own: dict[str, Any] = near if (scope or rule.scope) == "near" else {}
+        found.append(dataclasses.replace(rule, scope=scope or rule.scope, **own))
+    return found
 
 
 def as_rules(rules: Rules) -> list[Rule]:
@@ -403,6 +448,8 @@ def as_rules(rules: Rules) -> list[Rule]:
 def _read(path: str | PathLike[str]) -> list[Rule]:
     document = validate(_Document, parse_toml(read_text(path), str(path), FORMAT), str(path))
     shared = document.model_dump(include=set(_Shared.model_fields), exclude_none=True)
+    scopes = [entry.get("scope", document.scope) for entry in document.rule]
+    near = {key: shared.pop(key) for key in ("around", "moving") if key in shared}
     rules = []
     for number, entry in enumerate(document.rule, 1):
         types = {"feature": str | int, "where": dict[str, Any], "output": str | bool | int | float}
@@ -413,6 +460,8 @@ def _read(path: str | PathLike[str]) -> list[Rule]:
             raise InputError(f"{place}: ", *error.args) from error
         if isinstance(entry.get("feature"), list):  # A tuple of numbers would be a pixel.
             types["feature"] = Annotated[list[str | int], BeforeValidator(list)]
-        rule = from_section(Rule, shared | entry, place, **types)
+        types["moving"] = tuple[str | int, ...]
+        own = near if scopes[number - 1] == "near" or "near" not in scopes else {}
+        rule = from_section(Rule, shared | own | entry, place, **types)
         rules.append(dataclasses.replace(rule, feature=described) if described else rule)
     return rules

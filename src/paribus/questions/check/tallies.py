@@ -1,6 +1,6 @@
 """From the counts of each rule to its status, for a whole table or for its partitions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,9 @@ WITNESS_COLUMNS = (
     *("witness_row", "witness_id", "witness_from", "witness_to"),
     *("output_from", "output_to", "in_bulk"),
 )
+_NEAR = {"row": "int64", "id": "object", "status": "object"}
+_NEAR |= dict.fromkeys(["worst", "bound", "safe_around"], "float64")
+_NEAR_TABLES = ("near", "safe", "moved")
 NO_GUARANTEE = ""
 """That of a rule which tested nothing."""
 
@@ -33,12 +36,15 @@ NO_GUARANTEE = ""
 class WorstCase(NamedTuple):
     witness: Witness
     response: Response | None = None
+    of_row: Callable[[int], Witness | None] | None = None
+    """Near the rows, each broken row has a witness of its own."""
 
 
 class Tally(NamedTuple):
     """One rule's line of the report, with the axes that it moved.
 
     Of the rows, it has the runs that were `tested`, the `violations`, and where it `breaks`.
+    With the scope "near", it also has a line for each tested row in `near`.
     """
 
     line: Record
@@ -48,6 +54,7 @@ class Tally(NamedTuple):
     tested: pd.DataFrame = pd.DataFrame(columns=["first", "last"], dtype=np.int64)
     violations: pd.DataFrame = pd.DataFrame(columns=violations.COLUMNS).astype(violations.TYPES)
     breaks: pd.DataFrame = pd.DataFrame(columns=breaks.COLUMNS)
+    near: pd.DataFrame = pd.DataFrame(columns=list(_NEAR)).astype(_NEAR)
 
     def but(self, **columns: object) -> "Tally":
         return self._replace(line={**self.line, **columns})
@@ -100,11 +107,15 @@ def counted_on_rows(
     label = table["id"][table["row"] == worst.witness.row].tolist()[0] if worst else None
     line = line_of(study, rule, axes, worst.witness if worst else None, label)
     rows = study.table.positions[tested]
-    ends = rows[np.diff(rows, prepend=-2) != 1], rows[np.diff(rows, append=-2) != 1]
-    tally = Tally(line, worst, axes, [], pd.DataFrame({"first": ends[0], "last": ends[1]}), table)
+    tally = Tally(line, worst, axes, [], runs_of(rows), table)
     if axes and not any(axis.ordered for axis in axes):
         tally = tally._replace(breaks=breaks.by_pair(table))
     return tally.but(violations=len(table), rows=len(rows))
+
+
+def runs_of(rows: Array) -> pd.DataFrame:
+    ends = rows[np.diff(rows, prepend=-2) != 1], rows[np.diff(rows, append=-2) != 1]
+    return pd.DataFrame({"first": ends[0], "last": ends[1]})
 
 
 def untested(study: Study, rule: Rule, axes: list[Axis], reason: str) -> Tally:
@@ -130,9 +141,12 @@ def with_status(tallies: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
 
 def details_of(tallies: list[Tally]) -> dict[str, pd.DataFrame]:
     """The tables beside the main one. Each names a rule by its position."""
+    names = ["tested", "violations", "breaks"]
+    if any(each.line["scope"] == "near" for each in tallies):
+        names.append("near")
     tables = {
         name: stacked([getattr(each, name).assign(rule=at) for at, each in enumerate(tallies)])
-        for name in ("tested", "violations", "breaks")
+        for name in names
     }
     tables["breaks"] = breaks.added(tables["breaks"])
     return tables | {"curves": _curves(tallies), "inputs": _inputs(tallies)}
@@ -142,7 +156,7 @@ def merged_details(parts: Sequence[Mapping[str, pd.DataFrame]]) -> dict[str, pd.
     """Those of a whole table, from its partitions'. Earlier releases kept fewer."""
     names = [
         name
-        for name in ("curves", "inputs", "tested", "violations", "flips", "breaks")
+        for name in ("curves", "inputs", "tested", "violations", "flips", "breaks", *_NEAR_TABLES)
         if name in parts[0]
     ]
     tables = {name: stacked([each[name] for each in parts]) for name in names}
@@ -175,11 +189,11 @@ def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _inputs(tallies: list[Tally]) -> pd.DataFrame:
-    """Every column of each witness about all inputs, which need not be any row of X."""
+    """Every column of each witness beyond the rows, which need not be any row of X."""
     lines = [
         (at, tally.line["worst"], *each)
         for at, tally in enumerate(tallies)
-        if tally.worst and tally.line["scope"] == "all"
+        if tally.worst and tally.line["scope"] != "rows"
         for each in inputs_of(tally.worst.witness)
     ]
     table = pd.DataFrame(

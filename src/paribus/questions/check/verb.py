@@ -1,6 +1,6 @@
 """`check`: prove each rule on the given rows, or break it with a replayed witness."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Level, ModelLike, Record, Scale, TableLike
-from paribus.core.arrays import Seed
+from paribus.core.arrays import Name, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, NotExactError, amount
 from paribus.core.isolation import isolated
@@ -21,6 +21,7 @@ from paribus.ir.output import Output
 from paribus.models.registry import adapt
 from paribus.questions.check import on_rows
 from paribus.questions.check.everywhere import on_all_inputs, with_rows
+from paribus.questions.check.near import near_the_rows
 from paribus.questions.check.result import CheckReport
 from paribus.questions.check.rules import (
     Rule,
@@ -39,6 +40,7 @@ from paribus.questions.check.training import training_of
 from paribus.study.opening import open_study
 from paribus.study.solver import WHOLE_RANGE_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
+from paribus.study.vicinity import moving_axes
 
 _NEVER_MOVED = (
     "The model declares this constraint, but {name!r} never moves alone, so it was not tested. "
@@ -62,6 +64,8 @@ def check(
     progress: bool = False,
     scope: Scope | None = None,
     time_limit: float = 10.0,
+    around: float | None = None,
+    moving: Sequence[Name] | None = None,
 ) -> CheckReport:
     """Test rules such as "risk never rises with income" on every row of X, or on all inputs.
 
@@ -74,12 +78,16 @@ def check(
     rules : path, Rule or list of Rule
         The rules, or a TOML file that holds them.
     {engine, output, scale, schema, rng, n_jobs, progress}
-    scope : {"rows", "all"}, optional
-        The scope of every rule, in place of its own. With "all", a rule is about every input that
-        the schema allows.
+    scope : {"rows", "near", "all"}, optional
+        The scope of every rule, in place of its own. With "near", a rule is about every input near
+        a row of X, and with "all" about every input that the schema allows.
     time_limit : float, default=10.0
         The work that the search may do for each rule about all inputs, in seconds of an idle core.
-        A rule that is then neither proved nor broken is undecided, on any machine.
+        A rule that is then neither proved nor broken is undecided, on any machine. With the scope
+        "near", each row may do a hundredth of that work.
+    around : float, optional
+    moving : list, optional
+        For every rule with the scope "near", in place of its own: see `Rule`.
 
     Returns
     -------
@@ -106,7 +114,7 @@ def check(
                   rule  status  violations
     0  age never hurts  failed         100
     """
-    question = CheckQuestion(in_scope(as_rules(rules), scope), engine, time_limit)
+    question = CheckQuestion(in_scope(as_rules(rules), scope, around, moving), engine, time_limit)
     model = adapt(model)
     output = default_output(question.rules, model, output)
     on_scale = default_scale(question.rules, scale)
@@ -177,7 +185,11 @@ class CheckQuestion:
             ],
             rules=[rule.recorded() for rule in self.rules],
             **settings_of(self.engine, plan_of(self.engine, WHOLE_RANGE_QUERIES)),
-            **({"time_limit": self.time_limit} if self.settled else {}),
+            **(
+                {"time_limit": self.time_limit}
+                if any(rule.scope != "rows" for rule in self.rules)
+                else {}
+            ),
         )
         provenance["output"] = "; ".join(dict.fromkeys(each.line["output"] for each in tallies))
         table = with_status(pd.DataFrame([each.line for each in tallies], dtype=object), self.rules)
@@ -196,6 +208,8 @@ class CheckQuestion:
             return untested(study, rule, [], _NEVER_MOVED.format(name=rule.recorded()["feature"]))
         if doubts := study.doubts(axes := axes_of(study.table, rule)):
             return untested(study, rule, axes, " ".join(doubts))
+        if rule.scope == "near":
+            return near_the_rows(study, rule, self.engine, self.time_limit)
         if at in self.settled:
             return with_rows(
                 self.settled[at],
@@ -240,8 +254,12 @@ def _require_fitting(study: Study, rule: Rule) -> None:
         _require_pairs_within(
             rule.within, [axis for axis in axes if axis.ordered and not axis.path]
         )
-    if _output_of(study, rule).column is None:
+    if _output_of(study, rule).column is None and not rule._is_stability:
         raise InputError("The model has several classes. Name one with output.")
+    if rule.scope == "near":
+        moving_axes(study.table, rule.moving)
+        if any(axis.path for axis in axes):
+            raise InputError("A path or a change has no scope 'near'. Use the scope 'rows'.")
     if rule.scope != "all":
         return
     if not study.table.kind.is_table or any(axis.path for axis in axes):

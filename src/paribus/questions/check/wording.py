@@ -11,6 +11,8 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.data.columns import from_days
 from paribus.questions.check.counterexamples import breach_sentence, joint_sentence
+from paribus.questions.check.near_pages import percent
+from paribus.questions.check.near_witnesses import near_sentence, with_changes
 from paribus.report.page import Outcome
 from paribus.report.text import (
     called,
@@ -77,7 +79,8 @@ def _statement(line: Record, rule: Record) -> str:
         "at-least": f"is never below {limit}{beyond}",
         "never-increases": f"never rises{beyond} {grows}",
         "never-decreases": f"never falls{beyond} {grows}",
-        "flat": f"never changes{beyond} with {feature}",
+        "flat": f"never changes{beyond}"
+        + (f" with {feature}" if rule["feature"] is not None else ""),
     }[rule["expect"]]
     if rule["delta"] or rule["radius"]:
         claim += f" within {_reach(rule)} of any value" if is_all else f" by up to {_reach(rule)}"
@@ -90,6 +93,10 @@ def _statement(line: Record, rule: Record) -> str:
         claim += f", between values at most {rule['within']:g} apart"
     if is_all:
         claim += ", for all inputs"
+    if line["scope"] == "near":
+        moving = f" in {joined(list(map(called, rule['moving'])))}" if rule["moving"] else ""
+        claim += f", for all inputs that differ from a row{moving}"
+        claim += f" by up to {percent(rule['around'])} of each span"
     if rule["where"]:
         conditions = " and ".join(starmap(_condition, rule["where"].items()))
         claim += f"{'' if is_all else ', among rows'} where {conditions}"
@@ -134,6 +141,8 @@ def _reach(rule: Record) -> str:
 def _explanation(line: Record, rule: Record, queries: int) -> str:
     if line["scope"] == "all":
         return _of_all_inputs(line, rule)
+    if line["scope"] == "near":
+        return _near_the_rows(line, rule)
     remark = "" if line["is_edit"] else line.get("remark", "")
     if not line["rows"] and remark:
         return str(remark)
@@ -189,6 +198,57 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
     return " ".join(parts)
 
 
+def _near_the_rows(line: Record, rule: Record) -> str:
+    if not line["rows"]:
+        return str(line["remark"]) or (
+            "No row could be tested: the filter selects none, or the feature is missing or can't "
+            "move so little. A delta or a radius lets it move further."
+        )
+    rows, broken = counted(line["rows"], "row"), line["violations"]
+    still_open = line["unproved"] + line["within_rounding"]
+    parts = [f"Proved near each of these {rows}."]
+    if broken or still_open:
+        parts = [
+            f"It is broken near {broken:,} of {rows} ({share(broken, line['rows'])}), proved near "
+            f"{line['rows'] - broken - still_open:,}, and open for {still_open:,}."
+        ]
+    if broken:
+        changes = with_changes(line["witness_to"]) if rule["limit"] is not None else line["remark"]
+        which = "One is" if rule["scale"] == "decision" else "The worst found is at"
+        place = ", ".join(filter(None, [_row(line), changes]))
+        parts.append(f"{which} {place}. {_witness(line, rule)}")
+    if broken and not pd.isna(line["flips"]):
+        parts.append(
+            f"The witnesses of {counted(int(line['flips']), 'row')} cross the cut-off "
+            f"{rule['cutoff']:g}."
+        )
+    if line["status"] != "failed":
+        parts += _about_open_rows(line, rule)
+    if line["skipped"]:
+        parts.append(
+            f"Skipped, since the value is missing or can't move: {counted(line['skipped'], 'row')}."
+        )
+    return " ".join(parts)
+
+
+def _about_open_rows(line: Record, rule: Record) -> list[str]:
+    parts = []
+    if line["unproved"] and rule["accept"] == "sampled":
+        parts.append("The rule accepts that.")
+    elif line["unproved"] and line["guarantee"] == "sampled":
+        parts.append('The notes say why. To let that pass, give the rule accept = "sampled".')
+    elif line["unproved"]:
+        parts.append(
+            "A longer time limit, a smaller around or fewer moving features may settle them."
+        )
+    if line["within_rounding"]:
+        parts.append(
+            f"For {counted(line['within_rounding'], 'row')}, the model's own rounding hides the "
+            "answer. Give the rule a larger tolerance."
+        )
+    return parts
+
+
 def _of_all_inputs(line: Record, rule: Record) -> str:
     worst, bound = size(line["worst"], rule), size(line["bound"], rule)
     if not line["bound"] > 0 or pd.isna(line["worst"]):
@@ -212,9 +272,11 @@ def _row(line: Record) -> str:
 def _witness(line: Record, rule: Record) -> str:
     values = line["witness_from"], line["witness_to"]
     outputs = line["output_from"], line["output_to"]
-    if rule["feature"] is None:
+    if rule["feature"] is None and rule["expect"] != "flat":
         return breach_sentence(line["output"], *outputs)
     cuts = [] if rule["cutoff"] is None else [rule["cutoff"]]
+    if rule["feature"] is None:
+        return near_sentence(*values, outputs, line["output"], cuts)
     if line["is_edit"]:
         return edit_sentence(line["remark"], outputs, line["output"], cuts)
     if _is_joint(rule):

@@ -1,12 +1,13 @@
 """The largest difference between two models: on the rows, or over every input."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from paribus.core.arrays import Array
 from paribus.data.columns import plain
 from paribus.data.rows import Rows, as_rows
 from paribus.data.texts import TextRows
@@ -69,13 +70,17 @@ class Difference:
 
 @dataclass(frozen=True)
 class Extent:
-    """No difference is above `bound`. A search is `finished` if more time would not lower it."""
+    """No difference is above `bound`. A search is `finished` if more time would not lower it.
+
+    Near the rows, it has some more columns for their `lines`.
+    """
 
     found: Difference
     bound: float = math.inf
     finished: bool = True
     regions: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    lines: Mapping[str, Array] = field(default_factory=dict)
 
 
 def on_rows(pair: Pair) -> Extent:

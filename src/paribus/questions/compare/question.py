@@ -2,33 +2,40 @@
 
 import math
 import numbers
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from paribus.core.aliases import Provenance
-from paribus.core.arrays import Array
-from paribus.core.errors import InputError, amount, one_of
+from paribus.core.arrays import Array, Name
+from paribus.core.errors import Argument, InputError, amount, one_of
 from paribus.data.schema import to_entries
 from paribus.ir.decisions import DECISION
 from paribus.ir.wants import Want
 from paribus.questions.compare import affected, tallies
 from paribus.questions.compare.deciding import ByClass, deciding_of
 from paribus.questions.compare.effects import effects_of
-from paribus.questions.compare.everywhere import Difference, everywhere, on_rows
+from paribus.questions.compare.everywhere import Difference, Extent, everywhere, on_rows
 from paribus.questions.compare.facts import Facts
+from paribus.questions.compare.near import near
 from paribus.questions.compare.outputs import ROLES
 from paribus.questions.compare.pair import Pair
 from paribus.questions.compare.result import Comparison
 from paribus.report.labels import labelled
 from paribus.study.solver import NEAR_QUERIES, EngineLike, plan_of, settings_of
 from paribus.study.study import Study
+from paribus.study.vicinity import AROUND, Reach, checked_around, checked_moving, moving_axes
 
-Scope = Literal["rows", "all"]
+Scope = Literal["rows", "near", "all"]
 _MOVED = 0.1
 """A price's changes are described from the largest edge of a band that so many rows pass."""
+_UNSETTLED = (
+    "The models turn their scores into decisions by different rules, and it is not proved that "
+    "those agree on all inputs."
+)
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,16 @@ class CompareQuestion:
     tolerance: float | None = None
     time_limit: float = 60.0
     engine: EngineLike = "auto"
+    around: float | None = None
+    moving: Sequence[Name] | None = None
 
     def __post_init__(self) -> None:
         one_of("scope", self.scope, get_args(Scope))
+        for key, checked in (("around", checked_around), ("moving", checked_moving)):
+            if getattr(self, key) is not None and self.scope != "near":
+                raise InputError(Argument(key), " needs the scope 'near'. Give that, or remove it.")
+            if getattr(self, key) is not None:
+                object.__setattr__(self, key, checked(getattr(self, key)))
         amount("time_limit", self.time_limit)
         plan_of(self.engine, NEAR_QUERIES)
         cutoff = 0.0 if self.cutoff is None else self.cutoff
@@ -57,12 +71,17 @@ class CompareQuestion:
         return Prepared(self, pair)(pair.old)
 
 
-class Prepared:
-    """All that is found once, on the rows of `pair`. It is then put to any study of the old model.
+class _Searched(NamedTuple):
+    """`flip` is a made-up input that the models decide differently although their outputs agree.
+    `is_settled` tells that equal outputs are known to make equal decisions."""
 
-    `flip` is a made-up input that the models decide differently although their outputs agree.
-    `is_settled` tells that equal outputs are known to make equal decisions.
-    """
+    extent: Extent
+    flip: Difference | None = None
+    is_settled: bool = True
+
+
+class Prepared:
+    """All that is found once, on the rows of `pair`. It is then put to any study of the old one."""
 
     result = Comparison
 
@@ -75,50 +94,48 @@ class Prepared:
         self.is_price &= bool((pair.old.predictions > 0).mean() > 0.5 and pair.outputs.min() >= 0)
         self.lines = self._lines(pair)
         self.effects, self.notes = effects_of(pair, question.engine, self.tolerance)
-        self.extent, self.is_settled = on_rows(pair), True
-        self.flip: Difference | None = None
+        self.searched = _Searched(on_rows(pair))
+        if question.scope == "near":
+            moving_axes(pair.table, question.moving)
         if question.scope == "all":
             with labelled(to_entries(pair.old.schema)):
-                self._search()
+                self.searched = self._search(pair, self.lines)
         self.least_percent = _least_percent(self.lines) if self.is_price else None
         self.described = affected.describe(pair.old, self._ways(self.lines))
 
-    def _search(self) -> None:
-        pair, question = self.pair, self.question
-        engine, seconds = question.engine, question.time_limit
-        self.extent = everywhere(pair, question.cutoff, self.tolerance, engine, seconds)
-        rule = self.deciding
-        if (
-            not isinstance(rule, ByClass)
-            or rule.is_one_rule
-            or self.extent.found.gap > self.tolerance
-        ):
-            return
-        if self._first_flip(pair, self.lines) is not None or self._other_classes_agree():
-            return
-        decided = everywhere(rule.deciding(pair), None, 0.5, engine, seconds)
-        self.is_settled = decided.bound < 1
-        if decided.found.gap and not self._is_tie(decided.found):
-            self.flip = decided.found
-        if self.flip is None and not self.is_settled:
-            self.notes.append(
-                "The models turn their scores into decisions by different rules, and it is not "
-                "proved that those agree on all inputs."
-            )
+    def _extent(self, pair: Pair, cutoff: float | None, tolerance: float, seconds: float) -> Extent:
+        question = self.question
+        if question.scope == "all":
+            return everywhere(pair, cutoff, tolerance, question.engine, seconds)
+        reach = Reach(question.around or AROUND, moving_axes(pair.table, question.moving))
+        return near(pair, reach, tolerance, question.engine, seconds)
 
-    def _other_classes_agree(self) -> bool:
+    def _search(self, pair: Pair, lines: pd.DataFrame) -> _Searched:
+        rule, seconds = self.deciding, self.question.time_limit
+        extent = self._extent(pair, self.question.cutoff, self.tolerance, seconds)
+        if not isinstance(rule, ByClass) or rule.is_one_rule or extent.found.gap > self.tolerance:
+            return _Searched(extent)
+        if self._first_flip(pair, lines) is not None or self._other_classes_agree(pair):
+            return _Searched(extent)
+        decided = self._extent(rule.deciding(pair), None, 0.5, seconds)
+        if decided.found.gap and not self._is_tie(decided.found):
+            return _Searched(extent, decided.found, is_settled=False)
+        if decided.bound >= 1:
+            extent = replace(extent, notes=[_UNSETTLED, *extent.notes])
+        return _Searched(extent, None, decided.bound < 1)
+
+    def _other_classes_agree(self, pair: Pair) -> bool:
         """Where the highest of several scores decides, equal scores make equal decisions."""
-        pair, classes = self.pair, self.pair.old.output.classes
+        classes = pair.old.output.classes
         assert isinstance(self.deciding, ByClass)
         if len(classes) < 3 or set(classes) != set(pair.new.output.classes):
             return False
         if not (self.deciding.old.picks_the_highest and self.deciding.new.picks_the_highest):
             return False
         others = [each for at, each in enumerate(classes) if at != pair.old.output.column]
-        engine, seconds = self.question.engine, self.question.time_limit / len(others)
+        seconds = self.question.time_limit / len(others)
         return all(
-            everywhere(pair.about(label), None, self.tolerance, engine, seconds).bound
-            <= self.tolerance
+            self._extent(pair.about(label), None, self.tolerance, seconds).bound <= self.tolerance
             for label in others
         )
 
@@ -168,21 +185,28 @@ class Prepared:
         is_own = study is self.pair.old
         pair = self.pair if is_own else self.pair.on(study)
         lines, question = self.lines if is_own else self._lines(pair), self.question
-        witness, difference = self._answer(pair, lines)
+        searched, reach = self.searched, {}
+        if question.scope == "near":
+            with labelled(to_entries(study.schema)):
+                searched = self._search(pair, lines)
+            reach = {"around": question.around or AROUND, "moving": question.moving}
+        extent, (witness, difference) = searched.extent, self._answer(pair, lines, searched)
+        lines = lines.assign(**extent.lines)
         tables = {"main": lines, "effects": self.effects, "witness": witness.frame}
         tables["changes"] = witness.changes
         with labelled(to_entries(study.schema)):
             tables["affected"] = affected.counted_in(study, self._ways(lines), self.described)
-        if self.extent.regions is not None:
-            tables["regions"] = self.extent.regions
+        if extent.regions is not None:
+            tables["regions"] = extent.regions
         decisions = self.deciding.record if self.deciding else None
         provenance = study.provenance(
-            [*pair.notes, *self.notes, *self.extent.notes],
+            [*pair.notes, *self.notes, *extent.notes],
             want=decisions["wanted"] if decisions and question.want is not None else None,
             scope=question.scope,
             cutoff=question.cutoff,
             tolerance=self.tolerance,
-            time_limit=float(question.time_limit) if question.scope == "all" else None,
+            time_limit=float(question.time_limit) if question.scope != "rows" else None,
+            **reach,
             **settings_of(question.engine, plan_of(question.engine, NEAR_QUERIES)),
         )
         provenance |= _about_models(pair) | {"difference": difference, "decisions": decisions}
@@ -190,13 +214,15 @@ class Prepared:
         provenance["outcome"] = question.facts.outcome_words(study) if "y" in lines else None
         return Comparison(tables, provenance, given=study.described)
 
-    def _answer(self, pair: Pair, lines: pd.DataFrame) -> tuple[Difference, Provenance]:
+    def _answer(
+        self, pair: Pair, lines: pd.DataFrame, searched: _Searched
+    ) -> tuple[Difference, Provenance]:
         """The witness, and the verdict."""
-        extent, ties = self.extent, self._ties(pair, lines)
+        extent, ties = searched.extent, self._ties(pair, lines)
         worst = on_rows(pair).found
-        if self.question.scope == "all" and extent.found.gap > worst.gap:
+        if self.question.scope != "rows" and extent.found.gap > worst.gap:
             worst = extent.found
-        flip = self._first_flip(pair, lines) or self.flip
+        flip = self._first_flip(pair, lines) or searched.flip
         differ = worst.gap > self.tolerance
         if differ and pair.old.output.scale == DECISION:  # The flip is then the whole change.
             differ = not self._is_tie(worst)
@@ -205,7 +231,7 @@ class Prepared:
         elif self.question.scope == "rows":
             status = "same on rows"
         else:
-            is_proved = extent.bound <= self.tolerance and self.is_settled and not pair.refused
+            is_proved = extent.bound <= self.tolerance and searched.is_settled and not pair.refused
             status = "equivalent" if is_proved else "undecided"
         witness = worst if differ or flip is None else flip
         return witness, {
@@ -215,7 +241,7 @@ class Prepared:
             "bound": max(float(extent.bound), worst.gap),
             "finished": bool(extent.finished),
             "outputs": [witness.old, witness.new],
-            "are_decisions": witness is self.flip,
+            "are_decisions": witness is searched.flip,
             "near": witness.near,
             "near_id": witness.near_id,
             "ties": int(ties.sum()),

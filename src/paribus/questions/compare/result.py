@@ -35,6 +35,9 @@ class Comparison(Streamable):
     - `y` and `weight`, if given. For a classifier, `y` is 1 for the class that is compared.
     - `swap`, with a cut-off: "in" for a row that newly reaches it (old below, new at or above),
       "out" for one that no longer does, and "" for any other.
+    - `near_status`, with the scope "near": "broken" if the models differ by more than the tolerance
+      near the row, "proved" if they can't, and else "open". `near_worst` is the largest difference
+      found there, and none is above `near_bound`.
     - `group`, with `by`.
 
     Examples
@@ -56,7 +59,7 @@ class Comparison(Streamable):
         Returns
         -------
         float
-            Among the rows, or with `scope="all"` among all inputs. `witness` has the input.
+            Among the inputs of the comparison's scope. `witness` has the input.
 
         Examples
         --------
@@ -70,7 +73,7 @@ class Comparison(Streamable):
 
     @property
     def bound(self) -> float:
-        """A difference that no input exceeds, of all that the schema allows.
+        """A difference that no input exceeds, of all in the comparison's scope.
 
         It has an allowance for the models' rounding. A search that ends meets `worst` within that.
 
@@ -91,7 +94,7 @@ class Comparison(Streamable):
 
     @property
     def equivalent(self) -> bool:
-        """Whether it is proved that no input that the schema allows parts the two models.
+        """Whether it is proved that no input in the comparison's scope parts the two models.
 
         Returns
         -------

@@ -10,6 +10,7 @@ from paribus.core.aliases import Provenance, Record
 from paribus.core.arrays import Array
 from paribus.study.breakdown import Breakdown
 from paribus.study.intervals import wilson
+from paribus.study.near import BROKEN, OPEN
 from paribus.study.result import Tables
 
 EDGES = (-50, -20, -10, -5, -1, 1, 5, 10, 20, 50)
@@ -31,6 +32,8 @@ def counts(lines: pd.DataFrame, provenance: Provenance) -> pd.DataFrame:
     if "decision" in lines:
         columns |= {name: lines[name] for name in ("approved_old", "approved_new")}
         columns |= {way: lines["decision"] == way for way in ("gains", "loses")}
+    if "near_status" in lines:
+        columns |= {f"near_{each}": lines["near_status"] == each for each in (BROKEN, OPEN)}
     if provenance.get("is_price"):
         weight = lines.get("weight", 1.0)
         columns |= {"weight": weight, "total_old": weight * old, "total_new": weight * new}
@@ -137,6 +140,7 @@ def summarise(breakdown: Breakdown) -> pd.DataFrame:
             own = breakdown.approvals(sums, f"approved_{role}")
             summary = summary.join(own.drop(columns="reference").add_suffix(f"_{role}"))
         summary = summary.assign(reference=own["reference"])
+    summary = summary.join(sums.filter(["near_broken", "near_open"]))
     if "weight" in sums:
         change = percentages(sums["total_old"].to_numpy(), sums["total_new"].to_numpy())
         summary = summary.assign(weight=sums["weight"], percent_change=change)

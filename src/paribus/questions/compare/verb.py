@@ -1,7 +1,9 @@
 """`compare`: where a new model differs from an old one."""
 
+from collections.abc import Sequence
+
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
-from paribus.core.arrays import Seed
+from paribus.core.arrays import Name, Seed
 from paribus.core.docstrings import shared_parameters
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
@@ -27,6 +29,8 @@ def compare(
     cutoff: float | None = None,
     by: "Groups | None" = None,
     scope: Scope = "rows",
+    around: float | None = None,
+    moving: Sequence[Name] | None = None,
     tolerance: float | None = None,
     time_limit: float = 60.0,
     engine: EngineLike = "auto",
@@ -61,14 +65,19 @@ def compare(
         A row reaches it where its output is at least this. Rows that reach it in one model only
         are counted as swapped.
     {by}
-    scope : {"rows", "all"}, default="rows"
+    scope : {"rows", "near", "all"}, default="rows"
         "all" also searches every input that the schema allows for the largest difference. For
-        trees, scorecards and linear models that ends in a proof.
+        trees, scorecards and linear models that ends in a proof. "near" searches every input near
+        a row of X, which gives a far tighter bound.
+    around : float, default=0.02
+        With the scope "near": the share of its span by which each amount may differ from a row's.
+    moving : list, default=None
+        With the scope "near": the amounts that may differ. By default all do.
     tolerance : float, default=None
         The difference that counts as none. By default 0.0001 for a probability, and otherwise
         0.0001 of the span of the old model's output. That covers rounding in float32.
     time_limit : float, default=60.0
-        The work that the search over all inputs may do, in seconds of an idle core. It then gives
+        The work that the search beyond the rows may do, in seconds of an idle core. It then gives
         both ends: the largest difference found, and one that none exceeds.
     {engine}
     output : class label, int or a pair of them, default=None
@@ -105,7 +114,9 @@ def compare(
     >>> set(comparison.to_frame()["decision"]) == {"", "loses"}
     True
     """
-    question = CompareQuestion(want, Facts(y, weight), cutoff, scope, tolerance, time_limit, engine)
+    question = CompareQuestion(
+        want, Facts(y, weight), cutoff, scope, tolerance, time_limit, engine, around, moving
+    )
     aside = [y] if isinstance(y, str) else []
     chosen = output_for(want, output)
     pair = open_pair(old, new, X, chosen, scale, schema, rng, n_jobs, progress, aside)

@@ -83,8 +83,10 @@ def verdict(provenance: Record) -> list[str]:
             f"{limit}. That says nothing about other inputs."
         ]
     if found["status"] == "equivalent":
+        where = " near these rows" if settings["scope"] == "near" else ""
         return [
-            "The models are equivalent. It is proved that no input that the schema allows changes "
+            f"The models are equivalent{where}. "
+            f"It is proved that no input {_inputs(settings)} changes "
             f"the {output} by more than {upward(found['bound'], tolerance)}, within {limit}."
         ]
     if found["status"] == "undecided" and found["worst"] > tolerance:
@@ -101,11 +103,18 @@ def verdict(provenance: Record) -> list[str]:
     return [text]
 
 
+def _inputs(settings: Record) -> str:
+    if settings["scope"] == "all":
+        return "that the schema allows"
+    moving = f" in {listing(settings['moving'], 5, called)}" if settings["moving"] else ""
+    return f"that differs from a row{moving} by up to {100 * settings['around']:g}% of each span"
+
+
 def _about_bound(found: Record, settings: Record) -> str:
     if math.isinf(found["bound"]):
         return "Nothing is proved about other inputs, and the notes say why."
     bound = upward(found["bound"], settings["tolerance"])
-    proved = f"no input that the schema allows changes it by more than {bound}."
+    proved = f"no input {_inputs(settings)} changes it by more than {bound}."
     if found["finished"]:
         return f"It is proved that {proved}"
     return f"The search stopped before it could settle the largest change, but {proved}"
@@ -135,6 +144,12 @@ def about_rows(tables: Tables, provenance: Record) -> list[str]:
             moves[0] += f" The {what} changes by {percent(change)}."
     if provenance["scale"] == "decision" and "gains" in totals:
         moves = []
+    if "near_broken" in totals:
+        broken, still_open = totals["near_broken"], totals["near_open"]
+        moves.append(
+            f"They differ by more than the tolerance near {broken:,} of the {rows}, are proved not "
+            f"to near {totals['rows'] - broken - still_open:,}, and {still_open:,} are open."
+        )
     return [*moves, *about_decisions(totals, provenance)]
 
 

@@ -79,6 +79,9 @@ class Networks:
         seen = checked(self._alone[model], positions, answers, epsilon, size)
         return seen if self._allowances is None else max(seen, self._allowances[model])
 
+    def row_bounders(self, objective: Objective, region: Region) -> list[NetworkBounder]:
+        raise NotExactError("a network is not bounded near the rows")
+
 
 def _allowance(program: Program) -> float:
     """The most that a model's output can change through rounding alone."""

@@ -1,0 +1,1 @@
+"""Searching a small box about each of many rows."""

@@ -1,0 +1,82 @@
+"""From the worst points near many rows to witnesses that a person can read and type in.
+
+Each is as bad, differs from its row in few features, and has short decimals in those. The model
+confirms every change, for all rows at once, in a number of calls that no width of table can raise.
+"""
+
+import numpy as np
+
+from paribus.core.arrays import Array
+from paribus.engines.regions.pool import taken
+from paribus.engines.regions.region import differs
+from paribus.study.climbing import Climber, Job
+from paribus.study.vicinity import TableVicinity
+
+_MOST_UNDONE = 24
+"""A witness tries to do without so many of its changes, or in a wide table groups of them."""
+_WINDOWS = (np.inf, 1e-3, 1e-6, 1e-12)
+"""Where more matters than its cell, a value is shortened within ever smaller shares of its span."""
+
+
+def tidied(climber: Climber, job: Job, points: Array, least: Array) -> Array:
+    """Cases whose values are at least `least`, as those of the given `points` are."""
+    if not isinstance(vicinity := climber.vicinity, TableVicinity) or not len(points):
+        return points
+    tidier = _Tidier(climber, vicinity, job, points, least)
+    for at in range(points.shape[1]):
+        tidier.undo(at)
+        tidier.shorten(at)
+    return points
+
+
+class _Tidier:
+    def __init__(
+        self, climber: Climber, vicinity: TableVicinity, job: Job, points: Array, least: Array
+    ) -> None:
+        self.climber, self.vicinity, self.rows = climber, vicinity, job.rows
+        self.points, self.least, self.ends = points, least, vicinity.ends(job.rows, job.around)
+
+    def _changes(self, at: int) -> Array:
+        return np.asarray(
+            differs(self.points[:, at], self.ends.own) & ~self.vicinity.region.is_derived
+        )
+
+    def _adopt(self, at: int, wanted: Array) -> Array:
+        """Take each wanted point that keeps its case as bad. Returns which are as wanted now."""
+        wanted = self.vicinity.rounded(wanted, self.ends)
+        is_new = differs(wanted, self.points[:, at]).any(axis=1)
+        some = np.flatnonzero(is_new)
+        some = some[self.vicinity.holds(wanted[some], taken(self.ends, some))]
+        tried = self.points[some]
+        tried[:, at] = wanted[some]
+        values = self.climber.objective(self.climber.outputs(tried, self.rows[some]))
+        kept = some[values >= self.least[some]]
+        self.points[kept, at], is_new[kept] = wanted[kept], False
+        return np.asarray(~is_new)
+
+    def undo(self, at: int) -> None:
+        """Each row's first change, then its second, and so on."""
+        changes = self._changes(at)
+        counts = np.maximum(changes.sum(axis=1, keepdims=True), _MOST_UNDONE)
+        groups = np.where(changes, (changes.cumsum(axis=1) - 1) * _MOST_UNDONE // counts, -1)
+        for group in np.unique(groups[changes]).tolist():
+            self._adopt(
+                at, np.where(changes & (groups == group), self.ends.own, self.points[:, at])
+            )
+
+    def shorten(self, at: int) -> None:
+        changes, region = self._changes(at), self.vicinity.region
+        cells = region.space.starts[region.own] + region.cells_of(self.points[:, at])
+        low = np.fmax(region.space.ends[0, cells], self.ends.low)
+        high = np.fmin(region.space.ends[1, cells], self.ends.high)
+        for window in _WINDOWS:
+            wanted = self.points[:, at].copy()
+            for place, axis in self.vicinity.moves.items():
+                if axis.ordered and not axis.lattice.discrete and (own := changes[:, place]).any():
+                    x, size = wanted[own, place], window * (axis.feature.span or 1)
+                    ends = (
+                        np.maximum(low[own, place], x - size),
+                        np.minimum(high[own, place], x + size),
+                    )
+                    wanted[own, place] = axis.lattice.shortest(*ends, x)
+            changes &= ~self._adopt(at, wanted)[:, None]
