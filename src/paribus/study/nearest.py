@@ -35,7 +35,7 @@ class Target:
         return y - margin >= self.threshold if self.above else y + margin < self.threshold
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """The first run of points that meet the target, going one way from the row's own value.
 
     The points `before` and `after` it fail. All four are NaN where there is no such run.
@@ -54,8 +54,8 @@ class _Reading(NamedTuple):
     it, and `is_decided` whether bounds show that it is met nowhere but where that was seen.
     """
 
-    up: _Run
-    down: _Run
+    up: _Stretch
+    down: _Stretch
     is_near: Array
     is_decided: Array
 
@@ -63,17 +63,17 @@ class _Reading(NamedTuple):
     def of(cls, answers: Array) -> "_Reading":
         """From the solver's answers, whose last axis is that of `columns`."""
         *ends, is_near, is_decided = np.moveaxis(answers, -1, 0)
-        return cls(_Run(*ends[:4]), _Run(*ends[4:]), is_near == 1, is_decided == 1)
+        return cls(_Stretch(*ends[:4]), _Stretch(*ends[4:]), is_near == 1, is_decided == 1)
 
     def columns(self) -> Array:
         return np.column_stack([*self.up, *self.down, self.is_near, self.is_decided])
 
 
-_COLUMNS = 2 * len(_Run._fields) + 2
+_COLUMNS = 2 * len(_Stretch._fields) + 2
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _TargetReduction:
     """Reduces curves to the `columns` of a `_Reading`."""
 
     target: Target
@@ -85,7 +85,7 @@ class _Reader:
         y, nowhere = self._settled(curves), np.full(len(curves), np.nan)
         is_near = is_decided = np.zeros(len(curves), dtype=bool)
         if curves.form is Interpolation.LEVELS:
-            none = _Run(nowhere, nowhere, nowhere, nowhere)
+            none = _Stretch(nowhere, nowhere, nowhere, nowhere)
             best = none._replace(first=self._best_level(curves, y))
             return _Reading(best, none, is_near, is_decided).columns()
         met, first, last = self.target.met(y), curves.starts[:-1], curves.starts[1:] - 1
@@ -174,7 +174,7 @@ def _against_direction(curves: Curves) -> Array:
     return np.asarray(change < 0 if feature.direction == "up" else change > 0)
 
 
-def _first_run(curves: Curves, met: Array, end: Array, way: int) -> _Run:
+def _first_run(curves: Curves, met: Array, end: Array, way: int) -> _Stretch:
     """From each curve's own point to the point `end`. `way` is 1 for upward, and -1 for down."""
 
     def next_of(flags: Array, start: Array) -> Array:
@@ -194,7 +194,7 @@ def _first_run(curves: Curves, met: Array, end: Array, way: int) -> _Run:
     before = np.where(hit == curves.own, hit, hit - way)
     last = left(within(np.where(is_found, miss - way, end)))
     after = np.where(miss == within(miss), entered(within(miss)), last)
-    return _Run(*np.where(is_found, [left(before), entered(hit), last, after], np.nan))
+    return _Stretch(*np.where(is_found, [left(before), entered(hit), last, after], np.nan))
 
 
 def _spans(axis: Axis, first: Array, last: Array, way: Array | int, margin: float) -> Array:
@@ -224,7 +224,7 @@ class Search:
         room = Crossings(self.target.threshold, study.rounding)
         solver = LineSolver(study, allowed, self.engine, WHOLE_RANGE_QUERIES, room)
         movable = rows.reshape(len(rows), -1) & [not axis.feature.frozen for axis in axes]
-        reader = _Reader(self.target, study.oracle, study.rounding, self.margin)
+        reader = _TargetReduction(self.target, study.oracle, study.rounding, self.margin)
         answers, bound = solver.run(reader, _COLUMNS, movable)
         self.notes += solver.notes
         self.settings = solver.settings()
@@ -293,10 +293,13 @@ class Search:
 
     def _refined(self, axis: Axis, value: Array, read: _Reading) -> tuple[Array, Array]:
         """The nearer of the two directions, upward in a tie, and the end of its run."""
-        rows, both = np.arange(len(value)), _Run(*np.hstack([read.up, read.down]))
+        rows, both = np.arange(len(value)), _Stretch(*np.hstack([read.up, read.down]))
         up, down = self._edge(axis, np.tile(rows, 2), both.before, both.first).reshape(2, -1)
         is_downward = np.isnan(up) | (np.abs(value - down) < np.abs(up - value))
-        new, run = np.where(is_downward, down, up), _Run(*np.where(is_downward, read.down, read.up))
+        new, run = (
+            np.where(is_downward, down, up),
+            _Stretch(*np.where(is_downward, read.down, read.up)),
+        )
         self.farther[axis.name] = np.where(is_downward, up, down)
         until = self._edge(axis, rows, run.after, run.last)
         return new, np.where(is_downward, np.minimum(until, new), np.maximum(until, new))

@@ -22,9 +22,10 @@ from paribus.ir.output import Oracle, batch_size
 from paribus.ir.parsed import ParsedModel
 
 _FLOATS = 2**21
+"""In one block's scores or inputs: 16 MB."""
 
 
-class _Member:
+class _TestedForest:
     """One forest of the model, for all its categories."""
 
     def __init__(self, parsed: ParsedModel) -> None:
@@ -68,8 +69,8 @@ def level_engines(
     return engines
 
 
-def _members(parsed: ParsedModel, oracle: Oracle, table: Table) -> list[_Member]:
-    members = [_Member(leaf) for leaf in parsed.leaves]
+def _members(parsed: ParsedModel, oracle: Oracle, table: Table) -> list[_TestedForest]:
+    members = [_TestedForest(leaf) for leaf in parsed.leaves]
     if isinstance(parsed.links[oracle.output.scale], Gated):
         for leaf in parsed.leaves:  # A gate may keep rows from a member that can't take them.
             for part in blocks(len(table), batch_size(table.rows)):
@@ -78,7 +79,7 @@ def _members(parsed: ParsedModel, oracle: Oracle, table: Table) -> list[_Member]
 
 
 def _engine(
-    parsed: ParsedModel, oracle: Oracle, members: list[_Member], table: Table, axis: Axis
+    parsed: ParsedModel, oracle: Oracle, members: list[_TestedForest], table: Table, axis: Axis
 ) -> "LevelEngine":
     group = table.rows.groups.get(axis.column) if isinstance(table.rows, RelatedRows) else None
     columns = set(group.columns) if group else {axis.column}
@@ -105,7 +106,7 @@ class LevelEngine:
 
     parsed: ParsedModel
     oracle: Oracle
-    parts: list[tuple[_Member, Array, Array]]
+    parts: list[tuple[_TestedForest, Array, Array]]
     case: Array
     first: Array
 
@@ -137,7 +138,7 @@ class LevelEngine:
         scores = self.parsed.linked((self._raw(batch, *part) for part in self.parts), output.scale)
         return output.pick(scores, batch.columns.repeat(cases)).reshape(-1, cases)
 
-    def _raw(self, batch: Batch, member: _Member, nodes: Array, sides: Array) -> Array:
+    def _raw(self, batch: Batch, member: _TestedForest, nodes: Array, sides: Array) -> Array:
         trees = member.trees
         slots = slot_lines(trees.forest, batch.encoded(member.parsed.encode)[:, trees.forest.held])
         raw = case_scores(trees, slots, nodes, sides, len(self.first))[: len(batch)]

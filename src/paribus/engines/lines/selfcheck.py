@@ -26,6 +26,7 @@ _SPOTS = 192
 a thousand rows for each task, which has 8,192."""
 _TASKS = 6
 _RARE_ROWS = 64
+"""Enough for a row of each rare level in an ordinary table, at a fixed cost."""
 _SCATTERED, _RARE, _LINE, _LEVEL, _EXTREME = range(5)
 """The kinds of spot. Each end of each statistic has a kind of its own, from `_EXTREME` on."""
 _PLACES_ON_A_LINE = 4

@@ -11,7 +11,7 @@ from paribus.core import draws
 from paribus.core.arrays import Array
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import Output, predict_scores
-from paribus.questions.compare.describing import Description, Search, meets
+from paribus.questions.compare.describing import Description, DescriptionSearch, meets
 from paribus.questions.compare.pair import scoring_output
 from paribus.report.text import exactly
 from paribus.study.study import Study
@@ -55,7 +55,7 @@ def describe(study: Study, ways: Mapping[str, Array]) -> list[Described]:
     chosen, found = draws.sample(len(study.table), count, study.seed), list[Described]()
     sample = study.table.take(chosen)
     for way, affected in ways.items():
-        search = Search(sample, affected[chosen])
+        search = DescriptionSearch(sample, affected[chosen])
         found += [(way, each) for each in search.run()]
         if 2 * search.left.sum() > search.affected.sum() and (band := _band(study, affected)):
             found.append((way, band))

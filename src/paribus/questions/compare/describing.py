@@ -125,7 +125,7 @@ class _Found:
     merit: float
 
 
-class Search:
+class DescriptionSearch:
     """`left` are the affected rows that no description covers yet. Those that one does cover count
     neither for nor against the next."""
 

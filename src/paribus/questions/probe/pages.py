@@ -68,10 +68,12 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
         Section("Each feature", [_TERMS], table, [picture]),
         *([] if sums is None else levels.sections(sums, features, provenance)),
         *_largest_changes(digest["lines"], provenance["rows"]),
-        *[Section("Reversals", [_REVERSALS], _shown(reversals))] * bool(len(reversals)),
-        *[Section("Response curves", pictures=curves)] * bool(curves),
-        Section("Each row", listing=_listing(digest["lines"], reversals, provenance)),
     ]
+    if len(reversals):
+        sections.append(Section("Reversals", [_REVERSALS], _shown(reversals)))
+    if curves:
+        sections.append(Section("Response curves", pictures=curves))
+    sections.append(Section("Each row", listing=_listing(digest["lines"], reversals, provenance)))
     return Page("What the model does when one thing changes", lead, sections)
 
 
@@ -92,13 +94,16 @@ def _largest_changes(lines: pd.DataFrame, rows: int) -> list[Section]:
         }
     )
     order = np.lexsort((-np.maximum(-down, up), ~_changes_class(moved)))[:_LARGEST]
-    listed = lines["row"].nunique()
-    cut = (
-        f"These are {len(order)} of the {counted(len(table), 'change')} to "
-        f"{'the first ' * (listed < rows)}{counted(listed, 'row')}. A saved result has them all."
-    )
-    guide = [_CHANGES, *[cut] * (len(order) < len(table) or listed < rows)]
-    return [Section("The largest changes", guide, table.iloc[order])] * bool(len(table))
+    if table.empty:
+        return []
+    listed, guide = lines["row"].nunique(), [_CHANGES]
+    if len(order) < len(table) or listed < rows:
+        which = "the first " if listed < rows else ""
+        guide.append(
+            f"These are {len(order)} of the {counted(len(table), 'change')} to "
+            f"{which}{counted(listed, 'row')}. A saved result has them all."
+        )
+    return [Section("The largest changes", guide, table.iloc[order])]
 
 
 def _changes_class(lines: pd.DataFrame) -> pd.Series:
@@ -146,5 +151,5 @@ def _texts(lines: pd.DataFrame, reversals: pd.DataFrame, most: int) -> Iterator[
             told[0] += f" ({lines['edited'].iloc[row_at * len(names) + places[0]]})"
         moved = ", ".join(told)
         back = [f"{names[at]} {number(turns[at], 2)}" for at in turns.nonzero()[0]]
-        turned = f"{counted(len(back), 'reversal')}: {', '.join(back)}" * bool(back)
+        turned = f"{counted(len(back), 'reversal')}: {', '.join(back)}" if back else ""
         yield ". ".join(filter(None, [f"{who(row, label)}: {number(output, 3)}", moved, turned]))

@@ -177,7 +177,7 @@ def _open_verdicts(statistics: Array, error_bound: Array, limit: float) -> list[
         f"The bounds leave {count:,} of {counted(len(moves), 'verdict')} open: there a rise or a "
         "fall is within the tolerance, but not once its error_bound is added."
     )
-    return [note] * bool(count)
+    return [note] if count else []
 
 
 def _rounding_notes(study: Study, statistics: Array, tolerance: float) -> list[str]:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
-from paribus.report.text import called, counted, number, share, who
+from paribus.report.text import called, counted, joined, number, share, who
 
 _DIRECTIONS = {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
 
@@ -56,7 +56,9 @@ def of_an_edit(line: Record) -> str:
     if not tested:
         return f"{name} touches no text."
     texts = f"the {counted(tested, 'text')} that it touches"
-    skipped = f" It leaves {counted(line['untested'], 'text')} untouched." * bool(line["untested"])
+    skipped = ""
+    if line["untested"]:
+        skipped = f" It leaves {counted(line['untested'], 'text')} untouched."
     if not line["varies"]:
         return f"{name} has no effect beyond that tolerance on {texts}.{skipped}"
     most = number(line["max_range"], 2)
@@ -104,7 +106,7 @@ def sentence(line: Record, queries: int) -> str:
         if line[verdict]
     ]
     parts[0] += f" {rows}"
-    return f"More {name} " + ", ".join(parts[:-1]) + " and " * (len(parts) > 1) + parts[-1] + "."
+    return f"More {name} {joined(parts)}."
 
 
 def certainty(summary: pd.DataFrame, queries: int) -> str:

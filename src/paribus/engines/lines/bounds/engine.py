@@ -29,8 +29,11 @@ Room = Callable[[Curves], Array]
 """For each point, the slack that the gap after it may have and still leave the answer decided."""
 
 _CELLS = 2_048
+"""Lines that are refined together, so that each round is worth its Python."""
 _FLOATS = 2**22
+"""In one batch's values: 32 MB."""
 _IN_CACHE = 2**15
+"""The floats of a layer that stay in the processor's second cache."""
 _POLE = 2.0**20
 """An output this many times its whole range away is taken for a pole, which halving finds."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)

@@ -12,6 +12,7 @@ from paribus.engines.lines.bounds.enclosures import Enclosure
 from paribus.ir.network import Activation, Affine, Network, Product, Smooth, Step
 
 _WIDEST_MATRIX = 1_024
+"""Up to this width, an affine step is written out as a matrix of at most 8 MB."""
 _MAGNIFIED = 2.0**40
 """A step's linear part is what it adds to its result for 0. Scaled so, no bias can round it."""
 

@@ -21,7 +21,7 @@ _GALLOP = 4.0
 """Each guess is tried with a value on either side, so many times further away than before."""
 
 
-class Crossings(NamedTuple):
+class CutCrossings(NamedTuple):
     """Those of column c on piece p are `x[starts[c, p]:starts[c, p + 1]]`, in ascending order.
 
     The column's rank goes from `ranks[c, 0, p]` to `ranks[c, 1, p]`, by one at each. `values` has
@@ -42,7 +42,7 @@ class CrossingFinder:
         self.expressions = [Expression.column(route.direct.axis.column), *route.expressions]
         self.unrounded = [_unrounded(*pair) for pair in zip(self.expressions, cuts, strict=True)]
 
-    def blocks(self, batch: Batch) -> Iterator[tuple[Pieces, Crossings]]:
+    def blocks(self, batch: Batch) -> Iterator[tuple[Pieces, CutCrossings]]:
         """Some rows' pieces at a time."""
         near = batch.neighbourhoods
         ends = near.left[:, 0], near.right[:, 0]
@@ -59,7 +59,7 @@ class CrossingFinder:
                 x = [_passes(some, *each, own_ranks[at]) for at, each in enumerate(self.unrounded)]
                 places = np.arange(len(x))[:, None] * len(own) + np.arange(len(own) + 1)
                 starts = starts_of(counts[:, own].ravel())[places]
-                yield some, Crossings(np.concatenate(x), starts, own_ranks, values[:, 0, own].T)
+                yield some, CutCrossings(np.concatenate(x), starts, own_ranks, values[:, 0, own].T)
 
 
 def _unrounded(expression: Expression, cuts: Array) -> tuple[Expression, Array]:

@@ -13,6 +13,7 @@ from paribus.data.lattice import Lattice
 from paribus.engines.intervals import Range, sloped
 
 _MOST_PIECES = 1_000
+"""For one row. Each turn or pole takes up to 64, so this follows about fifteen."""
 Function = Callable[[Array, Array], Array]
 """The values of some entries, by position, at these points."""
 

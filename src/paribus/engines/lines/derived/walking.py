@@ -11,13 +11,13 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.kernel import bits_below, inline_kernel, ix, kernel, take_bit
 from paribus.engines.lanes import load, store, where
-from paribus.engines.lines.derived.crossings import Crossings
+from paribus.engines.lines.derived.crossings import CutCrossings
 from paribus.engines.lines.trees.fixed_point import going_right, slot_lines
 from paribus.engines.lines.trees.ranked import RankedForest
 
 
 def walk_crossings(
-    forest: RankedForest, crossings: Crossings, held: Array, low: Array
+    forest: RankedForest, crossings: CutCrossings, held: Array, low: Array
 ) -> tuple[Array, Array, Array]:
     """Each piece's count of points, and the points with their raw scores.
 

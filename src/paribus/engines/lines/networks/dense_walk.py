@@ -22,6 +22,13 @@ from paribus.ir.network import Layer
 
 _DEEP_WEIGHTS = 2**16
 _GROUP = 4
+"""Lines through one row that share each reading of the weights. Four fill the registers."""
+_LEVEL, _SLOPE, _CHANGE, _AT_ZERO = range(4)
+"""The lines of `work`, by unit: its level and slope, the change of slope that is being carried on,
+and from `_AT_ZERO` on, its slope at the row for each line of a group."""
+_FIRST, _LATER, _UNSORTED = range(3)
+"""The lines of `times` and `units`: changes of side in the first layer, in a later one, and before
+they are put in order."""
 
 
 class _Layout(NamedTuple):
@@ -68,7 +75,7 @@ def restrict(
     slopes = _padded(directions @ layers[0].weights, len(directions), layout.starts[1])
     room = len(low) * (3 + min(60, levels.shape[1])) + 1_024
     size = levels.shape[1] + 7 & ~7
-    work = aligned((_GROUP + 3) * size, np.float64).reshape(-1, size)
+    work = aligned((_AT_ZERO + _GROUP) * size, np.float64).reshape(-1, size)
     work[:] = 0
     while True:
         used, line, t, raw = _walk(layout, levels, slopes, origin, direction, low, high, work, room)
@@ -111,10 +118,7 @@ def _walk(
     work: Array,
     room: int,
 ) -> tuple[int, Array, Array, Array]:
-    """Returns the number of knots. If that is over `room`, they are counted but not kept.
-
-    `work` has room for the levels, the slopes and a change, and then for a group's slopes at 0.
-    """
+    """Returns the number of knots. If that is over `room`, they are counted but not kept."""
     hidden, outputs = layout.starts[-1], len(layout.last)
     line, t, raw = np.empty(room + 1, np.int64), np.empty(room + 1), np.empty((room + 1, outputs))
     on_at_origin, on = np.empty(hidden // 64, np.uint64), np.empty(hidden // 64, np.uint64)
@@ -126,7 +130,7 @@ def _walk(
             group = number
             while end < min(len(low), group + _GROUP) and origin[end] == row:
                 for unit in range(first_slopes.shape[1]):
-                    work[3 + end - group, unit] = first_slopes[direction[end], unit]
+                    work[_AT_ZERO + end - group, unit] = first_slopes[direction[end], unit]
                 end += 1
             for word in range(len(on)):
                 on_at_origin[word] = load(levels, row * levels.shape[1] + 64 * word, 64) > 0.0
@@ -135,9 +139,9 @@ def _walk(
         for sign, reach in ((-1.0, -low[number]), (1.0, high[number])):
             if reach > 0:
                 for unit in range(hidden + outputs):
-                    work[0, unit] = levels[row, unit]
+                    work[_LEVEL, unit] = levels[row, unit]
                 for unit in range(hidden + outputs):
-                    work[1, unit] = sign * work[ix(3 + number - group), unit]
+                    work[_SLOPE, unit] = sign * work[ix(_AT_ZERO + number - group), unit]
                 for word in range(len(on)):
                     on[word] = on_at_origin[word]
                 used = _outwards(layout, work, on, times, units, sign, reach, t, raw, used)
@@ -184,15 +188,15 @@ def _forward(layout: _Layout, on: Array, work: Array) -> None:
                     row = load(weights, layout.rows[ix(unit)] + target - starts[layer], 32)
                     if layout.leaky[word]:
                         row = row * _gain(on, layout.leak, unit)
-                    a = multiply_add(row, work[3, ix(unit)], a)
-                    b = multiply_add(row, work[4, ix(unit)], b)
-                    c = multiply_add(row, work[5, ix(unit)], c)
-                    d = multiply_add(row, work[6, ix(unit)], d)
-            store(work, 3 * size + target, a)
-            store(work, 4 * size + target, b)
-            store(work, 5 * size + target, c)
-            store(work, 6 * size + target, d)
-    for line in range(3, 3 + _GROUP):
+                    a = multiply_add(row, work[_AT_ZERO, ix(unit)], a)
+                    b = multiply_add(row, work[_AT_ZERO + 1, ix(unit)], b)
+                    c = multiply_add(row, work[_AT_ZERO + 2, ix(unit)], c)
+                    d = multiply_add(row, work[_AT_ZERO + 3, ix(unit)], d)
+            store(work, _AT_ZERO * size + target, a)
+            store(work, (_AT_ZERO + 1) * size + target, b)
+            store(work, (_AT_ZERO + 2) * size + target, c)
+            store(work, (_AT_ZERO + 3) * size + target, d)
+    for line in range(_AT_ZERO, _AT_ZERO + _GROUP):
         for k in range(len(layout.last)):
             work[line, starts[-1] + k] = _to_output(layout, on, work, line * size + starts[-2], k)
 
@@ -225,19 +229,19 @@ def _changes(
         bits = own ^ (multiply_add(load(work, size + base, 64), until, load(work, base, 64)) > 0.0)
         while bits:
             place, bits = take_bit(bits)
-            level, slope = work[0, ix(base + place)], work[1, ix(base + place)]
-            times[2, ix(count)] = min(max(now, -level / slope), until)
-            units[2, ix(count)] = base + place
+            level, slope = work[_LEVEL, ix(base + place)], work[_SLOPE, ix(base + place)]
+            times[_UNSORTED, ix(count)] = min(max(now, -level / slope), until)
+            units[_UNSORTED, ix(count)] = base + place
             # One that has just changed may seem not to have, by rounding. Its slope tells.
             count += (slope != 0) & ((slope < 0) == (own >> ix(place) & ix(1)))
     for at in range(count):  # Each is put behind those that are earlier, which needs no branch.
-        time, rank = times[2, at], 0
+        time, rank = times[_UNSORTED, at], 0
         for base in range(0, count, 8):
-            others = load(times, 2 * times.shape[1] + base, 8)
+            others = load(times, _UNSORTED * times.shape[1] + base, 8)
             listed, before = bits_below(count - base), bits_below(min(at - base, 8))
             earlier = (others < time) & listed | ~(time < others) & before
             rank += count_bits(earlier)
-        times[line, ix(rank)], units[line, ix(rank)] = time, units[2, at]
+        times[line, ix(rank)], units[line, ix(rank)] = time, units[_UNSORTED, at]
     return count
 
 
@@ -257,16 +261,22 @@ def _outwards(
     """Walk from 0 to `reach`, and add a knot at each change of side and at the end."""
     starts, last = layout.starts, layout.last
     second, final, hidden = min(starts[1], starts[-2]), starts[-2], starts[-1]
-    waiting, done, now = _changes(work, on, 0, second, 0.0, reach, times, units, 0), 0, 0.0
+    waiting, done, now = _changes(work, on, 0, second, 0.0, reach, times, units, _FIRST), 0, 0.0
     while True:
-        time, chosen = (times[0, done], units[0, done]) if done < waiting else (reach, -1)
-        if _changes(work, on, second, final, now, time, times, units, 1) and times[1, 0] < time:
-            time, chosen = times[1, 0], units[1, 0]
-        for at in range(_changes(work, on, final, hidden, now, time, times, units, 1)):
-            used, now = _knot(work, hidden, times[1, at], now, sign, t, raw, used), times[1, at]
-            factor = _flip(layout.leak, work, on, units[1, at])
+        time, chosen = (times[_FIRST, done], units[_FIRST, done]) if done < waiting else (reach, -1)
+        if (
+            _changes(work, on, second, final, now, time, times, units, _LATER)
+            and times[_LATER, 0] < time
+        ):
+            time, chosen = times[_LATER, 0], units[_LATER, 0]
+        for at in range(_changes(work, on, final, hidden, now, time, times, units, _LATER)):
+            used, now = (
+                _knot(work, hidden, times[_LATER, at], now, sign, t, raw, used),
+                times[_LATER, at],
+            )
+            factor = _flip(layout.leak, work, on, units[_LATER, at])
             for k in range(len(last)):
-                _bend(work, hidden + k, factor * last[k, ix(units[1, at] - final)], now)
+                _bend(work, hidden + k, factor * last[k, ix(units[_LATER, at] - final)], now)
         used, now = _knot(work, hidden, time, now, sign, t, raw, used), time
         if chosen < 0:
             return used
@@ -281,7 +291,7 @@ def _knot(
     at = ix(min(used, len(t) - 1))
     t[at] = sign * time
     for k in range(raw.shape[1]):
-        raw[at, k] = work[0, ix(hidden + k)] + work[1, ix(hidden + k)] * time
+        raw[at, k] = work[_LEVEL, ix(hidden + k)] + work[_SLOPE, ix(hidden + k)] * time
     return used + (time > now)
 
 
@@ -290,13 +300,13 @@ def _flip(leak: Array, work: Array, on: Array, unit: int) -> float:
     """Put a unit on its other side. Returns how much the slope that it passes on grows."""
     on[ix(unit >> 6)] ^= bit(1, unit & 63)
     way = 2.0 * (on[ix(unit >> 6)] >> ix(unit & 63) & ix(1)) - 1.0
-    return float(way * (1 - leak[ix(unit)]) * work[1, ix(unit)])
+    return float(way * (1 - leak[ix(unit)]) * work[_SLOPE, ix(unit)])
 
 
 @inline_kernel
 def _bend(work: Array, unit: int, change: float, now: float) -> None:
-    work[0, ix(unit)] -= change * now
-    work[1, ix(unit)] += change
+    work[_LEVEL, ix(unit)] -= change * now
+    work[_SLOPE, ix(unit)] += change
 
 
 @inline_kernel
@@ -318,11 +328,13 @@ def _turn(layout: _Layout, work: Array, on: Array, unit: int, now: float) -> Non
                     while bits:
                         source, bits = take_bit(bits)
                         source += 64 * word
-                        passed = work[2, ix(source)] * _gain(on, layout.leak, source)
+                        passed = work[_CHANGE, ix(source)] * _gain(on, layout.leak, source)
                         row = load(weights, layout.rows[ix(source)] + place, 64)
                         change = multiply_add(row, passed, change)
             store(work, target, multiply_add(change, -now, load(work, target, 64)))
             store(work, size + target, load(work, size + target, 64) + change)
-            store(work, 2 * size + target, change)
+            store(work, _CHANGE * size + target, change)
     for k in range(len(layout.last)):
-        _bend(work, starts[-1] + k, _to_output(layout, on, work, 2 * size + starts[-2], k), now)
+        _bend(
+            work, starts[-1] + k, _to_output(layout, on, work, _CHANGE * size + starts[-2], k), now
+        )

@@ -19,7 +19,9 @@ from paribus.ir.output import Output
 from paribus.ir.parsed import Dependence, ParsedModel
 
 _LINES = 8_192
+"""At a time. Their knots then take a few MB, and Python's share of the time is small."""
 _FLOATS = 2**22
+"""In the widest layer's values for a block of rows: 32 MB."""
 _WARP_ERROR = 1e-7
 """How far a curved transform may be from straight between two points of its table, as a share of
 its whole rise."""
@@ -115,10 +117,8 @@ class NetworkEngine:
             for at, each in enumerate(self.input_paths)
             if each and not (each.binned or each.warp)
         ]
-        groups = [plain] * bool(plain) + [
-            [at] for at in range(len(self.input_paths)) if at not in plain
-        ]
-        for axes in groups:
+        alone = [[at] for at in range(len(self.input_paths)) if at not in plain]
+        for axes in filter(None, [plain, *alone]):
             input_path = self.input_paths[axes[0]]
             per_row = len(axes) * (
                 len(input_path.warp[0]) // 256 if input_path and input_path.warp else 1

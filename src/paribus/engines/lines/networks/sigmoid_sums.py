@@ -13,7 +13,9 @@ from paribus.ir import links
 _NEGLIGIBLE = 1e-14
 """The most that the sum may swing unseen between two knots."""
 _STRIDE = 0.04
+"""The most that a raw score moves in one step of the quadrature, as in `head`."""
 _FLAT = 40.0
+"""Beyond it, a sigmoid is at its limit in float64."""
 
 
 def slopes(link: links.SigmoidSum, raw: Array) -> Array:

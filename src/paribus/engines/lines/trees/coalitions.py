@@ -12,8 +12,10 @@ from paribus.engines.lanes import aligned, load, store, where
 from paribus.engines.lines.trees.fixed_point import FixedPointForest
 
 _WORDS = 16
+"""Of one set of coalitions, which then fills two of the widest registers."""
 COALITIONS = 64 * _WORDS
 _LEAVES = 128
+"""So many are added at once, while the sums stay in registers."""
 
 
 def mixed_scores(

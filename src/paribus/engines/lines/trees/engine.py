@@ -65,10 +65,10 @@ class ForestSummary:
         ends = self.source.by_column(batch)
         sets = row_sets(forest, program, ends[1], len(places))
         zero, one = self.output.pick(np.array([[0.0], [1.0]]), batch.columns[:0])
-        reading = self.link is links.sigmoid, float(one - zero), float(zero)
+        outlet = summary.Outlet(self.link is links.sigmoid, float(one - zero), float(zero))
         whole = np.array([axis.lattice.integer for axis in batch.neighbourhoods.axes])
         predictions = np.ascontiguousarray(batch.predictions)
         summary.summarise(
-            program, sets, ends, whole, reading, predictions, tuple(statistics[:5]), places
+            program, sets, ends, whole, outlet, predictions, tuple(statistics[:5]), places
         )
         return self.output.pick(self.link(sets.own[:, None]), batch.columns)

@@ -18,8 +18,11 @@ from paribus.engines.lines.trees.ranked import RankedForest
 _STEPS_PER_TREE = 8_000
 """Beyond this, following each row through the tree is faster than testing every node."""
 _STEPS = 2**23
+"""In all, which keeps a program within about 200 MB."""
 _DEPTH = 64
+"""The room in the compiler's stacks. Deeper trees are walked."""
 _CUTS = 4_096
+"""Of one column. Each has a line of scores for 512 rows, which must fit in the cache."""
 _LEAF_SPREAD = 2**17
 """Sums are taken in 62-bit fixed point, which keeps 45 bits of the median leaf at this spread."""
 

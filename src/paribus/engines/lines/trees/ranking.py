@@ -6,7 +6,9 @@ from paribus.core.arrays import Array
 from paribus.engines.kernel import inner_kernel, ix, kernel
 
 HIGHEST = 2**30
+"""Above any rank, and still an int32."""
 _BUCKETS_PER_CUT = 16
+"""With so many, nearly every bucket holds one cut at most."""
 
 
 @inner_kernel

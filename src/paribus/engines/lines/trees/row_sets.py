@@ -19,6 +19,7 @@ from paribus.engines.lines.trees.ranked import RankedForest
 from paribus.engines.lines.trees.ranking import ranks_of
 
 WORDS = 8
+"""512 bits are the widest register, and one line of the cache."""
 ROWS = 64 * WORDS
 LINE = 72
 """The room for a word's scores at one cut. A power of two would crowd a few lines of the cache."""

@@ -1,6 +1,6 @@
 """The statistics of a forest of small trees, from the scores of `row_sets`, without its curves."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,26 @@ from paribus.engines.lines.trees.masks import Program
 from paribus.engines.lines.trees.row_sets import LINE, ROWS, RowSets, advance, in_order, tested
 
 _LANES = 16
+"""Rows that pass their cuts together. With more, their state would not stay in registers."""
+_RAW, _LEFT, _CENTRE, _LOWEST, _HIGHEST, _RISE, _FALL, _ABOVE, _BELOW, _LAST_Y, _LAST_X = range(11)
+"""The lines of `own`, each with an entry for each lane. `_pass` takes the rows' raw scores and left
+ends. It gives their outputs, the four extremes, the areas above and below the value, and the last
+point."""
 
-Reading = tuple[bool, float, float]
-"""Whether the raw score goes through a sigmoid, and then a factor and a constant."""
+
+class Outlet(NamedTuple):
+    """From a raw score to the output: perhaps through a sigmoid, and then along a line."""
+
+    has_sigmoid: bool
+    factor: float
+    constant: float
 
 
 @inline_kernel
-def _output(raw: Any, reading: Reading) -> Any:
-    if reading[0]:
+def _output(raw: Any, outlet: Outlet) -> Any:
+    if outlet.has_sigmoid:
         raw = lanes.sigmoid(raw)
-    return raw * reading[1] + reading[2]
+    return raw * outlet.factor + outlet.constant
 
 
 @kernel
@@ -31,7 +41,7 @@ def summarise(
     rows: RowSets,
     neighbourhoods: tuple[Array, Array, Array],
     whole: Array,
-    reading: Reading,
+    outlet: Outlet,
     predictions: Array,
     statistics: tuple[Array, ...],
     places: Array,
@@ -42,7 +52,7 @@ def summarise(
     near cuts together. `neighbourhoods` holds the left ends, values and right ends, by feature.
     """
     left, value, right = neighbourhoods
-    axes, own = len(statistics[0]) // len(predictions), np.empty((11, _LANES))
+    axes, own = len(statistics[0]) // len(predictions), np.empty((_LAST_X + 1, _LANES))
     at_value = np.empty(_LANES, np.int64)
     for feature in range(len(left)):
         first_cut, end_cut = rows.offsets[feature], rows.offsets[feature + 1]
@@ -57,18 +67,20 @@ def summarise(
                 for k in range(_LANES):
                     row = ix(chosen[min(lane + k, len(chosen) - 1)])
                     at_value[k] = scores[ix(place + k + ranks[1, at + k] * LINE)]
-                    own[0, k], own[1, k] = rows.own[row], left[feature, row]
-                _pass(scores, place, cuts, ranks, at, at_value, program.unit, reading, own)
+                    own[_RAW, k], own[_LEFT, k] = rows.own[row], left[feature, row]
+                _pass(scores, place, cuts, ranks, at, at_value, program.unit, outlet, own)
                 for k in range(min(_LANES, len(chosen) - lane)):
                     row = ix(chosen[lane + k])
                     cell = ix(chosen[lane + k] * axes + places[feature])
-                    end, centre = right[feature, row], own[2, k]
-                    statistics[0][cell] = predictions[row] + (own[3, k] - centre)
-                    statistics[1][cell] = predictions[row] + (own[4, k] - centre)
-                    statistics[2][cell], statistics[3][cell] = own[5, k], own[6, k]
-                    above = own[7, k] + (own[9, k] - centre) * (end + whole[feature] - own[10, k])
+                    end, centre = right[feature, row], own[_CENTRE, k]
+                    statistics[0][cell] = predictions[row] + (own[_LOWEST, k] - centre)
+                    statistics[1][cell] = predictions[row] + (own[_HIGHEST, k] - centre)
+                    statistics[2][cell], statistics[3][cell] = own[_RISE, k], own[_FALL, k]
+                    above = own[_ABOVE, k] + (own[_LAST_Y, k] - centre) * (
+                        end + whole[feature] - own[_LAST_X, k]
+                    )
                     statistics[4][cell] = side_means(
-                        above, own[8, k], value[feature, row], own[1, k], end
+                        above, own[_BELOW, k], value[feature, row], own[_LEFT, k], end
                     )
 
 
@@ -81,23 +93,21 @@ def _pass(
     at: int,
     at_value: Array,
     unit: float,
-    reading: Reading,
+    outlet: Outlet,
     own: Array,
 ) -> None:
-    """`own` holds the rows' raw scores and left ends. It gets their outputs, the four extremes, the
-    areas above and below the value, and the output and position of the last point."""
     low, middle = load(ranks, at, _LANES), load(ranks, ranks.shape[1] + at, _LANES)
     high = load(ranks, 2 * ranks.shape[1] + at, _LANES)
     first, last = ranks[0, at], ranks[2, at]
     for k in range(1, _LANES):
         first, last = min(first, ranks[0, ix(at + k)]), max(last, ranks[2, ix(at + k)])
     raw, x, zero = load(own, 0, _LANES), load(own, _LANES, _LANES), load(at_value, 0, _LANES)
-    centre = y = lowest = highest = _output(raw, reading)
+    centre = y = lowest = highest = _output(raw, outlet)
     rise = fall = above = below = raw - raw
     before = zero
     for rank in range(first, last + 1):
         score = load(scores, place + rank * LINE, _LANES)
-        now = _output(raw + unit * lanes.as_floats(score - zero), reading)
+        now = _output(raw + unit * lanes.as_floats(score - zero), outlet)
         started = low < rank
         changed = started & ~(high < rank) & (score != before)
         cut = cuts[ix(rank - 1)] if rank > first else 0.0
@@ -109,4 +119,4 @@ def _pass(
         highest = where(started, larger(highest, y), y)
         rise, fall = larger(rise, y - lowest), larger(fall, highest - y)
     for line, each in enumerate((centre, lowest, highest, rise, fall, above, below, y, x)):
-        store(own, (line + 2) * _LANES, each)
+        store(own, (_CENTRE + line) * _LANES, each)

@@ -11,6 +11,7 @@ from paribus.engines.lines.trees.masks import Program
 from paribus.engines.lines.trees.row_sets import LINE, ROWS, RowSets, advance, in_order, tested
 
 _POINTS = 2**18
+"""At a time, so that a reduction finds them in the processor's cache."""
 
 
 def sweep(

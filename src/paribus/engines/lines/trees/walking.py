@@ -31,8 +31,11 @@ from paribus.engines.lines.trees.ranked import RankedForest
 from paribus.engines.lines.trees.ranking import slots_of, windows_of
 
 _JUMPS = 2**19
+"""For one block of rows: 8 MB, which are sorted within the last cache."""
 _SLOTS = 2**21
+"""Those of the rows that are ranked at a time: 8 MB."""
 _TOGETHER = 256
+"""Rows that go down a tree together: enough to hide the wait for each one's next node."""
 
 
 def walk(forest: RankedForest, left: Array, values: Array, right: Array) -> Iterator[Steps]:
