@@ -343,7 +343,8 @@ class Search:
         def inward(x: Array, other: Array, rows: Array) -> Array:
             reach = _SHORTER * (axis.feature.span or np.abs(x[rows]))
             far = np.clip(other[rows], x[rows] - reach, x[rows] + reach)
-            short = axis.lattice.shortest(*np.sort([x[rows], far], axis=0), x[rows])
+            low, high = np.sort([x[rows], far], axis=0)
+            short = axis.lattice.shortest(low, high, x[rows])
             rows, short = rows[short != x[rows]], short[short != x[rows]]
             confirmed, x = self._works(axis, rows, short), x.copy()
             x[rows[confirmed]] = short[confirmed]

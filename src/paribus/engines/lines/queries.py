@@ -186,7 +186,7 @@ class QueryEngine:
     def curves(self, batch: Batch, wanted: Array) -> Iterator[Curves]:
         """The curves of the cells that `wanted` marks."""
         predictor = BatchPredictor(self.oracle, batch)
-        axes = list(compress(enumerate(batch.neighbourhoods.axes), wanted.any(axis=0)))
+        axes = list(compress(enumerate(batch.neighbourhoods.axes), np.asarray(wanted.any(axis=0))))
         # One block's points along an axis are about one batch for the model.
         points = max(min(len(axis.lattice.listed) or np.inf, self.plan.n + 2) for _, axis in axes)
         for block in blocks(len(batch), max(8, batch_size(batch.table.rows) // int(points))):

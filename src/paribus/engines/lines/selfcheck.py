@@ -362,7 +362,7 @@ def _points(
 
 
 @inner_kernel
-def _note(spots: Array, used: int, curve: int, point: int, kind: int) -> int:
+def _note(spots: Array, used: int, curve: int | np.int64, point: int, kind: int) -> int:
     spots[0, used], spots[1, used], spots[2, used] = curve, point, kind
     return used + 1
 

@@ -148,7 +148,7 @@ class ByAxis:
     parts: Sequence[tuple[list[int], StepSource]]
 
     def steps(self, batch: Batch) -> Iterator[Steps]:
-        moves = ~np.isnan(batch.neighbourhoods.left).all(axis=0)
+        moves = ~np.asarray(np.isnan(batch.neighbourhoods.left).all(axis=0))
         for axes, source in self.parts:
             if not moves[axes].any():
                 continue

@@ -143,11 +143,11 @@ def _nearest(grain: _Grain, x: float) -> float:
 
 
 @inline_kernel
-def _evaluated(steps: Array, registers: Array, piece: int, x: float) -> float:
+def _evaluated(steps: Array, registers: Array, piece: np.uint64, x: float) -> float:
     registers[piece, 0] = y = x
     for at in range(len(steps)):
         a, b = registers[piece, steps[at, 1]], registers[piece, steps[at, 2]]
-        registers[piece, steps[at, 3]] = y = value_of(np.int64(steps[at, 0]), a, b)
+        registers[piece, steps[at, 3]] = y = value_of(steps[at, 0] + 0, a, b)
     return y
 
 

@@ -134,7 +134,13 @@ def _descend(
 
 @inline_kernel
 def _add_leaf(
-    leaves: Array, columns: Array, leaf: int, lanes: np.uint64, runs: Array, top: int, jumps: Array
+    leaves: Array,
+    columns: Array,
+    leaf: np.uint64,
+    lanes: np.uint64,
+    runs: Array,
+    top: np.uint64,
+    jumps: Array,
 ) -> None:
     for k in range(leaves.shape[1]):
         value, column, rest = leaves[leaf, k], ix(columns[leaf] + k), lanes
