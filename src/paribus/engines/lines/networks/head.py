@@ -113,9 +113,10 @@ _GAUSS = (_NODES + 1) / 2, _WEIGHTS / 2
 @inner_kernel
 def _softmax_at(raw: Array, a: int, b: int, share: float, p: Array) -> float:
     """Fill `p` with the softmax at a share of the way from knot a to b. Returns the log-sum-exp."""
+    top, total = -np.inf, 0.0
     for k in range(len(p)):
         p[k] = raw[a, k] + share * (raw[b, k] - raw[a, k])
-    top, total = p.max(), 0.0
+        top = max(top, p[k])
     for k in range(len(p)):
         p[k] = math.exp(p[k] - top)
         total += p[k]
