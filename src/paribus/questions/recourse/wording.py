@@ -80,7 +80,7 @@ def _row(line: Record) -> str:
 def wanted(provenance: Record) -> str:
     """With the margin and the other models."""
     settings = provenance["settings"]
-    parts, margin = [settings["want"]], float(settings.get("margin", 0))
+    parts, margin = [], float(settings.get("margin", 0))
     if others := len(settings.get("also", ())):
         parts.append(f"under {counted(others, 'other model')} too")
     if margin:
@@ -88,7 +88,8 @@ def wanted(provenance: Record) -> str:
             "any further" if math.isinf(margin) else f"up to {100 * margin:g}% of its span further"
         )
         parts.append(f"even if each amount goes {how_far} than advised")
-    return ", ".join(parts)
+    want = str(settings["want"])
+    return f"{want}. A plan must work {', '.join(parts)}" if parts else want
 
 
 def how_many(provenance: Record) -> str:
