@@ -119,3 +119,11 @@ def test_a_faulty_file_is_refused_with_its_cause(rows, old, new, message):
     Path("lender/bad.toml").write_text(POLICY.replace(old, new))
     with pytest.raises(paribus.InputError, match=message):
         paribus.Policy.from_toml("lender/bad.toml")
+
+
+def test_a_cut_off_that_slipped_under_the_knock_outs_is_named(rows):
+    line = "approve = { above = 0.7 }"
+    text = POLICY.replace(line, "").replace("[decline]", f"[decline]\n{line}")
+    Path("lender/bad.toml").write_text(text)
+    with pytest.raises(paribus.InputError, match="Move it above that line"):
+        paribus.Policy.from_toml("lender/bad.toml")

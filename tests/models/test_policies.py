@@ -1,6 +1,7 @@
 """Policies and segments, against the same decisions written out in pandas."""
 
 import copy
+import html
 import itertools
 import pickle
 from functools import cache
@@ -377,6 +378,10 @@ def test_a_policy_survives_pickling_and_its_hash_follows_every_part():
         ({"decline": {"it": "agee < 20"}}, "no column 'agee', which a condition names.*'age'"),
         ({"decline": {"it": "home == 'Rent'"}}, "holds 'rent'"),
         ({"decline": {"it": "home > 2"}}, "'home', which holds no numbers"),
+        ({"decline": {"it": "home == 2"}}, "needs 2 in a column of texts"),
+        ({"decline": {"it": "home"}}, "needs True in a column of texts"),
+        ({"decline": {"it": "age"}}, "takes amounts for truth values"),
+        ({"approve": 0.3}, r"Give Above\(0.3\) or Below"),
     ],
 )
 def test_a_faulty_policy_is_refused_with_its_cause(settings, message):
@@ -390,3 +395,53 @@ def test_segments_must_answer_alike():
     words = LogisticRegression().fit(X[AMOUNTS], np.where(BAD, "bad", "good"))
     with pytest.raises(paribus.InputError, match="different classes"):
         Segments({"age < 20": fitted("lightgbm")}, words)
+
+
+def test_a_level_that_no_row_has_is_noted():
+    policy = Policy(
+        fitted("lightgbm"), approve=Below(0.4), decline={"it": "home in ['own', 'rnt']"}
+    )
+    (note,) = (each for each in paribus.probe(policy, X).notes if "no row has" in each)
+    assert "'rnt'" in note
+    assert "Did you mean 'rent'?" in note
+
+
+@pytest.mark.parametrize("want", [Below(0.4), Between(0.2, 0.4), Between(0, 1), Below(40)], ids=str)
+def test_a_policys_own_cut_off_is_not_taken_for_a_wish_to_be_declined(want):
+    policy = Policy(fitted("lightgbm"), approve=Below(0.4), decline=DECLINE)
+    for verb, models in [(paribus.recourse, 1), (paribus.reasons, 1), (paribus.compare, 2)]:
+        with pytest.raises(paribus.InputError, match="Want a class, such as 'approved'"):
+            verb(*[policy] * models, X, want=want)
+
+
+def test_a_class_of_the_model_inside_is_told_from_the_policys():
+    policy = Policy(fitted("lightgbm"), approve=Below(0.4))
+    with pytest.raises(paribus.InputError, match="for the score, the scale 'probability'"):
+        paribus.check(policy, X, Rule("income", "flat", output=1))
+    with pytest.raises(paribus.InputError, match="Unknown class 'good'"):
+        paribus.compare(policy, policy, X, want="good")
+
+
+def test_knock_outs_in_front_of_unlike_policies_keep_the_proofs():
+    by_class = Policy(fitted("lightgbm"), approve=0, decline={"young": "age < 22"})
+    inner = Segments({"income < 3": by_class}, Policy(fitted("xgboost"), approve=Below(0.6)))
+    policy = Policy(inner, approve="approved", decline={"rent": "home == 'rent'"})
+    rules = [Rule("age", "never-decreases"), Rule("age", "flat")]
+    assert statuses(policy, rules) == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("make", [LGBMClassifier, LGBMRegressor])
+def test_a_policy_declares_what_its_model_does(make):
+    model = make(monotone_constraints=[1, -1], verbose=-1, **_TREES).fit(X[AMOUNTS], BAD)
+    policy = Policy(model, approve=Below(0.4), decline={"rich": "income > 7"})
+    assert statuses(policy, Rule.declared(policy)) == ["passed", "passed"]
+
+
+def test_a_page_states_the_policy(tmp_path):
+    policy = Policy(segments("lightgbm", "logistic"), approve=Below(0.4), decline=DECLINE)
+    paribus.probe(policy, X, features="age").save(tmp_path / "found.parquet")
+    paribus.load(tmp_path / "found.parquet").report(tmp_path / "page.html")
+    page = html.unescape((tmp_path / "page.html").read_text())
+    assert 'Declines as "too young" if age < 20.' in page
+    assert "Approves a probability of class 1 below 0.4." in page
+    assert "Where income < 3 or age >= 27, it asks LGBMClassifier." in page

@@ -307,3 +307,27 @@ def test_a_rule_that_tested_nothing_has_no_guarantee(scope, tmp_path):
 def test_a_rule_that_makes_no_sense_is_refused(feature, keys, remedy):
     with pytest.raises(InputError, match=remedy):
         paribus.check(lambda X: X["age"], GRID, Rule(feature, **{"expect": "flat", **keys}))
+
+
+def test_a_rows_violation_does_not_depend_on_the_rows_beside_it():
+    def model(X):
+        return 1.0 * (X["race"] == "c")
+
+    rows, rule = ROWS.copy(), Rule(["sex", "race"], "flat")
+    rows.loc[rows.index[-1], "sex"] = np.nan
+    whole, part = (paribus.check(model, each, rule, schema=GRID) for each in (rows, rows[:-1]))
+    pd.testing.assert_frame_equal(whole.violations(rule.name)[:-1], part.violations(rule.name))
+
+
+def test_a_column_that_the_model_does_not_take_is_not_called_unknown():
+    model = LinearRegression().fit(GRID[["age"]], GRID["age"])
+    with pytest.raises(InputError, match=r"does not take 'sex'.*give it as by"):
+        paribus.check(model, ROWS, Rule("sex", "flat"))
+    with pytest.raises(InputError, match="does not take 'sex'"):
+        paribus.recourse(model, ROWS, want=paribus.Above(20), features="sex")
+
+
+@pytest.mark.parametrize("keys", [{"where": "age > 20"}, {"cutoff": "30%"}], ids=str)
+def test_a_key_of_the_wrong_type_is_refused(keys):
+    with pytest.raises(InputError, match=f"{next(iter(keys))} is '"):
+        Rule("age", "flat", **keys)

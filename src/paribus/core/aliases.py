@@ -10,7 +10,7 @@ ModelLike: TypeAlias = object
 """A fitted estimator, booster, module or ONNX model, a function of rows, or a `Model`."""
 Level: TypeAlias = Hashable
 """One value of a category, or the label of a class."""
-Scale: TypeAlias = Literal["probability", "raw", "points", "decision"]
+Scale: TypeAlias = Literal["probability", "raw", "points", "decision", "value"]
 FilePath: TypeAlias = str | PathLike[str]
 Provenance: TypeAlias = dict[str, Any]
 """How a result was made, as plain data."""

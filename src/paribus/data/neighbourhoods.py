@@ -122,7 +122,15 @@ def axis_for(table: Table, feature: Any) -> Axis:
     path = feature if isinstance(feature, paths.Path) else table.kind.path_to(feature, table.shape)
     if path is not None:
         return _path_axis(table, path)
-    axis = table.axes[position_of(feature, [axis.name for axis in table.axes])]
+    names = [axis.name for axis in table.axes]
+    if isinstance(feature, str) and feature in table.untaken and feature not in names:
+        raise InputError(
+            f"The model does not take {feature!r}, so moving it changes nothing. Leave it out. To "
+            "see how its groups fare, give it as ",
+            Argument("by"),
+            ".",
+        )
+    axis = table.axes[position_of(feature, names)]
     if not is_movable(axis.feature):
         raise InputError(_why_unmoved(table, axis))
     return axis

@@ -34,7 +34,8 @@ class Table:
 
     A column's levels are the schema's, followed by any others that its rows hold. `positions`
     says where each row stands in the user's whole table. Pixels that a patch or noise shifts stay
-    within `pixel_range`, which is that of their channel if there are `scales`.
+    within `pixel_range`, which is that of their channel if there are `scales`. `untaken` are the
+    user's other columns.
     """
 
     def __init__(self, rows: Rows, schema: Schema, like: "Table | None" = None) -> None:
@@ -45,6 +46,7 @@ class Table:
         self.values: Array
         self.pixel_range: PixelRange = ENDLESS
         self.scales: Scales | None = None
+        self.untaken: frozenset[Name] = frozenset()
         if not rows.kind.has_columns:
             feature = schema[rows.names[0]]
             self.values = _pixels(rows)

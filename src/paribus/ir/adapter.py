@@ -212,6 +212,11 @@ class Adapter(ABC):
         """For each rule that declines a row whatever its score, by name, where it fires."""
         return {}
 
+    @property
+    def terms(self) -> list[str]:
+        """A sentence for each cut-off, knock-out and segment of a policy."""
+        return []
+
     def standing(self, rows: TableLike) -> Standing:
         """Only a model that has a `scorer` is asked."""
         raise NotImplementedError

@@ -108,6 +108,12 @@ def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Ou
     if adapter.scorer is not None and scale != DECISION:
         is_own = output is None or output in (adapter.classes or ())
         return choose_output(adapter.scorer, adapter.scored if is_own else output, scale, width)
+    if adapter.scorer is not None and _is_class_of_the_score(adapter, adapter.scorer, output):
+        raise InputError(
+            f"{output!r} is a class of the model inside, and a policy is studied by its own: "
+            f"{listing(adapter.classes or ())}. Name one of those, or for the score, the scale "
+            f"{adapter.scorer.scales[0]!r}."
+        )
     expected = max(width, 2) if adapter.is_classifier else width
     names = adapter.answer_names if len(adapter.answer_names or ()) == width else None
     labels = adapter.classes or (None if adapter.is_classifier else names) or range(expected)
@@ -149,6 +155,11 @@ def choose_output(adapter: Adapter, output: Level, scale: str, width: int) -> Ou
             '"probabilities").',
         )
     return Output(scale, classes, adapter.is_classifier, column)
+
+
+def _is_class_of_the_score(policy: Adapter, scorer: Adapter, label: Level) -> bool:
+    own, inner = (set(map(str, each.classes or ())) for each in (policy, scorer))
+    return label is not None and str(label) in inner - own
 
 
 def _label_of_column(output: Level, names: tuple[Name, ...], classes: tuple[Level, ...]) -> Level:

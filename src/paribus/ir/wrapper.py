@@ -57,6 +57,10 @@ class Wrapper(Adapter):
     def knock_outs(self, rows: TableLike) -> dict[str, Array]:
         return self.inner.knock_outs(self.passed(rows))
 
+    @property
+    def terms(self) -> list[str]:
+        return self.inner.terms
+
     def standing(self, rows: TableLike) -> Standing:
         return self.inner.standing(self.passed(rows))
 

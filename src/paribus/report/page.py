@@ -134,6 +134,7 @@ def provenance_section(provenance: Mapping[str, Any]) -> Section:
     plain += [f"{key} {value}" for key, value in settings if isinstance(value, dict) and value]
     facts = {
         "Model": provenance["model"],
+        "Policy": " ".join(provenance.get("policy", ())),
         "Output": provenance["output"],
         "Rows": f"{provenance['rows']:,}",
         "Settings": ", ".join(plain),

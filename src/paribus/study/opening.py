@@ -79,6 +79,7 @@ def open_study(
     adapter, rows, reference, settled = found.adapter, found.rows, found.reference, found.schema
     relater = found.relater
     table = Table(rows, settled)
+    table.untaken = frozenset(given.names) - frozenset(rows.names)
     warnings = [
         *adapter.cautions,
         *matching.unseen_levels(table, matching.known_levels(adapter, rows)),

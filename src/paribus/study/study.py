@@ -39,6 +39,7 @@ from paribus.ir.decisions import DECISION, on_scale
 from paribus.ir.output import Oracle, Output, choose_output, choose_scale, predict_scores
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
+from paribus.ir.wants import Between, CutOff, ends_of, words_of
 from paribus.study import matching
 from paribus.study.relating import Relater
 
@@ -178,6 +179,20 @@ class Study:
         raise InputError(
             f"{what} is {size:g}, but a {self.output.scale} lies from 0 to 1. {remedy}"
         )
+
+    def require_sensible(self, want: CutOff | Between) -> None:
+        """A cut-off that is meant for a policy's score would ask its decision for a refusal."""
+        low, high = ends_of(want)
+        if self.output.scale == self.adapter.scales[0] == DECISION and not 0 < low <= 1 <= high:
+            label = self.output.classes[self.output.column or 0]
+            remedy = f"Want a class, such as {label!r}."
+            if self.adapter.scales[1:]:
+                remedy += f" For its score alone, name the scale {self.adapter.scales[1]!r}."
+            raise InputError(
+                f"An output {words_of(want)} is wanted, but {self.adapter.description} is studied "
+                f"by its decision, which is a class and no score. {remedy}"
+            )
+        self.require_reachable("The cut-off", float(dataclasses.astuple(want)[-1]))
 
     def batch(self, neighbourhoods: Neighbourhoods) -> Batch:
         return Batch(self.table, neighbourhoods, self.columns, self.predictions)
@@ -339,6 +354,7 @@ class Study:
             ),
             "rows": len(self.table),
             "model": self.adapter.description,
+            **({"policy": self.adapter.terms} if self.adapter.terms else {}),
             "model_hash": self.adapter.digest(),
             "data_hash": self.table.rows.digest(),
             "versions": {"paribus": __version__, **{k: str(v) for k, v in versions.items()}},

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
+from paribus.core.aliases import Level
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, listing, suggestion
 from paribus.data.conditions import Among, Condition
@@ -101,17 +104,49 @@ def _tested(gates: Sequence[Condition]) -> tuple[Name, ...]:
     return tuple(dict.fromkeys(name for each in gates for name in each.columns))
 
 
-def require_spelt_alike(condition: Condition, rows: Rows) -> None:
-    """A level that differs from the column's own only by case or spaces would never match. The
-    condition's columns are positions."""
+def require_fitting(condition: Condition, rows: Rows) -> None:
+    """Refuse a test that can't mean what it says. The condition's columns are positions."""
     for test in condition.tests:
-        if not isinstance(test, Among) or rows.column(int(test.column)).dtype.kind in "iufbmM":
-            continue
-        held = set(rows.column(int(test.column)).dropna().unique())
-        spelt = {str(level).strip().casefold(): level for level in held}
-        for level in test.levels:
-            if level not in held and (text := str(level).strip().casefold()) in spelt:
-                raise InputError(
-                    f"The condition {condition.text!r} names the level {level!r}, but the column "
-                    f"holds {listing([spelt[text]])}. Spell it as the column does."
-                )
+        if isinstance(test, Among) and (fault := _misfit(test, rows.column(int(test.column)))):
+            raise InputError(f"The condition {condition.text!r} {fault}.")
+
+
+def _misfit(test: Among, column: pd.Series) -> str:
+    if column.dtype.kind in "iuf" and any(level is True for level in test.levels):
+        if column.dropna().isin([0, 1]).all():
+            return ""
+        return "takes amounts for truth values. Compare them with a number, as by > 0 or == 1"
+    if column.dtype.kind in "iufbmM":
+        return ""
+    held = _held(column)
+    spelt = {str(level).strip().casefold(): level for level in held}
+    are_texts = column.dtype != object and held and all(isinstance(each, str) for each in held)
+    for level in (level for level in test.levels if level not in held):
+        if (text := str(level).strip().casefold()) in spelt:
+            return (
+                f"names the level {level!r}, but the column holds {listing([spelt[text]])}. Spell "
+                "it as the column does"
+            )
+        if are_texts and not isinstance(level, str):
+            return (
+                f"needs {level!r} in a column of texts, which holds {listing(held)}. Compare it "
+                "with one of those, in quotes"
+            )
+    return ""
+
+
+def _held(column: pd.Series) -> list[Level]:
+    return list(getattr(column.dtype, "categories", column.dropna().unique()))
+
+
+def absent_levels(condition: Condition, rows: Rows) -> list[str]:
+    """A note for each level that no row has. It may be rare, or else a slip that never matches."""
+    return [
+        f"The condition {condition.text!r} names the level {level!r}, which no row has. "
+        + suggestion(level, held)
+        for test in condition.tests
+        if isinstance(test, Among) and rows.column(int(test.column)).dtype.kind not in "iufbmM"
+        if (held := _held(rows.column(int(test.column))))
+        for level in test.levels
+        if level not in held
+    ]

@@ -38,7 +38,11 @@ class _File(Section):
 def read_policy(path: Path, load: Callable[[str], ModelLike]) -> ModelLike:
     """A `Policy`, or `Segments`. `load` gives the model that the file names by a text."""
     place = str(path)
-    file = validate(_File, parse_toml(read_text(path), place, FORMAT), place)
+    document = parse_toml(read_text(path), place, FORMAT)
+    decline = document.get("decline")
+    if "approve" not in document and isinstance(decline, dict) and "approve" in decline:
+        raise InputError(f"{place}: 'approve' stands under [decline]. Move it above that line.")
+    file = validate(_File, document, place)
     segments = [
         validate(_Segment, each, f"{place}, segment {number}")
         for number, each in enumerate(file.segment or (), 1)

@@ -30,7 +30,7 @@ from paribus.ir.decisions import (
 from paribus.ir.network import Network
 from paribus.ir.parsed import Composite, Member, ParsedModel
 from paribus.ir.placed import Placed
-from paribus.models.policies.columns import TakenColumns, require_spelt_alike
+from paribus.models.policies.columns import TakenColumns, absent_levels, require_fitting
 from paribus.models.policies.conditions import read_conditions
 
 
@@ -90,7 +90,8 @@ class GatedAdapter(Adapter):
         columns = TakenColumns.among(rows, *self._parts())
         met, own = self.on(columns), columns.of(rows)
         for each in (each for part in met.whole for each in part.gates):
-            require_spelt_alike(each, own)
+            require_fitting(each, own)
+            met.notes += tuple(absent_levels(each, own))
         met.note_examples(own)
         return met
 

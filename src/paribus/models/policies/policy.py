@@ -24,7 +24,7 @@ from paribus.ir.decisions import (
 )
 from paribus.ir.output import Output, choose_output, predict_scores
 from paribus.ir.parsed import ParsedModel
-from paribus.ir.wants import Between, CutOff, Want, ends_of
+from paribus.ir.wants import Between, CutOff, Want, ends_of, words_of
 from paribus.models.policies.columns import TakenColumns
 from paribus.models.policies.conditions import holding
 from paribus.models.policies.gated import GatedAdapter, on_each_scale
@@ -150,13 +150,26 @@ class PolicyAdapter(GatedAdapter):
             if is_binary:
                 column, ends = -1, ends_for_second_class(ends, scale, column)
             return deciding(parsed, scale, lambda s: links.Decision(s, (column,), blur, ends))
-        if column == 1 and self.scorer.scorer is not None:
-            return parsed
+        inside = self.scorer.whole if isinstance(self.scorer, GatedAdapter) else []
+        if column == 1 and any(isinstance(each, PolicyAdapter) for each in inside):
+            return parsed  # It approves whom the policies inside approve.
         return deciding(parsed, scale, partial(_of_class, column))
 
     @property
     def description(self) -> str:
         return f"a policy over {self.given[0].description}"
+
+    @property
+    def terms(self) -> list[str]:
+        wanted = f"class {plain(self.approve)!r}"
+        if isinstance(self.approve, CutOff | Between):
+            of_class = "" if self.output is None else f" of class {plain(self.output)!r}"
+            if self.output is None and self.scorer.is_classifier:
+                of_class = f" of class {plain((self.scorer.classes or (0, 1))[-1])!r}"
+            score = "raw score" if self.scale == "raw" else self.scale
+            wanted = f"a {score}{of_class} {words_of(self.approve)}"
+        declines = (f'Declines as "{name}" if {each.text}.' for name, each in self.decline.items())
+        return [*declines, f"Approves {wanted}.", *self.scorer.terms]
 
     def serialised(self) -> bytes:
         settings = list(self.decline), self.approve, plain(self.output)

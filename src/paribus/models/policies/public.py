@@ -261,6 +261,11 @@ def _met(adapter: GatedAdapter, X: TableLike) -> tuple[GatedAdapter, Rows]:
 
 def _require_sensible(policy: PolicyAdapter) -> None:
     """What can be told before any row is seen."""
+    if isinstance(policy.approve, float) and not policy.approve.is_integer():
+        raise InputError(
+            f"approve is {policy.approve:g}, which does not say on which side. Give "
+            f"Above({policy.approve:g}) or Below({policy.approve:g})."
+        )
     if policy.scorer.classes:
         policy.judged(len(policy.scorer.classes))
     ends = [end for end in policy.ends or () if np.isfinite(end)]

@@ -131,6 +131,14 @@ class SegmentsAdapter(GatedAdapter):
         return self.gated(rows, members, scale, links.Gated(tuple(range(len(members)))))
 
     @property
+    def terms(self) -> list[str]:
+        places = [*(f"Where {each.text}" for each in self.conditions), "Otherwise"]
+        return [
+            " ".join([f"{place}, it asks {member.description}.", *member.terms])
+            for place, member in zip(places, self.given, strict=True)
+        ]
+
+    @property
     def description(self) -> str:
         return f"segments of {listing(dict.fromkeys(e.description for e in self.given), 4, str)}"
 

@@ -110,11 +110,12 @@ def _coarser(
 
 
 def _grid(near: Neighbourhoods, rows: Array, values: Sequence[Array | None]) -> Array:
-    """Every combination, one line for each axis. NaN stands for a row's own value."""
+    """Every combination, one line for each axis. NaN stands for a row's own value. It comes last,
+    so that among equal pairs a row gets the same one whichever other rows need it."""
     lists = []
     for at, own in enumerate(values):
         assert own is not None
-        lists.append(own if np.isin(near.value[rows, at], own).all() else np.append(np.nan, own))
+        lists.append(own if np.isin(near.value[rows, at], own).all() else np.append(own, np.nan))
     if math.prod(map(len, lists)) <= 4 * _MOST_POINTS:
         return np.array([each.ravel() for each in np.meshgrid(*lists, indexing="ij")])
     rng = np.random.default_rng(0)  # Two values of each feature are too many for a long list.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -149,8 +149,13 @@ class Rule:
         if self.moving is not None:
             object.__setattr__(self, "moving", checked_moving(self.moving))
         one_of("accept:", self.accept, ("exact", "sampled"))
-        one_of("scale", self.scale, ("probability", "raw", "points", "decision", None))
+        one_of("scale", self.scale, (*get_args(Scale), None))
         _tolerance(self.tolerance)
+        if not isinstance(self.where, Mapping | None):
+            raise InputError(
+                f"where is {self.where!r}. Give each column a value, a list or a range, as in "
+                '{"Job": "fixed", "Age": {"min": 21}}.'
+            )
         if self.within is not None:
             amount("within", self.within)
         if amount("allowed_share", self.allowed_share, zero=True) >= 1:
@@ -162,6 +167,8 @@ class Rule:
         ]
         if len(sizes) > 1:
             raise InputError("A rule has both a radius and a delta. Keep one.")
+        if not isinstance(self.cutoff, numbers.Real | None):
+            raise InputError(f"cutoff is {self.cutoff!r}. Give a number on the output's scale.")
         if self.cutoff is not None:
             amount("The size of cutoff", abs(self.cutoff), zero=True)
         if self.scope == "all" and self.allowed_share:
@@ -246,7 +253,9 @@ class Rule:
         >>> [rule.name for rule in paribus.Rule.declared(model.fit(X, y))]
         ['Income: never-decreases']
         """
-        adapter = adapt(model)
+        whole = adapter = adapt(model)
+        while adapter.scorer is not None:  # A policy's rules are about its score.
+            adapter = adapter.scorer
         if not adapter.monotone:
             raise InputError(
                 f"{adapter.description} declares no monotone constraints (an XGBoost model file "
@@ -259,8 +268,10 @@ class Rule:
         )
         # A scorecard's trends are not those of its points, whatever scale the check is on.
         scale: Scale | None = None
-        if "points" in adapter.scales[1:]:
+        if "points" in adapter.scales[1:] or (adapter is not whole and adapter.is_classifier):
             scale = "probability" if "probability" in adapter.scales else "raw"
+        elif adapter is not whole:
+            scale = cast(Scale, adapter.scales[0])
         return [
             cls(
                 feature := _Constrained(adapter.names[at]) if adapter.names else _Position(at),
@@ -277,10 +288,13 @@ class Rule:
     def _for_columns(self, names: Sequence[Name], known: Sequence[Name] | None) -> "Rule":
         """With the table's name for the feature, if the model has another one, or none."""
         feature, texts = self.feature, [str(name) for name in known or ()]
+        spelt = {str(name).replace(" ", "_"): name for name in names}  # As LightGBM stores them.
         if isinstance(feature, _Position) and feature < len(names):
             name = names[feature]
         elif isinstance(feature, str) and feature in texts and feature not in names:
             name = names[texts.index(feature)]
+        elif isinstance(feature, _Constrained) and feature in spelt and feature not in names:
+            name = spelt[feature]
         else:
             return self
         own = re.sub(

@@ -165,7 +165,7 @@ class ByClass:
 def deciding_of(want: Want | None, pair: Pair, tolerance: float) -> ByCutOff | ByClass | None:
     """Without `want`, it is the class that two classifiers are compared on."""
     if isinstance(want, CutOff | Between):
-        pair.old.require_reachable("The cut-off", list(vars(want).values())[-1])
+        pair.old.require_sensible(want)
         return ByCutOff(want, pair.old.output, tolerance)
     if not all(each.adapter.is_classifier for each in pair.studies):
         if want is None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from paribus.core.aliases import Level
-from paribus.core.errors import Argument, InputError, listing, warn
+from paribus.core.errors import Argument, InputError, listing, unknown, warn
 from paribus.data.columns import plain
 from paribus.ir.adapter import Adapter
 from paribus.study.study import Study
@@ -89,6 +89,8 @@ def _in_both(old: Sequence[Level], new: Sequence[Level], output: Level) -> Level
     alike = all(_position(new, None, each) is not None for each in old)
     if wanted is None or (all(known) and (alike or output is not None)):
         return wanted
+    if alike and not any(known):
+        raise unknown("class", wanted, old)
     raise InputError(
         f"The old model's classes are {listing(old)}, and the new one's {listing(new)}. Give ",
         Argument("output"),

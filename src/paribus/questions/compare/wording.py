@@ -82,6 +82,11 @@ def verdict(provenance: Record) -> list[str]:
             f"The models agree on these rows: the {output} changes by {worst} at most, within "
             f"{limit}. That says nothing about other inputs."
         ]
+    if found["status"] == "equivalent" and provenance["scale"] == "decision" and found["bound"] < 1:
+        return [
+            "The models are equivalent. It is proved that they decide alike on every input that "
+            "the schema allows."
+        ]
     if found["status"] == "equivalent":
         where = " near these rows" if settings["scope"] == "near" else ""
         return [
@@ -91,6 +96,11 @@ def verdict(provenance: Record) -> list[str]:
         ]
     if found["status"] == "undecided" and found["worst"] > tolerance:
         return ["Undecided: the models were seen to decide differently only on the threshold."]
+    if provenance["scale"] == "decision":
+        return [
+            "Undecided: no input was found that the models decide differently, but it is not "
+            "proved that there is none."
+        ]
     if found["status"] == "different":
         first = f"The models differ: one input changes the {output} by {worst}, above {limit}."
     else:

@@ -75,7 +75,7 @@ def _cut_off_aim(want: CutOff | Between, study: Study) -> Aim:
             "A cut-off needs one class to apply to. Name it with ", Argument("output"), "."
         )
     ends = list(map(float, dataclasses.astuple(want)))
-    study.require_reachable("The cut-off", ends[-1])
+    study.require_sensible(want)
     if want == Below(0) and study.output.scale in ("probability", DECISION):
         raise InputError("No probability is below 0. Give a higher cut-off, or Between(0, 0).")
     words = f"a {study.output.words()} {words_of(want)}"
