@@ -445,3 +445,46 @@ def test_a_page_states_the_policy(tmp_path):
     assert 'Declines as "too young" if age < 20.' in page
     assert "Approves a probability of class 1 below 0.4." in page
     assert "Where income < 3 or age >= 27, it asks LGBMClassifier." in page
+
+
+@pytest.mark.slow
+def test_a_scorecards_cut_off_may_be_in_points():
+    optbinning = pytest.importorskip("optbinning")
+    scaling = {"pdo": 20, "odds": 1, "scorecard_points": 600}
+    card = optbinning.Scorecard(
+        optbinning.BinningProcess(AMOUNTS),
+        LogisticRegression(),
+        scaling_method="pdo_odds",
+        scaling_method_params=scaling,
+    ).fit(X[AMOUNTS], BAD)
+    with pytest.raises(paribus.InputError, match="the scale 'points'"):
+        Policy(card, approve=Above(620))
+    policy = Policy(card, approve=Above(620), scale="points", decline=DECLINE)
+
+    def approves(rows):
+        return (card.score(rows[AMOUNTS]) >= 620) & ~is_knocked_out(rows)
+
+    np.testing.assert_array_equal(policy.predict(X) == "approved", approves(X))
+    found = paribus.probe(policy, X.head(10), schema=SCHEMA, radius=10)
+    assert set(found.to_frame()["guarantee"]) == {"exact"}, found.notes
+    assert_lines_agree(found, approves, X.head(10), 0)
+    plans = paribus.recourse(policy, X.head(20), want="approved", max_changes=2, schema=SCHEMA)
+    assert set(plans.plans()["guarantee"]) == {"exact"}
+    assert approves(plans.apply(X.head(20))).all()
+
+    # Twenty points over 600 are odds of two to one.
+    same = Policy(card, approve=Below(1 / 3), decline=DECLINE)
+    compared = paribus.compare(same, policy, X, y=BAD)
+    assert (compared.performance()["change"] == 0).all()
+    ours, theirs = (paribus.reasons(e, X, want="approved").to_frame() for e in (policy, same))
+    firsts = [each.query("rank == 1 and flips")["feature"].tolist() for each in (ours, theirs)]
+    assert firsts[0] == firsts[1]
+
+
+def test_a_cut_off_may_be_on_the_raw_scale():
+    policy = Policy(fitted("logistic"), approve=Above(1.5), output=0, scale="raw")
+    approves = fitted("logistic").decision_function(X[NUMBERS]) <= -1.5
+    np.testing.assert_array_equal(policy.predict(X) == "approved", approves)
+    assert statuses(policy, Rule("income", "never-decreases")) == ["passed"]
+    with pytest.raises(paribus.InputError, match="has no points scale"):
+        Policy(fitted("logistic"), approve=Above(600), scale="points")

@@ -69,3 +69,15 @@ def test_a_knock_out_may_keep_missing_values_from_the_model():
     lines = reasons(policy, rows, want="approved").to_frame().query("rank == 1")
     assert lines["feature"][-5:].tolist() == ["no income"] * 5
     assert lines["flips"][:-5].all()
+
+
+@pytest.mark.parametrize("kind", ["cut-off", "segments"])
+def test_a_knock_out_may_be_a_given_reason(kind):
+    rows = X[(X["age"] < 3) & (X["loan"] <= 16) & ~MODEL.predict(X[USED])]
+    by_rule, by_column = (
+        reasons(POLICIES[kind], rows, want="approved", schema=X, given=[[name]] * len(rows))
+        for name in ("Too young", "age")
+    )
+    assert set(by_rule.given()["feature"]) == {"too young"}
+    pd.testing.assert_frame_equal(by_rule.summary(), by_column.summary())
+    assert by_rule.summary()["share_left_out"].item() == 0

@@ -55,7 +55,7 @@ BackgroundFlag = Annotated[
 @dataclass(frozen=True)
 class ModelFlags:
     output: Annotated[str | None, flag("The class or column under study.", "CLASS")] = None
-    scale: Annotated[str | None, flag("probability, raw, points or decision.", "SCALE")] = None
+    scale: Annotated[str | None, flag("probability, raw, points, decision, value.", "SCALE")] = None
     schema: Annotated[Path | None, flag("A schema file, or reference data.", "FILE")] = None
     returns: Annotated[
         str | None,

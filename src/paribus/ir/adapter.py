@@ -213,6 +213,11 @@ class Adapter(ABC):
         return {}
 
     @property
+    def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
+        """Those that each of the `knock_outs` tests, as its condition names them."""
+        return {}
+
+    @property
     def terms(self) -> list[str]:
         """A sentence for each cut-off, knock-out and segment of a policy."""
         return []

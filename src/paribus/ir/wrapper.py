@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.ir.adapter import Adapter, Standing, Threshold
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
@@ -56,6 +56,10 @@ class Wrapper(Adapter):
 
     def knock_outs(self, rows: TableLike) -> dict[str, Array]:
         return self.inner.knock_outs(self.passed(rows))
+
+    @property
+    def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
+        return self.inner.knock_out_columns
 
     @property
     def terms(self) -> list[str]:

@@ -183,7 +183,8 @@ class Study:
     def require_sensible(self, want: CutOff | Between) -> None:
         """A cut-off that is meant for a policy's score would ask its decision for a refusal."""
         low, high = ends_of(want)
-        if self.output.scale == self.adapter.scales[0] == DECISION and not 0 < low <= 1 <= high:
+        is_policy = self.adapter.terms and self.adapter.scales[0] == DECISION
+        if is_policy and self.output.scale == DECISION and not 0 < low <= 1 <= high:
             label = self.output.classes[self.output.column or 0]
             remedy = f"Want a class, such as {label!r}."
             if self.adapter.scales[1:]:

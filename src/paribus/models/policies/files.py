@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from paribus.core.aliases import ModelLike
+from paribus.core.aliases import ModelLike, Scale
 from paribus.core.documents import Section, parse_toml, read_text, validate
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.formats import Format
@@ -31,6 +31,7 @@ class _File(Section):
     model: str
     approve: _Label | dict[str, Any] | None = None
     output: _Label | None = None
+    scale: Scale | None = None
     decline: dict[str, str] | None = None
     segment: list[dict[str, Any]] | None = None
 
@@ -49,7 +50,9 @@ def read_policy(path: Path, load: Callable[[str], ModelLike]) -> ModelLike:
     ]
     if len({each.when for each in segments}) < len(segments):
         raise InputError(f"{place} has two segments with the same condition. Keep one.")
-    if file.approve is None and (not segments or file.decline or file.output is not None):
+    if file.approve is None and (
+        not segments or file.decline or file.scale or file.output is not None
+    ):
         raise InputError(
             f"{place}: the key 'approve' is missing. Add a class, or a cut-off such as "
             "`approve = { below = 0.3 }`, above the first [table]."
@@ -60,7 +63,10 @@ def read_policy(path: Path, load: Callable[[str], ModelLike]) -> ModelLike:
             model = Segments(models, otherwise=model)
         if file.approve is None:
             return model
-        return Policy(model, approve=_want(file.approve), decline=file.decline, output=file.output)
+        want = _want(file.approve)
+        return Policy(
+            model, approve=want, decline=file.decline, output=file.output, scale=file.scale
+        )
     except ParibusError as error:
         raise type(error)(f"{place}: {error}") from error
 

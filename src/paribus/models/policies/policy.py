@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from paribus.core.aliases import Level, TableLike
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, ModelError, NotExactError
 from paribus.data.columns import plain
 from paribus.data.conditions import Condition
@@ -22,7 +22,7 @@ from paribus.ir.decisions import (
     ends_for_second_class,
     on_scale,
 )
-from paribus.ir.output import Output, choose_output, predict_scores
+from paribus.ir.output import Output, choose_output, choose_scale, predict_scores
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.wants import Between, CutOff, Want, ends_of, words_of
 from paribus.models.policies.columns import TakenColumns
@@ -45,17 +45,21 @@ class PolicyAdapter(GatedAdapter):
         decline: Mapping[str, Condition],
         approve: Want,
         output: Level,
+        named_scale: str | None,
         columns: TakenColumns | None = None,
     ) -> None:
         super().__init__(obj, [model], list(decline.values()), columns)
         self.decline, self.approve, self.output = decline, approve, output
-        self.scorer = self.members[0]
-        self.scales = tuple(dict.fromkeys([DECISION, *model.scales]))
+        self.scorer, self.named_scale = self.members[0], named_scale
+        self.scales = tuple(
+            dict.fromkeys([DECISION, choose_scale(model, named_scale), *model.scales])
+        )
         self.ends = ends_of(approve) if isinstance(approve, CutOff | Between) else None
         self.scored = approve if output is None and self.ends is None else output
 
     def remade(self, members: Sequence[Adapter], columns: TakenColumns | None) -> Self:
-        return type(self)(self.obj, members[0], self.decline, self.approve, self.output, columns)
+        settings = self.decline, self.approve, self.output, self.named_scale
+        return type(self)(self.obj, members[0], *settings, columns)
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> GatedAdapter:
         model = self.given[0]
@@ -68,7 +72,7 @@ class PolicyAdapter(GatedAdapter):
     @property
     def scale(self) -> str:
         """The one on which its model is asked."""
-        return DECISION if self.ends is None else self.scorer.scales[0]
+        return DECISION if self.ends is None else self.named_scale or self.scorer.scales[0]
 
     def judged(self, width: int) -> Output:
         """What is approved by, where the model answers with `width` columns."""
@@ -94,6 +98,11 @@ class PolicyAdapter(GatedAdapter):
         }
         inner = self.scorer.knock_outs(rows)
         return own | {name: own.get(name, False) | fires for name, fires in inner.items()}
+
+    @property
+    def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
+        own = {name: each.columns for name, each in self.decline.items()}
+        return self.scorer.knock_out_columns | own
 
     def picked(self, rows: Rows) -> Array:
         declined = [np.zeros(len(rows), bool), *(holding(each, rows) for each in self.gates)]
@@ -166,13 +175,13 @@ class PolicyAdapter(GatedAdapter):
             of_class = "" if self.output is None else f" of class {plain(self.output)!r}"
             if self.output is None and self.scorer.is_classifier:
                 of_class = f" of class {plain((self.scorer.classes or (0, 1))[-1])!r}"
-            score = "raw score" if self.scale == "raw" else self.scale
-            wanted = f"a {score}{of_class} {words_of(self.approve)}"
+            scores = {"raw": f"raw score{of_class}", "points": "score in points"}
+            wanted = f"a {scores.get(self.scale, self.scale + of_class)} {words_of(self.approve)}"
         declines = (f'Declines as "{name}" if {each.text}.' for name, each in self.decline.items())
         return [*declines, f"Approves {wanted}.", *self.scorer.terms]
 
     def serialised(self) -> bytes:
-        settings = list(self.decline), self.approve, plain(self.output)
+        settings = list(self.decline), self.approve, plain(self.output), self.named_scale
         return repr(settings).encode() + super().serialised()
 
 

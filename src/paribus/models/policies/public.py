@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from paribus.core.aliases import FilePath, Level, ModelLike, TableLike
+from paribus.core.aliases import FilePath, Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array
-from paribus.core.errors import InputError, ModelError
+from paribus.core.errors import InputError, ModelError, one_of
 from paribus.core.pickling import public
 from paribus.data.conditions import Condition, parse_condition
 from paribus.data.rows import Rows, as_rows
@@ -43,6 +43,9 @@ class Policy:
         not take. A comparison with a missing value is false.
     output : label, optional
         The class whose score the cut-off applies to. By default the second of two.
+    scale : {"probability", "raw", "points"}, optional
+        The scale of the cut-off. By default the model's usual one, which for a scorecard is the
+        probability.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Policy:
     approve: Want
     decline: Mapping[str, str] | None = None
     output: Level = None
+    scale: Scale | None = None
 
     def __post_init__(self) -> None:
         decline = {} if self.decline is None else self.decline
@@ -77,12 +81,15 @@ class Policy:
                 f"approve is {self.approve!r}. Give a class, Above(t), Below(t) or "
                 "Between(low, high)."
             )
+        one_of("scale", self.scale, ("probability", "raw", "points", None))
+        if self.scale and not isinstance(self.approve, CutOff | Between):
+            raise InputError(f"The class {self.approve!r} has no scale. Leave scale out.")
         _require_sensible(self._adapter())
 
     def _adapter(self) -> PolicyAdapter:
         decline = {name: parse_condition(text) for name, text in (self.decline or {}).items()}
-        made = PolicyAdapter(self, registry.adapt(self.model), decline, self.approve, self.output)
-        return made.on_own_columns()
+        settings = decline, self.approve, self.output, self.scale
+        return PolicyAdapter(self, registry.adapt(self.model), *settings).on_own_columns()
 
     @property
     def classes_(self) -> Array:
@@ -270,6 +277,9 @@ def _require_sensible(policy: PolicyAdapter) -> None:
         policy.judged(len(policy.scorer.classes))
     ends = [end for end in policy.ends or () if np.isfinite(end)]
     if policy.scale == "probability" and not all(-1e-300 < end <= 1 for end in ends):
+        remedy = "For 30%, give 0.3."
+        if "points" in policy.scales:
+            remedy += " For a cut-off in points, give the policy the scale 'points'."
         raise InputError(
-            f"approve is {policy.approve!r}, but a probability lies from 0 to 1. For 30%, give 0.3."
+            f"approve is {policy.approve!r}, but a probability lies from 0 to 1. {remedy}"
         )

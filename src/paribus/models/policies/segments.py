@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from paribus.core.aliases import Level, TableLike
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, ModelError, listing
 from paribus.data.columns import plain
 from paribus.data.conditions import Condition
@@ -103,6 +103,13 @@ class SegmentsAdapter(GatedAdapter):
                 fired[name] = fired.get(name, False) | (own & (picked == at))
         return fired
 
+    @property
+    def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
+        merged: dict[str, tuple[Name, ...]] = {}
+        for name, own in (pair for e in self.members for pair in e.knock_out_columns.items()):
+            merged[name] = (*merged.get(name, ()), *own)
+        return merged
+
     def standing(self, rows: TableLike) -> Standing:
         table = as_rows(rows)
         picked, whole = self.picked(table), Standing(np.ones(len(table)), np.ones(len(table), bool))
@@ -145,8 +152,8 @@ class SegmentsAdapter(GatedAdapter):
 
 def _are_alike(policies: Sequence[Adapter]) -> bool:
     """Whether their scores mean the same."""
-    scorers = [(each.scorer or each, each.scored) for each in policies]
-    return len({(each.scales[0], each.classes, scored) for each, scored in scorers}) == 1
+    scorers = [(each.scorer or each, each.scored, each.scales[1:2]) for each in policies]
+    return len({(each.scales[0], each.classes, *rest) for each, *rest in scorers}) == 1
 
 
 def _require_alike(members: Sequence[Adapter]) -> None:

@@ -87,7 +87,7 @@ class Rule:
         A threshold on the output. A failure counts the rows that cross it against the rule.
     output : optional
         The class. A model of more than two classes needs one.
-    scale : {"probability", "raw", "points", "decision"}, optional
+    scale : {"probability", "raw", "points", "decision", "value"}, optional
         The scale of the output and the tolerance.
     scope : {"rows", "near", "all"}, default="rows"
         Whether it is about the given rows, every input near one of them, or every input that the

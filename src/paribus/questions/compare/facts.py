@@ -44,15 +44,22 @@ class Facts:
         return columns
 
     def outcome_words(self, study: Study) -> str:
-        output = scoring_output(study)
+        output = _usual_output(study)
         if output.is_classifier:
             return f"share whose outcome is {output.classes[output.column or 0]!r}"
         return "mean outcome"
 
 
+def _usual_output(study: Study) -> Output:
+    """Outcomes are held against a probability, also where a policy's cut-off is in points."""
+    if study.adapter.scorer is not None and "probability" in study.adapter.scales:
+        return study.output_on("probability")
+    return scoring_output(study)
+
+
 def _scoring(pair: Pair) -> tuple[Output, Output]:
     """A policy's score may be that of the other class, although both approve the same."""
-    old, new = map(scoring_output, pair.studies)
+    old, new = map(_usual_output, pair.studies)
     has_policy = any(each.adapter.scorer is not None for each in pair.studies)
     if has_policy and old.is_classifier and set(old.classes) == set(new.classes):
         new = replace(new, column=new.classes.index(old.classes[old.column or 0]))

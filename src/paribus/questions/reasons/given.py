@@ -46,10 +46,21 @@ def named(given: Any, refusals: Refusals, n: int) -> Named:
 
 
 def axes_of(name: Name, refusals: Refusals) -> list[int]:
-    """A derived column moves only with its inputs, and a fixed one never."""
+    """A derived column moves only with its inputs, and a fixed one never. A knock-out stands for
+    the columns that it tests."""
+    schema, tested = refusals.whole.schema, refusals.whole.adapter.knock_out_columns
+    if isinstance(name, str) and name in tested and name not in schema:
+        spelt = {key(own): own for e in schema.values() for own in (e.name, *e.columns)}
+        columns = (spelt[key(each)] for each in tested[name] if key(each) in spelt)
+        return sorted({at for each in columns for at in _axes_of_column(each, refusals)})
+    return _axes_of_column(name, refusals)
+
+
+def _axes_of_column(name: Name, refusals: Refusals) -> list[int]:
     formulas = formulas_of(refusals.whole.schema)
     if name in formulas:
-        return sorted({at for each in formulas[name].columns for at in axes_of(each, refusals)})
+        inputs = formulas[name].columns
+        return sorted({at for each in inputs for at in _axes_of_column(each, refusals)})
     features = enumerate(axis.feature for axis in refusals.axes)
     return [at for at, each in features if name == each.name or name in each.columns]
 
@@ -128,15 +139,17 @@ def _gathered(table: GivenTable, refusals: Refusals) -> dict[int, list[Any]]:
 
 
 def _resolved(lines: dict[int, list[Any]], refusals: Refusals) -> Named:
-    """A feature may be given by its name, an indicator column, its label or its code."""
+    """A feature may be given by its name, an indicator column, its label or its code, and a
+    knock-out by its name."""
     features = list(refusals.whole.schema.values())
-    by_name = {str(each.name): each.name for each in features}
+    names = [*refusals.whole.adapter.knock_out_columns, *(each.name for each in features)]
+    by_name = {str(name): name for name in names}
     meanings: dict[str, list[Name]] = {}
     for feature in features:
         words = {feature.label, feature.code, *feature.columns} - {None}
         for word in {key(spelling(each)) for each in words}:
             meanings.setdefault(word, []).append(feature.name)
-    meanings |= {key(spelling(each.name)): [each.name] for each in features}
+    meanings |= {key(spelling(name)): [name] for name in names}
 
     def meant(cell: Any) -> Name:
         if str(cell) in by_name:
