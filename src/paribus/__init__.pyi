@@ -31,6 +31,7 @@ from .ir.wants import Between as Between
 from .loading import load as load
 from .models.policies.public import Policy as Policy
 from .models.policies.public import Segments as Segments
+from .models.registered import register as register
 from .questions.audit.result import Audit as Audit
 from .questions.audit.tasks import Task as Task
 from .questions.audit.verb import audit as audit

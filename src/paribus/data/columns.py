@@ -1,6 +1,7 @@
 """One column's cells as plain values, numbers or days."""
 
 import datetime
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,20 @@ def numbers_in(column: pd.Series) -> Array | None:
             f"{int(np.isinf(values).argmax())}. Replace it with a number or a missing value."
         )
     return values
+
+
+def level_numbers(levels: Array) -> Array:
+    """What a formula sees of each level: a number as it is, and any other level as a whole number
+    that stands for it. That is the same in every table, so a model's formula can test for it."""
+    return np.array([_level_number(level) for level in levels.tolist()], np.float64)
+
+
+def _level_number(level: Any) -> float:
+    try:
+        return np.nan if level is None else float(level)
+    except (TypeError, ValueError):
+        digest = hashlib.blake2b(str(level).encode(errors="replace"), digest_size=6).digest()
+        return float(int.from_bytes(digest))
 
 
 def days_in(column: pd.Series) -> Array | None:

@@ -19,6 +19,7 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, suggestion
 from paribus.data import conditions, paths
 from paribus.data.changing import Changing
+from paribus.data.columns import level_numbers
 from paribus.data.conditions import Condition
 from paribus.data.expression import PRECISIONS, Expression
 from paribus.data.feature import Feature
@@ -186,7 +187,7 @@ class Domain:
             assert isinstance(self.rows, RelatedRows)
             numbers = self.rows.groups[owner].indicators(levels)[int(column)]
         else:
-            numbers = levels
+            numbers = level_numbers(levels)
         return np.append(numbers.astype(np.float64), np.nan)
 
     def numbers(self, column: Name, positions: Array) -> Array:

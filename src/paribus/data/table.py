@@ -15,7 +15,7 @@ from paribus.core.errors import InputError
 from paribus.data import paths
 from paribus.data.changes import UNCHANGED
 from paribus.data.channels import Scales
-from paribus.data.columns import days_in, from_days, numbers_in, plain
+from paribus.data.columns import days_in, from_days, level_numbers, numbers_in, plain
 from paribus.data.domain import ENDLESS, Axis, Domain
 from paribus.data.feature import TIMES, Feature, is_movable
 from paribus.data.kinds import InputKind
@@ -135,7 +135,11 @@ class Table:
 
     def numbers(self, column: Name) -> Array:
         """A column's own numbers, by its position, also where they are the levels of a category."""
-        return self.cells(int(column), self.values[:, int(column)]).astype(np.float64, copy=False)
+        values = self.values[:, int(column)]
+        if int(column) not in self.levels:
+            return values.astype(np.float64, copy=False)
+        numbers = np.append(level_numbers(self.levels[int(column)][:-1]), np.nan)
+        return np.asarray(numbers[np.nan_to_num(values, nan=-1).astype(np.int64)])
 
     def cells(self, column: int, values: Array) -> Array:
         """Numbers as they are, and codes as their levels."""

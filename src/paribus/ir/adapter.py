@@ -194,7 +194,10 @@ class Adapter(ABC):
 
     def read(self, rows: TableLike) -> ParsedModel:
         """The model's structure, for rows of the same type as these."""
-        raise NotExactError(f"{self.description} is not a kind of model that Paribus can read")
+        raise NotExactError(
+            f"{self.description} is not a kind of model that Paribus can read (paribus.register "
+            "can give it an equivalent that is read)"
+        )
 
     def threshold(self, column: int) -> Threshold | None:
         """When the model predicts this class, if that is not simply when it scores highest.

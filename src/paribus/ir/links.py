@@ -147,6 +147,18 @@ class NeverFalls(Monotone):
 
 
 @dataclass(frozen=True)
+class Power:
+    """The raw score to a power, as gamma regression's inverse. It is followed only where that score
+    is positive, and so keeps to one direction."""
+
+    exponent: float
+
+    def __call__(self, raw: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(np.power(raw, self.exponent))
+
+
+@dataclass(frozen=True)
 class Step(Monotone):
     """0 below `low`, and 1 from `high` on. In between, the model's own rounding decides."""
 

@@ -136,6 +136,8 @@ class ParsedModel:
     by_scale: Mapping[str, "ParsedModel"] = field(default_factory=dict)
     name: str = "a model"
     """What messages call it, where it is inside another one."""
+    is_supplied: bool = False
+    """Whether it was read from an equivalent, which has only its converter's word for that."""
 
     @property
     def leaves(self) -> list["ParsedModel"]:
@@ -162,6 +164,9 @@ class ParsedModel:
             for m in self.structure.members
         )
         return replace(self, structure=Composite(tuple(members)), by_scale=others)
+
+    def supplied(self) -> "ParsedModel":
+        return self.mapped(partial(replace, is_supplied=True), same_rows=True)
 
     def unfolded(self) -> "ParsedModel":
         """With each linear model that has its link folded in as that model behind its link."""

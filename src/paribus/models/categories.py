@@ -26,7 +26,7 @@ def with_training_levels(rows: TableLike, levels: Levels) -> TableLike:
     frame = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if levels.get(position):
-            frame.isetitem(position, _recoded(frame.iloc[:, position], levels[position]))
+            frame.isetitem(position, recoded(frame.iloc[:, position], levels[position]))
         elif dtype == object or (dtype.kind in "iufb" and not isinstance(dtype, np.dtype)):  # noqa: E721
             frame.isetitem(position, dense(frame.iloc[:, position]))
     return frame
@@ -39,11 +39,11 @@ def with_categories(rows: TableLike, levels: Levels) -> TableLike:
     plain = [at for at, dtype in enumerate(rows.dtypes) if at in levels and dtype != "category"]
     frame = rows.copy(deep=False) if plain else rows
     for at in plain:
-        frame.isetitem(at, _recoded(frame.iloc[:, at], levels[at]))
+        frame.isetitem(at, recoded(frame.iloc[:, at], levels[at]))
     return frame
 
 
-def _recoded(column: pd.Series, levels: tuple[Level, ...]) -> pd.Categorical:
+def recoded(column: pd.Series, levels: tuple[Level, ...]) -> pd.Categorical:
     found, seen = pd.factorize(column)
     lookup = {level: code for code, level in enumerate(levels)}
     codes = [lookup.setdefault(level, len(lookup)) for level in list(seen)]

@@ -17,6 +17,7 @@ from paribus.ir.adapter import EVERY_CLASS, Adapter, Threshold
 from paribus.ir.decisions import DECISION
 from paribus.models import registry
 from paribus.models.labels import labelled
+from paribus.models.registered import HINT
 
 _METHODS = {"probability": "predict_proba", "raw": "decision_function"}
 
@@ -150,7 +151,9 @@ def is_own(obj: Any, library: str, names: Container[str]) -> bool:
 
 def require_own(obj: Any, library: str, names: Container[str]) -> None:
     if not is_own(obj, library, names):
-        raise NotExactError(f"{type(obj).__name__} may predict differently from {library}'s own")
+        raise NotExactError(
+            f"{type(obj).__name__} may predict differently from {library}'s own ({HINT})"
+        )
 
 
 def require_known(what: str, found: Iterable[Any], known: Collection[Any]) -> None:

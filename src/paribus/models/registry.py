@@ -2,21 +2,23 @@
 
 import dataclasses
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from types import MethodType, ModuleType
 from typing import Any
 
 from paribus.core.aliases import ModelLike
-from paribus.core.errors import ModelError
+from paribus.core.errors import ModelError, NotExactError
 from paribus.core.fingerprint import Piece
 from paribus.data.prompts import Prompt
 from paribus.ir.adapter import Adapter, Model
+from paribus.models.converted import Converted, Unconverted
 from paribus.models.declared import declare
 from paribus.models.function import FunctionAdapter
 from paribus.models.huggingface import configuration
 from paribus.models.kept import KeptAnswers
+from paribus.models.registered import converter_of, equivalent_of
 from paribus.models.text import PromptAdapter
 
 _ADAPTERS = {
@@ -32,8 +34,14 @@ _PLAIN_OBJECTS = {
     "optbinning": "optbinning.scorecard",
     "interpret": "interpret",
     "mlflow": "mlflow.adapter",
+    "skorch": "skorch",
+    "statsmodels": "glm.statsmodels",
+    "glum": "glm.glum",
+    "pypmml": "pmml",
 }
 """The same, for libraries whose models have no format of their own to be hashed by."""
+_CONVERTED = ("imblearn", "skorch")
+"""The libraries for which a module of that name has a `convert`, as `register` takes it."""
 
 
 def adapt(model: ModelLike) -> Adapter:
@@ -54,6 +62,22 @@ def adapt(model: ModelLike) -> Adapter:
         raise ModelError(f"{model.__name__} is a class, not a model. Pass a fitted instance.")
     if isinstance(model, str | PathLike):
         return adapt(loaded(model))
+    asked = _by_library(model)
+    if (convert := converter_of(model) or _built_in_converter(model)) is None:
+        return asked
+    try:
+        return Converted(asked, adapt(equivalent_of(model, convert)))
+    except (NotExactError, ModelError) as error:
+        return Unconverted(asked, str(error).rstrip("."))
+
+
+def _built_in_converter(model: ModelLike) -> Callable[[Any], object] | None:
+    is_pipeline = hasattr(model, "steps")
+    library = next((each for each in _CONVERTED if _is_from(model, each)), None)
+    return None if library is None or is_pipeline else _module(library).convert
+
+
+def _by_library(model: ModelLike) -> Adapter:
     if _is_scorecard_points(model):
         return _adapt_with(_PLAIN_OBJECTS["optbinning"], model)
     if _is_from(model, "keras") and not _is_from(model, "torch"):

@@ -33,7 +33,7 @@ from paribus.data.table import Axis, Table
 from paribus.data.texts import TextRows
 from paribus.data.totals import without_totals
 from paribus.engines.lines.curves import Batch
-from paribus.engines.lines.selfcheck import check_far_from_the_rows
+from paribus.engines.lines.selfcheck import check_far_from_the_rows, check_supplied
 from paribus.ir.adapter import FLOAT32_EPSILON, Adapter
 from paribus.ir.decisions import DECISION, on_scale
 from paribus.ir.output import Oracle, Output, choose_output, choose_scale, predict_scores
@@ -278,6 +278,8 @@ class Study:
         try:
             if isinstance(self.parsed, ParsedModel):
                 check_far_from_the_rows(self.parsed, self.oracle, self.table, self.epsilon)
+                if any(leaf.is_supplied for leaf in self.parsed.leaves):
+                    check_supplied(self.parsed, self.oracle, self.reference, self.epsilon)
         except NotExactError as error:
             return str(error)
         return ""

@@ -13,6 +13,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import ModelError, RefutedError
 from paribus.core.isolation import muted
 from paribus.data.domain import Axis
+from paribus.data.rows import Rows
 from paribus.data.table import Table
 from paribus.engines.kernel import inner_kernel, ix, kernel
 from paribus.engines.lines.curves import Batch, Curves, Interpolation, anchored_statistics
@@ -27,6 +28,8 @@ a thousand rows for each task, which has 8,192."""
 _TASKS = 6
 _RARE_ROWS = 64
 """Enough for a row of each rare level in an ordinary table, at a fixed cost."""
+_SUPPLIED_ROWS = 10_000
+"""An equivalent that differs on one row in a thousand is then missed one time in 20,000."""
 _SCATTERED, _RARE, _LINE, _LEVEL, _EXTREME = range(5)
 """The kinds of spot. Each end of each statistic has a kind of its own, from `_EXTREME` on."""
 _PLACES_ON_A_LINE = 4
@@ -85,7 +88,33 @@ def check_far_from_the_rows(
     value."""
     if any(isinstance(leaf.structure, StepFunction) for leaf in parsed.leaves):
         return
-    rows, output = table.decode(_far_values(table)), oracle.output
+    _check_on(table.decode(_far_values(table)), parsed, oracle, epsilon)
+
+
+def check_supplied(parsed: ParsedModel, oracle: Oracle, reference: Table, epsilon: float) -> None:
+    """An equivalent may differ from its model anywhere, so it is held to far more rows: those
+    behind the schema, and those again with one cell in each from anywhere."""
+    if any(isinstance(leaf.structure, StepFunction) for leaf in parsed.leaves):
+        return
+    count = min(_SUPPLIED_ROWS, batch_size(reference.rows))
+    values = reference.values[draws.sample(len(reference), count, 0)]
+    _check_on(reference.decode(values), parsed, oracle, epsilon)
+    if not reference.columns:
+        return
+    rng = np.random.default_rng(1)
+    values = values[rng.integers(len(values), size=count)]
+    moved = rng.integers(len(reference.axes), size=count)
+    for axis in (each for each in reference.axes if each.feature.numeric):
+        low, high = axis.ends
+        own = np.flatnonzero(moved == axis.column)
+        if np.isfinite(axis.bounds).all():
+            drawn = axis.lattice.nearest(rng.uniform(low, high, len(own)))
+            values[own, axis.column] = np.clip(drawn, low, high)
+    _check_on(reference.decode(values), parsed, oracle, epsilon)
+
+
+def _check_on(rows: Rows, parsed: ParsedModel, oracle: Oracle, epsilon: float) -> None:
+    output = oracle.output
     with muted():
         try:
             own = output.widen(

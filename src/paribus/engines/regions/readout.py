@@ -240,6 +240,8 @@ class _LinkReader:
                     )
                     for at in range(width)
                 ]
+            case links.Power(exponent):
+                return [self._power(each, exponent) for each in raw]
             case links.Monotone():
                 return [each.then(Rising.of(link, at, len(raw))) for at, each in enumerate(raw)]
         return self._named(link, raw)
@@ -318,6 +320,11 @@ class _LinkReader:
         low, high = self._range(score)
         rising, falling = score.then(_SQUARE), score.times(-1.0).then(_SQUARE)
         return rising if low >= 0 else falling if high <= 0 else rising + falling
+
+    def _power(self, score: Readout, exponent: float) -> Readout:
+        if not self._range(score)[0] > 0:
+            raise NotExactError("the model takes a power of a raw score that may not be positive")
+        return score.then(LOG).times(exponent).then(EXP)
 
     def _quotient(self, top: Readout, bottom: Readout) -> Readout:
         if bottom.is_constant and bottom.constant:

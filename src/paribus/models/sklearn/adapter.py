@@ -9,6 +9,7 @@ from paribus.models import registry
 from paribus.models.estimator import EstimatorAdapter, is_own, not_fitted
 from paribus.models.sklearn import dense_models, ensembles, stacking, tree_models, wrappers
 from paribus.models.sklearn.calibration import CalibratedAdapter
+from paribus.models.sklearn.forcing import thawed
 from paribus.models.sklearn.pipeline import PipelineAdapter
 from paribus.models.sklearn.target import TransformedTargetAdapter
 
@@ -26,7 +27,9 @@ _KINDS: dict[str, type[Adapter]] = {
 
 
 def adapt(model: BaseEstimator) -> Adapter:
-    if type(model).__module__.startswith("sklearn."):
+    if is_own(model, "imblearn", ("Pipeline",)) or is_own(model, "feature_engine", ("Pipeline",)):
+        model = thawed(model)
+    if type(model).__module__.startswith(("sklearn.", "imblearn.")):
         _require_fitted(model)
     if is_own(model, "sklearn", _SEARCHES):
         return registry.adapt(model.best_estimator_)

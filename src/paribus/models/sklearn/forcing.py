@@ -1,6 +1,7 @@
 """Private copies of a pipeline's steps, in which a function's results can be overridden."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
@@ -15,12 +18,20 @@ from paribus.core.errors import NotExactError
 from paribus.data.expression import Expression
 from paribus.ir.parsed import FORCED
 from paribus.models.estimator import is_own
+from paribus.models.registered import converter_of, equivalent_of
 
+CONVERTED: ContextVar[list[BaseEstimator]] = ContextVar("converted")
+"""The registered steps that `private` has met."""
 _WHOLE = 2.0**53
 """Up to here, integers multiply as floats do. They overflow only a thousand times further out."""
 
 
 def thawed(step: BaseEstimator) -> BaseEstimator:
+    """Without a wrapper that changes only how it is fitted. Resamplers act in `fit` alone."""
+    if is_own(step, "feature_engine", ("Pipeline",)):
+        return Pipeline(list(step.steps))
+    if is_own(step, "imblearn", ("Pipeline",)):
+        return Pipeline([pair for pair in step.steps if not hasattr(pair[1], "fit_resample")])
     return thawed(step.estimator) if is_own(step, "sklearn", ("FrozenEstimator",)) else step
 
 
@@ -86,9 +97,41 @@ def _replaced(made: TableLike, at: int, values: Array) -> TableLike:
     return made
 
 
+@dataclass(frozen=True)
+class Unconvertible:
+    """A registered step whose converter gave no equivalent, for this `reason`."""
+
+    step: BaseEstimator
+    reason: str
+
+    def transform(self, given: TableLike) -> TableLike:
+        return self.step.transform(given)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("step", "reason"):  # It is being unpickled.
+            raise AttributeError(name)
+        return getattr(self.step, name)
+
+
+def _equivalent(step: BaseEstimator, convert: Callable[[Any], object]) -> BaseEstimator:
+    try:
+        made = equivalent_of(step, convert)
+        if isinstance(made, str) and made == "passthrough":
+            return FunctionTransformer()
+        if not hasattr(made, "transform"):
+            raise NotExactError(f"its converter gives a {type(made).__name__}, which is no step")
+    except NotExactError as error:
+        return Unconvertible(step, str(error))
+    return private(made)
+
+
 def private(step: BaseEstimator) -> BaseEstimator:
-    """A shallow copy that runs in this thread, since workers don't see context variables."""
+    """A shallow copy that runs in this thread, since workers don't see context variables. It has
+    the equivalent of each registered step, and so is only for reading."""
     step = thawed(step)
+    if (convert := converter_of(step)) is not None:
+        CONVERTED.get([]).append(step)
+        return _equivalent(step, convert)
     if is_own(step, "sklearn", ("FunctionTransformer",)) and step.func is not None:
         return _with(step, func=Forcing(step.func))
     if is_own(step, "sklearn", ("Pipeline",)):

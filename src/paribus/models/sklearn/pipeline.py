@@ -14,7 +14,7 @@ from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.core.fingerprint import fingerprint
 from paribus.data.expression import Expression
-from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.adapter import FLOAT32_EPSILON, Adapter, Threshold
 from paribus.ir.network import Network
 from paribus.ir.parsed import Composed, Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.models import registry
@@ -22,7 +22,8 @@ from paribus.models.categories import Levels
 from paribus.models.estimator import is_own
 from paribus.models.sklearn.binning import variables
 from paribus.models.sklearn.dense_models import LinearAdapter
-from paribus.models.sklearn.forcing import private, thawed
+from paribus.models.sklearn.forcing import CONVERTED, private, thawed
+from paribus.models.sklearn.skrub import rounds_to_float32
 from paribus.models.sklearn.traced import Feed, TracedColumn
 from paribus.models.sklearn.transformers import ColumnTracer, active
 
@@ -52,21 +53,25 @@ class PipelineAdapter(Adapter):
             None if self.steps else last.missing_value,
         )
         if self.steps:
-            names = getattr(self.steps[0], "feature_names_in_", None)
+            first = self.steps[0]
+            first = first if hasattr(first, "n_features_in_") else private(first)
+            names = getattr(first, "feature_names_in_", None)
             self.names = None if names is None else tuple(names)
-            self.width = getattr(self.steps[0], "n_features_in_", None)
+            self.width = getattr(first, "n_features_in_", None)
+        if any(map(rounds_to_float32, self.steps)):
+            self.epsilon = max(self.epsilon, FLOAT32_EPSILON)
         if self.steps and (binned := variables(self.steps[0])):
             following = [*self.steps, model][1]
             self.names = binned if hasattr(following, "feature_names_in_") or last.names else None
             self.width = len(binned)
         self.tracer = ColumnTracer()
-        self.columns, _ = self._trace(self.tracer)
+        self.columns, _ = self._trace(self.tracer, self.width or 0)
         self.traced = bool(self.width) and len(self.columns) == last.width
 
-    def _trace(self, tracer: ColumnTracer) -> tuple[list[TracedColumn], Feed]:
+    def _trace(self, tracer: ColumnTracer, width: int) -> tuple[list[TracedColumn], Feed]:
         """The columns that reach the last model, and the way there that heeds forced values."""
         steps = [private(step) for step in self.steps]
-        given = [TracedColumn.given(at) for at in range(self.width or 0)]
+        given = [TracedColumn.given(at) for at in range(width)]
         columns = tracer.chain(steps, given, lambda rows: rows, self.last.width)
         return columns, partial(_transformed, steps)
 
@@ -145,10 +150,18 @@ class PipelineAdapter(Adapter):
         inner = self.last.read(self.transform(rows))
         if not self.steps:
             return inner
-        columns, feed = self._trace(tracer)
-        if not self.width or len(columns) != self.last.width:
+        converted: list[BaseEstimator] = []
+        token = CONVERTED.set(converted)
+        try:
+            columns, feed = self._trace(tracer, self.width or rows.shape[1])
+        finally:
+            CONVERTED.reset(token)
+        if len(columns) != (self.last.width or self.transform(rows).shape[1]):
             raise NotExactError("a step of the pipeline does not say how many columns it takes")
-        return inner.mapped(partial(_in_front, columns, feed, tracer.derived))
+        whole = inner.mapped(partial(_in_front, columns, feed, tracer.derived))
+        if converted:
+            tracer.seen(Composed(feed, inner.leaves[0].encode))  # An equivalent may fail.
+        return whole.supplied() if converted else whole
 
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         model, matrix, sources = self.last.trees_for_shap(self.transform(rows))

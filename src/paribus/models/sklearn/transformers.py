@@ -20,9 +20,10 @@ from paribus.core.errors import NotExactError
 from paribus.data.expression import Expression
 from paribus.ir.parsed import Bins, Composed, Dependence
 from paribus.models.estimator import is_own
-from paribus.models.sklearn import formulas, projections
+from paribus.models.registered import HINT
+from paribus.models.sklearn import category_encoders, feature_engine, formulas, projections, skrub
 from paribus.models.sklearn.binning import binning, is_binning
-from paribus.models.sklearn.forcing import thawed
+from paribus.models.sklearn.forcing import Unconvertible, thawed
 from paribus.models.sklearn.functions import arithmetic
 from paribus.models.sklearn.settings import unknown_settings
 from paribus.models.sklearn.symbolic.terms import FLOAT64
@@ -61,8 +62,10 @@ class ColumnTracer(Notes):
     ) -> list[TracedColumn]:
         names = getattr(step, "feature_names_in_", ())
         columns = named(columns, names) if len(names) == len(columns) else columns
-        fault = "may derive new columns in any way"
+        fault = f"may derive new columns in any way ({HINT})"
         try:
+            if isinstance(step, Unconvertible):
+                raise NotExactError(f"is not read: {step.reason}")
             trace = _trace_of(step) if columns else None
             traced = trace(self, step, columns, feed, width) if trace else None
             if traced is not None and width in (None, len(traced)):
@@ -70,7 +73,8 @@ class ColumnTracer(Notes):
         except NotExactError as error:
             fault = str(error)
         self.lost += 1
-        name = getattr(getattr(step, "func", None), "name", type(step).__name__)
+        own = step.step if isinstance(step, Unconvertible) else step
+        name = getattr(getattr(step, "func", None), "name", type(own).__name__)
         unknown = TracedColumn.mixing(columns, f"it passes through {name}, which {fault}")
         return [unknown] * (width or 1)
 
@@ -81,6 +85,12 @@ class ColumnTracer(Notes):
 def _trace_of(step: BaseEstimator) -> Callable[..., Traced] | None:
     if is_binning(step):
         return binning
+    if category_encoders.is_encoder(step):
+        return category_encoders.encoder
+    if feature_engine.is_step(step):
+        return feature_engine.step_of
+    if (trace := skrub.trace_of(step)) is not None:
+        return trace
     if not is_own(step, "sklearn", _STEPS):
         return None
     name = type(step).__name__

@@ -46,9 +46,10 @@ class DerivedNetwork:
         for expression, mapping in zip(
             [Expression.column(column), *route.expressions], route.mappings, strict=True
         ):
-            low, high = network(pullback.encoded(mapping, np.array([mapping.low, mapping.high])))[
-                :, 0
-            ]
+            ends, own = np.zeros((2, network.widths[0])), list(mapping.inputs)
+            # Its own inputs alone, since a model's own derived columns move with the column.
+            ends[:, own] = pullback.encoded(mapping, np.array([mapping.low, mapping.high]))[:, own]
+            low, high = network(ends)[:, 0]
             slope = (high - low) / (mapping.high - mapping.low or 1)
             terms.append(Expression.of("*", Expression.of("fill", expression, 0), slope))
         self.score, self.expressions = (

@@ -9,7 +9,7 @@ from paribus.core.errors import NotExactError
 from paribus.engines.kernel import inner_kernel, ix, kernel
 from paribus.engines.lanes import sigmoids
 from paribus.engines.lines.curves import side_means
-from paribus.engines.lines.networks import sigmoid_sums
+from paribus.engines.lines.networks import any_link, sigmoid_sums
 from paribus.engines.lines.networks.lines import Knots, crossings
 from paribus.ir import links
 from paribus.ir.output import Output
@@ -38,7 +38,8 @@ class OutputHead:
             link.columns if isinstance(link, links.SelectedColumns) else None
         )
         self.sum = link if isinstance(link, links.SigmoidSum) else None
-        if self.link not in _KINDS and self.sum is None:
+        self.is_other = isinstance(link, links.NeverFalls | links.Power)
+        if self.link not in _KINDS and self.sum is None and not self.is_other:
             raise NotExactError("the network's last function is not one whose extremes are known")
         self.kind = _KINDS.get(self.link, _SIGMOID)
 
@@ -62,6 +63,8 @@ class OutputHead:
         """Add the knots at which the output turns inside a piece. `columns` is by line."""
         if self.sum:
             return sigmoid_sums.with_turns(self.sum, knots)
+        if self.is_other:
+            return any_link.followed(self.link, knots)
         width = knots.raw.shape[1]
         if self.output.lead and width > 2:
             # The lead's sign follows the margin over the best rival, so split where that changes.
@@ -82,6 +85,9 @@ class OutputHead:
         raw, followed, sign = self.reduced(knots.raw, columns)
         if self.sum:
             trend = sigmoid_sums.trends(self.sum, knots, starts, value, whole)
+        elif self.is_other:
+            y = self.link(raw)[:, 0]
+            trend = any_link.trends(self.link, knots, starts, value, whole)
         elif self.kind <= _SIGMOID and raw.shape[1] == 1 and not whole.any() and raw.min() > -200:
             z, is_sigmoid = raw.ravel(), self.kind == _SIGMOID
             y = sigmoids(z) if is_sigmoid else z
@@ -100,6 +106,8 @@ class OutputHead:
         pieces = knots.pieces
         if self.sum:
             return sign * sigmoid_sums.mean_slopes(self.sum, raw[pieces], raw[pieces + 1])
+        if self.is_other:
+            return sign * any_link.mean_slopes(self.link, raw[pieces], raw[pieces + 1])
         means = sign * _mean_gradients(
             np.ascontiguousarray(raw), pieces, followed[knots.line[pieces]], self.kind, *_GAUSS
         )
