@@ -271,6 +271,10 @@ class Adapter(ABC):
         """
         return {}
 
+    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
+        """Whether it is an export that takes these levels of its source by their positions."""
+        return False
+
     @property
     def hashed(self) -> Mapping[int, float]:
         """The categories that it uses, and takes any text for, with their shares of importance."""

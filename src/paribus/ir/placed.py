@@ -44,6 +44,9 @@ class Placed(Wrapper):
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self._moved(self.inner.levels(named))
 
+    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
+        return column in self.places and self.inner.takes_codes(self.places.index(column), levels)
+
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:
         return self._moved(self.inner.special)

@@ -1,6 +1,6 @@
 """An adapter around another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
@@ -94,6 +94,9 @@ class Wrapper(Adapter):
 
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.inner.levels(named)
+
+    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
+        return self.inner.takes_codes(column, levels)
 
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:

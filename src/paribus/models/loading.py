@@ -11,7 +11,7 @@ from typing import Any
 
 from paribus.core.errors import InputError, ModelError, ParibusError, first_line, need
 from paribus.ir.adapter import Adapter
-from paribus.models import keras, skops
+from paribus.models import keras, pmml, skops
 from paribus.models.huggingface import folder as transformers_folder
 from paribus.models.mlflow import folder
 from paribus.models.policies.files import read_policy
@@ -22,7 +22,8 @@ _RUNS_CODE = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".pt2")
 _DEEPEST_POLICY = 8
 _LONGEST_PATH = 255
 _FORMATS = (
-    "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, Keras, skops, pickle, joblib or torch"
+    "XGBoost JSON or UBJSON, LightGBM text, CatBoost, ONNX, PMML, Keras, skops, pickle, joblib or "
+    "torch"
 )
 
 
@@ -144,6 +145,8 @@ def _loader(path: Path, head: bytes, trusted: bool) -> Callable[[], Any]:
     if suffix == ".onnx":
         need("onnxruntime", f"Loading {path}")
         return partial(_reader("onnx", path).load, path)
+    if suffix == ".pmml" or (head.startswith(b"<") and b"PMML" in head):
+        return partial(pmml.load, path)
     if head.startswith(b"tree"):
         return partial(_reader("lightgbm", path).load, path.read_bytes())
     if head.startswith(b"{") and b"learner" in head:

@@ -69,6 +69,8 @@ class Claim:
     includes_rounding: bool = False
     gap_share: float = 0.0
     is_range: bool = False
+    space: Callable[[Space], Space] | None = None
+    """Makes the space that is searched from that of the models."""
 
 
 class Example(NamedTuple):
@@ -161,7 +163,8 @@ class RegionSolver:
     def _space(self, models: Sequence[ParsedModel]) -> Space:
         missing = np.flatnonzero(np.isnan(self.study.reference.values).any(axis=0)).tolist()
         table, cuts = self.study.table, self.claim.cuts
-        return Space.of(models, table, cuts, missing, _PIECES, requirements=True, networks=True)
+        space = Space.of(models, table, cuts, missing, _PIECES, requirements=True, networks=True)
+        return self.claim.space(space) if self.claim.space else space
 
     def _read(self, space: Space) -> Reading:
         outputs = [each.output for each in self.studies]

@@ -18,6 +18,7 @@ from paribus.data.spelling import key
 from paribus.ir.adapter import Adapter
 from paribus.ir.output import predict_scores
 from paribus.study import matching
+from paribus.study.codes import recodings
 from paribus.study.view import Shared, View
 
 Levels = tuple[Level, ...]
@@ -52,10 +53,18 @@ def views_of(
         }
         for adapter, own in zip(adapters, places, strict=True)
     ]
+    seen = {at: _levels_seen(rows, at, schema) for each in known for at in each}
+    recoded = list(recodings(adapters, places, known, seen))
+    for each in recoded:
+        if each.column in known[each.model]:  # The rows hold the codes of its levels.
+            known[each.model][each.column] = tuple(each.words)
     shared = _shared(adapters, rows, places, known, schema)
+    spellings = [_spellings(shared, *pair) for pair in zip(known, places, strict=True)]
+    for each in recoded:
+        spellings[each.model][places[each.model].index(each.column)] = dict(each.words)
     views = [
-        View(adapter, role, shared, own, _spellings(shared, levels, own))
-        for adapter, role, own, levels in zip(adapters, roles, places, known, strict=True)
+        View(adapter, role, shared, own, words)
+        for adapter, role, own, words in zip(adapters, roles, places, spellings, strict=True)
     ]
     notes += _about_columns(taken, roles) + _about_spellings(views)
     return _without_refused(views, rows, known, notes)

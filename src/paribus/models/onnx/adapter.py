@@ -3,7 +3,7 @@
 import copy
 import math
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -257,6 +257,22 @@ class OnnxAdapter(Adapter):
     def levels(self, named: bool) -> Levels:
         texts = (at for at, (_, kind, _) in enumerate(self.inputs) if kind == "string")
         return {**dict.fromkeys(texts if self.names else (), ()), **self._encoded_levels}
+
+    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
+        """It can take no text. Levels that are numbers could be meant as they are, unless its
+        trees test the column only for being equal to one of their codes."""
+        if column not in self.numeric:
+            return False
+        if any(isinstance(level, str) for level in levels):
+            return True
+        trees = [node for node in self.obj.graph.node if node.op_type in ENSEMBLES]
+        if len(trees) != 1 or not self._takes_floats or trees[0].input[0] != self.inputs[0][0]:
+            return False
+        own = {each.name: onnx.helper.get_attribute_value(each) for each in trees[0].attribute}
+        lists = (own.get(f"nodes_{name}", ()) for name in ("featureids", "modes", "values"))
+        nodes = zip(*lists, strict=False)
+        tests = [(mode, value) for at, mode, value in nodes if at == column and mode != b"LEAF"]
+        return all(mode == b"BRANCH_EQ" and value in range(len(levels)) for mode, value in tests)
 
     @cached_property
     def _encoded_levels(self) -> Levels:

@@ -1,6 +1,6 @@
 """skrub's steps. The library is optional, and is never imported here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ def _through(
     tracer: Any, steps: list[Any], column: TracedColumn, feed: Feed, width: int
 ) -> list[TracedColumn]:
     """For one column. A dict at the end holds the casts of its outputs to float32."""
-    is_cast = bool(steps) and isinstance(steps[-1], dict)
+    is_cast = bool(steps) and isinstance(steps[-1], Mapping)
     made = [column]
     for step in steps[:-1] if is_cast else steps:
         kind, is_amount = type(step).__name__, made[0].input.shape < Dependence.UNKNOWN

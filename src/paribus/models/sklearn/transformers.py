@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
-from paribus.core.errors import NotExactError
+from paribus.core.errors import NotExactError, first_line
 from paribus.data.expression import Expression
 from paribus.ir.parsed import Bins, Composed, Dependence
 from paribus.models.estimator import is_own
@@ -86,16 +86,28 @@ def _trace_of(step: BaseEstimator) -> Callable[..., Traced] | None:
     if is_binning(step):
         return binning
     if category_encoders.is_encoder(step):
-        return category_encoders.encoder
+        return _of_a_library(category_encoders.encoder)
     if feature_engine.is_step(step):
-        return feature_engine.step_of
+        return _of_a_library(feature_engine.step_of)
     if (trace := skrub.trace_of(step)) is not None:
-        return trace
+        return _of_a_library(trace)
     if not is_own(step, "sklearn", _STEPS):
         return None
     name = type(step).__name__
     known = projections.SETTINGS if name in projections.KINDS else frozenset()
     return _STEPS[name] if set(unknown_settings(step)) <= known else None
+
+
+def _of_a_library(trace: Callable[..., Traced]) -> Callable[..., Traced]:
+    """Another release may keep its fitted parts in another way."""
+
+    def guarded(*given: Any) -> Traced:
+        try:
+            return trace(*given)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise NotExactError(f"is not as Paribus knows it ({first_line(error)})") from error
+
+    return guarded
 
 
 def active(steps: list[BaseEstimator]) -> list[BaseEstimator]:

@@ -13,8 +13,10 @@ from paribus.data.rows import Rows, as_rows
 from paribus.data.texts import TextRows
 from paribus.engines.regions.forests import Forests
 from paribus.engines.regions.objectives import Objective
+from paribus.engines.work import Budget
 from paribus.questions.compare.pair import Pair
 from paribus.questions.compare.regions import regions_of
+from paribus.questions.compare.rounding import bound_but_for_rounding
 from paribus.report.text import counted
 from paribus.study.regions import Changed, Claim, Example, Extremum, RegionSolver
 from paribus.study.solver import EngineLike
@@ -22,6 +24,10 @@ from paribus.study.study import Study
 
 _SHARE_FOR_REGIONS = 0.2
 """Of the time limit, where there is a cut-off."""
+_SHARE_FOR_ROUNDING = 0.1
+"""An export's trees cancel at once, so more time would only be lost on models that differ."""
+_SECONDS_IN_SLIVERS = 2.0
+"""Where the models part only within rounding of thresholds, by how much matters little."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Extent:
     """No difference is above `bound`. A search is `finished` if more time would not lower it.
 
     Near the rows, it has some more columns for their `lines`.
+    `but_for_rounding` is a bound within the tolerance that holds away from the thresholds.
     """
 
     found: Difference
@@ -81,6 +88,7 @@ class Extent:
     regions: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
     lines: Mapping[str, Array] = field(default_factory=dict)
+    but_for_rounding: float | None = None
 
 
 def on_rows(pair: Pair) -> Extent:
@@ -96,6 +104,9 @@ def everywhere(
     spare = 0.0 if cutoff is None else _SHARE_FOR_REGIONS * seconds
     claim = Claim("the largest difference", Objective((1, -1), tolerance), includes_rounding=True)
     solver = RegionSolver(pair.studies, claim, engine, seconds - spare)
+    elsewhere = bound_but_for_rounding(pair, solver, tolerance, _SHARE_FOR_ROUNDING * seconds)
+    if elsewhere is not None:
+        solver.budget = Budget.of(seconds := min(seconds - spare, _SECONDS_IN_SLIVERS))
     found = solver.maximise()
     # A real row is the better witness, and counts even where the schema does not allow it.
     worst, doubts = on_rows(pair).found, list[str]()
@@ -117,8 +128,13 @@ def everywhere(
         if not beyond or not beyond.bound + beyond.rounding <= tolerance:
             return Extent(worst, notes=guesses)
     notes = [*doubts, *_about_bound(solver, found, worst, tolerance, seconds)]
-    extent = Extent(worst, bound, found.finished, None, notes)
-    if cutoff is None or bound <= tolerance or not isinstance(solver.reading, Forests):
+    extent = Extent(worst, bound, found.finished, None, notes, but_for_rounding=elsewhere)
+    if (
+        cutoff is None
+        or bound <= tolerance
+        or elsewhere is not None
+        or not isinstance(solver.reading, Forests)
+    ):
         return extent
     regions = regions_of(solver, cutoff, spare) if found.worst else pd.DataFrame()
     if regions.empty:

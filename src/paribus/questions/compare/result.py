@@ -10,6 +10,7 @@ from paribus.core.aliases import Provenance
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import Argument, InputError
 from paribus.questions.compare import affected, by_group, merging, outcomes, pages, tallies
+from paribus.questions.compare.wording import is_but_for_rounding
 from paribus.report.page import Page
 from paribus.streaming.streamable import Streamable, listed
 from paribus.study.breakdown import Breakdown
@@ -112,6 +113,28 @@ class Comparison(Streamable):
         True
         """
         return bool(self._provenance["difference"]["status"] == "equivalent")
+
+    @property
+    def equivalent_but_for_rounding(self) -> bool:
+        """Whether it is proved that the models agree everywhere except within rounding of
+        thresholds, as a faithful export in float32 does with its source.
+
+        Returns
+        -------
+        bool
+            Also True if they are `equivalent`. The given rows that are affected are those whose
+            `change` exceeds the `tolerance`, and the printed result counts them.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
+        >>> old, new = (DecisionTreeRegressor().fit(X, X["Age"] > age) for age in (40, 50))
+        >>> paribus.compare(old, new, X, scope="all").equivalent_but_for_rounding
+        False
+        """
+        return self.equivalent or is_but_for_rounding(self._provenance)
 
     @property
     def tolerance(self) -> float:

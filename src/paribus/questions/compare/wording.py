@@ -62,6 +62,11 @@ def _label(value: object) -> str:
     return repr(value) if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
 
 
+def is_but_for_rounding(provenance: Record) -> bool:
+    """A streamed verdict has NaN for None."""
+    return bool(pd.notna(provenance["difference"].get("but_for_rounding")))
+
+
 def verdict(provenance: Record) -> list[str]:
     found, settings = provenance["difference"], provenance["settings"]
     output, tolerance = provenance["output"], settings["tolerance"]
@@ -86,6 +91,13 @@ def verdict(provenance: Record) -> list[str]:
         return [
             "The models are equivalent. It is proved that they decide alike on every input that "
             "the schema allows."
+        ]
+    if is_but_for_rounding(provenance):
+        return [
+            "The models agree everywhere except within rounding of thresholds. It is proved that "
+            f"no other input that the schema allows changes the {output} by more than "
+            f"{upward(found['but_for_rounding'], tolerance)}, within {limit}. Between a threshold "
+            f"and its copy in float32, one input changes it by {worst}."
         ]
     if found["status"] == "equivalent":
         where = " near these rows" if settings["scope"] == "near" else ""
@@ -152,7 +164,10 @@ def about_rows(tables: Tables, provenance: Record) -> list[str]:
             what = "weighted total" if "weight" in tables["main"] else "total"
             change = 100 * (totals["total_new"] / totals["total_old"] - 1)
             moves[0] += f" The {what} changes by {percent(change)}."
-    if provenance["scale"] == "decision" and "gains" in totals:
+    if is_but_for_rounding(provenance):
+        affected = totals["rises"] + totals["falls"]
+        moves = [f"That affects {affected:,} of the {rows} given."]
+    elif provenance["scale"] == "decision" and "gains" in totals:
         moves = []
     if "near_broken" in totals:
         broken, still_open = totals["near_broken"], totals["near_open"]
