@@ -7,7 +7,8 @@ import pytest
 import paribus
 
 HEAVY = {"torch", "captum", "shap", "matplotlib", "xgboost", "lightgbm", "onnxruntime", "dask"}
-HEAVY |= {"keras", "transformers"}
+HEAVY |= {"keras", "transformers", "statsmodels", "glum", "imblearn", "skrub", "skorch", "pypmml"}
+HEAVY |= {"category_encoders", "feature_engine", "formulaic", "patsy"}
 
 
 def loaded_by(code, **environment):

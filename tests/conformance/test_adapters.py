@@ -188,6 +188,13 @@ def test_raw_scale(library, kind):
     assert_exact(model, lambda r: model.predict_proba(r)[:, 0], X, output=0, rounding=FLOAT32)
 
 
+@pytest.mark.parametrize("make", [ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor])
+def test_scikit_learns_own_splits_on_categories(make):
+    if "categorical_features" not in make().get_params():
+        pytest.skip("scikit-learn has those from 1.10 on")
+    conforms(make(3, max_depth=5, categorical_features=["home"], random_state=0), *table())
+
+
 def test_catboost_with_category_statistics():
     X, y = table()
     X["home"] = X["home"].cat.add_categories("none").fillna("none")

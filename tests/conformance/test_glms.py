@@ -122,7 +122,7 @@ def test_a_function_of_ones_own_costs_only_its_column_the_guarantee():
 
     model = smf.ols("value ~ log(rate) + size + home", DATA).fit()
     found = paribus.probe(model, X)
-    guarantees = found.summary()["guarantee"].to_dict()
+    guarantees = found.summary().set_index("feature")["guarantee"].to_dict()
     assert guarantees == {"size": "exact", "rate": "sampled", "home": "exact"}
     assert "log(rate)" in " ".join(found.notes)
 
@@ -161,7 +161,7 @@ def test_results_without_their_data_keep_their_names_and_their_hash():
     model.summary()
     assert paribus.probe(model, X).provenance["model_hash"] == before.provenance["model_hash"]
     plain = sm.OLS(Y, sm.add_constant(X[["size", "age"]])).fit()
-    own = plain.fittedvalues.copy()
+    own = plain.predict(sm.add_constant(X[plain.params.index[1:]]))
     plain.remove_data()
     found = paribus.probe(pickle.loads(pickle.dumps(plain)), X[["age", "size"]], features="age")
     np.testing.assert_allclose(found.to_frame()["prediction"], own)

@@ -135,8 +135,8 @@ def test_a_column_that_a_step_does_not_touch_keeps_its_guarantee(step):
     X, y = table(missing=False, levels=False)
     X["age"] = X["age"] + np.linspace(0, 1, len(X))
     model = make_pipeline(step, last("trees")).fit(X, target(y, "binary"))
-    guarantees = paribus.probe(model, X[:9], schema=X).summary()["guarantee"].to_dict()
-    assert guarantees == {"size": "sampled", "age": "exact", "rate": "sampled"}
+    guarantees = paribus.probe(model, X[:9], schema=X).summary()["guarantee"]
+    assert guarantees.tolist() == ["sampled", "exact", "sampled"]
 
 
 SKRUB = {

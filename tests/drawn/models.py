@@ -74,15 +74,7 @@ def _prepared(estimator, X, rng):
     return make_pipeline(make_column_transformer((encoder, levels), remainder=numbers), estimator)
 
 
-def _estimator(family, task, X, rng):
-    regressor, classifier, settings = FAMILIES[family]
-    estimator = (regressor if task == "value" else classifier)(**settings)
-    if family in _TAKE_ANY_TABLE and rng.random() < 0.7:
-        return estimator
-    return _prepared(estimator, X, rng)
-
-
-def _target(cells, task, rng):
+def target_of(cells, task, rng):
     """Each column has an effect of any shape, and the first two interact."""
     effects = [rng.normal(size=20)[own] for own in cells.T]
     y = sum(effects) + 2 * (cells[:, 0] > cells[:, 1] + 1) + rng.normal(size=len(cells)) / 3
@@ -125,14 +117,23 @@ class Recipe:
         scale = None if task == "value" else pick(rng, "probability", "probability", "decision")
         return cls(task, pick(rng, *WRAPPERS[task]), scale, pick(rng, 0, 1))
 
+    def bare(self, family):
+        regressor, classifier, settings = FAMILIES[family]
+        return (regressor if self.task == "value" else classifier)(**settings)
+
+    def estimator(self, family, X, rng):
+        if family in _TAKE_ANY_TABLE and rng.random() < 0.7:
+            return self.bare(family)
+        return _prepared(self.bare(family), X, rng)
+
     def fitted(self, space, cells, rng):
         family, X = pick(rng, *FAMILIES), space.table(cells)
 
         def fit():
             def make(family=family):
-                return _estimator(family, self.task, X, rng)
+                return self.estimator(family, X, rng)
 
-            return _wrapped(self.wrapper, make, self.task).fit(X, _target(cells, self.task, rng))
+            return _wrapped(self.wrapper, make, self.task).fit(X, target_of(cells, self.task, rng))
 
         model, provable = fit(), family != "network"
         if self.wrapper == "function":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from drawn import libraries
 from drawn.columns import Space
 from drawn.models import Asked, Recipe
 
@@ -25,7 +26,10 @@ class World:
     @classmethod
     def drawn(cls, seed):
         rng = np.random.default_rng(seed)
-        space, recipe = Space.drawn(rng), Recipe.drawn(rng)
+        if seed >= libraries.FIRST_SEED:
+            space, recipe = libraries.drawn(rng)
+        else:
+            space, recipe = Space.drawn(rng), Recipe.drawn(rng)
         training = space.cells[rng.integers(len(space.cells), size=_TRAINING_ROWS)]
         with warnings.catch_warnings(action="ignore"):
             asked, other = (recipe.fitted(space, training, rng) for _ in range(2))

@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skorch
+import statsmodels.formula.api as smf
 import torch
 from catboost import CatBoostClassifier, CatBoostRegressor
+from glum import GeneralizedLinearRegressor
+from imblearn.ensemble import BalancedRandomForestClassifier
 from interpret.glassbox import ExplainableBoostingClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
+from made import to_onnx
 from optbinning import BinningProcess, Scorecard
-from skl2onnx import to_onnx
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -88,6 +92,42 @@ def with_categories():
 def module(*layers):
     torch.manual_seed(0)
     return torch.nn.Sequential(*layers).double()
+
+
+def by_formula(terms):
+    data = pd.DataFrame(X, columns=list("abc")).assign(label=LABEL)
+    return smf.probit(f"label ~ {terms}", data).fit(disp=0)
+
+
+def in_skorch():
+    return skorch.NeuralNetRegressor(module(torch.nn.Linear(3, 1))).initialize()
+
+
+def in_pmml(folder):
+    pytest.importorskip("pypmml")
+    fields = "".join(
+        f'<DataField name="{e}" optype="continuous" dataType="double"/>' for e in "abcy"
+    )
+    (folder / "model.pmml").write_text(
+        f"""<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header/>
+        <DataDictionary>{fields}</DataDictionary><RegressionModel functionName="regression">
+        <MiningSchema><MiningField name="a"/><MiningField name="b"/><MiningField name="c"/>
+        <MiningField name="y" usageType="target"/></MiningSchema><RegressionTable intercept="1">
+        <NumericPredictor name="a" coefficient="2"/></RegressionTable></RegressionModel></PMML>"""
+    )
+    return folder / "model.pmml"
+
+
+def registered():
+    class Own:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def predict(self, rows):
+            return self.inner.predict(rows)
+
+    paribus.register(Own, lambda own: own.inner)
+    return Own(tree().fit(X, AMOUNT))
 
 
 def in_mlflow(folder):
@@ -187,6 +227,14 @@ CASES = {
             ).fit(X, LABEL),
         )
     },
+    "[statsmodels and glum]": {
+        "probit": (PLANS, lambda: by_formula("a * b + np.log1p(c)")),
+        "glum": (PLANS, lambda: GeneralizedLinearRegressor(family="gamma").fit(X, AMOUNT)),
+        "own term": (NONE, lambda: by_formula("a + np.sin(b * c)")),
+    },
+    "imbalanced-learn": {
+        "balanced": (PLANS, lambda: BalancedRandomForestClassifier(3, max_depth=3).fit(X, LABEL))
+    },
     "ONNX": {
         "onnx line": (PLANS, lambda: exported(LinearRegression(), AMOUNT)),
         "onnx vote": (PLANS, lambda: exported(ensemble.VotingRegressor(regressors()), AMOUNT)),
@@ -212,6 +260,8 @@ CASES = {
             lambda: module(torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.Linear(4, 1)),
         ),
     },
+    "skorch": {"skorch line": (PLANS, in_skorch)},
+    "PMML": {"pmml": (NONE, in_pmml)},
     "MLflow": {"mlflow": (PLANS, in_mlflow)},
     "[Pipelines]": {
         "scaled": (PLANS, lambda: make_pipeline(StandardScaler(), tree()).fit(X, AMOUNT)),
@@ -232,7 +282,10 @@ CASES = {
             {"scale": "value"},
         ),
     },
-    "Your own": {"function": (NONE, lambda: lambda rows: rows.sum(axis=1))},
+    "Your own": {
+        "function": (NONE, lambda: lambda rows: rows.sum(axis=1)),
+        "registered": (PLANS, registered),
+    },
 }
 EACH = {name: case for cases in CASES.values() for name, case in cases.items()}
 
@@ -252,7 +305,7 @@ def test_each_line_of_the_table_has_its_cases():
 @pytest.mark.parametrize("name", EACH)
 def test_a_model_gets_the_proofs_that_the_table_gives_it(name, tmp_path):
     promise, make, *options = EACH[name]
-    model = make(tmp_path) if make is in_mlflow else make()
+    model = make(tmp_path) if make in (in_mlflow, in_pmml) else make()
     rows = EVERY.astype(int if name == "categories" else float)
     options = {"schema": None if name == "categories" else SCHEMA, **dict(*options)}
     outputs = paribus.probe(model, rows, features=1, **options).to_frame()["prediction"].to_numpy()

@@ -115,7 +115,7 @@ def test_a_pmml_file_is_compared_with_its_source(tmp_path):
     found = paribus.compare(source, path, rows)
     assert found.worst < 1e-14 and not found.to_frame()["decision"].any()
     guarantees = paribus.probe(path, rows[:5], schema=rows).summary()["guarantee"]
-    assert guarantees.to_dict() == {"size": "sampled", "home": "exact"}
+    assert guarantees.tolist() == ["sampled", "exact"]
     worker = pickle.loads(pickle.dumps(adapt(path)))
     assert paribus.compare(source, worker, rows).worst < 1e-14
     path.write_text(PMML.format(numbers[0] + 0.1, *numbers[1:]))

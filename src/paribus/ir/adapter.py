@@ -23,6 +23,7 @@ from paribus.ir.torch_view import TorchView
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_EPSILON = 2.0**-52
 MADE_UP_LEVEL = "a level that no model knows"
+REGISTER = "paribus.register can give it an equivalent that is read"
 EVERY_CLASS = slice(None)
 Inputs = Mapping[str, Name | Sequence[Name]]
 
@@ -195,8 +196,7 @@ class Adapter(ABC):
     def read(self, rows: TableLike) -> ParsedModel:
         """The model's structure, for rows of the same type as these."""
         raise NotExactError(
-            f"{self.description} is not a kind of model that Paribus can read (paribus.register "
-            "can give it an equivalent that is read)"
+            f"{self.description} is not a kind of model that Paribus can read ({REGISTER})"
         )
 
     def threshold(self, column: int) -> Threshold | None:

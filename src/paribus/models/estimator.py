@@ -13,11 +13,10 @@ from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.fingerprint import fingerprint
 from paribus.data.rows import Rows
 from paribus.ir import links
-from paribus.ir.adapter import EVERY_CLASS, Adapter, Threshold
+from paribus.ir.adapter import EVERY_CLASS, REGISTER, Adapter, Threshold
 from paribus.ir.decisions import DECISION
 from paribus.models import registry
 from paribus.models.labels import labelled
-from paribus.models.registered import HINT
 
 _METHODS = {"probability": "predict_proba", "raw": "decision_function"}
 
@@ -152,7 +151,7 @@ def is_own(obj: Any, library: str, names: Container[str]) -> bool:
 def require_own(obj: Any, library: str, names: Container[str]) -> None:
     if not is_own(obj, library, names):
         raise NotExactError(
-            f"{type(obj).__name__} may predict differently from {library}'s own ({HINT})"
+            f"{type(obj).__name__} may predict differently from {library}'s own ({REGISTER})"
         )
 
 

@@ -9,7 +9,6 @@ from paribus.core.isolation import muted
 
 _T = TypeVar("_T")
 ENTRY_POINTS = "paribus.models"
-HINT = "paribus.register can give it an equivalent that is read"
 _ANSWERING = ("predict", "predict_proba", "decision_function", "transform", "forward", "__call__")
 _CONVERTERS: dict[type, Callable[[Any], object]] = {}
 _are_packages_loaded = False

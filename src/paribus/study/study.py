@@ -47,6 +47,7 @@ T = TypeVar("T")
 _LIBRARIES = (
     *("numpy", "pandas", "numba", "sklearn", "xgboost", "lightgbm", "catboost", "torch"),
     *("onnxruntime", "shap", "captum", "keras", "transformers"),
+    *("statsmodels", "glum", "imblearn", "category_encoders", "feature_engine", "skrub", "skorch"),
 )
 FEW_ROWS = 100
 

@@ -41,8 +41,10 @@ def adapt(fitted: Any) -> Adapter:
             f"This {type(fitted).__name__} is not fitted. Pass the results that its fit returns."
         )
     is_plain = getattr(type(results).predict, "__qualname__", "") == "Results.predict"
-    is_plain &= "predict" not in vars(results) and "predict" not in vars(fitted)
-    if is_plain and is_own(results.model, "statsmodels", _KINDS):
+    kind, parts = type(results.model), (fitted, results, results.model)
+    # Not `is_own`, since some of its models replace their own likelihood as they are made.
+    is_plain &= not any(name in vars(each) for each in parts for name in ("predict", "cdf"))
+    if is_plain and kind.__module__.startswith("statsmodels.") and kind.__name__ in _KINDS:
         return ResultsAdapter(fitted)
     return _OtherResults(fitted)
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
@@ -113,6 +115,14 @@ class Unconvertible:
         return getattr(self.step, name)
 
 
+def _is_fitted(step: BaseEstimator) -> bool:
+    try:
+        check_is_fitted(step)
+    except NotFittedError:
+        return False
+    return True
+
+
 def _equivalent(step: BaseEstimator, convert: Callable[[Any], object]) -> BaseEstimator:
     try:
         made = equivalent_of(step, convert)
@@ -120,6 +130,8 @@ def _equivalent(step: BaseEstimator, convert: Callable[[Any], object]) -> BaseEs
             return FunctionTransformer()
         if not hasattr(made, "transform"):
             raise NotExactError(f"its converter gives a {type(made).__name__}, which is no step")
+        if isinstance(made, BaseEstimator) and not _is_fitted(made):
+            raise NotExactError(f"its converter gives a {type(made).__name__} that is not fitted")
     except NotExactError as error:
         return Unconvertible(step, str(error))
     return private(made)

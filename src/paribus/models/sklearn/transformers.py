@@ -18,9 +18,9 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
 from paribus.core.errors import NotExactError, first_line
 from paribus.data.expression import Expression
+from paribus.ir.adapter import REGISTER
 from paribus.ir.parsed import Bins, Composed, Dependence
 from paribus.models.estimator import is_own
-from paribus.models.registered import HINT
 from paribus.models.sklearn import category_encoders, feature_engine, formulas, projections, skrub
 from paribus.models.sklearn.binning import binning, is_binning
 from paribus.models.sklearn.forcing import Unconvertible, thawed
@@ -62,7 +62,7 @@ class ColumnTracer(Notes):
     ) -> list[TracedColumn]:
         names = getattr(step, "feature_names_in_", ())
         columns = named(columns, names) if len(names) == len(columns) else columns
-        fault = f"may derive new columns in any way ({HINT})"
+        fault = f"may derive new columns in any way ({REGISTER})"
         try:
             if isinstance(step, Unconvertible):
                 raise NotExactError(f"is not read: {step.reason}")

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, dense
-from paribus.core.errors import NotExactError
+from paribus.core.errors import InputError, NotExactError
 from paribus.data.lattice import cut_through_float32
+from paribus.data.rows import as_rows
 from paribus.ir import links
 from paribus.ir.forest import LEAF, Forest, Tree, as_shap_tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
@@ -28,8 +29,10 @@ from paribus.models.sklearn.settings import require_known_settings
 _TREES = tuple(f"{a}Tree{b}" for a in ("Decision", "Extra") for b in ("Classifier", "Regressor"))
 _NODE_FIELDS = """
     left_child right_child feature threshold impurity n_node_samples weighted_n_node_samples
-    missing_go_to_left
+    missing_go_to_left left_cat_bitset split_kind
 """
+_BY_BITS, _BY_HASH = 1, 2
+"""From 1.10 on, the kinds of split on a category. An extra tree draws its sides by a hash."""
 _BINNED_FIELDS = """
     value count feature_idx num_threshold missing_go_to_left left right gain depth is_leaf
     bin_threshold is_categorical bitset_idx
@@ -46,7 +49,31 @@ def _tree(estimator: BaseEstimator, scale: float, column: int = 0) -> Tree:
         tree.missing_go_to_left,
         scale * tree.value.reshape(tree.node_count, -1),
         column,
+        _sets(tree) if getattr(estimator, "is_categorical_", None) is not None else {},
     )
+
+
+def _sets(tree: Any) -> dict[int, Array]:
+    """For each split on a category, the codes that go left."""
+    nodes, sets = tree.__getstate__()["nodes"], {}
+    kinds = np.where(tree.children_left == -1, 0, nodes["split_kind"])
+    require_known("the trees have splits of the kind", kinds.tolist(), (0, _BY_BITS, _BY_HASH))
+    for node in np.flatnonzero(kinds).tolist():
+        words = nodes["left_cat_bitset"][node].astype("<u4")
+        if kinds[node] == _BY_BITS:
+            goes_left = np.unpackbits(words.view(np.uint8), bitorder="little")
+        else:
+            codes = np.arange(tree._n_categories[tree.feature[node]], dtype=np.uint32)
+            goes_left = _lowbias32(codes ^ words[0]) & 1
+        sets[node] = np.flatnonzero(goes_left)
+    return sets
+
+
+def _lowbias32(x: Array) -> Array:
+    """Chris Wellons' hash of 32 bits."""
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
+    return np.asarray(x ^ x >> 16)
 
 
 class _TreeAdapter(EstimatorAdapter):
@@ -90,6 +117,31 @@ class _TreeAdapter(EstimatorAdapter):
 
 class ForestAdapter(_TreeAdapter):
     link = staticmethod(links.identity)
+
+    def levels(self, named: bool) -> Levels:
+        if (encoder := getattr(self.obj, "_categorical_encoder", None)) is None:
+            return {}
+        present = (tuple(levels[~pd.isna(levels)]) for levels in encoder.categories_)
+        return dict(zip(np.flatnonzero(self.obj.is_categorical_).tolist(), present, strict=True))
+
+    def read(self, rows: TableLike) -> ParsedModel:
+        if not (levels := self.levels(True)):
+            return super().read(rows)
+        self.require_readable()
+        inputs = plain_inputs(range(self.obj.n_features_in_), levels)
+        return ParsedModel(self.forest(), self.links(), self._encode, inputs)
+
+    def _encode(self, rows: TableLike) -> Array:
+        """Its own way rounds the numbers to float32, which the thresholds allow for already."""
+        encoded, table = dense(self.obj._preprocess_X(rows, reset=False)), as_rows(rows)
+        for at in self.numeric:
+            encoded[:, at] = dense(table.column(at))
+        return encoded
+
+    def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
+        if self.levels(True):
+            raise InputError("shap does not know these trees' categories. Choose another method.")
+        return super().trees_for_shap(rows)
 
     def forest(self) -> Forest:
         members = getattr(self.obj, "estimators_", [self.obj])
