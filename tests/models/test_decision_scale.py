@@ -8,7 +8,7 @@ import pytest
 import torch
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
-from skl2onnx import to_onnx
+from made import to_onnx
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
