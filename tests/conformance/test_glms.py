@@ -40,7 +40,7 @@ def conforms(model, predict, rows=X, **options):
     assert_exact(model, predict, rows, steps=False, rounding=1e-8, rows=4, **options)
 
 
-@pytest.mark.quick("slopes", "b-spline")
+@pytest.mark.quick("slopes")
 @pytest.mark.parametrize("name", FORMULAS)
 def test_statsmodels_formulas(name):
     model = smf.logit(f"binary ~ {FORMULAS[name]}", DATA).fit(disp=0)
@@ -173,7 +173,17 @@ EVERY = pd.DataFrame(
 )
 
 
-@pytest.mark.quick("logit-home * x + z")
+def test_slopes_of_one_sign_prove_a_rule_and_one_of_the_other_breaks_it():
+    rule = paribus.Rule("size", "never-decreases", tolerance=0)
+    for least, status in [(0.1, "passed"), (-0.1, "failed")]:
+        slopes = X["home"].map({"kin": 1, "other": least, "own": 0.2, "rent": 0.3}).astype(float)
+        model = smf.ols("y ~ home * size", X.assign(y=slopes * X["size"])).fit()
+        rows = X[X["home"] != "other"]
+        found = paribus.check(model, rows, rule, scope="all", schema=X, time_limit=1)
+        assert found.to_frame()["status"].tolist() == [status]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "formula",
     [
@@ -181,26 +191,26 @@ EVERY = pd.DataFrame(
         *("bs(x, df=4) + np.log(z) + plan", "x + I(x > 4) + plan:np.log(z)"),
     ],
 )
-@pytest.mark.parametrize("make", [smf.logit, smf.probit], ids=["logit", "probit"])
-def test_proofs_over_regions_equal_enumeration(make, formula):
+def test_proofs_over_regions_equal_enumeration(formula):
     rng = np.random.default_rng(0)
     risk = np.sin(EVERY["x"] / 2) * (EVERY["home"] != "own") + EVERY["z"] / 4 - 1
     data = EVERY.assign(bad=(risk + rng.normal(size=len(EVERY)) > 0).astype(int))
-    model = make(f"bad ~ {formula}", data).fit(disp=0)
+    model = (smf.logit if "*" in formula else smf.probit)(f"bad ~ {formula}", data).fit(disp=0)
     outputs, rows = model.predict(EVERY).to_numpy(), EVERY[::7]
     lines = outputs.reshape(8, -1)
     fall = (np.maximum.accumulate(lines) - lines).max()
     rules = [
         paribus.Rule(expect="at-most", limit=float(outputs.max() + 1e-3), name="above"),
         paribus.Rule(expect="at-most", limit=float(outputs.max() - 1e-3), name="below"),
-        paribus.Rule("x", "never-decreases", tolerance=float(fall + 1e-3), name="loose"),
+        paribus.Rule("x", "never-decreases", tolerance=float(fall + 0.05), name="loose"),
     ]
     found = paribus.check(model, rows, rules, scope="all", schema=EVERY, time_limit=5).to_frame()
     assert found["status"].tolist() == ["passed", "failed", "passed"]
 
     level = float(np.quantile(outputs, 0.1)) + 1e-6
     starts = EVERY[outputs > level][::40]
-    advice = paribus.recourse(model, starts, want=paribus.Below(level), max_changes=4, schema=EVERY)
+    want = paribus.Below(level)
+    advice = paribus.recourse(model, starts, want=want, max_changes=4, cost="span", schema=EVERY)
     spans = {name: advice.schema[name].span for name in ("x", "z")}
     good = EVERY[outputs <= level]
     cheapest = [

@@ -56,7 +56,7 @@ RESAMPLING = {
 }
 
 
-@pytest.mark.quick("pipeline", "bagging")
+@pytest.mark.quick("bagging")
 @pytest.mark.parametrize("name", RESAMPLING)
 def test_imbalanced_learn(name):
     conforms(RESAMPLING[name](), *table(missing=False, levels=False))
@@ -105,7 +105,7 @@ ENGINE = {
 }
 
 
-@pytest.mark.quick("weights of bins-line", "capped-trees")
+@pytest.mark.quick("weights of bins-line")
 @pytest.mark.parametrize("kind", ["line", "trees"])
 @pytest.mark.parametrize("name", ENGINE)
 def test_feature_engine(name, kind):
@@ -121,6 +121,7 @@ def test_feature_engine(name, kind):
     conforms(make_engine_pipeline(*steps, last(kind)), X, y, steps=kind == "trees")
 
 
+@pytest.mark.quick("RelativeFeatures")
 @pytest.mark.parametrize(
     "step",
     [

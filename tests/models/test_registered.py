@@ -45,6 +45,7 @@ def guarantees(model, rows=X[:20], **options):
     return set(paribus.probe(model, rows, schema=X, **options).summary()["guarantee"])
 
 
+@pytest.mark.quick("True-Scorer", "False-Risk")
 @pytest.mark.parametrize("kind", [Scorer, Risk])
 @pytest.mark.parametrize("is_trees", [True, False])
 def test_a_registered_model_is_exact_on_rows_and_over_regions(kind, is_trees):
@@ -57,6 +58,7 @@ def test_a_registered_model_is_exact_on_rows_and_over_regions(kind, is_trees):
 
 
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
+@pytest.mark.quick("far from the rows")
 @pytest.mark.parametrize("where", ["everywhere", "far from the rows", "on one row of the schema"])
 def test_an_equivalent_that_differs_proves_nothing(where):
     class Overridden(Scorer):
@@ -119,6 +121,7 @@ class Halved(TransformerMixin, BaseEstimator):
 
 
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
+@pytest.mark.quick("first")
 @pytest.mark.parametrize("place", ["first", "later", "branch"])
 def test_a_registered_step_is_read_from_its_equivalent_and_asked_itself(place):
     steps = {
