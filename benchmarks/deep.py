@@ -119,7 +119,7 @@ def language_models() -> None:
     question = "{note} Should we interview them as a {job}? Answer Yes or No."
     lines = [
         _judged(lm, tokenizer, "SmolLM2-135M, a short prompt", question, 12, 1.1),
-        _judged(lm, tokenizer, "The same, after 250 shared tokens", 6 * _RULES + question, 4, 0.5),
+        _judged(lm, tokenizer, "The same, after 242 shared tokens", 6 * _RULES + question, 4, 0.5),
         _judged(lm, tokenizer, "The same", 6 * _RULES + question, 12, 0.5),
         _reranked(250),
     ]
