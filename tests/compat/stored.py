@@ -78,6 +78,10 @@ SINCE_3 = {
 """What release 0.2 could not store."""
 
 
+def with_answers(function, path):
+    return paribus.probe(paribus.Model(function, cache=path), ["He is not."], features=edits())
+
+
 def _corner(images):
     return images[:, 0, 0] > 0.5
 
@@ -253,6 +257,8 @@ def _write_results(folder):
     for kind, make in SINCE_3.items() if folder.name not in ("1", "2") else ():
         if not (folder / f"{kind}.json").exists():
             make().save(folder / f"{kind}.json")
+    if folder.name not in ("1", "2") and not (folder / "answers.jsonl").exists():
+        with_answers(_lengths, folder / "answers.jsonl")
     if not (pickles := folder / "pickles").exists():
         pickles.mkdir()
         (pickles / "arguments.pkl").write_bytes(pickle.dumps(arguments()))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from compat import stored
-from compat.stored import RESULTS, SAMPLES, SINCE_2, SINCE_3, VERSIONS, X, model
+from compat.stored import RESULTS, SAMPLES, SINCE_2, SINCE_3, VERSIONS, X, model, with_answers
 
 import paribus
 from paribus import InputError
@@ -53,6 +53,13 @@ def test_shortcuts_and_levels_of_each_version_open_whole(kind):
         loaded = paribus.load(SAMPLES / version / f"{kind}.json")
         assert type(loaded) is type(fresh) and list(loaded.to_frame()) == list(fresh.to_frame())
         assert repr(loaded)
+
+
+def test_kept_answers_of_each_version_are_not_asked_again(tmp_path):
+    wanted = with_answers(lambda texts: list(map(len, texts)), tmp_path / "now.jsonl").to_frame()
+    for path in [tmp_path / "now.jsonl", *SAMPLES.glob("*/answers.jsonl")]:
+        (copied := tmp_path / "copy.jsonl").write_bytes(path.read_bytes())
+        pd.testing.assert_frame_equal(with_answers(pytest.fail, copied).to_frame(), wanted)
 
 
 def test_the_hashes_follow_the_model_and_the_data():

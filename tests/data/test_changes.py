@@ -281,6 +281,7 @@ def test_each_sentence_is_dropped_in_turn():
     assert sentences_in(TEXTS[2]) == ["Dr. No is good! ", "Truly good.\n", "Bye"]
     findings = paribus.probe(praise, TEXTS, features=Change.drop_sentence())
     assert findings.to_frame()["edited"][0] == "It came late. [-It is good.]"
+    assert findings.to_frame()["edited"][2].startswith("[-Dr. No is good!] Truly")
     levels = findings.levels()
     assert levels[["level", "rows"]].to_numpy().tolist() == [[1, 3], [2, 2], [3, 1]]
     assert levels["change"].tolist() == pytest.approx([-1 / 3, -1, 0])

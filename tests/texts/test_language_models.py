@@ -210,6 +210,8 @@ def test_a_folder_is_a_judge_for_the_command(cli, llama):
     judge = Model(llama[0], tokenizer=llama[1], prompt=PROMPT, classes=ANSWERS[:2])
     wanted = paribus.probe(judge, X, features=NAME).levels()
     pd.testing.assert_frame_equal(paribus.load("found.json").levels(), wanted, atol=1e-6)
+    Path("prompt.txt").write_text("")
+    assert "has no field" in cli(f"probe judge notes.csv {flags}").err
 
 
 PAIRS = pd.DataFrame(

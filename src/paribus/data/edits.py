@@ -338,8 +338,10 @@ def differences(text: str, other: str) -> str:
     """The same, for any two texts."""
     words, others = _PIECE.findall(text), _PIECE.findall(other)
     starts = [0, *itertools.accumulate(map(len, words))]
+    bare = [word.strip() for word in words], [word.strip() for word in others]
+    compared = (words, others) if bare[0] == bare[1] else bare  # Spaces count if nothing else does.
     olds, news = [], []
-    for kind, a, b, c, d in difflib.SequenceMatcher(None, words, others, False).get_opcodes():
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, *compared, autojunk=False).get_opcodes():
         if kind != "equal":
             olds.append(
                 Replacement(starts[a], starts[b], _excerpt("".join(words[a:b]), True, True))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from paribus.core.documents import read_text
 from paribus.core.errors import InputError, first_line
+from paribus.data.prompts import Prompt
 from paribus.files.tables import Expected, Options, joined, open_table
 
 
@@ -42,4 +43,4 @@ def read_prompt(given: str) -> str:
     if "{" in given:
         return given
     # An editor ends the last line, but the answer is to follow the last word.
-    return read_text(given).replace("\r\n", "\n").removesuffix("\n")
+    return Prompt(read_text(given).removesuffix("\n")).text
