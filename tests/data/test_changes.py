@@ -111,6 +111,7 @@ def test_a_change_has_a_report_and_a_rule(case, tmp_path):
     report = paribus.check(model, X[:2], rules)
     assert report.to_frame()["status"].tolist() == ["failed", "passed", "failed", "undecided"]
     report.report(tmp_path / "rules.html")
+    assert report._tables["curves"]["labels"][0] == ["'(unchanged)'", "1", "2"]
 
 
 def test_a_range_is_sampled_and_has_a_direction():

@@ -153,12 +153,12 @@ def _torch_adapter(model: Model) -> Adapter:
             f"inputs and key are for a torch module, which a {type(model.obj).__name__} is not. "
             "Leave them out, and pass a function of the rows if it has to be called in some way."
         )
-    adapter: Adapter
     if model.inputs is None:
-        adapter = adapter_module("torch").adapt(model.obj, model.key)
+        made = adapter_module("torch").adapt(model.obj, model.key)
     else:
         module = adapter_module("torch").as_module(model.obj)
-        adapter = _module("torch.arguments").ArgumentsAdapter(module, model.inputs, model.key)
+        made = _module("torch.arguments").ArgumentsAdapter(module, model.inputs, model.key)
+    adapter: Adapter = made
     if configuration.is_classifier(model.obj) and model.key in (None, "logits"):
         labels = configuration.labels_of(model.obj)
         adapter.classes, adapter.is_numbered = labels if len(labels) > 1 else None, True

@@ -64,7 +64,7 @@ def _in_turns(rows: Array, count: int, rng: np.random.Generator) -> Array:
 
 def classes_in(decisions: Array) -> Array:
     """The column of each row's class. One past the last stands for a label that is none of them."""
-    return np.where(decisions.any(axis=1), decisions.argmax(axis=1), decisions.shape[1])
+    return np.asarray(np.where(decisions.any(axis=1), decisions.argmax(axis=1), decisions.shape[1]))
 
 
 def halves_of(classes: Array, rng: np.random.Generator) -> tuple[Half, Half]:
