@@ -264,7 +264,8 @@ def _decide_apart(world, other):
 
 def _drawn_want(world, rng):
     """What is wanted, the options that go with it, and the inputs that get it."""
-    if world.recipe.scale == "decision" or (world.asked.gives and rng.random() < 0.5):
+    is_decision = world.recipe.scale == "decision" or isinstance(world.asked.model, paribus.Policy)
+    if is_decision or (world.asked.gives and rng.random() < 0.5):
         options = {key: world.options[key] for key in ("schema", "n_jobs")}
         return world.asked.label, options, world.everywhere(world.asked.gives) > 0
     distinct = np.unique(world.outputs)
