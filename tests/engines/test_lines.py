@@ -45,6 +45,7 @@ def lines(model, rows, values):
     return model.predict(grid).reshape(len(rows), -1)
 
 
+@pytest.mark.quick("trees-abs(a - b) >= 30", "relu-a <= b + 150")
 @pytest.mark.parametrize("text", REQUIREMENTS)
 @pytest.mark.parametrize("name", ["trees", "linear", "relu"])
 def test_a_requirement_takes_values_out_of_each_line(name, text):
@@ -66,6 +67,7 @@ def test_a_requirement_takes_values_out_of_each_line(name, text):
             assert abs(line.new_value - line.value) == distance.min()
 
 
+@pytest.mark.quick("linear", "function")
 @pytest.mark.parametrize("name", [*MODELS, "function"])
 def test_nothing_shown_lies_in_a_requirement_s_gap(name):
     fitted = MODELS.get(name, MODELS["trees"]).fit(X, Y)
@@ -86,6 +88,7 @@ def test_nothing_shown_lies_in_a_requirement_s_gap(name):
     function(advice.apply(rows))
 
 
+@pytest.mark.quick("trees-auto", "relu-engine1")
 @pytest.mark.parametrize("engine", ["auto", Queries(2)])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_neighbourhood_holds_the_next_listed_value_on_each_side(name, engine):
@@ -120,6 +123,7 @@ def test_a_slope_without_a_bound_proves_nothing_beyond_its_horizon():
     assert (line.status, line.guarantee) == ("not_found", "sampled")
 
 
+@pytest.mark.quick("b / a-float64", "log1p(a) - b / 99-float32", "(a - b) ** 2-int32")
 @pytest.mark.parametrize("dtype", ["int32", "float32", "float64"])
 @pytest.mark.parametrize("formula", ["b / a", "a / b / 12", "log1p(a) - b / 99", "(a - b) ** 2"])
 def test_a_derived_column_passes_each_cut_at_the_very_value(formula, dtype):
@@ -138,6 +142,7 @@ def test_a_derived_column_passes_each_cut_at_the_very_value(formula, dtype):
         assert found.to_frame()["highest"][row] == pytest.approx(own.max(), abs=1e-12)
 
 
+@pytest.mark.quick("1-decision", "3-probability")
 @pytest.mark.parametrize("scale", ["probability", "decision"])
 @pytest.mark.parametrize("folds", [1, 3])
 def test_a_steep_calibration_of_a_float32_booster_has_the_model_s_own_answers(folds, scale):
@@ -172,6 +177,7 @@ class Overlooking(Adapter):
         return self.inner.read(rows)
 
 
+@pytest.mark.quick("trees-between", "linear-at the bound")
 @pytest.mark.filterwarnings("ignore:Falling back to queries")
 @pytest.mark.parametrize("hidden", [(560, 590), (600, 600)], ids=["between", "at the bound"])
 @pytest.mark.parametrize("name", ["trees", "linear", "relu"])
@@ -191,6 +197,7 @@ def numbers_in(text):
     return [each.replace(",", "") for each in re.findall(r"-?\d[\d,]*(?:\.\d+)?(?:e-?\d+)?", text)]
 
 
+@pytest.mark.quick("trees-float32", "relu-float64")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ["trees", "relu"])
 def test_a_printed_value_gives_the_stated_output_when_it_is_typed_back(name, dtype):
