@@ -246,15 +246,15 @@ class Prepared:
             "near_id": witness.near_id,
             "ties": int(ties.sum()),
             "refused": pair.refused,
-            "but_for_rounding": self._but_for_rounding() if differ else None,
+            "but_for_rounding": self._but_for_rounding(extent) if differ else None,
         }
 
-    def _but_for_rounding(self) -> float | None:
+    def _but_for_rounding(self, extent: Extent) -> float | None:
         """Only for models that also decide by the same rule."""
         rule = self.deciding
         if isinstance(rule, ByClass) and not rule.is_one_rule:
             return None
-        return self.extent.but_for_rounding
+        return extent.but_for_rounding
 
 
 def _least_percent(lines: pd.DataFrame) -> float | None:
