@@ -44,8 +44,8 @@ def _pattern(word: str) -> str:
     forms = dict.fromkeys([word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))])
     body = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     body = re.sub("['\u2019]", "['\u2019]", body)
-    before = r"(?<!\w)" * _is_spaced(word[0])
-    after = "(?!\\w|(?<=n)['\u2019]t\\b)" * _is_spaced(word[-1])
+    before = r"(?<!\w)" if _is_spaced(word[0]) else ""
+    after = "(?!\\w|(?<=n)['\u2019]t\\b)" if _is_spaced(word[-1]) else ""
     return f"{before}(?:{body}){after}"
 
 

@@ -232,7 +232,9 @@ class XGBoostAdapter(Adapter):
             rows.data[rows.data == 0] = np.nextafter(0, 1)
         codes = as_codes(rows, self.training_levels)
         missing = getattr(self.obj, "missing", None)
-        missing_codes = [np.nan if missing is None else missing, *[0] * hasattr(rows, "toarray")]
+        missing_codes = [np.nan if missing is None else missing]
+        if hasattr(rows, "toarray"):  # What a sparse matrix leaves out is missing to XGBoost.
+            missing_codes.append(0)
         if levelled := list(self.training_levels):  # The setting applies to their codes too.
             codes = codes.copy()
             codes[:, levelled] = np.where(

@@ -27,7 +27,8 @@ _MOST_BARS = _MOST_PANELS = _MOST_LEVELS = 30
 @styled
 def verdicts(summary: pd.DataFrame) -> Figure:
     shown = summary.sort_values("mean_range", ascending=False, kind="stable").head(_MOST_BARS)
-    cut = f"The {len(shown)} that matter most, of {len(summary):,}" * (len(shown) < len(summary))
+    is_cut = len(shown) < len(summary)
+    cut = f"The {len(shown)} that matter most, of {len(summary):,}" if is_cut else ""
     figure, axes = with_lines(list(map(label_of, shown["feature"])), 1.1, cut)
     start = np.zeros(len(shown))
     for verdict, colour in _VERDICTS.items():

@@ -50,5 +50,6 @@ def table_text(frame: pd.DataFrame) -> str:
     )
     console.print(table)
     lines = [line.rstrip() for line in text.getvalue().replace("─", "-").splitlines()]
-    rest = len(frame) - _MOST_LINES
-    return "\n".join(lines + [f"... and {rest:,} more lines, in the report"] * (rest > 0))
+    if (rest := len(frame) - _MOST_LINES) > 0:
+        lines.append(f"... and {rest:,} more lines, in the report")
+    return "\n".join(lines)

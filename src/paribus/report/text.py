@@ -61,7 +61,7 @@ def beside(value: float, cuts: Sequence[float], digits: int = 3) -> str:
 
 def who(row: object, label: object) -> str:
     """A row by its position, and by its id if that is something else."""
-    return f"row {row}" + f" ({label})" * (str(label) != str(row))
+    return f"row {row}" if str(label) == str(row) else f"row {row} ({label})"
 
 
 def called(feature: object) -> str:

@@ -186,7 +186,8 @@ def _truncations(rows: TextRows, model: Adapter) -> list[str]:
             whole = tokens.ids(versions, whole=True) if len(versions) > 1 else [[]]
             if max(map(len, whole)) > limit:
                 cut += 1
-                lost += [row] * (_distinct(tokens.ids(versions)) < _distinct(whole))
+                if _distinct(tokens.ids(versions)) < _distinct(whole):
+                    lost.append(row)
         start = f"The model takes only {limit:,} tokens of a text."
         if lost:
             notes.append(

@@ -81,11 +81,9 @@ def _row(job: ExplanationJob, row: int, mixer: Mixer | None) -> tuple[Array, str
     samples = job.samples or 2 * len(players) + 2_048
     game = _game(job, row, spread, mixer)
     values[players] = kernel_values(game, len(players), samples, _seed(job, row))
-    sampled = samples < 2 ** len(players) - 2
-    return (
-        values,
-        f"shap sampled {samples:,} coalitions a row, so its values are estimates." * sampled,
-    )
+    if samples >= 2 ** len(players) - 2:
+        return values, ""
+    return values, f"shap sampled {samples:,} coalitions a row, so its values are estimates."
 
 
 @cache

@@ -76,7 +76,7 @@ def interventional(job: ExplanationJob) -> MethodOutput:
     found = explainer.shap_values(codes[: len(job.table)], check_additivity=False)
     note = "tree_shap adds up to the probability, but is not the Shapley value of the probability."
     raw = link is not links.sigmoid and not _is_sum(parsed, study.output.scale)
-    return MethodOutput(sign * found, raw, notes=[note] * (link is links.sigmoid))
+    return MethodOutput(sign * found, raw, notes=[note] if link is links.sigmoid else [])
 
 
 def path_dependent(job: ExplanationJob) -> MethodOutput:

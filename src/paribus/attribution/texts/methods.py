@@ -42,7 +42,7 @@ class TextMethod:
         """The output for each line of flags. A word goes with the space that follows it."""
         starts = [*spans[:, 0].tolist(), len(text)]
         words = np.array([text[a:b] for a, b in pairwise(starts)], object)
-        gaps = np.array([" " * word[-1].isspace() for word in words], object)
+        gaps = np.array([" " if word[-1].isspace() else "" for word in words], object)
         texts = [text if on.all() else "".join(np.where(on, words, gaps)) for on in present > 0.5]
         return self.ask(
             [each if each is text else " ".join(each.split()) for each in texts], column

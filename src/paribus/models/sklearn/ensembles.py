@@ -27,7 +27,7 @@ class VotingAdapter(MetaEstimatorAdapter):
     def __init__(self, obj: BaseEstimator) -> None:
         self.hard = getattr(obj, "voting", "") == "hard"
         super().__init__(obj)
-        self.cautions = (_SHARES,) * self.hard
+        self.cautions = (_SHARES,) if self.hard else ()
         given = np.ones(len(obj.estimators)) if obj.weights is None else obj.weights
         kept = [member != "drop" for _, member in obj.estimators]
         self.weights: Array = np.asarray(given, dtype=np.float64)[kept]

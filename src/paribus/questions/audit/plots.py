@@ -28,7 +28,8 @@ def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes
 
 
 def _name(line: dict[str, Any]) -> str:
-    return wrapped(line["method"] + " (relative)" * (line["reading"] == "relative"), 20)
+    reading = " (relative)" if line["reading"] == "relative" else ""
+    return wrapped(line["method"] + reading, 20)
 
 
 def _legend(figure: Figure) -> None:

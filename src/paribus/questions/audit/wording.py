@@ -135,6 +135,6 @@ def case(line: Record) -> str:
     name, truth = called(line["feature"]), "the model says otherwise"
     if line["task"] == "recourse":
         truth = f"more {name} {'raises' if line['trend'] > 0 else 'lowers'} the output"
-    value = f"{'+' * (line['attribution'] > 0)}{number(line['attribution'], 2)}"
+    value = f"{'+' if line['attribution'] > 0 else ''}{number(line['attribution'], 2)}"
     given = f"{line['method']} gives {name} {value}"
     return f"In {who(line['row'], line['id'])}, {given}, but {truth}. {line['witness']}"

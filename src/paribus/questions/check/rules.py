@@ -277,7 +277,7 @@ class Rule:
                 feature := _Constrained(adapter.names[at]) if adapter.names else _Position(at),
                 expect := "never-decreases" if sign > 0 else "never-increases",
                 name=f"{feature}: {expect}"
-                + (f" for class {plain(output)!r}" * (len(outputs) > 1)),
+                + (f" for class {plain(output)!r}" if len(outputs) > 1 else ""),
                 output=plain(output),
                 scale="raw" if len(outputs) > 1 else scale,
             )
