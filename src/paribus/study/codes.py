@@ -47,7 +47,7 @@ def recodings(
         codes = dict(enumerate(levels))
         if not {*values} <= {*levels} and {*values} <= {*codes, _MISSING_CODE}:
             missing = {_MISSING_CODE: np.nan} if _MISSING_CODE in values else {}
-            yield Recoding(source, column, codes | missing)
+            yield Recoding(source, column, {**codes, **missing})
         else:  # A booster takes a level that it never saw for a missing one.
             words = dict.fromkeys(values, np.nan) | {level: code for code, level in codes.items()}
             yield from (Recoding(at, column, words) for at in exports)

@@ -144,7 +144,7 @@ class _Reader(Parser):
                 return self.expression(only)
             case [only] if function in _LOGARITHMS:
                 return Expression.of("/", self._applied("log", [only]), _LOGARITHMS[function])
-            case [only] if function is np.square:
+            case [only] if function in (np.square,):
                 return Expression.of("**", self.expression(only), 2)
             case [value, low, high] if function is np.clip:
                 floored = self._applied("max", [value, low])

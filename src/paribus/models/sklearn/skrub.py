@@ -35,7 +35,7 @@ def _vectorizer(
     notes: Notes, step: Any, columns: list[TracedColumn], feed: Feed, _: object
 ) -> Traced:
     """Each column goes through steps of its own, and gives the outputs in `input_to_outputs_`."""
-    inputs = list(step.feature_names_in_)
+    inputs = list(step.all_processing_steps_)
     if len(inputs) != len(columns):
         return None
     made: dict[Name, TracedColumn] = {}
