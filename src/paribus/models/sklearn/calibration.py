@@ -12,10 +12,12 @@ from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
 from paribus.ir import links
+from paribus.ir.adapter import FLOAT32_EPSILON
 from paribus.ir.parsed import Composite
 from paribus.models.estimator import require_known, require_own, require_present
 from paribus.models.sklearn import parts, smooth
-from paribus.models.sklearn.calibrators import Isotonic, LogOdds, folded
+from paribus.models.sklearn.calibrators import Isotonic, LogOdds, folded, shortfall
+from paribus.models.sklearn.dense_models import LinearAdapter, MLPAdapter
 from paribus.models.sklearn.parts import Part
 from paribus.models.sklearn.wrappers import MetaEstimatorAdapter
 
@@ -36,6 +38,13 @@ _SHIFT = 1e-12
 
 class CalibratedAdapter(MetaEstimatorAdapter):
     only_maps_scores = True
+
+    def __init__(self, obj: BaseEstimator) -> None:
+        super().__init__(obj)
+        for fold, member in zip(obj.calibrated_classifiers_, self.members, strict=False):
+            is_smooth = isinstance(getattr(member, "last", member), LinearAdapter | MLPAdapter)
+            if _TAKES_LOGITS and is_smooth and hasattr(fold.estimator, "predict_proba"):
+                self.epsilon = max(self.epsilon, _precision(fold, member.epsilon))
 
     def fitted(self) -> list[BaseEstimator]:
         return [fold.estimator for fold in self.obj.calibrated_classifiers_]
@@ -65,7 +74,7 @@ class CalibratedAdapter(MetaEstimatorAdapter):
         maps = [_calibrator(fold.method, each, clip, part) for each in fold.calibrators]
         if part.width > 1:
             return self._then(part, links.chained(links.SideBySide.of(*maps), parts.normalised))
-        if whole := folded(part, maps[0]):
+        if whole := folded(part, maps[0], links.blur(self.epsilon)):
             return smooth.standing_for(whole, [part], maps[0])
         return self._then(part, maps[0])
 
@@ -98,6 +107,18 @@ class _Logarithms:
         return np.asarray(
             np.log(np.clip(p, self.clip, 1 - self.clip) + (0 if self.clip else _SHIFT))
         )
+
+
+def _precision(fold: Any, epsilon: float) -> float:
+    """A shallow map of log-odds magnifies rounding. Up to float32's, that is its precision."""
+    own = vars(fold.calibrators[0])
+    if len(fold.classes) != 2 or not own.keys() & {"a_", "beta_"}:
+        return epsilon
+    line = links.ScaledSigmoid(float(own.get("a_", own.get("beta_"))), float(own.get("b_", 0)))
+    error = shortfall(line, epsilon)
+    if error <= links.blur(epsilon) or error > FLOAT32_EPSILON:
+        return epsilon
+    return error
 
 
 def _second_class(fold: Any, rows: TableLike) -> Array:

@@ -92,8 +92,19 @@ class LogOdds(links.Monotone):
         return np.asarray(np.where(change > _steepest(epsilon), 2 * gaps, -1).max(axis=1))
 
 
-def folded(part: Part, calibrator: links.Link) -> Part | None:
-    """A linear model or a network with its calibrator, in a form that lines can be followed in."""
+def shortfall(line: links.ScaledSigmoid, nearest: float) -> float:
+    """How far a map of log-odds is from its end, where a probability has come `nearest` to 1.
+
+    There the probability has too few digits to give its margin back, so the model's own rounding
+    can move its answer by this much.
+    """
+    reach = abs(line.factor) * -float(special.logit(nearest)) - abs(line.intercept)
+    return float(special.expit(-reach))
+
+
+def folded(part: Part, calibrator: links.Link, blur: float) -> Part | None:
+    """A linear model or a network with its calibrator, in a form that lines can be followed in.
+    `blur` is the whole model's allowance for rounding."""
     margin = smooth.margin_of(part)
     match calibrator:
         case Isotonic(x, y) if smooth.is_straight(part):
@@ -105,10 +116,8 @@ def folded(part: Part, calibrator: links.Link) -> Part | None:
         case links.ScaledSigmoid(slope, intercept) if margin:
             again = np.array([[slope], [intercept]])
             return replace(margin, link=links.SigmoidSum(np.ones(1), again=again))
-        case links.Chained(LogOdds(line, epsilon, clip, shift)) if margin:
-            # Towards 1 the model's probabilities have too few digits to give its margin back, so
-            # this holds only where the map has all but reached its end by then.
+        case links.Chained(LogOdds(line, _, clip, shift)) if margin:
             limit = -float(special.logit(clip + shift))
-            if abs(line.factor) * limit - abs(line.intercept) >= -np.log(links.blur(epsilon)):
-                return folded(smooth.clipped(margin, -limit, limit), line)
+            if shortfall(line, clip + shift) <= blur:
+                return folded(smooth.clipped(margin, -limit, limit), line, blur)
     return None
