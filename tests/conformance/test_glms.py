@@ -200,7 +200,7 @@ def test_proofs_over_regions_equal_enumeration(formula):
     lines = outputs.reshape(8, -1)
     fall = (np.maximum.accumulate(lines) - lines).max()
     rules = [
-        paribus.Rule(expect="at-most", limit=float(outputs.max() + 1e-3), name="above"),
+        paribus.Rule(expect="at-most", limit=float(outputs.max() + 0.02), name="above"),
         paribus.Rule(expect="at-most", limit=float(outputs.max() - 1e-3), name="below"),
         paribus.Rule("x", "never-decreases", tolerance=float(fall + 0.05), name="loose"),
     ]

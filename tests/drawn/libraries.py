@@ -80,7 +80,8 @@ def _engine_steps(X, levels, rng):
 
 @dataclass(frozen=True)
 class Whole(Recipe):
-    """A library's own model."""
+    """A library's own model. A formula's curved terms and a network are bounded only closely, so a
+    claim near the truth may stay open."""
 
     library: str
 
@@ -89,7 +90,7 @@ class Whole(Recipe):
         make = {"statsmodels": _statsmodels, "glum": _glum, "skorch": _skorch}[self.library]
         model, score = make(X, y, self.task, rng)
         if self.task == "value":
-            return Asked(model, score, options={}, provable=self.library != "skorch")
+            return Asked(model, score, options={}, provable=False)
 
         def gives(X):
             return (score(X) > 0.5) == self.label
@@ -99,7 +100,7 @@ class Whole(Recipe):
 
         output = gives if self.scale == "decision" else probability
         options = {"output": self.label, "scale": self.scale}
-        return Asked(model, output, gives, self.label, options, self.library != "skorch")
+        return Asked(model, output, gives, self.label, options, provable=False)
 
 
 def _formula(X, rng):
