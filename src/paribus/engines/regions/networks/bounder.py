@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions.networks.enclosure import Enclosure, Planes
-from paribus.engines.regions.networks.program import Program, Sums
+from paribus.engines.regions.networks.enclosure import Enclosure, line_work
+from paribus.engines.regions.networks.program import Bounded, Program, Sums
 from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.networks.tuning import Heads, Looseness
 from paribus.engines.regions.networks.units import Interval
@@ -24,8 +24,8 @@ from paribus.engines.regions.search import Branching
 
 _ROUNDS = 6
 """Of tuning, for a box that the first bound leaves open."""
-_STEP_WORK, _SUM_WORK, _NUMBER_WORK = 1.5e6, 6e5, 30.0
-"""What a step costs besides its bounds: once, for each sum, and for each number of each box."""
+_STEP_WORK, _SUM_WORK, _BOX_WORK, _NUMBER_WORK = 2e6, 1e6, 1e4, 30.0
+"""What a step costs besides its bounds: once, and for each sum, box and number in a box."""
 _ROUNDINGS = 3
 """Halving can't help once a point comes within so many roundings of each bound."""
 _NOISE = 1e-13
@@ -34,6 +34,10 @@ _SLACKS = np.arange(1, 5) / 5
 """Twice, the room in a sum is narrowed down to one of five parts."""
 _DIRECT_SHARE = 0.25
 """Several sums are highest at different corners, so this share of their reach is looseness too."""
+_LAST_RESORT = 1e-6
+"""So much of it is, for one sum: its highest corner may be no input."""
+_NEAREST_WEIGHT = 5
+"""For the sum that is nearest to pruning a box alone, as one rival of a class can."""
 _UNIT_SHARE = 1.0
 """A ReLU is split where this share of its gap exceeds all that is blamed on any one place."""
 
@@ -57,12 +61,24 @@ class Parts(NamedTuple):
         return Spans(self.low, self.high, self.held)
 
 
-class Explored(NamedTuple):
-    """A `Branching`, with the objective at each of its points, and the box that each is for."""
+class _Tuned(NamedTuple):
+    """For each box that the first bound left open, and for each of its `sums` from there on.
 
-    branching: Branching[Parts]
-    values: Array
-    boxes: Array
+    Each has a plane with these `slopes`, which may fall by its `slack`. `weights` says how much
+    each counts in choosing a split.
+    """
+
+    bounds: Array
+    prune_at: Array
+    ranges: Interval
+    sums: Array
+    slopes: Array
+    slack: Array
+    weights: Array
+    loose: Looseness
+
+    def mixed(self, each: Array) -> Array:
+        return np.asarray((self.weights[:, :, None] * each).sum(axis=1))
 
 
 class NetworkBounder:
@@ -105,18 +121,25 @@ class NetworkBounder:
             sums[inside] = self.sums.at(raws)
         return values, sums
 
+    @property
+    def box_work(self) -> float:
+        """What one box costs in a large batch, if a quarter of its units are both on and off."""
+        layers, entries, total = self.program.circuit.layers, 0, 0.0
+        for layer in layers:
+            total += len(layer.sums) / 2 * line_work(entries, len(layer.sums))
+            entries += layer.sums.entries
+        numbers = int(self.program.circuit.starts[-1] + self.frame.flags[-1])
+        lines = 2 * (_ROUNDS + 3) * len(self.sums.weights)
+        return total + lines * line_work(entries, 4 * numbers) + _BOX_WORK
+
     def branch(self, boxes: Parts, prune_at: float) -> Branching[Parts]:
-        found = self.explore(boxes, np.full(len(boxes.low), prune_at))
-        return replace(
-            found.branching, points=found.branching.points[np.argsort(-found.values)[:1]]
-        )
+        found, values = self.explore(boxes, np.full(len(boxes.low), prune_at))
+        best = np.argsort(-values)[:1]
+        return replace(found, points=found.points[best], sources=found.sources[best])
 
-    def explore(self, boxes: Parts, prune_at: Array) -> Explored:
-        """As `branch`, but each box is pruned at a level of its own."""
-        with np.errstate(all="ignore"):
-            return self._explore(boxes, prune_at)
-
-    def _explore(self, boxes: Parts, prune_at: Array) -> Explored:
+    @np.errstate(all="ignore")
+    def explore(self, boxes: Parts, prune_at: Array) -> tuple[Branching[Parts], Array]:
+        """With a level to prune at for each box. The objective at each point comes too."""
         inherited = Interval(boxes.sums_low, boxes.sums_high)
         enclosure = Enclosure(self.program.circuit, self.frame.ranges(boxes.spans), inherited)
         first = self.sums.bounded(boxes.spans, enclosure)
@@ -124,47 +147,60 @@ class NetworkBounder:
         is_empty = self.frame.is_empty(boxes.spans) | enclosure.is_empty
         bounds = np.where(is_empty, -np.inf, self.sums.bound(first.total))
         which = np.flatnonzero(bounds > prune_at)
-        children, parents, points = taken(boxes, which[:0]), which[:0], boxes.low[:0]
-        values, owners = np.empty(0), which[:0]
+        children, parents = taken(boxes, which[:0]), which
+        points, values = boxes.low[:0], bounds[:0]
         if len(which):
-            heads = Heads(enclosure, self.sums.head, *self.sums.lines(which))
-            planes = heads.tuned(_ROUNDS)
-            tops = planes.top.reshape(len(which), -1) + first.trees[which]
-            sums = np.fmin(tops, first.total[which])
-            bounds[which] = np.minimum(bounds[which], self.sums.bound(sums))
-            loose = heads.looseness()
-            rounding = loose.rounding.reshape(sums.shape) + first.rounding[which]
-            own, ranges = taken(boxes, which), enclosure.ranges[0].take(which)
-            slopes = planes.slopes.reshape(*sums.shape, -1)
-            slack = self._slack(sums, tops, slopes, ranges, prune_at[which])
-            weights = self._weights(slack, loose)
-            points = np.vstack(self.frame.guesses(own.spans, _mixed(weights, slopes)))
-            values, reached = self._at(points)
-            owners = np.resize(which, len(points))
-            is_close = sums - reached.reshape(-1, *sums.shape) <= _ROUNDINGS * rounding
-            is_open = (bounds[which] > prune_at[which]) & ~is_close.all(axis=2).any(axis=0)
-            kept = self._kept(slopes, slack, ranges)
-            is_cut = ((kept.low > ranges.low) | (kept.high < ranges.high)).any(axis=1)
-            own = own._replace(
-                **self.frame.clipped(own.spans, kept)._asdict(),
-                floor=np.where(is_cut, np.maximum(own.floor, prune_at[which]), own.floor),
-            )
+            tuned = self._tuned(enclosure, first, which, prune_at[which])
+            own, bounds[which] = taken(boxes, which), np.fmin(bounds[which], tuned.bounds)
+            points, values, is_attained = self._guesses(own.spans, tuned)
+            own, kept = self._clipped(own, tuned)
             is_gone = self.frame.is_empty(own.spans) | (kept.low > kept.high).any(axis=1)
             bounds[which[is_gone]] = np.minimum(bounds, prune_at)[which[is_gone]]
-            scores = self._scores(own.spans, planes, loose, weights, ranges, kept)
-            split = np.flatnonzero(is_open & ~is_gone)
+            split = np.flatnonzero((bounds > prune_at)[which] & ~is_attained)
+            scores = (each[split] for each in self._scores(own.spans, tuned, kept))
             wanted = taken(first.wanted, which[split])
-            children, parents = self._children(
-                taken(own, split), wanted, *(e[split] for e in scores)
-            )
+            children, parents = self._children(taken(own, split), wanted, *scores)
             parents = which[split[parents]]
         bounds = np.maximum(bounds, boxes.floor)
-        is_void = self.frame.is_empty(children.spans)
-        child_bounds = np.where(is_void, children.floor, bounds[parents])
+        child_bounds = np.where(self.frame.is_empty(children.spans), children.floor, bounds[parents])
         work = enclosure.work + first.work + self.frame.work + _STEP_WORK
-        work += _SUM_WORK * len(self.sums.weights) + _NUMBER_WORK * sum(e.size for e in boxes)
-        found = Branching(bounds, children, parents, child_bounds, points, work)
-        return Explored(found, values, owners)
+        work += _SUM_WORK * len(self.sums.weights) + _BOX_WORK * len(bounds)
+        work += _NUMBER_WORK * sum(each.size for each in boxes)
+        sources = np.resize(which, len(points))
+        return Branching(bounds, children, parents, child_bounds, points, work, sources), values
+
+    def _tuned(self, enclosure: Enclosure, first: Bounded, which: Array, prune_at: Array) -> _Tuned:
+        heads = Heads(enclosure, self.sums.head, *self.sums.lines(which))
+        planes, shape = heads.tuned(_ROUNDS), (len(which), len(self.sums.weights), -1)
+        loose = Looseness(*(each.reshape(shape) for each in heads.looseness()))
+        tops, slopes = planes.top.reshape(shape[:2]) + first.trees[which], planes.slopes.reshape(shape)
+        sums, ranges = np.fmin(tops, first.total[which]), enclosure.ranges[0].take(which)
+        slack = self._slack(sums, tops, slopes, ranges, prune_at)
+        nearest = np.nan_to_num(slack / loose.by_variable.sum(axis=2), nan=np.inf, posinf=np.inf)
+        is_nearest = np.isfinite(nearest) & (nearest == nearest.min(axis=1, keepdims=True))
+        return _Tuned(
+            bounds=self.sums.bound(sums),
+            prune_at=prune_at,
+            ranges=ranges,
+            sums=sums,
+            slopes=slopes,
+            slack=slack,
+            weights=self.sums.weights * np.where(is_nearest, _NEAREST_WEIGHT, 1),
+            loose=loose._replace(rounding=loose.rounding[:, :, 0] + first.rounding[which]),
+        )
+
+    def _guesses(self, spans: Spans, tuned: _Tuned) -> tuple[Array, Array, Array]:
+        """Some points of each box and their values, and whether one attains all its bounds."""
+        points = np.vstack(self.frame.guesses(spans, tuned.mixed(tuned.slopes)))
+        values, reached = self._at(points)
+        gaps = tuned.sums - reached.reshape(-1, *tuned.sums.shape)
+        return points, values, (gaps <= _ROUNDINGS * tuned.loose.rounding).all(axis=2).any(axis=0)
+
+    def _clipped(self, boxes: Parts, tuned: _Tuned) -> tuple[Parts, Interval]:
+        ranges, kept = tuned.ranges, self._kept(tuned.slopes, tuned.slack, tuned.ranges)
+        is_cut = ((kept.low > ranges.low) | (kept.high < ranges.high)).any(axis=1)
+        floor = np.where(is_cut, np.maximum(boxes.floor, tuned.prune_at), boxes.floor)
+        return boxes._replace(**self.frame.clipped(boxes.spans, kept)._asdict(), floor=floor), kept
 
     def _slack(
         self, sums: Array, tops: Array, slopes: Array, ranges: Interval, prune_at: Array
@@ -174,7 +210,7 @@ class NetworkBounder:
         It is infinite if no one variable can bring that about.
         """
         count, width = sums.shape
-        reach = np.abs(slopes) * (ranges.high - ranges.low)[:, None]
+        reach = np.abs(slopes) * ranges.width[:, None]
         start, step = np.zeros(sums.shape), 1.25 * reach.max(axis=2, initial=0)
         slack = np.full(sums.shape, np.inf)
         for _ in range(2):
@@ -202,32 +238,14 @@ class NetworkBounder:
             high[:, group] *= ~falls.any(axis=1)
         return Interval(low, high)
 
-    def _weights(self, slack: Array, loose: Looseness) -> Array:
-        """How much each sum counts in each box: most, if it is about to prune the box alone."""
-        blamed = loose.by_variable.sum(axis=1).reshape(slack.shape)
-        nearest = np.nan_to_num(slack / blamed, nan=np.inf, posinf=np.inf)
-        is_nearest = np.isfinite(nearest) & (nearest == nearest.min(axis=1, keepdims=True))
-        return np.asarray(self.sums.weights * (1 + 4 * is_nearest))
-
-    def _scores(
-        self,
-        spans: Spans,
-        planes: Planes,
-        loose: Looseness,
-        weights: Array,
-        ranges: Interval,
-        kept: Interval,
-    ) -> tuple[Array, Array]:
+    def _scores(self, spans: Spans, tuned: _Tuned, kept: Interval) -> tuple[Array, Array]:
         """For splitting at each place, and at each ReLU."""
-        widths = (kept.high - kept.low).clip(0)
-        slopes, blame, by_unit = (
-            _mixed(weights, each.reshape(*weights.shape, -1))
-            for each in (np.abs(planes.slopes), loose.by_variable, loose.by_unit)
-        )
-        reach = np.where(widths > 0, slopes * widths, 0)
-        blame = np.where(widths > 0, blame * widths / (ranges.high - ranges.low), 0)
-        blame += reach * (_DIRECT_SHARE if self.sums.are_apart else 1e-6)
-        return self.frame.scores(spans, blame, reach), np.nan_to_num(by_unit, posinf=0)
+        reach = tuned.mixed(np.abs(tuned.slopes)) * kept.width
+        blame = tuned.mixed(tuned.loose.by_variable) * kept.width / tuned.ranges.width
+        blame = np.where(kept.width > 0, blame, 0)
+        blame += reach * (_DIRECT_SHARE if self.sums.are_apart else _LAST_RESORT)
+        by_unit = np.nan_to_num(tuned.mixed(tuned.loose.by_unit), posinf=0)
+        return self.frame.scores(spans, blame, reach), by_unit
 
     def _children(
         self, boxes: Parts, wanted: Spans, by_place: Array, by_unit: Array
@@ -252,8 +270,3 @@ class NetworkBounder:
             unit = np.arange(len(forced)), by_unit[forced].argmax(axis=1)
             on.sums_low[unit], off.sums_high[unit] = 0, 0
         return joined([*made, on, off]), np.concatenate([halved, halved, forced, forced])
-
-
-def _mixed(weights: Array, each: Array) -> Array:
-    """Over the sums of each box."""
-    return np.asarray((weights[:, :, None] * each).sum(axis=1))

@@ -33,14 +33,16 @@ _ENTRY_WORK, _COEFFICIENT_WORK, _UNIT_WORK, _LAYER_WORK = 0.08, 2.0, 40.0, 1e5
 """For each line, an entry of a matrix and a coefficient; a unit in a box; and a layer at all."""
 
 
+def line_work(entries: int, coefficients: int) -> float:
+    """To take one line back through so many entries of matrices, and so many units."""
+    return _ENTRY_WORK * entries + _COEFFICIENT_WORK * coefficients
+
+
 class Planes(NamedTuple):
     """One linear function of the variables for each line, and its `top` in that line's box."""
 
     slopes: Array
     top: Array
-
-    def take(self, which: Array) -> "Planes":
-        return Planes(self.slopes[which], self.top[which])
 
 
 class Enclosure:
@@ -147,8 +149,7 @@ class Enclosure:
             for source, matrix in linear.weights.items():
                 share = np.ascontiguousarray(due @ matrix)
                 owed[source] = owed[source] + share if source in owed else share
-            each = _COEFFICIENT_WORK * len(linear) + _ENTRY_WORK * linear.entries
-            self.work += _LAYER_WORK / 10 + len(box) * each
+            self.work += _LAYER_WORK / 10 + len(box) * line_work(linear.entries, len(linear))
         variables = self.ranges[0]
         slopes = owed[0] if 0 in owed else np.zeros((len(box), variables.low.shape[1]))
         self.work += _COEFFICIENT_WORK * slopes.size

@@ -26,8 +26,8 @@ class Frame(Protocol):
     @property
     def root(self) -> Spans: ...
 
-    def around(self, low: Array, high: Array) -> Spans:
-        """The boxes from some points to others."""
+    def around(self, own: Array, low: Array, high: Array) -> Spans:
+        """See `RowBounder.around`."""
 
     def inputs(self, fed: FedNetwork, side: int, roundoff: float) -> Linear:
         """Those of a network, from the variables."""
@@ -70,8 +70,8 @@ class TableFrame:
     def root(self) -> Spans:
         return self.geometry.root
 
-    def around(self, low: Array, high: Array) -> Spans:
-        return self.geometry.around(low, high)
+    def around(self, own: Array, low: Array, high: Array) -> Spans:
+        return self.geometry.around(own, low, high)
 
     def inputs(self, fed: FedNetwork, side: int, roundoff: float) -> Linear:
         return self.variables.inputs(fed, self.region.sides[side], roundoff)

@@ -118,8 +118,8 @@ class Variables:
     def ranges(self, spans: Spans) -> Interval:
         has_amounts, count = spans.has_amounts, spans.low.shape[1]
         low, high = np.zeros((2, len(spans.low), self.width))
-        low[:, :count] = spans.low - self.geometry.centres
-        high[:, :count] = spans.high - self.geometry.centres
+        low[:, :count] = np.nan_to_num(spans.low - self.geometry.centres)
+        high[:, :count] = np.nan_to_num(spans.high - self.geometry.centres)
         if self.curves:
             self._along_curves(spans, low, high)
         plain = self.places[: self.starts[0]].T
@@ -176,7 +176,7 @@ class Variables:
         region = self.geometry.region
         cells, runs = region.cells_of(points), region.space.runs[region.own]
         variables, are_amounts = np.zeros((len(points), self.width)), (cells < runs) & (cells >= 0)
-        variables[:, : points.shape[1]] = np.where(are_amounts, points - self.geometry.centres, 0)
+        variables[:, : points.shape[1]] = np.nan_to_num(points - self.geometry.centres) * are_amounts
         for curve, values in self._curves_at(points, are_amounts).items():
             variables[:, curve.variables] = np.where(are_amounts[:, [curve.place]], values, 0)
         for place, flags in self.flags.items():

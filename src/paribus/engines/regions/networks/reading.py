@@ -14,6 +14,7 @@ from paribus.engines.regions.networks.circuit import unit_roundoff
 from paribus.engines.regions.networks.enclosure import Enclosure
 from paribus.engines.regions.networks.frames import Frame, TableFrame
 from paribus.engines.regions.networks.program import Program, Sums, has_steps
+from paribus.engines.regions.networks.rows import NetworkRows
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.networks.units import Interval
 from paribus.engines.regions.objectives import Objective
@@ -51,6 +52,9 @@ class Networks:
         rounds_changes = self._allowances is None
         program = Program(region, self.frame(region), self.scores, self.roundoffs, rounds_changes)
         return NetworkBounder.each(program, objective)
+
+    def row_bounders(self, objective: Objective, region: Region) -> list[NetworkRows]:
+        return list(map(NetworkRows, self.bounders(objective, region)))
 
     @cached_property
     def _alone(self) -> list[Program]:

@@ -78,16 +78,18 @@ class Geometry:
         whole = Spans(low[None], high[None], np.concatenate([np.zeros(0, bool), *held])[None])
         return self.narrowed(whole)
 
-    def around(self, low: Array, high: Array) -> Spans:
-        """From one point to another, as far as the region goes. Derived places follow."""
-        whole, derived = taken(self.root, np.zeros(len(low), np.int64)), self.region.is_derived
-        spans, cells = whole.copy(), self.region.cells_of(low)
-        for place, own in enumerate(self.coordinates):
-            if not derived[place]:
-                spans.held[:, self.singles[place]] &= cells[:, [place]] == range(own.runs, len(own))
-        are_amounts = (cells >= 0) & (cells < self.space.runs[self.region.own])
-        spans.low[:, ~derived] = np.where(are_amounts, np.fmax(low, whole.low), np.inf)[:, ~derived]
-        spans.high[:, ~derived] = np.fmin(high, whole.high)[:, ~derived]
+    def around(self, own: Array, low: Array, high: Array) -> Spans:
+        """See `RowBounder.around`. They go only as far as the region does."""
+        spans, cells = taken(self.root, np.zeros(len(own), np.int64)), self.region.cells_of(own)
+        np.fmax(spans.low, low, out=spans.low)
+        np.fmin(spans.high, high, out=spans.high)
+        for place in np.flatnonzero(~self.region.is_derived):
+            each, at = self.coordinates[place], np.s_[:, [place]]
+            held, codes = cells[at] == range(each.runs, len(each)), each.low[each.runs :]
+            if not each.axis.feature.numeric:
+                held |= (low[at] <= codes) & (codes <= high[at])
+            spans.held[:, self.singles[place]] &= held
+            spans.low[cells[:, place] >= each.runs, place] = np.inf
         return self.narrowed(spans)
 
     def counts(self, spans: Spans) -> Array:

@@ -22,6 +22,11 @@ class Interval(NamedTuple):
     def size(self) -> Array:
         return np.asarray(np.maximum(-self.low, self.high))
 
+    @property
+    def width(self) -> Array:
+        """It is finite, so that zero times it is zero."""
+        return np.asarray(np.clip(self.high - self.low, 0, np.finfo(np.float64).max))
+
     def hull(self, other: "Interval") -> "Interval":
         return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
