@@ -12,6 +12,8 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import NotExactError, RefutedError, warn
 from paribus.core.guarantee import DECIDED_BY_BOUNDS
 from paribus.engines.lines.queries import Queries
+from paribus.engines.regions.networks.plans import NetworkPlanner
+from paribus.engines.regions.networks.reading import Networks
 from paribus.engines.regions.plans import tidying
 from paribus.engines.regions.plans.limits import Limits, changes_in
 from paribus.engines.regions.plans.proving import Plans, Prover
@@ -20,6 +22,7 @@ from paribus.engines.regions.plans.sampling import sampled_plans, tries_everythi
 from paribus.engines.regions.readout import readout_of
 from paribus.engines.regions.relaxation import Score
 from paribus.engines.regions.selfcheck import checked_rounding
+from paribus.engines.regions.space import Space, has_network
 from paribus.ir.parsed import ParsedModel, Unread
 from paribus.ir.steadiness import last_places
 from paribus.report.progress import track
@@ -121,6 +124,8 @@ class Planner:
                 self.notes[:] = [warn(f"Falling back to queries, since {error}.")]
             if not isinstance(vars(self).get("_prover"), Unread):
                 self._prover = Unread(str(error))
+            if isinstance(error, RefutedError):
+                self._networks = None
             return work()
 
     @cached_property
@@ -140,14 +145,43 @@ class Planner:
             )
         except NotExactError as error:
             return Unread(str(error))
-        rows = draws.sample(len(self.study.table), _CHECKED_ROWS, self.study.seed)
-        positions = prover.space.positions_of(self.study.table.take(rows))
         for model, (study, _, _) in zip(prover.space.models, self.wishes, strict=True):
+            positions, answers = self._known(prover.space, study)
             output = replace(study.output, lead=False)
-            answers = output.pick(study.scores[rows].astype(np.float64), study.columns[rows])
             score, size = Score(model, readout_of(model, output)), float(np.abs(answers).max())
             checked_rounding(prover.space, score, positions, answers, study.epsilon, size)
         return prover
+
+    @cached_property
+    def _networks(self) -> NetworkPlanner | None:
+        """For a first model with a network in it, if that can be bounded over regions."""
+        study, parsed = self.study, self.study.parsed
+        if self.engine != "auto" or isinstance(parsed, Unread) or study.refutation:
+            return None
+        if not has_network(parsed):
+            return None
+        try:
+            space = Space.of([parsed], study.table, networks=True)
+            reading = Networks.of(space, [replace(study.output, lead=False)], [study.epsilon])
+            planner = NetworkPlanner.of(reading, self._judges[0], self.time_limit)
+        except NotExactError as error:
+            self._prover = Unread(str(error))
+            return None
+        positions, answers = self._known(space, study)
+        reading.checked_rounding(0, positions, answers, study.epsilon, np.abs(answers).max())
+        return planner
+
+    def _known(self, space: Space, study: Study) -> tuple[Array, Array]:
+        """The positions of some rows, and one model's own answers there."""
+        rows = draws.sample(len(self.study.table), _CHECKED_ROWS, self.study.seed)
+        output = replace(study.output, lead=False)
+        answers = output.pick(study.scores[rows].astype(np.float64), study.columns[rows])
+        return space.positions_of(self.study.table.take(rows)), answers
+
+    def _bounds_networks(self, limits: Limits) -> bool:
+        """A margin is only tried under a network, so such plans stay sampled."""
+        is_plain = not limits.margin and not any(axis.path for axis in limits.axes)
+        return is_plain and isinstance(self._prover, Unread) and self._networks is not None
 
     def _challenger(self, replay: Replay) -> Challenger:
         def surely_works(rows: Array, plans: Array) -> Array:
@@ -215,6 +249,12 @@ class Planner:
             self._challenger(replay).cheapest(plans, rivals, max_changes, earlier)
         if len(rest := np.flatnonzero(~plans.proved)):
             self._complete(replay, plans, rest, max_changes, earlier[rest])
+        if not plans.proved.all() and self._bounds_networks(limits) and self._networks:
+            self._networks.improve(replay, plans, max_changes, earlier)
+            rivals = list(self._along_lines(limits, rows, plans.new))
+            self._challenger(replay).cheapest(plans, rivals, max_changes, earlier)
+            if not plans.proved.all():
+                self.notes.append(_STOPPED)
         found = np.flatnonzero(plans.found)
         fewest = tidying.minimal(limits, works, found, plans.new[found])
         plans.new[found] = tidying.shortened(limits, works, found, fewest)
@@ -260,7 +300,8 @@ class Planner:
         """Queries may do better than a search that has stopped, and need no reading."""
         replay, every = whole.take(rows), np.arange(len(rows))
         is_whole = tries_everything(replay)
-        if isinstance(self._prover, Unread) and not is_whole.all():
+        is_sought = not is_whole.all() and not self._bounds_networks(replay.limits)
+        if isinstance(self._prover, Unread) and is_sought:
             if self.engine == "exact":
                 raise NotExactError(f"No exact plans: {self._prover.reason}. Use engine='auto'.")
             self.notes.append(

@@ -71,7 +71,7 @@ def _known(function: links.Link) -> Rising:
 
 
 SIGMOID, EXP, LOG, _LOGIT = map(_known, (special.expit, np.exp, np.log, special.logit))
-_POSITIVE, _SQUARE, _RECIPROCAL = map(_known, (_positive, _positive_square, _minus_reciprocal))
+POSITIVE, _SQUARE, _RECIPROCAL = map(_known, (_positive, _positive_square, _minus_reciprocal))
 _ANY = Rising.of(links.Step(0.5, 0.5))
 """From a count, to 1 unless that is 0."""
 
@@ -312,7 +312,7 @@ class _LinkReader:
         for sign, most in ((1.0, high), (-1.0, -low)):
             if not most <= 0:
                 part = way.value.times(sign) - fails.times(float(np.fmin(most, _LARGEST)))
-                total += part.then(_POSITIVE).times(sign)
+                total += part.then(POSITIVE).times(sign)
         return total
 
     def _square(self, score: Readout) -> Readout:

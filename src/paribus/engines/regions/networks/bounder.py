@@ -6,6 +6,7 @@ leaves. A box is first clipped to where the planes leave room for a better point
 where that tightens most: at a place, or with many of those at the corner of one ReLU.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,7 +23,10 @@ from paribus.engines.regions.pool import joined, taken
 from paribus.engines.regions.relaxation import Relaxation
 from paribus.engines.regions.search import Branching
 
-_ROUNDS = 6
+Losses = Callable[[Array, Array, Spans], Array]
+"""For some of the boxes, with their planes' slopes: by how much each plane falls short of its top
+at all the points that count."""
+_ROUNDS = 4
 """Of tuning, for a box that the first bound leaves open."""
 _STEP_WORK, _SUM_WORK, _BOX_WORK, _NUMBER_WORK = 2e6, 1e6, 1e4, 30.0
 """What a step costs besides its bounds: once, and for each sum, box and number in a box."""
@@ -46,6 +50,7 @@ class Parts(NamedTuple):
     """`Spans`, with the ranges that each unit's sum keeps there, and the splits that led there.
 
     What was clipped off on the way has values up to `floor`, which stays a part of the bound.
+    Tuning goes on from the `knobs`.
     """
 
     low: Array
@@ -55,23 +60,36 @@ class Parts(NamedTuple):
     sums_high: Array
     depth: Array
     floor: Array
+    knobs: Array
 
     @property
     def spans(self) -> Spans:
         return Spans(self.low, self.high, self.held)
 
 
+class Narrowed(NamedTuple):
+    """`which` boxes stay open, what is left of them, their best `corners`, and `scores` for halving
+    each place."""
+
+    which: Array
+    spans: Spans
+    corners: Array
+    scores: Array
+
+
 class _Tuned(NamedTuple):
     """For each box that the first bound left open, and for each of its `sums` from there on.
 
-    Each has a plane with these `slopes`, which may fall by its `slack`. `weights` says how much
-    each counts in choosing a split.
+    Each has a plane with these `slopes`, which may fall from `tops` by its `slack`. `weights` says
+    how much each counts in choosing a split.
     """
 
     bounds: Array
     prune_at: Array
     ranges: Interval
     sums: Array
+    tops: Array
+    knobs: Array
     slopes: Array
     slack: Array
     weights: Array
@@ -102,7 +120,9 @@ class NetworkBounder:
     def parts(self, spans: Spans) -> Parts:
         unknown = np.full((len(spans.low), self.program.circuit.starts[-1]), np.inf)
         count = len(unknown)
-        return Parts(*spans, -unknown, unknown, np.zeros(count, np.int64), np.full(count, -np.inf))
+        knobs = np.full((count, len(self.sums.weights), unknown.shape[1]), np.nan, np.float32)
+        depth, floor = np.zeros(count, np.int64), np.full(count, -np.inf)
+        return Parts(*spans, -unknown, unknown, depth, floor, knobs)
 
     def values(self, points: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -143,21 +163,22 @@ class NetworkBounder:
         inherited = Interval(boxes.sums_low, boxes.sums_high)
         enclosure = Enclosure(self.program.circuit, self.frame.ranges(boxes.spans), inherited)
         first = self.sums.bounded(boxes.spans, enclosure)
-        boxes = Parts(*boxes.spans, *enclosure.all_sums, boxes.depth + 1, boxes.floor)
+        boxes = Parts(*boxes.spans, *enclosure.all_sums, boxes.depth + 1, boxes.floor, boxes.knobs)
         is_empty = self.frame.is_empty(boxes.spans) | enclosure.is_empty
         bounds = np.where(is_empty, -np.inf, self.sums.bound(first.total))
         which = np.flatnonzero(bounds > prune_at)
         children, parents = taken(boxes, which[:0]), which
         points, values = boxes.low[:0], bounds[:0]
         if len(which):
-            tuned = self._tuned(enclosure, first, which, prune_at[which])
+            tuned = self._tuned(enclosure, first, which, prune_at[which], boxes.knobs[which])
             own, bounds[which] = taken(boxes, which), np.fmin(bounds[which], tuned.bounds)
             points, values, is_attained = self._guesses(own.spans, tuned)
             own, kept = self._clipped(own, tuned)
             is_gone = self.frame.is_empty(own.spans) | (kept.low > kept.high).any(axis=1)
             bounds[which[is_gone]] = np.minimum(bounds, prune_at)[which[is_gone]]
             split = np.flatnonzero((bounds > prune_at)[which] & ~is_attained)
-            scores = (each[split] for each in self._scores(own.spans, tuned, kept))
+            share = _DIRECT_SHARE if self.sums.are_apart else _LAST_RESORT
+            scores = (each[split] for each in self._scores(own.spans, tuned, kept, share))
             wanted = taken(first.wanted, which[split])
             children, parents = self._children(taken(own, split), wanted, *scores)
             parents = which[split[parents]]
@@ -169,9 +190,32 @@ class NetworkBounder:
         sources = np.resize(which, len(points))
         return Branching(bounds, children, parents, child_bounds, points, work, sources), values
 
-    def _tuned(self, enclosure: Enclosure, first: Bounded, which: Array, prune_at: Array) -> _Tuned:
+    def narrow(self, spans: Spans, prune_at: float, losses: Losses) -> Narrowed:
+        """For a search that splits boxes in its own way, and looks only at some of their points."""
+        enclosure = Enclosure.of(self.program.circuit, self.frame.ranges(spans))
+        first = self.sums.bounded(spans, enclosure)
+        is_open = ~self.frame.is_empty(spans) & (self.sums.bound(first.total) > prune_at)
+        if not len(which := np.flatnonzero(is_open)):
+            return Narrowed(which, taken(spans, which), spans.low[:0], spans.low[:0])
+        knobs = self.parts(taken(spans, which)).knobs
+        tuned = self._tuned(enclosure, first, which, np.full(len(which), prune_at), knobs)
+        sums = np.fmin(tuned.sums, tuned.tops - losses(which, tuned.slopes, taken(spans, which)))
+        kept = self._kept(tuned.slopes, tuned.slack, tuned.ranges)
+        spans = self.frame.clipped(taken(spans, which), kept)
+        corners = self.frame.guesses(spans, tuned.mixed(tuned.slopes))[0]
+        scores = self._scores(spans, tuned, kept, _DIRECT_SHARE)[0]
+        scores += scores.max(axis=1, keepdims=True) * self.sums.cut_by_trees(
+            spans, taken(first.wanted, which)
+        )
+        is_open = ~self.frame.is_empty(spans) & (self.sums.bound(sums) > prune_at)
+        return Narrowed(which[is_open], taken(spans, is_open), corners[is_open], scores[is_open])
+
+    def _tuned(
+        self, enclosure: Enclosure, first: Bounded, which: Array, prune_at: Array, knobs: Array
+    ) -> _Tuned:
         heads = Heads(enclosure, self.sums.head, *self.sums.lines(which))
-        planes, shape = heads.tuned(_ROUNDS), (len(which), len(self.sums.weights), -1)
+        shape = len(which), len(self.sums.weights), -1
+        planes, turned = heads.tuned(knobs.reshape(len(heads.box), knobs.shape[2]), _ROUNDS)
         loose = Looseness(*(each.reshape(shape) for each in heads.looseness()))
         tops, slopes = planes.top.reshape(shape[:2]) + first.trees[which], planes.slopes.reshape(shape)
         sums, ranges = np.fmin(tops, first.total[which]), enclosure.ranges[0].take(which)
@@ -183,6 +227,8 @@ class NetworkBounder:
             prune_at=prune_at,
             ranges=ranges,
             sums=sums,
+            tops=tops,
+            knobs=turned.reshape(knobs.shape),
             slopes=slopes,
             slack=slack,
             weights=self.sums.weights * np.where(is_nearest, _NEAREST_WEIGHT, 1),
@@ -200,7 +246,8 @@ class NetworkBounder:
         ranges, kept = tuned.ranges, self._kept(tuned.slopes, tuned.slack, tuned.ranges)
         is_cut = ((kept.low > ranges.low) | (kept.high < ranges.high)).any(axis=1)
         floor = np.where(is_cut, np.maximum(boxes.floor, tuned.prune_at), boxes.floor)
-        return boxes._replace(**self.frame.clipped(boxes.spans, kept)._asdict(), floor=floor), kept
+        spans = self.frame.clipped(boxes.spans, kept)
+        return boxes._replace(**spans._asdict(), floor=floor, knobs=tuned.knobs), kept
 
     def _slack(
         self, sums: Array, tops: Array, slopes: Array, ranges: Interval, prune_at: Array
@@ -238,12 +285,12 @@ class NetworkBounder:
             high[:, group] *= ~falls.any(axis=1)
         return Interval(low, high)
 
-    def _scores(self, spans: Spans, tuned: _Tuned, kept: Interval) -> tuple[Array, Array]:
-        """For splitting at each place, and at each ReLU."""
+    def _scores(self, spans: Spans, tuned: _Tuned, kept: Interval, share: float) -> tuple[Array, Array]:
+        """For splitting at each place, and at each ReLU. A `share` of the planes' reach counts."""
         reach = tuned.mixed(np.abs(tuned.slopes)) * kept.width
         blame = tuned.mixed(tuned.loose.by_variable) * kept.width / tuned.ranges.width
         blame = np.where(kept.width > 0, blame, 0)
-        blame += reach * (_DIRECT_SHARE if self.sums.are_apart else _LAST_RESORT)
+        blame += share * reach
         by_unit = np.nan_to_num(tuned.mixed(tuned.loose.by_unit), posinf=0)
         return self.frame.scores(spans, blame, reach), by_unit
 
@@ -269,4 +316,5 @@ class NetworkBounder:
         if len(forced):
             unit = np.arange(len(forced)), by_unit[forced].argmax(axis=1)
             on.sums_low[unit], off.sums_high[unit] = 0, 0
+            on.knobs[unit[0], :, unit[1]] = off.knobs[unit[0], :, unit[1]] = 0
         return joined([*made, on, off]), np.concatenate([halved, halved, forced, forced])

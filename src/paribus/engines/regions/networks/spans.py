@@ -52,9 +52,12 @@ class Geometry:
         self.centres, self._spans = self._scales()
 
     def _allowed_amounts(self, place: int) -> Array:
-        """The lows and the highs of the stretches."""
+        """The lows and the highs of the stretches. Listed values each make one, as do those that
+        some row holds beside the list."""
         own, allowed = self.coordinates[place], self.region.allowed[self.region.own[place]]
         first, last = stretches(allowed[: own.runs]).T
+        if own.axis.lattice.listed:
+            first = last = np.flatnonzero(allowed[: own.runs])
         return np.array([own.low[first], own.high[last]])
 
     def _scales(self) -> tuple[Array, Array]:
@@ -124,6 +127,7 @@ class Geometry:
 
     def _admit(self, spans: Spans, place: int) -> None:
         (lows, highs), lattice = self._stretches[place], self.coordinates[place].axis.lattice
+        lattice = lattice.plain if lattice.listed else lattice
         low, high = lattice.up(spans.low[:, place]), lattice.down(spans.high[:, place])
         first, last = np.searchsorted(highs, low), np.searchsorted(lows, high, "right") - 1
         spans.low[:, place] = np.maximum(low, np.append(lows, np.inf)[first])

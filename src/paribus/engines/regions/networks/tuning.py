@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
+from paribus.engines.kernel import kernel
 from paribus.engines.regions.networks.circuit import Linear, applied, dense
-from paribus.engines.regions.networks.enclosure import Enclosure, Planes
+from paribus.engines.regions.networks.enclosure import Enclosure, Planes, line_work
 from paribus.engines.regions.networks.units import (
     ERROR,
     LOWER_OFFSET,
     LOWER_SLOPE,
     UPPER_OFFSET,
     UPPER_SLOPE,
+    Interval,
 )
 
-_FIRST_STEP, _DECAY, _MOMENTUM = 0.5, 0.75, 0.5
-"""A slope lies between 0 and 1. These closed most boxes of ACAS Xu for the work."""
-_TUNING_WORK = 15.0
-"""For one unit of one line, in each round."""
+_COLD_STEP, _WARM_STEP, _DECAY, _MOMENTUM = 0.5, 0.2, 0.75, 0.5
+"""A slope lies between 0 and 1. The first step is shorter from where a box's parent ended."""
 
 
 class Heads:
@@ -44,49 +44,52 @@ class Heads:
         slopes, top = self.enclosure.planes(owed, self.box, lines, multipliers, self.seen)
         return Planes(slopes, np.fmin(top + self._constant, np.inf))
 
-    def tuned(self, rounds: int) -> Planes:
-        """The lowest of so many rounds of descent, by the signs of the gradient."""
-        enclosure, layers = self.enclosure, self.enclosure.circuit.layers
-        best = latest = self.planes()
-        lines = [each[self.box] for each in enclosure.lines]
-        knobs = {
-            node: _Knobs.of(*enclosure.sums[node - 1].take(self.box), due)
-            for node, due in self.seen.items()
-            if layers[node - 1].function is None
-        }
-        multipliers = {node: 0 * each.forced for node, each in knobs.items() if each.forced.any()}
-        for step in _FIRST_STEP * _DECAY ** np.arange(rounds if knobs else 0):
-            for node, sums in self._relaxed_sums(latest, lines).items():
-                if (own := knobs.get(node)) is None:
-                    continue
-                own.pull[:] = _MOMENTUM * own.pull + sums
-                slopes, way = lines[node - 1][:, LOWER_SLOPE], step * np.sign(own.pull)
-                slopes += way * (own.is_free & (self.seen[node] < 0))
-                np.clip(slopes, layers[node - 1].leak, 1, out=slopes)
-                if node in multipliers:
-                    moved = multipliers[node] - way * np.abs(own.forced)
-                    multipliers[node] = np.where(moved * own.forced > 0, moved, 0)
-                enclosure.work += _TUNING_WORK * sums.size
-            latest = self.planes(lines, multipliers)
-            is_lower = latest.top < best.top
-            slopes = np.where(is_lower[:, None], latest.slopes, best.slopes)
-            best = Planes(slopes, np.minimum(latest.top, best.top))
-        return best
+    def tuned(self, knobs: Array, rounds: int) -> tuple[Planes, Array]:
+        """The lowest of so many rounds of descent, and its knobs.
 
-    def _relaxed_sums(self, planes: Planes, lines: list[Array]) -> dict[int, Array]:
-        """Each layer's sums where the bound is attained, if every unit is the line that it took."""
-        values, found = [self.enclosure.corners(planes.slopes, self.box)], {}
-        for node, (layer, own) in enumerate(
-            zip(self.enclosure.circuit.layers, lines, strict=True), 1
-        ):
-            if node not in self.seen:
+        Each line has a knob for each unit: the slope below it, or if it is made to be on or off,
+        the size of its multiplier. Those given are the start, or NaN if nothing is known.
+        """
+        enclosure, layers = self.enclosure, self.enclosure.circuit.layers
+        lines, starts = [each[self.box] for each in enclosure.lines], enclosure.circuit.starts
+        steps, best_knobs = np.where(np.isnan(knobs).all(axis=1), _COLD_STEP, _WARM_STEP), knobs.copy()
+        dials = {
+            node: _Dials.of(enclosure.sums[node - 1].take(self.box), knobs[:, first:last], own, layer.leak)
+            for node, (layer, own, first, last) in enumerate(
+                zip(layers, lines, starts, starts[1:], strict=False), 1
+            )
+            if layer.function is None
+        }
+        multipliers = {node: each.multipliers for node, each in dials.items() if each.side.any()}
+        best = Planes(0 * enclosure.radii[0][self.box], np.full(len(self.box), np.inf))
+        for turn in range(rounds + 1 if dials else 1):
+            latest = self.planes(lines, multipliers)
+            is_lower = np.flatnonzero((latest.top < best.top) | (turn == 0))
+            best.slopes[is_lower], best.top[is_lower] = latest.slopes[is_lower], latest.top[is_lower]
+            for node, own in dials.items():
+                best_knobs[is_lower, starts[node - 1] : starts[node]] = own.knobs[is_lower]
+            if turn < rounds and dials:
+                self._descend(latest, lines, dials, steps * _DECAY**turn)
+        return best, best_knobs
+
+    def _descend(
+        self, planes: Planes, lines: list[Array], dials: "dict[int, _Dials]", steps: Array
+    ) -> None:
+        """The gradient of a knob is its unit's sum where the bound is attained, if every unit is
+        the line that it took. Each goes a step against the sign of that."""
+        values = [self.enclosure.corners(planes.slopes, self.box)]
+        for node, layer in enumerate(self.enclosure.circuit.layers, 1):
+            own, due = lines[node - 1], self.seen.get(node)
+            if due is None:
                 values.append(own[:, ERROR])  # Nothing that counts reads it.
                 continue
-            found[node] = sums = layer.sums(values)
-            upper = own[:, UPPER_SLOPE] * sums + own[:, UPPER_OFFSET]
-            lower = own[:, LOWER_SLOPE] * sums + own[:, LOWER_OFFSET]
-            values.append(np.where(self.seen[node] > 0, upper, lower))
-        return found
+            values.append(sums := layer.sums(values))
+            if node in dials:
+                _turn(dials[node], own, due, layer.leak, steps, sums)
+            else:
+                upper = own[:, UPPER_SLOPE] * sums + own[:, UPPER_OFFSET]
+                values[-1] = np.where(due > 0, upper, own[:, LOWER_SLOPE] * sums + own[:, LOWER_OFFSET])
+            self.enclosure.work += len(sums) * line_work(layer.sums.entries, 3 * len(layer.sums))
 
     def looseness(self) -> "Looseness":
         """For the latest bound. Each unit's gap between its lines is blamed on the nodes that it
@@ -122,15 +125,40 @@ class Looseness(NamedTuple):
     rounding: Array
 
 
-class _Knobs(NamedTuple):
-    """Of one layer, for each line. `forced` is the size of a step of a unit's multiplier: above 0
-    if it is made to be on, and below 0 if off. `pull` is its sum over the latest rounds."""
+class _Dials(NamedTuple):
+    """The `knobs` of one layer of ReLUs. A unit's `side` is 1 if it is made to be on, and -1 if
+    off. `pull` is its sum over the latest rounds."""
 
+    knobs: Array
     is_free: Array
-    forced: Array
+    side: Array
+    multipliers: Array
     pull: Array
 
     @classmethod
-    def of(cls, low: Array, high: Array, due: Array) -> "_Knobs":
-        forced = (1.0 * (low == 0) - (high == 0)) * np.abs(due)
-        return cls((low < 0) & (high > 0), forced, np.zeros(due.shape))
+    def of(cls, sums: Interval, knobs: Array, lines: Array, leak: Array) -> "_Dials":
+        """It sets the `lines` by the knobs. A slope that suited a unit's parent box suits it too."""
+        is_free, side = (sums.low < 0) & (sums.high > 0), 1.0 * (sums.low == 0) - (sums.high == 0)
+        slopes = np.where(is_free & ~np.isnan(knobs), np.clip(knobs, leak, 1), lines[:, LOWER_SLOPE])
+        lines[:, LOWER_SLOPE], sizes = slopes, np.fmax(knobs, 0, dtype=np.float64) * np.abs(side)
+        return cls(np.where(is_free, slopes, sizes), is_free, side, side * sizes, np.zeros(side.shape))
+
+
+@kernel
+def _turn(dials: _Dials, lines: Array, due: Array, leak: Array, steps: Array, sums: Array) -> None:
+    """One step of each knob. The `sums` become the units' values on the lines that they took."""
+    for line in range(len(sums)):
+        for unit in range(sums.shape[1]):
+            x, owed, knob = sums[line, unit], due[line, unit], dials.knobs[line, unit]
+            if owed > 0:
+                sums[line, unit] = x * lines[line, UPPER_SLOPE, unit] + lines[line, UPPER_OFFSET, unit]
+            else:
+                sums[line, unit] = x * lines[line, LOWER_SLOPE, unit]
+            dials.pull[line, unit] = pull = _MOMENTUM * dials.pull[line, unit] + x
+            step, side = steps[line] * ((pull > 0) - (pull < 0)), dials.side[line, unit]
+            if dials.is_free[line, unit] and owed < 0:
+                knob = lines[line, LOWER_SLOPE, unit] = min(max(knob + step, leak[unit]), 1.0)
+            elif side != 0:
+                knob = max(knob - side * step * abs(owed), 0.0)
+                dials.multipliers[line, unit] = side * knob
+            dials.knobs[line, unit] = knob
