@@ -238,7 +238,9 @@ def _linear(structure: object) -> tuple[Array, Array]:
     if not isinstance(structure, Network):
         raise NotExactError("only where the model's steps lie is read, and not how high they are")
     if not structure.is_linear:
-        raise NotExactError("a network is only bounded over several features at once, and without a margin")
+        raise NotExactError(
+            "a network is only bounded over several features at once, and without a margin"
+        )
     inputs, outputs = structure.widths[0], structure.widths[-1]
     weights = structure.gradient(np.zeros((outputs, inputs)), np.eye(outputs)).T
     return np.asarray(weights), structure(np.zeros((1, inputs)))[0]

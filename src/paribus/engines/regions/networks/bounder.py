@@ -183,7 +183,9 @@ class NetworkBounder:
             children, parents = self._children(taken(own, split), wanted, *scores)
             parents = which[split[parents]]
         bounds = np.maximum(bounds, boxes.floor)
-        child_bounds = np.where(self.frame.is_empty(children.spans), children.floor, bounds[parents])
+        child_bounds = np.where(
+            self.frame.is_empty(children.spans), children.floor, bounds[parents]
+        )
         work = enclosure.work + first.work + self.frame.work + _STEP_WORK
         work += _SUM_WORK * len(self.sums.weights) + _BOX_WORK * len(bounds)
         work += _NUMBER_WORK * sum(each.size for each in boxes)
@@ -217,7 +219,10 @@ class NetworkBounder:
         shape = len(which), len(self.sums.weights), -1
         planes, turned = heads.tuned(knobs.reshape(len(heads.box), knobs.shape[2]), _ROUNDS)
         loose = Looseness(*(each.reshape(shape) for each in heads.looseness()))
-        tops, slopes = planes.top.reshape(shape[:2]) + first.trees[which], planes.slopes.reshape(shape)
+        tops, slopes = (
+            planes.top.reshape(shape[:2]) + first.trees[which],
+            planes.slopes.reshape(shape),
+        )
         sums, ranges = np.fmin(tops, first.total[which]), enclosure.ranges[0].take(which)
         slack = self._slack(sums, tops, slopes, ranges, prune_at)
         nearest = np.nan_to_num(slack / loose.by_variable.sum(axis=2), nan=np.inf, posinf=np.inf)
@@ -285,7 +290,9 @@ class NetworkBounder:
             high[:, group] *= ~falls.any(axis=1)
         return Interval(low, high)
 
-    def _scores(self, spans: Spans, tuned: _Tuned, kept: Interval, share: float) -> tuple[Array, Array]:
+    def _scores(
+        self, spans: Spans, tuned: _Tuned, kept: Interval, share: float
+    ) -> tuple[Array, Array]:
         """For splitting at each place, and at each ReLU. A `share` of the planes' reach counts."""
         reach = tuned.mixed(np.abs(tuned.slopes)) * kept.width
         blame = tuned.mixed(tuned.loose.by_variable) * kept.width / tuned.ranges.width

@@ -15,6 +15,8 @@ from paribus.engines.regions.region import Region
 
 _PLACE_WORK, _FORMULA_WORK = 6e4, 1e6
 """What a step costs for each place, and for each formula."""
+_FLAG_SHARE = 0.5
+"""Each flag is blamed as if it varied on its own, but only one of a place's is ever set."""
 
 
 class Frame(Protocol):
@@ -98,6 +100,7 @@ class TableFrame:
 
     def scores(self, spans: Spans, blame: Array, reach: Array) -> Array:
         """A curve or a formula is taken to vary on its own, so all its reach is looseness."""
+        blame[:, self.flags[0] :] *= _FLAG_SHARE
         looseness = np.nan_to_num(blame + np.where(self._is_indirect, reach / 2, 0), nan=np.inf)
         return self.geometry.scores(spans, looseness.clip(0, 1e300) @ self.variables.places)
 

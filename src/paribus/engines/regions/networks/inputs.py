@@ -176,7 +176,9 @@ class Variables:
         region = self.geometry.region
         cells, runs = region.cells_of(points), region.space.runs[region.own]
         variables, are_amounts = np.zeros((len(points), self.width)), (cells < runs) & (cells >= 0)
-        variables[:, : points.shape[1]] = np.nan_to_num(points - self.geometry.centres) * are_amounts
+        variables[:, : points.shape[1]] = (
+            np.nan_to_num(points - self.geometry.centres) * are_amounts
+        )
         for curve, values in self._curves_at(points, are_amounts).items():
             variables[:, curve.variables] = np.where(are_amounts[:, [curve.place]], values, 0)
         for place, flags in self.flags.items():

@@ -40,7 +40,9 @@ def _additive(parsed: ParsedModel, table: Table) -> Additive:
     ):
         raise NotExactError("the pixels are transformed before they reach the network")
     fed, width = FedNetwork(network, np.zeros(count), (), 0, dict), network.widths[-1]
-    return Additive(parsed, np.zeros(width), Leaves.none(1, width), (), np.array([0, width]), (fed,))
+    return Additive(
+        parsed, np.zeros(width), Leaves.none(1, width), (), np.array([0, width]), (fed,)
+    )
 
 
 class PixelNetworks(Networks):

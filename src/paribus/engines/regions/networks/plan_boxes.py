@@ -132,7 +132,9 @@ class Choices:
         ends = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         return Range(*ends, boxes.stays[:, at] & np.isnan(own))
 
-    def losses(self, boxes: PlanBoxes, slopes: Array, low: Array, high: Array, budgets: Array) -> Array:
+    def losses(
+        self, boxes: PlanBoxes, slopes: Array, low: Array, high: Array, budgets: Array
+    ) -> Array:
         """How far a plane stays below its top from `low` to `high`, among plans within the budget.
 
         Each unit of cost is given a price, and each amount then goes where it gains most after
@@ -141,7 +143,10 @@ class Choices:
         own = self.limits.own[boxes.rows]
         start = np.where(boxes.stays, own, self.nearest(boxes))
         way = np.nan_to_num(np.where(slopes > 0, high, low) - start)
-        gains, costs = np.where(slopes == 0, 0, slopes * way), np.zeros((*way.shape, len(_PARTS) - 1))
+        gains, costs = (
+            np.where(slopes == 0, 0, slopes * way),
+            np.zeros((*way.shape, len(_PARTS) - 1)),
+        )
         least = self.least_costs(boxes)
         for at in np.flatnonzero(gains.any(axis=0)):
             x = start[:, [at]] + way[:, [at]] * _PARTS[:-1]
@@ -166,7 +171,10 @@ class Choices:
         cut = np.where(is_free, np.nan_to_num(own), cut)
         still, down, up = (taken(boxes, at[0]) for _ in range(3))
         still.low[at], down.stays[at], up.stays[at] = np.inf, False, False
-        down.high[at], up.low[at] = np.minimum(high, cut), np.maximum(low, np.nextafter(cut, np.inf))
+        down.high[at], up.low[at] = (
+            np.minimum(high, cut),
+            np.maximum(low, np.nextafter(cut, np.inf)),
+        )
         return joined([taken(still, is_free), down, up])
 
 

@@ -139,7 +139,11 @@ class _Search:
         # A missing amount and those that may fill it in make no range together.
         is_unfilled = boxes.stays & boxes.can_move & np.isnan(own)
         first = is_unfilled.any(axis=1)
-        children = [self.choices.split(taken(boxes, first), is_unfilled[first].argmax(axis=1), own[first, 0])]
+        children = [
+            self.choices.split(
+                taken(boxes, first), is_unfilled[first].argmax(axis=1), own[first, 0]
+            )
+        ]
         if len((boxes := taken(boxes, ~first)).rows):
             children.append(self._bounded(boxes))
         return self.choices.narrowed(joined(children), self.budgets)

@@ -52,9 +52,14 @@ class Heads:
         """
         enclosure, layers = self.enclosure, self.enclosure.circuit.layers
         lines, starts = [each[self.box] for each in enclosure.lines], enclosure.circuit.starts
-        steps, best_knobs = np.where(np.isnan(knobs).all(axis=1), _COLD_STEP, _WARM_STEP), knobs.copy()
+        steps, best_knobs = (
+            np.where(np.isnan(knobs).all(axis=1), _COLD_STEP, _WARM_STEP),
+            knobs.copy(),
+        )
         dials = {
-            node: _Dials.of(enclosure.sums[node - 1].take(self.box), knobs[:, first:last], own, layer.leak)
+            node: _Dials.of(
+                enclosure.sums[node - 1].take(self.box), knobs[:, first:last], own, layer.leak
+            )
             for node, (layer, own, first, last) in enumerate(
                 zip(layers, lines, starts, starts[1:], strict=False), 1
             )
@@ -65,7 +70,10 @@ class Heads:
         for turn in range(rounds + 1 if dials else 1):
             latest = self.planes(lines, multipliers)
             is_lower = np.flatnonzero((latest.top < best.top) | (turn == 0))
-            best.slopes[is_lower], best.top[is_lower] = latest.slopes[is_lower], latest.top[is_lower]
+            best.slopes[is_lower], best.top[is_lower] = (
+                latest.slopes[is_lower],
+                latest.top[is_lower],
+            )
             for node, own in dials.items():
                 best_knobs[is_lower, starts[node - 1] : starts[node]] = own.knobs[is_lower]
             if turn < rounds and dials:
@@ -88,7 +96,9 @@ class Heads:
                 _turn(dials[node], own, due, layer.leak, steps, sums)
             else:
                 upper = own[:, UPPER_SLOPE] * sums + own[:, UPPER_OFFSET]
-                values[-1] = np.where(due > 0, upper, own[:, LOWER_SLOPE] * sums + own[:, LOWER_OFFSET])
+                values[-1] = np.where(
+                    due > 0, upper, own[:, LOWER_SLOPE] * sums + own[:, LOWER_OFFSET]
+                )
             self.enclosure.work += len(sums) * line_work(layer.sums.entries, 3 * len(layer.sums))
 
     def looseness(self) -> "Looseness":
@@ -139,9 +149,13 @@ class _Dials(NamedTuple):
     def of(cls, sums: Interval, knobs: Array, lines: Array, leak: Array) -> "_Dials":
         """It sets the `lines` by the knobs. A slope that suited a unit's parent box suits it too."""
         is_free, side = (sums.low < 0) & (sums.high > 0), 1.0 * (sums.low == 0) - (sums.high == 0)
-        slopes = np.where(is_free & ~np.isnan(knobs), np.clip(knobs, leak, 1), lines[:, LOWER_SLOPE])
+        slopes = np.where(
+            is_free & ~np.isnan(knobs), np.clip(knobs, leak, 1), lines[:, LOWER_SLOPE]
+        )
         lines[:, LOWER_SLOPE], sizes = slopes, np.fmax(knobs, 0, dtype=np.float64) * np.abs(side)
-        return cls(np.where(is_free, slopes, sizes), is_free, side, side * sizes, np.zeros(side.shape))
+        return cls(
+            np.where(is_free, slopes, sizes), is_free, side, side * sizes, np.zeros(side.shape)
+        )
 
 
 @kernel
@@ -151,7 +165,9 @@ def _turn(dials: _Dials, lines: Array, due: Array, leak: Array, steps: Array, su
         for unit in range(sums.shape[1]):
             x, owed, knob = sums[line, unit], due[line, unit], dials.knobs[line, unit]
             if owed > 0:
-                sums[line, unit] = x * lines[line, UPPER_SLOPE, unit] + lines[line, UPPER_OFFSET, unit]
+                sums[line, unit] = (
+                    x * lines[line, UPPER_SLOPE, unit] + lines[line, UPPER_OFFSET, unit]
+                )
             else:
                 sums[line, unit] = x * lines[line, LOWER_SLOPE, unit]
             dials.pull[line, unit] = pull = _MOMENTUM * dials.pull[line, unit] + x
