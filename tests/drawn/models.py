@@ -135,7 +135,7 @@ class Recipe:
 
             return _wrapped(self.wrapper, make, self.task).fit(X, target_of(cells, self.task, rng))
 
-        model, provable = fit(), family != "network"
+        model, provable = fit(), True
         if self.wrapper == "function":
             return Asked(lambda X: model.predict(X), model.predict, options={}, provable=False)
         if self.task == "value":
