@@ -10,6 +10,7 @@ Katz and others (2017), and the files are those that S. Bak prepared for VNN-COM
 import argparse
 import multiprocessing
 import re
+import resource
 import time
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -68,8 +69,8 @@ def ours(network: Path, spec: Path, seconds: float) -> Answer:
     return Answer(holds, time.process_time() - start)
 
 
-def _marabou(network: Path, spec: Path, seconds: float, results: Connection) -> None:
-    from maraboupy import Marabou, MarabouCore
+def _marabou(network: Path, spec: Path, results: Connection) -> None:
+    from maraboupy import Marabou
 
     start, read = time.process_time(), Marabou.read_onnx(str(network))
     for variable, (low, high) in zip(read.inputVars[0].ravel(), _box(spec).T, strict=True):
@@ -81,18 +82,17 @@ def _marabou(network: Path, spec: Path, seconds: float, results: Connection) -> 
     else:
         for other in others:
             read.addInequality([other, first], [1, -1] if spec.stem == "prop_2" else [-1, 1], 0)
-    options = Marabou.createOptions(verbosity=0, timeoutInSeconds=0, numWorkers=1)
-    code = MarabouCore.solve(read.getInputQuery(), options, "")[0]
+    code = read.solve(verbose=False, options=Marabou.createOptions(verbosity=0))[0]
     results.send(Answer({"unsat": True, "sat": False}.get(code), time.process_time() - start))
 
 
 def marabou(network: Path, spec: Path, seconds: float) -> Answer:
     """With its default settings, in a process that is ended once it has used so much time."""
-    import resource
 
     def run(results: Connection) -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 1,) * 2)
-        _marabou(network, spec, seconds, results)
+        _marabou(network, spec, results)
 
     context = multiprocessing.get_context("fork")
     answers, results = context.Pipe(duplex=False)
@@ -129,7 +129,7 @@ def main() -> None:
         wrong = (decided & (lines[name] != lines["expected"])).sum()
         times = (f"{each:.3g}" for each in (seconds[decided].median(), seconds[both].sum()))
         rows.append((name, f"{decided.sum()} of {len(lines)}", str(wrong), *times))
-    print(table(("", "Decided", "Wrong", "Median s", "Total s, where all decide"), rows))
+    table("ACAS Xu", ("", "Decided", "Wrong", "Median s", "Total s, where all decide"), rows)
 
 
 if __name__ == "__main__":

@@ -164,7 +164,7 @@ CASES = {
     "scikit-learn's trees": {"boosting": (PLANS, lambda: booster().fit(X, LABEL))},
     "Its linear": {"logistic": (PLANS, lambda: LogisticRegression().fit(X, LABEL))},
     "Its MLPs": {
-        "mlp": (NONE, lambda: MLPRegressor(hidden_layer_sizes=(4,), max_iter=5).fit(X, AMOUNT))
+        "mlp": (PLANS, lambda: MLPRegressor(hidden_layer_sizes=(4,), max_iter=5).fit(X, AMOUNT))
     },
     "`CalibratedClassifierCV`": {
         "isotonic trees": (PLANS, lambda: isotonic(booster())),
@@ -256,7 +256,7 @@ CASES = {
     "torch": {
         "torch line": (PLANS, lambda: module(torch.nn.Linear(3, 1))),
         "torch": (
-            NONE,
+            PLANS,
             lambda: module(torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.Linear(4, 1)),
         ),
     },

@@ -9,6 +9,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -57,6 +58,9 @@ def fitted(name):
         "classes": LGBMClassifier(n_estimators=5, num_leaves=5, verbose=-1, n_jobs=1),
         "ties": RandomForestClassifier(2, random_state=0),
         "linear": make_pipeline(StandardScaler(), LogisticRegression()),
+        "network": make_pipeline(
+            StandardScaler(), MLPClassifier((8, 4), solver="lbfgs", tol=0.02, random_state=0)
+        ),
         "curved": make_pipeline(FunctionTransformer(np.log1p), LogisticRegression()),
     }[name]
     return model.fit(X, np.digitize(score, [1, 2]) if name == "classes" else score > 1.5)
@@ -127,7 +131,7 @@ RULES = {
     "flips": Rule("a", "flat", scale="decision"),
 }
 CASES = [
-    *itertools.product(["booster", "linear", "curved", "ties"], RULES),
+    *itertools.product(["booster", "linear", "curved", "ties", "network"], RULES),
     *itertools.product(["policy"], ["decision", "flips"]),
     ("classes", "decision"),
 ]

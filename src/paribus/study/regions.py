@@ -115,6 +115,21 @@ Known = Callable[[], tuple[int, TableLike] | None]
 """Finds a bad case by other means: a row of the table, and an input for each side, made from it."""
 
 
+def parsed_models(studies: Sequence[Study], engine: EngineLike) -> list[ParsedModel]:
+    """Raises `NotExactError` if any can't be, or is not to be, relied on."""
+    if isinstance(engine, Queries):
+        raise NotExactError("queries were asked for")
+    models = []
+    for study, role in zip(studies, ("old", "new"), strict=False):
+        if isinstance(study.parsed, Unread):
+            which = f"the {role} model is not read: " if studies[1:] else ""
+            raise NotExactError(which + study.parsed.reason)
+        if study.refutation:
+            raise RefutedError(study.refutation)
+        models.append(study.parsed)
+    return models
+
+
 def fallen_back(
     studies: Sequence[Study], engine: EngineLike, error: NotExactError, inputs: str = "all inputs"
 ) -> str:
@@ -140,25 +155,12 @@ class RegionSolver:
         self.roundings: list[float] = []
         self.unread, self.asked = "", 0
         try:
-            space = self._space(self._parsed())
+            space = self._space(parsed_models(studies, engine))
             self.reading = self._read(space)
         except NotExactError as error:
             self._fall_back(error)
             space = self._space([])
         self.space, self.region = space, claim.region(space)
-
-    def _parsed(self) -> list[ParsedModel]:
-        if isinstance(self.engine, Queries):
-            raise NotExactError("queries were asked for")
-        models = []
-        for study, role in zip(self.studies, ("old", "new"), strict=False):
-            if isinstance(study.parsed, Unread):
-                which = f"the {role} model is not read: " if self.studies[1:] else ""
-                raise NotExactError(which + study.parsed.reason)
-            if study.refutation:
-                raise RefutedError(study.refutation)
-            models.append(study.parsed)
-        return models
 
     def _space(self, models: Sequence[ParsedModel]) -> Space:
         missing = np.flatnonzero(np.isnan(self.study.reference.values).any(axis=0)).tolist()

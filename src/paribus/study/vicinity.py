@@ -16,14 +16,17 @@ from paribus.data.rows import ArrayRows, Rows
 from paribus.data.table import Table
 from paribus.data.texts import TextRows
 from paribus.engines.regions.near.search import Ends
-from paribus.engines.regions.region import differs
+from paribus.engines.regions.networks.pixels import PixelNetworks, pixel_space
+from paribus.engines.regions.region import Region, differs
 from paribus.engines.regions.search import RowBounder
-from paribus.study.regions import Claim, RegionSolver, fallen_back
+from paribus.study.gate import Side
+from paribus.study.regions import Claim, RegionSolver, fallen_back, parsed_models
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 
 AROUND = 0.02
 """The default share of its span by which each amount may be off."""
+_CHECKED_IMAGES = 8
 _NEAR = "the inputs near the rows"
 
 
@@ -210,7 +213,28 @@ class PixelVicinity(Vicinity):
         super().__init__(studies, reach, engine)
         self.own, (self.axis,) = self.table.values, reach.moving
         self.sides = [np.arange(self.own.shape[1])]
-        self.fall_back(NotExactError("only the columns of a table are searched as a whole"))
+        try:
+            space = pixel_space(parsed_models(studies, engine), self.table)
+            outputs = [each.output for each in studies]
+            reading = PixelNetworks.of(space, outputs, [each.epsilon for each in studies])
+            self.rounding = self._checked_rounding(reading)
+            self.bounders = reading.row_bounders(claim.objective, Region(space))
+        except NotExactError as error:
+            self.fall_back(error)
+
+    def _checked_rounding(self, reading: PixelNetworks) -> float:
+        """The self-check, at some rows and at a random corner of the ball about each."""
+        rows, total = np.arange(min(len(self.own), _CHECKED_IMAGES)), 0.0
+        own, low, high = self.ends(rows, np.full(len(rows), self.reach.around))
+        is_high = np.random.default_rng(self.studies[0].seed).random(own.shape) < 0.5
+        points = np.vstack([own, np.where(is_high, high, low)])
+        for at, study in enumerate(self.studies):
+            answers = Side.of(study.oracle, self.inputs(points, np.tile(rows, 2))).answers()
+            size = max(float(np.abs(study.reference_outputs).max()), study.output.is_classifier)
+            total += study.rounding + reading.checked_rounding(
+                at, points, answers, study.epsilon, size
+            )
+        return total
 
     def ends(self, rows: Array, around: Array) -> Ends:
         own, scales, lattice = self.own[rows], self.table.scales, self.axis.lattice

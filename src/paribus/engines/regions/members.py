@@ -1,5 +1,6 @@
 """One forest, linear model or network, seen from the coordinates that feed it."""
 
+import pickle
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.core.errors import NotExactError
+from paribus.core.fingerprint import fingerprint
 from paribus.data.domain import Axis
 from paribus.data.expression import Expression
 from paribus.data.related import RelatedRows
@@ -51,13 +53,23 @@ class Term:
 @dataclass(frozen=True, eq=False)
 class FedNetwork:
     """A network whose inputs are the `origin` plus the `terms`. Its raw scores are those of a model
-    from the column `start` on. `inputs` gives each term's, at positions of its coordinate."""
+    from the column `start` on. `inputs` gives each term's, at positions of its coordinate,
+    by the `encoder`."""
 
     network: Network
     origin: Array
     terms: tuple[Term, ...]
     start: int
     inputs: Callable[[Mapping[int, Array]], dict[int, Array]]
+    encoder: object = None
+
+    @cached_property
+    def encoding(self) -> object:
+        """Two networks with the same one get the same inputs."""
+        try:
+            return fingerprint(self.encoder)
+        except pickle.PicklingError:
+            return self
 
 
 class MemberView:
@@ -215,7 +227,8 @@ class MemberView:
             found = self.values({keys[at]: each for at, each in positions.items()})
             return {at: found[keys[at]] - self.origin[self.fed[keys[at]]] for at in positions}
 
-        return FedNetwork(self.network, self.origin, tuple(self.terms(fed)), start, inputs)
+        terms, encoder = tuple(self.terms(fed)), (self.parsed.encode, self.parsed.derived, self.fed)
+        return FedNetwork(self.network, self.origin, terms, start, inputs, encoder)
 
     def _from_origin(self, key: Key, positions: Array) -> Array:
         return np.asarray(self.values({key: positions})[key] - self.origin[self.fed[key]])

@@ -12,6 +12,7 @@ from paribus.data.columns import plain
 from paribus.data.rows import Rows, as_rows
 from paribus.data.texts import TextRows
 from paribus.engines.regions.forests import Forests
+from paribus.engines.regions.networks.reading import Networks
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.work import Budget
 from paribus.questions.compare.pair import Pair
@@ -80,6 +81,7 @@ class Extent:
 
     Near the rows, it has some more columns for their `lines`.
     `but_for_rounding` is a bound within the tolerance that holds away from the thresholds.
+    So much of the bound is the proved allowance for the `rounding` of networks.
     """
 
     found: Difference
@@ -89,6 +91,7 @@ class Extent:
     notes: list[str] = field(default_factory=list)
     lines: Mapping[str, Array] = field(default_factory=dict)
     but_for_rounding: float | None = None
+    rounding: float = 0.0
 
 
 def on_rows(pair: Pair) -> Extent:
@@ -129,6 +132,8 @@ def everywhere(
             return Extent(worst, notes=guesses)
     notes = [*doubts, *_about_bound(solver, found, worst, tolerance, seconds)]
     extent = Extent(worst, bound, found.finished, None, notes, but_for_rounding=elsewhere)
+    if isinstance(solver.reading, Networks):
+        extent = replace(extent, rounding=found.rounding)
     if (
         cutoff is None
         or bound <= tolerance

@@ -32,6 +32,8 @@ from paribus.study.vicinity import AROUND, Reach, checked_around, checked_moving
 Scope = Literal["rows", "near", "all"]
 _MOVED = 0.1
 """A price's changes are described from the largest edge of a band that so many rows pass."""
+_MOST_ROUNDING = 50
+"""The default tolerance grows at most so many times, to half a point of probability."""
 _UNSETTLED = (
     "The models turn their scores into decisions by different rules, and it is not proved that "
     "those agree on all inputs."
@@ -113,6 +115,8 @@ class Prepared:
     def _search(self, pair: Pair, lines: pd.DataFrame) -> _Searched:
         rule, seconds = self.deciding, self.question.time_limit
         extent = self._extent(pair, self.question.cutoff, self.tolerance, seconds)
+        if self.question.tolerance is None:
+            extent = self._beyond_rounding(pair, extent)
         if not isinstance(rule, ByClass) or rule.is_one_rule or extent.found.gap > self.tolerance:
             return _Searched(extent)
         if self._first_flip(pair, lines) is not None or self._other_classes_agree(pair):
@@ -123,6 +127,21 @@ class Prepared:
         if decided.bound >= 1:
             extent = replace(extent, notes=[_UNSETTLED, *extent.notes])
         return _Searched(extent, None, decided.bound < 1)
+
+    def _beyond_rounding(self, pair: Pair, extent: Extent) -> Extent:
+        """The default tolerance is meant to cover rounding. So it grows, where two networks agree
+        within it but for the most that their own arithmetic could do."""
+        agree = max(extent.found.gap, extent.bound - extent.rounding) <= self.tolerance
+        if not (agree and self.tolerance < extent.bound <= _MOST_ROUNDING * self.tolerance):
+            return extent
+        usual = self.tolerance
+        self.tolerance *= math.ceil(extent.bound / usual) + 1
+        note = (
+            f"The tolerance is {self.tolerance:.2g}. As functions of real numbers the networks "
+            f"agree within {usual:.2g}, and their own rounding can add {extent.rounding:.2g}."
+        )
+        extent = self._extent(pair, None, self.tolerance, self.question.time_limit)
+        return replace(extent, notes=[note, *extent.notes])
 
     def _other_classes_agree(self, pair: Pair) -> bool:
         """Where the highest of several scores decides, equal scores make equal decisions."""

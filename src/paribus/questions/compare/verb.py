@@ -67,7 +67,7 @@ def compare(
     {by}
     scope : {"rows", "near", "all"}, default="rows"
         "all" also searches every input that the schema allows for the largest difference. For
-        trees, scorecards and linear models that ends in a proof. "near" searches every input near
+        trees, linear models and networks that ends in a bound. "near" searches every input near
         a row of X, which gives a far tighter bound.
     around : float, default=0.02
         With the scope "near": the share of its span by which each amount may differ from a row's.

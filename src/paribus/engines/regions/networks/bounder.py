@@ -26,8 +26,9 @@ from paribus.engines.regions.search import Branching
 Losses = Callable[[Array, Array, Spans], Array]
 """For some of the boxes, with their planes' slopes: by how much each plane falls short of its top
 at all the points that count."""
-_ROUNDS = 4
-"""Of tuning, for a box that the first bound leaves open."""
+_FEW_ROUNDS, _MANY_ROUNDS, _FEW_PLACES = 4, 16, 7
+"""Of tuning, for a box that the first bound leaves open. With more places, splits at ReLUs are the
+rule, and those gain only what their multipliers are tuned to."""
 _STEP_WORK, _SUM_WORK, _BOX_WORK, _NUMBER_WORK = 2e6, 1e6, 1e4, 30.0
 """What a step costs besides its bounds: once, and for each sum, box and number in a box."""
 _ROUNDINGS = 3
@@ -42,8 +43,8 @@ _LAST_RESORT = 1e-6
 """So much of it is, for one sum: its highest corner may be no input."""
 _NEAREST_WEIGHT = 5
 """For the sum that is nearest to pruning a box alone, as one rival of a class can."""
-_UNIT_SHARE = 1.0
-"""A ReLU is split where this share of its gap exceeds all that is blamed on any one place."""
+_UNIT_SHARE = 3.0
+"""A ReLU is split where so many times its gap exceeds all that is blamed on any one place."""
 
 
 class Parts(NamedTuple):
@@ -81,7 +82,7 @@ class _Tuned(NamedTuple):
     """For each box that the first bound left open, and for each of its `sums` from there on.
 
     Each has a plane with these `slopes`, which may fall from `tops` by its `slack`. `weights` says
-    how much each counts in choosing a split.
+    how much each counts in choosing a split. The variables may be best at `inner`.
     """
 
     bounds: Array
@@ -89,6 +90,7 @@ class _Tuned(NamedTuple):
     ranges: Interval
     sums: Array
     tops: Array
+    inner: Array
     knobs: Array
     slopes: Array
     slack: Array
@@ -107,6 +109,7 @@ class NetworkBounder:
     def __init__(self, program: Program, relaxation: Relaxation, objective: Objective) -> None:
         self.program, self.frame, self.objective = program, program.frame, objective
         self.sums = Sums(program, relaxation)
+        self.rounds = _MANY_ROUNDS if self.frame.root.low.size > _FEW_PLACES else _FEW_ROUNDS
 
     @classmethod
     def each(cls, program: Program, objective: Objective) -> list["NetworkBounder"]:
@@ -149,7 +152,7 @@ class NetworkBounder:
             total += len(layer.sums) / 2 * line_work(entries, len(layer.sums))
             entries += layer.sums.entries
         numbers = int(self.program.circuit.starts[-1] + self.frame.flags[-1])
-        lines = 2 * (_ROUNDS + 3) * len(self.sums.weights)
+        lines = 2 * (self.rounds + 3) * len(self.sums.weights)
         return total + lines * line_work(entries, 4 * numbers) + _BOX_WORK
 
     def branch(self, boxes: Parts, prune_at: float) -> Branching[Parts]:
@@ -170,7 +173,9 @@ class NetworkBounder:
         children, parents = taken(boxes, which[:0]), which
         points, values = boxes.low[:0], bounds[:0]
         if len(which):
-            tuned = self._tuned(enclosure, first, which, prune_at[which], boxes.knobs[which])
+            tuned = self._tuned(
+                enclosure, first, which, prune_at[which], boxes.knobs[which], self.rounds
+            )
             own, bounds[which] = taken(boxes, which), np.fmin(bounds[which], tuned.bounds)
             points, values, is_attained = self._guesses(own.spans, tuned)
             own, kept = self._clipped(own, tuned)
@@ -181,7 +186,11 @@ class NetworkBounder:
             scores = (each[split] for each in self._scores(own.spans, tuned, kept, share))
             wanted = taken(first.wanted, which[split])
             children, parents = self._children(taken(own, split), wanted, *scores)
-            parents = which[split[parents]]
+            # What was clipped down to a single input is not split, but is bounded anew.
+            whole = np.delete(split, parents)
+            whole = whole[_differ(taken(own.spans, whole), taken(boxes.spans, which[whole]))]
+            children = joined([children, taken(own, whole)])
+            parents = which[np.append(split[parents], whole)]
         bounds = np.maximum(bounds, boxes.floor)
         child_bounds = np.where(
             self.frame.is_empty(children.spans), children.floor, bounds[parents]
@@ -200,11 +209,13 @@ class NetworkBounder:
         if not len(which := np.flatnonzero(is_open)):
             return Narrowed(which, taken(spans, which), spans.low[:0], spans.low[:0])
         knobs = self.parts(taken(spans, which)).knobs
-        tuned = self._tuned(enclosure, first, which, np.full(len(which), prune_at), knobs)
+        tuned = self._tuned(
+            enclosure, first, which, np.full(len(which), prune_at), knobs, _FEW_ROUNDS
+        )
         sums = np.fmin(tuned.sums, tuned.tops - losses(which, tuned.slopes, taken(spans, which)))
         kept = self._kept(tuned.slopes, tuned.slack, tuned.ranges)
         spans = self.frame.clipped(taken(spans, which), kept)
-        corners = self.frame.guesses(spans, tuned.mixed(tuned.slopes))[0]
+        corners = self.frame.guesses(spans, tuned.mixed(tuned.slopes), tuned.inner)[0]
         scores = self._scores(spans, tuned, kept, _DIRECT_SHARE)[0]
         scores += scores.max(axis=1, keepdims=True) * self.sums.cut_by_trees(
             spans, taken(first.wanted, which)
@@ -213,11 +224,17 @@ class NetworkBounder:
         return Narrowed(which[is_open], taken(spans, is_open), corners[is_open], scores[is_open])
 
     def _tuned(
-        self, enclosure: Enclosure, first: Bounded, which: Array, prune_at: Array, knobs: Array
+        self,
+        enclosure: Enclosure,
+        first: Bounded,
+        which: Array,
+        prune_at: Array,
+        knobs: Array,
+        rounds: int,
     ) -> _Tuned:
         heads = Heads(enclosure, self.sums.head, *self.sums.lines(which))
         shape = len(which), len(self.sums.weights), -1
-        planes, turned = heads.tuned(knobs.reshape(len(heads.box), knobs.shape[2]), _ROUNDS)
+        planes, turned = heads.tuned(knobs.reshape(len(heads.box), knobs.shape[2]), rounds)
         loose = Looseness(*(each.reshape(shape) for each in heads.looseness()))
         tops, slopes = (
             planes.top.reshape(shape[:2]) + first.trees[which],
@@ -233,6 +250,7 @@ class NetworkBounder:
             ranges=ranges,
             sums=sums,
             tops=tops,
+            inner=heads.mean_corners.reshape(shape).mean(axis=1),
             knobs=turned.reshape(knobs.shape),
             slopes=slopes,
             slack=slack,
@@ -242,7 +260,7 @@ class NetworkBounder:
 
     def _guesses(self, spans: Spans, tuned: _Tuned) -> tuple[Array, Array, Array]:
         """Some points of each box and their values, and whether one attains all its bounds."""
-        points = np.vstack(self.frame.guesses(spans, tuned.mixed(tuned.slopes)))
+        points = np.vstack(self.frame.guesses(spans, tuned.mixed(tuned.slopes), tuned.inner))
         values, reached = self._at(points)
         gaps = tuned.sums - reached.reshape(-1, *tuned.sums.shape)
         return points, values, (gaps <= _ROUNDINGS * tuned.loose.rounding).all(axis=2).any(axis=0)
@@ -309,7 +327,8 @@ class NetworkBounder:
         for_trees = self.sums.cut_by_trees(boxes.spans, wanted)
         has_turn = (boxes.depth % 2 == 1) | (best == 0) | self.sums.has_few_trees
         by_trees = for_trees.any(axis=1) & has_turn
-        by_relu = ~by_trees & (_UNIT_SHARE * by_unit.max(axis=1, initial=0) > best) & (best > 0)
+        by_relu = ~by_trees & (_UNIT_SHARE * by_unit.max(axis=1, initial=0) > best)
+        by_relu &= (by_place > 0).sum(axis=1) > _FEW_PLACES
         halved, forced = np.flatnonzero(by_trees | (best > 0) & ~by_relu), np.flatnonzero(by_relu)
         made = []
         if len(halved):
@@ -325,3 +344,7 @@ class NetworkBounder:
             on.sums_low[unit], off.sums_high[unit] = 0, 0
             on.knobs[unit[0], :, unit[1]] = off.knobs[unit[0], :, unit[1]] = 0
         return joined([*made, on, off]), np.concatenate([halved, halved, forced, forced])
+
+
+def _differ(a: Spans, b: Spans) -> Array:
+    return np.asarray(np.hstack([x != y for x, y in zip(a, b, strict=True)]).any(axis=1))

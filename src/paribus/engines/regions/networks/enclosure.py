@@ -56,7 +56,7 @@ class Enclosure:
         self.sums: list[Interval] = []
         self.lines: list[Array] = []
         self._sizes = [variables.size]
-        self._middles = [variables.low / 2 + variables.high / 2]
+        self.middles = [variables.low / 2 + variables.high / 2]
         self.radii = [variables.high / 2 - variables.low / 2]
         starts = circuit.starts
         for at, layer in enumerate(circuit.layers):
@@ -73,7 +73,7 @@ class Enclosure:
             self.lines.append(lines)
             self.ranges.append(found)
             self._sizes.append(found.size)
-            self._middles.append(found.low / 2 + found.high / 2)
+            self.middles.append(found.low / 2 + found.high / 2)
             self.radii.append(found.high / 2 - found.low / 2)
             each = _UNIT_WORK * len(layer.sums) + 3 * _ENTRY_WORK * layer.sums.entries
             self.work += _LAYER_WORK + len(low) * each
@@ -103,7 +103,7 @@ class Enclosure:
         return applied(linear.errors, self._sizes) + linear.bias_error
 
     def interval(self, linear: Linear, error: Array | float = 0.0) -> Interval:
-        middle, radius = linear(self._middles), applied(linear.sizes, self.radii) + error
+        middle, radius = linear(self.middles), applied(linear.sizes, self.radii) + error
         return Interval(middle - radius, middle + radius)
 
     def _tighten(self, linear: Linear, sums: Interval, error: Array, is_relu: bool) -> None:

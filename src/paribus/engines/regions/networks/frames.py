@@ -44,8 +44,9 @@ class Frame(Protocol):
 
     def is_empty(self, spans: Spans) -> Array: ...
 
-    def guesses(self, spans: Spans, slopes: Array) -> list[Array]:
-        """Points of each box that may be high, where a plane has these slopes."""
+    def guesses(self, spans: Spans, slopes: Array, inner: Array) -> list[Array]:
+        """Points of each box that may be high: first where a plane with these slopes is, and also
+        at or near the variables `inner`."""
 
     def clipped(self, spans: Spans, kept: Interval) -> Spans:
         """To these ranges of the variables."""
@@ -90,9 +91,10 @@ class TableFrame:
     def is_empty(self, spans: Spans) -> Array:
         return self.geometry.is_empty(spans)
 
-    def guesses(self, spans: Spans, slopes: Array) -> list[Array]:
+    def guesses(self, spans: Spans, slopes: Array, inner: Array) -> list[Array]:
         corners, liking = self.variables.corners(spans, slopes)
-        amounts = corners, self.geometry.middles(spans)
+        inner = np.nan_to_num(inner[:, : corners.shape[1]]) + self.geometry.centres
+        amounts = corners, inner, self.geometry.middles(spans)
         return [self.geometry.points(spans, each, liking) for each in amounts]
 
     def clipped(self, spans: Spans, kept: Interval) -> Spans:

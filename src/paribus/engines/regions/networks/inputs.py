@@ -64,8 +64,9 @@ class Variables:
                     self.is_listed[places] = True
                     continue
                 for place in places.tolist():
-                    variables = slice(count, count := count + len(term.weights))
-                    self.curves.append(Curve(fed, term, place, variables))
+                    if self._curve(fed, place) is None:
+                        variables = slice(count, count := count + len(term.weights))
+                        self.curves.append(Curve(fed, term, place, variables))
         self._for_amounts = [
             own.runs if listed else min(own.runs, 1)
             for own, listed in zip(self.coordinates, self.is_listed, strict=True)
@@ -81,6 +82,11 @@ class Variables:
         for place, own in [*self.flags.items(), *((e.place, e.variables) for e in self.curves)]:
             self.places[own, place] = 1
 
+    def _curve(self, fed: FedNetwork, place: int) -> Curve | None:
+        """Networks behind equal transformers share one, so that it cancels between them."""
+        own = (each for each in self.curves if each.place == place)
+        return next((e for e in own if e.fed is fed or e.fed.encoding == fed.encoding), None)
+
     def inputs(self, fed: FedNetwork, side: Array, roundoff: float) -> Linear:
         """Those of a network, at one side of the region."""
         weights, bias = np.zeros((self.width, len(fed.origin))), fed.origin.copy()
@@ -90,9 +96,8 @@ class Variables:
             own = self.coordinates[place]
             if own.runs and term.is_straight:
                 weights[place], level, size = self._line(term, place)
-            for curve in self.curves:
-                if curve.term is term and curve.place == place:
-                    weights[curve.variables] = term.weights
+            elif curve := self._curve(fed, place):
+                weights[curve.variables] = term.weights
             if place not in self.flags:
                 bias, bias_error = bias + level, bias_error + size
                 continue

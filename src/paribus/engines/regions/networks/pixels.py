@@ -92,8 +92,8 @@ class PixelFrame:
     def is_empty(self, spans: Spans) -> Array:
         return np.asarray(~spans.has_amounts.all(axis=1))
 
-    def guesses(self, spans: Spans, slopes: Array) -> list[Array]:
-        return [np.where(slopes > 0, spans.high, spans.low)]
+    def guesses(self, spans: Spans, slopes: Array, inner: Array) -> list[Array]:
+        return [np.where(slopes > 0, spans.high, spans.low), self.lattice.nearest(inner)]
 
     def clipped(self, spans: Spans, kept: Interval) -> Spans:
         return Spans(self.lattice.up(kept.low), self.lattice.down(kept.high), spans.held)

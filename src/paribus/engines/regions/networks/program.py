@@ -104,7 +104,7 @@ class Sums:
     each counts in choosing a split."""
 
     def __init__(self, program: Program, relaxation: Relaxation) -> None:
-        self.program, self.relaxation = program, relaxation
+        self.program, self.relaxation, self.bound = program, relaxation, relaxation.bounds
         self.mixes, self.weights = relaxation.mixes(), relaxation.weights()
         self.head = Linear.constant(np.zeros(len(self.mixes)))
         self.twins: dict[int, Twins] = {}
@@ -148,12 +148,6 @@ class Sums:
             for sign, mix in zip((1, -1), reversed(mixes), strict=False):
                 found[:, at] += sign * (raws[self.program.place_of(mix)] @ mix.weights - mix.base)
         return found
-
-    def bound(self, sums: Array) -> Array:
-        """On the objective. A sum without any value shows that its box holds no input."""
-        is_empty = (sums == -np.inf).any(axis=1)
-        bounds = self.relaxation.bound(np.where(is_empty[:, None], 0, sums))
-        return np.where(is_empty, -np.inf, np.fmin(bounds, np.inf))
 
     def bounded(self, spans: Spans, enclosure: Enclosure) -> Bounded:
         count = len(spans.low)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Networks:
     roundoffs: Sequence[float]
 
     @classmethod
-    def of(cls, space: Space, outputs: Sequence[Output], epsilons: Sequence[float]) -> "Networks":
+    def of(cls, space: Space, outputs: Sequence[Output], epsilons: Sequence[float]) -> Self:
         both = zip(space.models, outputs, strict=True)
         scores = [Score(model, readout_of(model, output)) for model, output in both]
         return cls(space, scores, list(map(unit_roundoff, epsilons)))
@@ -58,8 +59,8 @@ class Networks:
 
     @cached_property
     def _alone(self) -> list[Program]:
-        """Each model over the whole space."""
-        region = Region(self.space)
+        """Each model over the whole space, with the rows that the schema does not allow."""
+        region = Region(self.space, [np.ones(len(each), bool) for each in self.space.coordinates])
         frame, both = self.frame(region), zip(self.scores, self.roundoffs, strict=True)
         return [Program(region, frame, [score], [roundoff]) for score, roundoff in both]
 
@@ -82,9 +83,6 @@ class Networks:
         only what was seen of that, which the gate needs."""
         seen = checked(self._alone[model], positions, answers, epsilon, size)
         return seen if self._allowances is None else max(seen, self._allowances[model])
-
-    def row_bounders(self, objective: Objective, region: Region) -> list[NetworkBounder]:
-        raise NotExactError("a network is not bounded near the rows")
 
 
 def _allowance(program: Program) -> float:

@@ -22,7 +22,7 @@ from paribus.engines.regions.networks.units import (
     Interval,
 )
 
-_COLD_STEP, _WARM_STEP, _DECAY, _MOMENTUM = 0.5, 0.2, 0.75, 0.5
+_COLD_STEP, _WARM_STEP, _DECAY, _MOMENTUM = 0.5, 0.2, 1.0, 0.5
 """A slope lies between 0 and 1. The first step is shorter from where a box's parent ended."""
 
 
@@ -34,6 +34,7 @@ class Heads:
         self._owed = {node: dense(each)[columns] for node, each in head.weights.items()}
         self._error = enclosure.error(head)[box, columns]
         self._constant = head.bias[columns] + self._error
+        self._corners: list[Array] = []
         self.seen: dict[int, Array] = {}
         """The coefficients of each node's units in the latest bound."""
 
@@ -77,7 +78,7 @@ class Heads:
             for node, own in dials.items():
                 best_knobs[is_lower, starts[node - 1] : starts[node]] = own.knobs[is_lower]
             if turn < rounds and dials:
-                self._descend(latest, lines, dials, steps * _DECAY**turn)
+                self._descend(latest, lines, dials, steps * (turn + 1) ** -_DECAY)
         return best, best_knobs
 
     def _descend(
@@ -86,6 +87,7 @@ class Heads:
         """The gradient of a knob is its unit's sum where the bound is attained, if every unit is
         the line that it took. Each goes a step against the sign of that."""
         values = [self.enclosure.corners(planes.slopes, self.box)]
+        self._corners.append(values[0])
         for node, layer in enumerate(self.enclosure.circuit.layers, 1):
             own, due = lines[node - 1], self.seen.get(node)
             if due is None:
@@ -100,6 +102,14 @@ class Heads:
                     due > 0, upper, own[:, LOWER_SLOPE] * sums + own[:, LOWER_OFFSET]
                 )
             self.enclosure.work += len(sums) * line_work(layer.sums.entries, 3 * len(layer.sums))
+
+    @property
+    def mean_corners(self) -> Array:
+        """Of the rounds of tuning, the later counting more. It tends to the relaxation's own best
+        point, which may lie inside the box."""
+        if not self._corners:
+            return self.enclosure.middles[0][self.box]
+        return np.asarray(np.average(self._corners, 0, np.arange(len(self._corners)) + 1))
 
     def looseness(self) -> "Looseness":
         """For the latest bound. Each unit's gap between its lines is blamed on the nodes that it
@@ -147,7 +157,7 @@ class _Dials(NamedTuple):
 
     @classmethod
     def of(cls, sums: Interval, knobs: Array, lines: Array, leak: Array) -> "_Dials":
-        """It sets the `lines` by the knobs. A slope that suited a unit's parent box suits it too."""
+        """It sets the `lines` by the knobs. What suited a box's parent is a good start."""
         is_free, side = (sums.low < 0) & (sums.high > 0), 1.0 * (sums.low == 0) - (sums.high == 0)
         slopes = np.where(
             is_free & ~np.isnan(knobs), np.clip(knobs, leak, 1), lines[:, LOWER_SLOPE]
