@@ -1,6 +1,6 @@
 """One of everything that users store, and a script that writes them as samples:
 
-    PYTHONPATH=tests python -m compat.stored tests/samples/2
+    PYTHONPATH=tests python -m compat.stored tests/samples/3
 
 It uses public names only, so any release can run it. It keeps the files that exist, since those of
 a released version must never change. To renew an unreleased version, remove its folder first.
@@ -74,8 +74,47 @@ SINCE_3 = {
     "shortcuts": lambda: paribus.shortcuts(_corner, IMAGES.round(2), passes=50),
     "words": lambda: paribus.shortcuts(_are_loud, ["Buy it!", "Call me."] * 9),
     "changes": lambda: paribus.probe(_MEAN, IMAGES[:3], features=paribus.Change.blur()),
+    "near": lambda: paribus.check(_tree(), NUMBERS, Rule(expect="flat", scope="near")),
+    "margins": lambda: paribus.recourse(
+        _tree(), NUMBERS[:6], want=paribus.Above(1), margin=0.1, also=[_tree(3)], schema=NUMBERS
+    ),
+    "decisions": lambda: paribus.compare(
+        _policy(4), _policy(3), NUMBERS, want="approved", y=NUMBERS.sum(axis=1)
+    ),
 }
 """What release 0.2 could not store."""
+
+
+RULES_SINCE_3 = """version = 3
+
+[[rule]]
+feature = "age"
+expect = "never-increases"
+within = 1
+tolerance = "5%"
+
+[[rule]]
+feature = ["size", "home"]
+expect = "flat"
+
+[[rule]]
+expect = "flat"
+scope = "near"
+around = 0.05
+moving = ["age"]
+"""
+FOLDERS_SINCE_3 = {
+    f"{verb}_folder": [verb, "--want", "above:2", "--by", "home"] for verb in ("reasons", "review")
+}
+
+
+def schema_since_3():
+    edited = schema().edit("age", helps="up", step="round").edit("size", independent=True)
+    return edited.require("size <= age")
+
+
+def _policy(depth):
+    return paribus.Policy(_tree(depth), approve=paribus.Above(0), decline={"low": "`0` < -1"})
 
 
 def with_answers(function, path):
@@ -145,10 +184,17 @@ def policy():
     return paribus.Policy(models, approve=paribus.Between(-1.0, 0.5), decline=decline, output=0)
 
 
-def _write_policy(folder):
-    if int(folder.name) >= 3 and not (folder / "policy.toml").exists():
-        (folder / "policy.toml").write_text(POLICY)
-        (folder / "pickles/policy.pkl").write_bytes(pickle.dumps(policy()))
+def _write_since_3(folder):
+    if (folder / "policy.toml").exists():
+        return
+    (folder / "policy.toml").write_text(POLICY)
+    (folder / "pickles/policy.pkl").write_bytes(pickle.dumps(policy()))
+    (folder / "rules.toml").write_text(RULES_SINCE_3)
+    (folder / "requiring_schema.toml").write_text(schema_since_3().to_toml())
+    RESULTS["recourse"]().save(folder / "groups.json", by="home")
+    with_answers(_lengths, folder / "answers.jsonl")
+    for kind, make in SINCE_3.items():
+        make().save(folder / f"{kind}.json")
 
 
 def _failure():
@@ -254,11 +300,6 @@ def _write_results(folder):
     for kind, make in SINCE_2.items() if folder.name != "1" else ():
         if not (folder / f"{kind}.json").exists():
             make().save(folder / f"{kind}.json")
-    for kind, make in SINCE_3.items() if folder.name not in ("1", "2") else ():
-        if not (folder / f"{kind}.json").exists():
-            make().save(folder / f"{kind}.json")
-    if folder.name not in ("1", "2") and not (folder / "answers.jsonl").exists():
-        with_answers(_lengths, folder / "answers.jsonl")
     if not (pickles := folder / "pickles").exists():
         pickles.mkdir()
         (pickles / "arguments.pkl").write_bytes(pickle.dumps(arguments()))
@@ -270,6 +311,10 @@ def _write_results(folder):
 
 def _write_folders(folder):
     commands = {"folder": ["probe"], "check_folder": ["check", "--rules", "rules.toml"]}
+    if int(folder.name) >= 2:
+        commands["recourse_folder"] = ["recourse", "--want", "above:2"]
+    if int(folder.name) >= 3:
+        commands |= FOLDERS_SINCE_3
     with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
         shutil.copy(SAMPLES / "1/rules.toml", work)
         X[:4].to_parquet("rows.parquet")
@@ -286,7 +331,8 @@ def write(folder):
     if not (folder / "schema.toml").exists():
         (folder / "schema.toml").write_text(schema().to_toml())
     _write_results(folder)
-    _write_policy(folder)
+    if int(folder.name) >= 3:
+        _write_since_3(folder)
     _write_folders(folder)
     _write_twins(folder / "twins")
 

@@ -47,12 +47,42 @@ def test_later_kinds_of_result_open_whole(kind, version):
 
 
 @pytest.mark.parametrize("kind", SINCE_3)
-def test_shortcuts_and_levels_of_each_version_open_whole(kind):
+def test_the_newest_kinds_of_result_open_whole(kind):
     fresh = SINCE_3[kind]()
     for version in VERSIONS[2:]:
         loaded = paribus.load(SAMPLES / version / f"{kind}.json")
         assert type(loaded) is type(fresh) and list(loaded.to_frame()) == list(fresh.to_frame())
         assert repr(loaded)
+
+
+def stored_results():
+    paths = [*SAMPLES.glob("*/*.json"), *SAMPLES.glob("*/*folder")]
+    names = (f"{path.parent.name}/{path.name}" for path in paths if path.stem != "interface")
+    return sorted(names)
+
+
+@pytest.mark.quick("2/review.json", "2/recourse_folder", "2/comparison.json", "2/all_inputs.json")
+@pytest.mark.parametrize("name", stored_results())
+def test_a_stored_result_is_shown_and_saved_again(name, tmp_path):
+    loaded = paribus.load(SAMPLES / name)
+    loaded.report(tmp_path / "a.html")
+    assert "<h1" in (tmp_path / "a.html").read_text()
+    loaded.save(tmp_path / "b.json")
+    again = paribus.load(tmp_path / "b.json")
+    assert repr(again) == repr(loaded)
+    has_no_rows = isinstance(loaded, paribus.CheckReport) and name.startswith(("1/", "2/"))
+    if hasattr(loaded, "summary") and not has_no_rows:
+        assert repr(again.summary()) == repr(loaded.summary())
+
+
+@pytest.mark.parametrize("version", VERSIONS[2:])
+def test_requirements_later_rules_and_groups_open_whole(version):
+    folder = SAMPLES / version
+    assert paribus.Schema.from_toml(folder / "requiring_schema.toml") == stored.schema_since_3()
+    statuses = paribus.check(model, X[:4], folder / "rules.toml", schema=X).to_frame()["status"]
+    assert statuses.tolist()[1:] == ["failed", "failed"]
+    groups = paribus.load(folder / "groups.json").summary(by="home")
+    pd.testing.assert_frame_equal(groups, RESULTS["recourse"]().summary(by="home"))
 
 
 def test_kept_answers_of_each_version_are_not_asked_again(tmp_path):

@@ -25,29 +25,33 @@ def _with_new_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: each for name, each in new.items() if name not in table})
 
 
-def _add_decision_columns(result: Document) -> Document:
-    """Version 3 also allows more keys in the schema's entries, and requirements beside them."""
-    return _upgraded_reasons(result)
+_NEW_IN_REASONS = {
+    "new_value": math.nan,
+    "new_level": None,
+    "helps": None,
+    "against_sense": False,
+    "narrow": False,
+    "knock_out": False,
+}
 
 
-def _upgraded_reasons(result: Document) -> Document:
-    """A review holds the tables of its reasons too."""
-    if result["kind"] not in ("reasons", "review"):
+def _add_reason_columns(result: Document) -> Document:
+    """A review holds the tables of its reasons too.
+
+    Version 3 also allows more tables, more keys in the schema's entries, and requirements.
+    """
+    tables, prefix = dict(result["tables"]), "" if result["kind"] == "reasons" else "reasons/"
+    if f"{prefix}main" not in tables:
         return result
-    tables, prefix = dict(result["tables"]), "reasons/" if result["kind"] == "review" else ""
-    lines, unknown = (
-        tables[f"{prefix}main"],
-        {"new_value": math.nan, "new_level": None, "helps": None},
-    )
-    unknown |= dict.fromkeys(["against_sense", "narrow", "knock_out"], False)
-    tables[f"{prefix}main"] = lines.assign(**{k: v for k, v in unknown.items() if k not in lines})
-    if f"{prefix}given" in tables:
-        rows = tables[f"{prefix}rows"]
+    lines = tables[f"{prefix}main"]
+    absent = {name: each for name, each in _NEW_IN_REASONS.items() if name not in lines}
+    tables[f"{prefix}main"] = lines.assign(**absent)
+    if f"{prefix}given" in tables and "tested" not in (rows := tables[f"{prefix}rows"]):
         tables[f"{prefix}rows"] = rows.assign(tested=rows["refused"])
     return result | {"tables": tables}
 
 
-RESULT = Format("result", migrations=(_add_check_columns, _add_decision_columns))
+RESULT = Format("result", migrations=(_add_check_columns, _add_reason_columns))
 
 # A folder's parts are results, so its version rises with theirs. An older release then asks for an
 # upgrade, where it would otherwise take the parts for damaged.
