@@ -369,6 +369,8 @@ def _plans(world, rng, want, options, gets, too=True):
         return Counter()
     space, margin = world.space, options.get("margin", 0)
     provable = world.asked.provable and (too is True or world.other.provable)
+    if margin or too is not True:
+        provable &= not (world.asked.is_network or (too is not True and world.other.is_network))
     schema, most = space.schema, pick(rng, 1, 2, 2, 3, None)
     for column in space.columns:
         schema = schema.edit(column.name, **_drawn_limits(column, rng))

@@ -1,6 +1,6 @@
 """Drawn models, each in a drawn wrapper, and what they themselves answer for every input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,8 @@ class Asked:
     label: object = None
     options: dict = None
     provable: bool = True
+    is_network: bool = False
+    """Then its plans with a margin, or under a second model too, may stay open."""
 
 
 def _prepared(estimator, X, rng):
@@ -127,7 +129,11 @@ class Recipe:
         return _prepared(self.bare(family), X, rng)
 
     def fitted(self, space, cells, rng):
-        family, X = pick(rng, *FAMILIES), space.table(cells)
+        family = pick(rng, *FAMILIES)
+        return replace(self._fitted(family, space, cells, rng), is_network=family == "network")
+
+    def _fitted(self, family, space, cells, rng):
+        X = space.table(cells)
 
         def fit():
             def make(family=family):
@@ -135,7 +141,8 @@ class Recipe:
 
             return _wrapped(self.wrapper, make, self.task).fit(X, target_of(cells, self.task, rng))
 
-        model, provable = fit(), True
+        # The extremes of a network's square are not read.
+        model, provable = fit(), (family, self.wrapper) != ("network", "root target")
         if self.wrapper == "function":
             return Asked(lambda X: model.predict(X), model.predict, options={}, provable=False)
         if self.task == "value":

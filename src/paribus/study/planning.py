@@ -38,6 +38,8 @@ SAME_COST = 1e-6
 """A plan this close to a lower bound is the cheapest. Saving digits may cost as much."""
 _CHECKED_ROWS = 32
 """The rows at which a reading is compared with its model, and plans with the line engines."""
+_NETWORK_PIECES = 16
+"""A network's scalers are measured at the ends of cells, so some must lie among the rows."""
 _STOPPED = (
     "Some searches ended without a proof, at the time limit or where the model is only bounded. "
     "Their plans are the best that were seen, and none costs less than its lower_bound."
@@ -161,7 +163,7 @@ class Planner:
         if not has_network(parsed):
             return None
         try:
-            space = Space.of([parsed], study.table, networks=True)
+            space = Space.of([parsed], study.table, pieces=_NETWORK_PIECES, networks=True)
             reading = Networks.of(space, [replace(study.output, lead=False)], [study.epsilon])
             planner = NetworkPlanner.of(reading, self._judges[0], self.time_limit)
         except NotExactError as error:

@@ -115,7 +115,8 @@ class Variables:
         own, centre = self.coordinates[place], self.geometry.centres[place]
         x = np.append(own.low[: own.runs], own.high[: own.runs])
         y = np.vstack([term.at_low[: own.runs], term.at_high[: own.runs]]) @ term.weights
-        near, far = np.abs(x - centre).argmin(), np.abs(x - centre).argmax()
+        near = np.abs(x - centre).argmin()
+        far = np.abs(x / 2 - x[near] / 2).argmax()
         slope = (y[far] - y[near]) / (x[far] - x[near] or 1)
         level = y[near] + slope * (centre - x[near])
         return slope, level, np.abs(level) + np.abs(slope) * (abs(centre) + abs(centre - x[near]))

@@ -16,7 +16,7 @@ from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.points import raw_at
-from paribus.engines.regions.readout import Readout
+from paribus.engines.regions.readout import EXP, LOG, SIGMOID, Readout
 from paribus.engines.regions.region import Pairs, Region
 from paribus.engines.regions.relaxation import Relaxation, Score, relaxations
 from paribus.engines.regions.splitting import Splitter
@@ -88,6 +88,11 @@ def has_steps(readout: Readout) -> bool:
     return any(isinstance(e.link, links.Step) or has_steps(inner) for _, e, inner in readout.parts)
 
 
+def is_smooth(readout: Readout) -> bool:
+    """Whether a small change of the raw scores is known to change it only a little."""
+    return all(each in (SIGMOID, EXP, LOG) and is_smooth(inner) for _, each, inner in readout.parts)
+
+
 class Bounded(NamedTuple):
     """For each box and sum: its `total` bound, the part of that from `trees`, and the `rounding`
     of a change. The trees would have the part that is `wanted` split off."""
@@ -122,7 +127,7 @@ class Sums:
         self.has_trees, self.has_few_trees = trees > 0, trees <= _FEW_TREES
         is_paired = isinstance(program.region, Pairs)
         self.are_apart = is_paired or (self.weights < 1).any() or self._are_added()
-        self._keeps_ties = is_paired or any(has_steps(each.readout) for each in program.models)
+        self._keeps_ties = is_paired or not all(is_smooth(each.readout) for each in program.models)
 
     def _add_twins(self, at: int, twins: Twins) -> None:
         region, frame, (old, new) = self.program.region, self.program.frame, self.mixes[at]

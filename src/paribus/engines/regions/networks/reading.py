@@ -14,7 +14,7 @@ from paribus.engines.regions.networks.bounder import NetworkBounder
 from paribus.engines.regions.networks.circuit import unit_roundoff
 from paribus.engines.regions.networks.enclosure import Enclosure
 from paribus.engines.regions.networks.frames import Frame, TableFrame
-from paribus.engines.regions.networks.program import Program, Sums, has_steps
+from paribus.engines.regions.networks.program import Program, Sums, has_steps, is_smooth
 from paribus.engines.regions.networks.rows import NetworkRows
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.networks.units import Interval
@@ -68,7 +68,7 @@ class Networks:
     def _allowances(self) -> list[float] | None:
         """For two models, how far each may be off anywhere, if that is little. Then their search
         can end as soon as only that is left. Otherwise each box allows for its own rounding."""
-        if len(self.scores) < 2 or any(has_steps(each.readout) for each in self.scores):
+        if len(self.scores) < 2 or not all(is_smooth(each.readout) for each in self.scores):
             return None
         rows = self.space.positions_of(self.space.table)[:_SIZING_ROWS]
         with np.errstate(all="ignore"):
