@@ -42,6 +42,8 @@ def test_later_kinds_of_result_open_whole(kind, version):
     if (kind, version) == ("plans", "2"):  # Plans have had ranges and a likeness since then.
         frames = [each[frames[0].columns.drop("holds_until")] for each in frames]
         assert " from " in loaded.explain(frames[0].query("status == 'found'")["row"].iloc[0])
+    if (kind, version) == ("all_inputs", "2"):  # Several witnesses are equally bad.
+        frames = [each.filter(regex="^(?!witness_)") for each in frames]
     pd.testing.assert_frame_equal(*frames, check_dtype=False)
     assert repr(loaded)
 

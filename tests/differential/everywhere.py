@@ -57,9 +57,14 @@ def _scrambled(X, rng):
     return type(X)(drawn) if sparse.issparse(X) else drawn
 
 
+def _may_be_probabilities(outputs):
+    return ((outputs > -1e-6) & (outputs < 1 + 1e-6)).all()
+
+
 def _limit(outputs, rng):
     sign = pick(rng, 1, -1)
     limit = sign * ((sign * outputs).max() + pick(rng, -0.1, 0.001, 1) * np.ptp(outputs))
+    limit = np.clip(limit, 0, 1) if _may_be_probabilities(outputs) else limit
     expect = "at-most" if sign > 0 else "at-least"
     rule = paribus.Rule(expect=expect, limit=float(limit), scope="all")
     return rule, (sign * (outputs - limit)).max()
@@ -77,4 +82,5 @@ def _move(inputs, outputs, predict, rng):
         change = np.nan_to_num(change * np.sign(after - before))
     seen = max((sign * change).max() for sign in _SIGNS[expect])
     tolerance = float(max(seen, 0) * pick(rng, 0, 0.9, 1.01, 3))
+    tolerance = min(tolerance, 1) if _may_be_probabilities(outputs) else tolerance
     return paribus.Rule(feature, expect, tolerance=tolerance, scope="all"), seen

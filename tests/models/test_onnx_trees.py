@@ -157,7 +157,7 @@ def test_the_command_line(tmp_path, capsys):
 def test_a_feature_without_a_bound(split):
     scaler = helper.make_node("Scaler", ["x"], ["t"], domain=ML, offset=[0.0], scale=[2.0])
     model, rows = model_of([scaler, stump("LEQ", split, "t")], width=1), -np.abs(X[:9, 1:2])
-    schema = paribus.Schema.infer(rows).edit(0, high=np.inf)
+    schema = paribus.Schema.infer(rows).edit(0, low=-5, high=np.inf)
     table = paribus.recourse(model, rows, want=paribus.Above(1.5), schema=schema).to_frame()
     assert set(table["guarantee"]) == {"exact"}
     assert (table["status"] == "impossible").all() == (split == np.inf)

@@ -205,7 +205,7 @@ def test_trees_are_exact_without_a_bound(dtype):
         model, train[700:701], want=paribus.Above(0.5), schema=schema.edit("a", direction="up")
     )
     assert found.to_frame()["holds_until"][0] == np.inf
-    assert "from there on" in found.explain(0)
+    assert " or more (now 700" in found.explain(0)
 
 
 def test_nothing_else_is_proved_without_a_bound():

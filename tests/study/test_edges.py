@@ -61,7 +61,7 @@ def test_a_suggestion_at_a_tie_between_classes_holds_in_any_batch():
     assert len(rows) > 150
     assert {model.predict(row[None])[0] for row in rows} == {1}
     best, second = np.sort(model.predict_proba(rows))[:, [2, 1]].T
-    assert (best - second).max() < 1e-9
+    assert (best - second).max() < 1e-4  # A short decimal lies a millionth of the span further.
 
 
 def test_a_dtype_that_can_not_hold_the_schema_s_range_is_refused():

@@ -27,7 +27,6 @@ from paribus.core import errors
 from paribus.core.errors import ParibusError, ParibusWarning
 from paribus.core.isolation import isolated
 from paribus.core.version import __version__
-from paribus.report.text import printable
 
 BAD_INPUT, FAULT = 2, 4
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -76,6 +75,8 @@ def _paribus(
 
 
 def _say(kind: str, message: object) -> None:
+    from paribus.report.text import printable
+
     text = printable(errors.with_flags(message))
     print(f"{kind}: {text}", file=sys.stderr)
 
