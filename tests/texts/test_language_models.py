@@ -288,6 +288,27 @@ def test_a_stopped_run_pays_for_no_call_twice(classes, tmp_path):
     assert len(billed) == len(set(billed)) == 7 and filled(X.iloc[1]) in billed
 
 
+def answering(yes, no):
+    return lambda prompts: [no if "Jamal" in prompt else yes for prompt in prompts]
+
+
+@pytest.mark.parametrize("answers", [("Yes.", "No."), (" yes\n", "No"), ('**"YES"**', "no!")])
+def test_an_answer_is_its_class_however_it_is_set(answers):
+    model = Model(answering(*answers), classes=[" No", " Yes"], prompt=PROMPT)
+    assert paribus.check(model, X, Rule(NAME, "flat")).to_frame()["violations"].item() == 2
+
+
+@pytest.mark.parametrize("answers", [("Yes, gladly", "No"), ("No", "I can't say")])
+def test_an_answer_that_is_no_class_is_refused_and_not_kept(answers, tmp_path):
+    def checked(hosted):
+        model = Model(hosted, classes=["No", "Yes"], prompt=PROMPT, cache=tmp_path / "kept.jsonl")
+        return paribus.check(model, X, Rule(NAME, "flat"))
+
+    with pytest.raises(paribus.ModelError, match=r"(gladly|say)., which is none of its classes"):
+        checked(answering(*answers))
+    assert checked(answering("No", "No")).passed
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -4,16 +4,17 @@ The file has a line of JSON for its format, and then one for each answer: `[text
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import FilePath, TableLike
+from paribus.core.aliases import FilePath, Level, TableLike
 from paribus.core.errors import InputError, ModelError, first_line
 from paribus.core.formats import Format
+from paribus.models.labels import spelt_by
 
 FORMAT = Format("file of answers")
 _NAME = "paribus answers"
@@ -22,8 +23,10 @@ _NAME = "paribus answers"
 class KeptAnswers:
     """The function gets one text at a time, since a call that fails loses all of its batch."""
 
-    def __init__(self, function: Callable[[Any], Any], path: FilePath) -> None:
-        self.function, self.path = function, Path(path)
+    def __init__(
+        self, function: Callable[[Any], Any], path: FilePath, classes: Sequence[Level] | None = None
+    ) -> None:
+        self.function, self.path, self.classes = function, Path(path), classes
         self.__name__ = getattr(function, "__name__", type(function).__name__)
         try:
             self.known = self._opened()
@@ -34,7 +37,7 @@ class KeptAnswers:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Without the answers, which are no part of the model's hash."""
-        return KeptAnswers, (self.function, str(self.path))
+        return KeptAnswers, (self.function, str(self.path), self.classes)
 
     def __call__(self, texts: TableLike) -> TableLike:
         if not isinstance(texts, list):
@@ -53,11 +56,17 @@ class KeptAnswers:
             line = json.dumps([text, answer], allow_nan=False)
         except (TypeError, ValueError):  # It will be refused, and may be better the next time.
             return answer
-        if answer is not None:
+        if self._is_usable(answer):
             with self.path.open("a", encoding="ascii") as file:
                 file.write(line + "\n")
             self.known[key] = answer
         return answer
+
+    def _is_usable(self, answer: Any) -> bool:
+        """One that is refused must not stand once the function is mended."""
+        if isinstance(answer, str) and self.classes is not None:
+            return any(spelt_by(answer, self.classes))
+        return answer is not None
 
     def _only(self, answers: TableLike) -> Any:
         if isinstance(answers, Mapping | pd.DataFrame):
@@ -83,7 +92,7 @@ class KeptAnswers:
             with self.path.open("ab") as file:
                 file.write(b"\n")
         whole = (line for line in lines if isinstance(line, list) and len(line) == 2)
-        return {json.dumps(text): answer for text, answer in whole}
+        return {json.dumps(text): answer for text, answer in whole if self._is_usable(answer)}
 
 
 def _parsed(line: bytes) -> Any:

@@ -1,5 +1,6 @@
 """A function that returns labels, as a classifier whose only scale is the decision."""
 
+import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, blocks
-from paribus.core.errors import ModelError, NotExactError
+from paribus.core.errors import ModelError, NotExactError, listing
 from paribus.core.isolation import muted
 from paribus.data.columns import plain
 from paribus.data.rows import Rows
@@ -20,10 +21,28 @@ from paribus.ir.wrapper import Wrapper
 _ANOTHER = "another label"
 """The second class of a function that gives all rows one label."""
 _MOST_CLASSES = 1_000
+_AROUND = string.whitespace + ".!*\"'`"
+"""What a language model puts around an answer. Not a plus or a minus, as in the grade "A-"."""
+_SHOWN_LETTERS = 80
+
+
+def spelt_by(label: Level, classes: Sequence[Level]) -> list[bool]:
+    """Which of the listed classes a label is. "yes." is "Yes", if it can be no other."""
+    if any(same := _same(label, classes)):
+        return same
+    bare = [str(each).strip(_AROUND).casefold() for each in (label, *classes)]
+    alike = [each == bare[0] for each in bare[1:]]
+    return alike if sum(alike) == 1 else same
+
+
+def _same(label: Level, classes: Sequence[Level]) -> list[bool]:
+    """The command can only spell a class as text."""
+    return [label == each or str(label) == str(each) for each in classes]
 
 
 class LabelAdapter(Wrapper):
-    """A label that is not among the `classes` counts as none of them."""
+    """If the `classes` are only those that were seen, a new label counts as none of them. If they
+    are listed, it is refused: "Yes, gladly" and "No" would pass for the same decision."""
 
     def __init__(self, inner: Adapter, classes: tuple[Level, ...]) -> None:
         super().__init__(inner)
@@ -40,12 +59,21 @@ class LabelAdapter(Wrapper):
                 "label for each row."
             )
         codes, seen = pd.factorize(labels)
-        # The command can only spell a class as text.
-        marks = [
-            [own == each or str(own) == str(each) for each in self.classes or ()]
-            for own in map(plain, seen)
-        ]
+        marks = [self._marks(plain(own)) for own in seen]
         return np.asarray(np.array(marks)[codes][:, column])
+
+    def _marks(self, label: Level) -> list[bool]:
+        classes = self.classes or ()
+        if self.inner.classes is None:
+            return _same(label, classes)
+        if not any(marks := spelt_by(label, classes)):
+            shown = label[:_SHOWN_LETTERS] if isinstance(label, str) else label
+            raise ModelError(
+                f"{self.description} answered {shown!r}, which is none of its classes "
+                f"{listing(classes)}. Make it return one of them, or list one more, such as "
+                '"other", for it to return then.'
+            )
+        return marks
 
     def read(self, rows: TableLike) -> ParsedModel:
         raise NotExactError(f"{self.description} gives labels alone")

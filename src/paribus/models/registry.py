@@ -144,7 +144,7 @@ def _with_kept_answers(model: Model) -> KeptAnswers:
             "is not. Leave it out."
         )
     assert callable(model.obj) and model.cache is not None
-    return KeptAnswers(model.obj, model.cache)
+    return KeptAnswers(model.obj, model.cache, model.classes)
 
 
 def _torch_adapter(model: Model) -> Adapter:
