@@ -13,7 +13,7 @@ from paribus.core.aliases import Record
 from paribus.core.arrays import Name
 from paribus.core.errors import InputError, one_of
 from paribus.core.pickling import public
-from paribus.data.words import Finder, in_case_of
+from paribus.data.words import Finder, in_case_of, would_join
 
 AS_WRITTEN = "(as written)"
 """The level of an edit that leaves a text as it is."""
@@ -228,7 +228,8 @@ class Delete(Edit):
     name : str
         Its name in the `feature` column.
     words : str or list of str
-        Whole words or phrases, in any case. All go at once, each with a space beside it.
+        Whole words or phrases, in any case. All go at once, each with a space beside it, though
+        the words around it stay apart.
     column : str or int, optional
         The column of X that it edits, if there are several columns of texts.
 
@@ -258,11 +259,17 @@ class Delete(Edit):
         return Finder(self.words)
 
     def _changes(self, text: str, level: str) -> list[Replacement]:
-        changes, done = [], 0
+        changes, done, last_kept = [], 0, ""
         for start, end, _ in self._finder(text):
             before = start > done and text[start - 1] == " "
-            done = end + (not before and text[end : end + 1] == " ")
-            changes.append(Replacement(start - before, done, ""))
+            after = not before and text[end : end + 1] == " "
+            last_kept = text[done : start - before][-1:] or last_kept
+            if would_join(last_kept, text[end + after : end + after + 1]):
+                changes.append(Replacement(start, end, "" if before or after else " "))
+                done, last_kept = end + after, " "
+            else:
+                changes.append(Replacement(start - before, end + after, ""))
+                done = end + after
         return changes
 
     def _recorded(self) -> Record:

@@ -56,6 +56,11 @@ def _is_spaced(letter: str) -> bool:
     return is_letter and script not in ("CJK", "HIRAGANA", "KATAKANA", "THAI")
 
 
+def would_join(left: str, right: str) -> bool:
+    """Whether two texts, with nothing between them, would make one word of two."""
+    return bool(left and right) and _is_spaced(left[-1]) and _is_spaced(right[0])
+
+
 def _is_mark(letter: str) -> bool:
     return bool(letter) and unicodedata.category(letter) in ("Mn", "Mc") and letter < "\ufe00"
 
