@@ -56,6 +56,13 @@ def test_a_window_is_written_as_a_slice(feature, where):
     assert np.array_equal(np.ptp(findings.witness(0, name).inputs, axis=0) > 0, wanted)
 
 
+def test_some_rows_keep_their_channels():
+    some = paribus.Sequences(X, NAMES)[1:3]
+    findings = paribus.probe(late_fever, some, features="fever")
+    assert len(some) == 2
+    assert findings.to_frame()["prediction"].tolist() == pytest.approx(late_fever(X[1:3]))
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -67,6 +74,8 @@ def test_a_window_is_written_as_a_slice(feature, where):
             "'fever'",
         ),
         (lambda: paribus.probe(late_fever, X, features="[3:99]"), "within 12 steps"),
+        (lambda: paribus.probe(late_fever, X, features="channel 1[3]"), "Write a slice"),
+        (lambda: paribus.probe(late_fever, np.where(X.mean() < X, np.nan, X)), "sequences must"),
     ],
 )
 def test_what_does_not_fit_is_refused(make, message):

@@ -239,7 +239,7 @@ def age(rows):
         (age, X, {"delta": {"home": 1}}, "takes no delta"),
         (age, X, {"engine": "fast"}, "engine is 'fast'"),
         (age, X, {"scale": "raw"}, "paribus.Model"),
-        (lambda X: X["size"], X, {}, "NaN"),
+        (lambda X: X["size"], X, {}, "NaN.* missing values in 'size'"),
         (lambda X: X[["age", "age"]], X, {}, "Model"),
         (lambda X: np.random.default_rng().random(len(X)), X, {}, "asked twice"),
         (lambda X: X["other"], X, {}, "KeyError"),

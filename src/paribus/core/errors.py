@@ -175,6 +175,13 @@ def one_of(what: str, value: object, known: Sequence[object]) -> None:
         raise unknown(what, value, known)
 
 
+def share_of_span(name: str, value: Any) -> float:
+    """As a float. It may be 0, or infinite."""
+    if not (isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value) >= 0):
+        raise InputError(f"{name} is {value!r}. Give a share of the span, such as 0.1, or inf.")
+    return float(value)
+
+
 def amount(name: str, value: Any, *, zero: bool = False) -> float:
     """`value` as a float, if it is finite and above zero (or zero itself, where allowed)."""
     number = isinstance(value, numbers.Real) and not isinstance(value, bool)

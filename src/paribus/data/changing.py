@@ -291,11 +291,13 @@ def _text_of(rows: TextRows, old: Any, new: Any, column: Name | None) -> Any:
 
 def _shaped(changed: Any, shape: tuple[int, ...]) -> Array:
     array = as_array(changed)
-    if array.shape != shape or array.dtype.kind not in "iufb" or not np.isfinite(array).all():
+    if array.shape != shape or array.dtype.kind not in "iufb":
         raise InputError(
-            f"returned shape {array.shape} of {array.dtype}. It must return finite numbers in the "
-            f"shape that it gets, {shape}."
+            f"returned shape {array.shape} of {array.dtype}. It must return numbers in the shape "
+            f"that it gets, {shape}."
         )
+    if not np.isfinite(array).all():
+        raise InputError("returned NaN or an infinity. It must return finite numbers.")
     return array
 
 

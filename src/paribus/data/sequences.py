@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paribus.core.aliases import TableLike
+from paribus.core.arrays import Array
 from paribus.core.errors import InputError, count, listing, unknown
 from paribus.core.pickling import public
 from paribus.data.paths import Patch
@@ -64,6 +65,13 @@ class Sequences:
             )
         object.__setattr__(self, "channels", names)
 
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, rows: slice | Sequence[int] | Array) -> "Sequences":
+        """Some of the rows, with the same channels."""
+        return Sequences(self.data[rows], self.channels)
+
     def windows(self, size: int) -> list[str]:
         """Windows that cover each channel.
 
@@ -100,6 +108,8 @@ def window(feature: object, channels: Sequence[str], steps: int) -> Patch:
     name = channels[feature] if feature in range(len(channels)) else str(feature)  # type: ignore[call-overload]
     found = None if name in channels else _WINDOW.fullmatch(name)
     channel = found["channel"] if found else name
+    if channel not in channels and name.partition("[")[0] in channels:
+        raise InputError(f"{name!r} is no window. Write a slice, such as [3:4] for one step.")
     if channel not in channels and (channel or not found):
         raise unknown("channel", channel, channels)
     ends = [found[end] and int(found[end]) for end in ("start", "stop")] if found else [None, None]

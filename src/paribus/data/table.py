@@ -206,7 +206,8 @@ class Table:
 
 def _pixels(rows: Rows) -> Array:
     if rows.data.dtype.kind not in "iuf" or not np.isfinite(rows.data).all():
-        raise InputError("The images must hold finite numbers only. Convert or fill the rest.")
+        what = "sequences" if rows.kind.channels else "images"
+        raise InputError(f"The {what} must hold finite numbers only. Convert or fill the rest.")
     return np.asarray(rows.data.reshape(len(rows), -1), dtype=np.float64)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from paribus.core.aliases import Level, Scale, TableLike
 from paribus.core.arrays import Array, Name, blocks
@@ -27,6 +28,9 @@ from paribus.ir.adapter import Adapter
 from paribus.ir.answers import numbers_of
 from paribus.ir.decisions import DECISION, decisions, total_of
 from paribus.ir.steadiness import Watch
+
+_ROWS_LOOKED_AT = 1_000
+"""Enough to name the cause of an error."""
 
 _BATCH_ROWS = 40_000
 
@@ -217,12 +221,25 @@ def predict_scores(adapter: Adapter, rows: Rows, scale: str) -> Array:
             f"{adapter.description} returned shape {scores.shape} for {len(rows)} rows. "
             "It must return one number, or one list of numbers, per row."
         )
+    scores = scores.reshape(len(rows), -1)
     if not np.isfinite(scores).all():
+        failed = rows.take(np.flatnonzero(~np.isfinite(scores).all(axis=1))[:_ROWS_LOOKED_AT])
         raise ModelError(
             f"{adapter.description} returned NaN or an infinity, so nothing can be said about "
-            "it. Fill the missing values that it can't take, or narrow the bounds in the schema."
+            f"it. {_remedy(failed)}"
         )
-    return scores.reshape(len(rows), -1)
+    return scores
+
+
+def _remedy(failed: Rows) -> str:
+    """For the rows that got no number."""
+    if not failed.kind.is_table:
+        return "Make it give a number, or one of its classes, for every input."
+    gaps = np.array([pd.isna(failed.column(at)) for at in range(len(failed.names))])
+    if not gaps.any(axis=0).all():
+        return "Fill the missing values that it can't take, or narrow the bounds in the schema."
+    names = [name for name, own in zip(failed.names, gaps, strict=True) if own.any()]
+    return f"Fill the missing values in {listing(names)}, or leave those rows out."
 
 
 class Oracle:

@@ -172,8 +172,8 @@ def _about_columns(given: Rows, rows: Rows, schema: Schema) -> list[str]:
     notes = [f"{what}: {listing(names)}." for what, names in lists.items() if names]
     notes += statement(learnt, groups)
     return notes + [
-        f"In {each.name!r}, {listing(each.special)} stand for no amount. Rows that hold one count "
-        "as missing there."
+        f"Codes in {each.name!r} that stand for no amount: {listing(each.special)}. Rows that hold "
+        "one count as missing there."
         for each in features
         if each.special != coded.get(each.name, ())
     ]

@@ -1,13 +1,12 @@
 """`reasons`: why each refused row was refused, by asking the model."""
 
-import math
 from dataclasses import dataclass, field
 from typing import ClassVar, get_args
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import amount, count, one_of
+from paribus.core.errors import amount, count, one_of, share_of_span
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.ir.wants import Want, output_for
@@ -120,10 +119,9 @@ class ReasonsQuestion:
     engine: EngineLike = "auto"
 
     def __post_init__(self) -> None:
-        is_endless = isinstance(self.margin, float) and self.margin == math.inf
         vars(self).update(
             n=count("n", self.n),
-            margin=math.inf if is_endless else amount("margin", self.margin, zero=True),
+            margin=share_of_span("margin", self.margin),
             time_limit=amount("time_limit", self.time_limit),
         )
         one_of("method", self.method, get_args(Method))

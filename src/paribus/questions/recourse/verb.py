@@ -9,7 +9,7 @@ import numpy as np
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError, amount, count, one_of
+from paribus.core.errors import InputError, amount, count, one_of, share_of_span
 from paribus.core.isolation import isolated
 from paribus.data.conditions import parse_condition
 from paribus.data.neighbourhoods import Features, choose_axes
@@ -153,9 +153,7 @@ class RecourseQuestion:
             else count("max_changes", self.max_changes),
             options=count("options", self.options),
             time_limit=amount("time_limit", self.time_limit),
-            margin=np.inf
-            if self.margin == np.inf
-            else amount("margin", self.margin or 0, zero=True),
+            margin=share_of_span("margin", self.margin or 0),
             constraints=tuple(texts) if isinstance(texts, list | tuple | set) else (texts,),
         )
         one_of("cost", self.cost, ("percentile", "span"))

@@ -166,11 +166,11 @@ def _searched(study: Study, output: Level | None) -> tuple[list[int], list[str]]
     wanted = range(len(names)) if output is None else [study.output_on(DECISION, output).column]
     labels = [at for at in labels if at in wanted]
     if not labels:
-        given = (f"{names[at]!r} to {sizes[at]:,}" for at in sizes.nonzero()[0])
+        given = (f"class {names[at]!r} to {sizes[at]:,}" for at in sizes.nonzero()[0])
         raise InputError(
             "A place is pasted from the inputs of one class into those of others, but the model "
-            f"gives {listing(given, 6, str)} of X. Pass several of each class to search, and "
-            "of others."
+            f"gives {listing(given, 6, str)} of the inputs. Pass several of each class to "
+            "search, and of others."
         )
     notes = []
     if left := [name for at, name in enumerate(names) if at in wanted and at not in labels]:
