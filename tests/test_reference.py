@@ -56,7 +56,8 @@ def parameters(each):
         return []
     if isinstance(each, property):
         return []
-    return [name for name in inspect.signature(each).parameters if name not in ("self", "cls")]
+    implicit = ("self", "cls") if "." in each.__qualname__ else ()
+    return [name for name in inspect.signature(each).parameters if name not in implicit]
 
 
 def returns_something(each):

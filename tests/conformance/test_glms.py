@@ -145,6 +145,15 @@ def test_an_exposure_is_passed_on_as_the_schemas_offset(library):
         assert set(found["guarantee"]) == {"exact"}
 
 
+@pytest.mark.parametrize("formula", ["value ~ size * C(grade)", None])
+def test_glums_levels_may_be_numbers(formula):
+    rows = X[["size"]].assign(grade=X["age"] % 3 * 5)
+    rows = rows if formula else rows.astype({"grade": "category"})
+    model = GeneralizedLinearRegressor(alpha=0.01, formula=formula)
+    model.fit(*([rows.assign(value=Y)] if formula else [rows, Y]))
+    conforms(model, model.predict, rows)
+
+
 def test_glums_constraints_are_declared_rules():
     rows = X[["size", "age", "rate"]]
     bounds = {"lower_bounds": [0, -np.inf, -np.inf], "upper_bounds": [np.inf, np.inf, 0]}

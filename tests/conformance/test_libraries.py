@@ -20,6 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from slow import assert_exact
 from torch import nn
 
@@ -45,14 +46,20 @@ def conforms(model, X, y, steps=True, is_proved=True):
 
 
 RESAMPLING = {
-    "pipeline": lambda: make_resampling_pipeline(StandardScaler(), SMOTE(), last("trees")),
-    "calibrated": lambda: CalibratedClassifierCV(
-        make_resampling_pipeline(RandomUnderSampler(), last("trees")), cv=2
+    "pipeline": lambda: make_resampling_pipeline(
+        StandardScaler(), SMOTE(random_state=0), last("trees")
     ),
-    "forest": lambda: balanced.BalancedRandomForestClassifier(3, max_depth=4),
-    "bagging": lambda: balanced.BalancedBaggingClassifier(n_estimators=3, max_features=2),
-    "easy": lambda: balanced.EasyEnsembleClassifier(2, balanced.RUSBoostClassifier(n_estimators=3)),
-    "boosting": lambda: balanced.RUSBoostClassifier(n_estimators=4),
+    "calibrated": lambda: CalibratedClassifierCV(
+        make_resampling_pipeline(RandomUnderSampler(random_state=0), last("trees")), cv=2
+    ),
+    "forest": lambda: balanced.BalancedRandomForestClassifier(3, max_depth=4, random_state=0),
+    "bagging": lambda: balanced.BalancedBaggingClassifier(
+        DecisionTreeClassifier(max_depth=3), 3, max_features=2, random_state=0
+    ),
+    "easy": lambda: balanced.EasyEnsembleClassifier(
+        2, DecisionTreeClassifier(max_depth=2), random_state=0
+    ),
+    "boosting": lambda: balanced.RUSBoostClassifier(n_estimators=4, random_state=0),
 }
 
 

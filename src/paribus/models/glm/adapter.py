@@ -107,7 +107,8 @@ class GLMAdapter(Adapter):
 
 def with_levels(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
     """A column that a formula also computes with keeps its type."""
-    others = {n for each in design.factors if not isinstance(each, Category) for n in each.columns}
+    numbers = (e for e in design.factors if not isinstance(e, Category) or e.as_numbers)
+    others = {name for each in numbers for name in each.columns}
     levels: Mapping[Name, tuple[Level, ...]] = design.levels
     frame = frame.copy(deep=False)
     for name, dtype in frame.dtypes.items():

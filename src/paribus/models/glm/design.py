@@ -24,10 +24,11 @@ class Amount:
 
 @dataclass(frozen=True)
 class Category:
-    """One column's level, under any contrasts."""
+    """One column's level, under any contrasts. Some must reach the library `as_numbers`."""
 
     column: Name
     levels: tuple[Level, ...]
+    as_numbers: bool = False
 
     @property
     def columns(self) -> tuple[Name, ...]:

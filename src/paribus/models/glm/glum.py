@@ -1,7 +1,10 @@
 """glum's generalised linear models."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,12 @@ from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, Name, dense
 from paribus.data.columns import plain
 from paribus.data.expression import Expression
+from paribus.data.rows import Rows
 from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.models.estimator import EstimatorAdapter, is_own, not_fitted
 from paribus.models.glm.adapter import PROBABILITY_LINKS, GLMAdapter, power_link
-from paribus.models.glm.design import Amount, Category, Design, Term, plain_terms
+from paribus.models.glm.design import Amount, Category, Design, Factor, Term, plain_terms
 from paribus.models.glm.formulas import terms_of
 
 _KINDS = ("GeneralizedLinearRegressor", "GeneralizedLinearRegressorCV")
@@ -40,6 +44,24 @@ class GlumAdapter(GLMAdapter):
         is_binomial = type(obj.family_instance).__name__ == "BinomialDistribution"
         super().__init__(obj, design, named, _link(obj.link_instance), is_binomial)
         self.epsilon = float(np.finfo(obj.coef_.dtype).eps)
+
+    def meeting(self, rows: Rows, scale: str | None, output: Level) -> Adapter:
+        """A formula keeps its levels as text. The rows tell whether they were numbers."""
+        held = dict(zip(rows.names if rows.named else self.design.columns, count(), strict=False))
+
+        def spelt(factor: Factor) -> Factor:
+            if not isinstance(factor, Category) or factor.column not in held:
+                return factor
+            seen = rows.column(held[factor.column]).dropna().unique().tolist()
+            levels = _like(seen, factor.levels)
+            return Category(factor.column, levels, as_numbers=levels != factor.levels)
+
+        terms = tuple(
+            Term(tuple(map(spelt, each.factors)), each.span) for each in self.design.terms
+        )
+        made = copy.copy(self)
+        made.design = replace(self.design, terms=terms)
+        return made
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
         return self.scores_from(rows, scale, np.zeros(rows.shape[0]))
@@ -83,6 +105,17 @@ class GlumAdapter(GLMAdapter):
         amounts = (name for name in self.design.columns if name not in self.design.levels)
         own = [name for name in amounts if signs.get(name) and not is_falling]
         return {self.design.columns.index(name): signs[name] for name in own}
+
+
+def _like(seen: list[Level], levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    """The levels in the type of those that are seen, if they are such numbers written as text."""
+    kind = type(plain(seen[0])) if seen else str
+    if kind not in (int, float) or not all(isinstance(each, str) for each in levels):
+        return levels
+    try:
+        return tuple(map(kind, levels))
+    except ValueError:
+        return levels
 
 
 def _used(design: Design) -> set[Name]:
