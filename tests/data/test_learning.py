@@ -1,6 +1,7 @@
 """What `Schema.infer` learns from rows, what it leaves alone, and how that gives way."""
 
 import io
+import math
 import pickle
 
 import numpy as np
@@ -50,6 +51,9 @@ FORMULAS = [
     *("100 * a / b", "a / c ** 2", "(a + c) / b", "a / (a + b)", "a * c + b", "log(b)"),
     *("log1p(d)", "sqrt(a)", "e ** 2", "b / 12", "2 * a - 0.5 * b + 100", "a / d", "a * c * e / b"),
     *("fill(finite(a / d), 0)", "a / max(d, 1)", "a / (b + 1e-6)", "1.8 * e + 32", "a"),
+    *("(c + a / b) / e", "log(a / b)", "a / c / (b - d)"),
+    *("(e - 0.0123456) / 0.987654", "(c - 6) / 66", "d > 0", "(c >= 20) + (c >= 40) + (c > 60)"),
+    *("a * 0.01 / (1 - exp(-c * log(1.01)))", "log((a + 1) / (d + 1))", "b - a / c"),
 ]
 
 
@@ -94,6 +98,64 @@ def test_formulas_in_a_wide_table():
     X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(500, 300))).add_prefix("x")
     X = X.eval("r = x7 / x90 / x200").eval("s = x1 + x2 + x299").eval("t = (x3 + x4) / x5")
     assert sorted((each.column, each.holds) for each in learnt(X)) == [(n, True) for n in "rst"]
+
+
+ENGINEERED = {
+    "missing": lambda X: X.gaps.isna(),
+    "flag beside missing values": lambda X: X.gaps > 0,
+    "bins": lambda X: X.c // 10,
+    "bins that stay missing": lambda X: pd.cut(X.gaps, [-1, 0, 9, 19, 99], labels=False),
+    "weights of evidence": lambda X: np.array([0.31, -0.12, 0.07])[np.digitize(X.c, [20, 50])],
+    "distance": lambda X: abs(X.c - X.gaps),
+    "annuity": lambda X: X.a * (X.rate / 1200) / (1 - (1 + X.rate / 1200) ** -X.c),
+}
+
+
+def loans(seed=0):
+    rng, X = np.random.default_rng(seed + 9), amounts(600, seed)
+    gaps = np.where(rng.random(600) < 0.2, np.nan, rng.integers(-20, 30, 600).clip(0))
+    return X.assign(gaps=gaps, rate=rng.uniform(5, 25, 600).round(2))
+
+
+@pytest.mark.parametrize("kind", ENGINEERED)
+def test_an_engineered_column_is_learnt_as_its_own_code_gives_it(kind):
+    X, others = loans(), loans(seed=1)
+    (formula,) = learnt(X.assign(r=ENGINEERED[kind](X)))
+    assert (formula.column, formula.holds) == ("r", True)
+    wanted = np.asarray(ENGINEERED[kind](others), float)
+    np.testing.assert_allclose(computed(formula.text, others), wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy"),
+    [
+        (lambda X: X.e > 0.5, "derived='e > 0.5'"),
+        (lambda X: X.a / X.b > 0.2, "derived='a / b > 0.2'"),
+        (lambda X: X.b.rank(pct=True), "function of 'b'"),
+        (lambda X: np.sin(X.c / 25), "function of 'c'"),
+    ],
+)
+def test_a_function_that_the_rows_leave_open_is_a_doubt(code, remedy):
+    schema = Schema.infer(loans().assign(r=code))
+    (doubt,) = schema._doubts
+    assert remedy in doubt
+    assert not any(each.derived for each in schema.values())
+    assert not schema.edit("r", independent=True)._doubts
+
+
+def test_sorted_and_repeated_rows_show_no_steps():
+    rng, X = np.random.default_rng(0), amounts(60).drop(columns="d")
+    assert not learnt(amounts().assign(id=np.arange(400), label=np.arange(400) >= 150))
+    X["rare"] = np.isin(np.arange(60), [3, 40])
+    repeated = pd.concat([X] * 30, ignore_index=True)
+    assert not learnt(repeated)
+    assert not learnt(repeated.assign(payment=rng.normal(size=len(repeated))))
+
+
+@given(st.floats(), st.floats(allow_infinity=False), st.sampled_from(["<", "<=", ">", ">="]))
+def test_a_comparison_is_exact_for_any_floats(a, b, order):
+    X = pd.DataFrame({"a": [a, b, math.nextafter(b, 1e300), 5e-324], "b": [b, b, b, 0]})
+    assert computed(f"a {order} b", X).tolist() == X.eval(f"a {order} b").tolist()
 
 
 FORMS = {

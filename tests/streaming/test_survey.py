@@ -26,7 +26,7 @@ def table(cli, monkeypatch):
             "job": rng.choice(list("abc"), ROWS),
         }
     )
-    return pd.get_dummies(X.eval("ratio = amount / price"), dtype=int)
+    return pd.get_dummies(X.eval("ratio = amount / price").eval("late = days > 30"), dtype=int)
 
 
 def fields(schema):
@@ -40,6 +40,7 @@ LATE_ROWS = {
     "level": {"job_a": 0, "job_b": 0, "job_c": 0},
     "amount below a code": {"days": 75},
     "value": {"term": 48},
+    "flag": {"days": 5, "late": True},
     "nothing": {},
 }
 

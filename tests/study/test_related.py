@@ -33,6 +33,8 @@ FORMULAS = {
     "min(a, b / 9, 2) + max(c, 0)": lambda d: np.minimum(d.a, d.b / 9).clip(upper=2) + d.c.clip(0),
     "c * (1 - c)": lambda d: d.c * (1 - d.c),
     "round(a / b, 1)": lambda d: (d.a / d.b).round(1),
+    "(a > 2.5) + 2 * (b <= 20) + missing(a)": lambda d: (d.a > 2.5) + 2 * (d.b <= 20) + d.a.isna(),
+    "(a / b >= 0.2) * c": lambda d: (d.a / d.b >= 0.2) * d.c,
 }
 
 
@@ -76,6 +78,23 @@ def with_formula(model, text, X, **fit):
         Schema.infer(rows).edit("r", derived=text),
         lambda moved: model.predict(whole(moved)),
     )
+
+
+def test_plans_recompute_flags_and_bins_that_no_schema_states():
+    def whole(rows):
+        return rows.assign(large=rows.b > 30, band=rows.b // 10, r=np.log(rows.a / rows.b))
+
+    X = whole(drawn(rows=600))
+    y = X.large + X.band / 2 - X.r / 4 + X.c > 2
+    model = LGBMClassifier(n_estimators=15, num_leaves=6, colsample_bytree=0.5, verbose=-1)
+    advice = recourse(model.fit(X, y), X, want=True, features="b").to_frame()
+    assert set(advice["guarantee"]) == {"exact"}
+    refused = X[~model.predict(X)]
+    accepted = np.array([model.predict(whole(refused.assign(b=b))) for b in range(1, 40)])
+    gaps = np.where(accepted, np.abs(np.arange(1, 40)[:, None] - refused.b.to_numpy()), np.inf)
+    moves = (advice["new_value"] - advice["value"]).abs().fillna(np.inf)[refused.index]
+    assert np.isfinite(moves).any()
+    np.testing.assert_array_equal(moves, gaps.min(axis=0))
 
 
 @pytest.mark.slow

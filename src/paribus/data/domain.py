@@ -310,7 +310,7 @@ class _Binder:
             name = test.formula.name
             is_level = test.formula.operation == "column" and self._has_levels(name)
             value = self._flag(name, ()) if is_level else self._formula(test.formula)
-            truth = of("fill", of("min", of("abs", value), 0), 1)
+            truth = value.is_missing()
         elif self._has_levels(test.column):
             truth = self._flag(test.column, test.levels)
         else:

@@ -43,8 +43,10 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
 }
 """All in float64. The second operand of "**", "round" and "fill" is a number."""
 _FUNCTIONS = {"log": 1, "log1p": 1, "exp": 1, "sqrt": 1, "abs": 1, "min": 2, "max": 2, "round": 2}
-_FUNCTIONS |= {"fill": 2, "finite": 1}
+_FUNCTIONS |= {"fill": 2, "finite": 1, "missing": 1}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_HUGE = 1e300
+"""Twice times this takes the least float past 1."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ class Expression:
         operands = tuple(each.substituted(columns) for each in self.operands)
         return Expression(self.operation, operands, value=self.value)
 
+    def is_missing(self) -> "Expression":
+        """1 where this has no value, and 0 elsewhere."""
+        return Expression.of("fill", Expression.of("min", Expression.of("abs", self), 0), 1)
+
     def is_affine_in(self, name: Name) -> bool:
         """Whether it is a straight line in this column while the others are held."""
         moving = [each for each in self.operands if name in each.columns]
@@ -151,8 +157,8 @@ class Parser:
 
     def refusal(self, fault: str) -> InputError:
         return InputError(
-            f"The formula {self.text!r} {fault}. Use columns, numbers, + - * / **, brackets and "
-            f"{', '.join(_FUNCTIONS)}, with backticks around a name that has spaces."
+            f"The formula {self.text!r} {fault}. Use columns, numbers, + - * / **, < <= > >=, "
+            f"brackets and {', '.join(_FUNCTIONS)}, with backticks around a name that has spaces."
         )
 
     def tree(self) -> ast.expr:
@@ -176,6 +182,10 @@ class Parser:
                 return self._applied("neg", [operand])
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 return self._applied(_OPERATORS[type(operator)], [left, right])
+            case ast.Compare(left=left, ops=[ast.Gt() | ast.GtE() as order], comparators=[right]):
+                return self._truth(left, right, isinstance(order, ast.Gt))
+            case ast.Compare(left=left, ops=[ast.Lt() | ast.LtE() as order], comparators=[right]):
+                return self._truth(right, left, isinstance(order, ast.Lt))
             case ast.Call(func=ast.Name(id=function), args=arguments, keywords=[]):
                 return self._call(function, arguments)
         raise self.refusal("holds something that is not arithmetic")
@@ -184,6 +194,17 @@ class Parser:
         if node.id.startswith(self.stem):
             return str(self.quoted[int(node.id.removeprefix(self.stem))])
         return ast.get_source_segment(self.source, node) or node.id  # Python would normalise it.
+
+    def _truth(self, larger: ast.expr, smaller: ast.expr, is_strict: bool) -> Expression:
+        """1 if it holds, and 0 if not or if a side is missing. It is made of operations that every
+        engine has: a ramp so steep that no float lies on it."""
+        of = Expression.of
+        gap = self._applied("-", [larger, smaller] if is_strict else [smaller, larger])
+        step = of("max", gap, 0)
+        for _ in range(2):
+            step = of("*", of("min", step, 1), _HUGE)
+        step = of("min", step, 1)
+        return _folded(of("fill", step if is_strict else of("-", 1, step), 0))
 
     def _call(self, function: str, arguments: list[ast.expr]) -> Expression:
         if function not in _FUNCTIONS:
@@ -199,6 +220,8 @@ class Parser:
         if function == "finite":  # Zero times infinity is missing.
             value = self.expression(arguments[0])
             return Expression.of("+", value, Expression.of("*", 0, value))
+        if function == "missing":
+            return _folded(self.expression(arguments[0]).is_missing())
         return self._applied(function, arguments)
 
     def _applied(self, operation: str, arguments: list[ast.expr]) -> Expression:
@@ -209,4 +232,8 @@ class Parser:
             raise self.refusal("fills with a column, where it needs a number")
         if operation == "round" and not abs(made.operands[1].value) <= 20:
             raise self.refusal("rounds to more than 20 digits")
-        return made if made.columns else Expression.number(float(made(lambda _: np.empty(0))))
+        return _folded(made)
+
+
+def _folded(made: Expression) -> Expression:
+    return made if made.columns else Expression.number(float(made(lambda _: np.empty(0))))

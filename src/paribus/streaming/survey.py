@@ -9,6 +9,7 @@ from paribus.core import draws
 from paribus.core.arrays import Array
 from paribus.data.learning.columns import Column, numeric_columns
 from paribus.data.learning.draft import exceptions
+from paribus.data.learning.formulas import Formula
 from paribus.data.learning.groups import Indicators
 from paribus.data.learning.patterns import Codes, Pattern, Values
 from paribus.data.rows import PandasRows
@@ -75,7 +76,8 @@ class ReferenceSample:
 
         If there are new ones, it must be learnt again, and is then that of the whole table.
         """
-        if self.count == len(self.rows) or not (patterns := schema._learnt.adopted):
+        guesses = [p for p in schema._learnt.doubted if isinstance(p, Formula) and p.fits]
+        if self.count == len(self.rows) or not (patterns := [*schema._learnt.adopted, *guesses]):
             return False
         kept, first = pd.DataFrame(), 0
         positions = np.empty(0, np.int64)

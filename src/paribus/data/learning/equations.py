@@ -67,6 +67,11 @@ class Text:
     def number(cls, value: float) -> "Text":
         return cls(f"{value:.15g}", np.array(value), _ATOM if value >= 0 else _SUM)
 
+    @classmethod
+    def unvalued(cls, text: str) -> "Text":
+        """A factor that is only written."""
+        return cls(text, np.ones(()))
+
     def joined(self, operator: str, other: "Text") -> "Text":
         binding = _SUM if operator in "+-" else _PRODUCT
         left = self.text if self.binding >= binding else f"({self.text})"
@@ -108,6 +113,17 @@ def in_order(operands: Sequence[Operand], operators: str) -> Text:
         if at != first and (operand := plain or opposite):
             text = text.joined(operators[plain is None], operand)
     return text
+
+
+def weighted_sum(terms: Sequence[tuple[Text, float]]) -> Text:
+    """Each term times its weight, round or not. The term 1 stands for a constant."""
+    operands: list[Operand] = []
+    for term, weight in terms:
+        text = size = Text.number(abs(weight))
+        if term.text != "1":
+            text = term.times(abs(weight)) or size.joined("*", term)
+        operands.append((text, None) if weight > 0 else (None, text))
+    return in_order(operands, "+-")
 
 
 def arranged(operands: Sequence[Operand], operators: str, wanted: Array) -> Text:
@@ -173,6 +189,10 @@ class Sum:
         above = {each: -c / lead for each, c in self.coefficients.items() if member not in each}
         if list(below) == [()]:
             text = _written(above, writer, writer.wanted)
+            if text is None and len(self.members) == 2:  # As in (x - 100) / 4900.
+                factor = abs(above[max(above)])
+                shifted = _written({each: c / factor for each, c in above.items()}, writer, None)
+                text = shifted and shifted.times(factor)
         else:
             numerator = _written(above, writer, None)
             denominator = _written({each: c / lead for each, c in below.items()}, writer, None)
@@ -249,11 +269,16 @@ class Product:
 
 @dataclass(frozen=True)
 class Function:
-    """One column is a formula of others, such as a logarithm, with `{}` for each name."""
+    """One column is a formula of others, such as a logarithm, with `{}` for each name.
+
+    It has no `pattern` if the rows show only that there is one. One that `is_guess` fits the rows,
+    as others would that differ between them.
+    """
 
     target: int
     inputs: tuple[int, ...]
-    pattern: str
+    pattern: str | None
+    is_guess: bool = False
 
     @property
     def members(self) -> list[int]:
@@ -263,8 +288,9 @@ class Function:
         return member == self.target
 
     def solved(self, member: int, writer: Writer) -> str | None:
-        text = self.pattern.format(*(writer.column(at).text for at in self.inputs))
-        return text if member == self.target else None
+        if self.pattern is None or member != self.target:
+            return None
+        return self.pattern.format(*(writer.column(at).text for at in self.inputs))
 
 
 Equation = Sum | Product | Function

@@ -12,7 +12,9 @@ from paribus.core.errors import InputError
 from paribus.data.expression import PRECISIONS, Expression, parse, sources
 from paribus.data.learning import proposals
 from paribus.data.learning.columns import COMPUTED, Column, Sample
-from paribus.data.learning.equations import Equation, Product, Sum, Writer, spelt
+from paribus.data.learning.compounds import compounds
+from paribus.data.learning.curves import curves
+from paribus.data.learning.equations import Equation, Function, Product, Sum, Writer, spelt
 from paribus.data.rounding import Numbers, as_stored, close, same
 
 _NEARLY = 0.9
@@ -36,6 +38,8 @@ _OF_THE_RANGE = 1e-4
 class Match(enum.IntEnum):
     """How well a formula gives its column, from the worst up."""
 
+    UNWRITTEN = enum.auto()
+    """The column is some function of its input, and the formula has no text."""
     NEARLY = enum.auto()
     LAST_DIGITS = enum.auto()
     ROUNDED = enum.auto()
@@ -46,8 +50,8 @@ class Match(enum.IntEnum):
 class Formula:
     """`broken` are the positions of the rows in which `text` does not give the column.
 
-    One whose result was rounded or capped has none, and yet does not `hold`: that is a guess at
-    the user's code, for the user to confirm.
+    One whose result was rounded or capped, or cut between the rows' values, has none, and yet
+    does not `hold`: that is a guess at the user's code, for the user to confirm.
     """
 
     column: Name
@@ -86,7 +90,8 @@ def find_formulas(
             return []
         search = _Search(sample, stated, only_inputs, spare)
         is_tiny = len(sample.rows) <= _TELLING_ROWS
-        for propose in [proposals.products_in_few_rows] if is_tiny else proposals.IN_ORDER:
+        in_order = (*proposals.IN_ORDER, compounds, curves)
+        for propose in [proposals.products_in_few_rows] if is_tiny else in_order:
             for equation in propose(sample, search.derived):
                 search.consider(equation)
     depth = {at: len(sources(at, search.derived) & search.derived.keys()) for at in search.found}
@@ -119,7 +124,12 @@ class _Search:
 
     def consider(self, equation: Equation) -> None:
         members = frozenset(equation.members)
-        if members in self.tried:
+        is_new = members not in self.tried
+        # A sum that nearly held may have been a part of `abs(a - b)`, say.
+        if not is_new and not isinstance(equation, Function):
+            return
+        if isinstance(equation, Function) and equation.pattern is None:
+            self._suspect(equation.target, equation.inputs[0])
             return
         options = self._options(equation)
         if options and not any(each.fits for each in options.values()):
@@ -140,9 +150,17 @@ class _Search:
                 for other, each in self.found.items()
                 if each.fits or not whole >= {each.column, *each.inputs}
             }
-        elif at in self.found:
+        elif at in self.found or not is_new:
             return
         self.found[at] = options[at]
+
+    def _suspect(self, at: int, source: int) -> None:
+        column, inputs = self.sample.columns[at].name, (self.sample.columns[source].name,)
+        known = {each: self._placed(formula.inputs) for each, formula in self.found.items()}
+        known |= self.derived
+        if at not in known and at not in sources(source, known) and column not in self.only_inputs:
+            unbroken = np.zeros(0, np.int64)
+            self.found[at] = Formula(column, "", inputs, Match.UNWRITTEN, unbroken, False)
 
     def _options(self, equation: Equation) -> dict[int, Formula]:
         """Each member that the equation can be solved for, with its formula."""
@@ -236,6 +254,7 @@ class _Judge:
                     holds = (
                         found[1] is not Match.ROUNDED or self.sample.fineness[self.at] == COMPUTED
                     )
+                    holds &= not (isinstance(equation, Function) and equation.is_guess)
                     unbroken = np.zeros(0, np.int64)
                     return Formula(self.column.name, found[0], names, found[1], unbroken, holds)
             return self._nearly(text, formula, names)
@@ -283,7 +302,8 @@ class _Judge:
 
     def _is_telling(self, inputs: Sequence[Column], equation: Equation) -> bool:
         """Whether so many rows vary that the formula can't hold by chance."""
-        if self.sample.distinct[self.at] == 2 and len(inputs) > 1:
+        is_function = isinstance(equation, Function)  # Its flags have shown their evidence.
+        if self.sample.distinct[self.at] == 2 and len(inputs) > 1 and not is_function:
             return False
         counts = [_varied_rows(each.values[:_COUNTED_ROWS]) for each in (self.column, *inputs)]
         # A term that is rarely there must still be there more than once.
@@ -291,9 +311,11 @@ class _Judge:
         return counts[0] >= _TELLING_ROWS + len(inputs) - 1 and min(counts) >= fewest
 
     def _variants(self, text: str, formula: Expression, inputs: Sequence[Column]) -> Iterator[str]:
-        """The formula, and what people do about its missing terms and its division by zero."""
+        """The formula, and what people do about its sign, missing terms and division by zero."""
         yield text
         own, values = self.column.values, formula(self.numbers(slice(None)))
+        if (values < 0).any() and not (own < 0).any():
+            yield f"abs({text})"
         undefined = ~np.isfinite(values) & ~same(own, values)
         if not undefined.any():
             return

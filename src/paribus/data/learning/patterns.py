@@ -11,7 +11,7 @@ from paribus.core.errors import listing
 from paribus.data.columns import plain
 from paribus.data.learning import amounts
 from paribus.data.learning.columns import Column
-from paribus.data.learning.formulas import Formula, find_formulas
+from paribus.data.learning.formulas import Formula, Match, find_formulas
 from paribus.data.learning.groups import Indicators, find_groups
 
 
@@ -133,6 +133,12 @@ def doubt(pattern: Formula | Indicators | Codes, codes: tuple[float, ...] = ()) 
             f"{name} holds {listing(pattern.codes)}, far from its other values, which looks like "
             "a code for 'unknown' or 'none'. If it is one, say so in the schema: "
             f"edit({name}, special={sorted({*codes, *pattern.codes})}). {denial}"
+        )
+    if isinstance(pattern, Formula) and pattern.match is Match.UNWRITTEN:
+        return (
+            f"{name} is a function of {pattern.inputs[0]!r} in every row, and would stand "
+            f"still while that moves. If it is derived, say how: edit({name}, derived=FORMULA), or "
+            f"compute it inside the model's pipeline. {denial}"
         )
     but = f" in all but {_rows(pattern)}" if len(pattern.broken) else ""
     correct = "correct those rows, and " if but else ""

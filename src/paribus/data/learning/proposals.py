@@ -64,14 +64,14 @@ def _leads(
     ]
 
 
-def _filled(values: Array) -> Array:
+def filled(values: Array) -> Array:
     """A missing term counts as 0, as it does in pandas' sums."""
     return np.where(np.isfinite(values), values, 0)
 
 
 def sums(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
     """The caller adds to `derived` as it goes. What it adds is no term of a later sum."""
-    earlier, terms = set(derived), _filled(sample.values)
+    earlier, terms = set(derived), filled(sample.values)
     for lead in _leads(sample, sample.values, sample.unit / 2, terms, np.arange(terms.shape[1])):
         if lead.target not in derived:
             inputs = [int(at) for at in lead.terms if at not in derived or at in earlier]
@@ -86,8 +86,8 @@ def sum_of(
     """The target in these monomials of the columns, if all of the coefficients are round."""
     if not monomials:
         return None
-    y = _filled(values[:, target][rows]).prod(axis=1)
-    terms = _filled(np.column_stack([values[:, each].prod(axis=1) for each in monomials])[rows])
+    y = filled(values[:, target][rows]).prod(axis=1)
+    terms = filled(np.column_stack([values[:, each].prod(axis=1) for each in monomials])[rows])
     if (fit := fits.sparse_fit(y, terms)) is None:
         return None
     coefficients = {target: -1.0}
@@ -109,10 +109,10 @@ def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
     logs = np.log(np.abs(sample.values))
     small = (sample.low >= 0) & (sample.median < _LARGE) & (sample.distinct > 2)
     counts = np.flatnonzero(small & ((sample.low == 0) | (sample.decimals == 0)))
-    terms = _filled(np.column_stack([logs, np.log1p(sample.values[:, counts])]))
+    terms = filled(np.column_stack([logs, np.log1p(sample.values[:, counts])]))
     owners = np.concatenate([np.arange(width), counts])
     present = np.isfinite(logs)
-    size = np.exp(_filled(logs).sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+    size = np.exp(filled(logs).sum(axis=0) / np.maximum(present.sum(axis=0), 1))
     for lead in _leads(sample, logs, sample.unit / size, terms, owners):
         if lead.target in derived:
             continue
@@ -220,14 +220,14 @@ def _pools(sample: Sample, left_out: Collection[int]) -> Iterator[Array]:
         yield from [pool] if len(pool) > 1 else []
         return
     # By rank, since a ratio has long tails.
-    ranks = np.argsort(np.argsort(_filled(sample.values[:, pool]), axis=0, kind="stable"), axis=0)
+    ranks = np.argsort(np.argsort(filled(sample.values[:, pool]), axis=0, kind="stable"), axis=0)
     targets = np.flatnonzero(sample.fineness[pool] > 0)
     for chosen in fits.neighbourhoods(ranks, targets, _POOLS, min(most, _POOL_WIDTH)):
         yield pool[np.sort(chosen)]
 
 
 def _ratios(sample: Sample, pool: Array, left_out: Collection[int]) -> Iterator[Sum]:
-    pool = pool[fits.independent(_filled(sample.values[:, pool]))]
+    pool = pool[fits.independent(filled(sample.values[:, pool]))]
     for pivot, partner, rows in _pairs_that_fit(sample, pool):
         if pivot not in left_out and partner not in left_out:
             free = [int(at) for at in pool if at not in left_out]
@@ -239,7 +239,7 @@ def _ratios(sample: Sample, pool: Array, left_out: Collection[int]) -> Iterator[
 
 def _pairs_that_fit(sample: Sample, pool: Array) -> Iterator[tuple[int, int, Array]]:
     """Two columns whose product the others explain, with or without the first as a factor."""
-    values, width = _filled(sample.values[:, pool]), len(pool)
+    values, width = filled(sample.values[:, pool]), len(pool)
     # Rounding must be fine enough to tell a formula from a trend.
     relative_unit = sample.unit[pool] / values.std(axis=0)
     pivots = np.flatnonzero((relative_unit < 0.1) & (sample.distinct[pool] > _FEW_VALUES))
