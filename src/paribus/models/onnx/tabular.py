@@ -47,7 +47,11 @@ class Front:
     part: Subgraph
 
     def __call__(self, rows: TableLike) -> Array:
-        return self.part(self.feed(rows))
+        inputs = self.part(self.feed(rows))
+        if not np.isposinf(inputs).any():
+            return inputs
+        # What overflows must still lie below an infinite threshold, which stands for "always".
+        return np.minimum(inputs.astype(np.float64), np.finfo(np.float64).max)
 
 
 def scores_of(model: onnx.ModelProto, output: str) -> str:
