@@ -71,3 +71,17 @@ def any_rise(model: Any, columns: Sequence[Column], at: int, sign: int, time_lim
         if found.value > _NOISE or not found.finished:
             break
     return found._replace(seconds=spent)
+
+
+def crossings(model: Any, low: Any, high: Any, margins: Any, time_limit: float) -> list[Ends]:
+    """For each box: how far the raw score can get beyond 0, from the side of the row's `margins`.
+
+    Each search stops as soon as it knows whether it gets there at all.
+    """
+    trees = veritas.get_addtree(model, silent=True)
+    by_side, found = {False: trees, True: trees.negate_leaf_values()}, []
+    for least, most, margin in zip(low, high, margins, strict=True):
+        ends = zip(least.tolist(), np.nextafter(most, np.inf).tolist(), strict=True)
+        box = dict(enumerate(itertools.starmap(veritas.Interval, ends)))
+        found.append(_search(by_side[bool(margin > 0)], box, time_limit, any_above=True))
+    return found

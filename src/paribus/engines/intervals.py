@@ -148,7 +148,10 @@ Columns = Callable[[Name], Range]
 
 
 def _applied(operation: str, a: Range, b: Range | None = None) -> Range:
-    operands = np.array(np.broadcast_arrays(*a, *(b or a)), np.float64)
+    parts = (*a, *(b or a))
+    operands = np.empty((len(parts), *np.broadcast(*parts).shape))
+    for line, part in zip(operands, parts, strict=True):
+        line[:] = part
     low, high, missing = _ranges_over(CODES[operation], operands)
     if operation in INEXACT and len(low):
         # The rows are made by numpy, whose last digit may differ from a kernel's.

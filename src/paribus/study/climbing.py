@@ -85,6 +85,14 @@ class Climber:
         models = range(len(self.studies))
         return np.array([self.answers(at, x, rows) for at in models for x in self.inputs(points)])
 
+    def read(self, points: Array) -> Array:
+        """The value of some cases by what was read."""
+        bounders = self.vicinity.bounders
+        if not self.is_range:
+            return np.asarray(np.max([each.values(points[:, 0]) for each in bounders], axis=0))
+        outputs = bounders[0].values(np.vstack(list(points.swapaxes(0, 1))))
+        return self.objective(outputs.reshape(2, -1))
+
     def search(self, job: Job, floor: float, enough: float, gap: float = 0.0) -> Cases:
         """See `Aims`. The values are by the job's way of judging."""
         if self.is_range:
@@ -114,6 +122,8 @@ class Climber:
         half = floor * unit / (2 + 2 * floor * self.objective.is_share)
         with np.errstate(invalid="ignore"):
             aims = Aims(half, np.nan_to_num(enough * unit, nan=np.inf, posinf=np.inf), gap / 2)
+        if self.objective.is_share:  # An error in the smaller end counts many times over.
+            aims = aims._replace(gap=aims.gap * unit.min() / (1 + floor) ** 2)
         cases = self._extremes(job, own, aims)
         again = np.flatnonzero((cases.value <= enough) & (cases.bound > floor) & cases.finished)
         if len(again) and not is_decision and job.way != "queries":

@@ -33,8 +33,8 @@ _ROW_SHARE = 0.01
 """Of the time limit, for each row. Fewer than a hundred rows share all of it."""
 _SHARES = np.append(np.outer(10.0 ** np.arange(-4, 0), [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8]), 1)
 """The shares of the spans among which the largest safe one is sought."""
-_NARROWER_WORK, _WIDER_WORK = 3e-4, 3e-5
-"""Of the time limit, for one row and one of those shares: below the claim's own, and above it."""
+_NARROWER_WORK, _WIDER_WORK = 1e-2, 1e-3
+"""Of a row's work, for one of those shares: below the claim's own, and above it."""
 _ROUND_WORK, _MOST_IN_A_ROUND = 2e7, 256
 """What a round of narrowing the worst case costs besides its boxes, and how many rows it takes."""
 _NEARLY = 1.25
@@ -215,9 +215,8 @@ class NearSolver:
             above = np.flatnonzero(hopeful & (cases.bound > target))
             some = above[np.argsort(-cases.bound[above], kind="stable")]
             some = some[: int(np.clip(budget.left / work, 1, count))]
-            unit = self.objective.unit(self.study.reference_outputs)
             own = job.take(some)._replace(work=min(work, budget.left))
-            more = self._search(own, target, np.inf, gap * (unit if self.climber.is_range else 1))
+            more = self._search(own, target, np.inf, gap)
             _improve(cases, some, more)
             hopeful[some] &= ~more.finished | (more.bound <= target)
             budget.spend(_ROUND_WORK + more.spent.sum())
@@ -266,7 +265,7 @@ class NearSolver:
         for work, among in ((_WIDER_WORK, is_proved), (_NARROWER_WORK, ~is_proved)):
             while len(some := np.flatnonzero(among & (no - yes > 1))):
                 middle = (yes[some] + no[some]) // 2
-                trial = Job(job.rows[some], shares[middle], work * self.limit)
+                trial = Job(job.rows[some], shares[middle], work * self.work)
                 cases = self.climber.search(trial, self.proved_up_to, self.proved_up_to)
                 holds = cases.bound <= self.proved_up_to
                 yes[some[holds]], no[some[~holds]] = middle[holds], middle[~holds]
@@ -283,9 +282,9 @@ class NearSolver:
     def _verdicts(self, job: Job, cases: Cases, safe_around: Array) -> Verdicts:
         rows, points, value = job.rows, cases.points, cases.value
         broken = np.flatnonzero(value > self.broken_above)
-        least = value[broken] - np.fmin(self.noise / 8, 1e-6 * np.abs(value[broken]))
-        least = np.maximum(least, np.nextafter(self.broken_above, np.inf))
-        points[broken] = tidied(self.climber, job.take(broken), points[broken], least)
+        slack = np.fmin(self.noise / 8, 1e-6 * value[broken])
+        slack = np.fmin(slack, (value[broken] - self.broken_above) / 2)
+        points[broken] = tidied(self.climber, job.take(broken), taken(cases, broken), slack)
         outputs = np.full(
             (len(self.climber.inputs(points)) * len(self.vicinity.studies), len(rows)), np.nan
         )

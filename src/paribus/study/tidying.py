@@ -1,7 +1,7 @@
 """From the worst points near many rows to witnesses that a person can read and type in.
 
-Each is as bad, differs from its row in few features, and has short decimals in those. The model
-confirms every change, for all rows at once, in a number of calls that no width of table can raise.
+Each is as bad, differs from its row in few features, and has short decimals in those. Changes are
+tried for all rows at once: on the reading, and where the model does not confirm that, on the model.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.regions.pool import taken
 from paribus.engines.regions.region import differs
-from paribus.study.climbing import Climber, Job
+from paribus.study.climbing import Cases, Climber, Job, Measure
 from paribus.study.vicinity import TableVicinity
 
 _MOST_UNDONE = 24
@@ -18,23 +18,43 @@ _WINDOWS = (np.inf, 1e-3, 1e-6, 1e-12)
 """Where more matters than its cell, a value is shortened within ever smaller shares of its span."""
 
 
-def tidied(climber: Climber, job: Job, points: Array, least: Array) -> Array:
-    """Cases whose values are at least `least`, as those of the given `points` are."""
-    if not isinstance(vicinity := climber.vicinity, TableVicinity) or not len(points):
-        return points
-    tidier = _Tidier(climber, vicinity, job, points, least)
-    for at in range(points.shape[1]):
-        tidier.undo(at)
-        tidier.shorten(at)
+def tidied(climber: Climber, job: Job, cases: Cases, slack: Array) -> Array:
+    """The points of cases whose values are no more than `slack` below those given."""
+    if not isinstance(vicinity := climber.vicinity, TableVicinity) or not len(slack):
+        return cases.points
+    points, least = cases.points.copy(), cases.value - slack
+
+    def asked(points: Array, rows: Array) -> Array:
+        return climber.objective(climber.outputs(points, rows))
+
+    again = np.arange(len(points))
+    if vicinity.bounders:
+        _Tidier(
+            vicinity, job, lambda x, _: climber.read(x), points, climber.read(points) - slack
+        ).run()
+        again = np.flatnonzero(asked(points, job.rows) < least)
+    if len(again):
+        points[again] = _Tidier(
+            vicinity, job.take(again), asked, cases.points[again], least[again]
+        ).run()
     return points
 
 
 class _Tidier:
+    """It changes `points` in place, and keeps their `measure` at `least` or above."""
+
     def __init__(
-        self, climber: Climber, vicinity: TableVicinity, job: Job, points: Array, least: Array
+        self, vicinity: TableVicinity, job: Job, measure: Measure, points: Array, least: Array
     ) -> None:
-        self.climber, self.vicinity, self.rows = climber, vicinity, job.rows
+        self.vicinity, self.rows, self.measure = vicinity, job.rows, measure
         self.points, self.least, self.ends = points, least, vicinity.ends(job.rows, job.around)
+
+    def run(self) -> Array:
+        for at in range(self.points.shape[1]):
+            if self._changes(at).any():
+                self.undo(at)
+                self.shorten(at)
+        return self.points
 
     def _changes(self, at: int) -> Array:
         return np.asarray(
@@ -49,7 +69,7 @@ class _Tidier:
         some = some[self.vicinity.holds(wanted[some], taken(self.ends, some))]
         tried = self.points[some]
         tried[:, at] = wanted[some]
-        values = self.climber.objective(self.climber.outputs(tried, self.rows[some]))
+        values = self.measure(tried, self.rows[some]) if len(some) else np.empty(0)
         kept = some[values >= self.least[some]]
         self.points[kept, at], is_new[kept] = wanted[kept], False
         return np.asarray(~is_new)

@@ -53,15 +53,24 @@ class Shaper:
             ends[1, space.starts[at] + space.runs[at] - 1] = np.inf
         return ends
 
+    def at(self, points: Array) -> NearBoxes:
+        """The box of each point alone."""
+        cells = self.region.cells_of(points)
+        are_runs, mask = (
+            (cells >= 0) & (cells < self.runs),
+            np.zeros((*cells.shape, self.space.words), np.uint64),
+        )
+        row, place = np.nonzero(cells >= self.runs)
+        bit = cells[row, place] - self.runs[place]
+        mask[row, place, bit >> 6] = _ONE << (bit & 63).astype(np.uint64)
+        first, last = (np.where(are_runs, cells, none).astype(np.int32) for none in (0, -1))
+        return NearBoxes(first, last, mask, points, points, points)
+
     def around(self, own: Array, low: Array, high: Array) -> NearBoxes:
         """See `RowBounder.around`."""
         region, whole, is_derived = self.region, self.region.box, self.region.is_derived
-        first, last, single = map(region.cells_of, (low, high, own))
+        first, last, mask = region.cells_of(low), region.cells_of(high), self.at(own).mask
         are_runs = (first >= 0) & (first < self.runs)
-        mask = np.zeros((*own.shape, self.space.words), np.uint64)
-        row, place = np.nonzero(single >= self.runs)
-        bit = single[row, place] - self.runs[place]
-        mask[row, place, bit >> 6] = _ONE << (bit & 63).astype(np.uint64)
         for place in np.flatnonzero((low < high).any(axis=0) & (self.runs == 0) & ~is_derived):
             codes = np.arange(64 * self.space.words)
             held = (low[:, place, None] <= codes) & (codes <= high[:, place, None])
@@ -81,6 +90,8 @@ class Shaper:
     def narrowed(self, boxes: NearBoxes) -> NearBoxes:
         """Bring cells and ends into line, with each other and with all that ties them, in place."""
         region, (first, last, mask, low, high, _) = self.region, boxes
+        if not len(first):
+            return boxes
         if isinstance(region, Pairs):
             region.paired(boxes.cells)
         has_runs, ends = first <= last, self.cell_ends

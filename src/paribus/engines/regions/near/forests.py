@@ -14,8 +14,10 @@ _TRIES = 8
 """So many points are drawn in a box, for one whose formulas give the cells that are wanted."""
 _SLOPED_POINTS = 3
 """So many of those are tried, where more matters than their cells."""
-_BOX_WORK, _TREE_WORK, _PLACE_WORK, _FORMULA_WORK, _TERM_WORK = 2e3, 100, 150, 1500, 1000
+_BOX_WORK, _TREE_WORK, _PLACE_WORK, _FORMULA_WORK, _TERM_WORK = 2e3, 50, 150, 1500, 1000
 """What a box costs: once, and for each tree, place, derived place and sloped term."""
+_IDLE = 1e-4
+"""So much a sum counts in choosing a split, where it has no say alone."""
 _ALL, _NONE = ~np.uint64(0), np.uint64(0)
 
 
@@ -26,7 +28,7 @@ class NearBounder:
 
     def __init__(self, relaxation: Relaxation) -> None:
         self.relaxation, region = relaxation, relaxation.region
-        self.region, self.shaper, self.values = region, Shaper(region), relaxation.values
+        self.region, self.shaper = region, Shaper(region)
         sums, weights = relaxation.sums(slopes.without_slopes)
         self.splitter = Splitter(sums, weights, self.shaper.runs, region.space.sizes[region.own])
         self.addends = [slopes.addends(region, each) for each in relaxation.mixes()]
@@ -35,6 +37,7 @@ class NearBounder:
         self.is_tight, self.is_sloped = not sloped, np.isin(region.own, sloped)
         self.is_loose = self.is_sloped | np.isin(np.arange(len(region.own)), region.tied)
         self.is_loose &= ~region.is_derived
+        self.is_gated = any(each.readout.cases for each in (relaxation.new, relaxation.old) if each)
         self.lean = relaxation.lean()
         self.spans = np.array([each.axis.feature.span or 1 for each in region.coordinates])
         self.box_work = (
@@ -49,7 +52,7 @@ class NearBounder:
         return self.shaper.around(own, low, high)
 
     def branch(self, boxes: NearBoxes, prune_at: Array, step: int) -> Branching[NearBoxes]:
-        split, work = self.splitter.split(boxes.cells)
+        split, work = self.splitter.split(boxes.cells, self._weights(boxes))
         bounds = self._bounds(split.bounds, boxes)
         is_open = bounds > prune_at
         own = np.flatnonzero((is_open & split.divided).repeat(2))
@@ -69,12 +72,34 @@ class NearBounder:
         child_bounds = self._bounds(sums, children)
         return Branching(bounds, children, parents, child_bounds, points, work, sources, constant)
 
-    def _bounds(self, sums: Array, boxes: NearBoxes) -> Array:
+    def values(self, points: Array) -> Array:
+        """The bound at each point, which is its value unless the model's own rounding decides."""
+        boxes = self.shaper.at(points)
+        return self._bounds(self.splitter.bounds(boxes.cells)[0], boxes)
+
+    def _weights(self, boxes: NearBoxes) -> Array | None:
+        """Behind a gate, most sums have no say in a box: the bound stays if they alone fall."""
+        if not self.is_gated:
+            return None
+        (low, high), count = self.splitter.ranges(boxes.cells)[0], len(self.splitter.weights)
+        lowered = np.where(np.eye(count + 1, count, dtype=bool)[:, None], low, high)
+        added = self._added(np.zeros_like(high), boxes)
+        bounds = self.relaxation.bounds((lowered + added).reshape(-1, count)).reshape(count + 1, -1)
+        return np.ascontiguousarray(
+            np.where((bounds[:-1] < bounds[-1]).T, 1, _IDLE) * self.splitter.weights
+        )
+
+    def _added(self, sums: Array, boxes: NearBoxes) -> Array:
+        """With the sloped terms."""
         sums = sums.copy()
         with np.errstate(all="ignore"):
             for at, addends in enumerate(self.addends if len(sums) else ()):
                 sums[:, at] += sum(each(boxes) for each in addends)
-        return np.where(boxes.cells.is_empty, -np.inf, self.relaxation.bounds(sums))
+        return sums
+
+    def _bounds(self, sums: Array, boxes: NearBoxes) -> Array:
+        bounds = self.relaxation.bounds(self._added(sums, boxes))
+        return np.where(boxes.cells.is_empty, -np.inf, bounds)
 
     def _guesses(
         self, boxes: NearBoxes, split: Split, tried: Array, step: int
