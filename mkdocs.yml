@@ -12,7 +12,7 @@ watch: [README.md, src]
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
-  - Jobs: [review.md, deployed.md, policies.md, rules.md, compare.md, recourse.md, reasons.md, groups.md, audits.md, shortcuts.md, changes.md, images.md, sequences.md, text.md, language-models.md, large-tables.md]
+  - Jobs: [review.md, deployed.md, policies.md, rules.md, near.md, compare.md, recourse.md, reasons.md, groups.md, audits.md, shortcuts.md, changes.md, images.md, sequences.md, text.md, language-models.md, large-tables.md]
   - Trust: [guarantees.md, models.md, theory.md, experiments.md, benchmarks.md]
   - Reference: [interface.md, reference.md, files.md, architecture.md]
 

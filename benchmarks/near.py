@@ -64,26 +64,42 @@ def _beside_veritas(rows: int) -> Iterator[tuple[str, ...]]:
     _, low, high = found.vicinity.ends(each, np.full(len(X), AROUND))
     margins = model.predict(X, raw_score=True)
     peer = veritas_peer.crossings(model, low, high, margins, _PEERS_LIMIT)
-    status = np.array(["broken" if e.value > 0 else "proved" if e.finished else "open" for e in peer])
+    status = np.array(
+        ["broken" if e.value > 0 else "proved" if e.finished else "open" for e in peer]
+    )
     assert ((status == found.status) | (status == "open") | (found.status == "open")).all()
     theirs = [e.seconds for e in peer]
     yield *_line(f"Veritas (median {1000 * np.median(theirs):.1f} ms)", status, sum(theirs)), ""
-    yield *_line("Paribus, the same question", found.status, seconds), f"{sum(theirs) / seconds:.1f}"
+    yield (
+        *_line("Paribus, the same question", found.status, seconds),
+        f"{sum(theirs) / seconds:.1f}",
+    )
     yield *_line("Paribus, all of `check`", lines["status"], whole), f"{sum(theirs) / whole:.1f}"
 
 
 def _versions(rows: int) -> Iterator[tuple[str, ...]]:
     X, schema = lender.applicants()[0].head(rows), lender.careful_schema()
     models = lender.previous(), lender.model()
-    found, seconds = _timed(lambda: paribus.compare(*models, X, scope="near", schema=schema, n_jobs=1))
-    yield f"{found.worst:.4f}", f"{found.bound:.4f}", f"{found.bound / found.worst:.2f}", f"{seconds:.1f}"
+    found, seconds = _timed(
+        lambda: paribus.compare(*models, X, scope="near", schema=schema, n_jobs=1)
+    )
+    yield (
+        f"{found.worst:.4f}",
+        f"{found.bound:.4f}",
+        f"{found.bound / found.worst:.2f}",
+        f"{seconds:.1f}",
+    )
 
 
 def near(rows: int = 2_000) -> None:
     header = "Proved", "Broken", "Open", "Mean ms a row"
     title = f"Can errors of {AROUND:.0%} change the decision of {rows:,} applicants?"
     table(title, ("Model", *header), _lenders(rows))
-    table("The same, of the bare booster", ("Tool", *header, "Veritas, times this"), _beside_veritas(rows))
+    table(
+        "The same, of the bare booster",
+        ("Tool", *header, "Veritas, times this"),
+        _beside_veritas(rows),
+    )
     table(
         "The largest change in probability between the two versions, near the rows",
         ("Found", "Bound", "Ratio", "Seconds"),

@@ -115,7 +115,7 @@ def _confirm(world, report, rule):
     line = report.to_frame().iloc[0]
     if line["status"] == "failed":
         own = np.asarray(world.asked.output(report.witness(rule.name).inputs), dtype=float)
-        seen = abs(own[-1] - (rule.limit if rule.feature is None else own[0]))
+        seen = abs(own[-1] - (own[0] if rule.limit is None else rule.limit))
         assert seen == pytest.approx(line["worst"], abs=world.noise), line.to_dict()
 
 
@@ -230,6 +230,71 @@ def limits_on_all_inputs(world, rng):
     limit = float(np.clip(limit, 0.001, 0.999) if world.recipe.scale else limit)
     rule = paribus.Rule(expect="at-most" if sign > 0 else "at-least", limit=limit, where=where)
     return _on_all_inputs(world, rule, highest - sign * limit, signed[meets].max() - sign * limit)
+
+
+def _box(world, row, around, levels=None):
+    """The inputs near a row. The column `levels` takes all of its own, if it is a category."""
+    space, box = world.space, world.space.excess <= world.space.excess[tuple(row)]
+    for at, column in enumerate(space.columns):
+        held = np.arange(len(column.values)) == row[at]
+        if column.is_amount:
+            is_near = abs(column.numbers - column.numbers[row[at]]) <= around * column.feature.span
+            held |= is_near & column.reach(row[at])
+        elif at == levels:
+            held |= column.reach(row[at])
+        box = box & space.along(at, held)
+    return box
+
+
+def _judged_near(world, lines, truths, tolerance, provable):
+    """`lines` has the status, the worst case and the bound of some rows, by their positions."""
+    tally = Counter()
+    for number, (status, worst, bound) in lines.iterrows():
+        told = number, truths[number], tolerance, status, worst, bound
+        assert worst - world.noise <= truths[number] and not bound < truths[number] - world.noise, (
+            told
+        )
+        assert status != "proved" or truths[number] <= tolerance + world.noise, told
+        assert status != "broken" or truths[number] > tolerance, told
+        if status == "open":
+            tally += _open(provable and abs(truths[number] - tolerance) > world.noise)
+        else:
+            tally["proved" if status == "proved" else "witnessed"] += 1
+    return tally
+
+
+def rules_near_the_rows(world, rng):
+    around, (at, column, expect) = pick(rng, 0.13, 0.31, 0.57), _drawn_move(world, rng)
+    if has_feature := rng.random() < 0.5:
+        outputs = np.moveaxis(world.outputs, at, -1)
+        boxes = (np.moveaxis(_box(world, row, around, at), at, -1) for row in world.rows)
+        truths = [max(_violation(column, outputs, box, expect), 0) for box in boxes]
+    else:
+        truths = [np.ptp(world.outputs[_box(world, row, around)]) for row in world.rows]
+    tolerance = _near(world, np.median(truths), rng)
+    named = (column.name, expect) if has_feature else (None, "flat")
+    rule = paribus.Rule(*named, tolerance=tolerance, scope="near", around=around)
+    report = paribus.check(world.asked.model, world.X, rule, time_limit=0.5, **world.options)
+    _confirm(world, report, rule)
+    lines = report.near(rule).set_index("row")
+    assert not np.delete(truths, lines.index).any() or report.to_frame()["remark"][0]
+    for number, safe in lines["safe_around"].dropna().items():
+        outputs = world.outputs[_box(world, world.rows[number], safe * (1 - 1e-6))]
+        assert np.ptp(outputs) <= tolerance + world.noise, (number, safe)
+    lines = lines[["status", "worst", "bound"]]
+    return _judged_near(world, lines, truths, tolerance, world.asked.provable)
+
+
+def compare_near_the_rows(world, rng):
+    other, around = pick(rng, world.other, world.other, world.asked), pick(rng, 0.13, 0.31, 0.57)
+    gaps = np.abs(world.everywhere(other.output) - world.outputs)
+    truths = [gaps[_box(world, row, around)].max() for row in world.rows]
+    tolerance = _near(world, np.median(truths), rng)
+    options = world.options | {"scope": "near", "around": around, "tolerance": tolerance}
+    found = paribus.compare(world.asked.model, other.model, world.X, time_limit=0.5, **options)
+    assert found.worst - world.noise <= max(truths) <= found.bound + world.noise
+    lines = found.to_frame()[["near_status", "near_worst", "near_bound"]]
+    return _judged_near(world, lines, truths, tolerance, world.asked.provable and other.provable)
 
 
 def compare(world, rng):
@@ -425,6 +490,7 @@ VERBS = {
     each.__name__: each
     for each in (
         *(probe, levels, rules_on_rows, rules_on_all_inputs, rules_on_pairs, limits_on_all_inputs),
+        *(rules_near_the_rows, compare_near_the_rows),
         *(compare, plans, lasting_plans, reasons),
     )
 }

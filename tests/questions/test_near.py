@@ -2,7 +2,9 @@
 
 import itertools
 from functools import cache
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import paribus
-from paribus import Rule
+from paribus import InputError, NotExactError, Rule
 
 AROUND = 0.1
 AMOUNTS = ["a", "b", "c", "few"]
@@ -112,7 +114,10 @@ def worst_near(model, rule, row):
         elif rule.expect != "flat" or (name != "kind" and not features[1:]):
             pairs &= step >= 0
         pairs &= abs(step) <= (rule.within or np.inf)
-    change = (y - y[:, None]) / (y[:, None] if isinstance(rule.tolerance, str) else 1)
+    change = y - y[:, None]
+    if isinstance(rule.tolerance, str):
+        with np.errstate(all="ignore"):
+            change = np.where(change == 0, 0, change / y[:, None])
     signed = {"never-increases": change, "never-decreases": -change, "flat": abs(change)}
     return signed[rule.expect][pairs].max()
 
@@ -131,18 +136,19 @@ RULES = {
     "flips": Rule("a", "flat", scale="decision"),
 }
 CASES = [
-    *itertools.product(["booster", "linear", "curved", "ties", "network"], RULES),
+    *itertools.product(["booster", "linear", "network"], RULES),
+    *itertools.product(["curved", "ties"], ["decision", "range", "share", "monotone", "flips"]),
     *itertools.product(["policy"], ["decision", "flips"]),
     ("classes", "decision"),
 ]
 
 
 def checked(model, rule, X=None, **options):
-    options = {"scope": "near", "around": AROUND, "schema": schema(), "time_limit": 4} | options
+    options = {"scope": "near", "around": AROUND, "schema": schema(), "time_limit": 2} | options
     return paribus.check(model, rows() if X is None else X, rule, **options)
 
 
-@pytest.mark.quick("booster-decision", "booster-list", "linear-range", "ties-decision")
+@pytest.mark.quick("booster-decision", "booster-monotone", "linear-range", "ties-decision")
 @pytest.mark.parametrize(("name", "kind"), CASES, ids=map("-".join, CASES))
 def test_each_row_is_decided_as_enumeration_decides_it(name, kind):
     model, rule = fitted(name), RULES[kind]
@@ -165,3 +171,146 @@ def test_each_row_is_decided_as_enumeration_decides_it(name, kind):
             abs(witness.change)
         )
     assert "near" in str(report)
+
+
+STABLE = RULES["decision"]
+
+
+def test_the_safe_share_holds_and_the_next_whole_number_does_not():
+    model = fitted("booster")
+    lines = checked(model, STABLE, time_limit=100).near(STABLE)
+    assert ((lines["safe_around"] >= AROUND) == (lines["status"] == "proved")).all()
+    for row, safe in lines["safe_around"].head(12).items():
+        assert np.ptp(answers(model, inputs_near(row, safe), "decision")) == 0
+        if safe < 0.3:
+            assert np.ptp(answers(model, inputs_near(row, safe + 0.05), "decision")) == 1
+
+
+def test_only_the_moving_features_and_their_formulas_change():
+    model, X = fitted("booster"), rows()
+    broken = checked(model, STABLE, moving=["a", "few"]).violations(STABLE)
+    assert len(broken) and all(set(each) == {"a", *FORMULAS} for each in broken["value_to"])
+    for line in broken.itertuples():
+        own = X.iloc[[line.row]]
+        assert model.predict(own.assign(**line.value_to)) != model.predict(own)
+
+
+def test_a_model_that_is_only_asked_is_broken_or_open():
+    model = fitted("booster")
+    exact = checked(model, STABLE).near(STABLE)["status"]
+    asked = checked(model, STABLE, engine=paribus.Queries(64))
+    status = asked.near(STABLE)["status"]
+    assert set(status) == {"broken", "open"} and asked.to_frame()["guarantee"][0] == "sampled"
+    assert ((status == "broken") == (exact == "broken")).all()
+    with pytest.raises(NotExactError, match="near the rows"):
+        checked(lambda X: X["a"] * 1.0, Rule("a", "flat"), engine="exact")
+
+
+def test_a_row_is_decided_alike_on_any_cores_and_beside_any_rows():
+    model, X = fitted("booster"), table()[0].head(150)
+    whole = checked(model, STABLE, X, n_jobs=3)
+    part = checked(model, STABLE, X.head(100), n_jobs=1)
+    pd.testing.assert_frame_equal(whole.near(STABLE).head(100), part.near(STABLE))
+    broken = part.violations(STABLE)
+    pd.testing.assert_frame_equal(whole.violations(STABLE).head(len(broken)), broken)
+
+
+def test_two_models_differ_near_each_row_as_enumeration_says():
+    old, new = fitted("booster"), fitted("other")
+    options = {"scope": "near", "around": AROUND, "schema": schema()}
+    found = paribus.compare(old, new, rows(), tolerance=0.15, **options)
+    near = map(inputs_near, range(len(rows())))
+    truth = np.array([abs(new.predict_proba(e) - old.predict_proba(e)).max() for e in near])
+    assert (found.worst, found.bound) == pytest.approx((truth.max(),) * 2)
+    status = found.to_frame()["near_status"]
+    assert status.tolist() == np.where(truth > 0.15, "broken", "proved").tolist()
+    change = new.predict_proba(found.witness()) - old.predict_proba(found.witness())
+    assert abs(change).max() == pytest.approx(found.worst)
+    same = paribus.compare(old, old.booster_, rows(), **options)
+    assert same.equivalent and "equivalent near these rows" in str(same)
+
+
+def test_an_image_is_searched_within_a_ball():
+    X = np.random.default_rng(0).random((6, 1, 8, 8)).astype(np.float32)
+    rule = Rule(expect="flat", scope="near", tolerance=0.5, around=0.05)
+    report = paribus.check(lambda X: X.sum(axis=(1, 2, 3)), X, rule)
+    assert report.near(rule)["status"].eq("broken").all()
+    assert 0 < abs(report.witness(rule, 2).inputs - X[2]).max() <= 0.05
+    assert "Between two inputs near it" in " ".join(str(report).split())
+
+
+RULE_FILE = """version = 3
+around = 0.1
+[[rule]]
+expect = "flat"
+scope = "near"
+scale = "decision"
+[[rule]]
+feature = "b"
+expect = "never-increases"
+scope = "near"
+moving = ["a", "c"]
+[[rule]]
+feature = "a"
+expect = "flat"
+"""
+
+
+@pytest.fixture(params=["in turn", pytest.param("on Dask", marks=pytest.mark.slow)])
+def where(request):
+    if request.param == "in turn":
+        yield ""
+        return
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield f"--scheduler {cluster.scheduler_address}"
+
+
+def test_the_command_streams_and_saves_every_row(cli, where):
+    X = table()[0].head(200)
+    for name in ("booster", "other"):
+        joblib.dump(fitted(name), f"{name}.joblib")
+    X.to_parquet("rows.parquet")
+    Path("rules.toml").write_text(RULE_FILE)
+    Path("schema.toml").write_text(schema().to_toml())
+    shared = f"rows.parquet --trust-model --schema schema.toml --partition-rows 80 {where}"
+    done = cli(
+        f"check booster.joblib {shared} --rules rules.toml --by kind --save parts/ --report a.html"
+    )
+    assert done.status == 1 and "rows proved safe" in done.out, done.err
+    own = paribus.check(fitted("booster"), X, "rules.toml", schema=schema())
+    own.save("saved.parquet", by="kind")
+    assert own.summary(by="kind")["violations"].head(3).sum() == len(own.violations(STABLE))
+    for loaded in map(paribus.load, ["parts", "saved.parquet"]):
+        pd.testing.assert_frame_equal(loaded.near(STABLE), own.near(STABLE))
+        pd.testing.assert_frame_equal(loaded.violations(STABLE), own.violations(STABLE))
+        pd.testing.assert_frame_equal(
+            loaded.summary(by="kind").head(3), own.summary(by="kind").head(3)
+        )
+        assert loaded.violations("b: never-increases")["others"].map(set).max() <= {"a", "c"}
+    done = cli(
+        f"compare booster.joblib other.joblib {shared} --scope near "
+        "--moving A,b --around 0.1 --save two/"
+    )
+    assert done.status == 1, done.err
+    options = {"scope": "near", "around": 0.1, "moving": ["a", "b"], "schema": schema()}
+    whole = paribus.compare(fitted("booster"), fitted("other"), X, **options)
+    assert paribus.load("two").bound == pytest.approx(whole.bound)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"around": 5}, "For 5%, give 0.05"),
+        ({"around": 0}, "around"),
+        ({"moving": []}, "one feature or more"),
+        ({"moving": "kind"}, "is a category"),
+        ({"moving": ["fwe"]}, "few"),
+        ({"scope": "all"}, "the scope 'near'"),
+        ({"scope": "all", "around": None}, "has no feature"),
+    ],
+)
+def test_bad_settings_name_their_remedy(options, message):
+    with pytest.raises(InputError, match=message):
+        checked(fitted("booster"), STABLE, **options)

@@ -80,6 +80,16 @@ def test_the_gate_stops_a_false_equivalence_between_the_rows():
     assert (found.equivalent, found.worst) == (False, 1)
 
 
+@pytest.mark.usefixtures("blind_reader", "no_self_check")
+@pytest.mark.parametrize("scope", ["all", "near"])
+def test_a_later_refutation_voids_an_earlier_proof(scope):
+    model, X = tree(GRID["a"] > 5), GRID.query("a <= 5")
+    rules = [Rule(expect="at-least", limit=0, scope="all"), Rule("a", "flat", scope=scope, delta=5)]
+    with pytest.warns(ParibusWarning, match="the model itself contradicts the claim"):
+        report = paribus.check(model, X, rules, schema=GRID, time_limit=0.01)
+    assert report.to_frame()["status"].tolist() == ["undecided", "failed"]
+
+
 @pytest.fixture(scope="module")
 def hard():
     rng = np.random.default_rng(0)

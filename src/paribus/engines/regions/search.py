@@ -8,7 +8,7 @@ A search can be stopped after any step, and then still has both a point and a so
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _STEP_WORK = 1e8
 """The most that one step should cost, so that neither the budget nor Ctrl-C waits long for it."""
 _MOST_BOXES = 512
 """In a larger batch, boxes are split that a better incumbent would have pruned."""
+_TRIAL_SHARE, _LEAST_TRIAL = 0.08, 2e8
+"""A bounder and its rival each get this share of the budget, or this much, to show their pace."""
 _SLOT_WORK = 12
 """A step goes through the pool's bounds a few times."""
 NOISE = 1e-13
@@ -63,6 +65,13 @@ class Bounder(Protocol[Batch]):
 
     def values(self, points: Array) -> Array:
         """The objective by what was read from the model, and -inf outside the region."""
+
+
+@runtime_checkable
+class Rivalled(Protocol):
+    """A bounder that knows another for the same objective, which is better for some models."""
+
+    def rival(self) -> Bounder[Any] | None: ...
 
 
 class RowBounder(Protocol[Batch]):
@@ -136,7 +145,7 @@ def steps(bounders: Sequence[Bounder[Any]], start: Array, budget: Budget) -> Ite
     progress = Progress()
     for bounder in bounders:
         progress.offer(bounder, start)
-    searches = [_Search(bounder, progress, budget) for bounder in bounders]
+    searches = [_Race(bounder, progress, budget, len(bounders)) for bounder in bounders]
     while True:
         worst = max(searches, key=lambda each: each.open_bound)
         progress.finished = worst.open_bound == -np.inf
@@ -146,6 +155,42 @@ def steps(bounders: Sequence[Bounder[Any]], start: Array, budget: Budget) -> Ite
         if progress.finished or budget.is_spent:
             return
         worst.step()
+
+
+class _Race:
+    """A search that goes on for long is begun again by its bounder's rival. After as much work, the
+    one with the lower bound goes on. Each covers the whole region, so both bounds hold."""
+
+    def __init__(
+        self, bounder: Bounder[Any], progress: Progress, budget: Budget, shares: int
+    ) -> None:
+        self.search = _Search(bounder, progress, budget)
+        self.other: _Search[Any] | None = None
+        self.trial = max(_TRIAL_SHARE * budget.limit / shares, _LEAST_TRIAL)
+        self.has_rival, self.spent, self.known = isinstance(bounder, Rivalled), 0.0, np.inf
+
+    @property
+    def open_bound(self) -> float:
+        return float(min(self.search.open_bound, self.known))
+
+    @property
+    def closed_bound(self) -> float:
+        return float(min(self.search.closed_bound, self.known))
+
+    def step(self) -> None:
+        search, before = self.search, self.search.budget.spent
+        search.step()
+        self.spent += search.budget.spent - before
+        if self.spent < self.trial or search.open_bound == -np.inf:
+            return
+        self.spent, bound = 0.0, max(search.open_bound, search.closed_bound)
+        if self.other is not None:
+            self.search, self.other = self.other if self.known <= bound else search, None
+        elif self.has_rival and isinstance(search.bounder, Rivalled):
+            self.has_rival = False
+            if search.budget.left > self.trial and (rival := search.bounder.rival()) is not None:
+                self.other, self.known = search, bound
+                self.search = _Search(rival, search.progress, search.budget)
 
 
 class _Search(Generic[Batch]):

@@ -41,7 +41,7 @@ class _Open(NamedTuple):
     """The trees that reach several leaves in one box. Each array is filled from its start."""
 
     tree: Array
-    best: Array  # The bit of its best leaf.
+    leaf: Array  # Its best leaf.
     stake: Array  # A guess of what the bound loses with that leaf.
     settled: Array  # For each sum, what the other trees add.
 
@@ -94,13 +94,17 @@ class Splitter:
         words = _bound_each(self.index, self.leaves, boxes, ranges)
         return ranges, _WORD_WORK * words + _TREE_WORK * boxes.size * len(self._index.owner)
 
-    def split(self, boxes: Boxes, weights: Array | None = None) -> tuple[Split, float]:
-        """With the work that it took. Each box may have `weights` of its own."""
+    def split(
+        self, boxes: Boxes, weights: Array | None = None, preferred: Array | None = None
+    ) -> tuple[Split, float]:
+        """With the work that it took. Each box may have `weights` of its own, and for each tree a
+        `preferred` leaf, or -1, whose conflicts count in place of the best one's."""
+        preferred = np.zeros((boxes.size, 0), np.int64) if preferred is None else preferred
         guess, children = boxes.copy(), boxes.take(np.arange(boxes.size).repeat(2))
         bounds, child_bounds = (np.zeros((n * boxes.size, len(self.weights))) for n in (1, 2))
         found = Split(bounds, guess, np.zeros(boxes.size, dtype=bool), children, child_bounds)
         weights = np.tile(self.weights, (boxes.size, 1)) if weights is None else weights
-        words, still_open = _split_each(self.index, self.leaves, weights, boxes, found)
+        words, still_open = _split_each(self.index, self.leaves, weights, preferred, boxes, found)
         work = _WORD_WORK * words + _OPEN_WORK * still_open
         return found, work + _TREE_WORK * boxes.size * len(self._index.owner)
 
@@ -137,7 +141,7 @@ def _find_open(index: LeafBits, alive: Array, weights: Array, trees: _Open) -> i
         else:
             second = next_after(alive, best) if best < worst else best
             loss = value[best] - _RUNNER_UP * value[second] - (1 - _RUNNER_UP) * value[worst]
-            trees.tree[count], trees.best[count] = tree, best
+            trees.tree[count], trees.leaf[count] = tree, index.leaf[best]
             trees.stake[count] = weights[at] * max(loss, 1e-30)
             count += 1
     return count
@@ -175,7 +179,7 @@ def _find_conflicts(
         ):
             starting[cell] = ending[cell] = 0.0
     for at in range(count):
-        leaf, stake = index.leaf[trees.best[at]], trees.stake[at]
+        leaf, stake = trees.leaf[at], trees.stake[at]
         for k in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
             c, first, last = leaves.coordinate[k], leaves.first[k], leaves.last[k]
             low, high = max(first, guess.first[b, c]), min(last, guess.last[b, c])
@@ -215,7 +219,7 @@ def _best_cut(starting: Array, ending: Array, first: int, last: int) -> int:
 
 @kernel
 def _split_each(
-    index: LeafBits, leaves: Leaves, weights: Array, boxes: Boxes, found: Split
+    index: LeafBits, leaves: Leaves, weights: Array, preferred: Array, boxes: Boxes, found: Split
 ) -> tuple[int, int]:
     """Try some splits of each box, and keep the one that lowers both children's bounds most.
 
@@ -238,6 +242,9 @@ def _split_each(
         _bound(index, alive, trees, count, found.bounds[b])
         if found.bounds[b].min() == -np.inf:
             continue
+        for at in range(count if preferred.shape[1] else 0):
+            if preferred[b, trees.tree[at]] >= 0:
+                trees.leaf[at] = preferred[b, trees.tree[at]]
         _find_conflicts(index, leaves, trees, count, boxes, found.guess, b, conflicts)
         best_gain, chosen, all_open = -1.0, 0, all_open + count
         for _ in range(_TRIED):

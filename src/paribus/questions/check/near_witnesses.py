@@ -56,6 +56,7 @@ class Witnesses:
     label: str | None
     output: str
     in_bulk: Array
+    derived: frozenset[str]
 
     @classmethod
     def of(
@@ -91,9 +92,9 @@ class Witnesses:
             pd.DataFrame(columns | ends | changes | more),
             axes[0].feature.label if axes else None,
         )
-        return cls(
-            lines, inputs, tuple(each.name for each in axes), label, study.output.words(), in_bulk
-        )
+        derived = frozenset(str(table.axes[at].name) for at in table.domain.formulas)
+        names = tuple(each.name for each in axes)
+        return cls(lines, inputs, names, label, study.output.words(), in_bulk, derived)
 
     def of_row(self, row: int) -> Witness | None:
         if not len(found := np.flatnonzero(self.lines["row"] == row)):
@@ -108,18 +109,25 @@ class Witnesses:
         if len(inputs) == 1:
             return Breach(row, "", (None, None), *rest)
         if not self.features:
-            first, second = (tuple(each.values()) for each in values)
-            return NearWitness(row, tuple(values[0]), (first, second), *rest)  # type: ignore[arg-type]
+            first, second = map(self._moved, values)
+            both = tuple(first.values()), tuple(second.values())
+            return NearWitness(row, tuple(first), both, *rest)  # type: ignore[arg-type]
         if self.features[1:]:
             return JointWitness(row, self.features, values, *rest)  # type: ignore[arg-type]
         return Witness(row, self.features[0], values, *rest, label=self.label)
 
-    @staticmethod
-    def told(line: Mapping[str, Values]) -> Record:
+    def _moved(self, values: Values) -> Values:
+        return {name: x for name, x in values.items() if name not in self.derived}
+
+    def told(self, line: Mapping[str, Values]) -> Record:
         """For the report's line: how else a witness differs from its row."""
         if "others" not in line:
-            ends = {"witness_from": line["value_from"], "witness_to": line["value_to"]}
-            return {**ends, "differences": len(line["value_to"])}
+            first, second = self._moved(line["value_from"]), self._moved(line["value_to"])
+            return {
+                "witness_from": tuple(first.items()),
+                "witness_to": tuple(second.items()),
+                "differences": len(second),
+            }
         return {"differences": len(line["others"]), "remark": with_changes(line["others"])}
 
 

@@ -61,7 +61,8 @@ class CheckReport(Streamable):
     - `flips`: the rows whose decision at the rule's `cutoff` flips against the rule.
     - `low`, `high`: the least and the greatest value tested.
     - `witness_row`, `witness_id`, `witness_from`, `witness_to`, `output_from`, `output_to`,
-      `in_bulk`: the worst violation, as in `Witness`.
+      `in_bulk`: the worst violation, as in `Witness`. Near the rows, a rule without a feature has
+      pairs of a name and a value there.
     - `differences`, `remark`: with the scope "all", in how many other features the witness differs
       from `witness_row`; and in words those features, or what the claim leaves out, or why it is
       undecided. No rows are counted then: `violations` or `unproved` is 1 unless the rule passed.

@@ -129,8 +129,9 @@ class CheckQuestion:
     """The question, apart from the rows that it is put to.
 
     Rules about all inputs are `settled` by `validated`, so that the partitions of a large table
-    share one search. `settled_on` is the digest of the rows that took part in it. Declared rules
-    on features that never move are `untestable`.
+    share one search. `settled_on` is the digest of the rows that took part in it. They are void
+    once the reading is refuted, unless it `was_refuted` by then. Declared rules on
+    features that never move are `untestable`.
     """
 
     result: ClassVar[type[CheckReport]] = CheckReport
@@ -141,6 +142,7 @@ class CheckQuestion:
     settled: Mapping[int, Tally] = field(default_factory=dict, repr=False)
     training: Record | None = field(default=None, repr=False)
     settled_on: str | None = field(default=None, repr=False)
+    was_refuted: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         amount("time_limit", self.time_limit)
@@ -166,18 +168,30 @@ class CheckQuestion:
             except InputError as error:
                 raise InputError(f"Rule {at + 1} ({rule.name}): ", *error.args) from error
         question = replace(self, rules=rules, untestable=untestable)
-        settled = {at: question._tally(study, at) for at, r in enumerate(rules) if r.scope == "all"}
+        of_all = [at for at, rule in enumerate(rules) if rule.scope == "all"]
+        settled = study.unless_refuted(lambda: {at: question._tally(study, at) for at in of_all})
         digest = study.table.rows.digest() if settled else None
         outputs = {at: _output_of(study, r) for at, r in enumerate(rules) if at not in untestable}
         training = training_of(study, rules, outputs)
-        return replace(question, settled=settled, settled_on=digest, training=training)
+        return replace(
+            question,
+            settled=settled,
+            settled_on=digest,
+            training=training,
+            was_refuted=bool(study.refutations),
+        )
 
-    def __call__(self, study: Study) -> CheckReport:
+    def _tallies(self, study: Study) -> list[Tally]:
+        if self.settled and study.refutations and not self.was_refuted:
+            return replace(self, settled={}, settled_on=None)._tallies(study)
         is_settled = self.settled_on is not None and self.settled_on == study.table.rows.digest()
-        tallies = [
+        return [
             self.settled[at] if is_settled and at in self.settled else self._tally(study, at)
             for at in range(len(self.rules))
         ]
+
+    def __call__(self, study: Study) -> CheckReport:
+        tallies = study.unless_refuted(lambda: self._tallies(study))
         provenance = study.provenance(
             [
                 *study.cautions([axis for each in tallies for axis in each.axes]),

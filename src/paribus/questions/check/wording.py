@@ -213,7 +213,9 @@ def _near_the_rows(line: Record, rule: Record) -> str:
             f"{line['rows'] - broken - still_open:,}, and open for {still_open:,}."
         ]
     if broken:
-        changes = with_changes(line["witness_to"]) if rule["limit"] is not None else line["remark"]
+        changes = (
+            with_changes(dict(line["witness_to"])) if rule["limit"] is not None else line["remark"]
+        )
         which = "One is" if rule["scale"] == "decision" else "The worst found is at"
         place = ", ".join(filter(None, [_row(line), changes]))
         parts.append(f"{which} {place}. {_witness(line, rule)}")
@@ -276,7 +278,7 @@ def _witness(line: Record, rule: Record) -> str:
         return breach_sentence(line["output"], *outputs)
     cuts = [] if rule["cutoff"] is None else [rule["cutoff"]]
     if rule["feature"] is None:
-        return near_sentence(*values, outputs, line["output"], cuts)
+        return near_sentence(dict(values[0]), dict(values[1]), outputs, line["output"], cuts)
     if line["is_edit"]:
         return edit_sentence(line["remark"], outputs, line["output"], cuts)
     if _is_joint(rule):

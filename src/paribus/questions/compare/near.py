@@ -29,7 +29,8 @@ def near(pair: Pair, reach: Reach, tolerance: float, engine: EngineLike, seconds
         worst = _difference(pair, found, int(found.value.argmax()))
     bounds = np.maximum(found.bound, value)
     lines = {"near_status": found.status, "near_worst": value, "near_bound": bounds}
-    if not (finished := bool(found.finished[bounds.argmax()])):
+    is_close = bounds.max() <= (1 + GAP_SHARE) * worst.gap + 2 * found.vicinity.rounding
+    if not (finished := bool(is_close or found.finished[bounds.argmax()])):
         notes.append(f"The search stopped at its time limit of {seconds:g} s. More may narrow it.")
     if worst.gap <= tolerance < (rounding := found.vicinity.rounding):
         notes.append(
