@@ -73,7 +73,9 @@ def test_the_flips_that_are_ranked_are_those_of_enumeration(kind, margin, side):
             rows.iloc[[line.row]].assign(**{line.feature: line.new_value})
         )
         seen.add((line.against_sense, line.narrow))
-    assert len(seen) == (3 if margin else 2)
+    # The function has pockets only along c, downwards, and they outlast a small margin.
+    has_pockets = margin > 0 if kind == "trees" else side < 0 and margin >= 0.3
+    assert len(seen) == 2 + has_pockets
     total = found.summary().iloc[0]
     for mark in ("against_sense", "narrow"):
         assert total[mark] == lines[lines[mark]]["row"].nunique()
