@@ -3,7 +3,6 @@
 import functools
 import io
 import math
-import re
 import textwrap
 import threading
 from collections.abc import Callable, Sequence
@@ -29,12 +28,6 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, "#7b3294", "#8c510a")
 
 NARROW = 3.6
 """The inches that fit a phone's screen without shrinking."""
-_THEMED = {
-    "#000000": "currentColor",
-    INK: "currentColor",
-    BAND: "var(--band)",
-    BLUE: "var(--blue)",
-}
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -104,17 +97,6 @@ def with_lines(names: Sequence[object], margin: float, title: str = "") -> tuple
     if title:
         figure.suptitle(title, x=0, horizontalalignment="left", fontsize=9.5)
     return figure, axes
-
-
-def for_a_page(figure: Figure) -> str:
-    """In the colours of the page's theme. One that is too wide scrolls, and stays legible."""
-
-    def themed(tag: re.Match[str]) -> str:
-        return re.sub(r"(?<=: )#[0-9a-f]{6}", lambda each: _THEMED.get(each[0], each[0]), tag[0])
-
-    svg = re.sub("<[^>]*>", themed, as_svg(figure, transparent=True))
-    least = round(figure.get_figwidth() * 96 * 0.85)
-    return svg.replace("<svg ", f'<svg role="img" style="min-width: {least}px" ', 1)
 
 
 def as_svg(figure: Figure, transparent: bool = False) -> str:

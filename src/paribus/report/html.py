@@ -14,11 +14,11 @@ from paribus.report.text import cell, printable
 MOST_LINES = 1_000
 
 
-def _svg(picture: Picture) -> Markup:
-    from paribus.report.canvas import for_a_page
+def _panels(picture: Picture, for_a_phone_too: bool) -> Markup:
+    from paribus.report.fitting import panels
 
     drawn = picture.draw()
-    return Markup("".join(map(for_a_page, drawn if isinstance(drawn, Sequence) else [drawn])))
+    return Markup(panels(drawn if isinstance(drawn, Sequence) else [drawn], for_a_phone_too))
 
 
 @cache
@@ -30,20 +30,22 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters: dict[str, Any] = {"cell": cell, "text": printable, "svg": _svg}
+    filters: dict[str, Any] = {"cell": cell, "text": printable, "panels": _panels}
     templates.filters.update(filters)
     return templates
 
 
-def _rendered(template: str, page: Page) -> str:
+def _rendered(template: str, page: Page, is_file: bool) -> str:
     listings = fitted({at: each.listing for at, each in enumerate(page.sections) if each.listing})
-    return _templates().get_template(template).render(page=page, listings=listings, most=MOST_LINES)
+    places = {each.title: at for at, each in reversed(list(enumerate(page.sections)))}
+    shared = {"numbers": page.numbers, "places": places, "most": MOST_LINES, "is_file": is_file}
+    return _templates().get_template(template).render(page=page, listings=listings, **shared)
 
 
 def document(page: Page) -> str:
-    return _rendered("document.html", page)
+    return _rendered("document.html", page, is_file=True)
 
 
 def fragment(page: Page) -> str:
-    """For a notebook, which has styles of its own."""
-    return _rendered("content.html", page)
+    """For a notebook, which has styles of its own, and no room for a list of all rows."""
+    return _rendered("notebook.html", page.without_listings(), is_file=False)

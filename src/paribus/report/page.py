@@ -28,13 +28,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A sentence with a status, such as "failed", before it."""
+    """A sentence with a status, such as "failed", before it. A "note" shows none.
+
+    `evidence` has the titles of sections. Those that the page has are linked.
+    """
 
     status: str
     text: str
+    evidence: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.status.upper()}: {self.text}"
+        return self.text if self.status == "note" else f"{self.status.upper()}: {self.text}"
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,31 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """`lead` is the findings, in plain sentences."""
+    """`lead` answers the title, in plain sentences. A document of several chapters also has a
+    `byline`, and `findings` that lead into them."""
 
     title: str
     lead: Sequence[str | Outcome]
     sections: Sequence[Section] = ()
+    byline: str = ""
+    findings: Sequence[Outcome] = ()
+
+    @property
+    def numbers(self) -> list[str]:
+        """Of its sections, such as "2" and "2.1". A page without chapters has none."""
+        if not any(each.is_part for each in self.sections):
+            return [""] * len(self.sections)
+        numbers, chapter, part = [], 0, 0
+        for each in self.sections:
+            if each.title:
+                chapter, part = (chapter, part + 1) if each.is_part else (chapter + 1, 0)
+            number = f"{chapter}.{part}" if part else str(chapter)
+            numbers.append(number if each.title else "")
+        return numbers
+
+    def without_listings(self) -> "Page":
+        kept = [each for each in self.sections if not each.listing]
+        return dataclasses.replace(self, sections=kept)
 
     def then(self, *sections: Section) -> "Page":
         return dataclasses.replace(self, sections=[*self.sections, *sections])

@@ -26,7 +26,7 @@ def render(page: Page, notes: Sequence[str] = ()) -> str:
         )
         return "\n".join(lines)
 
-    parts = [printable(page.title), wrapped(page.lead)]
+    parts = [printable(page.title), wrapped(page.lead), wrapped(page.findings)]
     for section in page.sections:
         shown = section.paragraphs or section.table is not None
         parts += [

@@ -11,6 +11,7 @@ import numpy as np
 
 from paribus.report.labels import label_of
 
+_DECISION = "decision for "
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -78,8 +79,8 @@ def share(part: float, whole: float) -> str:
     return "over 99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" + ("" if count == 1 else "s")
 
 
 def witness_sentence(
@@ -91,7 +92,7 @@ def witness_sentence(
     cuts: Sequence[float] = (),
 ) -> str:
     a, b = (position(value) for value in values)
-    before, after = told_apart(outputs, cuts)
+    output, before, after = told_apart(output, outputs, cuts)
     return printable(
         f"With {called(feature)} at {a}, the {output} is {before}; at {b} it is {after}."
         + ("" if in_bulk else " This lies outside the bulk of the data.")
@@ -101,13 +102,39 @@ def witness_sentence(
 def edit_sentence(
     edited: str, outputs: Sequence[float], output: str, cuts: Sequence[float] = ()
 ) -> str:
-    before, after = told_apart(outputs, cuts)
+    output, before, after = told_apart(output, outputs, cuts)
     return printable(f'The {output} goes from {before} to {after} with this edit: "{edited}"')
 
 
-def told_apart(outputs: Sequence[float], cuts: Sequence[float]) -> tuple[str, str]:
+def is_decision(output: str) -> bool:
+    """Whether these words, which are all that a stored result has, name an output of 0 or 1."""
+    return output.startswith(_DECISION)
+
+
+def outcome(words: str) -> str:
+    """A class in words. That of a policy needs no "class" before it."""
+    return "approved" if words == "class 'approved'" else words
+
+
+def noun(output: str) -> str:
+    return "decision" if is_decision(output) else output
+
+
+def answer(output: str, value: float, cuts: Sequence[float] = (), digits: int = 3) -> str:
+    """One of a model's answers: a number, or a decision in words."""
+    if not is_decision(output):
+        return beside(value, cuts, digits)
+    which = outcome(output.removeprefix(_DECISION))
+    return which if value else f"not {which}"
+
+
+def told_apart(
+    output: str, outputs: Sequence[float], cuts: Sequence[float]
+) -> tuple[str, str, str]:
+    """What to call the output, and two of its values with the digits that show a difference."""
     digits = 3 if abs(outputs[1] - outputs[0]) > 0.01 * abs(outputs[0]) else 7
-    return beside(outputs[0], cuts, digits), beside(outputs[1], cuts, digits)
+    before, after = (answer(output, each, cuts, digits) for each in outputs)
+    return noun(output), before, after
 
 
 def exactly(value: "float | np.floating[Any]") -> str:

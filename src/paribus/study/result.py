@@ -341,8 +341,7 @@ class Result:
     def _repr_html_(self) -> str:
         from paribus.report import html
 
-        page = self._shown(full=False)
-        return html.fragment(page.then(Section("", self.notes)))
+        return html.fragment(self._shown(full=True).then(Section("", self.notes)))
 
 
 def require_report(path: Path) -> None:

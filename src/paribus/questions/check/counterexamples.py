@@ -55,7 +55,7 @@ def joint_sentence(
         joined([f"{called(name)} at {position(x)}" for name, x in zip(features, each, strict=True)])
         for each in values
     )
-    before, after = told_apart(outputs, cuts)
+    output, before, after = told_apart(output, outputs, cuts)
     return printable(f"With {first}, the {output} is {before}; with {second} it is {after}.")
 
 

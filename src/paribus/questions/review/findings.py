@@ -1,143 +1,192 @@
-"""The first screen of a review: a sentence or two from each verb's result."""
+"""The first page of a review: a sentence or two from each verb's result."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
+from paribus.core.aliases import Record
 from paribus.core.errors import listing
+from paribus.questions.audit import wording as auditing
 from paribus.questions.compare import wording as comparing
+from paribus.questions.compare.outcomes import AUC
 from paribus.questions.probe import tallies as probing
-from paribus.questions.probe.result import Findings
-from paribus.questions.probe.wording import reversal
+from paribus.questions.probe import wording as effects
 from paribus.questions.reasons import by_group as reasons_by_group
 from paribus.questions.reasons import pages as explaining
-from paribus.questions.recourse import by_group
-from paribus.report.text import called, counted, joined, number, share
-from paribus.streaming.streamable import Streamable
-from paribus.study.breakdown import estimate
-from paribus.study.result import Tables
+from paribus.questions.recourse.pages import has_limits
+from paribus.questions.review import columns, groups, rules
+from paribus.questions.review import parts as titles
+from paribus.questions.review.parts import Finding, Parts, subject, totals
+from paribus.questions.shortcuts import pages as shortcuts
+from paribus.questions.shortcuts.measuring import SUSPECT
+from paribus.report.text import called, counted, is_decision, number, outcome, share
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
-Finding = tuple[str, str, str]
-Parts = Mapping[str, Any]
+_UNSTABLE = 0.1
+"""Some rows always lie at a threshold. It is worth a warning when this share does."""
+_HOW_TO_LIMIT = (
+    "Nothing is said about what refused applicants can do, since the schema does not say what "
+    'they can change. Set that with schema.edit(name, frozen=True) or edit(name, direction="up"), '
+    "or with the same keys in a schema file, and review again."
+)
 
 
-def table(parts: Parts) -> pd.DataFrame:
-    topics = _rules, _previous, _recourse, _groups, _reasons, _effects, _shap, _proof
-    found = [each for topic in topics for each in topic(parts)]
-    found.sort(key=lambda each: STATUSES.index(each[1]))
-    return pd.DataFrame(found, columns=["topic", "status", "finding"])
+def of(parts: Parts, provenance: Record) -> list[Finding]:
+    """Failures first."""
+    topics = {
+        "shortcuts": [_shortcuts],
+        "compare": [_previous, _outcomes],
+        "stability": [_stability],
+        "recourse": [_recourse],
+        "reasons": [_knock_outs, _reasons],
+        "probe": [_effects],
+        "audit": [_shap],
+    }
+    found = [*rules.findings(parts, provenance), *groups.findings(parts, provenance)]
+    for verb in (verb for verb in topics if verb in parts):
+        found += [each for topic in topics[verb] for each in topic(parts, provenance)]
+    if told := unproved(parts, provenance):
+        text = f"Some answers are no proofs. {told[0]}"
+        text += f" So it is with {len(told) - 1:,} more." if told[1:] else ""
+        found.append(Finding("proof", "warning", text, (titles.UNPROVED,)))
+    found += columns.findings(provenance)
+    return sorted(found, key=lambda each: STATUSES.index(each.status))
 
 
-def _totals(parts: Parts, verb: str) -> Tables:
-    """What a verb has added up over all rows. Of a streamed table, that is all that it keeps."""
-    part = parts[verb]
-    if isinstance(part, Findings):  # Its digest would ask the model for curves.
-        return part._tallies()
-    return part._digest() if isinstance(part, Streamable) else part._tables
+def table(parts: Parts, provenance: Record) -> pd.DataFrame:
+    lines = [(each.topic, each.status, each.text) for each in of(parts, provenance)]
+    return pd.DataFrame(lines, columns=["topic", "status", "finding"])
 
 
-def _rules(parts: Parts) -> Iterator[Finding]:
-    if "check" not in parts:
-        yield "rules", "note", "No rules were given, so nothing here passed or failed."
+def decisions(parts: Parts, provenance: Record) -> str:
+    """Who gets what is wanted, at the user's own threshold."""
+    if "reasons" not in parts:
+        return f"This is about the {provenance['output']}."
+    total = reasons_by_group.total(totals(parts, "reasons"))
+    rows, approved = total["rows"], total["approved"]
+    want, threshold = outcome(provenance["settings"]["want"]), provenance.get("threshold")
+    text = f"Of {counted(rows, 'applicant')}, {approved:,} ({share(approved, rows)}) "
+    text += "are approved" if want == "approved" else f"get {want}"
+    text += "" if threshold is None else f", at the threshold of {threshold:.6g}"
+    return f"{text}, and {total['refused']:,} are refused."
+
+
+def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    made, digest = parts["compare"]._provenance, totals(parts, "compare")
+    found, evidence = made["difference"], (titles.PREVIOUS,)
+    if found["status"] in ("equivalent", "same on rows"):
+        text = "It is proved equivalent to the previous model."
+        if found["status"] == "same on rows":
+            text = "It agrees with the previous model on these inputs."
+        yield Finding("previous model", "note", text, evidence)
         return
-    lines = parts["check"].to_frame()
-    for status, own in lines.groupby("status"):
-        names = listing(own["rule"], 3, lambda name: f'"{name}"')
-        text = f"{len(own):,} of {counted(len(lines), 'rule')}: {names}."
-        yield "rules", status, text
+    counts = digest["totals"].to_dict("records")[0]
+    told = comparing.about_decisions(counts, made)
+    if not is_decision(made["output"]):
+        size = f"The {made['output']} moves by up to {number(found['worst'], 3)}"
+        told.append(size + ("." if found["finished"] else " in the inputs that were tried."))
+    if "gains" not in counts and provenance["settings"]["want"] is None:
+        told += comparing.about_rows({"main": pd.DataFrame(), **digest}, made)
+    text = " ".join(told or comparing.verdict(made))
+    yield Finding("previous model", "warning", f"Against the previous model: {text}", evidence)
 
 
-def _previous(parts: Parts) -> Iterator[Finding]:
-    if "compare" in parts:
-        made, totals = parts["compare"].provenance, _totals(parts, "compare")["totals"]
-        is_same = made["difference"]["status"] == "equivalent"
-        worst = f"the {made['output']} moves by up to {number(made['difference']['worst'], 3)}"
-        text = f"Against the previous model, {worst}"
-        text += "." if made["difference"]["finished"] else " in the inputs that were tried."
-        text = "It is proved equivalent to the previous model." if is_same else text
-        swaps = [] if is_same else comparing.about_decisions(totals.to_dict("records")[0], made)
-        yield "previous model", "note" if is_same else "warning", " ".join([text, *swaps])
+def _outcomes(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    digest = totals(parts, "compare")
+    if not (told := comparing.about_performance(digest)):
+        return
+    is_worse = False
+    for line in digest["performance"].head(1).to_dict("records"):
+        is_worse = line["change_high"] < 0 if line["measure"] == AUC else line["change_low"] > 0
+    text = " ".join([*told, *comparing.about_outcomes(digest, parts["compare"]._provenance)])
+    yield Finding("outcomes", "warning" if is_worse else "note", text, (titles.OUTCOMES,))
 
 
-def _recourse(parts: Parts) -> Iterator[Finding]:
-    result = parts["recourse"]
-    total = _totals(parts, "recourse")["summary"].iloc[0]
+def _stability(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    report = parts["stability"]
+    line, around = report.to_frame().iloc[0], report._settings["rules"][0]["around"]
+    if not line["rows"]:
+        text = "It could not be tested whether small errors in the data change a decision."
+        yield Finding("stability", "note", text, (titles.STABILITY,))
+        return
+    rows, broken = line["rows"], line["violations"]
+    still_open = line["unproved"] + line["within_rounding"]
+    drawn = " that were drawn" if report._provenance["rows"] < provenance["rows"] else ""
+    text = (
+        f"Errors of up to {around:.0%} of each amount's usual range can change the decision for "
+        f"{broken:,} of {counted(rows, subject(provenance))}{drawn} ({share(broken, rows)}). For "
+        f"{rows - broken - still_open:,}, it is proved that they can't."
+    )
+    status = "warning" if broken >= _UNSTABLE * rows else "note"
+    yield Finding("stability", status, text, (titles.STABILITY,))
+
+
+def _recourse(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    total = totals(parts, "recourse")["summary"].iloc[0]
     refused, found = total["rows"] - total["already"], total["found"]
-    want = result.provenance["settings"]["want"]
-    text = f"Of {counted(total['rows'], 'row')}, {refused:,} do not get {want}."
-    if refused:
-        text += f" Up to three changes get {found:,} of them there ({share(found, refused)})."
-    if total["impossible"]:
-        text += f" For {total['impossible']:,}, it is proved that no such plan will."
-    if refused and not any(each.frozen or each.direction for each in result.schema.values()):
-        text += " No feature is frozen, so a plan may change what nobody can."
-    yield "recourse", "warning" if found < refused else "note", text
+    if not has_limits(parts["recourse"]._provenance):
+        yield Finding("recourse", "note", _HOW_TO_LIMIT, (titles.RECOURSE,))
+    elif refused:
+        text = (
+            f"Of the {refused:,} refused, {found:,} ({share(found, refused)}) can get what they "
+            "want by up to three changes that are open to them."
+        )
+        if total["impossible"]:
+            text += f" For {total['impossible']:,}, it is proved that no such plan exists."
+        status = "warning" if found < refused else "note"
+        yield Finding("recourse", status, text, (titles.RECOURSE,))
 
 
-def _groups(parts: Parts) -> Iterator[Finding]:
-    """The group whose approval rate lies furthest from the reference's, by its interval."""
-    if (breakdown := parts["recourse"]._kept) is None:
-        return
-    lines = by_group.summary(breakdown)
-    reference, others = lines[lines["reference"]].iloc[0], lines[~lines["reference"]]
-    if others.empty or not reference["approved"]:
-        return
-    surely = np.minimum(others["ratio_high"], 1 / others["ratio_low"])
-    line = others.loc[surely.idxmin()]
-    rates = [
-        f"{each['approved']:,} of {each['rows']:,} ({share(each['approved'], each['rows'])}) "
-        f"for '{each['group']}'"
-        for each in (line, reference)
-    ]
-    ratio = estimate(*line[["ratio", "ratio_low", "ratio_high"]])
-    text = f"Approved, {breakdown.phrase}: {rates[0]}, against {rates[1]}. The ratio is {ratio}."
-    if surely.min() < 1:
-        yield "groups", "warning", text
-    else:
-        yield "groups", "note", f"{text} No group's 95% interval leaves out a ratio of 1."
+def _knock_outs(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    if (lines := totals(parts, "reasons").get("knock-outs")) is not None:
+        text = explaining.about_knock_outs(lines)
+        yield Finding("knock-outs", "note", text, (titles.KNOCK_OUTS,))
 
 
-def _reasons(parts: Parts) -> Iterator[Finding]:
-    digest = _totals(parts, "reasons")
+def _reasons(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    digest = totals(parts, "reasons")
     total = reasons_by_group.total(digest)
     if digest["features"]["first"].any():
-        yield "reasons", "note", explaining.commonest(digest["features"], total["refused"])
+        text = explaining.commonest(digest["features"], total["refused"])
+        yield Finding("reasons", "note", text, (titles.REASONS,))
     if told := explaining.about_unsound(total):
-        yield "reasons", "warning", " ".join(told)
+        yield Finding("reasons", "warning", " ".join(told), (explaining.UNSOUND,))
 
 
-def _effects(parts: Parts) -> Iterator[Finding]:
-    result, digest = parts["probe"], _totals(parts, "probe")
+def _effects(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    output, digest = parts["probe"].output, totals(parts, "probe")
     summary = digest["summary"].sort_values("mean_range", ascending=False, kind="stable")
-    names = summary["feature"][summary["mean_range"] > 0].head(3).map(called).tolist()
-    text = f"Small changes move the {result.output} most in {joined(names)}." if names else ""
-    turns = probing.reversals(summary, digest["moves"]).head(1)
-    told = [text or "No small change was seen to move the output."]
-    yield "effects", "note", " ".join(told + list(map(reversal, turns.to_dict("records"))))
+    turns = probing.reversals(summary, digest["moves"]).head(1).to_dict("records")
+    told = [effects.strongest(summary, output), *(effects.reversal(e, output) for e in turns)]
+    yield Finding("effects", "note", " ".join(told), (titles.EFFECTS,))
 
 
-def _shap(parts: Parts) -> Iterator[Finding]:
+def _shap(parts: Parts, provenance: Record) -> Iterator[Finding]:
     lines = parts["audit"].to_frame().query("reading == 'signed' and verdict != 'undefined'")
-    shap = lines[lines["method"].str.endswith("shap")]
-    if shap.empty:
-        yield "SHAP", "note", "SHAP's sign could not be scored: all effects here go one way."
+    shap = lines[lines["method"].str.endswith("shap")].to_dict("records")
+    if not shap:
+        text = "SHAP's sign could not be scored: all effects here go one way."
+        yield Finding("SHAP", "note", text, (titles.SHAP,))
         return
-    line = shap.iloc[0]
-    beats = line["verdict"] == "above_chance" and line["accuracy"] > line["majority"]
     text = (
-        f"SHAP's sign tells which way a feature works {share(line['accuracy'], 1)} of the time, "
-        f"where always giving the commoner answer scores {share(line['majority'], 1)}."
+        f"SHAP's sign tells which way a feature works {share(shap[0]['accuracy'], 1)} of the time, "
+        f"where always giving the commoner answer scores {share(shap[0]['majority'], 1)}."
     )
-    if beats:
-        yield "SHAP", "note", text
+    if auditing.beats_guessing(shap[0]):
+        yield Finding("SHAP", "note", text, (titles.SHAP,))
     else:
-        yield "SHAP", "warning", f"{text} Do not read it that way for this model."
+        yield Finding("SHAP", "warning", f"{text} Do not explain this model by it.", (titles.SHAP,))
 
 
-def unproved(parts: Parts) -> list[str]:
+def _shortcuts(parts: Parts, provenance: Record) -> Iterator[Finding]:
+    result = parts["shortcuts"]
+    is_suspect = (result.to_frame()["verdict"] == SUSPECT).any()
+    answer, strongest, *_ = shortcuts.findings(result._tables, result._provenance)
+    status, text = ("warning", f"{answer} {strongest}") if is_suspect else ("note", answer)
+    yield Finding("shortcuts", status, text, (titles.SHORTCUTS,))
+
+
+def unproved(parts: Parts, provenance: Record) -> list[str]:
     """Each answer that is weaker than exact."""
     told = []
     if "check" in parts:
@@ -151,15 +200,19 @@ def unproved(parts: Parts) -> list[str]:
             "The largest difference from the previous model is not settled. The largest found is "
             f"{number(found['worst'], 3)}."
         )
-    summary = _totals(parts, "probe")["summary"]
-    if names := summary["feature"][summary["guarantee"] != "exact"].tolist():
-        told.append(f"The effects of {listing(names, len(names), called)} were only sampled.")
+    if "probe" in parts:
+        summary = totals(parts, "probe")["summary"]
+        for kind, words in {"sampled": "were only sampled", "bounded": "are only bounded"}.items():
+            if names := summary["feature"][summary["guarantee"] == kind].tolist():
+                told.append(f"The effects of {listing(names, 5, called)} {words}.")
+    if "stability" in parts:
+        line = parts["stability"].to_frame().iloc[0]
+        if rows := line["unproved"] + line["within_rounding"]:
+            told.append(f"The stability of {counted(rows, 'decision')} is not settled.")
     for what, verb in {"plans": "recourse", "reasons": "reasons"}.items():
-        if rows := _totals(parts, verb)["unproved"]["rows"].sum():
-            told.append(f"The {what} of {counted(rows, 'row')} are the best found, not proved.")
+        if verb not in parts or (verb == "recourse" and not has_limits(parts[verb]._provenance)):
+            continue
+        if rows := totals(parts, verb)["unproved"]["rows"].sum():
+            whose = counted(rows, subject(provenance))
+            told.append(f"The {what} of {whose} are the best found, and better ones may exist.")
     return told
-
-
-def _proof(parts: Parts) -> Iterator[Finding]:
-    if unproved(parts):
-        yield "proof", "warning", 'Some answers are no proofs: see "What was not proved".'
