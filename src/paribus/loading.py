@@ -80,7 +80,8 @@ def load(path: FilePath) -> Any:
 
 def _streamed_review(index: Path, found: saved.Saved) -> Review:
     parts = {verb: load(each) for verb, each in files.folders_of(index, found.provenance).items()}
-    parts["audit"] = Review(found.tables, found.provenance)._stored_result("audit")
+    sampled = [verb for verb in files.ON_A_SAMPLE if verb in found.provenance["results"]]
+    parts |= {verb: Review(found.tables, found.provenance)._stored_result(verb) for verb in sampled}
     provenance = {key: each for key, each in found.provenance.items() if key != files.FOLDERS}
     return Review._of(parts, provenance)
 

@@ -42,7 +42,13 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
     for verb, result in own.items():
         pd.testing.assert_frame_equal(reviewed.results[verb].to_frame(), result.to_frame())
     first = reviewed.to_frame().iloc[0]
-    assert (first["status"], first["finding"]) == ("failed", '1 of 2 rules: "broken".')
+    broken, flips = own["check"].to_frame().iloc[1], own["check"].violations("broken")["flips"]
+    assert first["status"] == "failed"
+    assert first["finding"].startswith(
+        f'"broken" is broken for {broken.violations} of {broken.rows}'
+    )
+    assert f"by up to {broken.worst:.3g} in" in first["finding"]
+    assert f"changes the decision for {flips.sum()}." in first["finding"]
     assert not reviewed.passed
 
 
@@ -74,11 +80,11 @@ def test_the_document_is_whole_also_without_the_model(setting, reviewed, tmp_pat
     )
     text = html.unescape((tmp_path / "r.html").read_text())
     assert re.findall("<h2>(.*)</h2>", text) == [
-        *("What was tested", "Rules", "Each feature's effect", "Recourse", "Reasons for refusals"),
-        *("Groups", "Comparison with the previous model", "Can SHAP be trusted here?"),
-        *("What was not proved", "Sign-off"),
+        *("Rules", "Groups", "Stability near the rows", "Comparison with the previous model"),
+        *("Recourse", "Reasons for refusals", "Each feature's effect", "Can SHAP be trusted here?"),
+        *("What was not proved", "Sign-off", "What was tested"),
     ]
-    assert all(f"{each} Age</h3>" in text for each in ("By", "Recourse by", "Reasons by"))
+    assert all(f"{each} Age</h3>" in text for each in ("By", "Rules by", "Reasons by"))
     assert all(part in text for part in ("Response curves", "worst case of each broken rule"))
     assert all(f"({label})" in text for label in setting[2].index)
     for verb, result in reviewed.results.items():

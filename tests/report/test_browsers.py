@@ -35,6 +35,9 @@ function measure(frame) {
     contrast: Math.min(...texts.map((text) => Math.abs(light(style(text).fill) - paper))),
     overflow: Math.max(...all("html, .scroll, .panels").map((e) => e.scrollWidth - e.clientWidth)),
     paper: paper,
+    unused: Math.max(...all(".panels").map((row) => 1 - [...row.querySelectorAll("svg")]
+      .filter((svg) => style(svg).visibility == "visible")
+      .reduce((sum, svg) => sum + svg.getBoundingClientRect().width, 0) / row.clientWidth)),
   });
   document.title = `MEASURED${found}`;
   if (window.dump) dump(`${document.title}\\n`);
@@ -101,6 +104,7 @@ def test_charts_are_legible_and_nothing_leaves_the_page(
     assert found["smallest"] >= 10
     assert found["contrast"] > 0.6
     assert found["overflow"] <= 1
+    assert found["unused"] < 0.15
 
 
 @pytest.mark.slow
@@ -118,7 +122,7 @@ def test_the_demo_tells_its_story_on_a_page_that_needs_nothing_and_prints(cli, t
     story = " ".join(run.out.split())
     for words in ("4,454 real loan applications", "SHAP's sign misleads", "tree_shap", "twin"):
         assert words in story
-    assert "Not always" in story.partition("The answer")[2]
+    assert "Not always" in story[:100]
     assert f"in both: {re.search(r'their income [+]([0-9.]+)', story)[1]} for Income" in story
     page = chromium(tmp_path / "demo.html")
     assert page.count("<svg") >= 6

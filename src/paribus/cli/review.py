@@ -15,12 +15,15 @@ def command(
     model: flags.ModelArgument,
     data: flags.DataArgument,
     *,
-    want: flags.Want,
+    want: Annotated[
+        str | None, flag("What applicants want: a class, above:T, below:T or between:A:B.", "WHAT")
+    ] = None,
     rules: Annotated[Path | None, flag("A TOML file of rules.", "FILE.toml")] = None,
     declared: Annotated[
         bool, switch("--declared", "Test the monotone constraints that the model declares.")
     ] = False,
     previous: Annotated[str | None, flag("The model that this one replaces.", "MODEL")] = None,
+    y: Annotated[str | None, flag("The column of real outcomes, with --previous.", "NAME")] = None,
     group_flags: flags.ApprovalFlags,
     time_limit: Annotated[
         float, flag("The seconds for each search over all inputs (10).", "SECONDS")
@@ -52,7 +55,7 @@ def command(
     )
     from paribus.ir.wants import output_for
     from paribus.questions.check.rules import Rule, as_rules
-    from paribus.questions.review.files import VERBS, beside, require_room
+    from paribus.questions.review.files import ON_A_SAMPLE, beside, require_room
     from paribus.questions.review.question import ReviewQuestion
     from paribus.report.text import printable
 
@@ -64,22 +67,26 @@ def command(
     streams, is_one_file = asks_to_stream(written), save is not None and not is_folder(save)
     if streams and is_one_file:
         raise InputError("A review in one file is made in memory. To stream, give --save a folder.")
-    is_asked = {"check": bool(rules or declared), "compare": previous is not None}
-    if not streams:
-        require_room(report, [verb for verb in VERBS if is_asked.get(verb, True)])
-    wanted, chosen = wanted_in(want), as_rules(rules) if rules else []
+    wanted, chosen = None if want is None else wanted_in(want), as_rules(rules) if rules else []
     output = cast("str | None", output_for(wanted, model_flags.output))
     own = dataclasses.replace(model_flags, output=output)
     if previous is None:
         inputs = new = Inputs(model, own, table_flags, group_flags=group_flags)
         old = None
     else:
-        inputs = PairInputs((previous, model), own, table_flags, group_flags, output=output)
+        aside = [] if y is None else [y]
+        inputs = PairInputs((previous, model), own, table_flags, group_flags, aside, output, data)
         old, new = inputs.old.adapter, inputs.new
     chosen += Rule.declared(new.adapter) if declared else []
-    question = ReviewQuestion(wanted, chosen or None, model_flags.output, time_limit)
+    question = ReviewQuestion(wanted, chosen or None, model_flags.output, time_limit, y)
+    assert new.adapter is not None
+    question = question.about(new.adapter, old is not None, model_flags.scale)
     rows = None
     if not streams:
+        require_room(report, [*question.verbs(old is not None), *ON_A_SAMPLE])
+    if inputs.are_texts or (previous is None and new.holds_texts(data) and not new.expected.width):
+        rows = inputs.texts(data)
+    elif not streams:
         rows = inputs.rows(data) if is_one_file else rows_unless_large(inputs, data)
     if rows is None:
         folder = save or report.with_name(f"{report.stem}-results")

@@ -6,7 +6,6 @@ import gc
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from paribus.cli.flags import StreamFlags
@@ -16,9 +15,9 @@ from paribus.cli.running import Run
 from paribus.core.errors import InputError
 from paribus.files import atomic, ownership
 from paribus.questions.compare.question import Prepared
-from paribus.questions.review import files
-from paribus.questions.review.question import ReviewQuestion
-from paribus.questions.review.result import BY_GROUP, Review
+from paribus.questions.review import files, groups
+from paribus.questions.review.question import ReviewQuestion, thinned
+from paribus.questions.review.result import Review
 from paribus.streaming.streamable import Question
 from paribus.study.result import Result
 from paribus.study.study import Study
@@ -42,6 +41,9 @@ def streamed(
         raise InputError(f"{folder} is a file, and this result is a folder. Name another.")
     files.require_own_index(folder)
     own = inputs.new if isinstance(inputs, PairInputs) else inputs
+    if question.y is not None:  # The outcomes are for the comparison alone.
+        dropped = [*(own.table_flags.drop or ()), question.y]
+        own.table_flags = dataclasses.replace(own.table_flags, drop=dropped)
     own.groups, parts, samples = inputs.groups, dict[str, Result](), list[Study]()
 
     def prepare(verb: str, study: Study) -> Question:
@@ -52,8 +54,8 @@ def streamed(
         return question.prepared(verb, study)
 
     atomic.make_folder(folder)
-    is_asked = {"check": question.rules is not None, "compare": own is not inputs, "audit": False}
-    for verb in [verb for verb in files.VERBS if is_asked.get(verb, True)]:
+    verbs = question.verbs(own is not inputs)
+    for verb in verbs:
         asked = question if verb == "check" else dataclasses.replace(question, rules=None)
         parts[verb] = Run(
             inputs if verb == "compare" else own,
@@ -62,12 +64,14 @@ def streamed(
             functools.partial(prepare, verb),
             ("review", verb, asked),
             lines=verb != "check",
-            is_grouped=verb in BY_GROUP,
+            needs_all_lines=verb == "compare" and question.y is not None,
+            is_grouped=verb in groups.grouped_verbs(verbs),
             is_listed=verb not in _UNLISTED,
         )()
         gc.collect()  # What one verb has left must not add to the peak of the next.
         pa.default_memory_pool().release_unused()
-    parts["audit"] = question.audit(_thinned(samples[0]))
+    parts["audit"] = question.audit(thinned(samples[0], _AUDITED_ROWS, "SHAP is audited"))
+    parts |= question.stability(samples[0])
     by = list(map(str, inputs.groups.by)) if inputs.groups.by else None
     review = question.assembled(samples[0], parts, by, sources)
     assert flags.report is not None
@@ -75,13 +79,3 @@ def streamed(
         flags.report, review._document(files.write_folder(folder, review, parts))
     )
     return review
-
-
-def _thinned(study: Study) -> Study:
-    if len(study.table) <= _AUDITED_ROWS:
-        return study
-    rows = np.linspace(0, len(study.table) - 1, _AUDITED_ROWS).astype(np.int64)
-    given = study.given.take(rows)
-    given.labels = study.ids[rows]
-    note = f"SHAP is audited on {_AUDITED_ROWS:,} rows drawn from X."
-    return dataclasses.replace(study, notes=(*study.notes, note)).on(given, np.arange(len(rows)))

@@ -48,10 +48,11 @@ def run(report: Path, progress: bool) -> str:
     summary = findings.summary().set_index("feature", drop=False)
     case = _misled(scored)
     lead = [
+        *_answer(summary.loc[_FEATURE], scored),
         f"A boosted-tree model was trained on {len(X):,} real loan applications. Its risk is the "
         f"{findings.output}. Each applicant's income was moved by up to a tenth of its span, with "
         "all else equal.",
-        probe_wording.sentence(summary.loc[_FEATURE], 0),
+        probe_wording.sentence(summary.loc[_FEATURE], 0, findings.output),
         probe_wording.certainty(summary, 0),
     ]
     row = X.iloc[[case["row"]]]
@@ -60,29 +61,27 @@ def run(report: Path, progress: bool) -> str:
     story = [_applicant(scored, case, twin.to_frame()["attribution"].item()), _twin(twin)]
     short, full = scored._scores_page(full=False), scored._scores_page(full=True)
     title = "Does more income lower an applicant's risk?"
-    answer = _answer(summary.loc[_FEATURE], scored)
+    # Its worst cases may hold the same applicant, with a SHAP value on another scale.
+    full = dataclasses.replace(full, sections=full.sections[:1])
     audited = Section("Would SHAP have told you?", short.lead, short.sections[0].table)
     made = provenance_section(scored._provenance)
     plan = _plan(model, X, case["row"])
-    sections = [story[0], plan, *full.as_chapter(audited.title), story[1], made, answer]
+    sections = [story[0], plan, *full.as_chapter(audited.title), story[1], made]
     ownership.REPORT.write(report, html.document(Page(title, lead, sections)))
-    return terminal.render(Page(title, lead, [story[0], plan, audited, story[1], answer]))
+    return terminal.render(Page(title, lead, [story[0], plan, audited, story[1]]))
 
 
-def _answer(income: pd.Series, scored: Audit) -> Section:
+def _answer(income: pd.Series, scored: Audit) -> list[str]:
     rows = income["rows"] - income["missing"]
     lowers, rises = income["decreasing"], income["increasing"] + income["mixed"]
     by_sign = scored.to_frame().query("reading == 'signed'").iloc[0]
-    return Section(
-        "The answer",
-        [
-            f"Not always. For {share(lowers, rows)} of applicants, more income only lowers this "
-            f"model's risk. For {share(rises, rows)}, there is a stretch near their own income on "
-            "which more of it raises the risk.",
-            "SHAP would not have told you: its sign gives a feature's direction rightly "
-            f"{share(by_sign['accuracy'], 1)} of the time. To know, ask the model with probe.",
-        ],
-    )
+    return [
+        f"The answer: Not always. For {share(lowers, rows)} of applicants, more income only lowers "
+        f"this model's risk. For {share(rises, rows)}, there is a stretch near their own income on "
+        "which more of it raises the risk.",
+        "SHAP would not have told you: its sign gives a feature's direction rightly "
+        f"{share(by_sign['accuracy'], 1)} of the time. To know, ask the model with probe.",
+    ]
 
 
 def _misled(scored: Audit) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from paribus.core.arrays import Array
+from paribus.questions.audit.wording import QUESTIONS
 from paribus.questions.forge.plots import draw_curves
 from paribus.report import canvas, images
 from paribus.report.canvas import grid, styled
@@ -22,7 +23,7 @@ def rates(table: pd.DataFrame) -> Figure:
             group = lines[lines["method"] == method]
             x, y, size = group["specificity"], group["sensitivity"], 13 if mark == "*" else 6
             axes.plot(x, y, mark, color=colour, markersize=size, label=method)
-        axes.set_title(task, loc="left", fontweight="bold")
+        axes.set_title(canvas.wrapped(QUESTIONS[str(task)], 30), loc="left", fontweight="bold")
         axes.set(xlabel="specificity", ylabel="sensitivity", aspect="equal")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure

@@ -226,15 +226,17 @@ class Study:
         if output == self.output:
             return self
         study = dataclasses.replace(self, oracle=Oracle(self.adapter, output))
-        if output.scale == self.output.scale:
-            vars(study).update(
-                {k: v for k, v in vars(self).items() if k in ("parsed", "far_fault")}
-            )
+        is_alike = output.scale == self.output.scale
+        kept = ("_reading", "parsed", "far_fault") if is_alike else ("_reading",)
+        vars(study).update(known := {k: v for k, v in vars(self).items() if k in kept})
+        if is_alike:
             return study
         scores = predict_scores(self.adapter, self.table.rows, output.scale)
         same = self.reference is self.table
         others = scores if same else predict_scores(self.adapter, self.reference.rows, output.scale)
-        return dataclasses.replace(study, scores=scores, reference_scores=others)
+        study = dataclasses.replace(study, scores=scores, reference_scores=others)
+        vars(study).update(known)
+        return study
 
     def on(self, given: Rows, positions: Array) -> "Study":
         """Other rows, at `positions` in the user's table, judged by the same yardsticks."""
@@ -246,11 +248,16 @@ class Study:
         return study
 
     @cached_property
+    def _reading(self) -> ParsedModel:
+        """It is the same on every scale."""
+        return self.adapter.read(self.table.rows.take(np.zeros(2, np.int64)).native)
+
+    @cached_property
     def parsed(self) -> ParsedModel | Unread:
         """What can be read out of the model, or the reason why nothing can."""
         try:
             rows = self.table.rows.take(np.zeros(2, np.int64)).native
-            parsed = on_scale(self.adapter, self.adapter.read(rows), rows, self.output.scale)
+            parsed = on_scale(self.adapter, self._reading, rows, self.output.scale)
         except NotExactError as error:
             return Unread(str(error))
         if self.relater is not None:

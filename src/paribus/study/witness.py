@@ -1,9 +1,11 @@
 """Witnesses: two inputs that differ in one feature, replayed through the user's own model."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from paribus.core.aliases import TableLike
 from paribus.core.arrays import Array, Name
@@ -11,11 +13,13 @@ from paribus.core.pickling import public
 from paribus.data.columns import plain
 from paribus.data.domain import Axis
 from paribus.data.paths import Noise
+from paribus.data.rows import as_rows
 from paribus.data.table import Table
-from paribus.data.texts import TextRows
+from paribus.data.texts import TextRows, are_strings
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
-from paribus.report.text import edit_sentence, witness_sentence
+from paribus.report.page import Page, Section
+from paribus.report.text import edit_sentence, position, witness_sentence
 
 _DUST = 1e-12
 """The share of an output that a witness may give up for a shorter value: about its rounding."""
@@ -93,6 +97,41 @@ class Witness:
             return edit_sentence(self.edited, self.outputs, self.output)
         name = self.label or self.feature
         return witness_sentence(name, self.values, self.outputs, self.output, self.in_bulk)
+
+    def _repr_html_(self) -> str:
+        from paribus.report import html
+
+        sections = [Section("", table=inputs_table(inputs_of(self)))] if has_columns(self) else []
+        return html.fragment(Page("", [str(self)], sections))
+
+
+def has_columns(witness: Witness) -> bool:
+    """Whether its inputs are rows of a table, and no images or texts."""
+    return (
+        not are_strings(witness.inputs)
+        and not witness.edited
+        and as_rows(witness.inputs).kind.is_table
+    )
+
+
+def inputs_of(witness: Witness) -> Iterator[tuple[Name, object, object]]:
+    """Each column, with its value in the first input and in the last, as a person would type it."""
+    rows = as_rows(witness.inputs)
+    for at, name in enumerate(rows.names if rows.kind.has_columns else ()):
+        column = rows.column(at).iloc[[0, -1]]
+        if getattr(column.dtype, "numpy_dtype", column.dtype) in (np.float16, np.float32):
+            column = column.map(lambda x, own=column.dtype.type: float(str(own(x))), "ignore")
+        first, last = (None if pd.isna(each) else plain(each) for each in column)
+        yield name, first, last
+
+
+def inputs_table(inputs: Iterable[tuple[Name, object, object]]) -> pd.DataFrame:
+    """For a page: the first input, and beside it what differs in the second."""
+    lines = [(name, position(first), position(last)) for name, first, last in inputs]
+    table = pd.DataFrame(lines, columns=["feature", "input", "changed to"], dtype=object)
+    is_same = table["changed to"] == table["input"]
+    table.loc[is_same, "changed to"] = ""
+    return table.drop(columns="changed to") if is_same.all() else table
 
 
 def witness_of(curve: Curves, oracle: Oracle, kind: str = "range") -> Witness:

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from paribus.questions.audit.wording import is_yardstick
+from paribus.questions.audit.wording import QUESTIONS, is_yardstick
 from paribus.report import canvas
-from paribus.report.canvas import grid, label, styled, wrapped
+from paribus.report.canvas import grid, styled, wrapped
 
 
 def _colours(table: pd.DataFrame) -> dict[str, str]:
@@ -23,7 +23,7 @@ def _panels(table: pd.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes
     groups = list(table.groupby("task", sort=False))
     figure, panels = grid(len(groups), 2, 4.4 if len(groups) > 1 else canvas.NARROW, height)
     for axes, (task, _) in zip(panels, groups, strict=True):
-        axes.set_title(label(task), loc="left", fontweight="bold")
+        axes.set_title(wrapped(QUESTIONS.get(str(task), task), 30), loc="left", fontweight="bold")
     return figure, [(axes, lines) for axes, (_, lines) in zip(panels, groups, strict=True)]
 
 

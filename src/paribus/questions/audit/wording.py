@@ -8,7 +8,7 @@ import pandas as pd
 
 from paribus.core.aliases import Provenance, Record
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import called, counted, number, share, who
+from paribus.report.text import called, counted, noun, number, share, who
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +19,12 @@ QUESTIONS = {
     "recourse": "Does more of a feature raise or lower the output?",
     "spurious": "Does the output depend on a feature at all?",
 }
+_TOLD = {
+    "recourse": "which way a feature works",
+    "spurious": "whether a feature matters",
+}
+_RELIABLE = 0.95
+"""A method that is wrong in more than one case of twenty can't stand in for asking the model."""
 _READINGS = {
     "signed": "read by its sign",
     "relative": "read against the baseline",
@@ -41,7 +47,16 @@ _TERMS = (
     "AUC is 1 for a score that always ranks the cases rightly, and 0.5 for a coin; the interval is "
     "its 95% bootstrap over rows, and the verdict compares it with chance. 'Within' is the mean "
     "AUC inside each feature, which a fixed answer per feature can't raise. Accuracy means "
-    "something only beside the majority rate, which always giving the commoner answer scores."
+    "something only beside the majority rate, which always giving the commoner answer scores. "
+    "Each case is one feature of one row, and n counts them."
+)
+_RELATIVE = (
+    "A method compares a row with a baseline, such as the average row. Read against the baseline "
+    "(relative), its number is divided by how far the row's value lies above the baseline's."
+)
+_YARDSTICKS = (
+    "Two yardsticks need no attribution method: one fixed answer for each feature (constant), and "
+    "asking the model at a lower and a higher value (two_queries)."
 )
 
 
@@ -58,14 +73,19 @@ def page(
     table: pd.DataFrame, provenance: Provenance, plot: Callable[[PlotKind], list["Figure"]] | None
 ) -> Page:
     """With `plot`, the page is a full one."""
-    lead = [
-        f"Each method was scored against what the model really does to the {provenance['output']}, "
-        f"on {counted(provenance['rows'], 'row')}. That truth is {table['guarantee'].iloc[0]}."
-    ]
-    if sample := provenance["settings"]["sample"]:
-        lead[0] += f" Slow methods ran on a random {len(sample):,} of the rows."
+    lead = [_answer(table)]
+    lead.append(
+        f"{_RELATIVE} {_YARDSTICKS}" if "relative" in table["reading"].array else _YARDSTICKS
+    )
     for task, lines in table.groupby("task", sort=False):
-        lead += _findings(str(task), lines)
+        lead += filter(None, _findings(str(task), lines))
+    lead.append(
+        f"Each method was scored against what the model really does to the "
+        f"{noun(provenance['output'])}, on {counted(provenance['rows'], 'row')}. That truth is "
+        f"{table['guarantee'].iloc[0]}."
+    )
+    if sample := provenance["settings"]["sample"]:
+        lead[-1] += f" Slow methods ran on a random {len(sample):,} of the rows."
     statistics = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(
         lambda v: "" if pd.isna(v) else f"{v:.2f}"
     )
@@ -74,7 +94,7 @@ def page(
         interval=(statistics["auc_low"] + "-" + statistics["auc_high"]).str.strip("-"),
         within=statistics["auc_within"],
         accuracy=statistics["accuracy"],
-        majority=statistics["majority"],
+        majority=statistics["majority"].mask(table["method"].map(is_yardstick), ""),
         n=table["n"],
         verdict=table["verdict"].str.replace("_chance", ""),
     )
@@ -94,6 +114,30 @@ def page(
         "Would the attribution methods have told you?",
         lead,
         [Section("The audit", [_TERMS], shown, pictures)],
+    )
+
+
+def beats_guessing(line: Record) -> bool:
+    """Whether it ranks better than a coin, and is right more often than the commoner answer."""
+    return bool(line["verdict"] == "above_chance" and line["accuracy"] > line["majority"])
+
+
+def _answer(table: pd.DataFrame) -> str:
+    """For the first question that could be scored, by its first reading, which is the usual one."""
+    lines = table[(table["verdict"] != "undefined") & ~table["method"].map(is_yardstick)]
+    if lines.empty:
+        return "That can't be told here, since no method could be scored."
+    task = lines["task"].iloc[0]
+    lines = lines[(lines["task"] == task) & (lines["reading"] == lines["reading"].iloc[0])]
+    best = max(lines.to_dict("records"), key=lambda each: (beats_guessing(each), each["accuracy"]))
+    word = "No"
+    if beats_guessing(best):
+        word = "Yes" if best["accuracy"] >= _RELIABLE else "Only in part"
+    name = f"{best['method']}, the best of them," if len(lines) > 1 else best["method"]
+    return (
+        f"{word}: {name} tells {_TOLD.get(task, f'the answer to {task!r}')} "
+        f"{share(best['accuracy'], 1)} of the time, where always giving the commoner answer scores "
+        f"{share(best['majority'], 1)}."
     )
 
 
@@ -126,9 +170,9 @@ def _findings(task: str, lines: pd.DataFrame) -> list[str]:
         for name, words in yardsticks.items()
         if name in accuracy
     ]
-    majority = share(scored["majority"].iloc[-1], 1)
+    majority = share(scored["majority"].iloc[0], 1)
     opening = f"{question} Always giving the commoner answer scores {majority}."
-    return [" ".join([opening, *others]), *sentences]
+    return [" ".join([opening, *sentences[:1]]), *sentences[1:], " ".join(others)]
 
 
 def case(line: Record) -> str:

@@ -1,16 +1,13 @@
 """The worst case of a rule about all inputs, as a witness and as a curve."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from paribus.core.aliases import TableLike
-from paribus.core.arrays import Array, Name
-from paribus.data.columns import plain
+from paribus.core.arrays import Array
 from paribus.data.domain import Axis
-from paribus.data.rows import as_rows
 from paribus.engines.regions.region import Pairs, differs
 from paribus.questions.check.rules import Rule
 from paribus.report.page import Response
@@ -97,17 +94,6 @@ def witness_at(solver: RegionSolver, rule: Rule, example: Example) -> Witness:
     )
     witness = joint_witness(solver.study, axes, example.row, positions, example.outputs, inputs)
     return replace(witness, in_bulk=in_bulk)
-
-
-def inputs_of(witness: Witness) -> Iterator[tuple[Name, object, object]]:
-    """Each column, with its value in the first input and in the last, as a person would type it."""
-    rows = as_rows(witness.inputs)
-    for at, name in enumerate(rows.names if rows.kind.has_columns else ()):
-        column = rows.column(at).iloc[[0, -1]]
-        if getattr(column.dtype, "numpy_dtype", column.dtype) in (np.float16, np.float32):
-            column = column.map(lambda x, own=column.dtype.type: float(str(own(x))), "ignore")
-        first, last = (None if pd.isna(each) else plain(each) for each in column)
-        yield name, first, last
 
 
 def curve_through(solver: RegionSolver, rule: Rule, example: Example) -> Response | None:

@@ -26,6 +26,9 @@ from paribus.study.study import Study
 _NO_INPUT = "No input could be tested: none meets the filter, or the feature can't move."
 _NO_MOVE = "No two inputs were found that both meet the filter and lie within the rule's reach."
 
+_NAMED_CHANGES = 4
+"""A sentence names so many. The page has the whole input as a table."""
+
 
 def on_all_inputs(study: Study, rule: Rule, engine: EngineLike, time_limit: float) -> Tally:
     axes = axes_of(study.table, rule)
@@ -110,7 +113,9 @@ def _broken(solver: RegionSolver, rule: Rule, example: Example, line: dict[str, 
     line["bound"] = example.value if meets else line["bound"]
     line |= {"violations": 1, "worst": example.value, "differences": len(others)}
     if others:
-        line["remark"] = f"with {counted(len(others), 'change')}: {listing(others, shown=str)}"
+        line["remark"] = (
+            f"with {counted(len(others), 'change')}: {listing(others, _NAMED_CHANGES, str)}"
+        )
     return WorstCase(witness, counterexamples.curve_through(solver, rule, example))
 
 

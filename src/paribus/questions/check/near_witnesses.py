@@ -35,7 +35,7 @@ class NearWitness(Witness):
 def near_sentence(
     first: Values, second: Values, outputs: Sequence[float], output: str, cuts: Sequence[float] = ()
 ) -> str:
-    before, after = told_apart(outputs, cuts)
+    output, before, after = told_apart(output, outputs, cuts)
     if not first:
         return printable(f"Between two inputs near it, the {output} goes from {before} to {after}.")
     moves = [

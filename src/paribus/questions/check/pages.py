@@ -11,12 +11,14 @@ from paribus.core.aliases import Record
 from paribus.questions.check import near_pages, tallies, wording
 from paribus.report.curves import curves_picture, restored
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import counted, joined, position, share
+from paribus.report.text import counted, is_decision, joined, share
 from paribus.study.result import Tables
+from paribus.study.witness import inputs_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+WHERE, COUNTEREXAMPLE = "Where it breaks: {}", "The counterexample: {}"
 _COLUMNS = ["rule", "status", "violations", "rows", "skipped", "worst", "guarantee"]
 _COLUMNS_OF_ALL = ["rule", "scope", "status", "worst", "bound", "guarantee"]
 _STATUSES = ("failed", "undecided", "passed")
@@ -47,7 +49,10 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
         sections += near_pages.sections(table["rule"].iloc[at], own, rule, full)
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
         own, name = _of_rule(tables, at), table["rule"].iloc[at]
-        sections += [*_where(name, own, full), *_inputs(name, own["inputs"])]
+        sections += [
+            *_where(name, table["output"].iloc[at], own, full),
+            *_inputs(results[at], name, own["inputs"]),
+        ]
     sections += _training(table, provenance.get("training") or {"rules": []})
     if full:
         sections += _curves(tables)
@@ -59,7 +64,7 @@ def _of_rule(tables: Tables, at: int) -> Tables:
     return {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
 
 
-def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
+def _where(name: str, output: str, own: Tables, full: bool) -> Iterator[Section]:
     breaks, broken = own["breaks"], tallies.flips(own).sum()
     if breaks.empty:
         return
@@ -71,7 +76,7 @@ def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
     ]
     places = [each if each.startswith(("below", "above")) else f"from {each}" for each in places]
     told = [f"Of the {counted(tested, 'tested row')}, it breaks most often {joined(places)}."]
-    if broken["judged"]:
+    if broken["judged"] and not is_decision(output):
         told.append(
             f"Between the two values that break it most, the decision flips for "
             f"{broken['flips']:,} of the {counted(broken['rows'], 'row')} that break it."
@@ -79,9 +84,7 @@ def _where(name: str, own: Tables, full: bool) -> Iterator[Section]:
     shown = breaks if breaks["place"].nunique() > 1 else breaks.head(_MOST_PAIRS)
     draw = partial(_bars, shown["values"].tolist(), (100 * shown["rows"] / tested).tolist(), name)
     caption = "The share of the tested rows for which a move between these values breaks the rule."
-    yield Section(
-        f"Where it breaks: {name}", told, pictures=[Picture(draw, caption)] if full else []
-    )
+    yield Section(WHERE.format(name), told, pictures=[Picture(draw, caption)] if full else [])
 
 
 def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":
@@ -90,17 +93,13 @@ def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":
     return shares_of_rows(labels, percentages, title)
 
 
-def _inputs(name: str, inputs: pd.DataFrame) -> Iterator[Section]:
+def _inputs(outcome: wording.RuleOutcome, name: str, inputs: pd.DataFrame) -> Iterator[Section]:
     if inputs.empty:
         return
-    first, second = ([position(each) for each in inputs[side]] for side in ("first", "second"))
-    shown = pd.DataFrame({"feature": inputs["feature"].tolist(), "input": first})
-    told = "The model gives the output above for this input."
-    if first != second:
-        changed = ["" if a == b else b for a, b in zip(first, second, strict=True)]
-        shown = shown.assign(**{"changed to": changed})
-        told = "The model gives the two outputs above for this input, and for it once changed."
-    yield Section(f"The counterexample: {name}", [told], shown)
+    shown = inputs_table(inputs[["feature", "first", "second"]].itertuples(index=False))
+    told = "To see it, give the model this input"
+    told += ", and then the same with the changes." if "changed to" in shown else "."
+    yield Section(COUNTEREXAMPLE.format(name), [f"{outcome.example} {told}"], shown)
 
 
 def _training(table: pd.DataFrame, training: Record) -> list[Section]:

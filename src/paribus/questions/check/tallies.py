@@ -11,14 +11,13 @@ from paribus.core.arrays import Array
 from paribus.core.guarantee import Guarantee
 from paribus.data.table import Axis
 from paribus.questions.check import breaks, violations
-from paribus.questions.check.counterexamples import inputs_of
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.violations import Cases
 from paribus.report.curves import stored
 from paribus.report.page import Response
 from paribus.study import cells
 from paribus.study.study import Study
-from paribus.study.witness import Witness
+from paribus.study.witness import Witness, has_columns, inputs_of
 
 _COUNTS = ["violations", "rows", "skipped", "unproved", "within_rounding"]
 _FLOATS = ["worst", "flips", "low", "high", "output_from", "output_to", "bound"]
@@ -189,11 +188,11 @@ def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _inputs(tallies: list[Tally]) -> pd.DataFrame:
-    """Every column of each witness beyond the rows, which need not be any row of X."""
+    """Every column of each witness in a table, so that it can be tried without X."""
     lines = [
         (at, tally.line["worst"], *each)
         for at, tally in enumerate(tallies)
-        if tally.worst and tally.line["scope"] != "rows"
+        if tally.worst and has_columns(tally.worst.witness)
         for each in inputs_of(tally.worst.witness)
     ]
     table = pd.DataFrame(

@@ -15,10 +15,13 @@ from paribus.questions.check.near_pages import percent
 from paribus.questions.check.near_witnesses import near_sentence, with_changes
 from paribus.report.page import Outcome
 from paribus.report.text import (
+    answer,
     called,
     counted,
     edit_sentence,
+    is_decision,
     joined,
+    noun,
     number,
     position,
     printable,
@@ -30,9 +33,12 @@ from paribus.report.text import (
 
 @dataclass(frozen=True)
 class RuleOutcome:
+    """`example` is the sentence of the `text` that tells the counterexample, if there is one."""
+
     rule: str
     status: str
     text: str
+    example: str
 
     @property
     def shown(self) -> Outcome:
@@ -51,6 +57,7 @@ def outcomes(table: pd.DataFrame, provenance: Record) -> list[RuleOutcome]:
             printable(line["rule"]),
             line["status"],
             printable(f"{_statement(line, rule)} {_explanation(line, rule, settings['queries'])}"),
+            "" if pd.isna(line["witness_row"]) else _witness(line, rule),
         )
         for line, rule in zip(lines, settings["rules"], strict=True)
     ]
@@ -82,6 +89,10 @@ def _statement(line: Record, rule: Record) -> str:
         "flat": f"never changes{beyond}"
         + (f" with {feature}" if rule["feature"] is not None else ""),
     }[rule["expect"]]
+    output = line["output"]
+    if is_decision(output) and rule["limit"] is None:
+        output, turned = "decision", answer(output, rule["expect"] == "never-increases")
+        claim = claim if rule["expect"] == "flat" else f"never turns to {turned} {grows}"
     if rule["delta"] or rule["radius"]:
         claim += f" within {_reach(rule)} of any value" if is_all else f" by up to {_reach(rule)}"
     low, high = map(float, rule.get("between") or (-np.inf, np.inf))
@@ -102,7 +113,8 @@ def _statement(line: Record, rule: Record) -> str:
         claim += f"{'' if is_all else ', among rows'} where {conditions}"
     if rule["allowed_share"]:
         claim += f", but for up to {100 * rule['allowed_share']:g}% of the rows"
-    return f"Rule: the {line['output']} {claim}{'' if beyond else ' (tolerance 0)'}."
+    is_strict = not beyond and output != "decision"
+    return f"Rule: the {output} {claim}{' (tolerance 0)' if is_strict else ''}."
 
 
 def _is_joint(rule: Record) -> bool:
@@ -123,7 +135,11 @@ def size(value: float, rule: Record, digits: int = 3) -> str:
     """A violation, in the units of the rule's tolerance."""
     if not isinstance(rule["tolerance"], str):
         return number(value, digits)
-    return f"{number(100 * value, digits)}%" if value < np.inf else "an infinite share"
+    return (
+        f"{number(100 * value, digits)}%"
+        if value < np.inf
+        else "more than any percentage, since the output starts at 0"
+    )
 
 
 def _condition(name: str, test: object) -> str:
@@ -167,7 +183,7 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
                 f"of {counted(int(line['flips']), 'row')}."
             )
     elif not line["unproved"] and not line.get("within_rounding"):
-        parts.append(f"Proved for the {line['output']} on these {rows}{_extent(line, rule)}.")
+        parts.append(f"Proved for the {noun(line['output'])} on these {rows}{_extent(line, rule)}.")
     if remark and line["status"] != "failed":
         parts.append(f"No violation seen on {counted(line['unproved'], 'row')}. {remark}")
     elif line["unproved"] and line["status"] != "failed":
@@ -283,17 +299,15 @@ def _witness(line: Record, rule: Record) -> str:
         return edit_sentence(line["remark"], outputs, line["output"], cuts)
     if _is_joint(rule):
         return joint_sentence(rule["feature"], values, outputs, line["output"], cuts)
-    if pd.isna(line["in_bulk"]):  # Where a change leads is not known.
-        return witness_sentence(line["feature"], values, outputs, line["output"], True, cuts)
-    sentence = witness_sentence(
-        line["feature"], values, outputs, line["output"], line["in_bulk"], cuts
-    )
-    return f"{sentence} This lies within the bulk of the data." if line["in_bulk"] else sentence
+    is_usual = pd.isna(line["in_bulk"]) or line["in_bulk"]  # Where a change leads is not known.
+    return witness_sentence(line["feature"], values, outputs, line["output"], is_usual, cuts)
 
 
 def _worst(line: Record, rule: Record) -> str:
     if line["witness_row"] is None:
         return "The worst case is so small that the model's own rounding hides it."
+    if is_decision(line["output"]):
+        return f"One is {_row(line)}. {_witness(line, rule)}"
     if isinstance(rule["tolerance"], str):
         return f"The worst is {_row(line)}, by {size(line['worst'], rule)}. {_witness(line, rule)}"
     return f"The worst is {_row(line)}. {_witness(line, rule)}"

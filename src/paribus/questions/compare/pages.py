@@ -21,6 +21,7 @@ _PERFORMANCE = (
     "A higher AUC is better, and so is a lower deviance or error. Brackets hold the 95% interval "
     "of the change, with both models judged on the same rows."
 )
+OUTCOME_TITLES = ("How well each predicts", "What became of them")
 _SCATTERED = "No few conditions single out those who change sides better than chance would."
 _OUTCOMES = "Only rows with a known outcome count. Brackets hold 95% intervals."
 _SIDES = {
@@ -81,13 +82,13 @@ def _outcomes(tables: Tables, provenance: Record) -> list[Section]:
             **{role: measures[role].map(number) for role in ("old", "new")},
             change=[estimate(*each) for each in changes],
         )
-        sections.append(Section("How well each predicts", [_PERFORMANCE], shown))
+        sections.append(Section(OUTCOME_TITLES[0], [_PERFORMANCE], shown))
     if "outcomes" in tables:
         sides, words = tables["outcomes"], provenance["outcome"]
         form = interval if words.startswith("share") else estimate
         means = [form(*each) for each in sides[["mean", "mean_low", "mean_high"]].to_numpy()]
         shown = pd.DataFrame({"who": sides["decision"].map(_SIDES), "rows": sides["rows"]})
-        sections.append(Section("What became of them", [_OUTCOMES], shown.assign(**{words: means})))
+        sections.append(Section(OUTCOME_TITLES[1], [_OUTCOMES], shown.assign(**{words: means})))
     return sections
 
 

@@ -105,7 +105,7 @@ def open_pair(
     schema = Schema.from_toml(schema) if isinstance(schema, str | PathLike) else schema
     if not (schema is None or isinstance(schema, Schema) or are_texts):
         schema = without_totals(as_rows(schema, "schema"), "schema")
-    offered = _without(given, aside, adapters)
+    offered = offered_to(adapters, given, aside)
     adapters = [each.meeting(offered, scale, None) for each in adapters]
     scales, about_scale = outputs.matched_scales(adapters, scale)
     classes, about_classes = outputs.matched_classes(adapters, output, scales)
@@ -124,7 +124,8 @@ def open_pair(
     return Pair(first, second, (*notes, *outputs.opposed(first, second)), views.refused)
 
 
-def _without(given: Rows, aside: Collection[str], adapters: Sequence[Adapter]) -> Rows:
+def offered_to(adapters: Sequence[Adapter], given: Rows, aside: Collection[str]) -> Rows:
+    """Without the columns `aside`, unless a model names them."""
     named = {key(name) for each in adapters for name in each.names or ()}
     unwanted = set(map(key, aside)) - named
     kept = [at for at, name in enumerate(given.names) if key(name) not in unwanted]

@@ -10,7 +10,7 @@ from paribus.core.errors import listing
 from paribus.questions.compare import tallies
 from paribus.questions.compare.affected import EVERY_ROW
 from paribus.questions.compare.outcomes import AUC
-from paribus.report.text import called, counted, number, share, who
+from paribus.report.text import answer, called, counted, is_decision, number, outcome, share, who
 from paribus.study.breakdown import estimate
 from paribus.study.result import Tables
 
@@ -193,6 +193,7 @@ def _about_gains(totals: Record, provenance: Record) -> str:
     decisions, rows = provenance["decisions"], totals["rows"]
     gains, loses, before = totals["gains"], totals["loses"], totals["approved_old"]
     start, wanted = _at_thresholds(decisions["thresholds"]), decisions["wanted"]
+    wanted = "approval" if outcome(wanted) == "approved" else wanted
     if not (changed := gains + loses):
         return f"{start} decision changes for no row: the same {before:,} get {wanted}."
     text = (
@@ -258,6 +259,18 @@ def about_performance(tables: Tables) -> list[str]:
     ]
 
 
+def about_outcomes(tables: Tables, provenance: Record) -> list[str]:
+    """What became of the rows whose decision changes, where that is known."""
+    words, sides = provenance["outcome"], tables.get("outcomes", pd.DataFrame())
+    told = [
+        f"{share(each['mean'], 1) if words.startswith('share') else number(each['mean'], 3)} for "
+        f"the {each['rows']:,} who {_PLURALS[each['decision']]}"
+        for each in sides.to_dict("records")
+        if each["decision"] in ("gains", "loses") and each["rows"]
+    ]
+    return [f"The {words} is {' and '.join(told)}."] if told else []
+
+
 def percent(change: float) -> str:
     return "" if math.isnan(change) else f"{change:+.1f}%"
 
@@ -291,4 +304,6 @@ def about_witness(lines: pd.DataFrame, changes: pd.DataFrame, provenance: Record
         return f"{text}. Only the {role} model gives it {provenance['decisions']['wanted']}."
     digits = next((n for n in range(3, 17) if len({f"{y:.{n}g}" for y in found["outputs"]}) > 1), 3)
     old, new = (beside(each, cutoff, digits) for each in found["outputs"])
+    if is_decision(provenance["output"]):
+        old, new = (answer(provenance["output"], each) for each in found["outputs"])
     return f"{text}. The old model's own answer is {old}, and the new one's is {new}."

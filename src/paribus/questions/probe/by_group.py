@@ -8,6 +8,7 @@ from paribus.core.guarantee import Guarantee
 from paribus.questions.probe.tallies import VERDICTS
 from paribus.report.page import Section
 from paribus.study.breakdown import Breakdown, rates, shares
+from paribus.study.intervals import mean_terms
 
 _MOVING = ["increasing", "decreasing", "mixed", "varies"]
 _GUARANTEES = pd.Index([each.value for each in Guarantee])
@@ -28,6 +29,7 @@ def counts(lines: pd.DataFrame) -> pd.DataFrame:
         "total_range": size.fillna(0),
         "max_range": size,
         "max_guarantee": _GUARANTEES.get_indexer(lines["guarantee"]),
+        **mean_terms("output", lines["prediction"].to_numpy(np.float64)),
     }
     return pd.DataFrame(columns)
 

@@ -34,9 +34,13 @@ _REVERSALS = (
     "A reversal is a stretch near a row's own value on which a feature works against its usual "
     "direction, by more than the tolerance. The usual one is the way that adds up to more."
 )
+_LARGEST_REVERSAL = (
+    "The largest reversal. The dot is the row as it is, and the shaded band is the values near its "
+    "own."
+)
 _CURVES = (
-    "For each of the features that matter most, a row on which it matters more than for three in "
-    "four. The dot is the row as it is, and the shaded band is its neighbourhood."
+    "For each of the features that matter most, one row for which it matters a good deal. "
+    "The dot is the row as it is, and the shaded band is its neighbourhood."
 )
 
 
@@ -68,13 +72,23 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
         Section("Each feature", [_TERMS], table, [picture]),
         *([] if sums is None else levels.sections(sums, features, provenance)),
         *_largest_changes(digest["lines"], provenance["rows"]),
+        *_reversals(reversals, digest.get("reversal")),
     ]
-    if len(reversals):
-        sections.append(Section("Reversals", [_REVERSALS], _shown(reversals)))
     if curves:
         sections.append(Section("Response curves", pictures=curves))
     sections.append(Section("Each row", listing=_listing(digest["lines"], reversals, provenance)))
     return Page("What the model does when one thing changes", lead, sections)
+
+
+def _reversals(reversals: pd.DataFrame, curves: pd.DataFrame | None) -> list[Section]:
+    """`curves` has that of the largest reversal in each partition."""
+    if reversals.empty:
+        return []
+    if curves is not None:
+        feature, worst = reversals[["feature", "worst"]].iloc[0]
+        curves = curves[(curves["feature"] == str(feature)) & (curves["row"] == worst[0][0])]
+    pictures = curves_picture(restored(curves), _LARGEST_REVERSAL)
+    return [Section("Reversals", [_REVERSALS], _shown(reversals), pictures)]
 
 
 def _largest_changes(lines: pd.DataFrame, rows: int) -> list[Section]:

@@ -13,11 +13,14 @@ from paribus.data import paths
 from paribus.data.domain import Axis
 from paribus.data.neighbourhoods import position_of
 from paribus.data.rows import as_rows
+from paribus.questions.probe import tallies
 from paribus.questions.probe.curves import curve_frame, curve_of
+from paribus.report.curves import stored
 from paribus.report.labels import label_of
 from paribus.report.page import Picture, Response, Section
 from paribus.report.text import position, who
 from paribus.study import cells
+from paribus.study.result import Tables
 from paribus.study.solver import LineSolver
 from paribus.study.witness import witness_of
 
@@ -88,6 +91,19 @@ def examples(solver: LineSolver, table: pd.DataFrame) -> list[Response]:
         representative_rows(table[table["feature"] == name], 5).tail(2).head(1) for name in largest
     ]
     return [response(solver, line) for each in typical for line in each.to_dict("records")]
+
+
+def largest_reversal(solver: LineSolver, table: pd.DataFrame, tallied: Tables) -> pd.DataFrame:
+    """Its curve as it is stored, with its `row`. Without a reversal, there is no line."""
+    summary = tallied["summary"].sort_values("mean_range", ascending=False, kind="stable")
+    lines = [
+        line
+        for turn in tallies.reversals(summary, tallied["moves"]).head(1).to_dict("records")
+        for line in table[table["row"] == turn["worst"][0][0]].to_dict("records")
+        if line["feature"] == turn["feature"]
+    ]
+    rows = pd.Series([line["row"] for line in lines], dtype=np.int64)
+    return stored([response(solver, line) for line in lines]).assign(row=rows)
 
 
 def images(solver: LineSolver, table: pd.DataFrame) -> Section:

@@ -276,7 +276,14 @@ class Findings(Streamable):
         if solver is None or not solver.study.table.kind.is_table:
             return self._tables
         curves = stored(plots.examples(solver, self._tables["main"]))
-        return {"levels": self._level_sums(), **self._tables, "curves": curves}
+        examples = {"curves": curves, **self._reversal(self._tallies())}
+        return {"levels": self._level_sums(), **self._tables, **examples}
+
+    def _reversal(self, tallied: Tables) -> Tables:
+        solver: LineSolver | None = self._context
+        if solver is None or not solver.study.table.kind.is_table:
+            return {}
+        return {"reversal": plots.largest_reversal(solver, self._tables["main"], tallied)}
 
     def _tallies(self) -> Tables:
         return {"summary": self.summary(), "moves": tallies.moves(self._tables["main"])}
@@ -293,6 +300,7 @@ class Findings(Streamable):
     def _digest(self) -> Tables:
         is_first = self._tables["main"]["row"].iloc[0] == 0
         digest = {**self._tallies(), "levels": self._level_sums()}
+        digest |= self._reversal(digest)
         return digest | ({"curves": self._stored()["curves"]} if is_first else {})
 
     @classmethod
@@ -300,12 +308,12 @@ class Findings(Streamable):
         summary = tallies.merged([each["summary"] for each in digests])
         whole = {"main": summary, "summary": summary, "lines": listed(digests)}
         whole["moves"] = tallies.largest([each["moves"] for each in digests])
-        return _Digest({**digests[0], **whole, **_merged_levels(digests)}, provenance)
+        return _Digest({**digests[0], **whole, **_merged_details(digests)}, provenance)
 
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         curves = {name: table for name, table in parts[0].items() if name == "curves"}
-        return cls({"main": listed(parts), **curves, **_merged_levels(parts)}, provenance)
+        return cls({"main": listed(parts), **curves, **_merged_details(parts)}, provenance)
 
 
 class _Digest(Result):
@@ -315,11 +323,14 @@ class _Digest(Result):
         return pages.page(self._tables, self._provenance, full)
 
 
-def _merged_levels(parts: Sequence[Tables]) -> Tables:
-    """Release 0.2 kept none."""
-    if any("levels" not in part for part in parts):
-        return {}
-    return {"levels": levels.merged([part["levels"] for part in parts])}
+def _merged_details(parts: Sequence[Tables]) -> Tables:
+    """Release 0.2 kept none of them."""
+    details = {}
+    if all("levels" in part for part in parts):
+        details["levels"] = levels.merged([part["levels"] for part in parts])
+    if all("reversal" in part for part in parts):
+        details["reversal"] = listed(parts, "reversal")
+    return details
 
 
 def _records(lines: pd.DataFrame) -> list[Record]:

@@ -4,9 +4,17 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
-from paribus.report.text import called, counted, joined, number, share, who
-
-_DIRECTIONS = {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
+from paribus.report.text import (
+    answer,
+    called,
+    counted,
+    is_decision,
+    joined,
+    noun,
+    number,
+    share,
+    who,
+)
 
 
 def lead(
@@ -27,27 +35,48 @@ def lead(
         reach = "Each edit is tried in all its alternatives"
     elif settings["delta"]:
         reach = "Each number moves within its neighbourhood"
+    output = provenance["output"]
+    if not is_decision(output):
+        reach += f"; changes of up to {number(settings['tolerance'], 2)} count as none"
     return [
-        f"The model was asked what happens to the {provenance['output']} when one feature changes "
-        f"and all else stays equal, for {counted(provenance['rows'], 'row')}. "
-        f"{reach}; changes of up to {number(settings['tolerance'], 2)} count as none.",
+        strongest(summary, output),
         *(
             of_an_edit(line)
             if "edits" in settings and "between" not in changes.get(line["feature"], ())
-            else sentence(line, settings["queries"])
+            else sentence(line, settings["queries"], output)
             for line in leading.to_dict("records")
         ),
-        *map(reversal, reversals.head(1).to_dict("records")),
-        certainty(summary, settings["queries"]),
+        *(reversal(line, output) for line in reversals.head(1).to_dict("records")),
+        f"The model was asked what happens to the {noun(output)} when one feature changes and all "
+        f"else stays equal, for {counted(provenance['rows'], 'row')}. {reach}. "
+        + certainty(summary, settings["queries"]),
     ]
 
 
-def reversal(line: Record) -> str:
-    usual, other = ("lowers", "raises") if line["way"] == "rise" else ("raises", "lowers")
+def strongest(summary: pd.DataFrame, output: str) -> str:
+    names = summary["feature"][summary["mean_range"] > 0].head(3).map(called).tolist()
+    if not names:
+        return f"No change was seen to move the {noun(output)}."
+    return f"The {noun(output)} responds most to {joined(names)}."
+
+
+def _directions(output: str) -> dict[str, str]:
+    if not is_decision(output):
+        return {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
+    away, towards = (f"turns it to {answer(output, each)}" for each in (0, 1))
+    return {"decreasing": away, "increasing": towards, "mixed": "turns it both ways"}
+
+
+def reversal(line: Record, output: str) -> str:
+    verdicts = ("decreasing", "increasing")[:: 1 if line["way"] == "rise" else -1]
+    usual, other = map(_directions(output).get, verdicts)
+    name, rows = called(line["feature"]), counted(line["rows"], "row")
+    if is_decision(output):
+        return f"More {name} usually {usual}, but for {rows} there is a stretch where it {other}."
     return (
-        f"The largest reversal: more {called(line['feature'])} usually {usual} it, but {other} it "
-        f"by {number(line['size'], 2)} for {who(*line['worst'][0])}. That feature has a reversal "
-        f"in {counted(line['rows'], 'row')}."
+        f"The largest reversal: more {name} usually {usual}, but {other} by "
+        f"{number(line['size'], 2)} for {who(*line['worst'][0])}. That feature has a reversal in "
+        f"{rows}."
     )
 
 
@@ -79,7 +108,7 @@ def new_classes(lines: pd.DataFrame) -> list[str]:
     ]
 
 
-def sentence(line: Record, queries: int) -> str:
+def sentence(line: Record, queries: int, output: str) -> str:
     name, tested = called(line["feature"]), line["rows"] - line["missing"] - line["untested"]
     rows = "of rows" if not line["missing"] else "of the rows with a value"
     if not tested:
@@ -98,8 +127,10 @@ def sentence(line: Record, queries: int) -> str:
         )
     if line["varies"]:
         moved, most = share(line["varies"], tested), number(line["max_range"], 2)
+        if is_decision(output):
+            return f"Changing {name} turns it for {moved} {rows}."
         return f"Changing {name} moves it for {moved} {rows}, by up to {most}."
-    phrases = sorted({**_DIRECTIONS, "flat": flat}.items(), key=lambda pair: -line[pair[0]])
+    phrases = sorted({**_directions(output), "flat": flat}.items(), key=lambda pair: -line[pair[0]])
     parts = [
         f"{phrase} for {share(line[verdict], tested)}"
         for verdict, phrase in phrases

@@ -9,7 +9,7 @@ from paribus.core.aliases import Record
 from paribus.core.errors import listing
 from paribus.questions.reasons import by_group, wording
 from paribus.report.page import Form, Listing, Page, Section
-from paribus.report.text import beside, called, counted, share, who
+from paribus.report.text import answer, called, counted, is_decision, noun, outcome, share, who
 from paribus.study.result import Tables
 
 _METHODS = {
@@ -19,6 +19,11 @@ _METHODS = {
         for method, others in wording.OTHERS.items()
     },
 }
+KNOCK_OUTS, UNSOUND = "Each knock-out", "Flips that make no sense"
+_KNOCK_OUTS = (
+    "A knock-out declines a row whatever its score. It is the only obstacle where the score is "
+    "good enough and no other knock-out applies."
+)
 _FEATURES = (
     "Each count is a number of refused rows: those for which the feature is the first reason or "
     "any, and among these, where it alone flips the decision, where the applicant can't make the "
@@ -36,8 +41,13 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     total, features, sections = by_group.total(digest), digest["features"], []
     if len(features):
         sections.append(Section("Each feature", [_FEATURES] if full else [], features))
+    if "knock-outs" in digest:
+        names = ["knock-out", "rows declined", "the only obstacle for"]
+        sections.append(
+            Section(KNOCK_OUTS, [_KNOCK_OUTS], digest["knock-outs"].set_axis(names, axis=1))
+        )
     if "unsound" in digest and len(found := _found(digest["unsound"])):
-        sections.append(Section("Flips that make no sense", [_UNSOUND] if full else [], found))
+        sections.append(Section(UNSOUND, [_UNSOUND] if full else [], found))
     if total["refused"] and "given features" in digest:
         sections.append(Section("The given reasons, by feature", table=digest["given features"]))
     if total["refused"] and full:
@@ -53,12 +63,13 @@ def _found(unsound: pd.DataFrame) -> pd.DataFrame:
 
 def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[str]:
     settings, refused = provenance["settings"], total["refused"]
-    lead = [f"Wanted: {settings['want']}. Refused: {refused:,} of {counted(total['rows'], 'row')}."]
+    want, rows = outcome(settings["want"]), counted(total["rows"], "row")
+    lead = [f"Wanted: {want}. Refused: {refused:,} of {rows}."]
     if not refused:
         return lead
     lead += [f"Each has up to {counted(settings['n'], 'reason')}. {_METHODS[settings['method']]}"]
     if features["first"].any():
-        lead.append(commonest(features, refused))
+        lead.insert(0, commonest(features, refused))
     if stuck := total["no_single"]:
         can = "can" if total["guarantee"] == "exact" else "was seen to"
         lead.append(f"For {stuck:,} ({share(stuck, refused)}), no single feature {can} flip it.")
@@ -84,11 +95,22 @@ def commonest(features: pd.DataFrame, refused: int) -> str:
     return f"The commonest first reasons for a refusal: {named}."
 
 
+def about_knock_outs(lines: pd.DataFrame) -> str:
+    """For lines that have the commonest first."""
+    first, rules = lines.iloc[0], counted(len(lines), "knock-out")
+    if not first["declines"]:
+        return f"The policy has {rules}, and none declines any of these rows."
+    return (
+        f'Of the policy\'s {rules}, "{first["feature"]}" declines the most: {first["declines"]:,}. '
+        f"In all, {lines['alone'].sum():,} whose score is good enough are refused by a single one."
+    )
+
+
 def about_unsound(total: pd.Series) -> list[str]:
     """Nothing for a result of release 0.2, which did not look for them."""
     ways = {
-        "against_sense": "only against sense, by going the way that ought to do harm",
-        "narrow": "only within a narrow range, beyond which it changes back",
+        "against_sense": "only against sense (by getting worse)",
+        "narrow": "only within a narrow range",
     }
     return [
         f"For {total[name]:,} of {counted(total['refused'], 'refused row')} "
@@ -128,8 +150,9 @@ def _forms(digest: Tables, provenance: Record) -> list[Form]:
     def whole() -> Iterator[list[str]]:
         faults = _faults(digest)
         for own in _each_row(lines):
-            row, output = own[0]["row"], beside(own[0]["prediction"], cuts)
-            yield [f"{who(row, own[0]['id'])}, at {output}:", *sentences(own), *faults.get(row, ())]
+            row, output = own[0]["row"], answer(provenance["output"], own[0]["prediction"], cuts)
+            now = output if is_decision(provenance["output"]) else f"at {output}"
+            yield [f"{who(row, own[0]['id'])}, {now}:", *sentences(own), *faults.get(row, ())]
 
     def short() -> Iterator[str]:
         for own in _each_row(lines[["row", "id", "feature", "flips"]]):
@@ -139,6 +162,6 @@ def _forms(digest: Tables, provenance: Record) -> list[Form]:
 
     brief = "Each row has its reasons. Those with a star can flip the decision alone."
     return [
-        Form(f"Each row has its {provenance['output']}, and its reasons.", whole),
+        Form(f"Each row has its {noun(provenance['output'])}, and its reasons.", whole),
         Form(f"{brief} A saved result has their sentences.", short),
     ]

@@ -17,6 +17,9 @@ from paribus.study.breakdown import Breakdown
 from paribus.study.groups import Groups
 from paribus.study.result import Reference, Result, Tables
 
+_COUNTED = ("unsound", "knock-outs")
+"""Tables with a line for each feature or knock-out, which add up over partitions."""
+
 
 class Reasons(Streamable):
     """What `reasons` returns: one line for each refused row and reason.
@@ -168,15 +171,14 @@ class Reasons(Streamable):
         digest = {"sums": self._breakdown(None).totals().drop(columns="place")}
         digest["unproved"] = unproved(tables["main"])
         digest["features"] = tallies.by_feature(tables["main"])
-        if "unsound" in tables:
-            digest["unsound"] = tallies.added([tables["unsound"]])
+        digest |= {name: tallies.added([tables[name]]) for name in _COUNTED if name in tables}
         if "given" in tables:
             digest["given features"] = tallies.given_by_feature(tables)
         return digest
 
     @classmethod
     def _merged(cls, digests: Sequence[Tables], provenance: Provenance) -> Result:
-        names = digests[0].keys() & {"features", "unsound", "given features"}
+        names = digests[0].keys() & {"features", "given features", *_COUNTED}
         whole = {name: tallies.added([each[name] for each in digests]) for name in names}
         whole |= {
             name: pd.concat([each[name] for each in digests]) for name in ("sums", "unproved")
@@ -188,7 +190,8 @@ class Reasons(Streamable):
     @classmethod
     def _joined(cls, parts: Sequence[Tables], provenance: Provenance) -> Self:
         whole = {name: listed(parts, name) for name in ("main", *cls._per_row) if name in parts[0]}
-        whole["unsound"] = tallies.added([each["unsound"] for each in parts])
+        for name in parts[0].keys() & _COUNTED:
+            whole[name] = tallies.added([each[name] for each in parts])
         return cls(whole, provenance)
 
 

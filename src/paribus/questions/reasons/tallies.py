@@ -9,6 +9,8 @@ from paribus.core.errors import listing
 from paribus.questions.reasons.flips import Flips
 from paribus.questions.reasons.given import Named, axes_of
 from paribus.questions.reasons.ranking import GUARANTEES
+from paribus.questions.reasons.refusals import Refusals
+from paribus.questions.reasons.ways import wants_approval
 from paribus.study.result import Tables
 
 _GIVEN = {"row": np.int64, "rank": np.int64, "feature": object, "flips": bool, "missing": bool}
@@ -37,6 +39,18 @@ def unsound(flips: Flips) -> pd.DataFrame:
         lines = list(zip((axis.name for axis in flips.refusals.axes), *counts, strict=True))
     table = pd.DataFrame(lines, columns=["feature", *_UNSOUND], dtype=object)
     return table.astype(dict.fromkeys(_UNSOUND, np.int64))
+
+
+def knock_outs(refusals: Refusals) -> dict[str, pd.DataFrame]:
+    """For each of a policy's knock-outs: the rows that it `declines`, and those that it `alone`
+    declines, since their score suffices and no other one fires. Other models have no table."""
+    study, native = refusals.whole, refusals.whole.table.rows.native
+    if not wants_approval(refusals.aim) or not (fired := study.adapter.knock_outs(native)):
+        return {}
+    fires = np.array(list(fired.values()))
+    alone = fires & (fires.sum(axis=0) == 1) & study.adapter.standing(native).suffices
+    counts = {"feature": list(fired), "declines": fires.sum(axis=1), "alone": alone.sum(axis=1)}
+    return {"knock-outs": added([pd.DataFrame(counts)])}
 
 
 def judged(given: Named, flips: Flips) -> dict[str, pd.DataFrame]:

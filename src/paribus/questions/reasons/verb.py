@@ -139,6 +139,7 @@ class ReasonsQuestion:
             "main": lines_of(flips, self.method, self.n) if any_refused else no_lines(),
             "rows": tallies.rows_of(flips),
             "unsound": tallies.unsound(flips),
+            **tallies.knock_outs(refusals),
         }
         if given is not None:
             tables["rows"]["tested"] = tables["rows"].index.isin(list(sent))

@@ -8,7 +8,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.questions.recourse import tables, wording
 from paribus.report.page import INFERRED_FROM_X, Form, Listing, Page, Section
-from paribus.report.text import counted, share, who
+from paribus.report.text import counted, noun, share, who
 from paribus.study.result import Tables
 
 _SHORT = (
@@ -20,6 +20,7 @@ _NO_LIMITS = (
     "debt. Say what people can change: schema.edit(name, frozen=True) or edit(name, "
     'direction="up"). In a schema file, write frozen = true or direction = "up".'
 )
+_LIMITS = ("frozen", "direction", "max_change", "moves")
 _COSTS = {
     "percentile": "A change costs its shift in the feature's percentile, from 0 to 1.",
     "span": "A change costs its share of the feature's span.",
@@ -29,7 +30,7 @@ _COSTS = {
 def page(digest: Tables, provenance: Record, full: bool) -> Page:
     """The digest's `lines` are those of all rows, or of the first."""
     lines, total = digest["lines"], digest["summary"].iloc[0]
-    notice = [_NO_LIMITS] if _is_unlimited(provenance) else []
+    notice = [] if has_limits(provenance) else [_NO_LIMITS]
     if provenance["rows"] == 1:
         return Page("Recourse", notice + wording.sentences(lines.to_dict("records"), provenance))
     sections = []
@@ -39,14 +40,15 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     if full:
         sections += _rows(lines, total, provenance)
     title = "The cheapest changes that get what is wanted" if full else "Recourse"
-    return Page(title, notice + _lead(total, digest.get("sizes"), provenance), sections)
+    return Page(title, _lead(total, digest.get("sizes"), provenance) + notice, sections)
 
 
-def _is_unlimited(provenance: Record) -> bool:
+def has_limits(provenance: Record) -> bool:
+    """Whether anyone has said what can be changed."""
     asked = provenance["settings"].get("features")
     entries = provenance["schema"]
-    limited = any(each.get("frozen") or each.get("direction") for each in entries)
-    return not limited and (not asked or any(each["name"] in asked for each in entries))
+    limited = any(each.get(key) for each in entries for key in _LIMITS)
+    return limited or bool(asked and not any(each["name"] in asked for each in entries))
 
 
 def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> list[str]:
@@ -116,7 +118,7 @@ def _rows(lines: pd.DataFrame, total: pd.Series, provenance: Record) -> list[Sec
     def ids() -> Iterator[str]:
         return itertools.starmap(who, done[["row", "id"]].itertuples(index=False))
 
-    guide = f"Each row has its {provenance['output']}, and its plans from the cheapest."
+    guide = f"Each row has its {noun(provenance['output'])}, and its plans from the cheapest."
     listings = {
         "Each row that needs a change": Listing(
             total["rows"] - total["already"], [Form(guide, whole), Form(_SHORT, short)]

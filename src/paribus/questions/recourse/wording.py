@@ -12,12 +12,15 @@ from paribus.core.aliases import Record
 from paribus.core.arrays import Name
 from paribus.core.guarantee import Guarantee
 from paribus.report.text import (
-    beside,
+    answer,
     called,
     counted,
     exactly,
+    is_decision,
     joined,
+    noun,
     number,
+    outcome,
     position,
     printable,
     who,
@@ -36,7 +39,8 @@ def sentences(lines: Sequence[Record], provenance: Record) -> list[str]:
     """All that is known of one row."""
     first = lines[0]
     opening = (
-        f"{_row(first)}: the {provenance['output']} is {_output(first['prediction'], provenance)}. "
+        f"{_row(first)}: the {noun(provenance['output'])} is "
+        f"{_output(first['prediction'], provenance)}. "
         f"Wanted: {wanted(provenance)}."
     )
     if first["status"] == "already":
@@ -57,7 +61,8 @@ def in_brief(lines: Sequence[Record], provenance: Record) -> str:
         )
         unless = ", short of filling in a missing value" if "missing" in statuses else ""
         advice = [_advice([each], provenance) for each in _found(lines)] or [f"{none}{unless}."]
-    return f"{_row(first)}, now at {_output(first['prediction'], provenance)}. " + " ".join(advice)
+    now = "now" if is_decision(provenance["output"]) else "now at"
+    return f"{_row(first)}, {now} {_output(first['prediction'], provenance)}. " + " ".join(advice)
 
 
 def in_short(lines: Sequence[Record]) -> str:
@@ -88,7 +93,7 @@ def wanted(provenance: Record) -> str:
             "any further" if math.isinf(margin) else f"up to {100 * margin:g}% of its span further"
         )
         parts.append(f"even if each amount goes {how_far} than advised")
-    want = str(settings["want"])
+    want = str(outcome(settings["want"]))
     return f"{want}. A plan must work {', '.join(parts)}" if parts else want
 
 
@@ -98,7 +103,7 @@ def how_many(provenance: Record) -> str:
 
 
 def _output(value: float, provenance: Record) -> str:
-    return beside(value, provenance["settings"].get("cut_offs", ()))
+    return answer(provenance["output"], value, provenance["settings"].get("cut_offs", ()))
 
 
 def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
@@ -122,12 +127,14 @@ def _cost(lines: Sequence[Record], is_first: bool) -> str:
 def _advice(lines: Sequence[Record], provenance: Record, *cost: str) -> str:
     """The changes of one plan, what they give, and whether anyone like that was accepted."""
     first, moves = lines[0], list(map(_change, lines))
-    gives = _output(first["new_prediction"], provenance)
+    gives = f"gives {_output(first['new_prediction'], provenance)}"
+    if is_decision(provenance["output"]):
+        gives = "changes the decision"
     if not any(map(_has_range, lines)):
-        text = f"{joined(moves)}, which gives {gives}."
+        text = f"{joined(moves)}, which {gives}."
     else:
         seen = ", as far as the queries saw" if first["guarantee"] == Guarantee.SAMPLED else ""
-        text = f"{', and '.join(moves)}{seen}. The smallest such change gives {gives}."
+        text = f"{', and '.join(moves)}{seen}. The smallest such change {gives}."
     return " ".join([text[0].upper() + text[1:], *cost, *_LIKENESS[first.get("like_accepted")]])
 
 

@@ -22,9 +22,7 @@ _MEANING = (
 def findings(provenance: Record) -> Iterator[Finding]:
     if "inputs" in provenance:
         return
-    entries, learnt = provenance["schema"], provenance.get("learnt")
-    if learnt is None:  # Release 0.2 learned nothing.
-        learnt = []
+    entries, learnt = provenance["schema"], provenance.get("learnt", ())
     sources = {
         "Paribus learned from the data that": [e for e in entries if str(e["name"]) in learnt],
         "The schema states that": [e for e in entries if str(e["name"]) not in learnt],

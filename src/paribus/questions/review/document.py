@@ -25,7 +25,9 @@ _STABILITY = (
     "Data are seldom exact. Here all amounts of a row move at once, each by a small share of its "
     "span, which is the width of its usual values. Categories, codes and missing values stay."
 )
-_BESIDE = "These were written with this document. They hold every line: open them with paribus.load."
+_BESIDE = (
+    "These were written with this document. They hold every line: open them with paribus.load."
+)
 
 
 def summary(tables: Tables, provenance: Record, parts: Parts) -> Page:

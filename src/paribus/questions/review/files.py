@@ -11,7 +11,9 @@ from paribus.files import atomic, ownership, saved
 from paribus.streaming import folders
 from paribus.study.result import Result, require_report
 
-VERBS = ("check", "compare", "probe", "recourse", "reasons", "audit")
+VERBS = ("check", "compare", "probe", "recourse", "reasons", "audit", "stability", "shortcuts")
+ON_A_SAMPLE = ("audit", "stability")
+"""A streamed review puts these to some rows only, and keeps them in its index."""
 INDEX, FOLDERS = "review.parquet", "folders"
 """The file of a streamed review, and the key under which its provenance names the folders."""
 _DOCUMENT = "document"
@@ -58,12 +60,19 @@ def require_own_index(folder: Path) -> None:
 
 
 def write_folder(folder: Path, review: Result, parts: Mapping[str, Result]) -> dict[str, str]:
-    """Finish the folder of a streamed review, in which each verb but `audit` has one of its own.
+    """Finish the folder of a streamed review, in which each streamed verb has one of its own.
 
     Returns the name and hash of its index, which has those of their manifests.
     """
-    hashes = {verb: folders.manifest_hash(folder / verb) for verb in parts if verb != "audit"}
-    tables = {f"audit/{name}": table for name, table in parts["audit"]._stored().items()}
+    hashes = {
+        verb: folders.manifest_hash(folder / verb) for verb in parts if verb not in ON_A_SAMPLE
+    }
+    tables = {
+        f"{verb}/{name}": table
+        for verb in ON_A_SAMPLE
+        if verb in parts
+        for name, table in parts[verb]._stored().items()
+    }
     provenance = review._provenance | {FOLDERS: hashes}
     saved.write(folder / INDEX, saved.Saved(review._kind, provenance, {**review._tables, **tables}))
     return {f"{folder.name}/{INDEX}": saved.file_hash(folder / INDEX)}

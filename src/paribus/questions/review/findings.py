@@ -7,8 +7,8 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.core.errors import listing
 from paribus.questions.audit import wording as auditing
+from paribus.questions.compare import outcomes
 from paribus.questions.compare import wording as comparing
-from paribus.questions.compare.outcomes import AUC
 from paribus.questions.probe import tallies as probing
 from paribus.questions.probe import wording as effects
 from paribus.questions.reasons import by_group as reasons_by_group
@@ -93,11 +93,15 @@ def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
 
 def _outcomes(parts: Parts, provenance: Record) -> Iterator[Finding]:
     digest = totals(parts, "compare")
+    if "y" in (lines := parts["compare"]._tables["main"]):  # Of a streamed one, they are there.
+        digest = {**digest, **outcomes.tables(lines)}
     if not (told := comparing.about_performance(digest)):
         return
     is_worse = False
     for line in digest["performance"].head(1).to_dict("records"):
-        is_worse = line["change_high"] < 0 if line["measure"] == AUC else line["change_low"] > 0
+        is_worse = (
+            line["change_high"] < 0 if line["measure"] == outcomes.AUC else line["change_low"] > 0
+        )
     text = " ".join([*told, *comparing.about_outcomes(digest, parts["compare"]._provenance)])
     yield Finding("outcomes", "warning" if is_worse else "note", text, (titles.OUTCOMES,))
 

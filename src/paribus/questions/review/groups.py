@@ -35,7 +35,8 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
     elif (breakdown := _kept(parts, "probe")) and len(breakdown.groups) > 1:
         lines = _means(breakdown).sort_values("mean").iloc[[0, -1]].to_dict("records")
         low, high = (
-            f"{number(each['mean'], 3)} for '{each['group']}' (n={each['rows']:,})" for each in lines
+            f"{number(each['mean'], 3)} for '{each['group']}' (n={each['rows']:,})"
+            for each in lines
         )
         text = f"The mean {provenance['output']}, {breakdown.phrase}, runs from {low} to {high}."
         yield Finding("groups", "note", text, (GROUPS,))
@@ -57,7 +58,9 @@ def _approvals(breakdown: Breakdown) -> Iterator[Finding]:
     text = f"Approvals {breakdown.phrase}: {rates[0]}, against {rates[1]}. The ratio is "
     text += f"{number(line['ratio'], 3)}"
     if surely.min() < 1:
-        yield Finding("groups", "warning", f"{text}, a gap that chance does not explain.", (GROUPS,))
+        yield Finding(
+            "groups", "warning", f"{text}, a gap that chance does not explain.", (GROUPS,)
+        )
     else:
         yield Finding("groups", "note", f"{text}, and every gap may be chance.", (GROUPS,))
 

@@ -7,7 +7,7 @@ from paribus.core.aliases import ModelLike, TableLike
 from paribus.data.rows import as_rows
 from paribus.data.texts import are_strings, text_columns
 from paribus.ir.adapter import Adapter
-from paribus.ir.wants import CutOff, Want
+from paribus.ir.wants import Want
 from paribus.questions.check.rules import Rule
 from paribus.questions.check.verb import check
 from paribus.questions.compare.verb import compare
@@ -48,7 +48,5 @@ def asked(
         parts["check"] = check(model, X, rules, time_limit=time_limit, **shared)
     if previous is not None:
         parts["compare"] = compare(previous, model, X, want=want, y=y, **shared)
-    if not parts or model.is_classifier or not isinstance(want, CutOff):
-        own = {name: shared[name] for name in ("output", "rng", "progress")}
-        parts["shortcuts"] = shortcuts(model, X, **own)
-    return parts
+    own = {name: shared[name] for name in ("output", "rng", "progress")}
+    return parts | {"shortcuts": shortcuts(model, X, **own)}

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from paribus.core.aliases import FilePath, Provenance
 from paribus.core.docstrings import shared_parameters
+from paribus.core.errors import InputError
 from paribus.core.pickling import PublicName
 from paribus.questions.audit.result import Audit
 from paribus.questions.check.result import CheckReport
@@ -13,7 +14,8 @@ from paribus.questions.compare.result import Comparison
 from paribus.questions.probe.result import Findings
 from paribus.questions.reasons.result import Reasons
 from paribus.questions.recourse.result import Recourse
-from paribus.questions.review import document, files, findings
+from paribus.questions.review import document, files, findings, groups
+from paribus.questions.shortcuts.result import Shortcuts
 from paribus.report.labels import labelled
 from paribus.report.page import Page
 from paribus.study.groups import Groups
@@ -26,8 +28,9 @@ _CLASSES: dict[str, type[Result]] = {
     "recourse": Recourse,
     "reasons": Reasons,
     "audit": Audit,
+    "stability": CheckReport,
+    "shortcuts": Shortcuts,
 }
-BY_GROUP = ("recourse", "reasons")
 
 
 class Review(Result):
@@ -37,8 +40,8 @@ class Review(Result):
     -----
     The columns of `to_frame()`:
 
-    - `topic`: "rules", "previous model", "effects", "recourse", "groups", "reasons", "SHAP" or
-      "proof".
+    - `topic`: "rules", "knock-outs", "groups", "stability", "previous model", "outcomes",
+      "recourse", "reasons", "effects", "SHAP", "shortcuts", "proof" or "columns".
     - `status`: "failed", "undecided", "warning", "passed" or "note". Only rules pass or fail.
     - `finding`: in plain sentences.
 
@@ -56,9 +59,9 @@ class Review(Result):
 
     @classmethod
     def _of(cls, parts: Mapping[str, Result], provenance: Provenance) -> Self:
-        own = {verb: part._provenance for verb, part in parts.items()}
+        own = {"results": {verb: part._provenance for verb, part in parts.items()}}
         with labelled(provenance["schema"]):
-            return cls({"main": findings.table(parts)}, provenance | {"results": own}, parts)
+            return cls({"main": findings.table(parts, provenance)}, provenance | own, parts)
 
     def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
         """Each verb's result keeps its own counts of the groups."""
@@ -67,7 +70,12 @@ class Review(Result):
         if by is None and reference is None:
             return self
         parts = self.results
-        parts |= {verb: parts[verb]._grouped(by, reference) for verb in BY_GROUP if verb in parts}
+        verbs = groups.grouped_verbs(list(parts))
+        if "check" in parts and "tested" not in parts["check"]._tables:  # Release 0.2 kept no rows.
+            verbs.remove("check")
+        if not verbs:
+            raise InputError("Only rules and a previous model have groups here. Leave out by=.")
+        parts |= {verb: parts[verb]._grouped(by, reference) for verb in verbs}
         return self._of(parts, self._provenance)
 
     def _stored(self) -> Tables:
@@ -88,8 +96,9 @@ class Review(Result):
         Returns
         -------
         dict
-            Under "probe", "recourse", "reasons" and "audit"; under "check" if there were rules,
-            and under "compare" if there was a previous model.
+            Under "check" if there were rules, and "compare" if there was a previous model. For a
+            table also "probe" and "audit", and with a `want` "recourse", "reasons" and "stability",
+            which is a `CheckReport`. For images and texts, "shortcuts".
 
         Examples
         --------
@@ -98,7 +107,7 @@ class Review(Result):
         >>> X = paribus.credit_data()[0][["Age", "Amount"]].head(100)
         >>> model = DecisionTreeRegressor().fit(X, X["Age"] > 40)
         >>> list(paribus.review(model, X, want=paribus.Above(0.5)).results)
-        ['probe', 'recourse', 'reasons', 'audit']
+        ['probe', 'recourse', 'reasons', 'audit', 'stability']
         """
         if self._context is not None:
             return dict(self._context)
@@ -168,9 +177,9 @@ class Review(Result):
         from paribus.report import html
 
         with self._labelled():
-            return html.document(
-                document.page(self._tables, self._provenance, self.results, hashes)
-            )
+            return html.document(document.page(self._provenance, self.results, hashes))
 
     def _page(self, full: bool) -> Page:
-        return Page(document.title(self._provenance), document.lead(self._tables["main"]))
+        if full:
+            return document.page(self._provenance, self.results, {})
+        return document.summary(self._tables, self._provenance, self.results)

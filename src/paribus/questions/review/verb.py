@@ -9,7 +9,9 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.ir.wants import Want
+from paribus.models.registry import adapt
 from paribus.questions.check.rules import Rules, as_rules
+from paribus.questions.compare.facts import PerRow
 from paribus.questions.review.question import ReviewQuestion
 from paribus.questions.review.result import Review
 from paribus.study.groups import Groups
@@ -22,9 +24,10 @@ def review(
     model: ModelLike,
     X: TableLike,
     *,
-    want: Want,
+    want: Want | None = None,
     rules: Rules | None = None,
     previous: ModelLike | None = None,
+    y: PerRow = None,
     by: "Groups | None" = None,
     reference: Reference = None,
     time_limit: float = 10.0,
@@ -37,18 +40,22 @@ def review(
 ) -> Review:
     """Question a model in every way that a validator signs for, for one document.
 
-    It runs `check`, `probe`, `recourse` with up to three changes and a margin of 0.1, `reasons`,
-    `compare` over all inputs, and an `audit` of SHAP. It computes nothing of its own.
+    For a table it runs `check`, `compare` over all inputs, `probe` and an `audit` of SHAP. With
+    `want` it adds `recourse`, `reasons`, and a check that small errors change no decision. For
+    images and texts it runs `check`, `compare` and `shortcuts`.
 
     Parameters
     ----------
     {model, X}
-    want : class label, Above, Below or Between
-        The decision that applicants want, as for `recourse`.
+    want : class label, Above, Below or Between, default=None
+        The decision that applicants want, as for `recourse`. For a `Policy` it is "approved".
+        Leave it out for a price or a forecast.
     rules : path, Rule or list of Rule, default=None
         The rules to test. They mean what they do in `check`, whatever is wanted.
     previous : model, default=None
         The model that this one replaces.
+    y : array or column name, default=None
+        The real outcomes, as for `compare`, to show what the new model gains or loses.
     {by, reference}
     time_limit : float, default=10.0
         The seconds for each search over all inputs. One row's plan gets a fortieth of that.
@@ -79,6 +86,10 @@ def review(
     """
     paths = {"Model": model, "Previous model": previous, "Rules": rules, "Schema": schema}
     files = {role: Path(each) for role, each in paths.items() if isinstance(each, str | PathLike)}
-    question = ReviewQuestion(want, None if rules is None else as_rules(rules), output, time_limit)
+    question = ReviewQuestion(
+        want, None if rules is None else as_rules(rules), output, time_limit, y
+    )
+    adapter = adapt(model)
+    question = question.about(adapter, previous is not None, scale)
     shared = {"scale": scale, "schema": schema, "rng": rng, "n_jobs": n_jobs, "progress": progress}
-    return question.in_memory(model, previous, X, by, reference, files, **shared)
+    return question.in_memory(adapter, previous, X, by, reference, files, **shared)

@@ -49,10 +49,11 @@ def findings(tables: Tables, provenance: Record) -> list[str]:
     lines, are_words = tables["main"], "word" in tables["places"]
     suspects = lines[lines["verdict"] == SUSPECT]
     noun = "word" if are_words else "place"
-    told = [
+    method = (
         f"Each {noun} was taken out of a class's inputs, and pasted into others, for "
         f"{counted(provenance['rows'], 'input')}."
-    ]
+    )
+    told = []
     if len(suspects):
         told.append(
             f"{counted(len(suspects), noun)} can win over most other inputs alone. If that is no "
@@ -67,7 +68,7 @@ def findings(tables: Tables, provenance: Record) -> list[str]:
         )
     best = lines[lines["verdict"].isin([SUSPECT, NEEDED])].head(_TOLD)
     best = best if len(best) else lines.head(1)
-    return told + [_sentence(line, are_words) for line in best.to_dict("records")]
+    return [*told, *(_sentence(line, are_words) for line in best.to_dict("records")), method]
 
 
 def _sentence(line: Record, is_word: bool) -> str:
