@@ -66,7 +66,7 @@ def test_the_first_page_decides_and_leads_to_the_evidence(document):
     fires = pd.DataFrame({name: X.eval(condition) for name, condition in decline.items()})
     alone = (fires.sum(axis=1) == 1) & (tree(6).predict_proba(NUMBERS)[:, 1] < 0.3)
     assert (
-        f"most: {fires.sum().max()}. In all, {alone.sum()} whose" in findings(review)["knock-outs"]
+        f"most: {fires.sum().max()}. In all, {alone.sum()} would" in findings(review)["knock-outs"]
     )
     gains = (new.predict(X) == "approved") & (old.predict(X) != "approved")
     assert (

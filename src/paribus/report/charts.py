@@ -11,6 +11,7 @@ from paribus.report import canvas
 from paribus.report.canvas import distinct, grid, styled, with_lines, wrapped
 from paribus.report.labels import label_of
 from paribus.report.page import Response
+from paribus.report.text import answer, is_decision, noun
 
 _VERDICTS = {
     "decreasing": canvas.BLUE,
@@ -21,6 +22,8 @@ _VERDICTS = {
     "missing": canvas.BAND,
     "untested": "#e8cf8f",
 }
+_BESIDE = 2
+"""A curve is drawn so many times the width of its band on each side of it, at least."""
 _MOST_BARS = _MOST_PANELS = _MOST_LEVELS = 30
 
 
@@ -97,6 +100,17 @@ def _height(curve: Response) -> float:
     return min(words, 1.5) + max(2.3, 1.3 + len(lines) * (0.03 + 0.145 * max(lines)))
 
 
+def _zoom(axes: Axes, curve: Response) -> None:
+    """A long tail would squeeze the band, which is what the figure is about, into a line."""
+    ends = np.array([*(curve.band or ()), curve.value])
+    if not curve.band or ends.dtype.kind not in "iuf" or not np.isfinite(ends).all():
+        return
+    low, high, reach = curve.x.min(), curve.x.max(), _BESIDE * np.ptp(ends)
+    view = max(low, ends.min() - reach), min(high, ends.max() + reach)
+    if 0 < view[1] - view[0] < (high - low) / 2:
+        axes.set_xlim(view[0] - reach / 50, view[1] + reach / 50)
+
+
 def _draw(axes: Axes, curve: Response, width: int) -> None:
     title = wrapped(curve.title, width - 8 * bool(curve.labels))
     axes.locator_params(nbins=4)
@@ -107,12 +121,16 @@ def _draw(axes: Axes, curve: Response, width: int) -> None:
         axes.plot(curve.y[places], range(len(places)), "o", color=canvas.BLUE)
         axes.plot(curve.prediction, 0, "o", color=canvas.INK, markersize=7)
         axes.set_yticks(range(len(places)), names)
-        axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(curve.output, width - 6, 60))
+        axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(noun(curve.output), width - 6, 60))
     else:
         if curve.band:
             axes.axvspan(*curve.band, color=canvas.BAND)
         axes.plot(curve.x, curve.y, color=canvas.BLUE, linewidth=1.5)
         axes.plot(curve.value, curve.prediction, "o", color=canvas.INK)
         axes.set(xlabel=wrapped(label_of(curve.feature), width))
-        axes.set(ylabel=wrapped(curve.output, 28, 56))
+        axes.set(ylabel=wrapped(noun(curve.output), 28, 56))
+        _zoom(axes, curve)
+    if is_decision(curve.output):
+        ticks = [wrapped(answer(curve.output, each), 9, 30) for each in (0, 1)]
+        (axes.set_xticks if curve.labels else axes.set_yticks)([0, 1], ticks)
     axes.set_title(title, loc="left")

@@ -37,7 +37,9 @@ def _templates() -> jinja2.Environment:
 
 def _rendered(template: str, page: Page, is_file: bool) -> str:
     listings = fitted({at: each.listing for at, each in enumerate(page.sections) if each.listing})
-    places = {each.title: at for at, each in reversed(list(enumerate(page.sections)))}
+    places: dict[str, int] = {}
+    for at, section in sorted(enumerate(page.sections), key=lambda pair: pair[1].is_part):
+        places.setdefault(section.title, at)  # A chapter comes before a part of the same title.
     shared = {"numbers": page.numbers, "places": places, "most": MOST_LINES, "is_file": is_file}
     return _templates().get_template(template).render(page=page, listings=listings, **shared)
 

@@ -75,7 +75,7 @@ def _dated(line: Record) -> Record:
 def _statement(line: Record, rule: Record) -> str:
     """The whole rule, since its name may say anything."""
     feature, is_all = _features(line, rule), line["scope"] == "all"
-    beyond = f" by more than {_tolerance(rule)}" if rule["tolerance"] else ""
+    beyond = f" by more than {tolerance_of(rule)}" if rule["tolerance"] else ""
     limit, grows = (
         f"{rule.get('limit') or 0:g}",
         f"as {feature} {'grow' if _is_joint(rule) else 'grows'}",
@@ -127,7 +127,7 @@ def _features(line: Record, rule: Record) -> str:
     )
 
 
-def _tolerance(rule: Record) -> str:
+def tolerance_of(rule: Record) -> str:
     return rule["tolerance"] if isinstance(rule["tolerance"], str) else f"{rule['tolerance']:g}"
 
 
@@ -314,7 +314,7 @@ def _worst(line: Record, rule: Record) -> str:
 
 
 def _extent(line: Record, rule: Record) -> str:
-    tolerance = f", to a tolerance of {_tolerance(rule)}" if rule["tolerance"] else ""
+    tolerance = f", to a tolerance of {tolerance_of(rule)}" if rule["tolerance"] else ""
     if rule["feature"] is None:
         return tolerance
     if _is_joint(rule):

@@ -175,6 +175,10 @@ def _rows(tables: Tables, provenance: Record) -> Section:
     about = f"The {counted(len(shown), 'row')} with the largest changes, of {provenance['rows']:,}."
     if tallies.shown_way(lines, provenance):
         about += " Those that change sides come first."
+    if provenance["scale"] == "decision" and "decision" in shown:
+        changed = shown.loc[shown["decision"] != "", ["row", "id", "decision"]]
+        about = f"{counted(len(changed), 'row')} whose decision changes. A saved result has all."
+        return Section("The rows", [about], changed if len(changed) else None)
     if provenance["scale"] == "decision":
         return Section("The rows", [about], shown)
     caption = "Each row's new output against its old one. Rows on the diagonal did not change."

@@ -87,8 +87,10 @@ def _view(axis: Axis, left: float, right: float) -> tuple[float, float]:
 def examples(solver: LineSolver, table: pd.DataFrame) -> list[Response]:
     size = table["highest"] - table["lowest"]
     largest = size.groupby(table["feature"], sort=False).mean().nlargest(9).dropna().index
+    is_moved = (size > 0) | (size.groupby(table["feature"], sort=False).transform("max") == 0)
+    moved = table[is_moved]
     typical = [
-        representative_rows(table[table["feature"] == name], 5).tail(2).head(1) for name in largest
+        representative_rows(moved[moved["feature"] == name], 5).tail(2).head(1) for name in largest
     ]
     return [response(solver, line) for each in typical for line in each.to_dict("records")]
 

@@ -102,14 +102,14 @@ def about_knock_outs(lines: pd.DataFrame) -> str:
         return f"The policy has {rules}, and none declines any of these rows."
     return (
         f'Of the policy\'s {rules}, "{first["feature"]}" declines the most: {first["declines"]:,}. '
-        f"In all, {lines['alone'].sum():,} whose score is good enough are refused by a single one."
+        f"In all, {lines['alone'].sum():,} would be approved but for one knock-out."
     )
 
 
 def about_unsound(total: pd.Series) -> list[str]:
     """Nothing for a result of release 0.2, which did not look for them."""
     ways = {
-        "against_sense": "only against sense (by getting worse)",
+        "against_sense": "only against sense, as when a worse value gets the row accepted",
         "narrow": "only within a narrow range",
     }
     return [

@@ -45,7 +45,8 @@ def _facts(entries: Sequence[Record]) -> list[str]:
         return [each for each in entries if each.get(key)]
 
     def named(own: list[Record]) -> str:
-        return listing([each["name"] for each in own], _NAMED, called)
+        names = [called(each["name"]) for each in own]
+        return listing(names, _NAMED, str) if names[_NAMED:] else joined(names)
 
     def values(own: Sequence[object]) -> str:
         return listing(own, _NAMED, position)
@@ -57,7 +58,8 @@ def _facts(entries: Sequence[Record]) -> list[str]:
         facts.append(f"the indicator columns of {named(own)} move together")
     if own := having("special"):
         codes = [f"{values(each['special'])} in {called(each['name'])}" for each in own]
-        facts.append(f"there are codes for no amount: {listing(codes, _NAMED, str)}")
+        are = "are codes" if own[1:] or own[0]["special"][1:] else "is a code"
+        facts.append(f"{listing(codes, _NAMED, str)} {are} and no amount")
     if own := having("values"):
         only = f"the values {joined(list(map(position, own[0]['values'][:_NAMED])))}"
         is_short = len(own) == 1 and len(own[0]["values"]) <= _NAMED

@@ -23,7 +23,8 @@ _ABOUT_THE_MODEL = (
 )
 _STABILITY = (
     "Data are seldom exact. Here all amounts of a row move at once, each by a small share of its "
-    "span, which is the width of its usual values. Categories, codes and missing values stay."
+    "span, which is the width of its usual values. Categories, codes and missing values stay. The "
+    "rule that is tested is that the decision stays too."
 )
 _BESIDE = (
     "These were written with this document. They hold every line: open them with paribus.load."
@@ -54,6 +55,9 @@ def _first_page(provenance: Record, parts: Parts, found: list[Finding]) -> Page:
     date = f"Reviewed on {provenance['date']}" if "date" in provenance else None
     date = date or f"Written on {datetime.date.today()}, from an earlier review"
     verdict = rules.verdict(parts, [each.status for each in found])
+    if sum(each.topic == "rules" for each in found) > rules.MOST_EXAMPLES:
+        # Not all findings fit the first page, and these must.
+        found = sorted(found, key=lambda each: each.topic not in ("rules", "columns"))
     return Page(
         f"Review of {name}",
         [verdict, findings.decisions(parts, provenance)],
@@ -75,7 +79,7 @@ def _chapters(provenance: Record, parts: Parts, found: list[Finding]) -> Iterato
     reasons = parts["reasons"]._page(True) if "reasons" in parts else Page("", [])
     knock_outs, reasons = _split(reasons, explaining.KNOCK_OUTS)
     if knock_outs:
-        terms = [Section("The policy's terms", provenance["policy"])]
+        terms = [Section("The policy's terms", provenance.get("policy", ()))]
         yield titles.KNOCK_OUTS, opening("knock-outs", *knock_outs, *terms)
     if by_group := groups.sections(parts, provenance):
         yield titles.GROUPS, opening("groups", *by_group)

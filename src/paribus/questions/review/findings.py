@@ -1,5 +1,6 @@
 """The first page of a review: a sentence or two from each verb's result."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -22,6 +23,7 @@ from paribus.questions.shortcuts.measuring import SUSPECT
 from paribus.report.text import called, counted, is_decision, number, outcome, share
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
+_ROWS = re.compile(r"((?:of|for) [\d,]+ (?:refused )?)row(?=s?\b)")
 _UNSTABLE = 0.1
 """Some rows always lie at a threshold. It is worth a warning when this share does."""
 _HOW_TO_LIMIT = (
@@ -46,10 +48,11 @@ def of(parts: Parts, provenance: Record) -> list[Finding]:
     for verb in (verb for verb in topics if verb in parts):
         found += [each for topic in topics[verb] for each in topic(parts, provenance)]
     if told := unproved(parts, provenance):
-        text = f"Some answers are no proofs. {told[0]}"
-        text += f" So it is with {len(told) - 1:,} more." if told[1:] else ""
+        text = f"Some answers are no proofs. {'For example: ' if told[1:] else ''}{told[0]}"
         found.append(Finding("proof", "warning", text, (titles.UNPROVED,)))
-    found += columns.findings(provenance)
+    found = [*columns.findings(provenance), *found]
+    if subject(provenance) == "applicant":  # The verbs' own sentences count rows.
+        found = [e._replace(text=_ROWS.sub(r"\1applicant", e.text)) for e in found]
     return sorted(found, key=lambda each: STATUSES.index(each.status))
 
 
@@ -68,7 +71,9 @@ def decisions(parts: Parts, provenance: Record) -> str:
     text = f"Of {counted(rows, 'applicant')}, {approved:,} ({share(approved, rows)}) "
     text += "are approved" if want == "approved" else f"get {want}"
     text += "" if threshold is None else f", at the threshold of {threshold:.6g}"
-    return f"{text}, and {total['refused']:,} are refused."
+    text += f", and {total['refused']:,} are refused."
+    approves = [each for each in provenance.get("policy", ()) if each.startswith("Approves")]
+    return " ".join([text, *(f"The policy a{each[1:]}" for each in approves)])
 
 
 def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
@@ -87,8 +92,10 @@ def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
         told.append(size + ("." if found["finished"] else " in the inputs that were tried."))
     if "gains" not in counts and provenance["settings"]["want"] is None:
         told += comparing.about_rows({"main": pd.DataFrame(), **digest}, made)
-    text = " ".join(told or comparing.verdict(made))
-    yield Finding("previous model", "warning", f"Against the previous model: {text}", evidence)
+    text = " ".join(["It differs from the previous model.", *told])
+    if found["status"] == "undecided":
+        text = " ".join(["It is not proved equivalent to the previous model.", *told])
+    yield Finding("previous model", "warning", text, evidence)
 
 
 def _outcomes(parts: Parts, provenance: Record) -> Iterator[Finding]:
@@ -102,7 +109,8 @@ def _outcomes(parts: Parts, provenance: Record) -> Iterator[Finding]:
         is_worse = (
             line["change_high"] < 0 if line["measure"] == outcomes.AUC else line["change_low"] > 0
         )
-    text = " ".join([*told, *comparing.about_outcomes(digest, parts["compare"]._provenance)])
+    told += comparing.about_outcomes(digest, parts["compare"]._provenance)
+    text = " ".join(["Both models were judged by the real outcomes.", *told])
     yield Finding("outcomes", "warning" if is_worse else "note", text, (titles.OUTCOMES,))
 
 

@@ -14,7 +14,7 @@ from paribus.report.page import Outcome
 from paribus.report.text import counted, is_decision, share
 
 _OPPOSITE = {"never-increases": "never-decreases", "never-decreases": "never-increases"}
-_MOST_EXAMPLES = 4
+MOST_EXAMPLES = 4
 """With more failed rules than this, the first page has room only for their sizes."""
 _NAMED = 6
 
@@ -71,13 +71,14 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
     report = as_wanted(parts["check"], provenance)
     lines, digest = report.to_frame(), report._digest()
     outcomes = wording.outcomes(lines, report._provenance)
-    has_room = (lines["status"] == "failed").sum() <= _MOST_EXAMPLES
+    has_room = (lines["status"] == "failed").sum() <= MOST_EXAMPLES
     for at, line in enumerate(lines.to_dict("records")):
         name, rule = line["rule"], report._settings["rules"][at]
         if line["status"] == "failed":
             own = {key: each[each["rule"] == at] for key, each in digest.items() if "rule" in each}
             text = f'"{name}" is broken {_extent(line, rule, own, subject(provenance))}'
-            text += f" {outcomes[at].example}" if has_room else ""
+            if has_room and (example := outcomes[at].example):
+                text += f" In one case: {example[0].lower()}{example[1:]}"
             titles = RULES, pages.WHERE.format(name), pages.COUNTEREXAMPLE.format(name)
             yield Finding("rules", "failed", text, titles)
         elif line["status"] == "undecided":
@@ -98,6 +99,8 @@ def _extent(line: Record, rule: Record, own: dict[str, pd.DataFrame], noun: str)
         broken = 0 if counts is None else int(counts["rows"])
     whom = f"{broken:,} of {counted(tested, noun)} ({share(broken, tested)})"
     size = f"by up to {wording.size(line['worst'], rule)} in the {line['output']}"
+    if rule["tolerance"] and rule["limit"] is None:
+        size += f", where {wording.tolerance_of(rule)} is allowed"
     if is_decision(line["output"]):
         size = "by enough to change the decision"
     if line["scope"] != "all":
@@ -107,5 +110,5 @@ def _extent(line: Record, rule: Record, own: dict[str, pd.DataFrame], noun: str)
     else:
         text = f"over all possible inputs, {size}."
     if counts is not None and counts["judged"] and not is_decision(line["output"]):
-        text += f" That changes the decision for {int(counts['flips']):,}."
+        text += f" For {int(counts['flips']):,} of them, that changes the decision."
     return text
