@@ -43,7 +43,7 @@ def document(tmp_path):
 def test_the_first_page_decides_and_leads_to_the_evidence(document):
     decline = {"much debt": "debt > 70", "low income": "income < 40", "never": "debt > 900"}
     old, new = (paribus.Policy(tree(n), approve=Below(0.3), decline=decline) for n in (2, 6))
-    rules = [Rule("income", "never-decreases", name=f"r{at}") for at in range(5)]
+    rules = [Rule("income", "flat", name=f"r{at}") for at in range(5)]
     review = paribus.review(new, X, rules=rules, previous=old, y=DEFAULTS, by="home", schema=LIMITS)
     text = document(review)
     first = text.partition("<main>")[2].partition("<nav")[0]

@@ -24,8 +24,6 @@ from paribus.study.study import Study
 
 _AUDITED_ROWS = 2_000
 """SHAP is computed for 100 rows. These many are plenty for what it is measured against."""
-_UNLISTED = ("probe", "compare")
-"""The document lists no rows of these, so their lines need not wait in memory."""
 
 
 def streamed(
@@ -55,6 +53,8 @@ def streamed(
 
     atomic.make_folder(folder)
     verbs = question.verbs(own is not inputs)
+    # The document lists each row once: by its plan, or else by its effects.
+    unlisted = ["compare", "probe"] if "recourse" in verbs and own.written else ["compare"]
     for verb in verbs:
         asked = question if verb == "check" else dataclasses.replace(question, rules=None)
         parts[verb] = Run(
@@ -66,7 +66,7 @@ def streamed(
             lines=verb != "check",
             needs_all_lines=verb == "compare" and question.y is not None,
             is_grouped=verb in groups.grouped_verbs(verbs),
-            is_listed=verb not in _UNLISTED,
+            is_listed=verb not in unlisted,
         )()
         gc.collect()  # What one verb has left must not add to the peak of the next.
         pa.default_memory_pool().release_unused()

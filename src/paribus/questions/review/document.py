@@ -90,12 +90,13 @@ def _chapters(provenance: Record, parts: Parts, found: list[Finding]) -> Iterato
         yield titles.PREVIOUS, comparison.without_listings()
         if any(each.topic == "outcomes" for each in found):
             yield titles.OUTCOMES, opening("outcomes", *outcomes)
+    is_limited = "recourse" in parts and has_limits(parts["recourse"]._provenance)
     if "recourse" in parts:
-        is_limited = has_limits(parts["recourse"]._provenance)
         yield titles.RECOURSE, parts["recourse"]._page(True) if is_limited else opening("recourse")
         yield titles.REASONS, reasons
-    if "probe" in parts:  # The room for lists of rows goes to the plans and the reasons.
-        yield titles.EFFECTS, parts["probe"]._page(True).without_listings()
+    if "probe" in parts:  # The room for a list of all rows goes to the plans, if there are any.
+        effects = parts["probe"]._page(True)
+        yield titles.EFFECTS, effects.without_listings() if is_limited else effects
     if "audit" in parts:
         yield titles.SHAP, parts["audit"]._scores_page(True)
 

@@ -64,7 +64,7 @@ class Review(Result):
             return cls({"main": findings.table(parts, provenance)}, provenance | own, parts)
 
     def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
-        """Each verb's result keeps its own counts of the groups."""
+        """Each verb's result keeps its own counts of the groups, and nobody's own label."""
         if by is None and "groups" in self._tables:  # Release 0.2 kept each row's label instead.
             by = self._tables["groups"]["group"].rename(self._settings["by"])
         if by is None and reference is None:
@@ -75,7 +75,7 @@ class Review(Result):
             verbs.remove("check")
         if not verbs:
             raise InputError("Only rules and a previous model have groups here. Leave out by=.")
-        parts |= {verb: parts[verb]._grouped(by, reference) for verb in verbs}
+        parts |= {verb: Result._grouped(parts[verb], by, reference) for verb in verbs}
         return self._of(parts, self._provenance)
 
     def _stored(self) -> Tables:
