@@ -138,7 +138,7 @@ def size(value: float, rule: Record, digits: int = 3) -> str:
     return (
         f"{number(100 * value, digits)}%"
         if value < np.inf
-        else "more than any percentage, since the output starts at 0"
+        else "an infinite share (the output starts at 0)"
     )
 
 

@@ -9,7 +9,7 @@ from paribus.core.aliases import Record
 from paribus.core.errors import listing
 from paribus.questions.reasons import by_group, wording
 from paribus.report.page import Form, Listing, Page, Section
-from paribus.report.text import answer, called, counted, is_decision, noun, outcome, share, who
+from paribus.report.text import answer, called, counted, is_decision, noun, share, who
 from paribus.study.result import Tables
 
 _METHODS = {
@@ -63,7 +63,7 @@ def _found(unsound: pd.DataFrame) -> pd.DataFrame:
 
 def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[str]:
     settings, refused = provenance["settings"], total["refused"]
-    want, rows = outcome(settings["want"]), counted(total["rows"], "row")
+    want, rows = settings["want"], counted(total["rows"], "row")
     lead = [f"Wanted: {want}. Refused: {refused:,} of {rows}."]
     if not refused:
         return lead

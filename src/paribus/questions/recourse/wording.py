@@ -20,7 +20,6 @@ from paribus.report.text import (
     joined,
     noun,
     number,
-    outcome,
     position,
     printable,
     who,
@@ -93,7 +92,7 @@ def wanted(provenance: Record) -> str:
             "any further" if math.isinf(margin) else f"up to {100 * margin:g}% of its span further"
         )
         parts.append(f"even if each amount goes {how_far} than advised")
-    want = str(outcome(settings["want"]))
+    want = str(settings["want"])
     return f"{want}. A plan must work {', '.join(parts)}" if parts else want
 
 
