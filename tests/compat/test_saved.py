@@ -44,6 +44,11 @@ def test_later_kinds_of_result_open_whole(kind, version):
         assert " from " in loaded.explain(frames[0].query("status == 'found'")["row"].iloc[0])
     if (kind, version) == ("all_inputs", "2"):  # Several witnesses are equally bad.
         frames = [each.filter(regex="^(?!witness_)") for each in frames]
+    if (kind, version) == ("review", "2"):  # Its findings are others since then, from the same.
+        assert list(frames[0]) == list(frames[1])
+        assert set(loaded.results) < set(fresh.results)
+        assert "do not sign" in loaded._repr_html_()
+        frames = [each.results["probe"].to_frame() for each in (loaded, fresh)]
     pd.testing.assert_frame_equal(*frames, check_dtype=False)
     assert repr(loaded)
 

@@ -49,10 +49,9 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
         sections += near_pages.sections(table["rule"].iloc[at], own, rule, full)
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
         own, name = _of_rule(tables, at), table["rule"].iloc[at]
-        sections += [
-            *_where(name, table["output"].iloc[at], own, full),
-            *_inputs(results[at], name, own["inputs"]),
-        ]
+        sections += _where(name, table["output"].iloc[at], own, full)
+        if full or table["scope"].iloc[at] != "rows":  # At a terminal, the row of X is at hand.
+            sections += _inputs(results[at], name, own["inputs"])
     sections += _training(table, provenance.get("training") or {"rules": []})
     if full:
         sections += _curves(tables)
