@@ -14,7 +14,7 @@ from paribus.engines.regions.networks.bounder import NetworkBounder
 from paribus.engines.regions.networks.circuit import unit_roundoff
 from paribus.engines.regions.networks.enclosure import Enclosure
 from paribus.engines.regions.networks.frames import Frame, TableFrame
-from paribus.engines.regions.networks.program import Program, Sums, has_steps, is_smooth
+from paribus.engines.regions.networks.program import Program, Sums, is_smooth
 from paribus.engines.regions.networks.rows import NetworkRows
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.networks.units import Interval
@@ -118,7 +118,7 @@ def checked(
             f"the self-check failed: what was read from the model gives {read[at]:.9g} where the "
             f"model itself gives {answers[at]:.9g}"
         )
-    errors = beyond if has_steps(program.scores[0].readout) else np.abs(read - answers)
+    errors = np.abs(read - answers) if is_smooth(program.scores[0].readout) else beyond
     return 2 * min(float(np.fmax.reduce(errors, initial=0)), MOST_ROUNDING * size)
 
 
