@@ -183,17 +183,18 @@ def test_a_linear_model_is_moved_by_its_best_features_in_turn():
 
 
 @pytest.mark.parametrize("kind", ["network", "function"])
-def test_a_model_that_gives_no_proof_is_never_impossible(kind):
+def test_only_a_model_that_is_bounded_can_be_impossible(kind):
     X, y = made.table(rows=150)
     network = made.prepared(MLPClassifier([8], max_iter=60, random_state=0)).fit(X, y > y.mean())
     model = network if kind == "network" else lambda rows: network.predict_proba(rows)[:, 1]
     high = np.quantile(network.predict_proba(X)[:, 1], 0.9)
     result = recourse(model, X, want=Above(high), max_changes=2)
     plans = result.plans().query("status != 'already'")
-    assert (plans["guarantee"] == "sampled").all()
+    assert ((plans["guarantee"] == "sampled") == (kind != "network")).all()
     assert (plans["status"] == "found").mean() > 0.9
     assert (network.predict_proba(result.apply(X))[:, 1] >= high).all()
-    assert set(recourse(model, X, want=Above(1), max_changes=2).plans()["status"]) == {"not_found"}
+    beyond = set(recourse(model, X, want=Above(1), max_changes=2).plans()["status"])
+    assert ("impossible" in beyond) if kind == "network" else beyond == {"not_found"}
     with pytest.raises(NotExactError, match="No exact plans"):
         recourse(model, X, want=Above(high), max_changes=2, engine="exact")
 

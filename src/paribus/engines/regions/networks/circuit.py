@@ -183,7 +183,8 @@ class _Writer:
             case Smooth(_, function):
                 return self._smooth(given[0], function)
             case Product(_, shape):
-                return self._matrix_product(*given, shape) if shape else self._product(*given)
+                a, b = given
+                return self._matrix_product(a, b, shape) if shape else self._product(a, b)
             case Softmax(_, size):
                 runs = _picking(np.arange(width) // size, width // size)
                 odds = self._smooth(given[0], functions.Exp()).mapped(runs.T, self._share(size))
@@ -196,7 +197,7 @@ class _Writer:
     def _affine(self, step: Affine, given: list[Linear], width: int) -> Linear:
         bias = step.push(*(np.zeros((1, len(each))) for each in given))[0].astype(np.float64)
         matrices = _matrices(step, width, max(width, *map(len, given)))
-        terms = sum(np.diff(each.indptr) for each in matrices).max(initial=0)
+        terms = np.sum([np.diff(each.indptr) for each in matrices], axis=0).max(initial=0)
         if all((np.abs(each.data) == 1).all() for each in matrices):  # It only picks and adds.
             roundings = max(terms - 1, 0) + bias.any()
         else:
