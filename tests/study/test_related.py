@@ -396,3 +396,19 @@ def test_it_all_works_on_the_command_line(loans, cli):
         table = paribus.load(save.split()[0]).to_frame()
         wanted = probe(model, X[:300], schema=schema, features="Amount").to_frame()
         np.testing.assert_allclose(table["highest"], wanted["highest"])
+
+
+def test_a_ratio_that_is_infinite_in_one_row_is_audited_with_the_rest():
+    X = pd.DataFrame(np.random.default_rng(0).integers(1, 50, (60, 2)), columns=["debt", "pay"])
+    X.loc[7, "pay"] = 0
+    X["ratio"] = X["debt"] / X["pay"]
+    schema = paribus.Schema.infer(X.drop(index=7)).edit("ratio", derived="debt / pay")
+
+    def score(rows):
+        return np.minimum(rows["ratio"].fillna(0), 3) + rows["debt"] / 50
+
+    found = paribus.attribute(score, X, method="shap", schema=schema)
+    capped = np.minimum(X["ratio"], 3)
+    assert found.values[:, 2] == pytest.approx(capped - capped.mean())
+    audited = paribus.audit(score, X, schema=schema)
+    assert "shap" in set(audited.to_frame()["method"])

@@ -45,7 +45,7 @@ class Background:
         ).reshape(1, -1)
 
     def means(self, table: Table) -> Array:
-        """The baseline's mean for each cell of the table, missing values aside."""
+        """The baseline's mean for each cell of the table, missing and infinite values aside."""
         if self.values is None:
             return np.vstack([self.of(row, table) for row in table.values])
         return np.broadcast_to(_column_means(self.values), table.values.shape)
@@ -53,7 +53,8 @@ class Background:
 
 def _column_means(values: Array) -> Array:
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))
+        known = np.isfinite(values)
+        return np.asarray(np.where(known, values, 0).sum(axis=0) / known.sum(axis=0))
 
 
 def choose_background(study: Study, given: BackgroundLike) -> Background:

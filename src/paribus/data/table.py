@@ -35,11 +35,19 @@ class Table:
     A column's levels are the schema's, followed by any others that its rows hold. `positions`
     says where each row stands in the user's whole table. Pixels that a patch or noise shifts stay
     within `pixel_range`, which is that of their channel if there are `scales`. `untaken` are the
-    user's other columns.
+    user's other columns. Those that are `computed` may hold an infinity, as derived ones may,
+    though the schema has no formula for them.
     """
 
-    def __init__(self, rows: Rows, schema: Schema, like: "Table | None" = None) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        schema: Schema,
+        like: "Table | None" = None,
+        computed: frozenset[Name] = frozenset(),
+    ) -> None:
         self.rows = rows
+        self.computed: frozenset[Name] = like.computed if like else computed
         self.positions: Array = np.arange(len(rows))
         self.axes: list[Axis] = []
         self.levels: dict[int, Array] = {}
@@ -86,10 +94,10 @@ class Table:
     def _add(self, position: int, feature: Feature, like: "Table | None") -> None:
         column = self.rows.column(position).rename(feature.name)
         if feature.numeric:
-            computed = feature.derived is not None and column.dtype.kind in "iufb"
+            computed = feature.derived is not None or feature.name in self.computed
             values = (
                 dense(column)
-                if computed
+                if computed and column.dtype.kind in "iufb"
                 else (days_in if feature.kind in TIMES else numbers_in)(column)
             )
             if values is None:

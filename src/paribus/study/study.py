@@ -328,7 +328,7 @@ class Study:
             else dataclasses.replace(each, derived=None, values=())
             for each in features
         )
-        table = Table(rows, schema)
+        table = Table(rows, schema, computed=frozenset(derived))
         reference = table if self.reference is self.table else Table(others, schema, table)
         return dataclasses.replace(
             self, table=table, reference=reference, schema=schema, relater=None, suspicions=()

@@ -28,10 +28,11 @@ def _fit(job: ExplanationJob, row: int, scales: Array) -> Array:
             whole = np.floor(points[:, column] + rng.random(draws))
             points[:, column] = np.clip(whole, *axis.reach(x[column]))
     units = np.where(scales > 0, scales, 1)
-    design, levelled = np.nan_to_num(points - x) / units, list(table.levels)
+    known = np.where(np.isinf(x), np.nan, x)  # An infinite ratio has no slope.
+    design, levelled = np.nan_to_num(points - known) / units, list(table.levels)
     design[:, levelled] = np.nan_to_num(points[:, levelled], nan=-1) == np.nan_to_num(
         x[levelled], nan=-1
     )
     y = job.at(points)
     slopes = np.linalg.lstsq(design - design.mean(axis=0), y - y.mean())[0] / units
-    return np.where(np.isnan(x) & (scales > 0), np.nan, slopes)
+    return np.where(np.isnan(known) & (scales > 0), np.nan, slopes)
