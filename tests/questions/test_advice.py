@@ -346,6 +346,34 @@ def test_the_command_takes_a_margin_and_other_models(cli, tmp_path, save, reques
     assert "under 1 other model too, even if" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("forest", "lightgbm"),
+        pytest.param(("lightgbm", "linear"), marks=pytest.mark.slow),
+        pytest.param(("calibrated",), marks=pytest.mark.slow),
+    ],
+)
+def test_an_ordered_category_reaches_lightgbm_from_a_text_file(cli, names):
+    """To a pipeline it has levels, and to LightGBM it is a number."""
+    models, X = [fitted(name, False)[0] for name in names], fitted(names[0], False)[1]
+    for name, model in zip(names, models, strict=True):
+        joblib.dump(model, f"{name}.joblib")
+    X.to_csv("rows.csv", index=False)
+    others = "".join(f" --also {name}.joblib" for name in names[1:])
+    done = cli(
+        f"recourse {names[0]}.joblib rows.csv{others} --trust-model --want 1 --max-changes 2 "
+        "--save plans.json"
+    )
+    assert done.status == 0, done.err
+    loaded = paribus.load("plans.json")
+    plans = loaded.plans().query("status == 'found'")
+    assert set(plans["guarantee"]) == {"exact"}
+    changed = loaded.apply(X).astype(X.dtypes)
+    assert len(changed) == len(plans)
+    assert all(model.predict(changed).all() for model in models)
+
+
 def test_two_linear_models_that_pull_against_each_other_are_met_over_a_margin():
     """With a of 10 to 12, the second model needs b of 2 + 12 / 2."""
     X, schema = GRID.astype(float), Schema(Feature(name, "continuous", 0, 40, 40) for name in GRID)

@@ -264,6 +264,10 @@ class Adapter(ABC):
         """Refuse a damaged model before its own library runs it, which could end the process."""
         return
 
+    def training_levels_in(self, rows: TableLike) -> Mapping[int, tuple[Level, ...]]:
+        """Of the columns that a wrapper must pass on as pandas' categories, as boosters need."""
+        return {}
+
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         """The levels that each categorical column had in training; () where it does not say.
 

@@ -18,6 +18,22 @@ def as_pandas(rows: TableLike) -> TableLike:
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) else rows
 
 
+def columns_of_levels(rows: TableLike) -> list[int]:
+    """A frame's categories, and its columns of text, which is how a file gives a category."""
+    frame = as_pandas(rows)
+    if not isinstance(frame, pd.DataFrame):
+        return []
+    return [
+        at
+        for at, dtype in enumerate(frame.dtypes)
+        if dtype == "category" or (dtype.kind in "OU" and _is_text(frame.iloc[:, at]))
+    ]
+
+
+def _is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column.dropna()) in ("string", "empty")
+
+
 def with_training_levels(rows: TableLike, levels: Levels) -> TableLike:
     """The rows with each category in its training order, and plain dtypes for the numbers."""
     frame = as_pandas(rows)

@@ -16,7 +16,7 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
-from paribus.models.categories import Levels, as_codes, with_training_levels
+from paribus.models.categories import Levels, as_codes, columns_of_levels, with_training_levels
 from paribus.models.estimator import is_own, not_fitted, predicted, require_known, require_own
 
 _OWN = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
@@ -88,7 +88,7 @@ class LightGBMAdapter(Adapter):
         return predicted(labels, self.obj.classes_, column)
 
     def _prepared(self, rows: TableLike) -> TableLike:
-        rows = with_training_levels(rows, self.training_levels)
+        rows = with_training_levels(rows, self.training_levels_in(rows))
         return dense(rows) if isinstance(rows, np.ndarray) and rows.dtype == object else rows
 
     @cached_property
@@ -102,6 +102,13 @@ class LightGBMAdapter(Adapter):
         if len(stored) == len(columns):
             return dict(zip(columns, map(tuple, stored), strict=True))
         return dict.fromkeys(columns, ())
+
+    def training_levels_in(self, rows: TableLike) -> Levels:
+        """Ordered categories are numbers to LightGBM, so only a frame tells where they are."""
+        stored = self.booster.pandas_categorical or []
+        if self._levels_are_placed or len(columns := columns_of_levels(rows)) != len(stored):
+            return self.training_levels
+        return dict(zip(columns, map(tuple, stored), strict=True))
 
     def levels(self, named: bool) -> Levels:
         return self.training_levels if named else dict.fromkeys(self.training_levels, ())
@@ -153,12 +160,7 @@ class LightGBMAdapter(Adapter):
         return np.asarray(self.booster.predict(inputs, raw_score=True)).reshape(len(inputs), -1)
 
     def _encode(self, rows: TableLike) -> Array:
-        levels = self.training_levels
-        if not self._levels_are_placed and hasattr(rows, "dtypes"):
-            # Ordered categories are numbers to LightGBM, so only the frame tells where they are.
-            columns = [at for at, dtype in enumerate(rows.dtypes) if dtype == "category"]
-            levels = dict(zip(columns, map(tuple, self.booster.pandas_categorical), strict=True))
-        return as_codes(rows, levels)
+        return as_codes(rows, self.training_levels_in(rows))
 
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         # shap writes to the parameters of the booster that it is given, so it gets a copy.

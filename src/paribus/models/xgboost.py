@@ -175,6 +175,9 @@ class XGBoostAdapter(Adapter):
                     levels[at] = tuple(column.to_pylist())
         return levels
 
+    def training_levels_in(self, rows: TableLike) -> Levels:
+        return self.training_levels
+
     def levels(self, named: bool) -> Levels:
         return self.training_levels if named else dict.fromkeys(self.training_levels, ())
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -56,18 +56,17 @@ class MetaEstimatorAdapter(EstimatorAdapter):
         """The user's columns in the array that a member gets; None if it gets the rows as given."""
         return None
 
-    @cached_property
-    def training_levels(self) -> Levels:
+    def training_levels_in(self, rows: TableLike) -> Levels:
         """Those of the boosters inside, which take a category only as pandas' own type."""
         given = (each for at, each in enumerate(self.members) if self.columns_of(at) is None)
-        known = (getattr(each, "training_levels", {}).items() for each in given)
+        known = (each.training_levels_in(rows).items() for each in given)
         return {at: levels for each in known for at, levels in each if levels}
 
     def scores(self, rows: TableLike, scale: str) -> TableLike:
-        return super().scores(with_categories(rows, self.training_levels), scale)
+        return super().scores(with_categories(rows, self.training_levels_in(rows)), scale)
 
     def predicts(self, rows: TableLike, column: int | slice) -> Array | None:
-        return super().predicts(with_categories(rows, self.training_levels), column)
+        return super().predicts(with_categories(rows, self.training_levels_in(rows)), column)
 
     def read_on(self, rows: TableLike, scale: str) -> Part:
         raise NotImplementedError
