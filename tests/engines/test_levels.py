@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import paribus
+from paribus.attribution.methods import mixing
 from paribus.attribution.methods.mixing import Mixer
 from paribus.engines.lines import levels
 
@@ -155,19 +156,32 @@ def test_shap_values_are_those_from_asking_the_model(name, classes):
     X, y = table(5, 9, classes)
     X[list("uvwxyzpq")] = np.random.default_rng(0).normal(size=(len(X), 8)) + y[:, None] / 3
     model, given = MODELS[name]().fit(X, y), []
-    outputs = Mixer.outputs
+    is_borne_out = Mixer.is_borne_out
 
     def noted(*arguments):
-        given.append(outputs(*arguments))
+        given.append(is_borne_out(*arguments))
         return given[-1]
 
     def values():
         found = paribus.attribute(model, X[:2], method="shap", background=X[2:7], schema=X, rng=0)
         return found.to_frame()
 
-    with patch.object(Mixer, "outputs", noted):
+    with patch.object(Mixer, "is_borne_out", noted):
         read = values()
     assert given
-    assert all(each is not None for each in given)
+    assert all(given)
     with patch.object(Mixer, "of", return_value=None):
         pd.testing.assert_frame_equal(read, values(), atol=2e-5)
+
+
+def test_shap_asks_the_model_where_the_mixtures_are_misread():
+    X, y = table(5, 9, 2)
+    model, raw = next(iter(MODELS.values()))().fit(X, y), mixing._Member.raw
+
+    def values():
+        return paribus.attribute(model, X[:2], method="shap", background=X[2:7], schema=X, rng=0)
+
+    with patch.object(mixing._Member, "raw", lambda *arguments: raw(*arguments) / 2 + 0.1):
+        misread = values()
+    with patch.object(Mixer, "of", return_value=None):
+        pd.testing.assert_frame_equal(misread.to_frame(), values().to_frame())

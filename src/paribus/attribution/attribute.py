@@ -300,7 +300,7 @@ def explain(
         notes.append(f"{name} explains the {study.output.words()}, which the module itself gives.")
     order = np.argsort(np.concatenate(parts))
     values = np.vstack([result.values for result in results])[order]
-    expected = np.concatenate([_expected(study, *pair) for pair in zip(jobs, results, strict=True)])
+    expected = _expected(study, jobs, results)
     sums = Sums(study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order])
     whole = ExplanationJob(study, study.table.take(rows), background, int(columns[0]))
     caveats = [f"{name} {caveat}" for caveat in _caveats(method, whole, values, sums) if caveat]
@@ -310,10 +310,18 @@ def explain(
     )
 
 
-def _expected(study: Study, job: ExplanationJob, result: MethodOutput) -> Array:
-    if result.expected is None:
-        return dataclasses.replace(job, study=study).expected()
-    return np.full(len(job.table), result.expected)
+def _expected(study: Study, jobs: list[ExplanationJob], results: list[MethodOutput]) -> Array:
+    """For the jobs' rows in turn. A background that they share is asked about once a class."""
+    parts, by_column = [], dict[int, float]()
+    for job, result in zip(jobs, results, strict=True):
+        known = by_column.get(job.column) if result.expected is None else result.expected
+        if known is not None:
+            parts.append(np.full(len(job.table), known))
+            continue
+        parts.append(dataclasses.replace(job, study=study).expected())
+        if job.background.values is not None:
+            by_column[job.column] = parts[-1][0]
+    return np.concatenate(parts)
 
 
 def _caveats(method: Method, job: ExplanationJob, values: Array, sums: Sums) -> list[str]:

@@ -1,6 +1,6 @@
 """A forest's outputs for mixtures of a row and the background, without asking it about each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Mixer:
     parsed: ParsedModel
     members: list[_Member]
     baselines: Array
+    unchecked: list[tuple[Array, Array]] = field(default_factory=list)
+    """Some mixtures with the outputs that were read for them, for `is_borne_out`."""
 
     @classmethod
     def of(cls, job: ExplanationJob) -> "Mixer | None":
@@ -58,8 +60,8 @@ class Mixer:
             return None
         return cls(study.parsed, members, baselines)
 
-    def outputs(self, job: ExplanationJob, row: int, present: Array) -> Array | None:
-        """By coalition and baseline, or None if the model does not bear out the last coalition."""
+    def outputs(self, job: ExplanationJob, row: int, present: Array) -> Array:
+        """By coalition and baseline. They count only if the mixer `is_borne_out` afterwards."""
         output, count = job.study.output, len(self.baselines)
         width = sum(len(each.trees.forest.base) for each in self.members)
         y = np.empty((len(present), count))
@@ -67,17 +69,23 @@ class Mixer:
             raws = (each.raw(row, present[part]) for each in self.members)
             scores = self.parsed.linked(raws, output.scale)
             y[part] = output.pick(scores, np.full(len(scores), job.column)).reshape(-1, count)
-        asked = np.isnan(y)  # Where the model's own rounding decides.
-        asked[-1] |= len(present) > 1
-        coalition, baseline = np.nonzero(asked)
+        own = job.table.values[row]
+        coalition, baseline = np.nonzero(np.isnan(y))  # Where the model's own rounding decides.
         for part in blocks(len(coalition), _FLOATS // present.shape[1]):
             cells = coalition[part], baseline[part]
-            own = job.at(
-                np.where(present[cells[0]], job.table.values[row], self.baselines[cells[1]])
-            )
-            size = max(float(np.abs(own).max()), float(output.is_classifier))
-            if (np.abs(own - y[cells]) > allowed_gap(job.study.epsilon, size)).any():
-                return None
-            y[cells] = np.where(np.isnan(y[cells]), own, y[cells])
+            y[cells] = job.at(np.where(present[cells[0]], own, self.baselines[cells[1]]))
         job.evaluations += y.size - len(coalition)
+        if len(present) > 1:
+            self.unchecked.append((np.where(present[-1], own, self.baselines), y[-1].copy()))
         return y
+
+    def is_borne_out(self, job: ExplanationJob) -> bool:
+        """By the model, at each row's last coalition. All go in one call, as each has its cost."""
+        if not self.unchecked:
+            return True
+        mixtures, read = map(np.stack, zip(*self.unchecked, strict=True))
+        asked = job.at(mixtures.reshape(read.size, -1)).reshape(read.shape)
+        job.evaluations -= read.size  # They were counted when they were read.
+        sizes = np.maximum(np.abs(asked).max(axis=1), float(job.study.output.is_classifier))
+        gaps = [allowed_gap(job.study.epsilon, float(size)) for size in sizes]
+        return not (np.abs(asked - read).max(axis=1) > gaps).any()

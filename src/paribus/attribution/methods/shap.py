@@ -21,7 +21,19 @@ _IMAGE_SAMPLES = 500
 
 
 def run(job: ExplanationJob) -> MethodOutput:
-    explain = partial(_row, mixer=Mixer.of(job)) if job.table.columns else _image
+    if not job.table.columns:
+        return _each_row(job, _image)
+    if mixer := Mixer.of(job):
+        before, found = job.evaluations, _each_row(job, partial(_row, mixer=mixer))
+        if mixer.is_borne_out(job):
+            return found
+        job.evaluations = before
+    return _each_row(job, partial(_row, mixer=None))
+
+
+def _each_row(
+    job: ExplanationJob, explain: Callable[[ExplanationJob, int], tuple[Array, str]]
+) -> MethodOutput:
     values, notes = [], set()
     for row in range(len(job.table)):
         attributions, note = explain(job, row)
@@ -46,8 +58,8 @@ def _game(
     x, baselines = job.table.values[row], job.baselines(row)
 
     def worth(coalitions: Array) -> Array:
-        if mixer and (read := mixer.outputs(job, row, spread(coalitions > 0.5))) is not None:
-            return np.asarray(read.mean(axis=1))
+        if mixer:
+            return np.asarray(mixer.outputs(job, row, spread(coalitions > 0.5)).mean(axis=1))
         means = []
         for part in blocks(len(coalitions), batch_size(job.table.rows) // len(baselines)):
             mixed = np.where(spread(coalitions[part] > 0.5)[:, None], x, baselines)
