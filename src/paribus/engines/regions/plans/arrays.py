@@ -199,6 +199,7 @@ class Settings(NamedTuple):
     work_limit: float
     has_margin: bool
     has_slopes: bool
+    follows_pull: bool  # The half of a box that the leaves pull to is searched first.
 
 
 class Answers(NamedTuple):

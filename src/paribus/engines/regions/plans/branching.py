@@ -190,7 +190,8 @@ def visit(
             return halved[0], halved[1], CHEAPER_FIRST
     pulled = strongest_pull(layout, work, box, layout.goals[g], sign)
     if pulled[0] >= 0:  # Where moving is free, the half that the leaves pull to is the likelier.
-        return pulled[0], pulled[1], FAR_FIRST if sign < 0 and left == np.inf else NEAR_FIRST
+        follows = left == np.inf if sign < 0 else settings.follows_pull
+        return pulled[0], pulled[1], FAR_FIRST if follows else NEAR_FIRST
     return max(j, PRUNED), cut, FAR_FIRST
 
 

@@ -33,6 +33,10 @@ _CURVE_PIECES = 512
 """The cells in which a curved term of a linear model is bounded."""
 _FIRST_BUDGET, _FIRST_REACH = 0.01, 0.1
 """Of the first round: a percentile for a plan, and a tenth of a span for the end of its range."""
+_MANY_FEATURES = 12
+"""With so many, most of a round goes on plans that do without the features that help most. Trying
+those features first finds a cheap plan early, which prunes the rest: 1.7 times less work with 20
+features, and 5% more with 5."""
 _RANGE_SHARE = 0.01
 """Of the time limit, for each search for the end of a range. What it proves by then is kept."""
 
@@ -117,10 +121,19 @@ class Prover:
     ) -> Runner:
         same = SAME_SMOOTH_COST if problem.is_smooth else SAME_COST
         limit = Budget.of(share * self.time_limit).limit
-        flags = sign > 0 and problem.limits.margin > 0, bool(problem.layout.slopes.any())
-        return Runner(
-            problem.layout, Settings(sign, max_changes, float(first), same, limit, *flags)
+        has_margin, has_slopes = problem.limits.margin > 0, bool(problem.layout.slopes.any())
+        is_wide = len(problem.limits.axes) >= _MANY_FEATURES
+        settings = Settings(
+            sign=sign,
+            max_changes=max_changes,
+            first_budget=float(first),
+            same_cost=same,
+            work_limit=limit,
+            has_margin=bool(sign > 0 and has_margin),
+            has_slopes=has_slopes,
+            follows_pull=is_wide and not (has_margin or has_slopes),
         )
+        return Runner(problem.layout, settings)
 
     def plans(
         self, replay: Replay, max_changes: int, earlier: Array, track: Track | None
