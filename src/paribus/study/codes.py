@@ -44,10 +44,12 @@ def recodings(
         ]
         if not exports or levels == tuple(range(len(levels))):
             continue
-        codes = dict(enumerate(levels))
+        codes: dict[Level, Level] = dict(enumerate(levels))
         if not {*values} <= {*levels} and {*values} <= {*codes, _MISSING_CODE}:
-            missing = {_MISSING_CODE: np.nan} if _MISSING_CODE in values else {}
-            yield Recoding(source, column, {**codes, **missing})
+            if _MISSING_CODE in values:
+                codes[_MISSING_CODE] = np.nan
+            yield Recoding(source, column, codes)
         else:  # A booster takes a level that it never saw for a missing one.
-            words = dict.fromkeys(values, np.nan) | {level: code for code, level in codes.items()}
+            words: dict[Level, Level] = dict.fromkeys(values, np.nan)
+            words |= {level: code for code, level in codes.items()}
             yield from (Recoding(at, column, words) for at in exports)

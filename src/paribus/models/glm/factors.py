@@ -24,6 +24,7 @@ _OPERATIONS: dict[object, str] = {
     **{np.minimum: "min", np.maximum: "max", np.power: "**"},
 }
 _LOGARITHMS: dict[object, float] = {np.log2: math.log(2), np.log10: math.log(10)}
+_SQUARE: object = np.square
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 
 
@@ -144,7 +145,7 @@ class _Reader(Parser):
                 return self.expression(only)
             case [only] if function in _LOGARITHMS:
                 return Expression.of("/", self._applied("log", [only]), _LOGARITHMS[function])
-            case [only] if function in (np.square,):
+            case [only] if function is _SQUARE:
                 return Expression.of("**", self.expression(only), 2)
             case [value, low, high] if function is np.clip:
                 floored = self._applied("max", [value, low])
