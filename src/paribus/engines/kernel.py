@@ -22,7 +22,10 @@ ix = np.uint64
 
 # Kernels release the interpreter's lock, so that plain threads use all the cores.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": InnerCompiler}
+_ALLOCATES = numba.version_info.short < (0, 68)
+"""Older releases build a message for each assignment to a row, which they must allocate."""
+_INNER = {"no_cpython_wrapper": True, "_nrt": _ALLOCATES, "pipeline_class": InnerCompiler}
+_INNER |= _OPTIONS
 
 
 def kernel(function: F) -> F:
