@@ -80,6 +80,12 @@ def with_formula(model, text, X, **fit):
     )
 
 
+def test_a_flag_is_not_derived_from_a_column_that_the_model_does_not_take():
+    X = drawn().assign(flag=lambda d: (d.b > 20) * 1)
+    model = DecisionTreeRegressor(max_depth=2).fit(X[["a", "flag"]], X.flag)
+    assert probe(model, X).schema["flag"].derived is None
+
+
 def test_plans_recompute_flags_and_bins_that_no_schema_states():
     def whole(rows):
         return rows.assign(large=rows.b > 30, band=rows.b // 10, r=np.log(rows.a / rows.b))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ class Sample:
         # Whole numbers come before rounded ones, and those before what looks computed.
         self.rank = np.argsort(np.lexsort((each, self.fineness)))
 
-    @property
+    @cached_property
     def fineness(self) -> Array:
         """0 for whole numbers, 1 for those with a few decimals, and 2 for all others."""
         return np.digitize(self.decimals, [1, 5])

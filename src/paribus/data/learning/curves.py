@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paribus.core.arrays import Array
+from paribus.core.arrays import Array, Name
 from paribus.data.lattice import Lattice
 from paribus.data.learning.amounts import MOST_VALUES
 from paribus.data.learning.columns import COMPUTED, WIDE, Sample
@@ -29,12 +29,16 @@ _MOST_IN_RATIOS = 48
 """The search for flags on ratios takes time with the third power of the columns."""
 
 
-def curves(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
-    """The caller adds to `derived` as it goes. Those that look most computed come first."""
+def curves(sample: Sample, derived: Collection[int], spare: Collection[Name]) -> Iterator[Function]:
+    """The caller adds to `derived` as it goes. Those that look most computed come first.
+
+    A `spare` column, which the model does not take, is no source: it may be a saved score.
+    """
     if len(sample.rows) < _FEWEST_ROWS or len(sample.columns) > WIDE:
         return
     changes, is_function, is_monotone = _turns(sample)
     ranked, rows = np.argsort(sample.rank), _AllRows(sample)
+    is_function[[each.name in spare for each in sample.columns]] = False
     for at in ranked[::-1].tolist():
         is_flag = (sample.distinct[at], sample.low[at], sample.high[at]) == (2, 0, 1)
         if sample.distinct[at] == 2 and not is_flag:  # It is an amount, such as a term.
@@ -81,7 +85,7 @@ def _parting_ratios(sample: Sample, flag: int) -> list[tuple[int, int]]:
         return []
     ratios = sample.values[:, amounts, None] / sample.values[:, None, amounts]
     parts = np.fmin.reduce(ratios[own == 1]) > np.fmax.reduce(ratios[own == 0])
-    pairs = amounts[np.argwhere(parts)[:_MOST_SOURCES]].tolist()
+    pairs = amounts[np.argwhere(parts)[: len(amounts)]].tolist()
     return [pair for a, b in pairs for pair in ((a, b), (b, a))]
 
 

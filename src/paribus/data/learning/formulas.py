@@ -4,6 +4,7 @@ import enum
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def find_formulas(
             return []
         search = _Search(sample, stated, only_inputs, spare)
         is_tiny = len(sample.rows) <= _TELLING_ROWS
-        in_order = (*proposals.IN_ORDER, compounds, curves)
+        in_order = (*proposals.IN_ORDER, compounds, partial(curves, spare=spare))
         for propose in [proposals.products_in_few_rows] if is_tiny else in_order:
             for equation in propose(sample, search.derived):
                 search.consider(equation)
