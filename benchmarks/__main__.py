@@ -25,6 +25,7 @@ GROUPS = {
     "sense": "reasons",
     "reasons": "reasons",
     "regions": "regions",
+    "gaps": "regions",
     "near": "near",
     "ordinary": "learning",
     "learning": "learning",

@@ -8,7 +8,7 @@ from typing import Any
 from xgboost import XGBClassifier
 
 import paribus
-from benchmarks import highs_peer, veritas_peer
+from benchmarks import highs_peer, lender, veritas_peer
 from benchmarks.highs_peer import Ends
 from benchmarks.plan_cases import Case, cases, coded
 from benchmarks.timing import table
@@ -88,6 +88,24 @@ def _gaps(case: Case) -> Iterator[tuple[str, ...]]:
     }
     for question, both in questions.items():
         yield case.name, question, *(f"{each.value:.2f} to {each.bound:.2f}" for each in both)
+
+
+def gaps() -> None:
+    """The lender's booster, with its formulas and categories, which no peer can take."""
+    X, options = lender.applicants()[0], {"schema": lender.careful_schema(), "scale": "raw"}
+    options |= {"scope": "all", "time_limit": _OPEN_LIMIT}
+    rule = paribus.Rule(expect="at-most", limit=_FAR_BELOW)
+    line = paribus.check(lender.booster(), X, rule, **options).to_frame().iloc[0]
+    both = paribus.compare(lender.booster(300, 1), lender.booster(), X, **options)
+    ends = {
+        "Highest score": (line["worst"] + _FAR_BELOW, line["bound"] + _FAR_BELOW),
+        "Largest change from the earlier version": (both.worst, both.bound),
+    }
+    table(
+        f"What is known after {_OPEN_LIMIT:g} seconds, of the lender's booster",
+        ("Question", "Paribus"),
+        [(question, f"{low:.2f} to {high:.2f}") for question, (low, high) in ends.items()],
+    )
 
 
 def regions() -> None:

@@ -10,6 +10,8 @@ from paribus.core.arrays import Array
 Batch = TypeVar("Batch", bound=tuple[Array, ...])
 """Some boxes, in a bounder's own form: a named tuple of arrays, each with one line for each box."""
 MOST_BYTES = 2**26
+_LARGE_BOX, _MORE_ROOM = 2**14, 4
+"""Boxes of so many bytes get so many times the room, or a few seconds would fill it."""
 
 
 def taken(boxes: Batch, which: Array) -> Batch:
@@ -28,7 +30,8 @@ class Pool(Generic[Batch]):
         self.boxes = taken(root, np.zeros(1, np.int64))
         self.bounds, self.ages, self.clock = np.full(1, -np.inf), np.zeros(1, np.int64), 0
         slot = (*self.boxes, self.bounds, self.ages)
-        self.most = MOST_BYTES // sum(each.nbytes for each in slot)
+        size = sum(each.nbytes for each in slot)
+        self.most = MOST_BYTES * (_MORE_ROOM if size >= _LARGE_BOX else 1) // size
 
     @property
     def bound(self) -> float:

@@ -22,7 +22,7 @@ _STEP_WORK = 1e8
 """The most that one step should cost, so that neither the budget nor Ctrl-C waits long for it."""
 _MOST_BOXES = 512
 """In a larger batch, boxes are split that a better incumbent would have pruned."""
-_TRIAL_SHARE, _LEAST_TRIAL = 0.08, 2e8
+_TRIAL_SHARE, _LEAST_TRIAL = 0.06, 2e8
 """A bounder and its rival each get this share of the budget, or this much, to show their pace."""
 _SLOT_WORK = 12
 """A step goes through the pool's bounds a few times."""
