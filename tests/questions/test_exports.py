@@ -48,6 +48,17 @@ def test_a_faithful_export_is_proved_to_part_only_within_rounding_of_thresholds(
         assert f"affects {affected} of the {len(rows)} rows" in text
 
 
+@pytest.mark.slow
+def test_the_proof_stands_where_no_input_within_rounding_is_found():
+    credit, y = paribus.credit_data()
+    rows = credit[["Income", "Age", "Amount"]].assign(ratio=credit["Amount"] / credit["Age"] / 7)
+    model = LGBMClassifier(n_estimators=20, num_leaves=8, verbose=-1).fit(rows, y)
+    export = onnxmltools.convert_lightgbm(model, initial_types=[("x", FloatTensorType([None, 4]))])
+    found = paribus.compare(model, export, rows[:1500], scope="all", time_limit=2)
+    assert found.equivalent_but_for_rounding and found.worst <= found.tolerance < found.bound
+    assert "none is ruled out" in " ".join(str(found).split())
+
+
 @pytest.mark.quick("threshold")
 @pytest.mark.parametrize("fault", ["threshold", "leaf", "decision"])
 def test_a_wrong_export_is_not_excused_although_the_rows_agree(fault):

@@ -253,6 +253,7 @@ class Prepared:
             is_proved = extent.bound <= self.tolerance and searched.is_settled and not pair.refused
             status = "equivalent" if is_proved else "undecided"
         witness = worst if differ or flip is None else flip
+        is_open = status == "undecided" and worst.gap <= self.tolerance
         return witness, {
             "status": status,
             "by_decision": witness is flip,
@@ -265,7 +266,7 @@ class Prepared:
             "near_id": witness.near_id,
             "ties": int(ties.sum()),
             "refused": pair.refused,
-            "but_for_rounding": self._but_for_rounding(extent) if differ else None,
+            "but_for_rounding": self._but_for_rounding(extent) if differ or is_open else None,
         }
 
     def _but_for_rounding(self, extent: Extent) -> float | None:

@@ -93,11 +93,14 @@ def verdict(provenance: Record) -> list[str]:
             "the schema allows."
         ]
     if is_but_for_rounding(provenance):
+        there = f"one input changes it by {worst}"
+        if found["status"] == "undecided":
+            there = "no difference was found, but none is ruled out"
         return [
             "The models agree everywhere except within rounding of thresholds. It is proved that "
             f"no other input that the schema allows changes the {output} by more than "
             f"{upward(found['but_for_rounding'], tolerance)}, within {limit}. Between a threshold "
-            f"and its copy in float32, one input changes it by {worst}."
+            f"and its copy in float32, {there}."
         ]
     if found["status"] == "equivalent":
         where = " near these rows" if settings["scope"] == "near" else ""
