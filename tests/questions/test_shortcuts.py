@@ -195,7 +195,7 @@ def test_words_are_sought_in_one_column_of_a_prompt():
     ("model", "X", "more", "message"),
     [
         (honest, np.ones((9, 6)), {}, "table of numbers"),
-        (honest, np.ones((9, 6, 6)), {}, "gives 0 to 9 of X"),
+        (honest, np.ones((9, 6, 6)), {}, "gives class 0 to 9 of the inputs"),
         (lambda X: X.mean(axis=(1, 2)), bright(9)[0], {}, "one number, and no class"),
         (honest, bright(9)[0], {"passes": 3}, "50 or more"),
         (lambda texts: [len(text) > 1 for text in texts], [" ", "  "] * 9, {}, "no words"),
