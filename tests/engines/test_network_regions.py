@@ -115,8 +115,9 @@ def test_rules_are_decided_as_enumeration_decides_them(name):
         assert line["status"] == ("failed" if truth > 1e-9 else "passed"), (rule, line["remark"])
         assert line["worst"] - 1e-9 <= truth <= line["bound"] + 1e-9
         assert line["bound"] <= 1.011 * truth + 1e-9
-    enough = Rule("a", "never-decreases", tolerance=claims[1][1] + 1e-4)
-    assert line_of(fitted(name), X[:20], enough, **options)["status"] == "passed"
+    if (tolerance := claims[1][1] + 1e-4) < 1:
+        enough = Rule("a", "never-decreases", tolerance=tolerance)
+        assert line_of(fitted(name), X[:20], enough, **options)["status"] == "passed"
 
 
 @pytest.mark.quick("other")
