@@ -21,6 +21,8 @@ _MOST_EDGES = 20
 """Scorecards have no more bins, and a formula has no room for many more."""
 _PROMISING, _STRONG = 5.0, 50.0
 """Evidence: minus the logarithm of the chance that rows are in such an order by luck."""
+_STRONG_FOR_RATIOS = 100.0
+"""One of so many ratios may well part a hundred rows by a label that is easy to predict."""
 _FEWEST_ON_A_CURVE = 9
 """Distinct values, for each stretch on which it goes one way. Fewer are steps."""
 _MOST_SOURCES = 3
@@ -119,7 +121,7 @@ class _AllRows:
         x, first, inverse = np.unique(source, return_index=True, return_inverse=True)
         return (x, own[first]) if same(own[first][inverse], own).all() else None
 
-    def _is_steps(self, at: int, x: Array, y: Array) -> bool:
+    def _is_steps(self, at: int, x: Array, y: Array, needed: float = _STRONG) -> bool:
         edges = ~same(y[1:], y[:-1])
         changes = int(edges.sum())
         if np.isinf([x[1:][edges], x[:-1][edges]]).any():
@@ -128,7 +130,7 @@ class _AllRows:
             return False
         # Where each customer has many rows, any rare flag of customers has few steps.
         is_orderly = edges[~np.isnan(x[1:])].sum() <= 1 or _evidence(y, changes) > _PROMISING
-        return bool(is_orderly and _evidence(self.values[at][self.distinct], changes) > _STRONG)
+        return bool(is_orderly and _evidence(self.values[at][self.distinct], changes) > needed)
 
     def of_a_column(self, at: int, source: int) -> Iterator[Function]:
         """From the most that can be said to the least."""
@@ -149,7 +151,7 @@ class _AllRows:
 
     def of_a_ratio(self, at: int, pair: tuple[int, int]) -> Function | None:
         found = self._along(at, self.values[pair[0]] / self.values[pair[1]])
-        if found is None or not self._is_steps(at, *found):
+        if found is None or not self._is_steps(at, *found, _STRONG_FOR_RATIOS):
             return None
         return Function(at, pair, _steps("{0} / {1}", *found, unit=0)[0], is_guess=True)
 
