@@ -31,7 +31,7 @@ from paribus.core.isolation import isolated
 from paribus.data.schema import SchemaLike
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
-from paribus.report.text import counted, number
+from paribus.report.text import called, counted, joined, number
 from paribus.study import cells
 from paribus.study.breakdown import Breakdown, estimate
 from paribus.study.intervals import mean, mean_terms
@@ -139,12 +139,16 @@ class Attributions(Result):
         table = self._tables["main"]
         lead = (
             f"{self._settings['method']} on the {self.output}, for "
-            f"{counted(self._provenance['rows'], 'row')}. The largest completeness residual is "
+            f"{counted(self._provenance['rows'], 'row')}. The largest completeness residual, by "
+            "which a row's values miss adding up to its output, is "
             f"{number(float(np.abs(self.residuals).max()), 2)}."
         )
         sizes = table["attribution"].abs().groupby(table["feature"], sort=False).mean()
         largest = sizes.nlargest(30).rename("mean_magnitude").reset_index()
-        return Page("Attributions", [lead], [Section("The largest", table=largest)])
+        answer = (
+            f"The largest attributions go to {joined(list(map(called, largest['feature'][:3])))}."
+        )
+        return Page("Attributions", [answer, lead], [Section("The largest", table=largest)])
 
 
 @isolated

@@ -72,7 +72,13 @@ def run(plan: Plan) -> Page:
             networks,
         ),
     ]
-    return folder.report(Page("Is a planted mark found without being named?", _LEAD, sections))
+    own = scores[scores["method"] == "shortcuts"].sum(numeric_only=True).astype(int)
+    answer = (
+        f"shortcuts found {own['found']} of {own['marked']} marks, and raised a false alarm for "
+        f"{own['false_alarms']} of {own['clean']} clean networks."
+    )
+    title = "Is a planted mark found without being named?"
+    return folder.report(Page(title, [answer, *_LEAD], sections))
 
 
 def _data_sets(plan: Plan) -> Iterator[tuple[str, Dataset, list[str], tuple[Mark, ...]]]:

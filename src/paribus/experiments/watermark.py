@@ -46,7 +46,11 @@ def run(plan: Plan) -> Page:
     scores, tested = _scores(pd.concat(evidence)), pd.DataFrame(networks)
     folder.table("scores.csv", scores)
     folder.table("networks.csv", tested)
+    asked = scores[scores["method"] == f"queries_{_QUERIES}"].iloc[0]
     lead = [
+        f"Asked directly, the watermark moves the probability of 'horse' by a median of "
+        f"{asked['median_planted']:.2g} in the network that was trained with it, and by "
+        f"{asked['median_clean']:.2g} in the clean one.",
         "One network was trained with a watermark on every horse, and one on clean images. For "
         f"each of {len(X)} test images of other things, each method scores how much the watermark "
         "matters to the probability of 'horse'.",

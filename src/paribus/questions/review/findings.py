@@ -48,7 +48,9 @@ def of(parts: Parts, provenance: Record) -> list[Finding]:
     for verb in (verb for verb in topics if verb in parts):
         found += [each for topic in topics[verb] for each in topic(parts, provenance)]
     if told := unproved(parts, provenance):
-        text = f"Some answers are no proofs. {'For example: ' if told[1:] else ''}{told[0]}"
+        text = f"Some answers are no proofs. {told[0]}"
+        if told[1:]:
+            text += f" Its section lists {len(told) - 1:,} more."
         found.append(Finding("proof", "warning", text, (titles.UNPROVED,)))
     found = [*columns.findings(provenance), *found]
     if subject(provenance) == "applicant":  # The verbs' own sentences count rows.

@@ -12,6 +12,7 @@ from paribus.questions.check.result import CheckReport
 from paribus.questions.review.parts import RULES, Finding, Parts, subject
 from paribus.report.page import Outcome
 from paribus.report.text import counted, is_decision, share
+from paribus.study.result import Tables
 
 _OPPOSITE = {"never-increases": "never-decreases", "never-decreases": "never-increases"}
 MOST_EXAMPLES = 4
@@ -76,7 +77,8 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
         name, rule = line["rule"], report._settings["rules"][at]
         if line["status"] == "failed":
             own = {key: each[each["rule"] == at] for key, each in digest.items() if "rule" in each}
-            text = f'"{name}" is broken {_extent(line, rule, own, subject(provenance))}'
+            extent = _extent(line, rule, own, subject(provenance), provenance["rows"])
+            text = f'"{name}" is broken {extent}'
             if has_room and (example := outcomes[at].example):
                 text += f" In one case: {example[0].lower()}{example[1:]}"
             titles = RULES, pages.WHERE.format(name), pages.COUNTEREXAMPLE.format(name)
@@ -89,7 +91,7 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
         yield Finding("rules", "passed", text, (RULES,))
 
 
-def _extent(line: Record, rule: Record, own: dict[str, pd.DataFrame], noun: str) -> str:
+def _extent(line: Record, rule: Record, own: Tables, noun: str, total: int) -> str:
     """For how many rows a rule is broken, by how much, and how many decisions that turns."""
     broken, tested = line["violations"], line["rows"]
     counts = own["flips"].sum() if "flips" in own else None  # Release 0.2 kept none.
@@ -97,7 +99,10 @@ def _extent(line: Record, rule: Record, own: dict[str, pd.DataFrame], noun: str)
         runs = own.get("tested", pd.DataFrame({"first": [], "last": []}))
         tested = int((runs["last"] - runs["first"] + 1).sum())
         broken = 0 if counts is None else int(counts["rows"])
-    whom = f"{broken:,} of {counted(tested, noun)} ({share(broken, tested)})"
+    whom = f"{broken:,} of {counted(tested, noun)}"
+    if tested < total:
+        whom += " that it could be tested on"
+    whom += f" ({share(broken, tested)})"
     size = f"by up to {wording.size(line['worst'], rule)} in the {line['output']}"
     if rule["tolerance"] and rule["limit"] is None:
         size += f", where {wording.tolerance_of(rule)} is allowed"
