@@ -9,7 +9,7 @@ import datetime
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -106,7 +106,7 @@ class Condition:
                 f"The condition {self.text!r} compares numbers with the text {level!r}. Leave out "
                 "the quotes."
             )
-        return Expression.number(level)
+        return Expression.number(cast(float, level))
 
     def as_stored(self, column: Columns) -> "Condition":
         """With each number or date that a column is compared with as that column would hold it.
@@ -127,7 +127,7 @@ class Condition:
 
         def side(own: Expression, other: Expression) -> Expression:
             if (own.operation, other.operation) == ("number", "column"):
-                return Expression.number(stored(other.name, own.value))
+                return Expression.number(cast(float, stored(other.name, own.value)))
             return own
 
         def change(test: Test) -> Node:

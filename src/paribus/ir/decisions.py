@@ -6,6 +6,7 @@ It is asked through the model's own `predict`, and read as one more link after t
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from paribus.ir.adapter import EVERY_CLASS, FLOAT32_EPSILON, Adapter, Threshold
 from paribus.ir.answers import numbers_of
 from paribus.ir.parsed import Composite, Member, ParsedModel
 
-DECISION = "decision"
+DECISION: Final = "decision"
 
 
 def total_of(scale: str) -> float:

@@ -79,7 +79,7 @@ def _listed_values(content: bytes) -> dict[str, list[str]]:
 def _typed(text: object, kind: str) -> Level:
     if kind == "boolean":
         return str(text).lower() in ("true", "1")
-    return _TYPES.get(kind, str)(text)  # type: ignore[operator]
+    return _TYPES.get(kind, str)(text)
 
 
 class PmmlAdapter(Adapter):

@@ -144,7 +144,7 @@ def exactly(value: "float | np.floating[Any]") -> str:
     `Lattice.shortest`; and for a float32 column, pass it through `Lattice.written`.
     """
     digits = Decimal(str(value))
-    if not digits.is_finite() or (value and not 1e-12 <= abs(value) < 1e21):
+    if not digits.is_finite() or (value and not 1e-12 <= abs(float(value)) < 1e21):
         return str(value)
     return plain_year(f"{digits.copy_abs() if not value else digits:,f}".removesuffix(".0"))
 

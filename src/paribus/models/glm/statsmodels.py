@@ -166,7 +166,7 @@ def _from_formula(fitted: Any, spec: Any) -> Design:
     data = getattr(fitted.model.data, "frame", None)
     terms = terms_of(spec, None if data is None else list(getattr(data, "columns", data)))
     columns = tuple(dict.fromkeys(name for term in terms for name in term.columns))
-    if hasattr(data, "columns"):
+    if data is not None and hasattr(data, "columns"):
         columns = tuple(name for name in data.columns if name in columns)
     return Design(columns, terms, partial(_matrix, fitted))
 

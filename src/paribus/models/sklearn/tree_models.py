@@ -64,7 +64,7 @@ def _sets(tree: Any) -> dict[int, Array]:
             goes_left = np.unpackbits(words.view(np.uint8), bitorder="little")
         else:
             codes = np.arange(tree._n_categories[tree.feature[node]], dtype=np.uint32)
-            goes_left = _lowbias32(codes ^ words[0]) & 1
+            goes_left = (_lowbias32(codes ^ words[0]) & 1).astype(np.uint8)
         sets[node] = np.flatnonzero(goes_left)
     return sets
 
