@@ -69,9 +69,11 @@ def ours(network: Path, spec: Path, seconds: float) -> Answer:
     return Answer(holds, time.process_time() - start)
 
 
-def _marabou(network: Path, spec: Path, results: Connection) -> None:
+def _marabou(network: Path, spec: Path, seconds: float, results: Connection) -> None:
     from maraboupy import Marabou
 
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time() + seconds) + 1,) * 2)
     start, read = time.process_time(), Marabou.read_onnx(str(network))
     for variable, (low, high) in zip(read.inputVars[0].ravel(), _box(spec).T, strict=True):
         read.setLowerBound(variable, low)
@@ -89,14 +91,9 @@ def _marabou(network: Path, spec: Path, results: Connection) -> None:
 def marabou(network: Path, spec: Path, seconds: float) -> Answer:
     """With its default settings, in a process that is ended once it has used so much time."""
 
-    def run(results: Connection) -> None:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 1,) * 2)
-        _marabou(network, spec, results)
-
-    context = multiprocessing.get_context("fork")
+    context = multiprocessing.get_context("spawn")  # A fork would inherit onnxruntime's locks.
     answers, results = context.Pipe(duplex=False)
-    (process := context.Process(target=run, args=(results,))).start()
+    (process := context.Process(target=_marabou, args=(network, spec, seconds, results))).start()
     process.join()
     return answers.recv() if answers.poll() else Answer(None, seconds)
 

@@ -253,6 +253,7 @@ class Planner:
             self._complete(replay, plans, rest, max_changes, earlier[rest])
         if not plans.proved.all() and self._bounds_networks(limits) and self._networks:
             self._networks.improve(replay, plans, max_changes, earlier)
+            self._settle(limits, plans)
             rivals = list(self._along_lines(limits, rows, plans.new))
             self._challenger(replay).cheapest(plans, rivals, max_changes, earlier)
             if not plans.proved.all():
