@@ -374,6 +374,20 @@ def test_an_ordered_category_reaches_lightgbm_from_a_text_file(cli, names):
     assert all(model.predict(changed).all() for model in models)
 
 
+@pytest.mark.parametrize("derived", [False, True])
+def test_the_order_of_the_search_for_many_features_finds_plans_as_cheap(derived, monkeypatch):
+    model, X, schema, _ = fitted("lightgbm", derived)
+
+    def plans():
+        return recourse(model, X[:100], want=1, schema=schema, max_changes=3).plans()
+
+    usual = plans()
+    monkeypatch.setattr(proving, "_MANY_FEATURES", 1)
+    assert (usual["status"] == "found").sum() > 10
+    columns = ["status", "cost", "guarantee"]
+    pd.testing.assert_frame_equal(plans()[columns], usual[columns], atol=1e-6)
+
+
 def test_two_linear_models_that_pull_against_each_other_are_met_over_a_margin():
     """With a of 10 to 12, the second model needs b of 2 + 12 / 2."""
     X, schema = GRID.astype(float), Schema(Feature(name, "continuous", 0, 40, 40) for name in GRID)
