@@ -35,6 +35,7 @@ function measure(frame) {
     contrast: Math.min(...texts.map((text) => Math.abs(light(style(text).fill) - paper))),
     overflow: Math.max(...all("html, .scroll, .panels").map((e) => e.scrollWidth - e.clientWidth)),
     paper: paper,
+    clipped: all("clipPath > *").some((shape) => style(shape).visibility != "visible"),
     unused: Math.max(...all(".panels").map((row) => 1 - [...row.querySelectorAll("svg")]
       .filter((svg) => style(svg).visibility == "visible")
       .reduce((sum, svg) => sum + svg.getBoundingClientRect().width, 0) / row.clientWidth)),
@@ -105,6 +106,7 @@ def test_charts_are_legible_and_nothing_leaves_the_page(
     assert found["contrast"] > 0.6
     assert found["overflow"] <= 1
     assert found["unused"] < 0.15
+    assert not found["clipped"]  # Charts share these shapes, and a hidden one would empty them.
 
 
 @pytest.mark.slow
