@@ -1,5 +1,6 @@
 """`scope="near"`, against the enumeration of every whole-number input near each row."""
 
+import copy
 import itertools
 from functools import cache
 from pathlib import Path
@@ -188,7 +189,9 @@ def test_the_safe_share_holds_and_the_next_whole_number_does_not():
 
 def test_only_the_moving_features_and_their_formulas_change():
     model, X = fitted("booster"), rows()
-    broken = checked(model, STABLE, moving=["a", "few"]).violations(STABLE)
+    report = checked(model, STABLE, moving=["a", "few"])
+    broken = report.violations(STABLE)
+    assert f"most often move a ({len(broken)} rows)." in " ".join(str(report).split())
     assert len(broken) and all(set(each) == {"a", *FORMULAS} for each in broken["value_to"])
     for line in broken.itertuples():
         own = X.iloc[[line.row]]
@@ -314,3 +317,43 @@ def test_the_command_streams_and_saves_every_row(cli, where):
 def test_bad_settings_name_their_remedy(options, message):
     with pytest.raises(InputError, match=message):
         checked(fitted("booster"), STABLE, **options)
+
+
+def test_rules_of_one_name_each_give_their_own_rows(tmp_path):
+    rules = [Rule("a", "flat", tolerance=size, between=(0, 20)) for size in (0.9, 0.01)]
+    report = checked(fitted("booster"), rules)
+    report.save(tmp_path / "report.json")
+    counts = report.to_frame()["violations"].tolist()
+    assert counts[0] < counts[1] and report.witness(rules[1]).change
+    for each in (report, paribus.load(tmp_path / "report.json")):
+        assert [each.near(rule)["status"].eq("broken").sum() for rule in rules] == counts
+        assert [len(each.violations(rule)) for rule in rules] == counts
+
+
+def test_no_decision_is_called_stable_where_nothing_moved():
+    report = checked(fitted("booster"), STABLE, moving=["few"])
+    assert report.to_frame()["status"][0] == "undecided"
+    assert "Raise around" in report.to_frame()["remark"][0]
+
+
+@pytest.mark.parametrize("others", [[3.5], [3.5, 1.5, 7.5]])
+def test_nothing_is_proved_about_an_amount_that_a_handful_of_rows_share(others):
+    X = pd.DataFrame({"x": np.linspace(-1, 1, 40), "z": np.tile([1.5, 7.5], 20)})
+    old, new = (LogisticRegression(C=C).fit(X, X["x"] > 0) for C in (1, 5))
+    few = pd.DataFrame({"x": 0.02, "z": others})
+    assert paribus.check(old, few, STABLE, schema=X).to_frame()["status"][0] == "failed"
+    report = paribus.check(old, few, STABLE)
+    assert report.to_frame()["status"][0] == "undecided" and "no span" in " ".join(
+        str(report).split()
+    )
+    assert not paribus.compare(old, new, few, scope="near", tolerance=0.03).equivalent
+
+
+def test_a_float32_network_is_its_copy_near_the_rows():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
+    network[2].bias.data += 20
+    X = np.random.default_rng(0).normal(size=(40, 4)).astype(np.float32)
+    found = paribus.compare(network, copy.deepcopy(network), X, scope="near", time_limit=1)
+    assert found.equivalent and any("their own rounding can add" in e for e in found.notes)

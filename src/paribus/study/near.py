@@ -92,6 +92,14 @@ def near_rows(
     found = NearSolver(studies, claim, reach, engine, time_limit).solve(rows, finds_safe_around)
     if study.doubts(reach.moving):  # About whole numbers that only a larger share would move.
         found = replace(found, safe_around=np.minimum(found.safe_around, reach.around))
+    if unknown := unknown_spans(study, reach):
+        return replace(
+            found,
+            status=np.where(found.status == PROVED, OPEN, found.status),
+            bound=np.where(found.bound > -np.inf, np.inf, found.bound),
+            safe_around=np.full(len(rows), np.nan),
+            guesses=unknown,
+        )
     axes = [*reach.moving, *(study.table.axes[column] for column in reach.deltas)]
     if found.vicinity.unread or not (guesses := study.guesses(dict.fromkeys(axes))):
         return found
@@ -109,6 +117,29 @@ def near_rows(
         safe_around=np.minimum(safe, found.safe_around),
         guesses=guesses if is_lost.any() else (),
     )
+
+
+def unknown_spans(study: Study, reach: Reach) -> list[str]:
+    """One sentence with the remedy, if an amount stays still only since too few rows show it."""
+    names = [
+        axis.name
+        for axis in reach.moving
+        if study.table.kind.has_columns
+        and not axis.feature.span
+        and axis.column not in reach.deltas
+        and (axis.feature.guessed or _is_seen_once(study, axis))
+    ]
+    if not names:
+        return []
+    return [
+        f"A handful of rows shows no span for {listing(names, 4)}, so nothing is proved near them. "
+        "Pass more data as the schema, such as the training set, or state the spans in one."
+    ]
+
+
+def _is_seen_once(study: Study, axis: Axis) -> bool:
+    values = study.reference.values[:, axis.column]
+    return len(values) == 1 and np.isfinite(values[0]) and axis.feature.low < axis.feature.high
 
 
 def _same(study: Study, axis: Axis) -> Axis:

@@ -17,6 +17,7 @@ from paribus.data.table import Table
 from paribus.data.texts import TextRows
 from paribus.engines.regions.near.search import Ends
 from paribus.engines.regions.networks.pixels import PixelNetworks, pixel_space
+from paribus.engines.regions.networks.reading import Networks
 from paribus.engines.regions.region import Region, differs
 from paribus.engines.regions.search import RowBounder
 from paribus.study.gate import Side
@@ -102,6 +103,7 @@ class Vicinity(ABC):
     sides: list[Array]
     bounders: Sequence[RowBounder[Any]] = ()
     rounding: float = 0.0
+    reads_networks: bool = False
     unread: str = ""
 
     def __init__(self, studies: Sequence[Study], reach: Reach, engine: EngineLike) -> None:
@@ -144,7 +146,7 @@ class TableVicinity(Vicinity):
             self._require_span(axis)
         if not self.region.box.is_empty[0]:
             solver.confirm_reading()
-        self.rounding = solver.rounding
+        self.rounding, self.reads_networks = solver.rounding, isinstance(solver.reading, Networks)
         try:
             if solver.reading is None:
                 raise NotExactError(solver.unread)
@@ -217,7 +219,7 @@ class PixelVicinity(Vicinity):
             space = pixel_space(parsed_models(studies, engine), self.table)
             outputs = [each.output for each in studies]
             reading = PixelNetworks.of(space, outputs, [each.epsilon for each in studies])
-            self.rounding = self._checked_rounding(reading)
+            self.rounding, self.reads_networks = self._checked_rounding(reading), True
             self.bounders = reading.row_bounders(claim.objective, Region(space))
         except NotExactError as error:
             self.fall_back(error)

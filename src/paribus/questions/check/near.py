@@ -21,11 +21,16 @@ from paribus.questions.check.rules import Rule, axes_of
 from paribus.questions.check.tallies import Tally, WorstCase, line_of, runs_of, stacked, untested
 from paribus.report.labels import labelled
 from paribus.study import gate
-from paribus.study.near import BROKEN, OPEN, Verdicts, near_rows
+from paribus.study.near import BROKEN, OPEN, Verdicts, near_rows, unknown_spans
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 from paribus.study.vicinity import Reach, TableVicinity, moving_axes
 from paribus.study.witness import Witness
+
+_NOTHING_MOVES = (
+    "No amount can move so little: a whole number moves only if that reaches the next one. Raise "
+    "around, or let other features move."
+)
 
 
 class _Part(NamedTuple):
@@ -48,6 +53,9 @@ def near_the_rows(study: Study, rule: Rule, engine: EngineLike, time_limit: floa
     reach = Reach(rule.around or 0, list(moving), deltas)
     if doubts := study.doubts(reach.moved):
         return untested(study, rule, axes, " ".join(doubts))
+    if rule._is_stability and study.table.kind.has_columns and not reach.moved:
+        why = unknown_spans(study, reach) or study.guesses(reach.moving) or [_NOTHING_MOVES]
+        return untested(study, rule, axes, why[0])
     selected = np.flatnonzero(rule.selects(study.described))
     claim, columns, parts = claim_of(study.table, rule), study.columns[selected], []
     for column in np.unique(columns).tolist():

@@ -38,14 +38,16 @@ def counts(tables: Tables) -> Tables:
     }
 
 
-def sections(name: str, own: Tables, rule: Record, full: bool) -> list[Section]:
+def sections(
+    name: str, own: Tables, rule: Record, schema: list[Record], full: bool
+) -> list[Section]:
     """`own` has the lines of one rule in each table. Only a rule without a feature has any."""
     if rule["feature"] is not None:
         return []
     found = counts(own)
     safe = found["safe"].sort_values("safe_around", na_position="first")
     rows, arounds = safe["rows"], safe["safe_around"]
-    told, table, pictures = _moved_most(found["moved"]), None, []
+    told, table, pictures = _moved_most(found["moved"], schema), None, []
     if (arounds > 0).any():
         sizes, total = sorted({*_SHOWN_SHARES, rule["around"]}), int(rows.sum())
         labels, proved = list(map(percent, sizes)), [int(rows[arounds >= e].sum()) for e in sizes]
@@ -66,7 +68,9 @@ def percent(around: float) -> str:
     return f"{100 * around:g}%"
 
 
-def _moved_most(moved: pd.DataFrame) -> list[str]:
+def _moved_most(moved: pd.DataFrame, schema: list[Record]) -> list[str]:
+    """Derived columns only follow, and would crowd out the amounts that can be in error."""
+    moved = moved[~moved["feature"].isin([e["name"] for e in schema if e.get("derived")])]
     rows = moved.groupby("feature")["rows"].sum().sort_values(ascending=False, kind="stable")
     most = [
         f"{called(name)} ({counted(n, 'row')})" for name, n in rows.head(_MOST_FEATURES).items()

@@ -46,7 +46,9 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
     sections = [Section("Each rule", table=table.iloc[order][columns])]
     for at in np.flatnonzero(table["scope"] == "near")[:_MOST_DETAILS].tolist():
         own, rule = _of_rule(tables, at), provenance["settings"]["rules"][at]
-        sections += near_pages.sections(table["rule"].iloc[at], own, rule, full)
+        sections += near_pages.sections(
+            table["rule"].iloc[at], own, rule, provenance["schema"], full
+        )
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
         own, name = _of_rule(tables, at), table["rule"].iloc[at]
         sections += _where(name, table["output"].iloc[at], own, full)

@@ -1,12 +1,13 @@
 """The result of `check`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
-from paribus.core.aliases import FilePath, Provenance
+from paribus.core.aliases import FilePath, Provenance, Record
 from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.pickling import public
@@ -166,8 +167,14 @@ class CheckReport(Streamable):
         return witness
 
     def _place(self, rule: str | Rule) -> int:
-        name = rule.name if isinstance(rule, Rule) else rule
-        return position_of(name, self._tables["main"]["rule"].tolist(), "rule")
+        """Rules may share a name. Then it is the one most like the given rule, since `check` may
+        have changed the scope of them all."""
+        names = self._tables["main"]["rule"].tolist()
+        first = position_of(rule.name if isinstance(rule, Rule) else rule, names, "rule")
+        namesakes = [at for at, name in enumerate(names) if name == names[first]]
+        if not isinstance(rule, Rule) or len(namesakes) == 1:
+            return first
+        return min(namesakes, key=lambda at: _differences(rule, self._settings["rules"][at]))
 
     def violations(self, rule: str | Rule) -> pd.DataFrame:
         """Each row of X that breaks one rule, with the two values that break it most.
@@ -326,3 +333,11 @@ class CheckReport(Streamable):
 
     def _page(self, full: bool) -> Page:
         return pages.page(self._tables, self._provenance, full)
+
+
+def _differences(rule: Rule, recorded: Record) -> int:
+    """In how many keys. They are compared as JSON, which is how a saved report holds them."""
+    return sum(
+        json.dumps(value, default=str) != json.dumps(recorded.get(key), default=str)
+        for key, value in rule.recorded().items()
+    )

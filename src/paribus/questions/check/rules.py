@@ -196,7 +196,10 @@ class Rule:
 
     def _feature_name(self) -> str:
         if self.feature is None and not self._is_stability:
-            raise InputError(f"The key 'feature' is missing, which {self.expect!r} needs. Add it.")
+            other = ", or give the rule itself the scope 'near'" if self.expect == "flat" else ""
+            raise InputError(
+                f"The key 'feature' is missing, which {self.expect!r} needs. Add it{other}."
+            )
         if self.limit is not None:
             raise InputError(f"{self.expect!r} takes no limit. Remove it, or give a tolerance.")
         if self._is_stability:

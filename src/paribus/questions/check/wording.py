@@ -215,6 +215,8 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
 
 
 def _near_the_rows(line: Record, rule: Record) -> str:
+    if not line["rows"] and rule["feature"] is None:
+        return str(line["remark"]) or "No row could be tested: the filter selects none."
     if not line["rows"]:
         return str(line["remark"]) or (
             "No row could be tested: the filter selects none, or the feature is missing or can't "

@@ -32,12 +32,14 @@ def near(pair: Pair, reach: Reach, tolerance: float, engine: EngineLike, seconds
     is_close = bounds.max() <= (1 + GAP_SHARE) * worst.gap + 2 * found.vicinity.rounding
     if not (finished := bool(is_close or found.finished[bounds.argmax()])):
         notes.append(f"The search stopped at its time limit of {seconds:g} s. More may narrow it.")
-    if worst.gap <= tolerance < (rounding := found.vicinity.rounding):
+    rounding = found.vicinity.rounding
+    if worst.gap <= tolerance < rounding:
         notes.append(
             f"The models' own rounding can part them by {rounding:.2g}, so nothing can be proved "
             f"within a tolerance of {tolerance:.2g}. Pass a larger one."
         )
-    return Extent(worst, float(bounds.max()), finished, None, notes, lines)
+    extent = Extent(worst, float(bounds.max()), finished, None, notes, lines)
+    return replace(extent, rounding=rounding) if found.vicinity.reads_networks else extent
 
 
 def _difference(pair: Pair, found: Verdicts, row: int) -> Difference:

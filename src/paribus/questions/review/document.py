@@ -112,7 +112,9 @@ def _stability(parts: Parts) -> list[Section]:
     report = parts["stability"]
     line, rule = report.to_frame().iloc[0], report._settings["rules"][0]
     told = [_STABILITY] if line["rows"] else [_STABILITY, line["remark"]]
-    own = near_pages.sections(rule["name"], report._tables, rule, full=True)
+    own = near_pages.sections(
+        rule["name"], report._tables, rule, report._provenance["schema"], full=True
+    )
     return [Section("", told), *(dataclasses.replace(e, title="By the size of error") for e in own)]
 
 
