@@ -97,7 +97,8 @@ class Climber:
         """See `Aims`. The values are by the job's way of judging."""
         if self.is_range:
             return self._range(job, floor, enough, gap)
-        aims = Aims(*np.full((len(job.rows), 2), [floor, enough]).T, gap)
+        floors, enoughs = np.full((len(job.rows), 2), [floor, enough]).T
+        aims = Aims(floors, enoughs, gap)
         best = self._climbed(job, 0, aims)
         for at in range(1, len(self.vicinity.bounders) if job.way != "queries" else 0):
             # A row that has enough still needs a bound, and its first one will do.
@@ -175,7 +176,7 @@ class Climber:
         outputs = self.outputs(points[:, None], rows)
         if not self.is_range:
             return self.objective(outputs)
-        return np.nan_to_num(self.objective.signs[at] * outputs[0], nan=-np.inf)
+        return np.asarray(np.nan_to_num(self.objective.signs[at] * outputs[0], nan=-np.inf))
 
     def _climbed(self, job: Job, at: int, aims: Aims) -> Reached:
         """For the bounder or the sign `at`. The model is asked from one thread."""
@@ -191,7 +192,8 @@ class Climber:
         )
         pool = joblib.Parallel(min(jobs, len(parts)), require="sharedmem", return_as="generator")
         shown = self.study.progress and bool(job.title)
-        return joined(list(track(pool(tasks), len(parts), job.title, shown)))
+        reached: list[Reached] = list(track(pool(tasks), len(parts), job.title, shown))
+        return joined(reached)
 
     def _block(self, job: Job, at: int, aims: Aims) -> Reached:
         ends = self.vicinity.ends(job.rows, job.around)
@@ -239,4 +241,5 @@ class Climber:
         return self.study.scoring()
 
     def _score(self, sign: int, points: Array, rows: Array) -> Array:
-        return np.nan_to_num(sign * self.answers(0, points, rows, self._scoring), nan=-np.inf)
+        scores = sign * self.answers(0, points, rows, self._scoring)
+        return np.asarray(np.nan_to_num(scores, nan=-np.inf))

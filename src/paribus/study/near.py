@@ -103,7 +103,8 @@ def near_rows(
     axes = [*reach.moving, *(study.table.axes[column] for column in reach.deltas)]
     if found.vicinity.unread or not (guesses := study.guesses(dict.fromkeys(axes))):
         return found
-    is_proved, bound, safe = np.zeros(len(rows), bool), np.inf, np.full(len(rows), np.nan)
+    is_proved = np.zeros(len(rows), bool)
+    bound, safe = np.full(len(rows), np.inf), np.full(len(rows), np.nan)
     if (wider := study.unguessed(axes)) is not None:
         reach = replace(reach, moving=[_same(wider, each) for each in reach.moving])
         solver = NearSolver([wider, *studies[1:]], claim, reach, "auto", time_limit)

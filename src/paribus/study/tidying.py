@@ -64,7 +64,7 @@ class _Tidier:
     def _adopt(self, at: int, wanted: Array) -> Array:
         """Take each wanted point that keeps its case as bad. Returns which are as wanted now."""
         wanted = self.vicinity.rounded(wanted, self.ends)
-        is_new = differs(wanted, self.points[:, at]).any(axis=1)
+        is_new = np.asarray(differs(wanted, self.points[:, at]).any(axis=1))
         some = np.flatnonzero(is_new)
         some = some[self.vicinity.holds(wanted[some], taken(self.ends, some))]
         tried = self.points[some]

@@ -38,7 +38,8 @@ class Multiple:
 
     def ends(self, source: Range, columns: Columns) -> tuple[Array, Array]:
         """For the target's values. They are infinite where floats may not follow the algebra."""
-        is_plain, tiny = ~source.missing & (source.low <= source.high), 0
+        is_plain = ~source.missing & (source.low <= source.high)
+        tiny: Array | int = 0
         for factor, is_whole in self.shared:
             own = range_of(factor, columns)
             is_plain = is_plain & ~own.missing & (np.maximum(-own.low, own.high) <= _LARGEST_FACTOR)

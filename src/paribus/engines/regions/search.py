@@ -55,10 +55,12 @@ class Branching(Generic[Batch]):
 class Bounder(Protocol[Batch]):
     """One objective over one region, for one kind of model. Only it knows what a box is."""
 
-    root: Batch
-    """One box around the whole region."""
     is_tight: bool
     """Whether splitting can bring the upper bound all the way down to a real value."""
+
+    @property
+    def root(self) -> Batch:
+        """One box around the whole region."""
 
     def branch(self, boxes: Batch, prune_at: float) -> Branching[Batch]:
         """Bound the boxes, and split those whose bound is above `prune_at`."""

@@ -141,7 +141,7 @@ def _tally(study: Study, rule: Rule, axes: list[Axis], parts: list[_Part]) -> Ta
             WorstCase(witness, None, of_row),
         )
         with labelled(to_entries(study.schema)):
-            line |= parts[0].witnesses.told(own)
+            line = {**line, **parts[0].witnesses.told(own)}
     if np.isnan(bound):
         guarantee = Guarantee.SAMPLED
     elif bound <= size + noise and not is_open.any():

@@ -28,7 +28,7 @@ class NearWitness(Witness):
     """Two inputs near one row. `feature` and both `values` are tuples, empty for an image."""
 
     def __str__(self) -> str:
-        first, second = (dict(zip(self.feature, each, strict=True)) for each in self.values)  # type: ignore[call-overload]
+        first, second = (dict(zip(self.feature, each, strict=True)) for each in self.values)  # type: ignore[arg-type]
         return near_sentence(first, second, self.outputs, self.output)
 
 
@@ -71,7 +71,7 @@ class Witnesses:
         if count and table.columns:
             moved = Table(inputs, study.schema, table).values.reshape(len(outputs), *own.shape)
         sides = [moved[0] if len(outputs) > 1 else own, moved[-1]]
-        changed = differs(moved, own).any(axis=0)
+        changed = np.asarray(differs(moved, own).any(axis=0))
         for axis in table.columns:
             low, high = axis.feature.bulk or (-np.inf, np.inf)
             x = moved[:, :, axis.column]

@@ -109,7 +109,8 @@ class Shaper:
         for side in region.sides:
             for each in self.space.multiples:
                 source, place = side[each.source], side[each.target]
-                found = Range(low[:, source], high[:, source], mask[:, source].any(axis=1))
+                may_lack = np.asarray(mask[:, source].any(axis=1))
+                found = Range(low[:, source], high[:, source], may_lack)
                 self._clip(boxes, place, *each.ends(found, partial(self._range, boxes, side)))
         return boxes
 

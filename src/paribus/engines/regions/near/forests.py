@@ -151,7 +151,7 @@ class NearBounder:
             several = ((words != 0).sum(axis=1) > 1) | (words & (words - np.uint64(1))).any(axis=1)
             widths[several, place] = np.inf
         widths[is_settled] = 0
-        is_carved = differs.any(axis=1)
+        is_carved = np.asarray(differs.any(axis=1))
         places = np.where(is_carved, differs.argmax(axis=1), np.nan_to_num(widths).argmax(axis=1))
         at = each, places
         cells = np.where(starts_later[at], guess.first[at] - 1, guess.last[at])

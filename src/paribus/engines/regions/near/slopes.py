@@ -77,7 +77,8 @@ class _Curve:
             across = np.maximum(cut.max(axis=0), np.where(inner, tops[:runs], -np.inf).max(axis=1))
             most = np.where(first < last, across, most)
         singles = np.where(unpacked(boxes.mask[:, place], len(tops) - runs), tops[runs:], -np.inf)
-        return np.maximum(np.where(has_runs, most, -np.inf), singles.max(axis=1, initial=-np.inf))
+        of_singles = singles.max(axis=1, initial=-np.inf)
+        return np.asarray(np.maximum(np.where(has_runs, most, -np.inf), of_singles))
 
     def gain(self, pairs: Pairs, boxes: NearBoxes) -> Array:
         """From the first input of a pair to the second."""

@@ -139,7 +139,7 @@ class NetworkBounder:
             raws = self.program.raws(points[inside])
             outputs = self.program.outputs(raws)
             if len(outputs) > 1:  # The two copies add up their terms in different orders.
-                outputs[1] = np.where(np.isclose(*outputs, _NOISE, 0), *outputs)
+                outputs[1] = np.where(np.isclose(outputs[0], outputs[1], _NOISE, 0), *outputs)
             values[inside] = self.objective(outputs)
             sums[inside] = self.sums.at(raws)
         return values, sums
@@ -263,7 +263,8 @@ class NetworkBounder:
         points = np.vstack(self.frame.guesses(spans, tuned.mixed(tuned.slopes), tuned.inner))
         values, reached = self._at(points)
         gaps = tuned.sums - reached.reshape(-1, *tuned.sums.shape)
-        return points, values, (gaps <= _ROUNDINGS * tuned.loose.rounding).all(axis=2).any(axis=0)
+        attains = (gaps <= _ROUNDINGS * tuned.loose.rounding).all(axis=2)
+        return points, values, np.asarray(attains.any(axis=0))
 
     def _clipped(self, boxes: Parts, tuned: _Tuned) -> tuple[Parts, Interval]:
         ranges, kept = tuned.ranges, self._kept(tuned.slopes, tuned.slack, tuned.ranges)

@@ -134,7 +134,7 @@ class Moves:
         own = {at: slopes.take(np.s_[:, new]) for at, (_, new) in self.places.items()}
         gains = [own, *self._chained(spans, own)]
         each = [sum(gain.times(steps[at]).high for at, gain in one.items()) for one in gains]
-        return np.asarray(total + np.fmin.reduce(each))
+        return np.asarray(total + np.fmin.reduce(np.array(each)))
 
     def _step(self, at: int, ranges: Interval) -> Interval:
         """How far an amount goes."""

@@ -79,8 +79,8 @@ class Variables:
         self.places = np.zeros((self.width, len(region.own)))
         """Which place each variable belongs to."""
         np.fill_diagonal(self.places, 1)
-        for place, own in [*self.flags.items(), *((e.place, e.variables) for e in self.curves)]:
-            self.places[own, place] = 1
+        for place, part in [*self.flags.items(), *((e.place, e.variables) for e in self.curves)]:
+            self.places[part, place] = 1
 
     def _curve(self, fed: FedNetwork, place: int) -> Curve | None:
         """Networks behind equal transformers share one, so that it cancels between them."""
@@ -162,7 +162,7 @@ class Variables:
 
     def _curves_at(self, points: Array, are_amounts: Array) -> dict[Curve, Array]:
         """By the user's own transformers, with one call for each network."""
-        found = {}
+        found: dict[Curve, Array] = {}
         for fed in dict.fromkeys(each.fed for each in self.curves):
             curves: dict[int, list[Curve]] = {}
             for each in self.curves:

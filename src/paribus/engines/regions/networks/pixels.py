@@ -36,7 +36,7 @@ def _additive(parsed: ParsedModel, table: Table) -> Additive:
     inputs = [(each.sources, each.shape) for each in parsed.inputs or ()]
     if network.widths[0] != count or inputs not in (
         [],
-        [({at}, Dependence.SAME) for at in range(count)],
+        [(frozenset({at}), Dependence.SAME) for at in range(count)],
     ):
         raise NotExactError("the pixels are transformed before they reach the network")
     fed, width = FedNetwork(network, np.zeros(count), (), 0, dict), network.widths[-1]

@@ -103,7 +103,8 @@ class Choices:
             high[:, at] = np.where(inside, codes, -np.inf).max(axis=1, initial=-np.inf)
         lacking = ~(boxes.can_move & (low <= high))
         low[lacking], high[lacking] = np.inf, -np.inf
-        return taken(PlanBoxes(rows, low, high, boxes.stays), (boxes.stays | ~lacking).all(axis=1))
+        is_kept = np.asarray((boxes.stays | ~lacking).all(axis=1))
+        return taken(PlanBoxes(rows, low, high, boxes.stays), is_kept)
 
     def hull(self, boxes: PlanBoxes) -> tuple[Array, Array]:
         """The least and the greatest position of each axis, with that at which it stays."""
@@ -148,7 +149,7 @@ class Choices:
             np.zeros((*way.shape, len(_PARTS) - 1)),
         )
         least = self.least_costs(boxes)
-        for at in np.flatnonzero(gains.any(axis=0)):
+        for at in np.flatnonzero(gains.any(axis=0)).tolist():
             x = start[:, [at]] + way[:, [at]] * _PARTS[:-1]
             costs[:, at] = (self.limits.rulers[at].cost(own[:, [at]], x) - least[:, [at]]).clip(0)
         left = budgets[boxes.rows] - least.sum(axis=1)
@@ -183,4 +184,4 @@ def _marginal(rates: Array, costs: Array, budget: Array) -> Array:
     order = np.argsort(-rates, axis=1)
     rates, costs = (np.take_along_axis(each, order, axis=1) for each in (rates, costs))
     is_short = costs.cumsum(axis=1) >= budget[:, None]
-    return np.nan_to_num(np.where(is_short, rates, 0).max(axis=1), posinf=0)
+    return np.asarray(np.nan_to_num(np.where(is_short, rates, 0).max(axis=1), posinf=0))

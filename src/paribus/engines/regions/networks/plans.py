@@ -138,7 +138,7 @@ class _Search:
         own = self.limits.own[boxes.rows]
         # A missing amount and those that may fill it in make no range together.
         is_unfilled = boxes.stays & boxes.can_move & np.isnan(own)
-        first = is_unfilled.any(axis=1)
+        first = np.asarray(is_unfilled.any(axis=1))
         children = [
             self.choices.split(
                 taken(boxes, first), is_unfilled[first].argmax(axis=1), own[first, 0]
@@ -170,7 +170,7 @@ class _Search:
         own = self.limits.own[boxes.rows]
         boxes.stays[are_amounts & ((own < low) | (own > high))] = False
         is_wide = boxes.is_wide
-        self._try(boxes, seen.corners[:, self.places], ~is_wide.any(axis=1))
+        self._try(boxes, seen.corners[:, self.places], np.asarray(~is_wide.any(axis=1)))
         middles = np.where(
             are_amounts,
             self.geometry.middles(seen.spans)[:, self.places],

@@ -76,7 +76,7 @@ class Geometry:
     def root(self) -> Spans:
         ends = [(e[0].min(initial=np.inf), e[1].max(initial=-np.inf)) for e in self._stretches]
         low, high = np.reshape(ends, (-1, 2)).T.copy()
-        both = zip(self.region.own, self.coordinates, strict=True)
+        both = zip(self.region.own.tolist(), self.coordinates, strict=True)
         held = [self.region.allowed[at][own.runs :] for at, own in both]
         whole = Spans(low[None], high[None], np.concatenate([np.zeros(0, bool), *held])[None])
         return self.narrowed(whole)

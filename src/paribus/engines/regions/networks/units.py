@@ -38,7 +38,7 @@ class Interval(NamedTuple):
         ends = [np.where((a == 0) | (b == 0), 0.0, a * b) for a in self for b in other]
         return Interval(np.min(ends, axis=0), np.max(ends, axis=0))
 
-    def take(self, which: Array | tuple[slice, Array | int]) -> "Interval":
+    def take(self, which: Array | tuple[slice, Array | int | slice]) -> "Interval":
         return Interval(self.low[which], self.high[which])
 
 
