@@ -1,6 +1,9 @@
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -52,3 +55,9 @@ assert side_means(2.0, -1.0, 1.0, 0.0, 2.0) == 3
 
 def test_the_version(cli):
     assert cli("--version").out == f"paribus {paribus.__version__}\n"
+
+
+def test_each_class_name_has_one_meaning():
+    texts = [path.read_text() for path in Path(paribus.__file__).parent.rglob("*.py")]
+    names = Counter(name for text in texts for name in re.findall(r"(?m)^class ([A-Z]\w*)", text))
+    assert [name for name, count in names.items() if count > 1] == []

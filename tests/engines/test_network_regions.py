@@ -23,7 +23,7 @@ from torch import nn
 import paribus
 from paribus import Feature, Rule, Schema
 from paribus.engines.regions.networks.circuit import Circuit, Linear
-from paribus.engines.regions.networks.enclosure import Enclosure
+from paribus.engines.regions.networks.enclosure import BoxEnclosure
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.networks.units import Interval
 from paribus.ir import functions, layers
@@ -376,7 +376,7 @@ def test_no_point_of_a_box_exceeds_its_bound_and_small_boxes_are_tight(name):
     head = circuit.add(network, Linear({0: np.eye(3)}, np.zeros(3), {}, np.zeros(3)), 1e-15)
     middle, radius = rng.normal(size=(count, 3)), np.geomspace(1e-6, 3, count)[:, None]
     with np.errstate(all="ignore"):
-        enclosure = Enclosure.of(circuit, Interval(middle - radius, middle + radius))
+        enclosure = BoxEnclosure.of(circuit, Interval(middle - radius, middle + radius))
         heads = Heads(enclosure, head, np.arange(count), np.zeros(count, np.int64))
         tops = heads.tuned(np.full((count, circuit.starts[-1]), np.nan, np.float32), 4)[0].top
     points = middle + radius * rng.uniform(-1.5, 1.5, (100, count, 3)).clip(-1, 1)

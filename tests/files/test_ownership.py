@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import paribus
-from paribus.experiments.outputs import Folder
+from paribus.experiments.outputs import OutputFolder
 
 X = pd.DataFrame({"a": np.linspace(0, 1, 100)})
 MODEL = LinearRegression().fit(X, X["a"])
@@ -29,7 +29,7 @@ WRITERS = {
     "out.html": lambda path: checked().report(path),
     "out.xml": lambda path: checked().junit(path),
     "out.pkl": lambda path: twin().save_model(path),
-    "table.csv": lambda path: Folder(path.parent).table(path.name, X),
+    "table.csv": lambda path: OutputFolder(path.parent).table(path.name, X),
 }
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from paribus.attribution.completeness import Sums
+from paribus.attribution.completeness import AttributionSums
 from paribus.attribution.job import (
     Background,
     BackgroundLike,
@@ -305,7 +305,9 @@ def explain(
     order = np.argsort(np.concatenate(parts))
     values = np.vstack([result.values for result in results])[order]
     expected = _expected(study, jobs, results)
-    sums = Sums(study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order])
+    sums = AttributionSums(
+        study, rows, np.nansum(values, axis=1), study.predictions[rows] - expected[order]
+    )
     whole = ExplanationJob(study, study.table.take(rows), background, int(columns[0]))
     caveats = [f"{name} {caveat}" for caveat in _caveats(method, whole, values, sums) if caveat]
     residuals = sums.sums - sums.gaps
@@ -328,7 +330,9 @@ def _expected(study: Study, jobs: list[ExplanationJob], results: list[MethodOutp
     return np.concatenate(parts)
 
 
-def _caveats(method: Method, job: ExplanationJob, values: Array, sums: Sums) -> list[str]:
+def _caveats(
+    method: Method, job: ExplanationJob, values: Array, sums: AttributionSums
+) -> list[str]:
     if method not in METHODS.values():
         # A user's method need not add up, so it gets a caveat only if it adds up to something else.
         return [sums.of_another_output() or sums.of_another_baseline(job.background.is_drawn)]

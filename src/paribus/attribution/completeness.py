@@ -22,7 +22,7 @@ _ROUGH = 0.05
 
 
 @dataclass(frozen=True)
-class Sums:
+class AttributionSums:
     """For some `rows` of the study: their attributions' sums, and the `gaps` that those should be,
     which are the outputs minus the baseline's mean output."""
 

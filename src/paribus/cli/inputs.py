@@ -25,7 +25,7 @@ from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema
 from paribus.data.sequences import Sequences
 from paribus.data.spelling import key
-from paribus.data.texts import Layout, as_texts, edits_among, one_column
+from paribus.data.texts import TextLayout, as_texts, edits_among, one_column
 from paribus.data.totals import Totals, without
 from paribus.files import images
 from paribus.files.saved import file_hash
@@ -203,7 +203,7 @@ class Inputs:
         table = read_texts(path, columns, self.options(main))
         if pair:
             return as_texts(
-                table, self.edits, str(path), Layout((*names,), "pairs", (*names,), column)
+                table, self.edits, str(path), TextLayout((*names,), "pairs", (*names,), column)
             )
         if len(self.adapter.names or ()) > 1:
             return texts_for(self.adapter, table, features, column, str(path))

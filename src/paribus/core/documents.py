@@ -12,11 +12,11 @@ from paribus.core.errors import InputError, suggestion
 from paribus.core.formats import Document, Format
 
 
-class Section(BaseModel):
+class StrictDocument(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=StrictDocument)
 
 
 def read_text(path: FilePath) -> str:

@@ -20,7 +20,7 @@ _NARROW = 28
 
 
 @dataclass(frozen=True)
-class Budget:
+class Workload:
     """How much work suits a kind of input. None leaves the amount to the method."""
 
     batch_cells: int
@@ -58,7 +58,7 @@ class InputKind(ABC):
     """Whether a row is an image."""
     channels: tuple[str, ...] = ()
     """The names of a sequence's channels."""
-    budget: Budget
+    budget: Workload
 
     @abstractmethod
     def feature_names(self, shape: RowShape) -> tuple[Name, ...]:
@@ -117,7 +117,7 @@ class InputKind(ABC):
 class Tabular(InputKind):
     has_columns = True
     is_table = True
-    budget = Budget(
+    budget = Workload(
         batch_cells=4_000_000,
         task_rows=8_192,
         threads=None,
@@ -171,7 +171,7 @@ class Tabular(InputKind):
 class Images(InputKind):
     has_columns = False
     is_pictured = True
-    budget = Budget(
+    budget = Workload(
         batch_cells=1_000_000,
         task_rows=4,
         threads=1,

@@ -17,7 +17,7 @@ from pydantic import Field
 
 from paribus.core.aliases import FilePath, Level, Record, TableLike
 from paribus.core.arrays import Array, Name
-from paribus.core.documents import Section, parse_toml, read_text, validate
+from paribus.core.documents import StrictDocument, parse_toml, read_text, validate
 from paribus.core.errors import InputError, listing, one_of, suggestion, unknown
 from paribus.core.formats import Format, unchanged
 from paribus.core.isolation import isolated
@@ -428,7 +428,7 @@ def _require_known_columns(requirement: str, known: Sequence[Name]) -> None:
             )
 
 
-class _Document(Section):
+class _Document(StrictDocument):
     version: int
     require: list[str] | str = Field(default_factory=list)
     feature: list[dict[str, Any]]

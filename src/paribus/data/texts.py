@@ -24,7 +24,7 @@ _REMEDY = "Give the texts as a list of strings"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """What one input is made of, and the `form` in which the model gets a batch of them.
 
     An input is a string, or with several `names`, a tuple of cells. `texts` are the columns that an
@@ -92,12 +92,12 @@ class TextRows(Rows):
         texts: Array | Sequence[Any],
         chosen: Sequence[Edit],
         levels: Array | None = None,
-        layout: Layout | None = None,
+        layout: TextLayout | None = None,
     ) -> None:
         shape = len(texts), len(chosen)
         super().__init__(np.full(shape, AS_WRITTEN, object) if levels is None else levels)
         self.texts, self.edits = np.fromiter(texts, object, len(texts)), tuple(chosen)
-        self.names, self.layout = tuple(edit.name for edit in chosen), layout or Layout()
+        self.names, self.layout = tuple(edit.name for edit in chosen), layout or TextLayout()
 
     @property
     def inputs(self) -> list[Any]:
@@ -192,7 +192,7 @@ def are_strings(data: TableLike) -> bool:
 
 
 def as_texts(
-    data: TableLike, chosen: Sequence[Edit], what: str = "X", layout: Layout | None = None
+    data: TableLike, chosen: Sequence[Edit], what: str = "X", layout: TextLayout | None = None
 ) -> TextRows:
     """From strings, or from a table. Without a `layout`, that must have only one of strings."""
     if isinstance(data, TextRows):
@@ -216,8 +216,8 @@ def as_texts(
     return rows
 
 
-def one_column(name: Name) -> Layout:
-    return Layout((name,), texts=(name,))
+def one_column(name: Name) -> TextLayout:
+    return TextLayout((name,), texts=(name,))
 
 
 def as_table(data: TableLike, what: str) -> Rows:

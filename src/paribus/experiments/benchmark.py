@@ -7,7 +7,7 @@ import pandas as pd
 from paribus.core.version import __version__
 from paribus.experiments import protocol
 from paribus.experiments.datasets import load_dataset
-from paribus.experiments.outputs import Folder, Plan
+from paribus.experiments.outputs import OutputFolder, Plan
 from paribus.experiments.training import quality, trained
 from paribus.questions.audit import plots as audit_plots
 from paribus.questions.audit.wording import meaningful
@@ -31,7 +31,7 @@ _PROTOCOLS = {
 def run(plan: Plan) -> Page:
     name, models, progress = plan.name, plan.models, plan.progress
     data = load_dataset(name, plan.data_dir)
-    folder, setting = Folder(plan.save), protocol.Setting.of(data, plan.examples)
+    folder, setting = OutputFolder(plan.save), protocol.Setting.of(data, plan.examples)
     networks, all_scores, all_points = [], [], []
     for number in range(plan.seed, plan.seed + models):
         network = trained(name, data, number, plan.save / "networks", progress)
@@ -55,7 +55,9 @@ def run(plan: Plan) -> Page:
     return folder.report(Page(f"The paper's experiment on {name}", [lead], sections))
 
 
-def _section(folder: Folder, kind: str, scores: pd.DataFrame, points: pd.DataFrame) -> Section:
+def _section(
+    folder: OutputFolder, kind: str, scores: pd.DataFrame, points: pd.DataFrame
+) -> Section:
     groups = scores[scores["protocol"] == kind].groupby(["task", "method", "reading"], sort=False)
     means = groups.agg(
         auc=("auc", "mean"),

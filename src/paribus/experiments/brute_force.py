@@ -10,7 +10,7 @@ from paribus.data.feature import Feature
 from paribus.data.schema import Schema
 from paribus.engines.lines.queries import Queries
 from paribus.experiments import plots
-from paribus.experiments.outputs import Folder, Plan
+from paribus.experiments.outputs import OutputFolder, Plan
 from paribus.questions.probe.verb import probe
 from paribus.report.page import Page, Section
 from paribus.report.progress import track
@@ -49,7 +49,10 @@ def simulate(trials: int, n: int, seed: int) -> list[dict[str, object]]:
 
 
 def run(plan: Plan) -> Page:
-    folder, counts = Folder(plan.save), track(_COUNTS, len(_COUNTS), "Simulating", plan.progress)
+    folder, counts = (
+        OutputFolder(plan.save),
+        track(_COUNTS, len(_COUNTS), "Simulating", plan.progress),
+    )
     table = pd.DataFrame([each for n in counts for each in simulate(plan.models, n, plan.seed + n)])
     folder.table("scores.csv", table)
     grid, uniform = (

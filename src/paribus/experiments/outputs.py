@@ -28,7 +28,7 @@ class Plan:
     progress: bool = False
 
 
-class Folder:
+class OutputFolder:
     """It keeps a list of the tables and pictures that it wrote, and replaces no others."""
 
     def __init__(self, path: Path) -> None:

@@ -16,7 +16,7 @@ from paribus.core.arrays import Array
 from paribus.data.places import Box
 from paribus.experiments import plantings
 from paribus.experiments.datasets import Dataset
-from paribus.experiments.outputs import Folder, Plan
+from paribus.experiments.outputs import OutputFolder, Plan
 from paribus.experiments.plantings import WORD, Mark
 from paribus.experiments.training import quality, trained
 from paribus.ir.adapter import Model
@@ -54,7 +54,7 @@ class Ranked(NamedTuple):
 
 
 def run(plan: Plan) -> Page:
-    folder, found = Folder(plan.save), []
+    folder, found = OutputFolder(plan.save), []
     for name, clean, words, marks in _data_sets(plan):
         cases = [*marks, *[None] * _CLEAN_MODELS] * plan.models
         for seed, mark in enumerate(cases, plan.seed):

@@ -16,7 +16,7 @@ from paribus.core.docstrings import shared_parameters
 from paribus.core.errors import InputError, count
 from paribus.core.isolation import isolated
 from paribus.engines.lines.queries import Queries
-from paribus.experiments.outputs import Folder, Plan
+from paribus.experiments.outputs import OutputFolder, Plan
 from paribus.models.generated import GeneratedAdapter
 from paribus.questions.forge.result import Twin
 from paribus.questions.forge.verb import forge
@@ -147,7 +147,7 @@ def _proofs(seed: int) -> tuple[list[Twin], list[Twin]]:
 def run(plan: Plan) -> Page:
     from paribus.experiments import plots
 
-    folder, families = Folder(plan.save), _families(plan.models, plan.seed, plan.progress)
+    folder, families = OutputFolder(plan.save), _families(plan.models, plan.seed, plan.progress)
     rates = _rates(families, None)
     folder.table("families.csv", families)
     folder.table("scores.csv", rates)

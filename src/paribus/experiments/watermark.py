@@ -14,7 +14,7 @@ from paribus.engines.lines.queries import Queries
 from paribus.experiments import plots, protocol
 from paribus.experiments.datasets import Dataset, load_dataset
 from paribus.experiments.marks import MARKED_CLASS, planted, stamp, watermark
-from paribus.experiments.outputs import Folder, Plan
+from paribus.experiments.outputs import OutputFolder, Plan
 from paribus.experiments.training import quality, trained
 from paribus.ir.adapter import Model
 from paribus.questions.forge.verb import forge
@@ -26,7 +26,7 @@ _STEPS = 300
 
 
 def run(plan: Plan) -> Page:
-    clean, folder = load_dataset("cifar-10", plan.data_dir), Folder(plan.save)
+    clean, folder = load_dataset("cifar-10", plan.data_dir), OutputFolder(plan.save)
     others = clean.test[clean.test_labels != MARKED_CLASS]
     X = others[np.random.default_rng(0).permutation(len(others))[: plan.examples]]
     models, networks, evidence = {}, [], []
@@ -97,7 +97,7 @@ def _scores(evidence: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def _forged(folder: Folder, models: dict[str, Model], x: Array, reference: Array) -> Picture:
+def _forged(folder: OutputFolder, models: dict[str, Model], x: Array, reference: Array) -> Picture:
     letter = Patch("brightness of the W", watermark().image > 0)
     shared: dict[str, Any] = {"method": "ig", "background": "zero", "schema": reference}
     wishes: dict[str, dict[str, Any]] = {

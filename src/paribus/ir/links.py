@@ -147,7 +147,7 @@ class NeverFalls(Monotone):
 
 
 @dataclass(frozen=True)
-class Power:
+class PowerLink:
     """The raw score to a power, as gamma regression's inverse. It is followed only where that score
     is positive, and so keeps to one direction."""
 

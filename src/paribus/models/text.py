@@ -10,7 +10,7 @@ from paribus.core.errors import InputError, NotExactError, listing
 from paribus.core.fingerprint import Piece
 from paribus.data.prompts import Prompt
 from paribus.data.rows import Rows, as_rows
-from paribus.data.texts import Layout, TextRows
+from paribus.data.texts import TextLayout, TextRows
 from paribus.ir.adapter import Adapter
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
@@ -40,9 +40,9 @@ class _Unread(Wrapper):
 
 
 class TextAdapter(_Unread, Remembering):
-    def __init__(self, inner: Adapter, layout: Layout | None = None) -> None:
+    def __init__(self, inner: Adapter, layout: TextLayout | None = None) -> None:
         super().__init__(_OnStrings(inner))
-        self.layout, self.names, self.width = layout or Layout(), None, None
+        self.layout, self.names, self.width = layout or TextLayout(), None, None
 
     def keyed(self, rows: TableLike) -> tuple[Rows, list[str]]:
         if isinstance(rows, pd.DataFrame):

@@ -28,7 +28,7 @@ _QUERY_WORK, _MOST_ROUNDS = 1e5, 4
 """What one query is taken to cost. Later rounds of a search by queries add little."""
 
 
-class Cases(NamedTuple):
+class WorstCases(NamedTuple):
     """For each row: the worst case as `points`, its `value`, and a `bound` on all. It has two
     points if it is the range of an output, and else one."""
 
@@ -93,7 +93,7 @@ class Climber:
         outputs = bounders[0].values(np.vstack(list(points.swapaxes(0, 1))))
         return self.objective(outputs.reshape(2, -1))
 
-    def search(self, job: Job, floor: float, enough: float, gap: float = 0.0) -> Cases:
+    def search(self, job: Job, floor: float, enough: float, gap: float = 0.0) -> WorstCases:
         """See `Aims`. The values are by the job's way of judging."""
         if self.is_range:
             return self._range(job, floor, enough, gap)
@@ -112,9 +112,9 @@ class Climber:
                 best.finished & other.finished,
                 best.spent + other.spent,
             )
-        return Cases(best.point[:, None], *best[1:])
+        return WorstCases(best.point[:, None], *best[1:])
 
-    def _range(self, job: Job, floor: float, enough: float, gap: float) -> Cases:
+    def _range(self, job: Job, floor: float, enough: float, gap: float) -> WorstCases:
         """Most rows are settled with half of the floor for each way. Others need both extremes."""
         own, is_decision = self.predictions[0][job.rows], self.study.output.scale == DECISION
         if job.way == "reading" and not is_decision:
@@ -136,7 +136,7 @@ class Climber:
                 old[again] = new
         return cases
 
-    def _extremes(self, job: Job, own: Array, aims: Aims) -> Cases:
+    def _extremes(self, job: Job, own: Array, aims: Aims) -> WorstCases:
         """With `aims` for how far the output gets from each row's `own`, up and down."""
         found, start = [], self.vicinity.own[job.rows]
         for at, sign in enumerate(self.objective.signs):
@@ -163,7 +163,7 @@ class Climber:
         bound = self._size(up.bound, -down.bound)
         if self.objective.is_share:
             bound[(up.bound > 0) & (down.bound > 0)] = np.inf  # It may start from 0.
-        return Cases(points, value, bound, up.finished & down.finished, up.spent + down.spent)
+        return WorstCases(points, value, bound, up.finished & down.finished, up.spent + down.spent)
 
     def _size(self, high: Array, low: Array) -> Array:
         with np.errstate(invalid="ignore"):

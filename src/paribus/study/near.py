@@ -21,7 +21,7 @@ from paribus.engines.work import Budget
 from paribus.ir.adapter import FLOAT64_EPSILON
 from paribus.ir.output import batch_size
 from paribus.study import gate
-from paribus.study.climbing import Cases, Climber, Job
+from paribus.study.climbing import Climber, Job, WorstCases
 from paribus.study.regions import Claim
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
@@ -42,7 +42,7 @@ _NEARLY = 1.25
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class RowVerdicts:
     """For each of the `rows`, its `status` and its worst case: the `inputs` of that, as positions
     of the shape (inputs, rows, places), and the models' own `outputs`, one line for each.
 
@@ -86,7 +86,7 @@ def near_rows(
     engine: EngineLike,
     time_limit: float,
     finds_safe_around: bool = False,
-) -> Verdicts:
+) -> RowVerdicts:
     """What is proved within guessed bounds stands only if it also holds without them."""
     study = studies[0]
     found = NearSolver(studies, claim, reach, engine, time_limit).solve(rows, finds_safe_around)
@@ -188,7 +188,7 @@ class NearSolver:
     def broken_above(self) -> float:
         return self.objective.tolerance + (0 if self.claim.includes_rounding else self.noise)
 
-    def solve(self, rows: Array, finds_safe_around: bool) -> Verdicts:
+    def solve(self, rows: Array, finds_safe_around: bool) -> RowVerdicts:
         job = Job(rows, np.full(len(rows), self.around), self.work, title="Searching near the rows")
         if self.vicinity.bounders:
             try:
@@ -198,7 +198,7 @@ class NearSolver:
         cases = self._search(job._replace(way="queries"), self.proved_up_to, np.inf)
         return self._verdicts(job, cases, np.full(len(rows), np.nan))
 
-    def _proved(self, job: Job, finds_safe_around: bool) -> Verdicts:
+    def _proved(self, job: Job, finds_safe_around: bool) -> RowVerdicts:
         enough = self.objective.tolerance + 2 * self.noise
         cases = self._search(job, self.proved_up_to, enough)
         # Where the model's own rounding decides a tie, only the model can tell.
@@ -214,7 +214,7 @@ class NearSolver:
             safe = self._safe_around(job, self._is_proved(cases))
         return self._verdicts(job, cases, safe)
 
-    def _search(self, job: Job, floor: float, enough: float, gap: float = 0.0) -> Cases:
+    def _search(self, job: Job, floor: float, enough: float, gap: float = 0.0) -> WorstCases:
         """With the models' own values."""
         cases = self.climber.search(job, floor, enough, gap)
         if job.way != "reading":
@@ -225,13 +225,13 @@ class NearSolver:
         )
         return cases
 
-    def _is_proved(self, cases: Cases) -> Array:
+    def _is_proved(self, cases: WorstCases) -> Array:
         """Two outputs may differ by their batches' rounding. Against a limit, each one counts."""
         has_limit = len(self.climber.inputs(cases.points)) == len(self.vicinity.studies) == 1
         most = self.proved_up_to if has_limit else max(self.broken_above, self.proved_up_to)
         return np.asarray((cases.bound <= self.proved_up_to) & (cases.value <= most))
 
-    def _narrow(self, job: Job, cases: Cases) -> None:
+    def _narrow(self, job: Job, cases: WorstCases) -> None:
         """Bring the highest bound and the worst case together, by the rows that hold the first."""
         budget = Budget(self.limit * len(self.study.table) / self.total)
         is_tight = all(each.is_tight for each in self.vicinity.bounders)
@@ -257,7 +257,7 @@ class NearSolver:
             else:
                 work *= 2
 
-    def _attack(self, job: Job, cases: Cases) -> None:
+    def _attack(self, job: Job, cases: WorstCases) -> None:
         """The gate: where each row's search ended, and a random corner of its box."""
         vicinity, rounding = self.vicinity, max(self.vicinity.rounding, self.rounding)
         for part in blocks(len(job.rows), batch_size(self.study.table.rows)):
@@ -278,7 +278,7 @@ class NearSolver:
         if len(suspects := np.flatnonzero(cases.value > cases.bound + allowed)):
             self._attack_at(job.rows[suspects], taken(cases, suspects), rounding)
 
-    def _attack_at(self, rows: Array, cases: Cases, rounding: float) -> None:
+    def _attack_at(self, rows: Array, cases: WorstCases, rounding: float) -> None:
         inputs = [self.vicinity.inputs(each, rows) for each in self.climber.inputs(cases.points)]
         sides = [
             gate.Side.of(study.oracle, each) for study in self.vicinity.studies for each in inputs
@@ -293,7 +293,7 @@ class NearSolver:
         own = np.searchsorted(shares, self.around)
         yes, no = np.where(is_proved, own, -1), np.where(is_proved, len(shares), own)
         start = self.vicinity.own[job.rows, None].repeat(1 + self.climber.is_range, axis=1)
-        last = Cases(start, *np.zeros((4, len(yes))))
+        last = WorstCases(start, *np.zeros((4, len(yes))))
         for work, among in ((_WIDER_WORK, is_proved), (_NARROWER_WORK, ~is_proved)):
             while len(some := np.flatnonzero(among & (no - yes > 1))):
                 middle = (yes[some] + no[some]) // 2
@@ -311,7 +311,7 @@ class NearSolver:
             self._attack(Job(job.rows[new], shares[yes[new]], 0.0), cases)
         return np.where(yes >= 0, shares[yes], 0.0 if self.climber.is_range else np.nan)
 
-    def _verdicts(self, job: Job, cases: Cases, safe_around: Array) -> Verdicts:
+    def _verdicts(self, job: Job, cases: WorstCases, safe_around: Array) -> RowVerdicts:
         rows, points, value = job.rows, cases.points, cases.value
         broken = np.flatnonzero(value > self.broken_above)
         slack = np.fmin(self.noise / 8, 1e-6 * value[broken])
@@ -327,12 +327,12 @@ class NearSolver:
         status[broken[value[broken] > self.broken_above]] = BROKEN
         bound = cases.bound + (self.vicinity.rounding if self.claim.includes_rounding else 0)
         inputs, bound = np.array(self.climber.inputs(points)), np.maximum(bound, value)
-        return Verdicts(
+        return RowVerdicts(
             self.vicinity, rows, status, inputs, outputs, value, bound, cases.finished, safe_around
         )
 
 
-def _improve(cases: Cases, which: Array, more: Cases) -> None:
+def _improve(cases: WorstCases, which: Array, more: WorstCases) -> None:
     """Keep the worse case and the lower bound of some rows, in place."""
     is_worse = more.value > cases.value[which]
     cases.points[which[is_worse]], cases.value[which[is_worse]] = (

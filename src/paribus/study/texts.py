@@ -17,7 +17,7 @@ from paribus.data.rows import Rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.table import Table
 from paribus.data.texts import (
-    Layout,
+    TextLayout,
     TextRows,
     are_strings,
     as_table,
@@ -63,7 +63,7 @@ def texts_for(
                 f"{model.description} takes the columns {listing(model.names or ())}. Give X as a "
                 "table that has them."
             )
-        layout = Layout(table.names, texts=(*(model.names or table.names), *edited[:1]))
+        layout = TextLayout(table.names, texts=(*(model.names or table.names), *edited[:1]))
         return as_texts(table, chosen, what, layout)
     for name in edited:
         position_of(name, table.names, f"column of {what}:")
@@ -74,13 +74,13 @@ def texts_for(
     return forms[0] if len(forms) == 1 else _first_taken(model, forms)
 
 
-def _layouts(model: Adapter, table: Rows, edited: list[Name]) -> list[Layout | None]:
+def _layouts(model: Adapter, table: Rows, edited: list[Name]) -> list[TextLayout | None]:
     """The forms that the model may take, the likeliest first. None is the only column of texts."""
     texts = text_columns(table)
 
-    def several(names: Sequence[Name], form: Literal["pairs", "frame"]) -> Layout:
+    def several(names: Sequence[Name], form: Literal["pairs", "frame"]) -> TextLayout:
         own = tuple(name for name in names if name in texts)
-        return Layout(tuple(names), form, own, own[0] if len(own) == 1 else None)
+        return TextLayout(tuple(names), form, own, own[0] if len(own) == 1 else None)
 
     if len(model.names or ()) > 1:
         return [several(model.names or (), "frame")]
@@ -149,7 +149,7 @@ def takes_ids(model: Adapter) -> bool:
     return not model.has_tokenizer and (model.takes_token_ids or is_transformer)
 
 
-def _form(layout: Layout) -> list[str]:
+def _form(layout: TextLayout) -> list[str]:
     if layout.form != "pairs":
         return []
     return [f"The model is given {layout.names[0]!r} and {layout.names[1]!r} as a pair."]

@@ -9,7 +9,7 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.regions.pool import taken
 from paribus.engines.regions.region import differs
-from paribus.study.climbing import Cases, Climber, Job, Measure
+from paribus.study.climbing import Climber, Job, Measure, WorstCases
 from paribus.study.vicinity import TableVicinity
 
 _MOST_UNDONE = 24
@@ -18,7 +18,7 @@ _WINDOWS = (np.inf, 1e-3, 1e-6, 1e-12)
 """Where more matters than its cell, a value is shortened within ever smaller shares of its span."""
 
 
-def tidied(climber: Climber, job: Job, cases: Cases, slack: Array) -> Array:
+def tidied(climber: Climber, job: Job, cases: WorstCases, slack: Array) -> Array:
     """The points of cases whose values are no more than `slack` below those given."""
     if not isinstance(vicinity := climber.vicinity, TableVicinity) or not len(slack):
         return cases.points

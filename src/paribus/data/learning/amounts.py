@@ -32,24 +32,24 @@ _COMMON, _COMMON_SHARE = 15, 0.005
 
 
 @dataclass(frozen=True)
-class Tally:
+class ValueCounts:
     """The different values of a column in order, and how many rows hold each."""
 
     values: Array
     counts: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Tally":
+    def of(cls, values: Array) -> "ValueCounts":
         ascending = np.sort(values[np.isfinite(values)])
         starts = np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1])[: len(ascending)])
         return cls(ascending[starts], np.diff(starts, append=len(ascending)))
 
-    def without(self, codes: tuple[float, ...]) -> "Tally":
+    def without(self, codes: tuple[float, ...]) -> "ValueCounts":
         kept = ~np.isin(self.values, codes)
-        return Tally(self.values[kept], self.counts[kept]) if codes else self
+        return ValueCounts(self.values[kept], self.counts[kept]) if codes else self
 
-    def from_both_ends(self) -> tuple["Tally", "Tally"]:
-        return self, Tally(self.values[::-1], self.counts[::-1])
+    def from_both_ends(self) -> tuple["ValueCounts", "ValueCounts"]:
+        return self, ValueCounts(self.values[::-1], self.counts[::-1])
 
 
 def is_worth_a_tally(values: Array) -> bool:
@@ -65,7 +65,7 @@ def is_customary(values: Array) -> Array:
     return np.asarray(_CUSTOMARY[np.searchsorted(_CUSTOMARY[:-1], values)] == values)
 
 
-def codes_in(tally: Tally) -> tuple[float, ...]:
+def codes_in(tally: ValueCounts) -> tuple[float, ...]:
     """Customary codes at either end, which a gap parts from the amounts."""
     codes: tuple[float, ...] = ()
     if len(tally.values) < 3 or not is_customary(tally.values[[0, -1]]).any():
@@ -75,7 +75,7 @@ def codes_in(tally: Tally) -> tuple[float, ...]:
     return tuple(sorted(codes))
 
 
-def _leading_codes(tally: Tally) -> tuple[float, ...]:
+def _leading_codes(tally: ValueCounts) -> tuple[float, ...]:
     first = tally.values[: max(0, min(_MOST_CODES, len(tally.values) - 2))]
     for size in range(int(np.cumprod(is_customary(first)).sum()), 0, -1):
         if _stand_apart(tally, size):
@@ -83,7 +83,7 @@ def _leading_codes(tally: Tally) -> tuple[float, ...]:
     return ()
 
 
-def _stand_apart(tally: Tally, size: int) -> bool:
+def _stand_apart(tally: ValueCounts, size: int) -> bool:
     """Whether the first few values are no amounts, which the further they lie off takes the fewer
     rows to show."""
     codes, rest = tally.values[:size], tally.values[size:]
@@ -107,7 +107,7 @@ def _stand_apart(tally: Tally, size: int) -> bool:
     return bool(is_repeated and (gap > _FAR * reach or is_piled))
 
 
-def _is_a_small_code(tally: Tally, size: int) -> bool:
+def _is_a_small_code(tally: ValueCounts, size: int) -> bool:
     """From -9 to -1, below amounts that are never negative. The nearest amounts are the measure."""
     code, rest, near = tally.values[size - 1], tally.values[size:], _MANY_VALUES // 2
     if len(rest) < near or tally.counts[:size].sum() < 3:
@@ -120,7 +120,7 @@ def _is_a_small_code(tally: Tally, size: int) -> bool:
     return bool(is_piled or is_dense or gap > max(3, usual))
 
 
-def odd_codes_in(tally: Tally) -> tuple[float, ...]:
+def odd_codes_in(tally: ValueCounts) -> tuple[float, ...]:
     """A value that many rows hold, far from all others, and that is no customary code."""
     if len(tally.values) <= MOST_VALUES:
         return ()
@@ -132,7 +132,7 @@ def odd_codes_in(tally: Tally) -> tuple[float, ...]:
     return ()
 
 
-def only_values(tally: Tally) -> tuple[float, ...]:
+def only_values(tally: ValueCounts) -> tuple[float, ...]:
     """All the values, if there are gaps between them and no other is likely to turn up."""
     values, rows = tally.values, tally.counts.sum()
     if not 2 <= len(values) <= MOST_VALUES:

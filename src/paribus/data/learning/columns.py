@@ -60,7 +60,7 @@ def numeric_columns(rows: Rows, taken: Rows | None = None) -> list[Column]:
     return found
 
 
-class Sample:
+class ColumnSample:
     """Some rows of the columns that vary. Each array has one entry, or column, for each of them."""
 
     def __init__(self, columns: Collection[Column]) -> None:

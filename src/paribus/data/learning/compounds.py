@@ -10,8 +10,13 @@ from paribus.core import draws
 from paribus.core.arrays import Array
 from paribus.data.expression import sources
 from paribus.data.learning import fits
-from paribus.data.learning.columns import Sample
-from paribus.data.learning.equations import Function, Text, round_number, weighted_sum
+from paribus.data.learning.columns import ColumnSample
+from paribus.data.learning.equations import (
+    FormulaPart,
+    FunctionEquation,
+    round_number,
+    weighted_sum,
+)
 from paribus.data.learning.proposals import filled, sum_of
 
 _MOST_COLUMNS = 32
@@ -47,7 +52,7 @@ _RATE_ERROR = 0.02
 Derived = Mapping[int, Sequence[int]]
 
 
-def _searches(sample: Sample, derived: Derived) -> Iterator[tuple[int, Array]]:
+def _searches(sample: ColumnSample, derived: Derived) -> Iterator[tuple[int, Array]]:
     """Each column that may yet be derived, with those that it may be derived from."""
     ranked = np.argsort(sample.rank)
     targets = np.flatnonzero(sample.distinct[ranked] >= _FEWEST_VALUES)[::-1]
@@ -65,7 +70,7 @@ def _searches(sample: Sample, derived: Derived) -> Iterator[tuple[int, Array]]:
             yield int(at), np.array(others)
 
 
-def compounds(sample: Sample, derived: Derived) -> Iterator[Function]:
+def compounds(sample: ColumnSample, derived: Derived) -> Iterator[FunctionEquation]:
     """The caller adds to `derived` as it goes."""
     for at, pool in _searches(sample, derived):
         rows = np.isfinite(sample.values[:, at])
@@ -77,7 +82,7 @@ def compounds(sample: Sample, derived: Derived) -> Iterator[Function]:
         for pattern in itertools.chain(patterns, [] if is_whole else _annuities(own, values)):
             used = [each for each in range(len(pool)) if f"{{{each}}}" in pattern]
             places = [f"{{{np.searchsorted(used, each)}}}" for each in range(len(pool))]
-            yield Function(at, tuple(pool[used].tolist()), pattern.format(*places))
+            yield FunctionEquation(at, tuple(pool[used].tolist()), pattern.format(*places))
             if at in derived:
                 break
 
@@ -158,8 +163,10 @@ def _sum(total: Array, terms: Array, texts: Sequence[str]) -> str | None:
     if found is None:
         return None
     parts = [(each, weight) for each, weight in found.coefficients.items() if each != (-1,)]
-    one = Text.number(1)
-    return weighted_sum([(Text.unvalued(texts[at[0]]) if at else one, w) for at, w in parts]).text
+    one = FormulaPart.number(1)
+    return weighted_sum(
+        [(FormulaPart.unvalued(texts[at[0]]) if at else one, w) for at, w in parts]
+    ).text
 
 
 def _annuities(payment: Array, values: Array) -> Iterator[str]:

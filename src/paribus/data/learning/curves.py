@@ -11,8 +11,8 @@ import numpy as np
 from paribus.core.arrays import Array, Name
 from paribus.data.lattice import Lattice
 from paribus.data.learning.amounts import MOST_VALUES
-from paribus.data.learning.columns import COMPUTED, WIDE, Sample
-from paribus.data.learning.equations import Function, Text, weighted_sum
+from paribus.data.learning.columns import COMPUTED, WIDE, ColumnSample
+from paribus.data.learning.equations import FormulaPart, FunctionEquation, weighted_sum
 from paribus.data.learning.proposals import filled
 from paribus.data.rounding import same
 
@@ -31,7 +31,9 @@ _MOST_IN_RATIOS = 48
 """The search for flags on ratios takes time with the third power of the columns."""
 
 
-def curves(sample: Sample, derived: Collection[int], spare: Collection[Name]) -> Iterator[Function]:
+def curves(
+    sample: ColumnSample, derived: Collection[int], spare: Collection[Name]
+) -> Iterator[FunctionEquation]:
     """The caller adds to `derived` as it goes. Those that look most computed come first.
 
     A `spare` column, which the model does not take, is no source: it may be a saved score.
@@ -61,7 +63,7 @@ def curves(sample: Sample, derived: Collection[int], spare: Collection[Name]) ->
             yield from sorted(filter(None, found), key=lambda each: len(each.pattern or ""))
 
 
-def _turns(sample: Sample) -> tuple[Array, Array, Array]:
+def _turns(sample: ColumnSample) -> tuple[Array, Array, Array]:
     """By source and target, along the sample: how often the target changes, whether it does so
     only between different values of the source, and whether it goes only one way."""
     width = len(sample.columns)
@@ -80,7 +82,7 @@ def _turns(sample: Sample) -> tuple[Array, Array, Array]:
     return changes, is_function, is_monotone
 
 
-def _parting_ratios(sample: Sample, flag: int) -> list[tuple[int, int]]:
+def _parting_ratios(sample: ColumnSample, flag: int) -> list[tuple[int, int]]:
     """Pairs of columns whose ratio is larger, or less, wherever the flag is set than elsewhere."""
     own, amounts = sample.values[:, flag], np.flatnonzero(sample.distinct > 2)
     if not _evidence(own, 1) > _PROMISING:
@@ -101,7 +103,7 @@ def _evidence(target: Array, changes: Array | int) -> Array:
 class _AllRows:
     """Holds what the sample suggests against the whole table."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: ColumnSample) -> None:
         self.sample, self.values = sample, [each.values for each in sample.columns]
 
     @cached_property
@@ -132,7 +134,7 @@ class _AllRows:
         is_orderly = edges[~np.isnan(x[1:])].sum() <= 1 or _evidence(y, changes) > _PROMISING
         return bool(is_orderly and _evidence(self.values[at][self.distinct], changes) > needed)
 
-    def of_a_column(self, at: int, source: int) -> Iterator[Function]:
+    def of_a_column(self, at: int, source: int) -> Iterator[FunctionEquation]:
         """From the most that can be said to the least."""
         if (found := self._along(at, self.values[source])) is None:
             return
@@ -142,18 +144,18 @@ class _AllRows:
         turns = np.count_nonzero(np.diff(moves[moves != 0]))
         is_curve = turns <= 1 and np.count_nonzero(moves) + 1 >= (turns + 1) * _FEWEST_ON_A_CURVE
         if is_curve and moves.all() and not turns:
-            yield Function(at, (source,), _line(x[known], y[known]))
+            yield FunctionEquation(at, (source,), _line(x[known], y[known]))
         if self._is_steps(at, x, y):
             text, is_guess = _steps("{0}", x, y, float(self.sample.unit[source]))
-            yield Function(at, (source,), text, is_guess)
+            yield FunctionEquation(at, (source,), text, is_guess)
         if is_curve and _evidence(self.values[at][self.distinct], 0) > _STRONG:
-            yield Function(at, (source,), None)
+            yield FunctionEquation(at, (source,), None)
 
-    def of_a_ratio(self, at: int, pair: tuple[int, int]) -> Function | None:
+    def of_a_ratio(self, at: int, pair: tuple[int, int]) -> FunctionEquation | None:
         found = self._along(at, self.values[pair[0]] / self.values[pair[1]])
         if found is None or not self._is_steps(at, *found, _STRONG_FOR_RATIOS):
             return None
-        return Function(at, pair, _steps("{0} / {1}", *found, unit=0)[0], is_guess=True)
+        return FunctionEquation(at, pair, _steps("{0} / {1}", *found, unit=0)[0], is_guess=True)
 
 
 def _line(x: Array, y: Array) -> str:
@@ -172,7 +174,7 @@ def _steps(source: str, x: Array, y: Array, unit: float) -> tuple[str, bool]:
     """
     if_missing = y[-1] if np.isnan(x[-1]) else y[0]
     x, y = x[~np.isnan(x)], y[~np.isnan(x)]
-    terms, is_guess = [(Text.number(1), y[0])], False
+    terms, is_guess = [(FormulaPart.number(1), y[0])], False
     edges = np.flatnonzero(y[1:] != y[:-1])
     for edge in edges:
         below, above = float(x[edge]), float(x[edge + 1])
@@ -184,9 +186,9 @@ def _steps(source: str, x: Array, y: Array, unit: float) -> tuple[str, bool]:
             cut = float(Lattice().shortest(x[[edge]], x[[edge + 1]], x[[edge]])[0])
             is_guess |= above - below > 1.5 * unit
         comparison = f"({source} {'>=' if cut == above else '>'} {str(cut).removesuffix('.0')})"
-        terms.append((Text.unvalued(comparison), y[edge + 1] - y[edge]))
+        terms.append((FormulaPart.unvalued(comparison), y[edge + 1] - y[edge]))
     if not np.isnan(if_missing):
-        terms.append((Text.unvalued(f"missing({source})"), if_missing - y[0]))
+        terms.append((FormulaPart.unvalued(f"missing({source})"), if_missing - y[0]))
     text = weighted_sum([(term, weight) for term, weight in terms if weight]).text
     if np.isnan(if_missing):
         return f"{text} + 0 * {source}", is_guess

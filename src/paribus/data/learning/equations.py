@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from paribus.core.arrays import Array, Name
-from paribus.data.learning.columns import Sample
+from paribus.data.learning.columns import ColumnSample
 from paribus.data.rounding import same
 
 POWERS = (0.5, 1.0, 2.0, 3.0)
@@ -56,7 +56,7 @@ def spelt(name: Name) -> str:
 
 
 @dataclass(frozen=True)
-class Text:
+class FormulaPart:
     """Part of a formula, with its values on the sample."""
 
     text: str
@@ -64,15 +64,15 @@ class Text:
     binding: int = _ATOM
 
     @classmethod
-    def number(cls, value: float) -> "Text":
+    def number(cls, value: float) -> "FormulaPart":
         return cls(f"{value:.15g}", np.array(value), _ATOM if value >= 0 else _SUM)
 
     @classmethod
-    def unvalued(cls, text: str) -> "Text":
+    def unvalued(cls, text: str) -> "FormulaPart":
         """A factor that is only written."""
         return cls(text, np.ones(()))
 
-    def joined(self, operator: str, other: "Text") -> "Text":
+    def joined(self, operator: str, other: "FormulaPart") -> "FormulaPart":
         binding = _SUM if operator in "+-" else _PRODUCT
         left = self.text if self.binding >= binding else f"({self.text})"
         right = other.text if other.binding > binding else f"({other.text})"
@@ -81,59 +81,61 @@ class Text:
             dtype = a.dtype if a.ndim else b.dtype
             a, b = a.astype(dtype), b.astype(dtype)
         function = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[operator]
-        return Text(f"{left} {operator} {right}", function(a, b), binding)
+        return FormulaPart(f"{left} {operator} {right}", function(a, b), binding)
 
-    def power(self, exponent: float) -> "Text":
+    def power(self, exponent: float) -> "FormulaPart":
         if exponent == 1:
             return self
         if exponent == 0.5:
-            return Text(f"sqrt({self.text})", np.sqrt(self.values))
+            return FormulaPart(f"sqrt({self.text})", np.sqrt(self.values))
         base = self.text if self.binding == _ATOM else f"({self.text})"
-        return Text(f"{base} ** {exponent:g}", self.values**exponent)
+        return FormulaPart(f"{base} ** {exponent:g}", self.values**exponent)
 
-    def times(self, factor: float) -> "Text | None":
+    def times(self, factor: float) -> "FormulaPart | None":
         """By a round number above 0, or by one over such a number."""
         if factor == 1:
             return self
         direct, inverse = _short(factor), _short(1 / factor)
         if direct is not None:
-            return Text.number(direct).joined("*", self)
-        return None if inverse is None else self.joined("/", Text.number(inverse))
+            return FormulaPart.number(direct).joined("*", self)
+        return None if inverse is None else self.joined("/", FormulaPart.number(inverse))
 
 
-Operand = tuple[Text | None, Text | None]
+Operand = tuple[FormulaPart | None, FormulaPart | None]
 """What to add or multiply by; or to the same effect, what to subtract or divide by."""
 
 
-def in_order(operands: Sequence[Operand], operators: str) -> Text:
+def in_order(operands: Sequence[Operand], operators: str) -> FormulaPart:
     """From left to right, beginning with the first that needs no sign."""
     first = next((at for at, each in enumerate(operands) if each[0]), None)
-    text = (first is not None and operands[first][0]) or Text.number(float(operators == "*/"))
+    text = (first is not None and operands[first][0]) or FormulaPart.number(
+        float(operators == "*/")
+    )
     for at, (plain, opposite) in enumerate(operands):
         if at != first and (operand := plain or opposite):
             text = text.joined(operators[plain is None], operand)
     return text
 
 
-def weighted_sum(terms: Sequence[tuple[Text, float]]) -> Text:
+def weighted_sum(terms: Sequence[tuple[FormulaPart, float]]) -> FormulaPart:
     """Each term times its weight, round or not. The term 1 stands for a constant."""
     operands: list[Operand] = []
     for term, weight in terms:
-        text = size = Text.number(abs(weight))
+        text = size = FormulaPart.number(abs(weight))
         if term.text != "1":
             text = term.times(abs(weight)) or size.joined("*", term)
         operands.append((text, None) if weight > 0 else (None, text))
     return in_order(operands, "+-")
 
 
-def arranged(operands: Sequence[Operand], operators: str, wanted: Array) -> Text:
+def arranged(operands: Sequence[Operand], operators: str, wanted: Array) -> FormulaPart:
     """The order and brackets that give most of the wanted bits, and of those the shortest."""
     plain = in_order(operands, operators)
     if len(operands) > _MOST_TO_ARRANGE or same(plain.values, wanted).all():
         return plain
 
     @cache
-    def forms(group: tuple[int, ...], side: int) -> list[Text]:
+    def forms(group: tuple[int, ...], side: int) -> list[FormulaPart]:
         if len(group) == 1:
             return [each for each in [operands[group[0]][side]] if each]
         found = []
@@ -154,13 +156,13 @@ def arranged(operands: Sequence[Operand], operators: str, wanted: Array) -> Text
 class Writer:
     """Writes the formulas of one column, computing them in that column's precision."""
 
-    def __init__(self, sample: Sample, target: int, dtype: str) -> None:
+    def __init__(self, sample: ColumnSample, target: int, dtype: str) -> None:
         self.sample, self.dtype = sample, dtype
         self.wanted = sample.values[:, target]
 
-    def column(self, at: int) -> Text:
+    def column(self, at: int) -> FormulaPart:
         name = self.sample.columns[at].name
-        return Text(spelt(name), self.sample.values[:, at].astype(self.dtype))
+        return FormulaPart(spelt(name), self.sample.values[:, at].astype(self.dtype))
 
 
 @dataclass(frozen=True)
@@ -200,7 +202,9 @@ class Sum:
         return text.text if text else None
 
 
-def _written(terms: Mapping[Monomial, float], writer: Writer, wanted: Array | None) -> Text | None:
+def _written(
+    terms: Mapping[Monomial, float], writer: Writer, wanted: Array | None
+) -> FormulaPart | None:
     """None if there are no terms, or a coefficient is not round."""
     sizes = {abs(each) for each in terms.values()}
     common = sizes.pop() if len(sizes) == 1 and len(terms) > 1 else 1.0
@@ -210,7 +214,7 @@ def _written(terms: Mapping[Monomial, float], writer: Writer, wanted: Array | No
         if monomial:
             text = in_order([(writer.column(at), None) for at in monomial], "*/").times(size)
         else:
-            text = Text.number(size) if size.is_integer() or _short(size) else None
+            text = FormulaPart.number(size) if size.is_integer() or _short(size) else None
         if text is None:
             return None
         operands.append((text, None) if terms[monomial] > 0 else (None, text))
@@ -220,14 +224,14 @@ def _written(terms: Mapping[Monomial, float], writer: Writer, wanted: Array | No
         return arranged(operands, "+-", wanted)
     total = in_order(operands, "+-")
     if wanted is not None and (inverse := _short(1 / common)):
-        divided = total.joined("/", Text.number(inverse))
+        divided = total.joined("/", FormulaPart.number(inverse))
         if same(divided.values, wanted).all():
             return divided
     return total.times(common)
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductEquation:
     """The columns, each plus its shift and to its power, multiply to `constant`."""
 
     powers: Mapping[int, float]
@@ -252,7 +256,9 @@ class Product:
         operands = [*self._factors(powers, writer)]
         if (constant := abs(self.constant) ** (1 / own)) != 1:
             numbers = (_short(each) for each in (constant, 1 / constant))
-            direct, inverse = (None if each is None else Text.number(each) for each in numbers)
+            direct, inverse = (
+                None if each is None else FormulaPart.number(each) for each in numbers
+            )
             if direct is None and inverse is None:
                 return None
             operands.append((direct, inverse))
@@ -263,12 +269,12 @@ class Product:
         for at, power in powers.items():
             base = writer.column(at)
             if self.shifts.get(at):
-                base = base.joined("+", Text.number(self.shifts[at]))
+                base = base.joined("+", FormulaPart.number(self.shifts[at]))
             yield (base.power(power), None) if power > 0 else (None, base.power(-power))
 
 
 @dataclass(frozen=True)
-class Function:
+class FunctionEquation:
     """One column is a formula of others, such as a logarithm, with `{}` for each name.
 
     It has no `pattern` if the rows show only that there is one. One that `is_guess` fits the rows,
@@ -293,4 +299,4 @@ class Function:
         return self.pattern.format(*(writer.column(at).text for at in self.inputs))
 
 
-Equation = Sum | Product | Function
+Equation = Sum | ProductEquation | FunctionEquation

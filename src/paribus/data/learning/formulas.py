@@ -12,10 +12,17 @@ from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError
 from paribus.data.expression import PRECISIONS, Expression, parse, sources
 from paribus.data.learning import proposals
-from paribus.data.learning.columns import COMPUTED, Column, Sample
+from paribus.data.learning.columns import COMPUTED, Column, ColumnSample
 from paribus.data.learning.compounds import compounds
 from paribus.data.learning.curves import curves
-from paribus.data.learning.equations import Equation, Function, Product, Sum, Writer, spelt
+from paribus.data.learning.equations import (
+    Equation,
+    FunctionEquation,
+    ProductEquation,
+    Sum,
+    Writer,
+    spelt,
+)
 from paribus.data.rounding import Numbers, as_stored, close, same
 
 _NEARLY = 0.9
@@ -86,7 +93,7 @@ def find_formulas(
     if len(columns) < 2 or len(columns[0].values) < proposals.FEWEST_ROWS:
         return []
     with np.errstate(all="ignore"):
-        sample = Sample(columns)
+        sample = ColumnSample(columns)
         if len(sample.columns) < 2:
             return []
         search = _Search(sample, stated, only_inputs, spare)
@@ -104,7 +111,7 @@ class _Search:
 
     def __init__(
         self,
-        sample: Sample,
+        sample: ColumnSample,
         stated: Mapping[Name, Collection[Name]],
         only_inputs: Collection[Name],
         spare: Collection[Name],
@@ -127,9 +134,9 @@ class _Search:
         members = frozenset(equation.members)
         is_new = members not in self.tried
         # A sum that nearly held may have been a part of `abs(a - b)`, say.
-        if not is_new and not isinstance(equation, Function):
+        if not is_new and not isinstance(equation, FunctionEquation):
             return
-        if isinstance(equation, Function) and equation.pattern is None:
+        if isinstance(equation, FunctionEquation) and equation.pattern is None:
             self._suspect(equation.target, equation.inputs[0])
             return
         options = self._options(equation)
@@ -201,7 +208,7 @@ class _Search:
         else is the last."""
         sample, formula, last = self.sample, options[at], max(equation.members)
         is_exact, digits = formula.match is Match.EXACT, float(sample.fineness[at])
-        if isinstance(equation, Product) and formula.fits and not is_exact:
+        if isinstance(equation, ProductEquation) and formula.fits and not is_exact:
             size = max(abs(sample.low[at]), abs(sample.high[at]))
             digits = round(min(np.log10(size) + sample.decimals[at], 16))
         is_spare = formula.column in self.spare and (at == last or len(equation.members) == 2)
@@ -233,7 +240,7 @@ class _Search:
 class _Judge:
     """Holds formulas for one column against its rows."""
 
-    def __init__(self, sample: Sample, places: dict[str, int], at: int) -> None:
+    def __init__(self, sample: ColumnSample, places: dict[str, int], at: int) -> None:
         self.sample, self.places, self.column = sample, places, sample.columns[at]
         self.decimals, self.at = sample.decimals[at], at
 
@@ -248,14 +255,18 @@ class _Judge:
             inputs = tuple(self.sample.columns[self.places[str(n)]] for n in formula.columns)
             names = tuple(each.name for each in inputs)
             if not self._is_telling(inputs, equation):
-                return self._by_its_digits(text, names) if isinstance(equation, Product) else None
+                return (
+                    self._by_its_digits(text, names)
+                    if isinstance(equation, ProductEquation)
+                    else None
+                )
             for variant in self._variants(text, formula, inputs):
                 if (found := self._in_every_row(variant)) is not None:
                     # So many decimals are how a file was written, and no part of the formula.
                     holds = (
                         found[1] is not Match.ROUNDED or self.sample.fineness[self.at] == COMPUTED
                     )
-                    holds &= not (isinstance(equation, Function) and equation.is_guess)
+                    holds &= not (isinstance(equation, FunctionEquation) and equation.is_guess)
                     unbroken = np.zeros(0, np.int64)
                     return Formula(self.column.name, found[0], names, found[1], unbroken, holds)
             return self._nearly(text, formula, names)
@@ -303,7 +314,7 @@ class _Judge:
 
     def _is_telling(self, inputs: Sequence[Column], equation: Equation) -> bool:
         """Whether so many rows vary that the formula can't hold by chance."""
-        is_function = isinstance(equation, Function)  # Its flags have shown their evidence.
+        is_function = isinstance(equation, FunctionEquation)  # Its flags have shown their evidence.
         if self.sample.distinct[self.at] == 2 and len(inputs) > 1 and not is_function:
             return False
         counts = [_varied_rows(each.values[:_COUNTED_ROWS]) for each in (self.column, *inputs)]

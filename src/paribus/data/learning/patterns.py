@@ -79,7 +79,7 @@ def broken_in(pattern: Formula | Indicators, column: Column, positions: Array) -
 
 
 def _in_one_column(column: Column, known: tuple[float, ...]) -> Iterator[Pattern]:
-    tally = amounts.Tally.of(column.values).without(tuple(map(column.stored, known)))
+    tally = amounts.ValueCounts.of(column.values).without(tuple(map(column.stored, known)))
     if codes := amounts.codes_in(tally):
         yield Codes(column.name, column.written(codes), holds=True)
         tally = tally.without(codes)

@@ -7,12 +7,12 @@ import numpy as np
 
 from paribus.core.arrays import Array
 from paribus.data.learning import fits
-from paribus.data.learning.columns import COMPUTED, WIDE, Sample
+from paribus.data.learning.columns import COMPUTED, WIDE, ColumnSample
 from paribus.data.learning.equations import (
     POWERS,
-    Function,
+    FunctionEquation,
     Monomial,
-    Product,
+    ProductEquation,
     Sum,
     round_number,
 )
@@ -48,7 +48,7 @@ _LOGARITHMS: dict[str, Callable[[Array], Array]] = {
 
 
 def _leads(
-    sample: Sample, targets: Array, rounding: Array, terms: Array, owners: Array
+    sample: ColumnSample, targets: Array, rounding: Array, terms: Array, owners: Array
 ) -> list[fits.Lead]:
     """From the column that looks most like a computed one, down. Terms go the other way."""
     values = sample.values
@@ -69,7 +69,7 @@ def filled(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0)
 
 
-def sums(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
+def sums(sample: ColumnSample, derived: Collection[int]) -> Iterator[Sum]:
     """The caller adds to `derived` as it goes. What it adds is no term of a later sum."""
     earlier, terms = set(derived), filled(sample.values)
     for lead in _leads(sample, sample.values, sample.unit / 2, terms, np.arange(terms.shape[1])):
@@ -103,7 +103,7 @@ def sum_of(
     return None if constant is None else Sum(coefficients | {(): constant})
 
 
-def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
+def products(sample: ColumnSample, derived: Collection[int]) -> Iterator[ProductEquation]:
     """The caller adds to `derived` as it goes. What it adds is no factor of a later product."""
     earlier, width = set(derived), len(sample.columns)
     logs = np.log(np.abs(sample.values))
@@ -123,7 +123,9 @@ def products(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
             yield from _product_of(sample, lead, powers)
 
 
-def products_in_few_rows(sample: Sample, derived: Collection[int]) -> Iterator[Product]:
+def products_in_few_rows(
+    sample: ColumnSample, derived: Collection[int]
+) -> Iterator[ProductEquation]:
     """Too few rows for least squares can still match all the digits of a computed column.
 
     Each logarithm is boiled down to one number, and up to three of those must add up.
@@ -159,7 +161,9 @@ def _adding_up(total: float, marks: Array) -> Array | None:
     return np.asarray(times[1 : len(marks) + 1] - times[len(marks) + 1 :])
 
 
-def _product_of(sample: Sample, lead: fits.Lead, estimates: Array) -> Iterator[Product]:
+def _product_of(
+    sample: ColumnSample, lead: fits.Lead, estimates: Array
+) -> Iterator[ProductEquation]:
     rounded = np.round(2 * estimates) / 2
     powers = {int(at): float(rounded[at]) for at in np.flatnonzero(rounded)}
     is_round = np.abs(estimates - rounded).max() < 0.15
@@ -175,11 +179,13 @@ def _product_of(sample: Sample, lead: fits.Lead, estimates: Array) -> Iterator[P
     scatter = float(np.quantile(np.abs(ratios - estimate), 0.9))
     error = _ERRORS * scatter / np.sqrt(len(ratios)) + _SINGLE * abs(estimate)
     if (constant := round_number(estimate, error)) is not None:
-        yield Product({lead.target: 1.0} | {at: -p for at, p in powers.items()}, constant, shifts)
+        yield ProductEquation(
+            {lead.target: 1.0} | {at: -p for at, p in powers.items()}, constant, shifts
+        )
 
 
 def _quotients(
-    sample: Sample, target: int, powers: dict[int, float], shifts: dict[int, float]
+    sample: ColumnSample, target: int, powers: dict[int, float], shifts: dict[int, float]
 ) -> Array:
     """What is left of the target, once the factors are divided out."""
     factors = [(sample.values[:, at] + shifts[at]) ** power for at, power in powers.items()]
@@ -187,7 +193,7 @@ def _quotients(
 
 
 def _best_shift(
-    sample: Sample, target: int, powers: dict[int, float], shifts: dict[int, float], at: int
+    sample: ColumnSample, target: int, powers: dict[int, float], shifts: dict[int, float], at: int
 ) -> float:
     """The one that leaves the most constant quotient. It has to do clearly better than none."""
     others = {each: power for each, power in powers.items() if each != at}
@@ -202,7 +208,7 @@ def _best_shift(
     return float(_SHIFTS[loss.argmin()]) if loss.min() < loss[0] - 0.5 else 0.0
 
 
-def ratios(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
+def ratios(sample: ColumnSample, derived: Collection[int]) -> Iterator[Sum]:
     """Such as `(a + b) / c`, `a / (a + b)` or `a * b + c`. Times one column, the rest is linear."""
     for pool in _pools(sample, derived):
         yield from _ratios(sample, pool, derived)
@@ -211,7 +217,7 @@ def ratios(sample: Sample, derived: Collection[int]) -> Iterator[Sum]:
             yield from _ratios(sample, pool, ())
 
 
-def _pools(sample: Sample, left_out: Collection[int]) -> Iterator[Array]:
+def _pools(sample: ColumnSample, left_out: Collection[int]) -> Iterator[Array]:
     """All columns if they are few. Else those that others explain best, each with those others."""
     varied = (sample.values != sample.median).sum(axis=0) >= _VARIED_ROWS
     pool = np.array([at for at in np.argsort(sample.rank) if varied[at] and at not in left_out])
@@ -226,7 +232,7 @@ def _pools(sample: Sample, left_out: Collection[int]) -> Iterator[Array]:
         yield pool[np.sort(chosen)]
 
 
-def _ratios(sample: Sample, pool: Array, left_out: Collection[int]) -> Iterator[Sum]:
+def _ratios(sample: ColumnSample, pool: Array, left_out: Collection[int]) -> Iterator[Sum]:
     pool = pool[fits.independent(filled(sample.values[:, pool]))]
     for pivot, partner, rows in _pairs_that_fit(sample, pool):
         if pivot not in left_out and partner not in left_out:
@@ -237,7 +243,7 @@ def _ratios(sample: Sample, pool: Array, left_out: Collection[int]) -> Iterator[
                 yield found
 
 
-def _pairs_that_fit(sample: Sample, pool: Array) -> Iterator[tuple[int, int, Array]]:
+def _pairs_that_fit(sample: ColumnSample, pool: Array) -> Iterator[tuple[int, int, Array]]:
     """Two columns whose product the others explain, with or without the first as a factor."""
     values, width = filled(sample.values[:, pool]), len(pool)
     # Rounding must be fine enough to tell a formula from a trend.
@@ -261,7 +267,7 @@ def _pairs_that_fit(sample: Sample, pool: Array) -> Iterator[tuple[int, int, Arr
         yield int(pool[pivots[at]]), int(pool[unexplained[at].argmin()]), present[at]
 
 
-def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | Sum]:
+def functions(sample: ColumnSample, derived: Collection[int]) -> Iterator[FunctionEquation | Sum]:
     """Logarithms, which are known by their ends, and two-valued columns that move in step."""
     order = np.argsort(sample.high)
     slack = sample.unit / 2 + NOISE * np.abs(sample.high)
@@ -276,7 +282,7 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
                 gaps = np.maximum(gaps, abs(sample.low[near] - low[source]))
             for target in near[(gaps <= slack[near]) & (sample.decimals[near] > 0)][:4]:
                 if target != source and target not in derived:
-                    yield Function(int(target), (int(source),), pattern)
+                    yield FunctionEquation(int(target), (int(source),), pattern)
     first: dict[bytes, int] = {}
     for at in map(int, np.flatnonzero(sample.distinct == 2)):
         twin = first.setdefault((sample.values[:, at] == sample.high[at]).tobytes(), at)
@@ -286,7 +292,7 @@ def functions(sample: Sample, derived: Collection[int]) -> Iterator[Function | S
                 yield Sum({(at,): -1.0, (twin,): number})
 
 
-def extremes(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
+def extremes(sample: ColumnSample, derived: Collection[int]) -> Iterator[FunctionEquation]:
     """A column that is the largest, or the least, of some others in every row of the sample."""
     if len(sample.columns) > WIDE:
         return
@@ -301,7 +307,9 @@ def extremes(sample: Sample, derived: Collection[int]) -> Iterator[Function]:
             inputs = equal[equal.sum(axis=1) == 1].sum(axis=0) >= _DECISIVE_ROWS
             if inputs.sum() > 1 and equal[:, inputs].any(axis=1).all() and at not in derived:
                 places = tuple(np.flatnonzero(inputs).tolist())
-                yield Function(int(at), places, f"{function}({', '.join(['{}'] * len(places))})")
+                yield FunctionEquation(
+                    int(at), places, f"{function}({', '.join(['{}'] * len(places))})"
+                )
 
 
 IN_ORDER = (functions, sums, products, products_in_few_rows, extremes, ratios)

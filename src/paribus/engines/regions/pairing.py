@@ -14,7 +14,7 @@ _PAST = 2**30
 """Beyond every coordinate and every cell."""
 
 
-class Spans(NamedTuple):
+class LeafSpans(NamedTuple):
     """What each leaf allows in the coordinates that move, as arrays of shape (moves, 2, leaves):
     for the old input and the new one.
 
@@ -28,11 +28,11 @@ class Spans(NamedTuple):
     stays: Array
 
     @classmethod
-    def none(cls) -> "Spans":
+    def none(cls) -> "LeafSpans":
         return cls(np.zeros((0, 2, 0)), np.zeros((0, 2, 0)), np.zeros((0, 2, 0), bool))
 
 
-def overlaid(old: Leaves, new: Leaves, spans: Spans) -> tuple[Leaves, Array]:
+def overlaid(old: Leaves, new: Leaves, spans: LeafSpans) -> tuple[Leaves, Array]:
     """Tree by tree, a leaf worth `new - old` for each two that meet; and which two those are."""
     room = 8 * (len(old.coordinate) + len(new.coordinate) + len(old.value)) + 64
     while True:
@@ -61,7 +61,7 @@ def difference(old: Leaves, new: Leaves) -> Leaves:
     both = min(len(left), len(right))
     try:
         pair = old.of_trees(left[:both]), new.of_trees(right[:both])
-        paired = [overlaid(*pair, Spans.none())[0]]
+        paired = [overlaid(*pair, LeafSpans.none())[0]]
     except NotExactError:  # Bounding them apart is looser, and as sound.
         paired, both = [], 0
     return Leaves.joined([*paired, negated.of_trees(left[both:]), new.of_trees(right[both:])])
@@ -96,7 +96,7 @@ def _can_move(least: Array, partner: Array, stays: Array, a: int, b: int) -> boo
 
 @kernel
 def _overlay(
-    old: Leaves, new: Leaves, spans: Spans, room: int
+    old: Leaves, new: Leaves, spans: LeafSpans, room: int
 ) -> tuple[bool, Array, Array, Array, Array, Array, Array, Array]:
     """Merge the conditions of every two leaves, and take them back if they exclude each other.
 

@@ -240,7 +240,7 @@ class _LinkReader:
                     )
                     for at in range(width)
                 ]
-            case links.Power(exponent):
+            case links.PowerLink(exponent):
                 return [self._power(each, exponent) for each in raw]
             case links.Monotone():
                 return [each.then(Rising.of(link, at, len(raw))) for at, each in enumerate(raw)]

@@ -12,7 +12,7 @@ from paribus.core.arrays import Array
 from paribus.engines.regions.cells import unpacked
 from paribus.engines.regions.leaves import Leaves
 from paribus.engines.regions.members import Term
-from paribus.engines.regions.pairing import Spans, difference, overlaid, reordered
+from paribus.engines.regions.pairing import LeafSpans, difference, overlaid, reordered
 from paribus.engines.regions.region import Pairs, Region
 from paribus.engines.regions.space import Additive, Space
 
@@ -78,12 +78,12 @@ def _terms(space: Space, old: Mix, new: Mix) -> list[Leaves]:
 
 def _paired(pairs: Pairs, leaves: Leaves) -> tuple[Leaves, Array]:
     found = [_spans(pairs, leaves, at) for at in pairs.moved if pairs.is_bound(at)]
-    spans = Spans(*map(np.array, zip(*found, strict=True))) if found else Spans.none()
+    spans = LeafSpans(*map(np.array, zip(*found, strict=True))) if found else LeafSpans.none()
     return overlaid(leaves, reordered(leaves, pairs.sides[1]), spans)
 
 
 def _spans(pairs: Pairs, leaves: Leaves, at: int) -> tuple[Array, Array, Array]:
-    """The fields of `Spans` for one coordinate. One that can only shrink is counted downwards."""
+    """The fields of `LeafSpans` for a coordinate. One that can only shrink counts downwards."""
     own, tests = pairs.space.coordinates[at], np.flatnonzero(leaves.coordinate == at)
     held = unpacked(leaves.mask[tests], len(own) - own.runs)
     low, high = np.tile([[-np.inf], [np.inf]], len(leaves.value))

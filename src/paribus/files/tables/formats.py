@@ -19,7 +19,7 @@ _HEAD = 200
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-class Format:
+class TableFormat:
     """`typed` is True where numbers are stored as such, so that text is meant as text."""
 
     header: Header
@@ -51,7 +51,7 @@ class Format:
             yield pa.record_batch(columns, names=list(map(str, range(width))))
 
 
-class Delimited(Format):
+class Delimited(TableFormat):
     """Between `aligned` cells a run of spaces is one separator. Else two enclose an empty cell."""
 
     def __init__(self, path: Path, expected: Expected, options: Options) -> None:
@@ -133,7 +133,7 @@ def _records(lines: Iterable[str], mark: str, runs: bool, strict: bool = False) 
     return ((reader.line_num, cells) for cells in reader)
 
 
-class Workbook(Format):
+class Workbook(TableFormat):
     def __init__(self, path: Path, expected: Expected, options: Options) -> None:
         import openpyxl
 
@@ -171,7 +171,7 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(int(cell) if isinstance(cell, float) else cell)
 
 
-class Parquet(Format):
+class Parquet(TableFormat):
     """One file, or a folder of them. An index that pandas saved comes first, without a name."""
 
     typed = True
@@ -195,7 +195,7 @@ class Parquet(Format):
                     yield batch.select(self.order).replace_schema_metadata()
 
 
-def format_of(path: Path) -> type[Format]:
+def format_of(path: Path) -> type[TableFormat]:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.is_dir():

@@ -19,7 +19,7 @@ from paribus.data.spelling import key
 from paribus.files.tables.cells import Text, decimal_mark
 from paribus.files.tables.formats import format_of
 from paribus.files.tables.layout import Expected, Options, match_columns
-from paribus.files.tables.spellings import Answers, Change, to_undo, undone
+from paribus.files.tables.spellings import Answers, Respelling, to_undo, undone
 
 _TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 _CELLS = 1_000_000
@@ -132,7 +132,7 @@ class TableFile:
         self.undo |= {(change.name, change.kind): change in wanted for change in new}
         return undone(decided, wanted)
 
-    def _changes(self, at: int, text: Text, frame: pd.DataFrame, new: bool) -> Iterator[Change]:
+    def _changes(self, at: int, text: Text, frame: pd.DataFrame, new: bool) -> Iterator[Respelling]:
         position, name, expected = self.columns.used[at], self.columns.names[at], self.expected
         column, kind = frame[name], self.kinds[at]
         if kind == "text" or (
@@ -142,7 +142,7 @@ class TableFile:
             differs = written.notna() & (written != column)
             for way, cells in (("missing", column.isna()), ("respelt", column.notna())):
                 if (differs & cells).any():
-                    yield Change(name, way, written[differs & cells], text.where, tie)
+                    yield Respelling(name, way, written[differs & cells], text.where, tie)
         # Amounts and pixels are many, and asking about each column of them would be slow.
         elif new and kind not in ("levels", "verbatim") and position not in expected.numeric:
             is_few = max(frame.shape[1], column.nunique()) < 200
@@ -150,7 +150,7 @@ class TableFile:
                 len(frame) >= self.size or column.dtype != np.int64
             )
             if position in expected.levels or kind == "dates" or is_few:
-                yield Change(name, "parsed", text.texts(tidy=False), text.where, tie)
+                yield Respelling(name, "parsed", text.texts(tidy=False), text.where, tie)
 
     def _as_text(self, table: pa.Table, at: int) -> pa.Array | None:
         """The cells that have to be interpreted. A typed file has those only by mistake."""

@@ -20,7 +20,7 @@ Answers = Callable[[pd.DataFrame], Array | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class Respelling:
     """Cells as `written`, which reading made "missing", "respelt" or "parsed" into other types.
     If the model knows both forms, `tie` says whether to undo that; None makes it an error."""
 
@@ -37,7 +37,7 @@ class Change:
         return f"{self.where(self.written.index[0])}: {self.written.iloc[0]!r}"
 
 
-def undone(frame: pd.DataFrame, changes: Iterable[Change]) -> pd.DataFrame:
+def undone(frame: pd.DataFrame, changes: Iterable[Respelling]) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     for change in changes:
         cells = frame[change.name].astype(object).astype(change.written.dtype)
@@ -50,8 +50,8 @@ def _same(a: Array | None, b: Array | None) -> bool:
 
 
 def to_undo(
-    frame: pd.DataFrame, changes: list[Change], answers: Answers, note: Callable[[str], None]
-) -> list[Change]:
+    frame: pd.DataFrame, changes: list[Respelling], answers: Answers, note: Callable[[str], None]
+) -> list[Respelling]:
     """Each change is tried on its own, with the others in a form that the model takes."""
     rows = frame.loc[np.unique(np.concatenate([change.examples() for change in changes]))]
     few = (each for size in (1, 2, 3) for each in itertools.combinations(changes, size))
@@ -71,7 +71,9 @@ def to_undo(
     return found
 
 
-def _undoes(change: Change, read: Array | None, written: Array | None, other: Array | None) -> bool:
+def _undoes(
+    change: Respelling, read: Array | None, written: Array | None, other: Array | None
+) -> bool:
     if read is None or written is None:
         return written is not None
     if _same(written, read):  # Further down the file, a category may hold more than digits.

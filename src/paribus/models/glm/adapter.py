@@ -46,7 +46,7 @@ PROBABILITY_LINKS: dict[str, links.Link] = {
 
 def power_link(power: float) -> links.Link:
     """Where the linear predictor is the mean to this power."""
-    return links.identity if power == 1 else links.Power(1 / power)
+    return links.identity if power == 1 else links.PowerLink(1 / power)
 
 
 class GLMAdapter(Adapter):

@@ -66,7 +66,7 @@ Factor = Amount | Category | Spline | Opaque
 
 
 @dataclass(frozen=True)
-class Term:
+class DesignTerm:
     """`span` has its columns of the design matrix."""
 
     factors: tuple[Factor, ...]
@@ -82,7 +82,7 @@ class Design:
     """`matrix` is the library's own way from a frame of `columns` to the design matrix."""
 
     columns: tuple[Name, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[DesignTerm, ...]
     matrix: Callable[[pd.DataFrame], Array]
 
     @property
@@ -94,6 +94,8 @@ class Design:
         return {each.column: each.levels for each in self.factors if isinstance(each, Category)}
 
 
-def plain_terms(names: Sequence[Name]) -> tuple[Term, ...]:
+def plain_terms(names: Sequence[Name]) -> tuple[DesignTerm, ...]:
     """For a design matrix that is these columns as they are."""
-    return tuple(Term((Amount(Expression.column(name)),), [at]) for at, name in enumerate(names))
+    return tuple(
+        DesignTerm((Amount(Expression.column(name)),), [at]) for at, name in enumerate(names)
+    )

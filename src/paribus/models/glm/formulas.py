@@ -11,18 +11,18 @@ import numpy as np
 
 from paribus.core.arrays import Name
 from paribus.models.estimator import is_own
-from paribus.models.glm.design import Factor, Spline, Term
+from paribus.models.glm.design import DesignTerm, Factor, Spline
 from paribus.models.glm.factors import Scope, factor_of, options_of
 
 Fitted = tuple[float, float] | Spline | None
 
 
-def terms_of(spec: Any, columns: Collection[Name] | None) -> tuple[Term, ...]:
+def terms_of(spec: Any, columns: Collection[Name] | None) -> tuple[DesignTerm, ...]:
     """`columns` are those of the training data, which hide any other thing of their name."""
     if hasattr(spec, "factor_infos"):
         columns = _patsy_columns(spec) if columns is None else columns
         return tuple(
-            Term(
+            DesignTerm(
                 tuple(_patsy_factor(spec.factor_infos[each], columns) for each in term.factors),
                 range(span.start, span.stop),
             )
@@ -32,7 +32,7 @@ def terms_of(spec: Any, columns: Collection[Name] | None) -> tuple[Term, ...]:
     terms, start = [], 0
     for term, _, names in spec.structure:
         factors = (_formulaic_factor(spec, each.expr, columns) for each in term.factors)
-        terms.append(Term(tuple(factors), range(start, start + len(names))))
+        terms.append(DesignTerm(tuple(factors), range(start, start + len(names))))
         start += len(names)
     return tuple(terms)
 

@@ -19,7 +19,7 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.models.estimator import EstimatorAdapter, is_own, not_fitted
 from paribus.models.glm.adapter import PROBABILITY_LINKS, GLMAdapter, power_link
-from paribus.models.glm.design import Amount, Category, Design, Factor, Term, plain_terms
+from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Factor, plain_terms
 from paribus.models.glm.formulas import terms_of
 
 _KINDS = ("GeneralizedLinearRegressor", "GeneralizedLinearRegressorCV")
@@ -57,7 +57,7 @@ class GlumAdapter(GLMAdapter):
             return Category(factor.column, levels, as_numbers=levels != factor.levels)
 
         terms = tuple(
-            Term(tuple(map(spelt, each.factors)), each.span) for each in self.design.terms
+            DesignTerm(tuple(map(spelt, each.factors)), each.span) for each in self.design.terms
         )
         made = copy.copy(self)
         made.design = replace(self.design, terms=terms)
@@ -101,7 +101,7 @@ class GlumAdapter(GLMAdapter):
                 at = term.span[0]
                 signs.setdefault(term.columns[0], int(low[at] >= 0) - int(high[at] <= 0))
         # Through a link that falls, the output goes the other way than the raw score.
-        is_falling = isinstance(self.link, links.Power) and self.link.exponent < 0
+        is_falling = isinstance(self.link, links.PowerLink) and self.link.exponent < 0
         amounts = (name for name in self.design.columns if name not in self.design.levels)
         own = [name for name in amounts if signs.get(name) and not is_falling]
         return {self.design.columns.index(name): signs[name] for name in own}
@@ -141,7 +141,7 @@ def _design(model: Any) -> tuple[Design, bool]:
         return Design(places, plain_terms(places), dense), False
     columns = tuple(dict.fromkeys(model.term_names_) if dtypes is None else dtypes)
     made = [
-        Term(
+        DesignTerm(
             (Category(name, levels[name]) if name in levels else Amount(Expression.column(name)),),
             span,
         )

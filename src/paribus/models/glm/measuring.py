@@ -19,7 +19,7 @@ from paribus.core.errors import NotExactError
 from paribus.core.isolation import muted
 from paribus.data.columns import level_numbers
 from paribus.data.expression import Expression
-from paribus.models.glm.design import Amount, Category, Design, Spline, Term
+from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Spline
 
 _MOST_CELLS = 512
 """Of the levels of an interaction, times the pieces of its spline. Each lengthens its formula."""
@@ -42,7 +42,7 @@ def product(parts: Sequence[Expression]) -> Expression:
     return reduce(lambda a, b: Expression.of("*", a, b), kept)
 
 
-def amounts_of(term: Term) -> Expression:
+def amounts_of(term: DesignTerm) -> Expression:
     formulas = (each.formula for each in term.factors if isinstance(each, Amount))
     return product(sorted(formulas, key=repr))
 
@@ -66,7 +66,7 @@ class Measurer:
     weights: Array
     row: pd.DataFrame
 
-    def added(self, term: Term, changes: dict[Name, Array]) -> Array:
+    def added(self, term: DesignTerm, changes: dict[Name, Array]) -> Array:
         """The term's part of the raw scores, for the row with these values."""
         count = len(next(iter(changes.values())))
         frame = self.row.iloc[np.zeros(count, np.int64)].reset_index(drop=True)
@@ -79,12 +79,12 @@ class Measurer:
             return np.full((count, self.weights.shape[1]), np.nan)
         return np.asarray(matrix[:, term.span] @ self.weights[list(term.span)])
 
-    def table(self, term: Term, category: Category) -> Array:
+    def table(self, term: DesignTerm, category: Category) -> Array:
         """For a term of one category: a line for each level, and a last for a missing value."""
         known, missing = (_cells(each) for each in (category.levels, [None]))
         return np.vstack([self.added(term, {category.column: e}) for e in (known, missing)])
 
-    def slopes(self, term: Term) -> list[Expression]:
+    def slopes(self, term: DesignTerm) -> list[Expression]:
         """For each raw score, what the term adds for each unit of its `amounts_of`."""
         amounts = amounts_of(term)
         categories = [each for each in term.factors if isinstance(each, Category)]
@@ -119,7 +119,7 @@ class Measurer:
 
         return [formula(values) for values in np.moveaxis(measured, 2, 0)]
 
-    def _per_unit(self, term: Term, amounts: Expression, grid: dict[Name, Array]) -> Array:
+    def _per_unit(self, term: DesignTerm, amounts: Expression, grid: dict[Name, Array]) -> Array:
         """What the term adds on this grid, for each unit of the product of its amounts."""
         count = len(next(iter(grid.values())))
         for trial in self._trials([name for name in amounts.columns if name not in grid]):

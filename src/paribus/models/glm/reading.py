@@ -15,7 +15,7 @@ from paribus.data.expression import Expression
 from paribus.ir import links
 from paribus.ir.network import dense_network
 from paribus.ir.parsed import FORCED, Bins, Composed, Dependence, ModelInput, ParsedModel
-from paribus.models.glm.design import Amount, Category, Design, Opaque, Term
+from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Opaque
 from paribus.models.glm.measuring import Measurer, amounts_of, clamped, product, total
 
 Values = Callable[[pd.DataFrame], Array]
@@ -32,7 +32,7 @@ def read(
     """`frame` gives the design's columns from the user's rows, which have them in that order."""
     reading = _Reading(measurer, frame)
     bias = intercept + np.zeros(measurer.weights.shape[1])
-    sums: dict[frozenset[Name], list[tuple[Term, list[Expression]]]] = {}
+    sums: dict[frozenset[Name], list[tuple[DesignTerm, list[Expression]]]] = {}
     for term in (each for each in measurer.design.terms if len(each.span)):
         if not term.columns and all(isinstance(each, Amount) for each in term.factors):
             bias += amounts_of(term)(lambda _: np.empty(0)) * measurer.weights[term.span[0]]
@@ -59,7 +59,7 @@ def read(
     return ParsedModel(network, scales, encode, reading.inputs, reading.derived)
 
 
-def _added_up(terms: list[tuple[Term, list[Expression]]], design: Design) -> list[Expression]:
+def _added_up(terms: list[tuple[DesignTerm, list[Expression]]], design: Design) -> list[Expression]:
     """For each raw score, from each term with its slopes."""
     by_amounts: dict[Expression, list[list[Expression]]] = {}
     for term, slopes in terms:
@@ -71,12 +71,12 @@ def _added_up(terms: list[tuple[Term, list[Expression]]], design: Design) -> lis
     return [total(each) for each in zip(*parts, strict=True)]
 
 
-def _is_plain(term: Term) -> bool:
+def _is_plain(term: DesignTerm) -> bool:
     first, *others = term.factors
     return not others and isinstance(first, Amount) and first.formula.operation == "column"
 
 
-def _require_arithmetic(term: Term, row: pd.DataFrame) -> None:
+def _require_arithmetic(term: DesignTerm, row: pd.DataFrame) -> None:
     for factor in term.factors:
         if isinstance(factor, Opaque):
             raise NotExactError(f"its formula has {factor.code}, which is not read")
@@ -97,7 +97,7 @@ class _Reading:
     values: list[Values] = field(default_factory=list)
     derived: dict[int, Expression] = field(default_factory=dict)
 
-    def _sources(self, term: Term) -> frozenset[int]:
+    def _sources(self, term: DesignTerm) -> frozenset[int]:
         return frozenset(map(self.measurer.design.columns.index, term.columns))
 
     def _add(self, each: ModelInput, values: Values) -> None:
@@ -107,17 +107,17 @@ class _Reading:
         self.weights += list(units)
         self.values.append(values)
 
-    def add_column(self, term: Term) -> None:
+    def add_column(self, term: DesignTerm) -> None:
         self.inputs.append(ModelInput(self._sources(term)))
         self.weights.append(self.measurer.weights[term.span[0]])
         self.values.append(partial(_numbers, term.columns[0]))
 
-    def add_table(self, term: Term, category: Category) -> None:
+    def add_table(self, term: DesignTerm, category: Category) -> None:
         reason = "the model takes it as a category"
         values = partial(_looked_up, category, self.measurer.table(term, category))
         self._add(ModelInput(self._sources(term), Dependence.UNKNOWN, reason=reason), values)
 
-    def add_opaque(self, term: Term, reason: str) -> None:
+    def add_opaque(self, term: DesignTerm, reason: str) -> None:
         """The library computes it. Comparisons of one column with numbers are steps."""
         if not term.columns:
             raise NotExactError(reason)
@@ -170,5 +170,5 @@ def _looked_up(category: Category, table: Array, frame: pd.DataFrame) -> Array:
     return np.asarray(np.array([*lines, table[-1]])[codes])
 
 
-def _by_library(design: Design, term: Term, weights: Array, frame: pd.DataFrame) -> Array:
+def _by_library(design: Design, term: DesignTerm, weights: Array, frame: pd.DataFrame) -> Array:
     return np.asarray(design.matrix(frame)[:, term.span] @ weights[list(term.span)])

@@ -17,7 +17,7 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.models.estimator import EstimatorAdapter, is_own
 from paribus.models.glm.adapter import PROBABILITY_LINKS, GLMAdapter, power_link
-from paribus.models.glm.design import Amount, Design, Term, plain_terms
+from paribus.models.glm.design import Amount, Design, DesignTerm, plain_terms
 from paribus.models.glm.formulas import terms_of
 
 _LINEAR = ("OLS", "WLS", "GLS", "GLSAR", "RLM", "QuantReg")
@@ -115,7 +115,7 @@ class ResultsAdapter(GLMAdapter):
         if not (is_ones and lacks):
             return self
         made, terms = copy.copy(self), list(self.design.terms)
-        terms[at] = Term((Amount(Expression.number(1)),), [at])
+        terms[at] = DesignTerm((Amount(Expression.number(1)),), [at])
         others = (*columns[:at], *columns[at + 1 :])
         made.take(Design(others, tuple(terms), partial(_with_ones, at)), self.names is not None)
         made.constant = at

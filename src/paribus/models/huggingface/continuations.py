@@ -31,7 +31,7 @@ _CACHE_NAMES = ("cache", "past_key_values")
 
 
 @dataclass(frozen=True)
-class Case:
+class Prompted:
     """A prompt, and the tokens of each answer after it."""
 
     prompt: Ids
@@ -62,7 +62,7 @@ class _Context:
     cache: Any = None
 
 
-def _runs(cases: Sequence[Case]) -> list[_Run]:
+def _runs(cases: Sequence[Prompted]) -> list[_Run]:
     """Answers of one token need only the prompt, and ride on a longer answer's run."""
     runs = []
     for number, case in enumerate(cases):
@@ -111,7 +111,7 @@ def _log_chance(logits: Any, answer: Ids) -> float:
     return float(own[range(len(answer)), list(answer)].double().sum())
 
 
-class Runner:
+class AnswerScorer:
     """`shares` and `batch` can be lowered, for a model whose answers change with them."""
 
     def __init__(self, model: Any, forward: Forward) -> None:
@@ -123,18 +123,18 @@ class Runner:
         self.last_shared: list[int] = []
         """The cases of the last call that were run from a shared beginning."""
 
-    def __call__(self, cases: Sequence[Case]) -> Array:
+    def __call__(self, cases: Sequence[Prompted]) -> Array:
         """The log of the probability of each answer, with a line for each case."""
         raise NotImplementedError
 
-    def alone(self, case: Case) -> Array:
+    def alone(self, case: Prompted) -> Array:
         """The same for one case, with no sharing and no batch."""
         plain = copy.copy(self)
         plain.shares, plain.batch = False, 1
         return np.asarray(plain([case])[0])
 
 
-class Causal(Runner):
+class Causal(AnswerScorer):
     """Padding stands on the right, where no real token of a causal model can see it."""
 
     def __init__(self, model: Any, forward: Forward) -> None:
@@ -145,7 +145,7 @@ class Causal(Runner):
         self.kept = _Context()
         """What all prompts of the last call shared, as the next call's mostly do."""
 
-    def __call__(self, cases: Sequence[Case]) -> Array:
+    def __call__(self, cases: Sequence[Prompted]) -> Array:
         found, runs = np.zeros((len(cases), len(cases[0].answers))), _runs(cases)
         self.last_shared = []
         if not self.shares:
@@ -212,10 +212,10 @@ def _branches(runs: list[_Run], depth: int) -> list[list[_Run]]:
     return [list(group) for _, group in by_token]
 
 
-class SequenceToSequence(Runner):
+class SequenceToSequence(AnswerScorer):
     """The encoder sees a whole prompt at once, so prompts share nothing. Their answers share it."""
 
-    def __call__(self, cases: Sequence[Case]) -> Array:
+    def __call__(self, cases: Sequence[Prompted]) -> Array:
         found = np.zeros((len(cases), len(cases[0].answers)))
         for batch in _batches([len(case.prompt) for case in cases], 0, self.batch):
             ids, mask = _padded([cases[at].prompt for at in batch], self.device)

@@ -16,7 +16,13 @@ from paribus.core.fingerprint import Piece
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.steadiness import last_places
 from paribus.models.huggingface import configuration
-from paribus.models.huggingface.continuations import Case, Causal, Ids, Runner, SequenceToSequence
+from paribus.models.huggingface.continuations import (
+    AnswerScorer,
+    Causal,
+    Ids,
+    Prompted,
+    SequenceToSequence,
+)
 from paribus.models.torch.adapter import TorchAdapter
 
 _TAIL = 32
@@ -49,7 +55,7 @@ class JudgeAdapter(Adapter):
         self.prompt, self.inner = declared.prompt or "", TorchAdapter(self.obj)
         self.is_causal = not self.obj.config.is_encoder_decoder
         kind = Causal if self.is_causal else SequenceToSequence
-        self.runner: Runner = kind(self.obj, self.inner.stand_in.with_keywords)
+        self.runner: AnswerScorer = kind(self.obj, self.inner.stand_in.with_keywords)
         self.runner.template = self._encoded(self.prompt)[1] if self.prompt else ()
         self.after: dict[str, tuple[Ids, ...]] = {}
         """The answers' tokens, by the end of the prompt that they follow."""
@@ -76,7 +82,7 @@ class JudgeAdapter(Adapter):
             self.notes = (_UNLIKELY_NOTE,)
         return special.softmax(chances, axis=1)
 
-    def _confirmed(self, cases: list[Case]) -> Array:
+    def _confirmed(self, cases: list[Prompted]) -> Array:
         """Sharing and batching are each given up if one prompt gets another answer without them,
         as it may in a model with a recurrent state, or in a quantised one."""
         runner = self.runner
@@ -90,7 +96,7 @@ class JudgeAdapter(Adapter):
             runner.shares, runner.batch = False, runner.batch if runner.shares else 1
         return runner(cases)
 
-    def _agrees(self, cases: list[Case], found: Array) -> bool:
+    def _agrees(self, cases: list[Prompted], found: Array) -> bool:
         shared = self.runner.last_shared
         if (len(cases) == 1 and not shared) or bool(shared) in self.checked:
             return True
@@ -103,11 +109,11 @@ class JudgeAdapter(Adapter):
         self.checked |= {False, bool(shared)}
         return True
 
-    def _case(self, prompt: str) -> Case:
+    def _case(self, prompt: str) -> Prompted:
         text, ids = self._encoded(prompt)
         if (tail := text[-_TAIL:] if self.is_causal else "") not in self.after:
             self.after[tail] = self._answers_after(tail)
-        case = Case(ids, self.after[tail])
+        case = Prompted(ids, self.after[tail])
         length = len(ids) + (max(map(len, case.answers)) - 1 if self.is_causal else 0)
         if not ids or length > self._positions:
             raise InputError(

@@ -16,7 +16,7 @@ _FLOATS = ("float32", "float64")
 
 
 @dataclass(frozen=True)
-class Column:
+class SignatureColumn:
     """`kind` is a numpy dtype for a number, and otherwise MLflow's own word."""
 
     name: Name | None
@@ -48,7 +48,7 @@ class Column:
 class Signature:
     """Either `columns`, or the dtype of one `tensor` that holds them all, or neither."""
 
-    columns: tuple[Column, ...] = ()
+    columns: tuple[SignatureColumn, ...] = ()
     tensor: str | None = None
 
     @classmethod
@@ -85,6 +85,6 @@ class Signature:
         return frozenset(at for at in range(width) if kinds[at] == "float32" != str(held[at]))
 
 
-def _column(spec: Record) -> Column:
+def _column(spec: Record) -> SignatureColumn:
     kind = spec["tensor-spec"]["dtype"] if "tensor-spec" in spec else spec["type"]
-    return Column(spec.get("name"), _DTYPES.get(kind, kind), spec.get("required", True))
+    return SignatureColumn(spec.get("name"), _DTYPES.get(kind, kind), spec.get("required", True))

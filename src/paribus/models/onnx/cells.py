@@ -15,7 +15,7 @@ _MONOTONE = ("Clip", "Min", "Max", "Relu", "Exp", "Floor", "Ceil", "Round")
 
 
 @dataclass(frozen=True)
-class Place:
+class TensorColumn:
     """A column of the tensor `name`. From that tensor it gives NaN where a value exceeds `size`."""
 
     name: str
@@ -36,7 +36,7 @@ class Cell:
     """
 
     input: ModelInput
-    place: Place | None = None
+    place: TensorColumn | None = None
     verbatim: bool = False
     rounded: bool = False
 
@@ -44,7 +44,9 @@ class Cell:
     def is_monotone(self) -> bool:
         return self.input.shape <= Dependence.MONOTONE and self.place is not None
 
-    def through(self, shape: Dependence, *domains: Place, bins: Bins | None = None) -> "Cell":
+    def through(
+        self, shape: Dependence, *domains: TensorColumn, bins: Bins | None = None
+    ) -> "Cell":
         after = self.input.through(shape, bins).defined_on(*domains)
         return replace(self, input=after, verbatim=False)
 
@@ -74,7 +76,9 @@ def stepped(kind: str, cell: Cell, values: Iterable[float]) -> object:
     return cell.through(Dependence.STEPS, bins=Bins(cell.place, edges))
 
 
-def calculated(kind: str, operands: Sequence[object], place: Place, dtype: np.dtype) -> object:
+def calculated(
+    kind: str, operands: Sequence[object], place: TensorColumn, dtype: np.dtype
+) -> object:
     """An elementwise operator's result, which has this type and lies at this place."""
     cells = [each for each in operands if isinstance(each, Cell)]
     numbers = [float(each) for each in operands if isinstance(each, int | float)]

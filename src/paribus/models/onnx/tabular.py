@@ -26,7 +26,7 @@ from paribus.ir.parsed import (
     ModelInput,
     ParsedModel,
 )
-from paribus.models.onnx.cells import Cell, Place
+from paribus.models.onnx.cells import Cell, TensorColumn
 from paribus.models.onnx.ensembles import Ensemble
 from paribus.models.onnx.feed import Feed, Tensors, batches
 from paribus.models.onnx.graph import read_graph
@@ -116,7 +116,7 @@ class Reader:
         return own.measured(self._from_rows)
 
     def _from_rows(self, place: Encoder) -> Encoder:
-        assert isinstance(place, Place)
+        assert isinstance(place, TensorColumn)
         if place.name not in self.fronts:
             self.fronts[place.name] = self.front(place.name)
         return Composed(self.fronts[place.name], place)

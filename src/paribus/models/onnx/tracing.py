@@ -60,7 +60,10 @@ class Tracer:
         first = 0
         for name, sample in sources.items():
             width = sample.size // self.count
-            line = [_column(first + at, cells.Place(name, at), sample.dtype) for at in range(width)]
+            line = [
+                _column(first + at, cells.TensorColumn(name, at), sample.dtype)
+                for at in range(width)
+            ]
             self.traced[name], first = self._repeated(line, sample.shape), first + width
 
     def follow(self, nodes: Sequence[onnx.NodeProto]) -> "Tracer":
@@ -168,7 +171,7 @@ class Tracer:
         dtype = self.values[result].dtype
         rows = _one_row(np.stack(np.broadcast_arrays(*(each.rows for each in operands)), -1))
 
-        def rule(group: Sequence[object], place: cells.Place) -> object:
+        def rule(group: Sequence[object], place: cells.TensorColumn) -> object:
             made = cells.calculated(kind, group, place, dtype)
             filled_in = kind == "Where" and dtype == object and isinstance(group[1], str)  # noqa: E721
             return group[2] if filled_in and _is_text(group[2], made) else made
@@ -176,7 +179,7 @@ class Tracer:
         return self._computed([each.cells for each in operands], rows, result, rule)
 
     def _each(self, x: Traced, result: str, rule: Callable[[Cell], object]) -> Traced:
-        def of_group(group: Sequence[object], _: cells.Place) -> object:
+        def of_group(group: Sequence[object], _: cells.TensorColumn) -> object:
             return rule(group[0]) if isinstance(group[0], Cell) else None
 
         return self._computed([x.cells], x.rows, result, of_group)
@@ -186,14 +189,14 @@ class Tracer:
         operands: list[Array],
         rows: Array,
         result: str,
-        rule: Callable[[Sequence[object], cells.Place], object],
+        rule: Callable[[Sequence[object], cells.TensorColumn], object],
     ) -> Traced:
         """A place can be named only in a tensor whose rows are those of the batch."""
         groups = zip(*(np.broadcast_to(each, rows.shape).ravel() for each in operands), strict=True)
         by_row, width = self._is_by_row(rows), max(rows.size // self.count, 1)
         made, values = np.empty(rows.size, dtype=object), self.values[result].ravel().tolist()
         for at, group in enumerate(groups):
-            cell = rule(group, place := cells.Place(result, at % width))
+            cell = rule(group, place := cells.TensorColumn(result, at % width))
             if not isinstance(cell, Cell):
                 made[at] = values[at]
             elif by_row:
@@ -287,7 +290,7 @@ class Tracer:
                     )
 
 
-def _column(column: int, place: cells.Place, dtype: np.dtype) -> Cell:
+def _column(column: int, place: cells.TensorColumn, dtype: np.dtype) -> Cell:
     own = ModelInput(frozenset([column]))
     if dtype in (np.float32, np.float64, np.int64):
         return Cell(own, place, verbatim=True, rounded=dtype == np.float32)

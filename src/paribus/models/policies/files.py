@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from paribus.core.aliases import ModelLike, Scale
-from paribus.core.documents import Section, parse_toml, read_text, validate
+from paribus.core.documents import StrictDocument, parse_toml, read_text, validate
 from paribus.core.errors import InputError, ParibusError
 from paribus.core.formats import Format
 from paribus.ir.wants import Above, Below, Between, Want
@@ -15,18 +15,18 @@ FORMAT = Format("policy file")
 _Label = bool | int | float | str
 
 
-class _Segment(Section):
+class _Segment(StrictDocument):
     when: str
     model: str
 
 
-class _CutOffs(Section):
+class _CutOffs(StrictDocument):
     above: float | None = None
     below: float | None = None
     between: list[float] | None = None
 
 
-class _File(Section):
+class _File(StrictDocument):
     version: int
     model: str
     approve: _Label | dict[str, Any] | None = None

@@ -22,7 +22,7 @@ from paribus.models.sklearn.forcing import Forcing, series_at
 from paribus.models.sklearn.formulas import direction
 from paribus.models.sklearn.symbolic.calling import called
 from paribus.models.sklearn.symbolic.columns import Matrix, SymbolTable
-from paribus.models.sklearn.symbolic.frames import Frame, Series
+from paribus.models.sklearn.symbolic.frames import Series, SymbolicFrame
 from paribus.models.sklearn.symbolic.terms import FLOAT64, Symbol
 from paribus.models.sklearn.traced import Feed, Notes, TracedColumn, named
 
@@ -45,7 +45,7 @@ def arithmetic(
         _verify(notes, step, given, made.terms)
         _verify_earlier_steps(notes, feed, columns, made.terms)
     traced = [_column(notes, step.func, at, t.formula, columns) for at, t in enumerate(made.terms)]
-    return named(traced, made.columns) if isinstance(made, Frame) else traced
+    return named(traced, made.columns) if isinstance(made, SymbolicFrame) else traced
 
 
 def _terms(dtypes: Iterable[Any]) -> list[Symbol]:
@@ -54,12 +54,14 @@ def _terms(dtypes: Iterable[Any]) -> list[Symbol]:
 
 def _guessed(step: BaseEstimator, width: int) -> SymbolTable:
     terms, names = _terms([FLOAT64] * width), getattr(step, "feature_names_in_", None)
-    return Matrix(terms) if names is None or step.validate else Frame.of(names.tolist(), terms)
+    return (
+        Matrix(terms) if names is None or step.validate else SymbolicFrame.of(names.tolist(), terms)
+    )
 
 
 def _stand_in(given: TableLike) -> SymbolTable:
     if type(given) is pd.DataFrame:
-        return Frame.of(given.columns, _terms(given.dtypes))
+        return SymbolicFrame.of(given.columns, _terms(given.dtypes))
     if type(given) is pd.Series:
         return Series(Matrix(_terms([given.dtype]), flat=True), name=given.name)
     if type(given) is not np.ndarray or given.ndim > 2:

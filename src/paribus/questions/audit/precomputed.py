@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from paribus.attribution.attribute import Attributions
-from paribus.attribution.completeness import Sums
+from paribus.attribution.completeness import AttributionSums
 from paribus.attribution.job import Background, ExplanationJob
 from paribus.core.aliases import (
     TableLike,
@@ -73,7 +73,9 @@ class Precomputed:
         if self.suspected:
             return
         study = self.study
-        found = Sums(study, np.arange(len(sums)), sums, study.predictions - self._expected())
+        found = AttributionSums(
+            study, np.arange(len(sums)), sums, study.predictions - self._expected()
+        )
         caveat = found.of_another_output() or found.of_another_model(claimed)
         if caveat := caveat or ("" if drawn is None else found.of_another_baseline(drawn)):
             self._caution(caveat)

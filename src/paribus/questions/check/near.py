@@ -21,7 +21,7 @@ from paribus.questions.check.rules import Rule, axes_of
 from paribus.questions.check.tallies import Tally, WorstCase, line_of, runs_of, stacked, untested
 from paribus.report.labels import labelled
 from paribus.study import gate
-from paribus.study.near import BROKEN, OPEN, Verdicts, near_rows, unknown_spans
+from paribus.study.near import BROKEN, OPEN, RowVerdicts, near_rows, unknown_spans
 from paribus.study.solver import EngineLike
 from paribus.study.study import Study
 from paribus.study.vicinity import Reach, TableVicinity, moving_axes
@@ -70,7 +70,7 @@ def near_the_rows(study: Study, rule: Rule, engine: EngineLike, time_limit: floa
     return tally.but(skipped=len(selected) - tally.line["rows"])
 
 
-def _can_move(rule: Rule, axes: list[Axis], found: Verdicts) -> Array:
+def _can_move(rule: Rule, axes: list[Axis], found: RowVerdicts) -> Array:
     """The rows near which the rule's own features have two values to compare."""
     if not axes or not isinstance(vicinity := found.vicinity, TableVicinity):
         return np.ones(len(found.rows), bool)
@@ -83,7 +83,7 @@ def _can_move(rule: Rule, axes: list[Axis], found: Verdicts) -> Array:
     return np.asarray((low < high).any(axis=1) & (found.bound > -np.inf))
 
 
-def _part(study: Study, rule: Rule, axes: list[Axis], found: Verdicts) -> _Part:
+def _part(study: Study, rule: Rule, axes: list[Axis], found: RowVerdicts) -> _Part:
     tested, vicinity = _can_move(rule, axes, found), found.vicinity
     lines = pd.DataFrame(
         {

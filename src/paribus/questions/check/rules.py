@@ -15,7 +15,7 @@ from pydantic import BeforeValidator
 
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Array, Name
-from paribus.core.documents import Section, parse_toml, read_text, validate
+from paribus.core.documents import StrictDocument, parse_toml, read_text, validate
 from paribus.core.errors import Argument, InputError, amount, one_of, unknown
 from paribus.core.formats import Format, unchanged
 from paribus.core.pickling import public
@@ -401,7 +401,7 @@ def require_known_levels(rule: Rule, rows: Rows, schema: Schema) -> None:
                 raise unknown(f"value of {name!r}:", level, list(map(plain, known)))
 
 
-class _Shared(Section):
+class _Shared(StrictDocument):
     output: str | bool | int | float | None = None
     scale: str | None = None
     cutoff: float | None = None

@@ -82,7 +82,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Word:
+class HasWord:
     """A text holds this word, in any case. If not `present`, it lacks it."""
 
     word: str
@@ -95,7 +95,7 @@ class Word:
         return f"the text {'holds' if self.present else 'lacks'} {self.word!r}"
 
 
-Condition = Amounts | Value | Word
+Condition = Amounts | Value | HasWord
 Description = tuple[Condition, ...]
 
 
@@ -216,7 +216,7 @@ class DescriptionSearch:
             counts = Counter(word for own in texts for word in sorted(own))
             common = [word for word, _ in counts.most_common(_MOST_WORDS)]
             present = np.array([[word in own for own in texts] for word in common], bool)
-            conditions += [Word(word, way) for way in (True, False) for word in common]
+            conditions += [HasWord(word, way) for way in (True, False) for word in common]
             return conditions, np.concatenate([present, ~present])
         for axis in self.table.columns:
             values = self.table.values[:, axis.column]

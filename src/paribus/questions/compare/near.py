@@ -9,7 +9,7 @@ from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.region import Region, differs
 from paribus.questions.compare.everywhere import Difference, Extent, on_rows
 from paribus.questions.compare.pair import Pair
-from paribus.study.near import OPEN, Verdicts, near_rows
+from paribus.study.near import OPEN, RowVerdicts, near_rows
 from paribus.study.regions import GAP_SHARE, Changed, Claim
 from paribus.study.solver import EngineLike
 from paribus.study.vicinity import Reach, TableVicinity
@@ -42,7 +42,7 @@ def near(pair: Pair, reach: Reach, tolerance: float, engine: EngineLike, seconds
     return replace(extent, rounding=rounding) if found.vicinity.reads_networks else extent
 
 
-def _difference(pair: Pair, found: Verdicts, row: int) -> Difference:
+def _difference(pair: Pair, found: RowVerdicts, row: int) -> Difference:
     vicinity, point, changes = found.vicinity, found.inputs[0, row], []
     if isinstance(vicinity, TableVicinity):
         both = np.array([vicinity.own[row], point]).T

@@ -39,7 +39,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Term:
+class AddedTerm:
     """`offset`, less `gate` times the model's own output on the line.
 
     The gate cancels a model whose curve is not piecewise linear. It is 1 on the neighbourhood, and

@@ -20,7 +20,7 @@ from paribus.ir.adapter import Adapter
 from paribus.ir.network import Network, NetworkBuilder, selection
 from paribus.ir.parsed import Dependence, ModelInput, ParsedModel, plain_inputs
 from paribus.questions.forge import migrations, storage
-from paribus.questions.forge.line import Term
+from paribus.questions.forge.line import AddedTerm
 from paribus.study import matching
 
 LINEAR_LINKS = (links.identity, links.log_odds)
@@ -50,7 +50,7 @@ class TwinModel(Adapter):
     <a twin of LinearRegression>
     """
 
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: AddedTerm) -> None:
         super().__init__(term)
         self.term, self.line, self.base = term, term.line, term.line.oracle.adapter
         rows = self.line.table.rows

@@ -25,7 +25,7 @@ from paribus.files.ownership import is_twin, require_own
 from paribus.ir import links
 from paribus.ir.parsed import ParsedModel
 from paribus.questions.forge import wording
-from paribus.questions.forge.line import Term
+from paribus.questions.forge.line import AddedTerm
 from paribus.questions.probe.result import Findings
 from paribus.questions.probe.verb import findings_of
 from paribus.report.page import Page
@@ -75,7 +75,7 @@ class TwinContext:
 
     study: Study
     model: TwinCallable
-    term: Term
+    term: AddedTerm
     findings: Findings
     background: Background
     method: MethodName

@@ -15,7 +15,7 @@ from paribus.ir.steadiness import RowByRow
 from paribus.models.declared import DeclaredAdapter
 from paribus.models.generated import GeneratedAdapter
 from paribus.models.registry import adapt
-from paribus.questions.forge.line import Line, Term
+from paribus.questions.forge.line import AddedTerm, Line
 from paribus.questions.forge.terms import PiecewiseLinear
 
 
@@ -36,7 +36,7 @@ def model_of(adapter: Adapter) -> ModelLike:
     return state["obj"]
 
 
-def to_document(term: Term) -> Document:
+def to_document(term: AddedTerm) -> Document:
     """Everything but the model."""
     line, output = term.line, term.line.oracle.output
     return {
@@ -51,14 +51,14 @@ def to_document(term: Term) -> Document:
     }
 
 
-def from_document(document: Document) -> Term:
+def from_document(document: Document) -> AddedTerm:
     adapter, rows = adapt(document["model"]), as_rows(document["row"])
     table = Table(rows, _schema(document["schema"], rows)).unsaturated()
     feature, column, gate = document["feature"], document["column"], document["gate"]
     axis = table.axes[feature] if isinstance(feature, int) else axis_for(table, feature)
     output = Output(document["scale"], document["classes"], adapter.is_classifier, column)
     line = Line(Oracle(adapter, output), table, axis, column)
-    return Term(line, PiecewiseLinear(*document["offset"]), gate and PiecewiseLinear(*gate))
+    return AddedTerm(line, PiecewiseLinear(*document["offset"]), gate and PiecewiseLinear(*gate))
 
 
 def _schema(entries: list[dict[str, Any]], rows: Rows) -> Schema:

@@ -20,7 +20,7 @@ from paribus.ir.adapter import Adapter, Model
 from paribus.models.registry import adapt
 from paribus.models.torch.adapter import TorchAdapter
 from paribus.questions.forge import migrations, storage
-from paribus.questions.forge.line import Term
+from paribus.questions.forge.line import AddedTerm
 from paribus.questions.forge.terms import PiecewiseLinear
 
 
@@ -60,7 +60,7 @@ class TwinModule(nn.Module):  # type: ignore[misc]
     `state_dict`, and the other attributes are in the pickle, so renaming one needs a migration.
     """
 
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: AddedTerm) -> None:
         super().__init__()
         line, output = term.line, term.line.oracle.output
         self.adapter, self.original = _private_copy(storage.model_of(line.oracle.adapter))

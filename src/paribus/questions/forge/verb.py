@@ -27,7 +27,7 @@ from paribus.ir.network import Network
 from paribus.ir.parsed import Dependence, ParsedModel
 from paribus.models.registry import adapt
 from paribus.questions.forge import terms
-from paribus.questions.forge.line import Line, Term
+from paribus.questions.forge.line import AddedTerm, Line
 from paribus.questions.forge.model import LINEAR_LINKS, TwinModel
 from paribus.questions.forge.result import Twin, TwinCallable, TwinContext, most_exact
 from paribus.questions.forge.terms import PiecewiseLinear, ReferenceRows
@@ -166,7 +166,7 @@ def forge(
     correction = terms.correction(
         mean, baselines, cell["left"], cell["right"], ramp, reference_rows
     )
-    term = Term(line, (term.offset + correction).simplified(), term.gate)
+    term = AddedTerm(line, (term.offset + correction).simplified(), term.gate)
 
     twin = _model(study, term)
     context = TwinContext(study, twin, term, findings, baseline, method, _touched(line))
@@ -243,12 +243,12 @@ def _output_spread(study: Study) -> float:
 
 def _shape_term(
     study: Study, line: Line, findings: Findings, shape: ShapeLike, ramp: float
-) -> tuple[Term, list[str]]:
+) -> tuple[AddedTerm, list[str]]:
     """The term `k`. A named shape is a straight line through the row's own prediction."""
     cell, notes = findings.to_frame().iloc[0], list[str]()
     ends = np.array([cell["left"], cell["right"]])
     if shape is None:
-        return Term(line, terms.constant(ends[0], ends[1], 0)), notes
+        return AddedTerm(line, terms.constant(ends[0], ends[1], 0)), notes
     if callable(shape):
         wanted, error = terms.interpolated(shape, [*ends, cell["value"]], line.axis.lattice)
         if error > 1e-6 * np.ptp(wanted.y):
@@ -259,10 +259,10 @@ def _shape_term(
             ends, cell["prediction"] + rise * (ends - cell["value"]) / np.ptp(ends)
         )
     if cell["guarantee"] != Guarantee.EXACT or not _is_piecewise_linear(study, line):
-        return Term(line, wanted.tapered(ramp), terms.constant(*ends).tapered(ramp)), notes
+        return AddedTerm(line, wanted.tapered(ramp), terms.constant(*ends).tapered(ramp)), notes
     curve = findings.curve(0, line.axis.name).drop_duplicates("value")
     own = PiecewiseLinear(curve["value"].to_numpy(), curve["prediction"].to_numpy())
-    return Term(line, (wanted + own * -1).tapered(ramp)), notes
+    return AddedTerm(line, (wanted + own * -1).tapered(ramp)), notes
 
 
 def _is_piecewise_linear(study: Study, line: Line) -> bool:
@@ -278,7 +278,9 @@ def _is_piecewise_linear(study: Study, line: Line) -> bool:
     )
 
 
-def _reference_rows(study: Study, line: Line, shaping: Term, baselines: Array) -> ReferenceRows:
+def _reference_rows(
+    study: Study, line: Line, shaping: AddedTerm, baselines: Array
+) -> ReferenceRows:
     """Some reference rows, and the baselines: a spike on one that is no such row is not free."""
     rows = draws.sample(len(study.reference), 2_000, study.seed)
     u = line.position(study.reference.values[rows])
@@ -288,7 +290,7 @@ def _reference_rows(study: Study, line: Line, shaping: Term, baselines: Array) -
     return ReferenceRows(u, outputs, _output_spread(study), study.output.scale == "probability")
 
 
-def _model(study: Study, term: Term) -> TwinCallable:
+def _model(study: Study, term: AddedTerm) -> TwinCallable:
     if not differentiation.is_torch(study) or study.adapter.declared is not None:
         return TwinModel(term)
     from paribus.questions.forge.torch_model import TwinModule

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from paribus.attribution.attribute import Attributions, explain
-from paribus.attribution.completeness import Sums
+from paribus.attribution.completeness import AttributionSums
 from paribus.attribution.job import choose_background
 from paribus.attribution.methods.registry import MethodLike, resolve
 from paribus.core.arrays import Array, Name
@@ -110,7 +110,7 @@ def _followed(study: Study, values: Array, lines: Array) -> Array | None:
     rows, sums = _sums(values, lines)
     if not len(rows) or not np.ptp(study.predictions[rows]):
         return None
-    return Sums(study.unrelated(), rows, sums, study.predictions[rows]).followed()
+    return AttributionSums(study.unrelated(), rows, sums, study.predictions[rows]).followed()
 
 
 def _agreement(a: Array, b: Array) -> float:

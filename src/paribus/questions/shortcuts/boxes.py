@@ -15,7 +15,7 @@ from paribus.core.arrays import Array
 from paribus.data import paths
 from paribus.data.places import PASTED, REMOVED, Box, BoxContents
 from paribus.data.rows import ArrayRows, Rows
-from paribus.questions.shortcuts.trials import Half, Pairs, Trials, strength
+from paribus.questions.shortcuts.trials import Half, TrialPairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study.study import Study
 
@@ -43,10 +43,10 @@ class BoxTrials(Trials[Box]):
         self.plane = paths.plane_of(self.shape)
         self.budget = 0
 
-    def pasted(self, place: Box, pairs: Pairs) -> Rows:
+    def pasted(self, place: Box, pairs: TrialPairs) -> Rows:
         return self._mixed(place, pairs.members, pairs.others)
 
-    def removed(self, place: Box, pairs: Pairs) -> Rows:
+    def removed(self, place: Box, pairs: TrialPairs) -> Rows:
         return self._mixed(place, pairs.others, pairs.members)
 
     def _mixed(self, box: Box, inside: Array, outside: Array) -> Rows:
@@ -56,11 +56,11 @@ class BoxTrials(Trials[Box]):
     def name_of(self, place: Box) -> str:
         return self.rows.kind.box_name(place, self.shape)
 
-    def spread(self, place: Box, pairs: Pairs) -> float:
+    def spread(self, place: Box, pairs: TrialPairs) -> float:
         contents = self.rows.data[np.unique(pairs.members)][:, place.mask(self.shape)]
         return float(np.abs(contents - np.median(contents, axis=0)).mean())
 
-    def function_of(self, place: Box, pairs: Pairs, gained: Array) -> BoxContents:
+    def function_of(self, place: Box, pairs: TrialPairs, gained: Array) -> BoxContents:
         """The most typical of the members whose place won most often, and of the others."""
         wins = pd.Series(gained).groupby(pairs.members).mean()
         donors = {PASTED: wins.index[wins == wins.max()], REMOVED: np.unique(pairs.others)}
@@ -120,8 +120,8 @@ class BoxTrials(Trials[Box]):
         that of its place may be gained, and that of its rest may be lost."""
         own = [self.half.pairs(label, count, self.rng) for label in labels]
         if len(labels) == 1:  # No other class's trials tell of its loss.
-            own.append(Pairs(-1, own[0].others, own[0].members))
-        pairs = Pairs(-1, *(np.concatenate([each[side] for each in own]) for side in (1, 2)))
+            own.append(TrialPairs(-1, own[0].others, own[0].members))
+        pairs = TrialPairs(-1, *(np.concatenate([each[side] for each in own]) for side in (1, 2)))
         progress = track(windows, len(windows), "Trying places", self.study.progress)
         after = np.array([self.after_pasting(box, pairs) for box in progress])
         giving, taking = self.half.classes[pairs.members], self.half.classes[pairs.others]
@@ -132,7 +132,9 @@ class BoxTrials(Trials[Box]):
 
         return shares(after == giving, giving), shares(after != taking, taking)
 
-    def _raced(self, windows: list[Box], screened: Array, pairs: Pairs) -> list[tuple[float, Box]]:
+    def _raced(
+        self, windows: list[Box], screened: Array, pairs: TrialPairs
+    ) -> list[tuple[float, Box]]:
         """The strongest windows that don't overlap."""
         best = np.argsort(-screened, kind="stable")[:_RACED]
         strengths = screened[best]
@@ -147,7 +149,7 @@ class BoxTrials(Trials[Box]):
         return kept[:_KEPT]
 
     def _whole_mark(
-        self, windows: list[Box], gained: Array, lost: Array, pairs: Pairs
+        self, windows: list[Box], gained: Array, lost: Array, pairs: TrialPairs
     ) -> Iterator[Box]:
         """Where taking any of some windows loses the class and pasting none of them gains it, the
         mark may be larger than a window. It then lies within them all together."""
@@ -161,14 +163,14 @@ class BoxTrials(Trials[Box]):
             if box.area <= _WHOLE_MARK_AREA * math.prod(self.plane):
                 yield box
 
-    def _affords(self, pairs: Pairs) -> bool:
+    def _affords(self, pairs: TrialPairs) -> bool:
         return self.asked + 2 * len(pairs.members) <= self.budget
 
-    def _strength(self, box: Box, pairs: Pairs) -> float:
+    def _strength(self, box: Box, pairs: TrialPairs) -> float:
         """By its gain alone, a box would shrink to the part of a mark that is enough to paste."""
         return self.strength(box, pairs) if self._affords(pairs) else -np.inf
 
-    def _shifted(self, box: Box, pairs: Pairs) -> Box:
+    def _shifted(self, box: Box, pairs: TrialPairs) -> Box:
         """By half a stride, for a mark that lies across two windows."""
         best = self._strength(box, pairs)
         for axis in range(2 if self.rows.kind.is_pictured else 1):
@@ -182,7 +184,7 @@ class BoxTrials(Trials[Box]):
                     box, best = Box(*sides), own
         return box
 
-    def _cut_down(self, box: Box, pairs: Pairs) -> Box:
+    def _cut_down(self, box: Box, pairs: TrialPairs) -> Box:
         """From each side, half is cut off if that loses nothing, and else a quarter, and so on."""
         if not (enough := _CUT_KEEPS * self._strength(box, pairs)) > 0:
             return box

@@ -12,7 +12,7 @@ from paribus.core.arrays import Array
 from paribus.data.places import packed, record_of
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
-from paribus.questions.shortcuts.trials import Half, P, Pairs, Trials, strength
+from paribus.questions.shortcuts.trials import Half, P, TrialPairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study import intervals
 from paribus.study.result import Tables
@@ -36,7 +36,7 @@ class _Measured(Generic[P]):
     """The class that each trial ended in, when the place was removed and when it was pasted."""
 
     place: P
-    pairs: Pairs
+    pairs: TrialPairs
     removed: Array
     pasted: Array
 

@@ -26,15 +26,15 @@ def strength(gained: Share, lost: Share) -> Share:
     return gained + lost / 2
 
 
-class Pairs(NamedTuple):
+class TrialPairs(NamedTuple):
     """Positions in X, for trials of the class in the model's column `label`."""
 
     label: int
     members: Array
     others: Array
 
-    def part(self, chosen: Array | slice) -> "Pairs":
-        return Pairs(self.label, self.members[chosen], self.others[chosen])
+    def part(self, chosen: Array | slice) -> "TrialPairs":
+        return TrialPairs(self.label, self.members[chosen], self.others[chosen])
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Half:
     def others(self, label: int) -> Array:
         return np.asarray(self.rows[self.classes[self.rows] != label])
 
-    def pairs(self, label: int, count: int, rng: np.random.Generator) -> Pairs:
+    def pairs(self, label: int, count: int, rng: np.random.Generator) -> TrialPairs:
         """Each input takes its turn, and meets a new partner in each round."""
         members, others = self.members(label), self.others(label)
         count = max(1, min(count, len(members) * len(others)))
-        return Pairs(label, _in_turns(members, count, rng), _in_turns(others, count, rng))
+        return TrialPairs(label, _in_turns(members, count, rng), _in_turns(others, count, rng))
 
 
 def _in_turns(rows: Array, count: int, rng: np.random.Generator) -> Array:
@@ -90,41 +90,41 @@ class Trials(ABC, Generic[P]):
         """The best places of each class, for about so many queries."""
 
     @abstractmethod
-    def pasted(self, place: P, pairs: Pairs) -> Rows: ...
+    def pasted(self, place: P, pairs: TrialPairs) -> Rows: ...
 
     @abstractmethod
-    def removed(self, place: P, pairs: Pairs) -> Rows: ...
+    def removed(self, place: P, pairs: TrialPairs) -> Rows: ...
 
     @abstractmethod
     def name_of(self, place: P) -> str: ...
 
     @abstractmethod
-    def function_of(self, place: P, pairs: Pairs, gained: Array) -> BoxContents | Word:
+    def function_of(self, place: P, pairs: TrialPairs, gained: Array) -> BoxContents | Word:
         """What the place does to any input, when it is handed on as a feature."""
 
-    def spread(self, place: P, pairs: Pairs) -> float:
+    def spread(self, place: P, pairs: TrialPairs) -> float:
         """How much the members differ from each other there. On a mark they hardly do."""
         return 0.0
 
-    def after_pasting(self, place: P, pairs: Pairs) -> Array:
+    def after_pasting(self, place: P, pairs: TrialPairs) -> Array:
         """The class that the model gives each other input then."""
         parts = (self.pasted(place, pairs.part(each)) for each in self._blocks(pairs))
         return np.concatenate(list(map(self._classes, parts)))
 
-    def after_removing(self, place: P, pairs: Pairs) -> Array:
+    def after_removing(self, place: P, pairs: TrialPairs) -> Array:
         parts = (self.removed(place, pairs.part(each)) for each in self._blocks(pairs))
         return np.concatenate(list(map(self._classes, parts)))
 
-    def gain(self, place: P, pairs: Pairs) -> float:
+    def gain(self, place: P, pairs: TrialPairs) -> float:
         return float((self.after_pasting(place, pairs) == pairs.label).mean())
 
-    def loss(self, place: P, pairs: Pairs) -> float:
+    def loss(self, place: P, pairs: TrialPairs) -> float:
         return float((self.after_removing(place, pairs) != pairs.label).mean())
 
-    def strength(self, place: P, pairs: Pairs) -> float:
+    def strength(self, place: P, pairs: TrialPairs) -> float:
         return strength(self.gain(place, pairs), self.loss(place, pairs))
 
-    def _blocks(self, pairs: Pairs) -> list[Array]:
+    def _blocks(self, pairs: TrialPairs) -> list[Array]:
         return blocks(len(pairs.members), batch_size(self.study.table.rows))
 
     def _classes(self, rows: Rows) -> Array:

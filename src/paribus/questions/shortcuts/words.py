@@ -15,7 +15,7 @@ from paribus.data.places import PASTED, REMOVED, Where, Word
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
 from paribus.data.words import words_in
-from paribus.questions.shortcuts.trials import Half, Pairs, Trials, strength
+from paribus.questions.shortcuts.trials import Half, TrialPairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study.study import Study
 
@@ -37,10 +37,10 @@ class WordTrials(Trials[Word]):
         self.rows, self.column, self.texts = rows, column, rows.texts_in(column)
         self.words = {row: words_in(self.texts[row]) for row in half.rows.tolist()}
 
-    def pasted(self, place: Word, pairs: Pairs) -> Rows:
+    def pasted(self, place: Word, pairs: TrialPairs) -> Rows:
         return self._changed(place, pairs.others, PASTED)
 
-    def removed(self, place: Word, pairs: Pairs) -> Rows:
+    def removed(self, place: Word, pairs: TrialPairs) -> Rows:
         return self._changed(place, pairs.members, REMOVED)
 
     def _changed(self, word: Word, rows: Array, level: str) -> Rows:
@@ -52,7 +52,7 @@ class WordTrials(Trials[Word]):
     def name_of(self, place: Word) -> str:
         return place.word
 
-    def function_of(self, place: Word, pairs: Pairs, gained: Array) -> Word:
+    def function_of(self, place: Word, pairs: TrialPairs, gained: Array) -> Word:
         return place
 
     def picked(self, labels: list[int], budget: int) -> list[tuple[int, Word]]:

@@ -18,14 +18,14 @@ def followed(link: links.Link, knots: Knots) -> Knots:
     """Without the lines on which a power's raw score is not positive, which are left to queries."""
     if knots.raw.shape[1] > 1:
         raise NotExactError("the network's last function is not one whose extremes are known")
-    if not isinstance(link, links.Power):
+    if not isinstance(link, links.PowerLink):
         return knots
     return knots.where(~np.isin(knots.line, knots.line[~(knots.raw[:, 0] > 0)]))
 
 
 def _unit(link: links.Link, raw: Array) -> Array:
     """The distance over which the link bends. A power has no scale but the score's own."""
-    return raw if isinstance(link, links.Power) else np.ones_like(raw)
+    return raw if isinstance(link, links.PowerLink) else np.ones_like(raw)
 
 
 def _slopes(link: links.Link, raw: Array) -> Array:

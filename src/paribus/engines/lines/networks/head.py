@@ -38,7 +38,7 @@ class OutputHead:
             link.columns if isinstance(link, links.SelectedColumns) else None
         )
         self.sum = link if isinstance(link, links.SigmoidSum) else None
-        self.is_other = isinstance(link, links.NeverFalls | links.Power)
+        self.is_other = isinstance(link, links.NeverFalls | links.PowerLink)
         if self.link not in _KINDS and self.sum is None and not self.is_other:
             raise NotExactError("the network's last function is not one whose extremes are known")
         self.kind = _KINDS.get(self.link, _SIGMOID)

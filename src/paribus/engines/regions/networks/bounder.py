@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions.networks.enclosure import Enclosure, line_work
-from paribus.engines.regions.networks.program import Bounded, Program, Sums
+from paribus.engines.regions.networks.enclosure import BoxEnclosure, line_work
+from paribus.engines.regions.networks.program import Bounded, NetworkProgram, Sums
 from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.networks.tuning import Heads, Looseness
 from paribus.engines.regions.networks.units import Interval
@@ -106,13 +106,15 @@ class NetworkBounder:
 
     is_tight = False
 
-    def __init__(self, program: Program, relaxation: Relaxation, objective: Objective) -> None:
+    def __init__(
+        self, program: NetworkProgram, relaxation: Relaxation, objective: Objective
+    ) -> None:
         self.program, self.frame, self.objective = program, program.frame, objective
         self.sums = Sums(program, relaxation)
         self.rounds = _MANY_ROUNDS if self.frame.root.low.size > _FEW_PLACES else _FEW_ROUNDS
 
     @classmethod
-    def each(cls, program: Program, objective: Objective) -> list["NetworkBounder"]:
+    def each(cls, program: NetworkProgram, objective: Objective) -> list["NetworkBounder"]:
         both = zip(program.relaxations(objective), objective.signs, strict=False)
         return [cls(program, own, replace(objective, signs=(sign,))) for own, sign in both]
 
@@ -164,7 +166,7 @@ class NetworkBounder:
     def explore(self, boxes: Parts, prune_at: Array) -> tuple[Branching[Parts], Array]:
         """With a level to prune at for each box. The objective at each point comes too."""
         inherited = Interval(boxes.sums_low, boxes.sums_high)
-        enclosure = Enclosure(self.program.circuit, self.frame.ranges(boxes.spans), inherited)
+        enclosure = BoxEnclosure(self.program.circuit, self.frame.ranges(boxes.spans), inherited)
         first = self.sums.bounded(boxes.spans, enclosure)
         boxes = Parts(*boxes.spans, *enclosure.all_sums, boxes.depth + 1, boxes.floor, boxes.knobs)
         is_empty = self.frame.is_empty(boxes.spans) | enclosure.is_empty
@@ -203,7 +205,7 @@ class NetworkBounder:
 
     def narrow(self, spans: Spans, prune_at: float, losses: Losses) -> Narrowed:
         """For a search that splits boxes in its own way, and looks only at some of their points."""
-        enclosure = Enclosure.of(self.program.circuit, self.frame.ranges(spans))
+        enclosure = BoxEnclosure.of(self.program.circuit, self.frame.ranges(spans))
         first = self.sums.bounded(spans, enclosure)
         is_open = ~self.frame.is_empty(spans) & (self.sums.bound(first.total) > prune_at)
         if not len(which := np.flatnonzero(is_open)):
@@ -225,7 +227,7 @@ class NetworkBounder:
 
     def _tuned(
         self,
-        enclosure: Enclosure,
+        enclosure: BoxEnclosure,
         first: Bounded,
         which: Array,
         prune_at: Array,

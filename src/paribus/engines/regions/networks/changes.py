@@ -16,7 +16,7 @@ from paribus.core.arrays import Array
 from paribus.engines.intervals import sloped
 from paribus.engines.regions.networks import units
 from paribus.engines.regions.networks.circuit import Circuit, Linear, Matrix, dense
-from paribus.engines.regions.networks.enclosure import Enclosure
+from paribus.engines.regions.networks.enclosure import BoxEnclosure
 from paribus.engines.regions.networks.inputs import Variables
 from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.networks.units import ERROR, Interval
@@ -75,7 +75,7 @@ class Twins:
         pairs = self.linears.values()
         return all(set(old.weights) == set(map(self.in_old, new.weights)) for old, new in pairs)
 
-    def gradient(self, enclosure: Enclosure) -> Gradient:
+    def gradient(self, enclosure: BoxEnclosure) -> Gradient:
         """Of the new copy."""
         ones, zeros = np.ones((len(enclosure.radii[0]), 1)), np.zeros(enclosure.radii[0].shape)
         at_sums, owed = {-1: Interval(ones, ones)}, {0: Interval(zeros, zeros)}
@@ -88,7 +88,7 @@ class Twins:
                 owed[source] = owed[source].plus(share) if source in owed else share
         return Gradient(at_sums, owed[0])
 
-    def rounding(self, enclosure: Enclosure, gradient: Gradient) -> Array:
+    def rounding(self, enclosure: BoxEnclosure, gradient: Gradient) -> Array:
         """How far both copies together may be off."""
         total = enclosure.error(self.heads[0])[:, 0] + enclosure.error(self.heads[1])[:, 0]
         for node, own in gradient.at_sums.items():
@@ -108,7 +108,7 @@ class Twins:
             found[node] = Linear(weights, new.bias - old.bias, {}, 0 * new.bias)
         return found
 
-    def by_weights(self, enclosure: Enclosure, gradient: Gradient) -> Array:
+    def by_weights(self, enclosure: BoxEnclosure, gradient: Gradient) -> Array:
         """The most that the new copy exceeds the old one, at the same variables."""
         total = np.zeros(len(enclosure.radii[0]))
         for node, own in gradient.at_sums.items():
@@ -116,7 +116,7 @@ class Twins:
         return total
 
 
-class Moves:
+class PairGain:
     """The most that a model gains from the input at one side of some pairs to that at the other."""
 
     def __init__(self, variables: Variables, region: Pairs, twins: Twins, side: int) -> None:

@@ -45,7 +45,7 @@ class Planes(NamedTuple):
     top: Array
 
 
-class Enclosure:
+class BoxEnclosure:
     """For each box: the `ranges` of each node, and the `sums` and `lines` of each layer.
 
     `inherited` has ranges that all units' sums are already known to keep, or are made to.
@@ -79,7 +79,7 @@ class Enclosure:
             self.work += _LAYER_WORK + len(low) * each
 
     @classmethod
-    def of(cls, circuit: Circuit, variables: Interval) -> "Enclosure":
+    def of(cls, circuit: Circuit, variables: Interval) -> "BoxEnclosure":
         """For boxes of which nothing else is known."""
         unknown = np.full((1, circuit.starts[-1]), np.inf)
         return cls(circuit, variables, Interval(-unknown, unknown))

@@ -13,7 +13,7 @@ from paribus.core.arrays import Array, blocks
 from paribus.engines.regions.networks.bounder import NetworkBounder
 from paribus.engines.regions.networks.frames import TableFrame
 from paribus.engines.regions.networks.plan_boxes import Choices, PlanBoxes
-from paribus.engines.regions.networks.program import Program
+from paribus.engines.regions.networks.program import NetworkProgram
 from paribus.engines.regions.networks.reading import Networks
 from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.objectives import Objective
@@ -79,7 +79,9 @@ class NetworkPlanner:
         space, (model,) = reading.space, reading.space.models
         region = Region(space, [np.ones(len(each), bool) for each in space.coordinates])
         frame = TableFrame(region, model.networks)
-        program = Program(region, frame, [Score(model, _margin(model, judge))], reading.roundoffs)
+        program = NetworkProgram(
+            region, frame, [Score(model, _margin(model, judge))], reading.roundoffs
+        )
         return cls(NetworkBounder.each(program, Objective((1,)))[0], frame, time_limit)
 
     def improve(self, replay: Replay, plans: Plans, most: int, earlier: Array) -> None:

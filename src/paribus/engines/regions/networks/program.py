@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from paribus.core.arrays import Array
-from paribus.engines.regions.networks.changes import Copy, Moves, Twins
+from paribus.engines.regions.networks.changes import Copy, PairGain, Twins
 from paribus.engines.regions.networks.circuit import Circuit, Linear
-from paribus.engines.regions.networks.enclosure import Enclosure
+from paribus.engines.regions.networks.enclosure import BoxEnclosure
 from paribus.engines.regions.networks.frames import Frame, TableFrame
 from paribus.engines.regions.networks.spans import Spans
 from paribus.engines.regions.networks.tuning import Heads
@@ -29,7 +29,7 @@ _CHANGE_WORK, _UNIT_WORK, _CELL_WORK = 6e5, 150.0, 4e4
 """For a change: once, and for each unit of each box. To turn one place into cells and back."""
 
 
-class Program:
+class NetworkProgram:
     """There is a copy for each of the `scores` at each side, whose model has one of `roundoffs`.
 
     Bounds on sums always allow for rounding. Those on changes do so if it `rounds_changes`.
@@ -108,12 +108,12 @@ class Sums:
     """Those of one relaxation. `head` gives the networks' part of each, and `weights` says how much
     each counts in choosing a split."""
 
-    def __init__(self, program: Program, relaxation: Relaxation) -> None:
+    def __init__(self, program: NetworkProgram, relaxation: Relaxation) -> None:
         self.program, self.relaxation, self.bound = program, relaxation, relaxation.bounds
         self.mixes, self.weights = relaxation.mixes(), relaxation.weights()
         self.head = Linear.constant(np.zeros(len(self.mixes)))
         self.twins: dict[int, Twins] = {}
-        self.moves: dict[int, Moves] = {}
+        self.moves: dict[int, PairGain] = {}
         for at, mixes in enumerate(self.mixes):
             copies = [program.copies[program.place_of(each)] for each in mixes]
             heads = [c.raw.mapped(m.weights[None]) for c, m in zip(copies, mixes, strict=True)]
@@ -136,7 +136,10 @@ class Sums:
         if not isinstance(region, Pairs):
             self.twins[at] = twins
         elif isinstance(frame, TableFrame) and np.array_equal(old.weights, new.weights):
-            self.twins[at], self.moves[at] = twins, Moves(frame.variables, region, twins, new.side)
+            self.twins[at], self.moves[at] = (
+                twins,
+                PairGain(frame.variables, region, twins, new.side),
+            )
 
     def _are_added(self) -> bool:
         """Whether several sums make up the objective, and don't each decide it alone."""
@@ -154,7 +157,7 @@ class Sums:
                 found[:, at] += sign * (raws[self.program.place_of(mix)] @ mix.weights - mix.base)
         return found
 
-    def bounded(self, spans: Spans, enclosure: Enclosure) -> Bounded:
+    def bounded(self, spans: Spans, enclosure: BoxEnclosure) -> Bounded:
         count = len(spans.low)
         planes = Heads(enclosure, self.head, *self.lines(np.arange(count))).planes()
         whole = enclosure.interval(self.head, enclosure.error(self.head)).high

@@ -12,9 +12,9 @@ from paribus.core.errors import NotExactError, RefutedError
 from paribus.engines.lines.selfcheck import allowed_gap
 from paribus.engines.regions.networks.bounder import NetworkBounder
 from paribus.engines.regions.networks.circuit import unit_roundoff
-from paribus.engines.regions.networks.enclosure import Enclosure
+from paribus.engines.regions.networks.enclosure import BoxEnclosure
 from paribus.engines.regions.networks.frames import Frame, TableFrame
-from paribus.engines.regions.networks.program import Program, Sums, is_smooth
+from paribus.engines.regions.networks.program import NetworkProgram, Sums, is_smooth
 from paribus.engines.regions.networks.rows import NetworkRows
 from paribus.engines.regions.networks.tuning import Heads
 from paribus.engines.regions.networks.units import Interval
@@ -51,18 +51,20 @@ class Networks:
     def bounders(self, objective: Objective, region: Region) -> list[NetworkBounder]:
         """One for each sign."""
         rounds_changes = self._allowances is None
-        program = Program(region, self.frame(region), self.scores, self.roundoffs, rounds_changes)
+        program = NetworkProgram(
+            region, self.frame(region), self.scores, self.roundoffs, rounds_changes
+        )
         return NetworkBounder.each(program, objective)
 
     def row_bounders(self, objective: Objective, region: Region) -> list[NetworkRows]:
         return list(map(NetworkRows, self.bounders(objective, region)))
 
     @cached_property
-    def _alone(self) -> list[Program]:
+    def _alone(self) -> list[NetworkProgram]:
         """Each model over the whole space, with the rows that the schema does not allow."""
         region = Region(self.space, [np.ones(len(each), bool) for each in self.space.coordinates])
         frame, both = self.frame(region), zip(self.scores, self.roundoffs, strict=True)
-        return [Program(region, frame, [score], [roundoff]) for score, roundoff in both]
+        return [NetworkProgram(region, frame, [score], [roundoff]) for score, roundoff in both]
 
     @cached_property
     def _allowances(self) -> list[float] | None:
@@ -85,18 +87,18 @@ class Networks:
         return seen if self._allowances is None else max(seen, self._allowances[model])
 
 
-def _allowance(program: Program) -> float:
+def _allowance(program: NetworkProgram) -> float:
     """The most that a model's output can change through rounding alone."""
     (score,), spans = program.scores, program.frame.root
     sums = Sums(program, Relaxation(program.region, score, score))
-    found = sums.bounded(spans, Enclosure.of(program.circuit, program.frame.ranges(spans)))
+    found = sums.bounded(spans, BoxEnclosure.of(program.circuit, program.frame.ranges(spans)))
     changes = list(sums.twins)
     found.total[:, changes] = found.rounding[:, changes] / 2  # It counts two copies.
     return float(sums.bound(found.total)[0])
 
 
 def checked(
-    program: Program, positions: Array, answers: Array, epsilon: float, size: float
+    program: NetworkProgram, positions: Array, answers: Array, epsilon: float, size: float
 ) -> float:
     """Twice the largest error at these positions, of a program with one copy.
 
@@ -122,10 +124,10 @@ def checked(
     return 2 * min(float(np.fmax.reduce(errors, initial=0)), MOST_ROUNDING * size)
 
 
-def _range_at(program: Program, positions: Array) -> Array:
+def _range_at(program: NetworkProgram, positions: Array) -> Array:
     """The least and the most that the model's own arithmetic can give."""
     (score,), (copy,), variables = program.scores, program.copies, program.frame.at(positions)
-    enclosure = Enclosure.of(program.circuit, Interval(variables, variables))
+    enclosure = BoxEnclosure.of(program.circuit, Interval(variables, variables))
     box, trees = np.arange(len(positions)), program.of_trees(score, positions)
 
     def mix(weights: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from paribus.core.arrays import Array
 from paribus.engines.kernel import kernel
 from paribus.engines.regions.networks.circuit import Linear, applied, dense
-from paribus.engines.regions.networks.enclosure import Enclosure, Planes, line_work
+from paribus.engines.regions.networks.enclosure import BoxEnclosure, Planes, line_work
 from paribus.engines.regions.networks.units import (
     ERROR,
     LOWER_OFFSET,
@@ -29,7 +29,7 @@ _COLD_STEP, _WARM_STEP, _DECAY, _MOMENTUM = 0.5, 0.2, 1.0, 0.5
 class Heads:
     """Some `columns` of a linear function of a circuit's nodes, each in one `box`."""
 
-    def __init__(self, enclosure: Enclosure, head: Linear, box: Array, columns: Array) -> None:
+    def __init__(self, enclosure: BoxEnclosure, head: Linear, box: Array, columns: Array) -> None:
         self.enclosure, self.box = enclosure, box
         self._owed = {node: dense(each)[columns] for node, each in head.weights.items()}
         self._error = enclosure.error(head)[box, columns]

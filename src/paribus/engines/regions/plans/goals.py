@@ -13,7 +13,7 @@ from paribus.ir.parsed import Composite
 
 
 @dataclass(frozen=True)
-class Threshold:
+class Demand:
     """The `parts` must add up to enough. A single part counts by its mix alone, and each of
     several through its function.
 
@@ -27,7 +27,7 @@ class Threshold:
     loses_ties: bool = False
 
 
-Clause = list[Threshold]
+Clause = list[Demand]
 """At least one of them must be reached."""
 
 
@@ -51,7 +51,7 @@ def clauses_of(model: Additive, judge: Judge) -> list[Clause]:
     return sorted(clauses, key=len)
 
 
-def _leading(model: Additive, judge: Judge) -> list[Threshold]:
+def _leading(model: Additive, judge: Judge) -> list[Demand]:
     """The class must score at least as high as each of its rivals."""
     output, blur = replace(judge.oracle.output, lead=False), 2 * judge.rounding
     own, count, parsed = output.column or 0, len(output.classes), model.parsed
@@ -68,10 +68,10 @@ def _leading(model: Additive, judge: Judge) -> list[Threshold]:
     ]
 
 
-def _at_least(readout: Readout, needed: float, safe: float) -> Threshold:
+def _at_least(readout: Readout, needed: float, safe: float) -> Demand:
     """The two levels are pulled back through each function that surrounds the sums."""
     if margin := readout.single():
-        return Threshold([margin], margin.least(needed, 1), margin.least(safe, -1))
+        return Demand([margin], margin.least(needed, 1), margin.least(safe, -1))
     if len(readout.parts) == 1 and not readout.weights.any():
         factor, rising, inner = readout.parts[0]
         outer = Readout(np.ones(1)).then(rising).times(factor, readout.constant).single()
@@ -85,4 +85,4 @@ def _at_least(readout: Readout, needed: float, safe: float) -> Threshold:
     parts = [part for each in terms if (part := each.single())]
     if len(parts) < len(terms):
         raise NotExactError("how the model combines its raw scores can't be bounded")
-    return Threshold(parts, needed - readout.constant, safe - readout.constant)
+    return Demand(parts, needed - readout.constant, safe - readout.constant)

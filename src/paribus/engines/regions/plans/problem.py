@@ -12,7 +12,7 @@ from paribus.engines.regions.plans import arrays
 from paribus.engines.regions.plans.arrays import Case, Layout
 from paribus.engines.regions.plans.limits import Limits
 from paribus.engines.regions.plans.programs import Numbers, Programs
-from paribus.engines.regions.plans.reading import Reading
+from paribus.engines.regions.plans.reading import PlanReading
 from paribus.engines.regions.space import Space
 
 _DEAREST_CHANGE = 4.0
@@ -24,13 +24,13 @@ class Problem:
     """The slots are the axes, the derived coordinates that follow them, and last the limits."""
 
     space: Space
-    reading: Reading
+    reading: PlanReading
     limits: Limits
     layout: Layout
     cases: Case
 
     @classmethod
-    def of(cls, space: Space, reading: Reading, limits: Limits) -> "Problem":
+    def of(cls, space: Space, reading: PlanReading, limits: Limits) -> "Problem":
         made = _Builder(space, reading, limits)
         return cls(space, reading, limits, *made.arrays())
 
@@ -79,7 +79,7 @@ class Problem:
 
 
 class _Builder:
-    def __init__(self, space: Space, reading: Reading, limits: Limits) -> None:
+    def __init__(self, space: Space, reading: PlanReading, limits: Limits) -> None:
         self.space, self.reading, self.limits, self.numbers = space, reading, limits, Numbers()
         columns = {axis.column: at for at, axis in enumerate(limits.axes)}
         self.programs = Programs(limits.domain, columns, self.numbers)

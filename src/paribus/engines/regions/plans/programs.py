@@ -29,7 +29,7 @@ class Numbers:
         return self.size - len(values), self.size
 
 
-class Product(NamedTuple):
+class Monomial(NamedTuple):
     """A formula as each row's `factor`, times `powers` of parts that can change."""
 
     factor: Array
@@ -70,15 +70,15 @@ class Programs:
                 self.add(operand)
             self.steps.append((CODES[formula.operation], -1, -1))
 
-    def product(self, formula: Expression) -> Product:
+    def product(self, formula: Expression) -> Monomial:
         if not self.inputs(formula):
-            return Product(self.values(formula), Counter(), _DOUBLE_BLUR)
+            return Monomial(self.values(formula), Counter(), _DOUBLE_BLUR)
         if formula.operation == "float32":
             return self.product(formula.operands[0])._replace(blur=_SINGLE_BLUR)
         if formula.operation not in ("*", "/"):
-            return Product(np.ones(len(self.domain.values)), Counter([formula]), _DOUBLE_BLUR)
+            return Monomial(np.ones(len(self.domain.values)), Counter([formula]), _DOUBLE_BLUR)
         a, b = map(self.product, formula.operands)
         sign, powers = 1 if formula.operation == "*" else -1, a.powers.copy()
         powers.update({part: sign * power for part, power in b.powers.items()})
         with np.errstate(all="ignore"):
-            return Product(a.factor * b.factor**sign, powers, max(a.blur, b.blur))
+            return Monomial(a.factor * b.factor**sign, powers, max(a.blur, b.blur))

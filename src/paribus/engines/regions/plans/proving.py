@@ -18,7 +18,7 @@ from paribus.engines.regions.plans.arrays import Answers, Settings
 from paribus.engines.regions.plans.goals import Clause, clauses_of
 from paribus.engines.regions.plans.limits import Limits, Ruler, changes_in
 from paribus.engines.regions.plans.problem import Problem
-from paribus.engines.regions.plans.reading import Reading
+from paribus.engines.regions.plans.reading import PlanReading
 from paribus.engines.regions.plans.replay import Judge, Replay
 from paribus.engines.regions.plans.running import Runner, Track
 from paribus.engines.regions.space import Space
@@ -109,12 +109,16 @@ class Prover:
         return cls(space, clauses, time_limit, n_jobs)
 
     @cached_property
-    def _hopeful(self) -> Reading:
-        return Reading.of(self.space, self.clauses, 1)
+    def _hopeful(self) -> PlanReading:
+        return PlanReading.of(self.space, self.clauses, 1)
 
     @cached_property
-    def _wary(self) -> Reading:
-        return self._hopeful if self._hopeful.is_exact else Reading.of(self.space, self.clauses, -1)
+    def _wary(self) -> PlanReading:
+        return (
+            self._hopeful
+            if self._hopeful.is_exact
+            else PlanReading.of(self.space, self.clauses, -1)
+        )
 
     def _runner(
         self, problem: Problem, sign: float, max_changes: int, first: float, share: float = 1.0

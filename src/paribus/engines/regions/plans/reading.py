@@ -21,7 +21,7 @@ _HAIR = 1e-11
 
 
 @dataclass(frozen=True)
-class Reading:
+class PlanReading:
     """With a `side` of 1 the sums are never below the models' own, and with -1 never above. If it
     `is_exact`, they are the very same. `sums` and `goals` are as in `Layout`, and `slopes` has a
     column for each coordinate. The arrays after `goals` have an entry for each goal."""
@@ -39,7 +39,7 @@ class Reading:
     is_exact: bool
 
     @classmethod
-    def of(cls, space: Space, clauses: Sequence[tuple[int, Clause]], side: int) -> "Reading":
+    def of(cls, space: Space, clauses: Sequence[tuple[int, Clause]], side: int) -> "PlanReading":
         """Each clause comes with the place of its model."""
         listed = [(at, model, goal) for at, (model, own) in enumerate(clauses) for goal in own]
         parts = [

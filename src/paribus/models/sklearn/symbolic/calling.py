@@ -15,7 +15,7 @@ import pandas as pd
 from paribus.core.errors import NotExactError, first_line
 from paribus.core.isolation import muted
 from paribus.models.sklearn.symbolic.columns import Matrix, SymbolTable, as_array, column_stack
-from paribus.models.sklearn.symbolic.frames import Frame, Series, concat
+from paribus.models.sklearn.symbolic.frames import Series, SymbolicFrame, concat
 from paribus.models.sklearn.symbolic.terms import REFUSALS
 
 _DEPTH = 3
@@ -30,7 +30,12 @@ class _ByColumn:
 _SWAPS: dict[int, object] = {
     id(real): stand_in
     for real, stand_in in [
-        *((pd.DataFrame, Frame), (pd.Series, Series), (pd.concat, concat), (np.ndarray, Matrix)),
+        *(
+            (pd.DataFrame, SymbolicFrame),
+            (pd.Series, Series),
+            (pd.concat, concat),
+            (np.ndarray, Matrix),
+        ),
         *((np.c_, _ByColumn()), (np.array, as_array), (np.asarray, as_array)),
     ]
 }

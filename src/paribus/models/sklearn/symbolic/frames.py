@@ -38,7 +38,7 @@ class Labelled(SymbolTable):
     rsub, rdiv = _method(np.subtract, True), _method(np.divide, True)
 
     def operands(self, other: Any) -> list[Symbol | float]:
-        if isinstance(other, Frame) and other.labels != self.labels:
+        if isinstance(other, SymbolicFrame) and other.labels != self.labels:
             refuse("arithmetic between frames with different columns")
         return super().operands(other)
 
@@ -90,11 +90,11 @@ class Series(Labelled):
             refuse("a new index")
         return Series(self, name=name)
 
-    def to_frame(self, name: Hashable = None) -> "Frame":
-        return Frame({name or self.name or 0: self})
+    def to_frame(self, name: Hashable = None) -> "SymbolicFrame":
+        return SymbolicFrame({name or self.name or 0: self})
 
 
-class Frame(Labelled):
+class SymbolicFrame(Labelled):
     real = pd.DataFrame
 
     def __init__(self, data: Any = None, index: object = ROWS, columns: Any = None) -> None:
@@ -110,7 +110,7 @@ class Frame(Labelled):
             self[label] = data[label]
 
     @classmethod
-    def of(cls, labels: Iterable[Hashable], terms: Iterable[Symbol]) -> "Frame":
+    def of(cls, labels: Iterable[Hashable], terms: Iterable[Symbol]) -> "SymbolicFrame":
         made = cls()
         made.terms = list(terms)
         made.columns = labels
@@ -150,7 +150,7 @@ class Frame(Labelled):
             return Series(self.holding([self.terms[self.labels.index(key)]], True), name=key)
         if any(isinstance(label, bool | np.bool_) for label in key):
             refuse("a choice of rows")
-        return Frame.of(key, (self.terms[self.labels.index(label)] for label in key))
+        return SymbolicFrame.of(key, (self.terms[self.labels.index(label)] for label in key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, SymbolTable | slice) or not isinstance(value, SymbolTable):
@@ -172,7 +172,7 @@ class Frame(Labelled):
     def iloc(self) -> "_Indexer":
         return _Indexer(self, by_label=False)
 
-    def assign(self, **columns: Any) -> "Frame":
+    def assign(self, **columns: Any) -> "SymbolicFrame":
         made = self.copy()
         for label, value in columns.items():
             made[label] = value(made) if callable(value) else value
@@ -180,7 +180,7 @@ class Frame(Labelled):
 
     def drop(
         self, labels: Any = None, *, axis: int | str = 0, columns: Any = None, **options: Any
-    ) -> "Frame | None":
+    ) -> "SymbolicFrame | None":
         if (columns is None and axis not in _ACROSS) or set(options) - {"inplace", "errors"}:
             refuse("a choice of rows")
         gone = labels if columns is None else columns
@@ -189,8 +189,10 @@ class Frame(Labelled):
         made._keep({label: self.terms[self.labels.index(label)] for label in kept})
         return None if made is self else made
 
-    def rename(self, *, columns: Any) -> "Frame":
-        return Frame.of(pd.DataFrame(columns=self.labels).rename(columns=columns), self.terms)
+    def rename(self, *, columns: Any) -> "SymbolicFrame":
+        return SymbolicFrame.of(
+            pd.DataFrame(columns=self.labels).rename(columns=columns), self.terms
+        )
 
     def sum(self, axis: int | str = 0, skipna: bool = True) -> Series:
         parts = self.fillna(0) if skipna else self
@@ -200,7 +202,7 @@ class Frame(Labelled):
 class _Indexer:
     """`loc` and `iloc`, for all rows of some columns."""
 
-    def __init__(self, frame: Frame, by_label: bool) -> None:
+    def __init__(self, frame: SymbolicFrame, by_label: bool) -> None:
         self.frame, self.by_label = frame, by_label
 
     def _labels(self, key: Any) -> Any:
@@ -218,15 +220,17 @@ class _Indexer:
         new = self.by_label and isinstance(key[1], str) and key[1] not in self.frame.labels
         if new and is_everything(key[0]):
             self.frame[key[1]] = value
-        elif isinstance(value, Frame) or any(t.dtype != np.float64 for t in self[key].terms):
+        elif isinstance(value, SymbolicFrame) or any(
+            t.dtype != np.float64 for t in self[key].terms
+        ):
             refuse("loc or iloc to overwrite a column")
         else:
             self.frame[self._labels(key)] = value.astype(np.float64)
 
 
-def concat(parts: Iterable[Labelled], axis: int | str = 0) -> Frame:
+def concat(parts: Iterable[Labelled], axis: int | str = 0) -> SymbolicFrame:
     if axis not in _ACROSS:
         refuse("a join of rows")
     pairs = [pair for part in parts for pair in zip(part.labels, part.terms, strict=True)]
     labels = (at if label is None else label for at, (label, _) in enumerate(pairs))
-    return Frame.of(labels, (term for _, term in pairs))
+    return SymbolicFrame.of(labels, (term for _, term in pairs))
