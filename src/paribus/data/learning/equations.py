@@ -24,7 +24,7 @@ _MOST_TO_ARRANGE = 5
 """Six operands have thousands of orders."""
 _SUM, _PRODUCT, _ATOM = range(3)
 """How tightly a text binds."""
-Monomial = tuple[int, ...]
+ColumnProduct = tuple[int, ...]
 """The product of these columns of the sample. That of none is 1."""
 
 
@@ -169,7 +169,7 @@ class Writer:
 class Sum:
     """The monomials, each times its coefficient, add up to 0. No column is squared."""
 
-    coefficients: Mapping[Monomial, float]
+    coefficients: Mapping[ColumnProduct, float]
 
     @property
     def members(self) -> list[int]:
@@ -203,7 +203,7 @@ class Sum:
 
 
 def _written(
-    terms: Mapping[Monomial, float], writer: Writer, wanted: Array | None
+    terms: Mapping[ColumnProduct, float], writer: Writer, wanted: Array | None
 ) -> FormulaPart | None:
     """None if there are no terms, or a coefficient is not round."""
     sizes = {abs(each) for each in terms.values()}

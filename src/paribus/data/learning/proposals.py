@@ -10,8 +10,8 @@ from paribus.data.learning import fits
 from paribus.data.learning.columns import COMPUTED, WIDE, ColumnSample
 from paribus.data.learning.equations import (
     POWERS,
+    ColumnProduct,
     FunctionEquation,
-    Monomial,
     ProductEquation,
     Sum,
     round_number,
@@ -81,7 +81,7 @@ def sums(sample: ColumnSample, derived: Collection[int]) -> Iterator[Sum]:
 
 
 def sum_of(
-    values: Array, rows: Array, target: Monomial, monomials: Sequence[Monomial]
+    values: Array, rows: Array, target: ColumnProduct, monomials: Sequence[ColumnProduct]
 ) -> Sum | None:
     """The target in these monomials of the columns, if all of the coefficients are round."""
     if not monomials:
@@ -237,7 +237,7 @@ def _ratios(sample: ColumnSample, pool: Array, left_out: Collection[int]) -> Ite
     for pivot, partner, rows in _pairs_that_fit(sample, pool):
         if pivot not in left_out and partner not in left_out:
             free = [int(at) for at in pool if at not in left_out]
-            monomials: list[Monomial] = [(at,) for at in free]
+            monomials: list[ColumnProduct] = [(at,) for at in free]
             monomials += [(pivot, at) for at in free if at not in (pivot, partner)]
             if found := sum_of(sample.values, rows, (pivot, partner), monomials):
                 yield found
