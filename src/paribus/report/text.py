@@ -45,6 +45,11 @@ def position(value: object) -> str:
     return exactly(value) if isinstance(value, float | np.floating) else repr(value)
 
 
+def amount(value: object) -> str:
+    """As `position`, for a value that is known to be no level: whole numbers get commas too."""
+    return plain_year(f"{value:,}") if type(value) is int else position(value)
+
+
 def plain_year(text: str) -> str:
     """Four digits may be a year, so a feature's value has no comma until it has five."""
     return re.sub(r"^(-?\d),(?=\d{3}(?!,))", r"\1", text)
@@ -126,6 +131,17 @@ def answer(output: str, value: float, cuts: Sequence[float] = (), digits: int = 
         return beside(value, cuts, digits)
     which = outcome(output.removeprefix(_DECISION))
     return which if value else f"not {which}"
+
+
+def as_numbers(output: str) -> list[str]:
+    """For a table that treats a decision as a number: which way is up. Nothing for a score."""
+    if not is_decision(output):
+        return []
+    yes, no = answer(output, 1), answer(output, 0)
+    return [
+        f"Here the output is the decision: 1 for {yes}, and 0 for {no}. So what raises or "
+        f"increases it leads to {yes}."
+    ]
 
 
 def told_apart(

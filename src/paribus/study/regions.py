@@ -405,7 +405,7 @@ class RegionSolver:
         if complete:
             which = "any column" if len(complete) == len(own) else listing(complete)
             sentences.append(
-                f"Missing values in {which} are outside the claim, since no row has one."
+                f"Missing values in {which} are outside the claim, since no cell is empty there."
             )
         if fixed := [axis.name for axis in self.axes if axis.feature.kind == "fixed"]:
             sentences.append(f"For {listing(fixed)}, held fixed, it covers only the values in X.")

@@ -1,6 +1,6 @@
 """Witnesses: two inputs that differ in one feature, replayed through the user's own model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from paribus.data.texts import TextRows, are_strings
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
 from paribus.report.page import Page, Section
-from paribus.report.text import edit_sentence, position, witness_sentence
+from paribus.report.text import amount, edit_sentence, position, witness_sentence
 
 _DUST = 1e-12
 """The share of an output that a witness may give up for a shorter value: about its rounding."""
@@ -125,9 +125,14 @@ def inputs_of(witness: Witness) -> Iterator[tuple[Name, object, object]]:
         yield name, first, last
 
 
-def inputs_table(inputs: Iterable[tuple[Name, object, object]]) -> pd.DataFrame:
-    """For a page: the first input, and beside it what differs in the second."""
-    lines = [(name, position(first), position(last)) for name, first, last in inputs]
+def inputs_table(
+    inputs: Iterable[tuple[Name, object, object]], amounts: Container[Name] = ()
+) -> pd.DataFrame:
+    """For a page: the first input, and beside it what differs in the second.
+
+    Whole numbers get commas only in the columns of `amounts`, since elsewhere they may be levels.
+    """
+    lines = [(name, *map(amount if name in amounts else position, both)) for name, *both in inputs]
     table = pd.DataFrame(lines, columns=["feature", "input", "changed to"], dtype=object)
     is_same = table["changed to"] == table["input"]
     table.loc[is_same, "changed to"] = ""

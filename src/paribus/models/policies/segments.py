@@ -140,9 +140,12 @@ class SegmentsAdapter(GatedAdapter):
     @property
     def terms(self) -> list[str]:
         places = [*(f"Where {each.text}" for each in self.conditions), "Otherwise"]
+        names = [member.description for member in self.given]
+        if len(set(names)) < len(names):
+            names = [f"{name} (model {at} of {len(names)})" for at, name in enumerate(names, 1)]
         return [
-            " ".join([f"{place}, it asks {member.description}.", *member.terms])
-            for place, member in zip(places, self.given, strict=True)
+            " ".join([f"{place}, it asks {name}.", *member.terms])
+            for place, name, member in zip(places, names, self.given, strict=True)
         ]
 
     @property

@@ -26,6 +26,10 @@ from paribus.study.witness import Witness
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MISLEADING = (
+    "A method's number may be a fair comparison of the row with its baseline. It misleads when it "
+    "is read as an answer about what a change to the feature would do."
+)
 _CASES = "What the model really does in these cases. The shaded band is the neighbourhood."
 
 
@@ -245,7 +249,7 @@ class Audit(Result):
             return page
         if len(cases := self._stored().get("curves", pd.DataFrame())):
             pictures = curves_picture(restored(cases), _CASES)
-            told = cases["sentence"].tolist()
+            told = [_MISLEADING, *cases["sentence"]]
             return page.then(Section("The most misleading cases", told, pictures=pictures))
         if self._context is None or self._context.runner.study.table.columns:
             return page

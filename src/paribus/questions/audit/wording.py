@@ -8,7 +8,7 @@ import pandas as pd
 
 from paribus.core.aliases import Provenance, Record
 from paribus.report.page import Page, Picture, Section
-from paribus.report.text import called, counted, noun, number, share, who
+from paribus.report.text import as_numbers, called, counted, noun, number, share, who
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +48,8 @@ _TERMS = (
     "its 95% bootstrap over rows, and the verdict compares it with chance. 'Within' is the mean "
     "AUC inside each feature, which a fixed answer per feature can't raise. Accuracy means "
     "something only beside the majority rate, which always giving the commoner answer scores. "
-    "Each case is one feature of one row, and n counts them."
+    "Each case is one feature of one row, and n counts them. The task 'recourse' asks which way a "
+    "feature works, and 'spurious' whether it matters at all."
 )
 _RELATIVE = (
     "A method compares a row with a baseline, such as the average row. Read against the baseline "
@@ -113,7 +114,7 @@ def page(
     return Page(
         "Would the attribution methods have told you?",
         lead,
-        [Section("The audit", [_TERMS], shown, pictures)],
+        [Section("The audit", [_TERMS, *as_numbers(provenance["output"])], shown, pictures)],
     )
 
 

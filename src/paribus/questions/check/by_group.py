@@ -52,7 +52,6 @@ def summary(breakdown: Breakdown, provenance: Record) -> pd.DataFrame:
 
 def sections(breakdown: Breakdown, provenance: Record, full: bool) -> list[Section]:
     lines = summary(breakdown, provenance)
-    shown = lines[["rule", "group"]].assign(
-        break_it=rates(lines, "violations", "rows", "violations"), **lines.filter(["flips", "open"])
-    )
+    broken = {"break it": rates(lines, "violations", "rows", "violations")}
+    shown = lines[["rule", "group"]].assign(**broken, **lines.filter(["flips", "open"]))
     return [Section(breakdown.title, [breakdown.meaning, _TERMS], shown)]

@@ -54,7 +54,7 @@ def sections(
         table = pd.DataFrame({"errors, of each span": labels, "rows proved safe": proved})
         table["share"] = [share(each, total) for each in proved]
         if (half := arounds[2 * rows.cumsum() > total].iloc[0]) > 0:
-            told.insert(0, f"Half of the rows are proved safe up to {percent(half)} or more.")
+            told.insert(0, f"At least half of the rows are proved safe up to {percent(half)}.")
         told.append(_MEANING)
         if full:
             draw = partial(_bars, labels, [100 * each / total for each in proved], name)
@@ -75,7 +75,7 @@ def _moved_most(moved: pd.DataFrame, schema: list[Record]) -> list[str]:
     most = [
         f"{called(name)} ({counted(n, 'row')})" for name, n in rows.head(_MOST_FEATURES).items()
     ]
-    return [f"The witnesses most often move {joined(most)}."] if most else []
+    return [f"The counterexamples most often move {joined(most)}."] if most else []
 
 
 def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":

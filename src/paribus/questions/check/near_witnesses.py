@@ -15,7 +15,7 @@ from paribus.data.table import Table
 from paribus.engines.regions.region import differs
 from paribus.questions.check.counterexamples import Breach, JointWitness
 from paribus.questions.check.rules import Rule
-from paribus.report.text import called, counted, joined, position, printable, told_apart
+from paribus.report.text import amount, called, counted, joined, printable, told_apart
 from paribus.study.study import Study
 from paribus.study.witness import Witness, shown
 
@@ -39,7 +39,7 @@ def near_sentence(
     if not first:
         return printable(f"Between two inputs near it, the {output} goes from {before} to {after}.")
     moves = [
-        f"{called(name)} from {position(x)} to {position(second[name])}"
+        f"{called(name)} from {amount(x)} to {amount(second[name])}"
         for name, x in first.items()
         if x != second[name]
     ]
@@ -132,7 +132,7 @@ class Witnesses:
 
 
 def with_changes(values: Values) -> str:
-    others = [f"{called(name)} {position(x)}" for name, x in values.items()]
+    others = [f"{called(name)} {amount(x)}" for name, x in values.items()]
     return f"with {counted(len(others), 'change')}: {listing(others, shown=str)}" if others else ""
 
 

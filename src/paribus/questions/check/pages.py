@@ -26,7 +26,16 @@ _MOST_CURVES, _MOST_DETAILS = 100, 20
 """A page draws so many rules' curves, and gives so many a section of their own."""
 _MOST_PAIRS, _MOST_IN_TERMINAL = 12, 3
 """Of the pairs of levels in a figure, and of the ranges in a sentence."""
-_CAPTION = "The dot is where the feature starts. The rule is broken across the shaded band."
+_CAPTION = (
+    "The dot is where the feature starts: for a rule about the rows, at the row's own value. The "
+    "rule is broken across the shaded band, which can lie far from it."
+)
+_BY_RANGE = "The share of the tested rows for which a move between these values breaks the rule."
+_BY_PAIR = (
+    "The share of the tested rows for which these two values break the rule most. Each row counts "
+    "only for its worst pair, though other pairs may break the rule too."
+)
+_DERIVED_DIGITS = 6
 _TRAINING = (
     "The model's library can keep {} in training. Give this setting to the estimator that learns "
     "the trees, train again, and check again:"
@@ -51,9 +60,10 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
         )
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
         own, name = _of_rule(tables, at), table["rule"].iloc[at]
-        sections += _where(name, table["output"].iloc[at], own, full)
+        by_pair = bool(pd.isna(table["low"].iloc[at])) and not own["breaks"]["place"].any()
+        sections += _where(name, table["output"].iloc[at], own, by_pair, full)
         if full or table["scope"].iloc[at] != "rows":  # At a terminal, the row of X is at hand.
-            sections += _inputs(results[at], name, own["inputs"])
+            sections += _inputs(results[at], name, own["inputs"], provenance["schema"])
     sections += _training(table, provenance.get("training") or {"rules": []})
     if full:
         sections += _curves(tables)
@@ -65,7 +75,7 @@ def _of_rule(tables: Tables, at: int) -> Tables:
     return {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
 
 
-def _where(name: str, output: str, own: Tables, full: bool) -> Iterator[Section]:
+def _where(name: str, output: str, own: Tables, by_pair: bool, full: bool) -> Iterator[Section]:
     breaks, broken = own["breaks"], tallies.flips(own).sum()
     if breaks.empty:
         return
@@ -77,6 +87,8 @@ def _where(name: str, output: str, own: Tables, full: bool) -> Iterator[Section]
     ]
     places = [each if each.startswith(("below", "above")) else f"from {each}" for each in places]
     told = [f"Of the {counted(tested, 'tested row')}, it breaks most often {joined(places)}."]
+    if by_pair:
+        told[0] += " Each row counts for its worst pair only."
     if broken["judged"] and not is_decision(output):
         told.append(
             f"Between the two values that break it most, the decision flips for "
@@ -84,7 +96,7 @@ def _where(name: str, output: str, own: Tables, full: bool) -> Iterator[Section]
         )
     shown = breaks if breaks["place"].nunique() > 1 else breaks.head(_MOST_PAIRS)
     draw = partial(_bars, shown["values"].tolist(), (100 * shown["rows"] / tested).tolist(), name)
-    caption = "The share of the tested rows for which a move between these values breaks the rule."
+    caption = _BY_PAIR if by_pair else _BY_RANGE
     yield Section(WHERE.format(name), told, pictures=[Picture(draw, caption)] if full else [])
 
 
@@ -94,13 +106,31 @@ def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":
     return shares_of_rows(labels, percentages, title)
 
 
-def _inputs(outcome: wording.RuleOutcome, name: str, inputs: pd.DataFrame) -> Iterator[Section]:
+def _inputs(
+    outcome: wording.RuleOutcome, name: str, inputs: pd.DataFrame, schema: list[Record]
+) -> Iterator[Section]:
     if inputs.empty:
         return
-    shown = inputs_table(inputs[["feature", "first", "second"]].itertuples(index=False))
+    formulas = {each["name"]: each["derived"] for each in schema if each.get("derived")}
+    amounts = {each["name"] for each in schema if each["kind"] == "integer"}
+    lines, rounded = [], []
+    for feature, first, second in inputs[["feature", "first", "second"]].itertuples(index=False):
+        short = (_short(first), _short(second)) if feature in formulas else (first, second)
+        lines.append((feature, *short))
+        if short != (first, second):
+            rounded.append(f"{feature} is {formulas[feature]}")
+    shown = inputs_table(lines, amounts)
     told = "To see it, give the model this input"
     told += ", and then the same with the changes." if "changed to" in shown else "."
+    if rounded:
+        told += f" Compute the columns that are rounded here: {'; '.join(rounded)}."
     yield Section(COUNTEREXAMPLE.format(name), [f"{outcome.example} {told}"], shown)
+
+
+def _short(value: object) -> object:
+    """Only for a derived column, whose formula gives back all its digits."""
+    is_number = isinstance(value, float) and np.isfinite(value)
+    return float(f"{value:.{_DERIVED_DIGITS}g}") if is_number else value
 
 
 def _training(table: pd.DataFrame, training: Record) -> list[Section]:

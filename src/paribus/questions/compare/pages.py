@@ -8,7 +8,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.questions.compare import tallies, wording
 from paribus.report.page import Form, Listing, Page, Picture, Section
-from paribus.report.text import beside, counted, interval, number, share, who
+from paribus.report.text import as_numbers, beside, counted, interval, number, share, who
 from paribus.study.breakdown import estimate
 from paribus.study.result import Tables
 
@@ -51,7 +51,7 @@ def page(tables: Tables, provenance: Record, full: bool) -> Page:
         *_bands(tables.get("bands"), "weight" in tables["main"], full),
         *_witness(tables, provenance),
         *_regions(tables.get("regions")),
-        *_effects(effects, full),
+        *_effects(effects, provenance["output"], full),
     ]
     if not full:
         return Page("Comparison", lead, sections)
@@ -147,7 +147,7 @@ def _regions(regions: pd.DataFrame | None) -> list[Section]:
     return [Section("Where the decisions differ", [_REGIONS, *sentences])]
 
 
-def _effects(effects: pd.DataFrame, full: bool) -> list[Section]:
+def _effects(effects: pd.DataFrame, output: str, full: bool) -> list[Section]:
     chosen = effects if full else effects[effects["change"] != "same"]
     if chosen.empty:
         return []
@@ -162,7 +162,8 @@ def _effects(effects: pd.DataFrame, full: bool) -> list[Section]:
         shown["guarantee"] = chosen["guarantee"]
     picture = Picture(drawn("effects", effects), "Each feature's effect in both models.")
     title = "Each feature's effect" if full else "Effects that changed"
-    return [Section(title, [_EFFECTS] if full else [], shown, [picture] if full else [])]
+    guide = [_EFFECTS, *as_numbers(output)]
+    return [Section(title, guide if full else [], shown, [picture] if full else [])]
 
 
 def _rows(tables: Tables, provenance: Record) -> Section:

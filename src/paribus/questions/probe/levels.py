@@ -19,7 +19,7 @@ from paribus.data.neighbourhoods import Neighbourhoods
 from paribus.engines.lines.curves import Curves
 from paribus.ir.decisions import DECISION
 from paribus.report.page import Section
-from paribus.report.text import called, interval, number
+from paribus.report.text import answer, called, interval, is_decision, number
 from paribus.study import intervals
 from paribus.study.solver import LineSolver
 from paribus.study.study import Study
@@ -30,6 +30,11 @@ _TOLD, _SHOWN = 4, 12
 _TERMS = (
     "Every row is given each level in turn. The mean is that of the output then, and the change is "
     "from the row as it is. In brackets are 95% intervals, for other rows like these."
+)
+_TERMS_OF_DECISIONS = (
+    "Every row is given each level in turn. The share is that of the rows whose decision is then "
+    "{}, and the change is from the rows as they are. In brackets are 95% intervals, for other "
+    "rows like these."
 )
 _SUMS = (
     *intervals.mean_terms("mean", np.empty(0)),
@@ -167,6 +172,10 @@ def sections(sums: pd.DataFrame, features: Sequence[object], provenance: Record)
         shown[name] = [(interval if name == "flips" else _with_ends)(*each) for each in ends]
     shown = shown.rename(columns={"flips": "decision_changes"})
     guide = [_TERMS]
+    if is_decision(output := provenance["output"]):
+        wanted = answer(output, 1)
+        shown = shown.rename(columns={"mean": f"share {wanted}"})
+        guide = [_TERMS_OF_DECISIONS.format(wanted)]
     if len(lines) < (table["rows"] > 0).sum():
         guide.append(f"Of many levels, these are the {_SHOWN} with the most extreme means.")
     is_decided = lines["flips"].notna().any()

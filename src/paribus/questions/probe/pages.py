@@ -12,7 +12,7 @@ from paribus.core.aliases import Record
 from paribus.questions.probe import levels, tallies, wording
 from paribus.report.curves import curves_picture, restored
 from paribus.report.page import Form, Listing, Page, Picture, Section
-from paribus.report.text import called, counted, number, who
+from paribus.report.text import as_numbers, called, counted, number, who
 from paribus.study.result import Tables
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ _TERMS = (
 )
 _REVERSALS = (
     "A reversal is a stretch near a row's own value on which a feature works against its usual "
-    "direction, by more than the tolerance. The usual one is the way that adds up to more."
+    "direction, by more than the change that counts as none (the tolerance). The usual direction "
+    "is the one in which the changes of all rows add up to more."
 )
 _LARGEST_REVERSAL = (
     "The largest reversal. The dot is the row as it is, and the shaded band is the values near its "
@@ -69,10 +70,10 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     picture = Picture(draw, "The verdicts of each feature, with the most influential at the top.")
     curves = curves_picture(restored(digest.get("curves")), _CURVES)
     sections = [
-        Section("Each feature", [_TERMS], table, [picture]),
+        Section("Each feature", [_TERMS, *as_numbers(provenance["output"])], table, [picture]),
         *([] if sums is None else levels.sections(sums, features, provenance)),
         *_largest_changes(digest["lines"], provenance["rows"]),
-        *_reversals(reversals, digest.get("reversal")),
+        *_reversals(reversals, digest.get("reversal"), provenance["output"]),
     ]
     if curves:
         sections.append(Section("Response curves", pictures=curves))
@@ -80,7 +81,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     return Page("What the model does when one thing changes", lead, sections)
 
 
-def _reversals(reversals: pd.DataFrame, curves: pd.DataFrame | None) -> list[Section]:
+def _reversals(reversals: pd.DataFrame, curves: pd.DataFrame | None, output: str) -> list[Section]:
     """`curves` has that of the largest reversal in each partition."""
     if reversals.empty:
         return []
@@ -88,7 +89,7 @@ def _reversals(reversals: pd.DataFrame, curves: pd.DataFrame | None) -> list[Sec
         feature, worst = reversals[["feature", "worst"]].iloc[0]
         curves = curves[(curves["feature"] == str(feature)) & (curves["row"] == worst[0][0])]
     pictures = curves_picture(restored(curves), _LARGEST_REVERSAL)
-    return [Section("Reversals", [_REVERSALS], _shown(reversals), pictures)]
+    return [Section("Reversals", [_REVERSALS, *as_numbers(output)], _shown(reversals), pictures)]
 
 
 def _largest_changes(lines: pd.DataFrame, rows: int) -> list[Section]:

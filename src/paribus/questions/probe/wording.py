@@ -72,7 +72,10 @@ def reversal(line: Record, output: str) -> str:
     usual, other = map(_directions(output).get, verdicts)
     name, rows = called(line["feature"]), counted(line["rows"], "row")
     if is_decision(output):
-        return f"More {name} usually {usual}, but for {rows} some small increase {other}."
+        return (
+            f"Where it matters, more {name} usually {usual}, but for {rows} some increase near "
+            f"their own value {other}."
+        )
     return (
         f"The largest reversal: more {name} usually {usual}, but {other} by "
         f"{number(line['size'], 2)} for {who(*line['worst'][0])}. That feature has a reversal in "

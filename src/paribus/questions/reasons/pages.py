@@ -19,6 +19,8 @@ _METHODS = {
         for method, others in wording.OTHERS.items()
     },
 }
+_MOST_TIED = 4
+"""A sentence names the three commonest reasons, and one more that ties with the third."""
 KNOCK_OUTS, UNSOUND = "Each knock-out", "Flips that make no sense"
 _KNOCK_OUTS = (
     "A knock-out declines a row whatever its score. It is the only obstacle where the score is "
@@ -29,10 +31,15 @@ _FEATURES = (
     "any, and among these, where it alone flips the decision, where the applicant can't make the "
     "change, and where its value is missing."
 )
+_AS_REASONS = (
+    "A knock-out is a condition, and no value to change, so here it never counts as a flip or as "
+    "actionable. A change to a feature in its condition may still lift it."
+)
 _UNSOUND = (
     "Each count is a number of refused rows whose decision the feature changes only by going the "
     "way that ought to do harm, or only within a narrow range. Those are findings about the model, "
-    "and no reasons to send. Retraining with monotone constraints removes most of them."
+    "and not reasons to give an applicant. Most go if the model is trained again with monotone "
+    "constraints, which let each feature work one way only."
 )
 
 
@@ -40,7 +47,8 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
     """Besides its counts, the digest has the lines of all rows, or of the first."""
     total, features, sections = by_group.total(digest), digest["features"], []
     if len(features):
-        sections.append(Section("Each feature", [_FEATURES] if full else [], features))
+        guide = [_FEATURES, _AS_REASONS] if "knock-outs" in digest else [_FEATURES]
+        sections.append(Section("Each feature", guide if full else [], features))
     if "knock-outs" in digest:
         names = ["knock-out", "rows declined", "the only obstacle for"]
         sections.append(
@@ -89,7 +97,7 @@ def _lead(total: pd.Series, features: pd.DataFrame, provenance: Record) -> list[
 
 
 def commonest(features: pd.DataFrame, refused: int) -> str:
-    leading = features[features["first"] > 0].head(3)
+    leading = features[features["first"] > 0].nlargest(3, "first", keep="all").head(_MOST_TIED)
     pairs = zip(leading["feature"], leading["first"], strict=True)
     named = ", ".join(f"{called(name)} ({share(count, refused)})" for name, count in pairs)
     return f"The commonest first reasons for a refusal: {named}."

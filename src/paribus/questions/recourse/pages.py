@@ -55,7 +55,7 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
     settings, needing = provenance["settings"], total["rows"] - total["already"]
     lead = [
         f"Wanted: {wording.wanted(provenance)}. Of {counted(total['rows'], 'row')}, "
-        f"{total['already']:,} have that already, and {needing:,} do not."
+        f"{total['already']:,} have what is wanted already, and {needing:,} do not."
     ]
     how = "any one of the features below within its range"
     how = how if sizes is None else "any plan within the limits below"
@@ -75,8 +75,8 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
     if sizes is not None and total["found"]:
         proved = sizes["proved_cheapest"].sum()
         lead.append(
-            f"Of their plans, {proved:,} ({share(proved, total['found'])}) are proved to be the "
-            f"cheapest. {_COSTS[settings['cost']]} Another level costs 1."
+            f"Of the plans found, {proved:,} ({share(proved, total['found'])}) are proved to be "
+            f"the cheapest. {_COSTS[settings['cost']]} A change of category costs 1."
         )
     if settings.get("constraints"):
         lead.append(f"The constraints: {'; '.join(settings['constraints'])}.")

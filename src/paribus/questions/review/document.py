@@ -146,7 +146,7 @@ def _not_proved(provenance: Record, parts: Parts) -> Section:
     if "check" not in parts:
         told.append("No rules were given, so none was tested.")
     elif "inputs" not in provenance and (parts["check"].to_frame()["scope"] == "rows").any():
-        told.append('Give a rule the scope "all" to cover anyone who may come.')
+        told.append('To cover anyone who may come, a rule can be checked with the scope "all".')
     if "compare" not in parts:
         told.append("No previous model was given, so none was compared.")
     notes = [f"Note: {note}" for note in provenance["notes"]]

@@ -24,6 +24,7 @@ from paribus.report.text import called, counted, is_decision, number, outcome, s
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
 _ROWS = re.compile(r"((?:of|for) [\d,]+ (?:refused )?)row(?=s?\b)")
+_CUT_OFF = re.compile(r"probability of (class .+) (below|of at least) \S+$")
 _UNSTABLE = 0.1
 """Some rows always lie at a threshold. It is worth a warning when this share does."""
 _HOW_TO_LIMIT = (
@@ -48,7 +49,7 @@ def of(parts: Parts, provenance: Record) -> list[Finding]:
     for verb in (verb for verb in topics if verb in parts):
         found += [each for topic in topics[verb] for each in topic(parts, provenance)]
     if told := unproved(parts, provenance):
-        text = f"Some answers are no proofs. {told[0]}"
+        text = f"For some answers there are no proofs. {told[0]}"
         if told[1:]:
             text += f" Its section lists {len(told) - 1:,} more."
         found.append(Finding("proof", "warning", text, (titles.UNPROVED,)))
@@ -75,7 +76,16 @@ def decisions(parts: Parts, provenance: Record) -> str:
     text += "" if threshold is None else f", at the threshold of {threshold:.6g}"
     text += f", and {total['refused']:,} are refused."
     approves = [each for each in provenance.get("policy", ()) if each.startswith("Approves")]
-    return " ".join([text, *(f"The policy a{each[1:]}" for each in approves)])
+    return " ".join([text, *map(_approval, approves)])
+
+
+def _approval(term: str) -> str:
+    """A class's name may not tell whether it is good or bad, so say what it leads to."""
+    text = f"The policy a{term[1:]}"
+    if not (found := _CUT_OFF.search(term)):
+        return text
+    result = "refusal" if found[2] == "below" else "approval"
+    return f"{text.removesuffix('.')}, so {found[1]} is the one that leads to {result}."
 
 
 def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
@@ -129,8 +139,9 @@ def _stability(parts: Parts, provenance: Record) -> Iterator[Finding]:
     text = (
         f"Errors of up to {around:.0%} of each amount's usual range can change the decision for "
         f"{broken:,} of {counted(rows, subject(provenance))}{drawn} ({share(broken, rows)}). For "
-        f"{rows - broken - still_open:,}, it is proved that they can't."
+        f"{rows - broken - still_open:,}, it is proved that they can't"
     )
+    text += f", and for {still_open:,} it is not settled." if still_open else "."
     status = "warning" if broken >= _UNSTABLE * rows else "note"
     yield Finding("stability", status, text, (titles.STABILITY,))
 
@@ -143,10 +154,12 @@ def _recourse(parts: Parts, provenance: Record) -> Iterator[Finding]:
     elif refused:
         text = (
             f"Of the {refused:,} refused, {found:,} ({share(found, refused)}) can get what they "
-            "want by up to three changes that are open to them."
+            "want by up to three changes, of any size that the schema allows."
         )
         if total["impossible"]:
             text += f" For {total['impossible']:,}, it is proved that no such plan exists."
+        if rest := refused - found - total["impossible"]:
+            text += f" For {rest:,}, none was found."
         status = "warning" if found < refused else "note"
         yield Finding("recourse", status, text, (titles.RECOURSE,))
 
@@ -172,12 +185,15 @@ def _effects(parts: Parts, provenance: Record) -> Iterator[Finding]:
     summary = digest["summary"].sort_values("mean_range", ascending=False, kind="stable")
     turns = probing.reversals(summary, digest["moves"]).head(1).to_dict("records")
     told = [effects.strongest(summary, output), *(effects.reversal(e, output) for e in turns)]
+    if turns and "check" in parts:
+        told.append("A rule may try values further off, and so count more.")
     yield Finding("effects", "note", " ".join(told), (titles.EFFECTS,))
 
 
 def _shap(parts: Parts, provenance: Record) -> Iterator[Finding]:
-    lines = parts["audit"].to_frame().query("reading == 'signed' and verdict != 'undefined'")
-    shap = lines[lines["method"].str.endswith("shap")].to_dict("records")
+    lines = parts["audit"].to_frame().query("verdict != 'undefined'")
+    lines = lines[lines["method"].str.endswith("shap")]
+    shap = lines[lines["reading"] == "signed"].to_dict("records")
     if not shap:
         text = "SHAP's sign could not be scored: all effects here go one way."
         yield Finding("SHAP", "note", text, (titles.SHAP,))
@@ -186,10 +202,12 @@ def _shap(parts: Parts, provenance: Record) -> Iterator[Finding]:
         f"SHAP's sign tells which way a feature works {share(shap[0]['accuracy'], 1)} of the time, "
         f"where always giving the commoner answer scores {share(shap[0]['majority'], 1)}."
     )
-    if auditing.beats_guessing(shap[0]):
-        yield Finding("SHAP", "note", text, (titles.SHAP,))
-    else:
-        yield Finding("SHAP", "warning", f"{text} Do not explain this model by it.", (titles.SHAP,))
+    is_useful = auditing.beats_guessing(shap[0])
+    if not is_useful:
+        text += " Do not explain this model by that sign alone."
+    for accuracy in lines["accuracy"][lines["reading"] == "relative"].head(1):
+        text += f" Read against its baseline, SHAP scores {share(accuracy, 1)}."
+    yield Finding("SHAP", "note" if is_useful else "warning", text, (titles.SHAP,))
 
 
 def _shortcuts(parts: Parts, provenance: Record) -> Iterator[Finding]:
@@ -228,5 +246,5 @@ def unproved(parts: Parts, provenance: Record) -> list[str]:
             continue
         if rows := totals(parts, verb)["unproved"]["rows"].sum():
             whose = counted(rows, subject(provenance))
-            told.append(f"The {what} of {whose} are the best found, and better ones may exist.")
+            told.append(f"For {whose}, there may be better {what} than the best found, if any.")
     return told

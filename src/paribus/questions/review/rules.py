@@ -80,7 +80,8 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
             extent = _extent(line, rule, own, subject(provenance), provenance["rows"])
             text = f'"{name}" is broken {extent}'
             if has_room and (example := outcomes[at].example):
-                text += f" In one case: {example[0].lower()}{example[1:]}"
+                which = "one" if is_decision(line["output"]) else "the worst"
+                text += f" In {which} what-if case: {example[0].lower()}{example[1:]}"
             titles = RULES, pages.WHERE.format(name), pages.COUNTEREXAMPLE.format(name)
             yield Finding("rules", "failed", text, titles)
         elif line["status"] == "undecided":
@@ -88,6 +89,9 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
     if names := lines["rule"][lines["status"] == "passed"].tolist():
         listed = listing(names, _NAMED, lambda name: f'"{name}"')
         text = f"{len(names):,} of {counted(len(lines), 'rule')}: {listed}."
+        if (lines["scope"][lines["status"] == "passed"] == "rows").all():
+            rows = counted(provenance["rows"], subject(provenance))
+            text += f" That covers only the features that they name, and these {rows}."
         yield Finding("rules", "passed", text, (RULES,))
 
 
