@@ -55,7 +55,7 @@ def test_a_file_decides_as_the_policy_that_it_describes(cli, rows, risk_model):
         ("recourse {} a.csv --want approved --max-changes 2", 0, "class 'approved'"),
         ("reasons {} a.csv --want approved", 0, "class 'approved'"),
         ("check {} a.csv --rules rules.toml", 1, "Marital"),
-        ("compare {} lender/policy.toml a.csv", 1, "decision for class 'approved'"),
+        ("compare {} lender/policy.toml a.csv", 1, "the decision changes for 12 of 200"),
         ("audit {} few.csv --methods shap --features Age,Amount", 0, "shap"),
         ("review {} few.csv --want approved --report r.html", 0, "r.html"),
     ],

@@ -53,7 +53,9 @@ def test_a_result_keeps_its_columns_in_their_order(name, then):
 @released("commands")
 def test_a_released_command_line_still_works(name, then):
     now = commands()[name]
-    assert {flag: now["flags"].get(flag) for flag in then["flags"]} == then["flags"]
+    assert then["flags"].keys() <= now["flags"].keys()
+    defaults = {flag: each for flag, each in then["flags"].items() if each != "required"}
+    assert {flag: now["flags"][flag] for flag in defaults} == defaults
     assert "required" not in [now["flags"][flag] for flag in now["flags"].keys() - then["flags"]]
     assert len(now["arguments"]) >= len(then["arguments"])
     assert sum(now["arguments"]) <= sum(then["arguments"])

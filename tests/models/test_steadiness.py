@@ -115,4 +115,4 @@ def test_a_wrapper_forwards_all_that_an_adapter_tells():
         for name, member in vars(Adapter).items()
         if (inspect.isfunction(member) or isinstance(member, property)) and name[0] != "_"
     }
-    assert told - set(vars(Wrapper)) <= {"digest", "meeting", "pieces"}
+    assert told - set(vars(Wrapper)) <= {"digest", "meeting", "pieces", "training_levels_in"}

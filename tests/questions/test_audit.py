@@ -51,8 +51,8 @@ def test_each_figure_has_both_tasks(scored, kind):
     titles = " ".join(
         axes.get_title(side) for axes in scored.plot(kind).axes for side in ("left", "center")
     )
-    assert "recourse" in titles.lower()
-    assert "spurious" in titles.lower()
+    assert "does more of a feature raise" in titles.lower()
+    assert "does the output depend on a" in titles.lower()
 
 
 @pytest.mark.slow

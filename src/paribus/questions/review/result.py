@@ -65,8 +65,6 @@ class Review(Result):
 
     def _grouped(self, by: "Groups | None", reference: Reference = None) -> Self:
         """Each verb's result keeps its own counts of the groups, and nobody's own label."""
-        if by is None and "groups" in self._tables:  # Release 0.2 kept each row's label instead.
-            by = self._tables["groups"]["group"].rename(self._settings["by"])
         if by is None and reference is None:
             return self
         parts = self.results
@@ -170,6 +168,8 @@ class Review(Result):
         >>> len(paribus.load("review.probe.parquet").to_frame())
         200
         """
+        if by is None and "groups" in self._tables:  # Release 0.2 kept each row's label.
+            by = self._tables["groups"]["group"].rename(self._settings["by"])
         review = self._grouped(by, reference)
         files.write(Path(path), review.results, review._document)
 
