@@ -43,6 +43,7 @@ def test_deeplift_sees_the_layers_and_leaves_them_alone(made):
     assert np.abs(found.residuals).max() < 1e-9
 
 
+@pytest.mark.slow
 def test_a_map_of_lower_resolution_is_spread_over_its_pixels():
     net = network().eval()
     small = LayerGradCam(net, net[2]).attribute(X, target=2).detach().numpy()

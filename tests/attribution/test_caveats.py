@@ -87,7 +87,7 @@ def explanation(found):
     return shap.Explanation(found.values, base_values=np.zeros(len(X)))
 
 
-@pytest.mark.quick("model0-settings0--<lambda>0")
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [lambda found: found, explanation, lambda found: found.values])
 @pytest.mark.parametrize(
     ("model", "settings", "suspicion"),

@@ -31,6 +31,7 @@ def state():
     return generators, list(warnings.filters), dict.copy(mpl.rcParams)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["shap", drawing])
 def test_a_seed_gives_the_same_values_in_threads_and_leaves_no_trace(method):
     def values(seed):
@@ -96,6 +97,7 @@ def test_a_module_keeps_its_gradients_and_modes():
     assert (net[0].weight.grad, net[0].bias.grad.item(), net.training) == (None, 1, True)
 
 
+@pytest.mark.slow
 def test_figures_in_threads_leave_the_settings_alone():
     scored = paribus.audit(model, X[:, :2], methods=[])
     scored.plot("roc")

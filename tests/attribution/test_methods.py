@@ -32,7 +32,7 @@ def network(outputs=1):
     return nn.Sequential(*layers).double()
 
 
-@pytest.mark.quick("xgboost-shap", "lightgbm-tree_shap", "pipeline-shap")
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["shap", "tree_shap"])
 @pytest.mark.parametrize("name", TREES)
 def test_shapley_values_of_the_users_own_columns_over_the_whole_background(name, method):
@@ -89,12 +89,7 @@ def test_slopes_keep_their_sign(method):
         np.testing.assert_allclose(found.values, [[2, -3, 0]] * 30, atol=1e-6)
 
 
-@pytest.mark.quick(
-    "zero-model0-None",
-    "mean-model1-probability",
-    "minimum-model2-raw",
-    "background3-model3-probability",
-)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "scale"),
     [

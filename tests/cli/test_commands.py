@@ -26,6 +26,7 @@ def test_flags_are_the_keywords_of_probe(cli, rows, risk_model):
     assert "raw score of class 'bad'" in " ".join(run.out.split())
 
 
+@pytest.mark.slow
 def test_audit(cli, rows):
     rows.select_dtypes("number").fillna(0)[["Age", "Income"]].to_csv("mine.csv", index=False)
     flags = "--methods tree_shap --attributions mine.csv --features Age,Income --sample 20"
@@ -34,6 +35,7 @@ def test_audit(cli, rows):
     assert set(pd.read_csv("out.csv")["method"]) == {"tree_shap", "mine", "two_queries", "constant"}
 
 
+@pytest.mark.slow
 def test_recourse_with_an_edited_schema(cli, rows, risk_model):
     schema = cli("schema a.csv --drop Status").out.replace('"Age"', '"Age"\nfrozen = true')
     Path("schema.toml").write_text(schema)
@@ -46,6 +48,7 @@ def test_recourse_with_an_edited_schema(cli, rows, risk_model):
     assert "without_recourse" in run.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "flags", "status"),
     [

@@ -34,6 +34,7 @@ def test_pickled_arguments_witnesses_and_errors_open(version):
         assert_same(found[type(wanted)], wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_pickled_results_open_as_saved_ones_do(version):
     folder = SAMPLES / version / "pickles"

@@ -15,6 +15,7 @@ from paribus import InputError
 from paribus.files import saved
 
 
+@pytest.mark.quick("findings", "check", "plans", "reasons", "words", "near", "decisions")
 @pytest.mark.parametrize("kind", RESULTS | SINCE_2 | SINCE_3)
 def test_every_result_round_trips_in_every_format(kind, tmp_path):
     result = (RESULTS | SINCE_2 | SINCE_3)[kind]()

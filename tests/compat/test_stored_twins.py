@@ -59,7 +59,7 @@ def test_a_twin_is_pickled_with_public_names_only(name):
         np.testing.assert_allclose(each(rows), wanted, atol=1e-5)
 
 
-@pytest.mark.quick("linear", "frame", "patch", "torch_twin")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TWINS)
 def test_a_fresh_twin_is_pickled_with_public_names_only(name):
     make, rows, _ = TWINS[name]

@@ -182,6 +182,7 @@ EVERY = pd.DataFrame(
 )
 
 
+@pytest.mark.slow
 def test_slopes_of_one_sign_prove_a_rule_and_one_of_the_other_breaks_it():
     rule = paribus.Rule("size", "never-decreases", tolerance=0)
     for least, status in [(0.1, "passed"), (-0.1, "failed")]:

@@ -112,7 +112,7 @@ ENGINE = {
 }
 
 
-@pytest.mark.quick("weights of bins-line")
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["line", "trees"])
 @pytest.mark.parametrize("name", ENGINE)
 def test_feature_engine(name, kind):
@@ -156,7 +156,7 @@ SKRUB = {
 }
 
 
-@pytest.mark.quick("boosting")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SKRUB)
 def test_skrub(name):
     X, y = table()

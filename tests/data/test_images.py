@@ -34,6 +34,7 @@ def classifier(**options):
     return Model(Prepared(**options), "logits")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "direction"),
     [

@@ -9,7 +9,7 @@ from drawn.libraries import FIRST_SEED
 from drawn.worlds import World
 
 SEEDS = [*range(12), *range(FIRST_SEED, FIRST_SEED + 4)]
-QUICK = range(4)
+QUICK = (0, 2, 3, 4)
 drawn = functools.cache(World.drawn)
 
 

@@ -128,6 +128,7 @@ AROUND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AROUND)
 def test_a_smooth_member_of_an_ensemble(name):
     mlp = MLPClassifier((8,), "tanh", solver="lbfgs", alpha=0.1, max_iter=60, random_state=0)

@@ -101,6 +101,7 @@ def test_extremes_over_drawn_levels_are_the_models_own(name, seed, towns, classe
     assert_as_the_model(name, seed, towns, classes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["xgboost", "one-hot forest"])
 def test_recourse_and_check_say_what_asking_would(name):
     X, y = table(1, 12)
@@ -150,6 +151,7 @@ def test_levels_that_were_wrongly_joined_are_asked_instead():
     pd.testing.assert_frame_equal(found.to_frame(), asked, check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", MODELS)
 def test_shap_values_are_those_from_asking_the_model(name, classes):

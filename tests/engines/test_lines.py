@@ -67,7 +67,7 @@ def test_a_requirement_takes_values_out_of_each_line(name, text):
             assert abs(line.new_value - line.value) == distance.min()
 
 
-@pytest.mark.quick("linear", "function")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*MODELS, "function"])
 def test_nothing_shown_lies_in_a_requirement_s_gap(name):
     fitted = MODELS.get(name, MODELS["trees"]).fit(X, Y)

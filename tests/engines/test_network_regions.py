@@ -257,8 +257,8 @@ def test_a_network_of_positive_weights_is_monotone_without_any_search(activation
     assert line_of(model, NORMAL, Rule(0, "never-increases"), time_limit=0.05)["status"] == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.quick("scikit-learn")
 @pytest.mark.parametrize("source", ["scikit-learn", "torch"])
 def test_an_export_is_equivalent_without_any_search(source, tmp_path):
     if source == "torch":

@@ -32,6 +32,7 @@ def test_a_test_of_ones_own_is_a_coin_too():
     np.testing.assert_allclose(table["sensitivity"] + table["specificity"], 1)
 
 
+@pytest.mark.slow
 def test_brute_force(cli):
     assert cli("reproduce brute-force --save out").status == 0
     scores = pd.read_csv("out/scores.csv")

@@ -73,6 +73,7 @@ def assert_as_queried(model, function, guarantees, atol=1e-3):
     assert not any("self-check" in note for note in found.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["separate", "cast", "offsets", "one hot"])
 def test_numbers_and_categories_are_exact_beside_embeddings(way):
     module = Tabular(way)
@@ -85,6 +86,7 @@ def test_codes_that_act_outside_a_lookup_leave_the_numbers_sampled(way):
     assert_as_queried(Model(module, inputs=INPUTS), as_function(module), guarantees, atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_a_smooth_a_scripted_and_an_exported_module():
     smooth, plain = Tabular(activation=nn.GELU), Tabular()
@@ -187,6 +189,7 @@ def test_inputs_that_do_not_fit_are_refused(inputs, rows, remedy):
         probe(Model(Strict(), inputs=inputs), rows)
 
 
+@pytest.mark.slow
 def test_the_other_verbs_and_the_command(cli):
     model = Model(Tabular(), "logits", inputs=INPUTS)
     advice = paribus.recourse(model, X, want=paribus.Above(0.99), features="income")

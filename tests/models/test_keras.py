@@ -28,6 +28,7 @@ def dense(keras, activation="relu"):
     return keras.Sequential([keras.Input((3,)), scaler, *hidden, layers.Dense(1, "sigmoid")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("activation", "guarantee"), [("relu", "exact"), ("gelu", "bounded")])
 def test_a_model_is_read_as_its_own_predict_answers(keras, activation, guarantee):
     model, options = dense(keras, activation), {"schema": X, "radius": 0.5}
@@ -50,6 +51,7 @@ def test_several_inputs_with_an_embedding(keras, form):
     assert found.schema["c"].levels == (0, 1, 2, 3)
 
 
+@pytest.mark.slow
 def test_a_file_on_the_command_line(keras, cli):
     model = dense(keras)
     model.save("model.keras")

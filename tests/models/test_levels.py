@@ -51,7 +51,7 @@ def predictions(cli, model, flags=""):
     return paribus.load("out.json").to_frame()["prediction"]
 
 
-@pytest.mark.quick("trained0-saved0", "trained2-saved2")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trained", "saved"),
     [(SPACED, SPACED), (CLEAN, SPACED), (WORDS, WORDS), (WORDS, ("None", " rent ", "NA"))],

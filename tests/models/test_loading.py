@@ -57,7 +57,7 @@ def refusal(cli, arguments):
     return run.err
 
 
-@pytest.mark.quick("m.json", "m.txt", "m.skops", "m.joblib")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_answers_as_its_model_does(cli, name):
     wanted = paribus.probe(saved(name), X).to_frame()

@@ -207,6 +207,7 @@ def test_a_soft_vote_of_networks():
     exact(ensemble.VotingClassifier(both, voting="soft"), steps=False)
 
 
+@pytest.mark.slow
 def test_a_bag_whose_members_miss_a_class():
     labels = target(Y, "classes")
     labels[:3] = 3
@@ -253,7 +254,7 @@ DECIDERS = {
 }
 
 
-@pytest.mark.quick("0-first class", "0-tied vote", "1-in a pipeline")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DECIDERS)
 @pytest.mark.parametrize("want", [0, 1])
 def test_recourse_is_the_least_change_that_predict_accepts(name, want):

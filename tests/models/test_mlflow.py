@@ -39,6 +39,7 @@ def boosted(X, y, **settings):
     return saved(mlflow.sklearn, model, X, **{"serialization_format": "cloudpickle"} | settings)
 
 
+@pytest.mark.slow
 def test_a_pyfunc_and_its_folder_are_exact(table):
     X, y = table
     served = boosted(X, y, pyfunc_predict_fn="predict_proba")
@@ -46,6 +47,7 @@ def test_a_pyfunc_and_its_folder_are_exact(table):
         assert_exact(model, served.predict, X[["c", "a", "b"]], rows=2)
 
 
+@pytest.mark.slow
 def test_the_signature_orders_and_rounds_the_columns(table):
     from lightgbm import LGBMRegressor
 

@@ -95,7 +95,7 @@ def test_boosters_are_forests_with_named_links(library, classes):
     assert_exact(model, lambda x: predict(x)[:, min(classes, 1)], X, rounding=2e-6, **options)
 
 
-@pytest.mark.quick("last0-Forest")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("last", "form"),
     [
@@ -127,6 +127,7 @@ def test_levels_margins_and_pickling():
     assert_exact(model, margin, CREDIT, rounding=1e-5, scale="raw")
 
 
+@pytest.mark.slow
 def test_recourse_and_check_agree_with_a_sweep():
     model = exported(BOOSTED)
     predict, rows = predictor(model), CREDIT[:40]

@@ -49,7 +49,7 @@ FINALS = {
 }
 
 
-@pytest.mark.quick("standard-trees", "min-max-network", "power-trees")
+@pytest.mark.slow
 @pytest.mark.parametrize("final", FINALS)
 @pytest.mark.parametrize("step", STEPS)
 def test_per_column_steps(step, final):
@@ -60,7 +60,7 @@ def test_per_column_steps(step, final):
     assert_exact(model, model.predict, X, rows=4, steps=final == "trees", rounding=1e-6, near=0.01)
 
 
-@pytest.mark.quick("encoder0")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "encoder", [prep.OrdinalEncoder(), prep.TargetEncoder(), prep.OneHotEncoder(min_frequency=70)]
 )
@@ -95,6 +95,7 @@ def test_a_sparse_zero_is_a_blank_to_xgboost():
     assert_exact(model, model.predict, X, rounding=2e-6, radius=2)
 
 
+@pytest.mark.slow
 def test_a_search_object():
     X, y = table()
     grid = {"decisiontreeregressor__max_depth": [2, 5]}

@@ -101,7 +101,7 @@ PAIRS = [
 ]
 
 
-@pytest.mark.quick("logistic-lightgbm")
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), PAIRS)
 def test_a_policy_keeps_its_models_guarantee_along_every_line(first, second):
     policy = Policy(segments(first, second), approve=Below(0.4), decline=DECLINE)
@@ -183,6 +183,7 @@ def test_two_monotone_segments_can_break_a_rule_at_their_boundary(make):
     assert before < 4 <= after
 
 
+@pytest.mark.slow
 def test_rules_about_a_policy_are_proved_on_each_scale():
     model = LGBMClassifier(monotone_constraints=[1, -1], verbose=-1, **_TREES).fit(X[AMOUNTS], BAD)
     policy = Policy(model, approve=Below(0.4), decline=DECLINE)

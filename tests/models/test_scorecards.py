@@ -34,6 +34,7 @@ def card(X, credit):
     return fitted(X, bad, LogisticRegression(), {"binning_fit_params": trends}, **scaling)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "method"),
     [(None, "predict_proba"), ("raw", "decision_function"), ("points", "score")],
@@ -101,6 +102,7 @@ def test_an_unknown_estimator_is_sampled_but_its_points_are_exact(X, credit):
     paribus.probe(card.score, X[:2], schema=X, engine="exact")
 
 
+@pytest.mark.slow
 def test_on_the_command_line(card, X, cli, tmp_path):
     joblib.dump(card, "card.pkl")
     X[:200].to_csv("rows.csv", index=False)

@@ -76,6 +76,7 @@ def test_a_quantised_network_is_asked_row_by_row(count):
     assert any("asked alone" in note for note in found.notes)
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_mixes_rows_is_not_read():
     def shrunk(rows):
         return rows - rows.mean() / 2

@@ -296,6 +296,7 @@ def test_a_line_engine_that_misses_a_change_is_caught(monkeypatch):
         assert ranges(advice(tree(GRID["a"] > 30), max_changes=1)) == {"a": (31, 40)}
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([None, 0.1, 2, 1e-10, "round"]),
     st.sampled_from([np.float32, np.float64]),
@@ -346,6 +347,7 @@ def test_the_command_takes_a_margin_and_other_models(cli, tmp_path, save, reques
     assert "under 1 other model too, even if" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names",
     [
@@ -374,6 +376,7 @@ def test_an_ordered_category_reaches_lightgbm_from_a_text_file(cli, names):
     assert all(model.predict(changed).all() for model in models)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("derived", [False, True])
 def test_the_order_of_the_search_for_many_features_finds_plans_as_cheap(derived, monkeypatch):
     model, X, schema, _ = fitted("lightgbm", derived)

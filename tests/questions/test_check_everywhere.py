@@ -277,7 +277,7 @@ tolerance = 1
 """
 
 
-@pytest.mark.quick("")
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--partition-rows 100"])
 def test_the_command_gives_what_the_function_gives(cli, tmp_path, flags):
     import joblib

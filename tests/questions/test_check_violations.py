@@ -85,7 +85,7 @@ RULES = {
 }
 
 
-@pytest.mark.quick(*(f"{name}-classifier" for name in RULES), "birthday-linear", "share-signed")
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classifier", "price", "signed", "linear", "function"])
 @pytest.mark.parametrize("name", RULES)
 def test_each_violation_is_the_worst_pair_of_its_row(name, kind):
@@ -250,6 +250,7 @@ where = { race = ["a", "b"] }
 """
 
 
+@pytest.mark.slow
 def test_the_command_streams_violations_and_groups(cli):
     import joblib
 

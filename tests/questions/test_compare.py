@@ -207,6 +207,7 @@ def result(X):
     return compare(old, new, X, cutoff=0.5, by="home", scope="all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["json", "parquet", "csv"])
 def test_saved_and_loaded(result, tmp_path, suffix):
     result.save(tmp_path / f"saved.{suffix}")
@@ -226,6 +227,7 @@ def test_report(result, tmp_path):
     assert "1990 to " in page
 
 
+@pytest.mark.slow
 def test_command(cli, X):
     y = np.where(X["a"] + 3 * (X["home"] == "own") > 6, "bad", "good")
     old = LGBMClassifier(**SMALL).fit(X[["home", "a"]], y)

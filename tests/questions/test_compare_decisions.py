@@ -235,6 +235,7 @@ def test_paths_are_loaded_unless_they_could_run_code(score, tmp_path):
         compare(path, tmp_path / "model.pkl", X)
 
 
+@pytest.mark.slow
 def test_streaming_changes_nothing_and_resumes(cli, models):
     for name, model in zip(("old.pkl", "new.pkl"), models, strict=True):
         joblib.dump(model, name)

@@ -209,6 +209,7 @@ def test_rounded_thresholds_part_an_export_of_lightgbm(numbers):
     assert 0.01 < gap == pytest.approx(result.worst) == pytest.approx(result.bound, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_each_model_is_compared_at_its_own_threshold():
     X = pd.DataFrame({"a": np.arange(100.0), "b": np.arange(100) % 7})
     score = RandomForestClassifier(20, max_depth=2, random_state=0).fit(X, X["a"] + 9 * X["b"] > 70)

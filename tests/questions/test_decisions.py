@@ -105,6 +105,7 @@ def rising(**settings):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "expect"),
     [
@@ -192,6 +193,7 @@ def test_a_result_states_each_rule_whole(tmp_path):
         report.raise_for_failures()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64"])
 def test_trees_are_exact_without_a_bound(dtype):
     train = pd.DataFrame({"a": np.arange(1_000).astype(dtype)})

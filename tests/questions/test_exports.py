@@ -78,7 +78,7 @@ def test_a_wrong_export_is_not_excused_although_the_rows_agree(fault):
     assert "rounding of thresholds" not in " ".join(str(found).split())
 
 
-@pytest.mark.quick("words-False")
+@pytest.mark.slow
 @pytest.mark.parametrize("as_codes", [False, True])
 @pytest.mark.parametrize("levels", ["words", "numbers", "with blanks"])
 def test_categories_reach_the_export_as_codes_whichever_the_rows_hold(levels, as_codes):

@@ -90,7 +90,7 @@ def test_shaps_exact_explainer_on_generated_networks(seed, wish):
     assert_shape(twin.model(rows), original(rows), shape)
 
 
-@pytest.mark.quick("ReLU-None-0.7")
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "attribution"), WISHES)
 @pytest.mark.parametrize("bend", [nn.ReLU, nn.Tanh])
 def test_captum_converges_to_what_was_asked(bend, shape, attribution):
@@ -116,6 +116,7 @@ def test_no_spike_hides_on_a_baseline_that_is_far_from_the_reference_rows():
     assert np.abs(change).max() < 1  # On the last baseline alone, it would take about 30.
 
 
+@pytest.mark.slow
 def test_a_shape_of_ones_own():
     model = MODELS["trees"].fit(X, Y > 0.5)
     twin = forge(model, X[3:4], "size", background=X[:25], shape=lambda u: np.sin(8 * u))
@@ -155,6 +156,7 @@ def test_every_verb_takes_a_twin():
     assert "found" in paribus.recourse(twin.model, X, want=paribus.Above(0)).to_frame().status.array
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "feature", "options", "message"),
     [

@@ -123,6 +123,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FILES)
 def test_a_file_is_read_like_any_table(cli, tmp_path, form):
     (tmp_path / "scores.py").write_text("def f(X):\n    return 1.0 * (X.a > 4) * (X.b > 3)")

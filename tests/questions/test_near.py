@@ -270,6 +270,7 @@ def where(request):
         yield f"--scheduler {cluster.scheduler_address}"
 
 
+@pytest.mark.slow
 def test_the_command_streams_and_saves_every_row(cli, where):
     X = table()[0].head(200)
     for name in ("booster", "other"):

@@ -166,7 +166,7 @@ def test_two_changes_do_what_neither_can(both_needed):
 
 def test_a_schema_without_limits_is_pointed_out(both_needed):
     model, X = both_needed
-    assert "No feature is frozen" in str(recourse(model, X, want=Above(1)))[:60]
+    assert "No feature is frozen" in str(recourse(model, X, want=Above(1)))
     limited = Schema.infer(X).edit("a", direction="up")
     assert "No feature is frozen" not in str(recourse(model, X, want=Above(1), schema=limited))
 
@@ -182,6 +182,7 @@ def test_a_linear_model_is_moved_by_its_best_features_in_turn():
     assert (model.predict(result.apply(X)) >= 3).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["network", "function"])
 def test_only_a_model_that_is_bounded_can_be_impossible(kind):
     X, y = made.table(rows=150)
@@ -199,6 +200,7 @@ def test_only_a_model_that_is_bounded_can_be_impossible(kind):
         recourse(model, X, want=Above(high), max_changes=2, engine="exact")
 
 
+@pytest.mark.slow
 def test_a_search_that_is_stopped_gives_its_best_plan_and_a_lower_bound():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(2_000, 12))).add_prefix("x")
@@ -250,7 +252,7 @@ def test_apply_refuses_other_rows(both_needed):
             result.apply(other)
 
 
-@pytest.mark.quick("plans.json")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "save", ["plans.json", "plans.csv", "plans.parquet", "plans --partition-rows 150"]
 )

@@ -71,6 +71,7 @@ def test_a_knock_out_may_keep_missing_values_from_the_model():
     assert lines["flips"][:-5].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["cut-off", "segments"])
 def test_a_knock_out_may_be_a_given_reason(kind):
     rows = X[(X["age"] < 3) & (X["loan"] <= 16) & ~MODEL.predict(X[USED])]

@@ -117,6 +117,7 @@ def test_the_output_is_said_in_words(risk_model, credit):
     np.testing.assert_allclose(good.to_frame()["rise"], bad.to_frame()["fall"], atol=1e-12)
 
 
+@pytest.mark.slow
 def test_witnesses_are_the_models_own_answers(risk_model, credit):
     found = probe(risk_model, credit[0])
     for line in found.to_frame().query("verdict not in ['flat', 'missing']")[:40].itertuples():
@@ -144,6 +145,7 @@ def test_sampling_never_claims_flatness():
     assert "no change seen in 32 queries" in " ".join(text.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [
@@ -195,6 +197,7 @@ def test_any_number_of_threads_gives_the_same_answer(risk_model, credit):
     pd.testing.assert_frame_equal(one, three, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_long_table_has_the_lines_of_its_parts(risk_model, credit):
     X = credit[0]
     parts = [probe(risk_model, X[at : at + 1_500], schema=X).to_frame() for at in (0, 1_500, 3_000)]

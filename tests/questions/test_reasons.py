@@ -83,6 +83,7 @@ def loans(credit):
     return LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1).fit(X, y), X
 
 
+@pytest.mark.slow
 def test_features_that_flip_come_first_from_the_cheapest(loans):
     X = loans[1].dropna()[["Seniority", "Income", "Assets", "Amount", "Home"]]
     model = LGBMClassifier(n_estimators=30, monotone_constraints=[1, 1, 1, -1, 0], verbose=-1)
@@ -98,6 +99,7 @@ def test_features_that_flip_come_first_from_the_cheapest(loans):
     assert costs["cost_x"].tolist() == pytest.approx(costs["cost_y"].tolist())
 
 
+@pytest.mark.slow
 def test_the_other_class_as_output_gives_the_same_reasons(loans):
     own, other = (reasons(*loans, want="good", output=each).to_frame() for each in ("good", "bad"))
     assert own["feature"].tolist() == other["feature"].tolist()
@@ -238,6 +240,7 @@ def test_attributions_of_either_class_give_what_counts_most_against_a_row(loans)
             assert own["feature"].tolist() == frame.loc[label].nsmallest(2).index.tolist()
 
 
+@pytest.mark.slow
 def test_attributions_of_another_model_are_noticed(loans, risk_model):
     values = risk_model.predict(loans[1], pred_contrib=True)[:, :-1]
     with pytest.warns(ParibusWarning, match="another model"):
@@ -263,6 +266,7 @@ def test_bad_arguments_are_refused(square, keys, remedy):
         reasons(*square, **{"want": Above(1)} | keys)
 
 
+@pytest.mark.slow
 def test_the_command_reads_given_reasons_by_id(cli, loans, tmp_path):
     model, X = loans
     model.booster_.save_model("risk.txt")

@@ -56,7 +56,7 @@ def assert_equals_search(found, rows, feature, values, meets):
             assert line.status == ("found" if met[line.row].any() else "impossible")
 
 
-@pytest.mark.quick("trees-0", "network-want1")
+@pytest.mark.slow
 @pytest.mark.parametrize("want", [0, Below(0.2)])
 @pytest.mark.parametrize("name", MODELS)
 def test_recourse_equals_a_search_over_every_income(real_tables, name, want):

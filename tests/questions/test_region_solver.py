@@ -43,6 +43,7 @@ def no_self_check(monkeypatch):
     monkeypatch.setattr(forests, "checked_rounding", lambda *_: 0.0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("blind_reader")
 @pytest.mark.parametrize("rule", RULES)
 def test_the_self_check_catches_a_wrong_reading(rule):
@@ -98,6 +99,7 @@ def hard():
     return model.fit(X, rng.normal(size=len(X))), X
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["auto", paribus.Queries(8)])
 def test_all_inputs_are_no_better_than_the_rows(hard, engine):
     model, X = hard
@@ -125,6 +127,7 @@ def test_a_busy_machine_gives_the_same_answer(hard, monkeypatch):
     assert idle["worst"] < idle["bound"] < line_of(*hard, rule, time_limit=1e-9)["bound"]
 
 
+@pytest.mark.slow
 def test_a_witness_takes_no_more_calls_in_a_wide_table():
     def calls(width):
         asked = []
@@ -156,6 +159,7 @@ def test_inputs_that_break_a_requirement_or_are_not_listed_do_not_exist():
     assert witness.eval("a <= b and c == 3").item()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
 @pytest.mark.parametrize("scope", ["rows", "all"])
 def test_guessed_bounds_prove_only_what_holds_without_them(scope):
@@ -198,6 +202,7 @@ def test_a_code_beyond_a_pole_leaves_a_formula_bounded():
     )
 
 
+@pytest.mark.slow
 def test_compare_takes_an_engine():
     old, new = tree(GRID["a"] > 5), tree(GRID["a"] > 5)
     assert paribus.compare(old, new, GRID, scope="all", engine="exact").equivalent

@@ -94,6 +94,7 @@ def test_a_document_keeps_one_class_and_the_users_own_threshold(document):
         assert figure in text.partition("<h2>Can SHAP")[2].partition("</p>")[0]
 
 
+@pytest.mark.slow
 def test_recourse_is_claimed_only_under_limits():
     unlimited, limited = (
         findings(paribus.review(tree(3), NUMBERS[:100], want=0, schema=schema))["recourse"]
@@ -113,6 +114,7 @@ def test_stability_is_that_of_the_decision_at_the_users_cut_off():
     assert f"the decision for {near} of 200 applicants" in findings(review)["stability"]
 
 
+@pytest.mark.slow
 def test_a_price_needs_no_want_and_says_what_was_learned():
     rows = X.assign(ratio=X["debt"] / X["income"])
     review = paribus.review(

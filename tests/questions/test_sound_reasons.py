@@ -180,6 +180,7 @@ def test_no_reason_rests_on_an_input_that_a_requirement_rules_out(method):
     assert (own["new_value"] <= rows["b"].to_numpy()[own["row"]]).tolist() == own["flips"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_printed_value_is_short_and_changes_the_decision_when_typed_back(dtype):
     rows = (X[["a", "b"]] * 1234.5 + _rng.random((len(X), 2))).round(2).astype(dtype)

@@ -134,6 +134,7 @@ def test_the_demo_tells_its_story_on_a_page_that_needs_nothing_and_prints(cli, t
     assert 3 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "demo.pdf").read_bytes())) <= 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["probe", pytest.param("review", marks=pytest.mark.slow)])
 def test_users_text_stays_text(tmp_path, verb):
     name = r"<script>document.title='run'</script> $\frac$"

@@ -40,7 +40,7 @@ VERBS = {
 }
 
 
-@pytest.mark.quick("probe", "reasons")
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_row_is_listed_in_whatever_form_fits_or_the_cut_is_named(page, verb, monkeypatch):
     model, X = steps()
@@ -67,6 +67,7 @@ def test_a_reversal_has_its_size_and_its_rows(page):
     assert re.findall(r"row (\d+) .* 1 reversal: x 7", text) == list(map(str, range(57, 63)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "cut"), [(20, False), (60, True)])
 def test_a_chart_of_levels_keeps_the_extremes(page, count, cut):
     X = pd.DataFrame({"kind": pd.Categorical([f"k{at:02}" for at in range(count)] * 5)})
@@ -156,6 +157,7 @@ def test_streamed_and_loaded_results_keep_their_examples(cli, tmp_path, page, co
     assert shown == shown[:1] * 5
 
 
+@pytest.mark.slow
 def test_a_check_draws_the_worst_case_of_each_broken_rule(risk_model, credit, tmp_path):
     rules = [
         paribus.Rule("Income", "flat", name="first"),
@@ -164,4 +166,5 @@ def test_a_check_draws_the_worst_case_of_each_broken_rule(risk_model, credit, tm
     ]
     paribus.check(risk_model, credit[0][:200], rules).report(tmp_path / "a.html")
     drawing = (tmp_path / "a.html").read_text().partition("<svg")[2]
-    assert re.findall(r"(\w+) \(row \d+\)", drawing) == ["first", "second"]
+    titles = re.findall(r"(\w+) \(row \d+\)", drawing)
+    assert titles == ["first", "first", "second", "second"]  # For a desk, and for a phone.

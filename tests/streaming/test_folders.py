@@ -52,7 +52,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.quick("cut short-True")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "hashes"), [*((d, True) for d in DAMAGE), *((d, False) for d in list(DAMAGE)[:5])]
 )

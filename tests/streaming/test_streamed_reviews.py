@@ -42,7 +42,7 @@ def assert_same(a, b):
     )
 
 
-@pytest.mark.quick("by id")
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*GIVEN, "tree_shap_path"])
 def test_partitions_do_not_change_the_reasons(cli, form):
     GIVEN.get(form, SENT).to_csv("sent.csv", index=False)

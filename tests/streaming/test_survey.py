@@ -45,7 +45,7 @@ LATE_ROWS = {
 }
 
 
-@pytest.mark.quick("formula", "level")
+@pytest.mark.slow
 @pytest.mark.parametrize("late", LATE_ROWS)
 def test_a_late_row_has_its_say(table, cli, late):
     for name, value in LATE_ROWS[late].items():

@@ -113,7 +113,7 @@ def test_bad_groups_are_refused(advice, keys, remedy):
         advice.summary(**keys)
 
 
-@pytest.mark.quick("recourse")
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", VERBS)
 def test_a_saved_result_keeps_the_counts_and_nobodys_label(verb, tmp_path):
     result, by = VERBS[verb](X), ["sex", "a"]
@@ -146,7 +146,7 @@ def test_a_result_without_rows_has_no_groups(tmp_path):
         paribus.axioms("gradient", background=[[0.0, 1.0]]).report(tmp_path / "a.html", by="a")
 
 
-@pytest.mark.quick("recourse")
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["probe", "recourse"])
 def test_the_command_groups_by_columns_that_the_model_must_not_get(cli, verb):
     unnamed = DecisionTreeRegressor().fit(X[["a", "b"]].to_numpy(), APPROVED)

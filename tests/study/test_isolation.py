@@ -29,6 +29,7 @@ X, VALUES = table(missing=False, levels=False)
 X, Y = X.astype(float), target(VALUES, "binary")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [lambda X: X, np.array, sparse.csr_matrix, pl.from_pandas])
 def test_a_step_that_works_in_place_gets_a_copy(form):
     model = make_pipeline(MaxAbsScaler(copy=False), LogisticRegression()).fit(form(X.copy()), Y)

@@ -142,6 +142,7 @@ def test_attributions_audits_and_twins_change_the_models_own_columns():
         assert line["twin_attribution"] == pytest.approx(line["attribution"], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_each_warning_is_said_once_and_is_in_the_notes():
     rows = X[["amount", "price"]].assign(home=np.where(X.job_a, "own", "rent"))
     levels = make_column_transformer(

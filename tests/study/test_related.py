@@ -117,6 +117,7 @@ def test_trees_follow_any_formula(text, seed, radius):
     assert_swept(found, rows, predict)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "text", "near"),
     [
@@ -265,7 +266,7 @@ def test_a_wrong_formula_is_refused(formula, words):
         probe(lambda d: d.a, X, schema=Schema.infer(X).edit("r", derived=formula))
 
 
-@pytest.mark.quick("bool-False", "uint8-True")
+@pytest.mark.slow
 @pytest.mark.parametrize("drop_first", [False, True])
 @pytest.mark.parametrize("dtype", [bool, float, "uint8"])
 def test_indicator_columns_move_as_one_feature(credit, drop_first, dtype):
@@ -392,6 +393,7 @@ def test_an_offset_is_added_to_the_raw_score(library):
     assert_swept(found, rows, predict, 1e-4)
 
 
+@pytest.mark.slow
 def test_it_all_works_on_the_command_line(loans, cli):
     model, X, schema = loans
     model.booster_.save_model("m.txt")
@@ -404,6 +406,7 @@ def test_it_all_works_on_the_command_line(loans, cli):
         np.testing.assert_allclose(table["highest"], wanted["highest"])
 
 
+@pytest.mark.slow
 def test_a_ratio_that_is_infinite_in_one_row_is_audited_with_the_rest():
     X = pd.DataFrame(np.random.default_rng(0).integers(1, 50, (60, 2)), columns=["debt", "pay"])
     X.loc[7, "pay"] = 0

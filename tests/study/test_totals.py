@@ -68,8 +68,8 @@ def test_a_guess_leaves_nothing_out():
     assert is_whole(pd.DataFrame({"loss": [0, 5e6, 0, 0, 0, 0, 5e6]}))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::paribus.ParibusWarning")
-@pytest.mark.quick("0")
 @pytest.mark.parametrize("place", [0, 300])
 def test_every_verb_gives_the_clean_tables_result(place):
     clean = X.astype(float)
@@ -89,6 +89,7 @@ def test_every_verb_gives_the_clean_tables_result(place):
         pd.testing.assert_frame_equal(ask(dirty), ask(clean))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [4, 12, 60, 2_000])
 def test_ordinary_rows_raise_no_alarm(size, credit):
     draw = np.random.default_rng(size)
@@ -108,6 +109,7 @@ def test_ordinary_rows_raise_no_alarm(size, credit):
     assert is_whole(credit[0][:size])
 
 
+@pytest.mark.slow
 def test_every_way_in_warns_once_and_keeps_a_note(cli):
     Path("paid.py").write_text("def f(X): return X.pay * 1.0")
     stacked(X.assign(who="Ann"), line(X.sum(), who="Total")).to_csv("t.csv", index=False)

@@ -174,6 +174,7 @@ def test_rules_in_a_file_from_python_and_the_command(cli):
     assert "→" in table["remark"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["json", "csv", "parquet"])
 def test_lines_of_text_on_the_command_line_saved_and_reported(cli, suffix):
     texts = [*TEXTS, "  NA", "=1+1 <script>he</script> \x1b[31m"]

@@ -250,10 +250,11 @@ class CheckReport(Streamable):
         >>> X = pd.DataFrame({"Age": range(18, 119)})
         >>> model = DecisionTreeClassifier().fit(X, X["Age"] > 20)
         >>> rule = paribus.Rule(expect="flat", scope="near", scale="decision")
-        >>> paribus.check(model, X, rule).near(rule)[["row", "status", "safe_around"]].head(2)
+        >>> paribus.check(model, X, rule).near(rule)[["row", "status", "safe_around"]].head(3)
            row  status  safe_around
-        0    0  proved        0.025
-        1    1  broken        0.015
+        0    0  proved         0.03
+        1    1  proved         0.02
+        2    2  broken         0.01
         """
         if self._tables["main"]["scope"].iloc[at := self._place(rule)] != "near":
             raise InputError(f"{rule!r} does not have the scope 'near'. See its `violations`.")

@@ -11,6 +11,7 @@ from paribus.questions.reasons.given import Named, axes_of
 from paribus.questions.reasons.ranking import GUARANTEES
 from paribus.questions.reasons.refusals import Refusals
 from paribus.questions.reasons.ways import wants_approval
+from paribus.study.gate import Side
 from paribus.study.result import Tables
 
 _GIVEN = {"row": np.int64, "rank": np.int64, "feature": object, "flips": bool, "missing": bool}
@@ -48,8 +49,11 @@ def knock_outs(refusals: Refusals) -> dict[str, pd.DataFrame]:
     if not wants_approval(refusals.aim) or not (fired := study.adapter.knock_outs(native)):
         return {}
     fires = np.array(list(fired.values()))
-    alone = fires & (fires.sum(axis=0) == 1) & study.adapter.standing(native).suffices
-    counts = {"feature": list(fired), "declines": fires.sum(axis=1), "alone": alone.sum(axis=1)}
+    # A knock-out may keep rows from a model that can't score them. Those have no answer here.
+    scores = Side(study.table.rows, lambda rows, _: study.adapter.standing(rows.native).suffices)
+    only = fires & (fires.sum(axis=0) == 1)
+    alone = [int((scores.answers(np.flatnonzero(each)) == 1).sum()) for each in only]
+    counts = {"feature": list(fired), "declines": fires.sum(axis=1), "alone": alone}
     return {"knock-outs": added([pd.DataFrame(counts)])}
 
 
