@@ -35,7 +35,7 @@ def walking():
 
 
 def was_swept(found):
-    return found._context.choice.engine.engine.source.program is not None
+    return found._context.choice.engine.source.program is not None
 
 
 def fitted(name, seed, rows):

@@ -85,7 +85,7 @@ def test_a_check_has_its_failures_first_and_draws_them_all(page):
     ]
     text = page(paribus.check(*steps(), rules))
     assert re.findall(r"<strong[^>]*>(\w+):", text) == ["FAILED"] * 36 + ["PASSED"]
-    assert text.count("<svg") == 36
+    assert len(set(re.findall(r"(r\d+) \(row \d+\)", text.partition("<svg")[2]))) == 36
     assert "by more than 35 with x, among rows where year is 2015" in text
 
 
