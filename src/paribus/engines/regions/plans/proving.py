@@ -36,7 +36,7 @@ _FIRST_BUDGET, _FIRST_REACH = 0.01, 0.1
 _MANY_FEATURES = 12
 """With so many, most of a round goes on plans that do without the features that help most. Trying
 those features first finds a cheap plan early, which prunes the rest: 1.7 times less work with 20
-features, and 5% more with 5."""
+features, and 5% more with 5. With a margin it saves a sixth even then."""
 _RANGE_SHARE = 0.01
 """Of the time limit, for each search for the end of a range. What it proves by then is kept."""
 
@@ -135,7 +135,7 @@ class Prover:
             work_limit=limit,
             has_margin=bool(sign > 0 and has_margin),
             has_slopes=has_slopes,
-            follows_pull=is_wide and not (has_margin or has_slopes),
+            follows_pull=(is_wide or has_margin) and not has_slopes,
         )
         return Runner(problem.layout, settings)
 
