@@ -54,6 +54,7 @@ FORMULAS = [
     *("(c + a / b) / e", "log(a / b)", "a / c / (b - d)"),
     *("(e - 0.0123456) / 0.987654", "(c - 6) / 66", "d > 0", "(c >= 20) + (c >= 40) + (c > 60)"),
     *("a * 0.01 / (1 - exp(-c * log(1.01)))", "log((a + 1) / (d + 1))", "b - a / c"),
+    *("1.0725 * a / c", "a / c / 4.345", "min(a, 0.15 * b)"),
 ]
 
 
@@ -133,6 +134,11 @@ def test_an_engineered_column_is_learnt_as_its_own_code_gives_it(kind):
         (lambda X: X.a / X.b > 0.2, "derived='a / b > 0.2'"),
         (lambda X: X.b.rank(pct=True), "function of 'b'"),
         (lambda X: np.sin(X.c / 25), "function of 'c'"),
+        (lambda X: (X.a / X.b).round(1), "function of 'a', 'b'"),
+        (lambda X: X.b // X.a, "function of 'a', 'b'"),
+        (lambda X: np.ceil(20 * X.a / X.b) * 5, "function of 'a', 'b'"),
+        (lambda X: (1_200 * X.a / X.c / X.b).astype(int), "function of 'a', 'b', 'c'"),
+        (lambda X: (X.a / X.b).mask(X.e > 1.3, 999), "a / b"),
     ],
 )
 def test_a_function_that_the_rows_leave_open_is_a_doubt(code, remedy):
@@ -223,7 +229,8 @@ def test_values_need_strong_evidence():
     def values(choices, rows):
         return Schema.infer(pd.DataFrame({"x": rng.choice(choices, rows)}))["x"].values
 
-    assert values([36, 60], 300) == (36, 60)
+    assert values([36, 60], 300) == values([36, 60], 60) == (36, 60)
+    assert values([36, 60] * 50 + [84], 400) == (36, 60, 84)
     assert values([19, 29, 99], 600) == (19, 29, 99)
     assert values([0.25, 0.5, 1], 1_000) == (0.25, 0.5, 1)
     assert values([1, 2, 3, 5], 40) == values([25, 30, 35], 60) == values([1, 2, 3], 5_000) == ()

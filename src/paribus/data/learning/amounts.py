@@ -26,7 +26,9 @@ _GLANCE = 200
 MOST_VALUES = 12
 _MOST_FRACTIONS = 6
 """More of those are more likely an amount that was rounded coarsely."""
-_ROWS_PER_VALUE, _ENOUGH_ROWS = 100, 500
+_ROWS_PER_VALUE, _ENOUGH_ROWS = 100, 300
+_ROWS_FOR_TWO = 60
+"""With 95% confidence, the values that so many rows have not shown are held by under 5%."""
 _COMMON, _COMMON_SHARE = 15, 0.005
 """The rows that must hold each value. Where one is rare, others have probably not been seen."""
 
@@ -143,7 +145,8 @@ def only_values(tally: ValueCounts) -> tuple[float, ...]:
     common = values[tally.counts >= max(_COMMON, _COMMON_SHARE * rows)]
     has_gaps = len(common) > 1 and (not is_whole or bool((np.diff(common) > 1).any()))
     has_gaps &= not is_whole or values[-1] - values[0] >= len(values)
-    # A stray row or two, among thousands that hold a few values, does not open the gaps.
-    all_common = len(common) == len(values) or (len(values) <= 4 and rows >= 2 * _ENOUGH_ROWS)
-    enough = rows >= min(_ROWS_PER_VALUE * (len(values) - 1), _ENOUGH_ROWS)
+    # A few stray rows, among hundreds that hold a few values, do not open the gaps.
+    all_common = len(common) == len(values) or (len(values) <= 4 and rows >= _ENOUGH_ROWS)
+    needed = _ROWS_FOR_TWO if len(values) == 2 else _ROWS_PER_VALUE * (len(values) - 1)
+    enough = rows >= min(needed, _ENOUGH_ROWS)
     return tuple(values.tolist()) if has_gaps and all_common and enough else ()

@@ -16,7 +16,8 @@ from paribus.data.learning.equations import FormulaPart, FunctionEquation, weigh
 from paribus.data.learning.proposals import filled
 from paribus.data.rounding import same
 
-_FEWEST_ROWS = 100
+FEWEST_IN_ORDER = 100
+"""Fewer rows may well be in order by luck."""
 _MOST_EDGES = 20
 """Scorecards have no more bins, and a formula has no room for many more."""
 _PROMISING, _STRONG = 5.0, 50.0
@@ -38,7 +39,7 @@ def curves(
 
     A `spare` column, which the model does not take, is no source: it may be a saved score.
     """
-    if len(sample.rows) < _FEWEST_ROWS or len(sample.columns) > WIDE:
+    if len(sample.rows) < FEWEST_IN_ORDER or len(sample.columns) > WIDE:
         return
     changes, is_function, is_monotone = _turns(sample)
     ranked, rows = np.argsort(sample.rank), _AllRows(sample)
@@ -48,7 +49,7 @@ def curves(
         if sample.distinct[at] == 2 and not is_flag:  # It is an amount, such as a term.
             continue
         is_steps = (changes[:, at] <= _MOST_EDGES) & (sample.distinct > sample.distinct[at])
-        is_steps &= _evidence(sample.values[:, at], changes[:, at]) > _PROMISING
+        is_steps &= evidence(sample.values[:, at], changes[:, at]) > _PROMISING
         is_curve = is_monotone[:, at] | (2 * sample.distinct < len(sample.rows))
         is_curve &= sample.distinct[at] >= _FEWEST_ON_A_CURVE
         if sample.decimals[at] == 0 and 2 * sample.distinct[at] > len(sample.rows):
@@ -85,7 +86,7 @@ def _turns(sample: ColumnSample) -> tuple[Array, Array, Array]:
 def _parting_ratios(sample: ColumnSample, flag: int) -> list[tuple[int, int]]:
     """Pairs of columns whose ratio is larger, or less, wherever the flag is set than elsewhere."""
     own, amounts = sample.values[:, flag], np.flatnonzero(sample.distinct > 2)
-    if not _evidence(own, 1) > _PROMISING:
+    if not evidence(own, 1) > _PROMISING:
         return []
     ratios = sample.values[:, amounts, None] / sample.values[:, None, amounts]
     parts = np.fmin.reduce(ratios[own == 1]) > np.fmax.reduce(ratios[own == 0])
@@ -93,7 +94,7 @@ def _parting_ratios(sample: ColumnSample, flag: int) -> list[tuple[int, int]]:
     return [pair for a, b in pairs for pair in ((a, b), (b, a))]
 
 
-def _evidence(target: Array, changes: Array | int) -> Array:
+def evidence(target: Array, changes: Array | int) -> Array:
     """What it takes to write the column down, less what it takes to say where it changes."""
     counts = np.unique(target, return_counts=True)[1]
     entropy = -(counts * np.log(counts / len(target))).sum()
@@ -131,8 +132,8 @@ class _AllRows:
         if changes > min(_MOST_EDGES, len(x) - 2) or not np.isfinite(y[~np.isnan(x)]).all():
             return False
         # Where each customer has many rows, any rare flag of customers has few steps.
-        is_orderly = edges[~np.isnan(x[1:])].sum() <= 1 or _evidence(y, changes) > _PROMISING
-        return bool(is_orderly and _evidence(self.values[at][self.distinct], changes) > needed)
+        is_orderly = edges[~np.isnan(x[1:])].sum() <= 1 or evidence(y, changes) > _PROMISING
+        return bool(is_orderly and evidence(self.values[at][self.distinct], changes) > needed)
 
     def of_a_column(self, at: int, source: int) -> Iterator[FunctionEquation]:
         """From the most that can be said to the least."""
@@ -148,7 +149,7 @@ class _AllRows:
         if self._is_steps(at, x, y):
             text, is_guess = _steps("{0}", x, y, float(self.sample.unit[source]))
             yield FunctionEquation(at, (source,), text, is_guess)
-        if is_curve and _evidence(self.values[at][self.distinct], 0) > _STRONG:
+        if is_curve and evidence(self.values[at][self.distinct], 0) > _STRONG:
             yield FunctionEquation(at, (source,), None)
 
     def of_a_ratio(self, at: int, pair: tuple[int, int]) -> FunctionEquation | None:

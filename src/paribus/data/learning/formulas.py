@@ -23,6 +23,7 @@ from paribus.data.learning.equations import (
     Writer,
     spelt,
 )
+from paribus.data.learning.quotients import caps, quotients
 from paribus.data.rounding import Numbers, as_stored, close, same
 
 _NEARLY = 0.9
@@ -47,7 +48,7 @@ class Match(enum.IntEnum):
     """How well a formula gives its column, from the worst up."""
 
     UNWRITTEN = enum.auto()
-    """The column is some function of its input, and the formula has no text."""
+    """The column is some function of its inputs, and the formula has no text."""
     NEARLY = enum.auto()
     LAST_DIGITS = enum.auto()
     ROUNDED = enum.auto()
@@ -98,7 +99,8 @@ def find_formulas(
             return []
         search = _Search(sample, stated, only_inputs, spare)
         is_tiny = len(sample.rows) <= _TELLING_ROWS
-        in_order = (*proposals.IN_ORDER, compounds, partial(curves, spare=spare))
+        by_order = (partial(each, spare=spare) for each in (curves, quotients))
+        in_order = (*proposals.IN_ORDER, compounds, caps, *by_order)
         for propose in [proposals.products_in_few_rows] if is_tiny else in_order:
             for equation in propose(sample, search.derived):
                 search.consider(equation)
@@ -137,7 +139,7 @@ class _Search:
         if not is_new and not isinstance(equation, FunctionEquation):
             return
         if isinstance(equation, FunctionEquation) and equation.pattern is None:
-            self._suspect(equation.target, equation.inputs[0])
+            self._suspect(equation.target, equation.inputs)
             return
         options = self._options(equation)
         if options and not any(each.fits for each in options.values()):
@@ -162,13 +164,14 @@ class _Search:
             return
         self.found[at] = options[at]
 
-    def _suspect(self, at: int, source: int) -> None:
-        column, inputs = self.sample.columns[at].name, (self.sample.columns[source].name,)
+    def _suspect(self, at: int, places: Sequence[int]) -> None:
+        column, *inputs = (self.sample.columns[each].name for each in (at, *places))
         known = {each: self._placed(formula.inputs) for each, formula in self.found.items()}
         known |= self.derived
-        if at not in known and at not in sources(source, known) and column not in self.only_inputs:
+        is_behind = any(at in sources(each, known) for each in places)
+        if at not in known and not is_behind and column not in self.only_inputs:
             unbroken = np.zeros(0, np.int64)
-            self.found[at] = Formula(column, "", inputs, Match.UNWRITTEN, unbroken, False)
+            self.found[at] = Formula(column, "", tuple(inputs), Match.UNWRITTEN, unbroken, False)
 
     def _options(self, equation: Equation) -> dict[int, Formula]:
         """Each member that the equation can be solved for, with its formula."""

@@ -136,8 +136,8 @@ def doubt(pattern: Formula | Indicators | Codes, codes: tuple[float, ...] = ()) 
         )
     if isinstance(pattern, Formula) and pattern.match is Match.UNWRITTEN:
         return (
-            f"{name} is a function of {pattern.inputs[0]!r} in every row, and would stand "
-            f"still while that moves. If it is derived, say how: edit({name}, derived=FORMULA), or "
+            f"{name} is a function of {listing(pattern.inputs)} in the rows, and would stand still "
+            f"while its inputs move. If it is derived, say how: edit({name}, derived=FORMULA), or "
             f"compute it inside the model's pipeline. {denial}"
         )
     but = f" in all but {_rows(pattern)}" if len(pattern.broken) else ""
