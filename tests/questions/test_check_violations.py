@@ -215,6 +215,32 @@ def test_training_with_the_setting_of_the_report_keeps_the_rule(name):
     ).passed
 
 
+@pytest.mark.quick("class 1")
+@pytest.mark.parametrize(
+    ("approve", "output", "sign"),
+    [
+        pytest.param(1, None, 1, id="class 1"),
+        (0, None, -1),
+        (paribus.Below(0.5), None, -1),
+        (paribus.Below(0.5), 0, 1),
+        (paribus.Above(0.5), 0, -1),
+    ],
+)
+def test_a_policy_gets_the_setting_unless_a_knock_out_is_in_the_way(approve, output, sign):
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.random((200, 2)), columns=["a", "b"]), rng.integers(0, 2, 200)
+
+    def checked(tested, **setting):
+        model = MAKERS["lightgbm"](**setting).fit(X, y)
+        decline = {"high": f"{tested} > 0.9"}
+        policy = paribus.Policy(model, approve=approve, output=output, decline=decline)
+        return paribus.check(policy, X, Rule("b", "never-decreases"))
+
+    assert f"monotone_constraints=[0, {sign}]" in " ".join(str(checked("a")).split())
+    assert checked("a", monotone_constraints=[0, sign]).passed
+    assert "monotone_constraints" not in str(checked("b"))
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_counterexample_can_be_typed_back_from_the_page(dtype, tmp_path):
     rng = np.random.default_rng(0)

@@ -6,9 +6,11 @@ import numpy as np
 
 from paribus.core.aliases import Record
 from paribus.core.arrays import Name
+from paribus.data.spelling import key
 from paribus.engines.intervals import Range, direction_of
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import Output
+from paribus.ir.wants import Below, Between
 from paribus.questions.check.rules import Rule, axes_of
 from paribus.study.study import Study
 
@@ -33,13 +35,10 @@ def training_of(study: Study, rules: Sequence[Rule], outputs: Mapping[int, Outpu
 def _signs(study: Study, rule: Rule, output: Output) -> dict[int, int]:
     """For each column that moves. Nothing if one turns both ways, or has no order."""
     domain = study.table.domain
-    if rule.expect not in _SIGNS or output.scale == "points" or not study.table.kind.is_table:
+    is_policy = study.adapter.scorer is not None and output.scale == DECISION
+    sign = _SIGNS.get(rule.expect, 0) * (_of_policy(study, output) if is_policy else _of(output))
+    if not sign or not study.table.kind.is_table:
         return {}
-    if study.adapter.scorer is not None and output.scale == DECISION:
-        return {}
-    if len(output.classes) != (2 if output.is_classifier else 1):
-        return {}
-    sign = _SIGNS[rule.expect] * (-1 if output.is_classifier and output.column == 0 else 1)
 
     def ranges(column: Name) -> Range:
         return Range.between(*np.array(domain.axes[int(column)].bounds)[:, None])
@@ -53,4 +52,22 @@ def _signs(study: Study, rule: Rule, output: Output) -> dict[int, int]:
         for column, way in (ways | {axis.column: 1}).items():
             if not way or signs.setdefault(column, sign * way) != sign * way:
                 return {}
+    tested = {key(name) for each in study.adapter.knock_out_columns.values() for name in each}
+    if is_policy and any(key(domain.axes[column].name) in tested for column in signs):
+        return {}  # A knock-out may break the rule, however the model is trained.
     return signs
+
+
+def _of(output: Output) -> int:
+    """1 if it rises with the score that constraints are about, -1 if it falls, and else 0."""
+    if output.scale == "points" or len(output.classes) != (2 if output.is_classifier else 1):
+        return 0
+    return -1 if output.is_classifier and output.column == 0 else 1
+
+
+def _of_policy(study: Study, output: Output) -> int:
+    """The same for a policy's decision."""
+    approve, score = getattr(study.adapter.obj, "approve", None), study.about(output).scoring()
+    if approve is None or isinstance(approve, Between) or score.output.scale == DECISION:
+        return 0
+    return _of(output) * _of(score.output) * (-1 if isinstance(approve, Below) else 1)
