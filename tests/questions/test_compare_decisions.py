@@ -84,6 +84,31 @@ def test_another_threshold_differs_also_where_no_row_shows_it(score):
     assert compare(new, at(0.3, score), X, scope="all").equivalent
 
 
+def test_a_tolerance_for_the_score_does_not_excuse_another_threshold(score):
+    old, new = at(0.3, score), at(0.34, score)
+    assert (old.predict(X) != new.predict(X)).any()
+    result = compare(old, new, X, scope="all", tolerance=0.05)
+    assert not result.equivalent
+    assert old.predict(result.witness()) != new.predict(result.witness())
+
+
+@pytest.mark.quick("in the rows-None")
+@pytest.mark.parametrize("scale", [None, "decision"])
+@pytest.mark.parametrize("where", ["in the rows", "beyond them"])
+def test_models_that_exchange_two_other_classes_differ(where, scale):
+    bands, ages = np.digitize(X["age"], [40, 60]), X[["age"]]
+    old, new = (
+        DecisionTreeClassifier().fit(ages, np.array(labels)[bands])
+        for labels in (["yes", "refer", "no"], ["yes", "no", "refer"])
+    )
+    keys = {"want": "yes", "scope": "all", "scale": scale, "schema": ages}
+    rows = ages if where == "in the rows" else ages[bands == 0]
+    result = compare(old, new, rows, **keys)
+    assert not result.equivalent
+    assert old.predict(result.witness()) != new.predict(result.witness())
+    assert compare(old, old, rows, **keys).equivalent
+
+
 @pytest.mark.slow
 def test_thresholds_with_no_score_between_them_are_equivalent():
     stump = DecisionTreeClassifier(max_depth=1).fit(X[["debt"]], Y)

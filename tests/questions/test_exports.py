@@ -22,9 +22,9 @@ X = X.assign(size=X["size"] + 0.01 * Y, rate=X["rate"].astype(float) / 3)
 LABELS, NUMBERS = target(Y, "binary"), X.drop(columns="home")
 
 
-def exported(rows):
+def exported(rows, labels=LABELS):
     settings = {"n_estimators": 12, "num_leaves": 8, "min_data_per_group": 5, "verbose": -1}
-    model = LGBMClassifier(**settings).fit(rows, LABELS)
+    model = LGBMClassifier(**settings).fit(rows, labels)
     types = [("x", FloatTensorType([None, rows.shape[1]]))]
     return model, onnxmltools.convert_lightgbm(model, initial_types=types)
 
@@ -46,6 +46,19 @@ def test_a_faithful_export_is_proved_to_part_only_within_rounding_of_thresholds(
         text = " ".join(str(each).split())
         assert "except within rounding of thresholds" in text
         assert f"affects {affected} of the {len(rows)} rows" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("classes", "scope"), [(2, "near"), (3, "all"), (3, "near")])
+def test_an_export_is_excused_near_the_rows_and_with_more_classes(classes, scope):
+    labels = pd.qcut(Y, classes, labels=False)
+    model, export = exported(NUMBERS, labels)
+    keys = {"scope": scope, "output": 1, "time_limit": 2}
+    assert paribus.compare(
+        model, export, NUMBERS[:50], schema=NUMBERS, **keys
+    ).equivalent_but_for_rounding
+    other = exported(NUMBERS, np.choose(labels, [2, 1, 0]) if classes == 3 else 1 - labels)[1]
+    assert not paribus.compare(model, other, NUMBERS[:50], **keys).equivalent_but_for_rounding
 
 
 @pytest.mark.slow

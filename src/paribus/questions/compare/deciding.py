@@ -16,6 +16,9 @@ from paribus.ir.wants import Above, Between, CutOff, Want, ends_of, words_of
 from paribus.questions.compare.pair import NEGLIGIBLE, Pair, scoring_output
 from paribus.study.study import Study
 
+_SAME_THRESHOLD = 1e-6
+"""Relative: a threshold that an export keeps in float32 is still the same one."""
+
 
 @dataclass(frozen=True)
 class ByCutOff:
@@ -99,6 +102,11 @@ class OwnDecision:
             return self.tolerance
         return NEGLIGIBLE * max(1.0, abs(self.threshold.value))
 
+    def labels(self, rows: Rows) -> Array:
+        """For a model of several classes: the one that each row gets."""
+        decisions = predict_scores(self.study.adapter, rows, DECISION)
+        return np.array(self.output.classes, dtype=object)[decisions.argmax(axis=1)]
+
     def approved(self, rows: Rows) -> Array:
         decisions = predict_scores(self.study.adapter, rows, DECISION)
         return np.asarray(self.output.pick(decisions, self.output.columns(decisions)) > 0.5)
@@ -127,20 +135,45 @@ class ByClass:
     @property
     def is_one_rule(self) -> bool:
         """Whether equal outputs make equal decisions."""
-        both = self.old, self.new
+        if self.other_classes:
+            return False
         if self.old.study.output.scale == DECISION:
             return True
-        if any(DECISION in each.study.adapter.scales for each in both):
+        if any(DECISION in each.study.adapter.scales for each in (self.old, self.new)):
             return False  # A policy has rules besides its threshold.
-        old, new = (each.on_the_output for each in both)
+        return self._have_one_threshold is True
+
+    @property
+    def _have_one_threshold(self) -> bool | None:
+        """None where theirs can't be compared."""
+        old, new = self.old.on_the_output, self.new.on_the_output
         if old is None or new is None or (old.scale, old.above) != (new.scale, new.above):
-            return False
-        return abs(old.value - new.value) <= self.old.slack
+            return None
+        return abs(old.value - new.value) <= _SAME_THRESHOLD * max(1.0, abs(old.value))
+
+    @property
+    def other_classes(self) -> list[Level]:
+        """Of three or more that both models have: all but the one that is compared."""
+        own = self.old.study.output
+        if len(own.classes) < 3 or set(own.classes) != set(self.new.output.classes):
+            return []
+        return [each for at, each in enumerate(own.classes) if at != own.column]
+
+    def relabelled(self, rows: Rows) -> Array:
+        """The rows that get another of several classes, and not just by a tie."""
+        if not self.other_classes:
+            return np.zeros(len(rows), bool)
+        differ = np.asarray(self.old.labels(rows) != self.new.labels(rows))
+        if differ.any():
+            differ[differ] = ~self.are_ties(rows.take(np.flatnonzero(differ)), np.empty(0))
+        return differ
 
     def approved(self, pair: Pair) -> Array:
         return np.array([each.approved(pair.table.rows) for each in (self.old, self.new)])
 
     def are_ties(self, rows: Rows, gaps: Array) -> Array:
+        if self._have_one_threshold is False:
+            return np.zeros(len(rows), bool)
         return np.asarray(self.old.are_ties(rows) & self.new.are_ties(rows))
 
     @property

@@ -25,8 +25,6 @@ from paribus.study.study import Study
 
 _SHARE_FOR_REGIONS = 0.2
 """Of the time limit, where there is a cut-off."""
-_SHARE_FOR_ROUNDING = 0.1
-"""An export's trees cancel at once, so more time would only be lost on models that differ."""
 _SECONDS_IN_SLIVERS = 2.0
 """Where the models part only within rounding of thresholds, by how much matters little."""
 
@@ -107,7 +105,7 @@ def everywhere(
     spare = 0.0 if cutoff is None else _SHARE_FOR_REGIONS * seconds
     claim = Claim("the largest difference", Objective((1, -1), tolerance), includes_rounding=True)
     solver = RegionSolver(pair.studies, claim, engine, seconds - spare)
-    elsewhere = bound_but_for_rounding(pair, solver, tolerance, _SHARE_FOR_ROUNDING * seconds)
+    elsewhere = bound_but_for_rounding(pair, solver, tolerance, seconds)
     if elsewhere is not None:
         solver.budget = Budget.of(seconds := min(seconds - spare, _SECONDS_IN_SLIVERS))
     found = solver.maximise()

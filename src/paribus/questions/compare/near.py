@@ -9,8 +9,9 @@ from paribus.engines.regions.objectives import Objective
 from paribus.engines.regions.region import Region, differs
 from paribus.questions.compare.everywhere import Difference, Extent, on_rows
 from paribus.questions.compare.pair import Pair
+from paribus.questions.compare.rounding import bound_but_for_rounding
 from paribus.study.near import OPEN, RowVerdicts, near_rows
-from paribus.study.regions import GAP_SHARE, Changed, Claim
+from paribus.study.regions import GAP_SHARE, Changed, Claim, RegionSolver
 from paribus.study.solver import EngineLike
 from paribus.study.vicinity import Reach, TableVicinity
 from paribus.study.witness import shown
@@ -39,7 +40,14 @@ def near(pair: Pair, reach: Reach, tolerance: float, engine: EngineLike, seconds
             f"within a tolerance of {tolerance:.2g}. Pass a larger one."
         )
     extent = Extent(worst, float(bounds.max()), finished, None, notes, lines)
-    return replace(extent, rounding=rounding) if found.vicinity.reads_networks else extent
+    if found.vicinity.reads_networks:
+        return replace(extent, rounding=rounding)
+    if extent.bound <= tolerance:
+        return extent
+    solver = RegionSolver(pair.studies, claim, engine, seconds)
+    return replace(
+        extent, but_for_rounding=bound_but_for_rounding(pair, solver, tolerance, seconds)
+    )
 
 
 def _difference(pair: Pair, found: RowVerdicts, row: int) -> Difference:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from paribus.core.aliases import Provenance
+from paribus.core.aliases import Level, Provenance
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import Argument, InputError, amount, one_of
 from paribus.data.schema import to_entries
@@ -117,16 +117,27 @@ class Prepared:
         extent = self._extent(pair, self.question.cutoff, self.tolerance, seconds)
         if self.question.tolerance is None:
             extent = self._beyond_rounding(pair, extent)
-        if not isinstance(rule, ByClass) or rule.is_one_rule or extent.found.gap > self.tolerance:
+        if not isinstance(rule, ByClass) or rule.is_one_rule:
             return _Searched(extent)
-        if self._first_flip(pair, lines) is not None or self._other_classes_agree(pair):
+        if extent.but_for_rounding is not None and self._other_classes_agree(pair, True):
+            return _Searched(extent, is_settled=False)
+        extent = replace(extent, but_for_rounding=None)
+        if extent.found.gap > self.tolerance or self._first_flip(pair, lines) is not None:
             return _Searched(extent)
-        decided = self._extent(rule.deciding(pair), None, 0.5, seconds)
-        if decided.found.gap and not self._is_tie(decided.found):
-            return _Searched(extent, decided.found, is_settled=False)
-        if decided.bound >= 1:
-            extent = replace(extent, notes=[_UNSETTLED, *extent.notes])
-        return _Searched(extent, None, decided.bound < 1)
+        if self._other_classes_agree(pair, False):
+            return _Searched(extent)
+        return self._by_decisions(rule.deciding(pair), rule.other_classes, extent)
+
+    def _by_decisions(self, pair: Pair, others: Sequence[Level], extent: Extent) -> _Searched:
+        """The outputs agree, and it is left to show that the decisions do."""
+        pairs = [pair, *(pair.about(label) for label in others)]
+        for each in pairs:
+            decided = self._extent(each, None, 0.5, self.question.time_limit / len(pairs))
+            if decided.found.gap and not self._is_tie(decided.found):
+                return _Searched(extent, decided.found, is_settled=False)
+            if decided.bound >= 1:
+                return _Searched(replace(extent, notes=[_UNSETTLED, *extent.notes]), None, False)
+        return _Searched(extent)
 
     def _beyond_rounding(self, pair: Pair, extent: Extent) -> Extent:
         """The default tolerance is meant to cover rounding. So it grows, where two networks agree
@@ -143,19 +154,20 @@ class Prepared:
         extent = self._extent(pair, None, self.tolerance, self.question.time_limit)
         return replace(extent, notes=[note, *extent.notes])
 
-    def _other_classes_agree(self, pair: Pair) -> bool:
+    def _other_classes_agree(self, pair: Pair, but_for_rounding: bool) -> bool:
         """Where the highest of several scores decides, equal scores make equal decisions."""
-        classes = pair.old.output.classes
-        assert isinstance(self.deciding, ByClass)
-        if len(classes) < 3 or set(classes) != set(pair.new.output.classes):
+        rule = self.deciding
+        assert isinstance(rule, ByClass)
+        if not (rule.other_classes and rule.old.picks_the_highest and rule.new.picks_the_highest):
             return False
-        if not (self.deciding.old.picks_the_highest and self.deciding.new.picks_the_highest):
-            return False
-        others = [each for at, each in enumerate(classes) if at != pair.old.output.column]
-        seconds = self.question.time_limit / len(others)
+        seconds = self.question.time_limit / len(rule.other_classes)
+        extents = (
+            self._extent(pair.about(label), None, self.tolerance, seconds)
+            for label in rule.other_classes
+        )
         return all(
-            self._extent(pair.about(label), None, self.tolerance, seconds).bound <= self.tolerance
-            for label in others
+            each.bound <= self.tolerance or (but_for_rounding and each.but_for_rounding is not None)
+            for each in extents
         )
 
     def _lines(self, pair: Pair) -> pd.DataFrame:
@@ -198,6 +210,8 @@ class Prepared:
         if self.deciding is None:
             return None
         real = (lines["decision"] != "").to_numpy() & ~self._ties(pair, lines)
+        if isinstance(self.deciding, ByClass) and not real.any():
+            real = self.deciding.relabelled(pair.table.rows)
         return Difference.of_row(pair, int(real.argmax())) if real.any() else None
 
     def __call__(self, study: Study) -> Comparison:
@@ -266,15 +280,8 @@ class Prepared:
             "near_id": witness.near_id,
             "ties": int(ties.sum()),
             "refused": pair.refused,
-            "but_for_rounding": self._but_for_rounding(extent) if differ or is_open else None,
+            "but_for_rounding": extent.but_for_rounding if differ or is_open else None,
         }
-
-    def _but_for_rounding(self, extent: Extent) -> float | None:
-        """Only for models that also decide by the same rule."""
-        rule = self.deciding
-        if isinstance(rule, ByClass) and not rule.is_one_rule:
-            return None
-        return extent.but_for_rounding
 
 
 def _least_percent(lines: pd.DataFrame) -> float | None:

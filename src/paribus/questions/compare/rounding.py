@@ -7,6 +7,9 @@ from paribus.engines.regions.slivers import slivers_of, without_slivers
 from paribus.questions.compare.pair import Pair
 from paribus.study.regions import Claim, RegionSolver
 
+_SHARE = 0.1
+"""Of the time limit. An export's trees cancel at once, so more would be lost on other models."""
+
 
 def bound_but_for_rounding(
     pair: Pair, solver: RegionSolver, tolerance: float, seconds: float
@@ -20,7 +23,7 @@ def bound_but_for_rounding(
         return None
     words, objective = "the difference away from thresholds", Objective((1, -1), tolerance)
     claim = Claim(words, objective, includes_rounding=True, gap_share=1.0, space=without_slivers)
-    found = RegionSolver([old, pair.new], claim, "auto", seconds).maximise()
+    found = RegionSolver([old, pair.new], claim, "auto", _SHARE * seconds).maximise()
     bound = max(max(found.bound, 0) + found.rounding, found.value)
     return float(bound) if not found.unread and bound <= tolerance else None
 
