@@ -79,10 +79,11 @@ def test_a_wrong_export_is_not_excused_although_the_rows_agree(fault):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("as_codes", [False, True])
 @pytest.mark.parametrize("levels", ["words", "numbers", "with blanks"])
-def test_categories_reach_the_export_as_codes_whichever_the_rows_hold(levels, as_codes):
-    home = X["home"].cat.reorder_categories(["rent", "kin", "own", "other"])
+def test_categories_reach_the_export_as_codes_whichever_the_rows_hold(levels, as_codes, ordered):
+    home = X["home"].cat.reorder_categories(["rent", "kin", "own", "other"], ordered=ordered)
     home = home.cat.rename_categories([30, 10, 2, 40]) if levels == "numbers" else home
     rows = X.assign(home=home.mask(X.index % 9 == 0) if levels == "with blanks" else home)
     model, export = exported(rows)
@@ -91,6 +92,33 @@ def test_categories_reach_the_export_as_codes_whichever_the_rows_hold(levels, as
     np.testing.assert_allclose(found.to_frame()["old"], model.predict_proba(rows)[:, 1])
     assert found.to_frame()["change"].abs().max() < 1e-6
     assert found.equivalent_but_for_rounding
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["categories", "plain labels", "codes"])
+def test_ordered_categories_are_found_among_flags_and_other_categories(form):
+    grade = pd.Categorical(pd.qcut(Y, 3, labels=False) + 1, ordered=True)
+    band = pd.cut(X["age"], 3, labels=["young", "middle", "old"])
+    rows = X[["home"]].assign(flag=X["age"] % 2, band=band, size=X["size"], grade=grade)
+    model, export = exported(rows)
+    given = {
+        "categories": rows,
+        "plain labels": rows.astype({"home": object, "band": object, "grade": int}),
+        "codes": rows.assign(**{name: rows[name].cat.codes for name in ("home", "band", "grade")}),
+    }[form]
+    found = paribus.compare(model, export, given)
+    np.testing.assert_allclose(found.to_frame()["old"], model.predict_proba(rows)[:, 1])
+    assert found.to_frame()["change"].abs().max() < 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_export_that_was_trained_on_the_labels_gets_them(ordered):
+    numbers = NUMBERS.assign(grade=pd.qcut(Y, 3, labels=False) * 10 + 10)
+    rows = numbers.assign(grade=pd.Categorical(numbers["grade"], ordered=ordered))
+    other, export = exported(numbers)
+    found = paribus.compare(exported(rows)[0], export, rows).to_frame()
+    np.testing.assert_allclose(found["new"], other.predict_proba(numbers)[:, 1], atol=1e-6)
 
 
 PMML = """<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header/><DataDictionary>
@@ -131,6 +159,22 @@ def test_a_pmml_file_is_compared_with_its_source(tmp_path):
     assert paribus.compare(source, worker, rows).worst < 1e-14
     path.write_text(PMML.format(numbers[0] + 0.1, *numbers[1:]))
     assert paribus.compare(source, path, rows).worst > 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("declared", "encoding"),
+    [("UTF-8", "utf-8-sig"), ("UTF-16", "utf-16"), ("ISO-8859-1", "latin-1")],
+)
+def test_a_pmml_file_is_read_in_the_encoding_that_it_declares(declared, encoding, tmp_path):
+    pytest.importorskip("pypmml")
+    if not shutil.which("java"):
+        pytest.skip("PMML is scored in Java")
+    text = f'<?xml version="1.0" encoding="{declared}"?>' + PMML.format(0, 2, 0)
+    (tmp_path / "model.pmml").write_bytes(text.replace("own", "é").encode(encoding))
+    rows = pd.DataFrame({"size": [0.5, 1.5], "home": ["é", "rent, shared"]})
+    found = paribus.probe(tmp_path / "model.pmml", rows, features="home").to_frame()
+    np.testing.assert_allclose(found["prediction"], [1 / (1 + np.exp(-2)), 0.5])
 
 
 @pytest.mark.parametrize("text", ['<!DOCTYPE PMML [<!ENTITY a "b">]>' + PMML, PMML[:300], ""])

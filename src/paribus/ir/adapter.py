@@ -275,8 +275,13 @@ class Adapter(ABC):
         """
         return {}
 
-    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
-        """Whether it is an export that takes these levels of its source by their positions."""
+    def with_levels_placed(self, rows: TableLike) -> "Adapter":
+        """The same model, whose `levels` also have those that only rows tell the columns of."""
+        return self
+
+    def takes_codes(self, column: int, levels: Sequence[Level], is_ordered: bool) -> bool:
+        """Whether it is an export that takes these levels of its source by their positions.
+        `is_ordered` tells that the source takes those as amounts."""
         return False
 
     @property

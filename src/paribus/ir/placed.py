@@ -44,8 +44,10 @@ class Placed(Wrapper):
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self._moved(self.inner.levels(named))
 
-    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
-        return column in self.places and self.inner.takes_codes(self.places.index(column), levels)
+    def takes_codes(self, column: int, levels: Sequence[Level], is_ordered: bool) -> bool:
+        if column not in self.places:
+            return False
+        return self.inner.takes_codes(self.places.index(column), levels, is_ordered)
 
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:

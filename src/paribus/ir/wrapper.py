@@ -1,5 +1,6 @@
 """An adapter around another."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -95,8 +96,15 @@ class Wrapper(Adapter):
     def levels(self, named: bool) -> Mapping[int, tuple[Level, ...]]:
         return self.inner.levels(named)
 
-    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
-        return self.inner.takes_codes(column, levels)
+    def with_levels_placed(self, rows: TableLike) -> Adapter:
+        if (inner := self.inner.with_levels_placed(self.passed(rows))) is self.inner:
+            return self
+        made = copy.copy(self)
+        made.inner = inner
+        return made
+
+    def takes_codes(self, column: int, levels: Sequence[Level], is_ordered: bool) -> bool:
+        return self.inner.takes_codes(column, levels, is_ordered)
 
     @property
     def special(self) -> Mapping[int, tuple[float, ...]]:

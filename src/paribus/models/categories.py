@@ -10,6 +10,8 @@ from paribus.core.aliases import Level, TableLike
 from paribus.core.arrays import Array, dense
 
 Levels = Mapping[int, tuple[Level, ...]]
+MISSING_CODE = -1
+"""pandas' code for a missing level."""
 
 
 def as_pandas(rows: TableLike) -> TableLike:

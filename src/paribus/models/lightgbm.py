@@ -1,5 +1,6 @@
 """LightGBM: its estimators, boosters and model files."""
 
+import copy
 import re
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import pandas as pd
 
 from paribus import _compat
 from paribus.core.aliases import TableLike
@@ -16,8 +18,15 @@ from paribus.ir import links
 from paribus.ir.adapter import Adapter
 from paribus.ir.forest import LEAF, Forest, StepFunction, Tree
 from paribus.ir.parsed import ParsedModel, plain_inputs
-from paribus.models.categories import Levels, as_codes, columns_of_levels, with_training_levels
+from paribus.models.categories import (
+    Levels,
+    as_codes,
+    as_pandas,
+    columns_of_levels,
+    with_training_levels,
+)
 from paribus.models.estimator import is_own, not_fitted, predicted, require_known, require_own
+from paribus.models.lightgbm_levels import columns_for
 
 _OWN = ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker")
 _ZERO = float(np.float32(1e-35))
@@ -110,6 +119,19 @@ class LightGBMAdapter(Adapter):
             return self.training_levels
         return dict(zip(columns, map(tuple, stored), strict=True))
 
+    def with_levels_placed(self, rows: TableLike) -> Adapter:
+        frame, stored = as_pandas(rows), self.booster.pandas_categorical or []
+        if self._levels_are_placed or not isinstance(frame, pd.DataFrame):
+            return self
+        columns: list[int] | None = columns_of_levels(frame)
+        if len(columns or ()) != len(stored):
+            columns = columns_for(stored, self.header["feature_infos"].split(), frame)
+        if columns is None:
+            return self
+        made, placed = copy.copy(self), dict(zip(columns, map(tuple, stored), strict=True))
+        made.training_levels = {**self.training_levels, **placed}
+        return made
+
     def levels(self, named: bool) -> Levels:
         return self.training_levels if named else dict.fromkeys(self.training_levels, ())
 
@@ -164,8 +186,8 @@ class LightGBMAdapter(Adapter):
 
     def trees_for_shap(self, rows: TableLike) -> tuple[Any, Any, list[int]]:
         # shap writes to the parameters of the booster that it is given, so it gets a copy.
-        copy = lightgbm.Booster(model_str=self.text)
-        return copy, self._encode(rows), list(range(rows.shape[1]))
+        own = lightgbm.Booster(model_str=self.text)
+        return own, self._encode(rows), list(range(rows.shape[1]))
 
     def serialised(self) -> bytes:
         return self.text[: self.text.index("end of trees")].encode()

@@ -5,6 +5,7 @@ import pickle
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 import numpy as np
@@ -34,6 +35,7 @@ def load(path: Path) -> Adapter:
     content = path.read_bytes()
     _listed_values(content)
     need("pypmml", f"Loading {path}")
+    content = ElementTree.canonicalize(content).encode()  # The scorer takes any file for UTF-8.
     return PmmlAdapter(_scorer(content), content)
 
 
@@ -83,7 +85,7 @@ def _typed(text: object, kind: str) -> Level:
 
 
 class PmmlAdapter(Adapter):
-    """`content` is the file, where Paribus has loaded it."""
+    """`content` is the file in UTF-8, where Paribus has loaded it."""
 
     scales: tuple[str, ...] = ("value",)
 

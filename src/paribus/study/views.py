@@ -18,7 +18,7 @@ from paribus.data.spelling import key
 from paribus.ir.adapter import Adapter
 from paribus.ir.output import predict_scores
 from paribus.study import matching
-from paribus.study.codes import recodings
+from paribus.study.codes import beside_exports, recodings
 from paribus.study.view import Shared, View
 
 Levels = tuple[Level, ...]
@@ -46,12 +46,13 @@ def views_of(
     names = tuple(name for name in given.names if any(name in each for each in taken))
     rows = given.select([given.names.index(name) for name in names])
     places = [[names.index(name) for name in each] for each in taken]
+    placed = list(beside_exports(adapters, places, rows))
     known = [
         {
             own[at]: matching.real_levels(levels, _levels_seen(rows, own[at], schema))
             for at, levels in adapter.levels(given.named).items()
         }
-        for adapter, own in zip(adapters, places, strict=True)
+        for adapter, own in zip(placed, places, strict=True)
     ]
     seen = {at: _levels_seen(rows, at, schema) for each in known for at in each}
     recoded = list(recodings(adapters, places, known, seen))
@@ -64,7 +65,7 @@ def views_of(
         spellings[each.model][places[each.model].index(each.column)] = dict(each.words)
     views = [
         View(adapter, role, shared, own, words)
-        for adapter, role, own, words in zip(adapters, roles, places, spellings, strict=True)
+        for adapter, role, own, words in zip(placed, roles, places, spellings, strict=True)
     ]
     notes += _about_columns(taken, roles) + _about_spellings(views)
     return _without_refused(views, rows, known, notes)

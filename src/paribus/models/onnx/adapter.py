@@ -258,9 +258,9 @@ class OnnxAdapter(Adapter):
         texts = (at for at, (_, kind, _) in enumerate(self.inputs) if kind == "string")
         return {**dict.fromkeys(texts if self.names else (), ()), **self._encoded_levels}
 
-    def takes_codes(self, column: int, levels: Sequence[Level]) -> bool:
+    def takes_codes(self, column: int, levels: Sequence[Level], is_ordered: bool) -> bool:
         """It can take no text. Levels that are numbers could be meant as they are, unless its
-        trees test the column only for being equal to one of their codes."""
+        trees test the column only as LightGBM tests codes."""
         if column not in self.numeric:
             return False
         if any(isinstance(level, str) for level in levels):
@@ -272,6 +272,10 @@ class OnnxAdapter(Adapter):
         lists = (own.get(f"nodes_{name}", ()) for name in ("featureids", "modes", "values"))
         nodes = zip(*lists, strict=False)
         tests = [(mode, value) for at, mode, value in nodes if at == column and mode != b"LEAF"]
+        if is_ordered:
+            return all(
+                mode == b"BRANCH_LEQ" and _is_cut(value, len(levels)) for mode, value in tests
+            )
         return all(mode == b"BRANCH_EQ" and value in range(len(levels)) for mode, value in tests)
 
     @cached_property
@@ -400,3 +404,9 @@ def _flattened(rows: TableLike) -> Array:
 
 def _is_curved(parsed: ParsedModel) -> bool:
     return isinstance(parsed.structure, Network) and not parsed.structure.is_piecewise_linear
+
+
+def _is_cut(value: float, codes: int) -> bool:
+    """LightGBM cuts midway between two codes, next to 0, or past all numbers for missing values."""
+    is_past = value >= float(np.finfo(np.float32).max)
+    return is_past or round(2 * value, 6) in range(2 * codes - 2)
