@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -193,6 +194,56 @@ def test_a_random_change_is_seeded_and_proves_nothing(function):
     line = again.iloc[2]
     replayed = sorted(first.witness(2, "noise").outputs)
     assert replayed == pytest.approx([line["lowest"], line["highest"]])
+
+
+OWN = np.random.default_rng(3)
+
+
+def rarely(x, _, draw=None):
+    return x + ((draw or OWN.random)() < 1e-9)
+
+
+class Rarely:
+    def __init__(self, generator):
+        self.parts = {"generator": generator}
+
+    def __call__(self, x, _):
+        return x + (self.parts["generator"].random() < 1e-9)
+
+
+def closing(generator):
+    return lambda x, _: x + (x == 3 and float(torch.rand(1, generator=generator)) < 1e-9)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        rarely,
+        lambda x, value: rarely(x, value),
+        partial(rarely, draw=random.Random(0).random),
+        partial(rarely, draw=np.random.default_rng(0).random),
+        lambda x, _, own=np.random.RandomState(0): x + (own.rand() < 1e-9),  # noqa: B008
+        Rarely(random.Random(0)),
+        Rarely(np.random.default_rng(0)).__call__,
+        closing(torch.Generator()),
+    ],
+)
+def test_a_function_that_draws_from_its_own_generator_is_refused_though_it_seldom_shows(function):
+    X = pd.DataFrame({"a": np.arange(120.0)})
+    with pytest.raises(InputError, match="generator of its own"):
+        paribus.probe(lambda X: X["a"], X, features=Change("rare", function, [1], column="a"))
+
+
+@pytest.mark.parametrize("guarantee", ["exact", "sampled"])
+def test_a_generator_that_is_idle_or_seeded_for_each_input_is_allowed(guarantee):
+    X, own, calls = pd.DataFrame({"a": np.arange(120.0)}), random.Random(), []
+
+    def function(x, _):
+        calls.append(x)
+        return x + 1 if guarantee == "exact" else own.seed(x) or x + own.random()
+
+    found = paribus.probe(lambda X: X["a"], X, features=Change("own", function, [1], column="a"))
+    assert set(found.to_frame()["guarantee"]) == {guarantee} and len(calls) < 130
 
 
 @pytest.mark.parametrize(

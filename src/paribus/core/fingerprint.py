@@ -78,7 +78,7 @@ def _contents(obj: Any) -> Any:
     if isinstance(obj, types.CodeType):
         return obj.co_code, obj.co_consts, obj.co_names
     if isinstance(obj, types.FunctionType) and not _is_importable(obj):
-        used = {name: obj.__globals__.get(name) for name in _names_in(obj.__code__)}
+        used = {name: obj.__globals__.get(name) for name in names_in(obj.__code__)}
         return obj.__code__, obj.__defaults__, obj.__kwdefaults__, obj.__closure__, used
     if isinstance(obj, types.CellType):
         return [] if obj == types.CellType() else [obj.cell_contents]
@@ -100,6 +100,6 @@ def _is_importable(obj: Any) -> bool:
     return module is not None and "<" not in obj.__qualname__
 
 
-def _names_in(code: types.CodeType) -> set[str]:
+def names_in(code: types.CodeType) -> set[str]:
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return set(code.co_names).union(*map(_names_in, inner))
+    return set(code.co_names).union(*map(names_in, inner))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paribus.core import draws
+from paribus.core import draws, generators
 from paribus.core.aliases import Level
 from paribus.core.arrays import Array, Name
 from paribus.core.errors import InputError, first_line, listing, unknown
@@ -50,7 +50,7 @@ class Changing:
         """Results are kept while there is `room`, since the function may be slow or paid for."""
         self.room = _KEPT_NUMBERS
         self.record = change._recorded()
-        self.takes_rng = _takes_rng(self.function)
+        self.takes_rng, self.seeds_itself = _takes_rng(self.function), False
         self.counts_sentences = self.function is without_sentence
         if isinstance(self.function, imaging.Effect):
             if not rows.kind.is_pictured:
@@ -118,13 +118,13 @@ class Changing:
         seeds = 2**32 * draws.uniform(
             self.seed, positions, zlib.crc32(ascii(self.name).encode()), codes
         )
-        results = []
+        results, held = [], generators.held_by((self.function, self.values))
         with seeded(0):
             for one, position, x, seed in zip(inputs, positions, to, seeds, strict=True):
                 key = int(position), float(x), _hash(one)
                 if (result := self.made.get(key)) is None:
                     value = float(x) if self.between else self.values[int(x) - 1]
-                    result = self._result(one, int(position), value, int(seed))
+                    result = self._watched(held, one, int(position), value, int(seed))
                     self.room -= _ENTRY + (
                         len(result) if isinstance(result, str) else math.prod(np.shape(one))
                     )
@@ -132,6 +132,29 @@ class Changing:
                         self.made[key] = result
                 results.append(result)
         return results
+
+    def _watched(self, held: list[Any], one: Any, position: int, value: Any, seed: int) -> Any:
+        """The result, unless it was drawn from a generator that the function has `held`. One that
+        the function seeds itself is told by one more call, which leaves it in the same state."""
+        if not held:
+            return self._result(one, position, value, seed)
+        before = generators.states_of(held)
+        result = self._result(_private(one), position, value, seed)
+        if not self.seeds_itself and (after := generators.states_of(held)) != before:
+            self._result(one, position, value, seed)
+            if generators.states_of(held) != after:
+                raise self._unrepeatable("draws from a generator of its own")
+            self.seeds_itself = True
+        # Seeded in the same way as for the input before, it seems not to have been drawn from.
+        if self.seeds_itself:
+            self.random_rows.add(position)
+        return result
+
+    def _unrepeatable(self, fault: str) -> InputError:
+        return InputError(
+            f"The function of {self.name!r} {fault}, so no witness could be replayed. Give it a "
+            "parameter named rng, and draw from that."
+        )
 
     def _result(self, one: Any, position: int, value: Any, seed: int) -> Any:
         more = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
@@ -165,7 +188,7 @@ class Changing:
         return float(np.nextafter(high, np.inf) if is_top else np.nextafter(low, -np.inf))
 
     def _require_repeatable(self, rows: Rows) -> None:
-        """A generator that the function holds or makes by itself can't be seeded from outside."""
+        """A generator that the function makes by itself can't be seeded from outside."""
         some = draws.sample(len(rows), 2, self.seed)
         for x in dict.fromkeys(self.between or (1, len(self.values))):
             to, afresh = np.full(len(some), x), self.with_seed(self.seed)
@@ -173,10 +196,7 @@ class Changing:
             moved = (each.moved(rows.take(some), some, to) for each in (self, afresh))
             first, second = (_inputs_of(each, self.column) for each in moved)
             if not all(map(_are_equal, first, second)):
-                raise InputError(
-                    f"The function of {self.name!r} changes the same input in two ways, so no "
-                    "witness could be replayed. Give it a parameter named rng, and draw from that."
-                )
+                raise self._unrepeatable("changes the same input in two ways")
 
 
 def _hash(one: Any) -> int:
