@@ -178,6 +178,20 @@ def test_a_planted_word_comes_first_and_is_gone_after_retraining(tmp_path):
     assert "&lt;7&gt;" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.quick("#ad")
+@pytest.mark.parametrize("word", ["#ad", "@acme", "[AD]", "spam.com", "$100", "C++", "3.5", "win!"])
+def test_a_word_with_signs_in_it_is_a_place_as_a_whole(word):
+    def model(texts):
+        return ["spam" if word in text.split() else "ham" for text in texts]
+
+    rng, words = np.random.default_rng(0), ["the", "cat", "dog", "ran", "far", "big"]
+    texts = [" ".join(rng.choice(words, 5)) + f" {word}" * (at % 2) for at in range(80)]
+    first = paribus.shortcuts(model, texts).to_frame().iloc[0]
+    assert first[["place", "lost", "gained", "verdict"]].tolist() == [word, 1, 1, "suspect"]
+    assert paribus.probe(model, texts, features=first["place"]).summary()["varies"].item() == 80
+    assert not paribus.check(model, texts, Rule(first["place"], "flat")).passed
+
+
 def test_words_are_sought_in_one_column_of_a_prompt():
     X = pd.DataFrame(
         {"job": ["cook", "clerk", "cook"] * 20, "note": ["very keen", "very shy"] * 30}
@@ -195,6 +209,8 @@ def test_words_are_sought_in_one_column_of_a_prompt():
     ("model", "X", "more", "message"),
     [
         (honest, np.ones((9, 6)), {}, "table of numbers"),
+        (honest, paribus.credit_data()[0], {}, "For a table, use probe"),
+        (honest, paribus.credit_data()[0][["Age", "Home"]], {}, "For a table, use probe"),
         (honest, np.ones((9, 6, 6)), {}, "gives class 0 to 9 of the inputs"),
         (lambda X: X.mean(axis=(1, 2)), bright(9)[0], {}, "one number, and no class"),
         (honest, bright(9)[0], {"passes": 3}, "50 or more"),

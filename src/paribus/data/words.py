@@ -80,6 +80,16 @@ def words_in(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
+def tokens_in(text: str) -> list[str]:
+    """What stands between spaces, such as "#ad" or "3.5". Japanese and Chinese have none."""
+    return [each for each in text.split() if not re.search(f"[{_UNSPACED}]", each)]
+
+
+def unpunctuated(token: str) -> str:
+    """Without the quotes and round brackets about it, and the signs that end a clause."""
+    return token.lstrip("\"'(\u2018\u201c").rstrip("\"').,:;!?\u2019\u201d\u2026")
+
+
 def sentences_in(text: str) -> list[str]:
     """Each with the space after it. The end of a line ends one too."""
     sentences, start = [], 0

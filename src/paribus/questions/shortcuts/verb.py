@@ -8,10 +8,11 @@ import numpy as np
 from paribus.core.aliases import Level, ModelLike, TableLike
 from paribus.core.arrays import Name, Seed
 from paribus.core.docstrings import shared_parameters
-from paribus.core.errors import InputError, count, listing
+from paribus.core.errors import Argument, InputError, count, listing
 from paribus.core.isolation import isolated
 from paribus.data.rows import Rows, as_rows
 from paribus.data.texts import TextRows, are_strings, text_columns
+from paribus.data.words import words_in
 from paribus.ir.adapter import Adapter, Model
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import predict_scores
@@ -32,6 +33,8 @@ _FEWEST_PASSES = 50
 _SEARCH_SHARE, _MEASURING_SHARE = 0.7, 0.2
 """Of the queries. The rest is for the inputs as they are, and for asking some of them twice."""
 _FEW_MEMBERS = 20
+_LEVEL_WORDS = 2
+"""A column with no more words than this in any cell is taken for a category."""
 
 
 @isolated
@@ -75,7 +78,7 @@ def shortcuts(
     Raises
     ------
     InputError
-        If X is a table of numbers, the model is no classifier, or it gives all inputs one class.
+        If X is a table without texts, the model is no classifier, or it gives all inputs one class.
 
     Examples
     --------
@@ -105,7 +108,25 @@ def _inputs(model: Adapter, X: TableLike, column: Name | None) -> Rows:
             "X is a table of numbers, and shortcuts takes images, sequences or texts. Give images "
             "as (rows, height, width), with or without channels. For a table, use probe."
         )
+    if column is None and not are_strings(X) and _is_tabular(model, as_rows(X)):
+        raise InputError(
+            "X is a table of numbers and categories, and shortcuts takes images, sequences or "
+            "texts. For a table, use probe. If one of its columns holds texts, name it with ",
+            Argument("column"),
+            ".",
+        )
     return texts_for(model, X, (), column)
+
+
+def _is_tabular(model: Adapter, rows: Rows) -> bool:
+    """Whether it has numbers, and no one column that is plainly of texts for this model."""
+    strings = text_columns(rows)
+    if len(strings) == len(rows.names) or model.has_tokenizer or len(model.names or ()) == 1:
+        return False
+    if len(strings) > 1:
+        return len(set(strings) & set(model.names or strings)) != 1
+    cells = rows.column(rows.names.index(strings[0])).dropna().unique()
+    return all(len(words_in(str(cell))) <= _LEVEL_WORDS for cell in cells)
 
 
 def _classifier(model: Adapter, rows: Rows) -> Adapter:

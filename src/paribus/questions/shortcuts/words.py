@@ -14,7 +14,7 @@ from paribus.core.arrays import Array, Name
 from paribus.data.places import PASTED, REMOVED, Where, Word
 from paribus.data.rows import Rows
 from paribus.data.texts import TextRows
-from paribus.data.words import words_in
+from paribus.data.words import tokens_in, unpunctuated, words_in
 from paribus.questions.shortcuts.trials import Half, TrialPairs, Trials, strength
 from paribus.report.progress import track
 from paribus.study.study import Study
@@ -35,7 +35,7 @@ class WordTrials(Trials[Word]):
         rows = study.table.rows
         assert isinstance(rows, TextRows)
         self.rows, self.column, self.texts = rows, column, rows.texts_in(column)
-        self.words = {row: words_in(self.texts[row]) for row in half.rows.tolist()}
+        self.words = {row: _placed_words(self.texts[row]) for row in half.rows.tolist()}
 
     def pasted(self, place: Word, pairs: TrialPairs) -> Rows:
         return self._changed(place, pairs.others, PASTED)
@@ -77,20 +77,40 @@ class WordTrials(Trials[Word]):
         members, others = self.half.members(label), self.half.others(label)
         own, elsewhere = Counter(self._held(members)), Counter(self._held(others))
         least = min(max(2, _LEAST_SHARE * len(members)), max(own.values(), default=0))
-        frequent = [word for word, count in own.items() if count >= least]
+        frequent = [word for word, count in own.items() if count >= least and _is_usual(word, own)]
         frequent.sort(key=lambda w: (elsewhere[w] / len(others) - own[w] / len(members), w))
         spellings, places = defaultdict[str, list[str]](list), defaultdict[str, list[float]](list)
         for words in (self.words[row] for row in members):
-            for at, word in enumerate(words):
+            for word, share in words:
                 spellings[word.lower()].append(word)
-                places[word.lower()].append(at / max(len(words) - 1, 1))
+                places[word.lower()].append(share)
         return [
             Word(Counter(spellings[word]).most_common(1)[0][0], _usual_place(places[word]))
             for word in frequent[:_CANDIDATES]
         ]
 
     def _held(self, rows: Array) -> Iterator[str]:
-        return (word for row in rows for word in set(map(str.lower, self.words[row])))
+        return (word for row in rows for word in {each.lower() for each, _ in self.words[row]})
+
+
+def _placed_words(text: str) -> list[tuple[str, float]]:
+    """Each with the share of the text at which it stands. A model may part "#ad" at its sign, or
+    take it whole, so both are there."""
+    words = _with_shares(words_in(text))
+    parts = {word for word, _ in words}
+    for token, share in _with_shares(tokens_in(text)):
+        forms = dict.fromkeys([token, unpunctuated(token)])
+        words += [(each, share) for each in forms if each and each not in parts]
+    return words
+
+
+def _with_shares(words: list[str]) -> list[tuple[str, float]]:
+    return [(word, at / max(len(words) - 1, 1)) for at, word in enumerate(words)]
+
+
+def _is_usual(word: str, counts: Counter[str]) -> bool:
+    """So "good," is tried beside "good" only if most texts have it with the comma."""
+    return 2 * counts[word] > counts[unpunctuated(word)]
 
 
 def _usual_place(shares: list[float]) -> Where:
