@@ -19,7 +19,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from slow import assert_exact
 from torch import nn
@@ -147,12 +147,35 @@ def test_a_column_that_a_step_does_not_touch_keeps_its_guarantee(step):
     assert guarantees.tolist() == ["sampled", "exact", "sampled"]
 
 
+@pytest.mark.slow
+def test_a_column_that_seeds_an_imputer_is_sampled_and_the_others_are_not():
+    X, y = table(missing=False, levels=False)
+    X = X.assign(age=X["age"] + np.linspace(0, 1, len(X)), size=X["size"].mask(X.index % 9 == 0))
+    step = imputation.RandomSampleImputer(["size"], random_state=["age"], seed="observation")
+    model = make_pipeline(step, last("trees")).fit(X, target(y, "binary"))
+    guarantees = paribus.probe(model, X[:4], schema=X).summary()["guarantee"]
+    assert guarantees.tolist() == ["sampled", "sampled", "exact"]
+
+
 SKRUB = {
     "boosting": lambda: skrub.tabular_pipeline(HistGradientBoostingClassifier(max_iter=5)),
     "forest": lambda: skrub.tabular_pipeline(last("trees")),
     "line": lambda: skrub.tabular_pipeline(last("line")),
     "scaled": lambda: make_pipeline(skrub.TableVectorizer(numeric=StandardScaler()), last("trees")),
     "cleaned": lambda: make_pipeline(skrub.Cleaner(), skrub.TableVectorizer(), last("trees")),
+    "dropped": lambda: make_pipeline(skrub.DropCols(["home", "age"]), last("trees")),
+    "selected": lambda: make_pipeline(skrub.SelectCols(["rate", "size"]), last("trees")),
+    "applied to a frame": lambda: make_pipeline(
+        skrub.ApplyToCols(StandardScaler(), ["rate", "size"], keep_original=True),
+        skrub.DropCols("home"),
+        last("trees"),
+    ),
+    "applied to each": lambda: make_pipeline(
+        skrub.ApplyToCols(skrub.ToFloat(), ["age"], keep_original=True),
+        skrub.ApplyToCols(skrub.SquashingScaler(), ["size"]),
+        skrub.ApplyToCols(OneHotEncoder(sparse_output=False), ["home"]),
+        last("trees"),
+    ),
 }
 
 

@@ -66,3 +66,14 @@ def test_a_file_on_the_command_line(keras, cli):
     keras.Sequential([keras.Input((3,)), doubled]).save("code.keras")
     assert "--trust-model" in cli("probe code.keras rows.npy").err
     assert cli("probe code.keras rows.npy --trust-model").status == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slope", [0.0, 0.2])
+def test_a_relu_with_a_cap_is_read(keras, slope):
+    capped = keras.layers.ReLU(max_value=0.5, negative_slope=slope)
+    layers = [keras.layers.Dense(8), capped, keras.layers.Dense(1)]
+    model, options = keras.Sequential([keras.Input((3,)), *layers]), {"schema": X, "radius": 0.5}
+    found = probe(model, X[:4], engine="exact", **options)
+    slow = probe(model.predict_on_batch, X[:4], engine=Queries(2_001), **options)
+    np.testing.assert_allclose(found.to_frame()[FIGURES], slow.to_frame()[FIGURES], atol=2e-3)

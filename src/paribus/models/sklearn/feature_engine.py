@@ -21,8 +21,8 @@ _BY_ROW = """
 """
 """The packages whose steps treat each row on its own. Those for time series don't."""
 _DROPPING_ROWS = ("DropMissingData", "OutlierTrimmer")
-_OTHER_INPUTS = ("reference", "reference_", "lat1", "lon1", "lat2", "lon2")
-"""Where a step that creates columns names those that it reads beside its `variables_`."""
+_OTHER_INPUTS = ("reference", "reference_", "lat1", "lon1", "lat2", "lon2", "random_state")
+"""Where a step names the columns that it reads beside its `variables_`, if only for a seed."""
 
 
 def is_step(step: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import narwhals as nw
@@ -99,7 +100,56 @@ def _squashed(notes: Notes, step: Any, columns: list[TracedColumn], feed: Feed, 
     return [column.defined_on(partial(result, at)) for at, column in enumerate(curved)]
 
 
+def _selected(notes: Notes, step: Any, columns: list[TracedColumn], feed: Feed, _: Any) -> Traced:
+    """These keep no list of their inputs, so the names are those of the frame that they get."""
+    seen = notes.seen(feed)
+    inputs = [each.name for each in columns] if seen is None else list(seen.columns)
+    outputs = list(step.get_feature_names_out())
+    if len(inputs) != len(columns) or any(inputs.count(name) != 1 for name in outputs):
+        return None
+    return named([columns[inputs.index(name)] for name in outputs], outputs)
+
+
+def _applied(tracer: Any, step: Any, columns: list[TracedColumn], feed: Feed, _: Any) -> Traced:
+    """`ApplyToCols` gives its step one column at a time, or all the chosen ones as a frame."""
+    if len(step.all_inputs_) != len(columns):
+        return None
+    trace = _each_column if hasattr(step, "transformers_") else _as_one_frame
+    made = trace(tracer, step, dict(zip(step.all_inputs_, columns, strict=True)), feed)
+    return named(made, step.all_outputs_) if len(made) == len(step.all_outputs_) else None
+
+
+def _each_column(
+    tracer: Any, step: Any, given: dict[Name, TracedColumn], feed: Feed
+) -> list[TracedColumn]:
+    made = []
+    for at, (name, column) in enumerate(given.items()):
+        if step.keep_original or name not in step.transformers_:
+            made.append(column)
+        if name in step.transformers_:
+            own, width = Composed(feed, partial(_column, at)), len(step.input_to_outputs_[name])
+            made += _through(tracer, [step.transformers_[name]], column, own, width)
+    return made
+
+
+def _as_one_frame(
+    tracer: Any, step: Any, given: dict[Name, TracedColumn], feed: Feed
+) -> list[TracedColumn]:
+    inner, used, width = step.transformer_, list(step.used_inputs_), len(step.created_outputs_)
+    kept = [column for name, column in given.items() if step.keep_original or name not in used]
+    chosen = [given[name] for name in used]
+    if not width:
+        return kept
+    if private(inner) is not inner:  # The copy, whose results can be overridden, would not be run.
+        reason = f"it passes through {type(inner).__name__} in ApplyToCols, which is not read"
+        return kept + [unknown(chosen, reason)] * width
+    return [*kept, *tracer.through(inner, chosen, Composed(feed, itemgetter(used)), width)]
+
+
 _TRACES: dict[str, Callable[..., Traced]] = {
+    "ApplyToCols": _applied,
+    "DropCols": _selected,
+    "SelectCols": _selected,
     "TableVectorizer": _vectorizer,
     "Cleaner": _vectorizer,
     "SquashingScaler": _squashed,

@@ -277,16 +277,24 @@ def _activation(
         return (0, np.inf, slopes[0].copy()) if (slopes == slopes[0]).all() else None
     if call.name == "rrelu_with_noise" and not call.argument(4, "training"):
         return 0, np.inf, (call.argument(2, "lower", 1 / 8) + call.argument(3, "upper", 1 / 3)) / 2
+    if tuple(output.shape) == call.shapes[0]:
+        first, second = _as_number(first), _as_number(second)
     if any(isinstance(each, torch.Tensor) for each in (first, second)):
         return None
     if call.name == "hardtanh":
         return call.argument(1, "min_val", -1), call.argument(2, "max_val", 1), 0
     if call.name in ("clamp", "clamp_min"):
-        return -np.inf if first is None else first, np.inf if second is None else second, 0
+        low, high = -np.inf if first is None else first, np.inf if second is None else second
+        return (low, high, 0) if low <= high else None
     if call.name == "clamp_max":
         return -np.inf, first, 0
     leaks = {"relu": 0, "abs": -1, "leaky_relu": call.argument(1, "negative_slope", 0.01)}
     return (0, np.inf, leaks[call.name]) if call.name in leaks else None
+
+
+def _as_number(bound: Any) -> Any:
+    """Keras gives a clamp its bounds as tensors."""
+    return bound.item() if isinstance(bound, torch.Tensor) and bound.numel() == 1 else bound
 
 
 def _windows(call: Call, output: torch.Tensor, batch: int) -> Array | None:
