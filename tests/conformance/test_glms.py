@@ -30,6 +30,10 @@ FORMULAS = {
     "cells": "home * owner + size",
     "centred": "center(size) * standardize(rate) + np.minimum(age, 50)",
     "jumps": "size + I(size > 0.25) + I(age <= 40)",
+    "switched slopes": "I(home == 'own'):size + C(age > 40) * rate",
+    "joined conditions": "I((size > 0.25) & ~(age <= 40) | (home != 'own')) + size",
+    "chosen constants": "np.where(size > 0.25, 2, -1) + np.where(age >= 30, 1, 0):rate",
+    "jump in a curve": "np.log(rate) + I(rate > 1) + size * I(size < 0.25)",
     "b-spline": "bs(size, df=5) + bs(age, df=3, degree=1) + home",
     "natural spline": "cr(rate, df=4) - 1 + size",
     "spline by level": "owner:bs(size, df=4) + rate",
@@ -127,6 +131,17 @@ def test_a_function_of_ones_own_costs_only_its_column_the_guarantee():
     assert "log(rate)" in " ".join(found.notes)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "term", ["np.where(size > 0, size, 0)", "I(size > rate):age", "I(grade > 1):size"]
+)
+def test_a_condition_that_is_not_read_is_sampled(term):
+    grade = pd.Categorical(X["age"] % 3, [2, 1, 0], ordered=True)
+    model = smf.ols(f"value ~ {term}", DATA.assign(grade=grade)).fit()
+    found = paribus.probe(model, X.assign(grade=grade), features="size")
+    assert found.summary()["guarantee"].tolist() == ["sampled"]
+
+
 @pytest.mark.parametrize("library", ["statsmodels", "glum"])
 def test_an_exposure_is_passed_on_as_the_schemas_offset(library):
     years = 1.0 + X["age"] % 2
@@ -199,6 +214,8 @@ def test_slopes_of_one_sign_prove_a_rule_and_one_of_the_other_breaks_it():
     [
         *("x + z + home", "home * x + z", "home * plan + x + z", "x * z + I(x ** 2) + home + plan"),
         *("bs(x, df=4) + np.log(z) + plan", "x + I(x > 4) + plan:np.log(z)"),
+        *("I(home == 'own'):x + z + plan", "C(x > 4) * z + home", "I((x > 4).astype(int)) + z"),
+        "I((x > 4) & (z == 3)) + x + z",
     ],
 )
 def test_proofs_over_regions_equal_enumeration(formula):

@@ -196,15 +196,8 @@ class Parser:
         return ast.get_source_segment(self.source, node) or node.id  # Python would normalise it.
 
     def _truth(self, larger: ast.expr, smaller: ast.expr, is_strict: bool) -> Expression:
-        """1 if it holds, and 0 if not or if a side is missing. It is made of operations that every
-        engine has: a ramp so steep that no float lies on it."""
-        of = Expression.of
         gap = self._applied("-", [larger, smaller] if is_strict else [smaller, larger])
-        step = of("max", gap, 0)
-        for _ in range(2):
-            step = of("*", of("min", step, 1), _HUGE)
-        step = of("min", step, 1)
-        return _folded(of("fill", step if is_strict else of("-", 1, step), 0))
+        return _folded(truth_of(gap, is_strict))
 
     def _call(self, function: str, arguments: list[ast.expr]) -> Expression:
         if function not in _FUNCTIONS:
@@ -233,6 +226,17 @@ class Parser:
         if operation == "round" and not abs(made.operands[1].value) <= 20:
             raise self.refusal("rounds to more than 20 digits")
         return _folded(made)
+
+
+def truth_of(gap: Expression, is_strict: bool) -> Expression:
+    """1 where the gap is above 0 if `is_strict`, and else where it is not. 0 where it is missing.
+    It is made of operations that every engine has: a ramp so steep that no float lies on it."""
+    of = Expression.of
+    step = of("max", gap, 0)
+    for _ in range(2):
+        step = of("*", of("min", step, 1), _HUGE)
+    step = of("min", step, 1)
+    return of("fill", step if is_strict else of("-", 1, step), 0)
 
 
 def _folded(made: Expression) -> Expression:

@@ -54,15 +54,27 @@ class Spline:
 
 @dataclass(frozen=True)
 class Opaque:
-    """Whatever only the library can compute, as its `code` says. If it has `edges`, it compares its
-    one column with those numbers, and so is constant between them."""
+    """Whatever only the library can compute, as its `code` says."""
 
     code: str
     columns: tuple[Name, ...]
-    edges: tuple[float, ...] = ()
 
 
-Factor = Amount | Category | Spline | Opaque
+@dataclass(frozen=True)
+class Switch:
+    """One of two values, as `truth` is 1 or 0. That compares the column of each of the `marks` with
+    its number or text, and depends on nothing else."""
+
+    code: str
+    truth: Expression
+    marks: tuple[tuple[Name, float | str], ...]
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return tuple(dict.fromkeys(name for name, _ in self.marks))
+
+
+Factor = Amount | Category | Spline | Switch | Opaque
 
 
 @dataclass(frozen=True)

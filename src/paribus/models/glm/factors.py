@@ -18,6 +18,7 @@ from paribus.core.errors import InputError
 from paribus.data.columns import plain
 from paribus.data.expression import Expression, Parser
 from paribus.models.glm.design import Amount, Category, Factor, Opaque, Spline
+from paribus.models.glm.switches import switch_of
 
 _OPERATIONS: dict[object, str] = {
     **{np.log: "log", np.log1p: "log1p", np.exp: "exp", np.sqrt: "sqrt", np.abs: "abs", abs: "abs"},
@@ -25,7 +26,6 @@ _OPERATIONS: dict[object, str] = {
 }
 _LOGARITHMS: dict[object, float] = {np.log2: math.log(2), np.log10: math.log(10)}
 _SQUARE: object = np.square
-_ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 
 
 @dataclass(frozen=True)
@@ -83,19 +83,29 @@ class _Reader(Parser):
                 return Spline(
                     self._column(node.args[0]), spline.knots, spline.degree, spline.beyond
                 )
-        if isinstance(node, ast.Compare) and len(node.ops) == 1:
-            return self._comparison(node)
+        if switch := switch_of(self.text, self._condition(node), self.expression):
+            return switch
+        if isinstance(node, ast.Compare):
+            raise self.refusal("is no comparison of a column with a constant")
         if levels is not None:
             return _category(self._column(node), levels)
         return Amount(self.expression(node))
 
-    def _comparison(self, node: ast.Compare) -> Opaque:
-        sides = self.expression(node.left), self.expression(node.comparators[0])
-        column, number = sorted(sides, key=lambda each: each.operation)
-        is_plain = (column.operation, number.operation) == ("column", "number")
-        if not is_plain or not isinstance(node.ops[0], _ORDERS):
-            raise self.refusal("is no comparison with a number")
-        return Opaque(self.text, (column.name,), (number.value, float(np.float32(number.value))))
+    def _condition(self, node: ast.expr) -> ast.expr:
+        """What is inside a conversion of a truth value to one of two constants."""
+        match node:
+            case ast.Call(func=function, args=[condition, *both], keywords=[]) if (
+                self._object(function) is np.where and len(both) == 2
+            ):
+                if all(isinstance(e, ast.Constant) or not self.expression(e).columns for e in both):
+                    return condition
+            case ast.Call(
+                func=ast.Attribute(value=condition, attr="astype"),
+                args=[ast.Name(id="int" | "float")],
+                keywords=[],
+            ):
+                return condition
+        return node
 
     def _column(self, node: ast.expr) -> Name:
         if (formula := self.expression(node)).operation != "column":

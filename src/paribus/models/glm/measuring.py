@@ -19,12 +19,14 @@ from paribus.core.errors import NotExactError
 from paribus.core.isolation import muted
 from paribus.data.columns import level_numbers
 from paribus.data.expression import Expression
-from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Spline
+from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Spline, Switch
 
 _MOST_CELLS = 512
 """Of the levels of an interaction, times the pieces of its spline. Each lengthens its formula."""
 _TRIAL_VALUES = (1.5, 0.375, 37.0, -1.5)
 """For a column whose own value makes a factor 0, which then tells nothing of its weight."""
+_BESIDE = 2.0**-7
+"""How far from a compared number its column is tried: near, so as to stay within a spline."""
 _SPLINE_ERROR = 1e-10
 """As a share of the spline's size. Solving for a polynomial's coefficients loses about 1e-14."""
 
@@ -89,25 +91,34 @@ class Measurer:
         amounts = amounts_of(term)
         categories = [each for each in term.factors if isinstance(each, Category)]
         splines = [each for each in term.factors if isinstance(each, Spline)]
-        if not categories and not splines and len(term.span) == 1:
+        switches = [each for each in term.factors if isinstance(each, Switch)]
+        if not (categories or splines or switches) and len(term.span) == 1:
             return list(map(Expression.number, self.weights[term.span[0]]))
-        named = [each.column for each in categories] + [each.column for each in splines]
-        if len(splines) > 1 or len({*named}) < len(named) or not named:
+        named = [
+            name for each in term.factors if not isinstance(each, Amount) for name in each.columns
+        ]
+        if len(splines) > 1 or not named:
             raise NotExactError("its formula multiplies splines")
+        if len({*named}) < len(named):
+            raise NotExactError("its formula multiplies two terms of one column")
         spline = splines[0] if splines else None
         pieces = len(spline.knots) - 1 if spline else 1
-        if np.prod([len(each.levels) for each in categories]) * pieces > _MOST_CELLS:
+        if (
+            np.prod([len(each.levels) for each in categories]) * 2 ** len(switches) * pieces
+            > _MOST_CELLS
+        ):
             raise NotExactError(f"its formula has an interaction of over {_MOST_CELLS} cells")
-        cells = list(itertools.product(*(each.levels for each in categories)))
+        cells = list(itertools.product(*map(_levels, categories), *map(self._sides, switches)))
+        settings = [dict(pair for each in cell for pair in each.values.items()) for cell in cells]
         points = _points(spline).ravel() if spline else np.zeros(1)
         grid = {
-            each.column: _cells([cell[at] for cell in cells]).repeat(len(points))
-            for at, each in enumerate(categories)
+            name: _cells([each[name] for each in settings]).repeat(len(points))
+            for name in settings[0]
         }
         if spline:
             grid[spline.column] = np.tile(points, len(cells))
         measured = self._per_unit(term, amounts, grid).reshape(len(cells), len(points), -1)
-        flags = [product([*map(_flag, categories, cell)]) for cell in cells]
+        flags = [product([each.flag for each in cell]) for cell in cells]
 
         def formula(values: Array) -> Expression:
             parts = [
@@ -118,6 +129,31 @@ class Measurer:
             return total(parts)
 
         return [formula(values) for values in np.moveaxis(measured, 2, 0)]
+
+    def _sides(self, switch: Switch) -> list["_Case"]:
+        """With values of its columns at which it is off, and others at which it is on."""
+        options = [self._about(name, switch) for name in switch.columns]
+        found: dict[float, dict[Name, Level]] = {}
+        for values in itertools.islice(itertools.product(*options), _MOST_CELLS):
+            numbers = dict(zip(switch.columns, level_numbers(_cells(values)), strict=True))
+            truth = float(switch.truth(numbers.__getitem__))
+            found.setdefault(truth, dict(zip(switch.columns, values, strict=True)))
+        if set(found) != {0, 1}:
+            raise NotExactError(f"its formula has {switch.code}, which can't be measured")
+        off = Expression.of("-", 1, switch.truth)
+        return [_Case(found[0], off), _Case(found[1], switch.truth)]
+
+    def _about(self, name: Name, switch: Switch) -> Sequence[Level]:
+        """Values to try. The row's own is first, since every other term is known to take that."""
+        if name in self.design.levels:
+            return self.design.levels[name]
+        values: list[Level] = [self.row[name].iloc[0]]
+        for mark in (mark for column, mark in switch.marks if column == name):
+            if isinstance(mark, str):
+                values += [mark, f"not {mark}"]
+            else:
+                values += [mark + _BESIDE, mark - _BESIDE, mark]
+        return values
 
     def _per_unit(self, term: DesignTerm, amounts: Expression, grid: dict[Name, Array]) -> Array:
         """What the term adds on this grid, for each unit of the product of its amounts."""
@@ -143,6 +179,18 @@ class Measurer:
 
 def _cells(levels: Sequence[Level]) -> Array:
     return np.fromiter(levels, object, len(levels))
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A factor's `flag` is 1 at these `values` of its columns, and wherever it is the same."""
+
+    values: Mapping[Name, Level]
+    flag: Expression
+
+
+def _levels(category: Category) -> list[_Case]:
+    return [_Case({category.column: each}, _flag(category, each)) for each in category.levels]
 
 
 def _flag(category: Category, level: Level) -> Expression:

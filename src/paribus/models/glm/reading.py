@@ -15,7 +15,7 @@ from paribus.data.expression import Expression
 from paribus.ir import links
 from paribus.ir.network import dense_network
 from paribus.ir.parsed import FORCED, Bins, Composed, Dependence, ModelInput, ParsedModel
-from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Opaque
+from paribus.models.glm.design import Amount, Category, Design, DesignTerm, Opaque, Switch
 from paribus.models.glm.measuring import Measurer, amounts_of, clamped, product, total
 
 Values = Callable[[pd.DataFrame], Array]
@@ -38,6 +38,8 @@ def read(
             bias += amounts_of(term)(lambda _: np.empty(0)) * measurer.weights[term.span[0]]
         elif len(term.factors) == 1 and isinstance(term.factors[0], Category):
             reading.add_table(term, term.factors[0])
+        elif _edges(term) and not _is_computed_with(term.columns[0], measurer.design):
+            reading.add_opaque(term, "")
         else:
             try:
                 _require_arithmetic(term, measurer.row)
@@ -71,6 +73,22 @@ def _added_up(terms: list[tuple[DesignTerm, list[Expression]]], design: Design) 
     return [total(each) for each in zip(*parts, strict=True)]
 
 
+def _edges(term: DesignTerm) -> list[float]:
+    """If it only compares one column with numbers: those, between which it is constant."""
+    switches = [each for each in term.factors if isinstance(each, Switch)]
+    marks = [mark for each in switches for _, mark in each.marks]
+    numbers = [mark for mark in marks if not isinstance(mark, str)]
+    if len(switches) < len(term.factors) or len(term.columns) != 1 or numbers != marks:
+        return []
+    return [*numbers, *np.array(numbers, np.float32).tolist()]
+
+
+def _is_computed_with(name: Name, design: Design) -> bool:
+    """Then its steps must be part of a formula too, or no engine would follow it."""
+    own = (term for term in design.terms if name in term.columns)
+    return name not in design.levels and not all(_is_plain(term) or _edges(term) for term in own)
+
+
 def _is_plain(term: DesignTerm) -> bool:
     first, *others = term.factors
     return not others and isinstance(first, Amount) and first.formula.operation == "column"
@@ -84,6 +102,18 @@ def _require_arithmetic(term: DesignTerm, row: pd.DataFrame) -> None:
             for name in factor.columns:
                 if str(row[name].dtype).lower() not in _WIDE:
                     raise NotExactError(f"its formula does arithmetic in {row[name].dtype}")
+        for name, mark in factor.marks if isinstance(factor, Switch) else ():
+            if not _compares_plainly(row[name], mark):
+                raise NotExactError(f"its formula compares {row[name].dtype} with {mark!r}")
+
+
+def _compares_plainly(column: pd.Series, mark: float | str) -> bool:
+    """As a formula does. Dates parse a text, categories have an order, and float32 rounds."""
+    if isinstance(mark, str):
+        return column.dtype.kind == "O" and isinstance(column.iloc[0], str)
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "iuf":
+        return False
+    return column.dtype.kind != "f" or float(column.dtype.type(mark)) == mark
 
 
 @dataclass
@@ -122,9 +152,7 @@ class _Reading:
         if not term.columns:
             raise NotExactError(reason)
         made = ModelInput(self._sources(term), Dependence.UNKNOWN, reason=reason)
-        edges = [getattr(each, "edges", ()) for each in term.factors]
-        if all(edges) and len(term.columns) == 1:
-            cuts = np.concatenate(edges)
+        if cuts := _edges(term):
             both = frozenset(np.append(cuts, np.nextafter(cuts, np.inf)).tolist())
             bins = Bins(Composed(self.frame, partial(_numbers, term.columns[0])), both)
             made = ModelInput(made.sources, Dependence.STEPS, bins)
