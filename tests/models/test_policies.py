@@ -489,3 +489,18 @@ def test_a_cut_off_may_be_on_the_raw_scale():
     assert statuses(policy, Rule("income", "never-decreases")) == ["passed"]
     with pytest.raises(paribus.InputError, match="has no points scale"):
         Policy(fitted("logistic"), approve=Above(600), scale="points")
+
+
+def test_segments_have_the_classes_of_their_models():
+    risk = paribus.Model(lambda X: X["Age"] / 100, "probabilities", classes=["good", "bad"])
+    policy = paribus.Policy(risk, approve="good")
+    for model, classes in [(risk, ["good", "bad"]), (policy, ["declined", "approved"])]:
+        assert paribus.Segments({"Age > 50": model}, model).classes_.tolist() == classes
+    assert not hasattr(paribus.Segments({"Age > 50": len}, len), "classes_")
+
+
+def test_the_model_of_also_that_lacks_the_wanted_class_is_named():
+    risk = paribus.Model(lambda X: X["Age"] / 100, "probabilities", classes=["good", "bad"])
+    policy, rows = paribus.Policy(risk, approve="good"), paribus.credit_data()[0][["Age"]][:200]
+    with pytest.raises(paribus.InputError, match=r"model 1 of also.*Unknown class 'approved'"):
+        paribus.recourse(policy, rows, want="approved", also=[risk])

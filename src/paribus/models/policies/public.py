@@ -204,6 +204,31 @@ class Segments:
         members = list(map(registry.adapt, [*self.models.values(), self.otherwise]))
         return SegmentsAdapter(self, members, conditions).on_own_columns()
 
+    @property
+    def classes_(self) -> Array:
+        """The labels that `predict` gives, in the order of the columns of `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+            The classes of the models.
+
+        Raises
+        ------
+        AttributeError
+            If none of the models names its classes.
+
+        Examples
+        --------
+        >>> import paribus
+        >>> risk = paribus.Model(lambda X: X["Age"] / 100, "probabilities", classes=["good", "bad"])
+        >>> paribus.Segments({"Age > 50": risk}, risk).classes_.tolist()
+        ['good', 'bad']
+        """
+        if not (classes := self._adapter().classes):
+            raise AttributeError("The segments' models name no classes.")
+        return np.array(classes)
+
     def predict(self, X: TableLike) -> Array:
         """What each row's own model predicts.
 

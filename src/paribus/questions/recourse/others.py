@@ -1,6 +1,7 @@
 """The other models under which a plan must work too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 
@@ -12,6 +13,7 @@ from paribus.core.isolation import muted
 from paribus.data.rows import as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.totals import without_totals
+from paribus.ir.adapter import Adapter
 from paribus.ir.wants import Between, CutOff, Want
 from paribus.models.registry import adapt
 from paribus.questions.recourse.aims import Aim, aim_of
@@ -48,10 +50,10 @@ def open_together(
     roles = ["the model", *(f"model {at} of also" for at in range(1, len(models)))]
     views = views_of(adapters, given, schema, roles)
     first = open_study(views.adapters[0], given, output, scale, schema, seed, n_jobs, progress)
-    with muted():  # What is said of the rows has been said once.
-        others = [
-            open_study(each, given, output, scale, schema, seed) for each in views.adapters[1:]
-        ]
+    others = []
+    for each in views.adapters[1:]:
+        with muted(), _naming(each):  # What is said of the rows has been said once.
+            others.append(open_study(each, given, output, scale, schema, seed))
     cautions = {each for other in others for each in other.adapter.cautions} - set(first.notes)
     return [
         replace(first, notes=(*first.notes, *map(warn, sorted(cautions)), *views.notes)),
@@ -69,4 +71,13 @@ def aim_beside(want: Want, study: Study, other: Study) -> Aim:
             " that all the models have.",
         )
     is_same = other.given is study.given
-    return aim_of(want, other if is_same else other.on(study.given, study.table.positions))
+    with _naming(other.adapter):
+        return aim_of(want, other if is_same else other.on(study.given, study.table.positions))
+
+
+@contextmanager
+def _naming(model: Adapter) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"For {model.description}: ", *error.args) from error
