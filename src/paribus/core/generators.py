@@ -26,7 +26,7 @@ def held_by(function: object) -> list[Any]:
     torch = sys.modules.get("torch")
     kinds = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
     shared = [random.seed, np.random.rand]  # Each is a method of a global generator.
-    met = {id(each.__self__): each for each in shared}  # type: ignore[attr-defined]
+    met: dict[int, object] = {id(each.__self__): each for each in shared}  # type: ignore[attr-defined]
     if torch is not None:
         met[id(torch.default_generator)] = torch.default_generator
     found, waiting = [], deque([function])

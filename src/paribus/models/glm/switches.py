@@ -34,12 +34,10 @@ def switch_of(
             if not isinstance(sides[0], Expression):
                 sides, kind = sides[::-1], _MIRRORED.get(kind, kind)
             column, mark = sides
-            is_plain = isinstance(column, Expression) and column.operation == "column"
-            if not is_plain or isinstance(mark, Expression):
+            if not isinstance(column, Expression) or isinstance(mark, Expression):
                 return None
-            assert isinstance(column, Expression)
-            truth = _truth(column.name, kind, mark)
-            return truth and Switch(code, truth, ((column.name, mark),))
+            truth = _truth(column.name, kind, mark) if column.operation == "column" else None
+            return None if truth is None else Switch(code, truth, ((column.name, mark),))
     return None
 
 
