@@ -443,7 +443,7 @@ def test_a_page_states_the_policy(tmp_path):
     paribus.probe(policy, X, features="age").save(tmp_path / "found.parquet")
     paribus.load(tmp_path / "found.parquet").report(tmp_path / "page.html")
     page = html.unescape((tmp_path / "page.html").read_text())
-    assert 'Declines as "too young" if age < 20.' in page
+    assert 'Refuses as "too young" if age < 20.' in page
     assert "Approves a probability of class 1 below 0.4." in page
     assert "Where income < 3 or age >= 27, it asks LGBMClassifier." in page
 

@@ -170,7 +170,7 @@ def test_missing_values_are_in_the_claim_only_where_the_column_has_them():
     assert np.isnan(paribus.check(model, X, rule, scope="all").witness(rule.name).inputs["x"]).all()
     line = line_of(model, X.dropna(), rule)
     assert line["status"] == "passed"
-    assert "Missing values in any column are outside the claim" in line["remark"]
+    assert "Inputs with a missing value in any column are not covered" in line["remark"]
 
 
 @pytest.mark.parametrize("engine", ["auto", paribus.Queries(8)])

@@ -54,7 +54,7 @@ def test_each_model_decides_at_its_own_threshold(models):
     result = compare(old, new, X, want=0)
     wanted = np.select([after & ~before, before & ~after], ["gains", "loses"], "")
     assert result.to_frame()["decision"].tolist() == wanted.tolist()
-    assert "threshold of 0.5 and the new one of 0.3" in " ".join(repr(result).split())
+    assert "cut-off of 0.5 and the new one of 0.3" in " ".join(repr(result).split())
     assert not {"swapped", "0.7"} & set(repr(result).split())
     by_home = result.summary(by="home").set_index("group")
     rates = pd.Series(after).groupby(X["home"].to_numpy()).mean()

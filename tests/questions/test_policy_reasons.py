@@ -42,7 +42,7 @@ def test_knock_outs_come_first_and_the_rest_is_as_for_the_model(kind):
         assert set(policy.predict(changed)) == {"approved"}
     row = np.flatnonzero(fires["too young"] & ~fires["loan too large"] & ~MODEL.predict(X[USED]))[0]
     assert found.explain(row).splitlines()[1:] == [
-        '1. Declined by the rule "too young", whatever the score.',
+        '1. Refused by the rule "too young", whatever the score.',
         f"2. age is {X['age'][row]}. At 3, the decision would change.",
     ]
     plain = ~fires.any(axis=1).to_numpy()

@@ -103,7 +103,7 @@ def test_what_was_only_sampled_is_said_on_the_first_screen(setting, tmp_path):
         rules=Rule("Amount", "never-decreases"),
     )
     assert found.to_frame()["status"][0] == "undecided"
-    assert "no proofs" in str(found)
+    assert "Not everything is proved" in str(found)
     found.report(tmp_path / "r.html")
     last = (tmp_path / "r.html").read_text().partition("<h2>What was not proved")[2]
     assert all(words in last for words in ("is not proved", "only sampled", "best found"))

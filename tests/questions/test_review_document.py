@@ -66,12 +66,12 @@ def test_the_first_page_decides_and_leads_to_the_evidence(document):
     fires = pd.DataFrame({name: X.eval(condition) for name, condition in decline.items()})
     alone = (fires.sum(axis=1) == 1) & (tree(6).predict_proba(NUMBERS)[:, 1] < 0.3)
     assert (
-        f"most: {fires.sum().max()}. In all, {alone.sum()} would" in findings(review)["knock-outs"]
+        f"most: {fires.sum().max()}. For {alone.sum()} applicants, a single"
+        in findings(review)["knock-outs"]
     )
     gains = (new.predict(X) == "approved") & (old.predict(X) != "approved")
     assert (
-        f"{DEFAULTS[gains].mean():.0%} for the {gains.sum()} who gain"
-        in findings(review)["outcomes"]
+        f"for {DEFAULTS[gains].sum()} of the {gains.sum()} who gain" in findings(review)["outcomes"]
     )
 
 
@@ -83,15 +83,18 @@ def test_a_document_keeps_one_class_and_the_users_own_threshold(document):
     rule = Rule("income", "never-increases", name="risk")
     review = paribus.review(new, NUMBERS, want=0, rules=rule, previous=old)
     text = re.sub("<svg.*?</svg>", "", document(review), flags=re.DOTALL)
-    assert "at the threshold of 0.3" in text
+    assert "at the cut-off of 0.3" in text
     assert "the probability of class 0 never falls as income grows" in text
     assert not re.search(r"class 1\b|swapped|(cut-off|threshold) of 0\.7", text)
     before, after = new.predict_proba(review.results["check"].witness(rule).inputs)[:, 0]
     assert re.search(
         f"class 0 is {before:.3g}; at \\d+ it is {after:.3g}", findings(review)["rules"]
     )
-    for figure in re.findall(r"commoner answer scores \d+%", findings(review)["SHAP"]):
-        assert figure in text.partition("<h2>Can SHAP")[2].partition("</p>")[0]
+    for figure in re.findall(r"a fixed guess gets (\d+%)", findings(review)["SHAP"]):
+        assert (
+            f"commoner answer scores {figure}"
+            in text.partition("<h2>Can SHAP")[2].partition("</p>")[0]
+        )
 
 
 @pytest.mark.slow

@@ -109,7 +109,7 @@ def test_a_row_with_nothing_but_a_senseless_flip_has_no_first_reason():
     schema = Schema.infer(rows).edit("income", high=50, helps="up").edit("debt", low=1)
     found = reasons(model, rows.query("income == 40 and debt == 2"), want=Above(1), schema=schema)
     assert found.to_frame()["feature"].tolist() == [None, "income"]
-    assert "only against sense" in " ".join(str(found).split())
+    assert "if one of their figures were worse" in " ".join(str(found).split())
 
 
 def test_a_slope_lasts_by_where_it_crosses_and_not_by_its_corners():

@@ -12,7 +12,7 @@ from distributed import LocalCluster
 from sklearn.tree import DecisionTreeRegressor
 
 import paribus
-from paribus.cli import running
+from paribus.cli import reviewing, running
 
 _rng = np.random.default_rng(0)
 X = pd.DataFrame(_rng.integers(0, 30, (250, 3)), columns=list("abc"))
@@ -124,3 +124,51 @@ def test_a_review_runs_on_dask(cli):
 def test_a_review_in_one_file_is_not_streamed(cli):
     run = cli(f"review {COMMAND} --save one.json --partition-rows 100")
     assert (run.status, "give --save a folder" in " ".join(run.err.split())) == (2, True)
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*")}
+
+
+@pytest.mark.slow
+def test_a_review_is_whole_or_partial_and_takes_in_no_other(cli, monkeypatch):
+    Path("other.pkl").write_bytes(pickle.dumps(DecisionTreeRegressor(max_depth=2).fit(X, X["a"])))
+    Path("rules.toml").write_text('version = 1\n[[rule]]\nfeature = "a"\nexpect = "flat"')
+    line = f"review {COMMAND} --previous m.pkl --save out --partition-rows 130"
+    with monkeypatch.context() as patch:
+        patch.setattr(reviewing, "thinned", lambda *_: paribus.load("missing.json"))
+        assert cli(line).status == 2
+    assert [path.name for path in Path().glob("out*")] == ["out.partial"]
+    assert cli(line).status == 0
+    assert [path.name for path in Path().glob("out*")] == ["out"]
+    text = Path("review.html").read_text()
+    assert ("earlier run" in text, text.count("does not take")) == (False, 1)
+    assert "Hash of the data file" in text and "out/review.parquet" in text
+
+    before = stamps("out")
+    run = cli(f"{line.replace('m.pkl', 'other.pkl', 1)} --rules rules.toml")
+    assert "out holds a review with another model," in " ".join(run.err.split())
+    assert stamps("out") == before
+    assert cli(f"{line} --rules rules.toml").status == 1
+
+
+@pytest.mark.slow
+def test_a_method_that_does_not_fit_is_refused_before_any_partition(cli):
+    Path("p.pkl").write_bytes(
+        pickle.dumps(paribus.Policy(MODEL, approve=paribus.Above(5), decline={"low": "c < 2"}))
+    )
+    X.iloc[np.argsort(-MODEL.predict(X) * (X["c"] >= 2))].to_csv("sorted.csv", index=False)
+    line = "reasons p.pkl sorted.csv --trust-model --want approved --save out --partition-rows 50"
+    run = cli(f"{line} --given tree_shap")
+    assert "has several parts, as a policy does" in " ".join(run.err.split())
+    assert not list(Path().glob("out*"))
+
+
+@pytest.mark.slow
+def test_a_streamed_comparison_names_each_rows_group(cli):
+    line = f"compare m.pkl {COMMAND}"
+    assert cli(f"{line} --save once.json").status == 0
+    assert cli(f"{line} --save out --partition-rows 100").status == 0
+    whole, joined = paribus.load("once.json"), paribus.load("out")
+    assert_same(whole, joined)
+    assert whole.provenance["settings"] == joined.provenance["settings"]

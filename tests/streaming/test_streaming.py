@@ -145,7 +145,7 @@ def test_a_function_around_a_retrained_model_is_another_model(cli):
         Path("slope").write_text(slope)
         runs.append(cli("probe wrapped:f a.parquet --save out --partition-rows 100"))
     assert [run.status for run in runs] == [0, 0, 2]
-    assert "2 of them were kept from an earlier run" in runs[1].out
+    assert "Kept from an earlier run in out: 2 partitions." in runs[1].out
     assert "another model" in runs[2].err
 
 

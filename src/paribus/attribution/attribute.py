@@ -262,6 +262,13 @@ class Explanation:
             warn(caveat)
 
 
+def require_fit(study: Study, name: str, method: Method) -> None:
+    if reason := method.why_unsupported(study):
+        raise InputError(
+            f"{name} does not fit this model: {reason}. Choose another, such as 'shap'."
+        )
+
+
 def explain(
     study: Study,
     rows: Array,
@@ -271,10 +278,7 @@ def explain(
     steps: int | None = None,
     samples: int | None = None,
 ) -> Explanation:
-    if reason := method.why_unsupported(study):
-        raise InputError(
-            f"{name} does not fit this model: {reason}. Choose another, such as 'shap'."
-        )
+    require_fit(study, name, method)
     steps = None if steps is None else count("steps", steps, least=2)
     samples = None if samples is None else count("samples", samples, least=2)
     columns = study.columns[rows]

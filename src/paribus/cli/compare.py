@@ -78,6 +78,7 @@ def command(
         prepared,
         ("compare", question, new_output),
         needs_all_lines=y is not None,
+        names_groups=True,
     )()
     deliver(result, output_flags)
     status = result.provenance["difference"]["status"]

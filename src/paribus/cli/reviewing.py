@@ -18,6 +18,7 @@ from paribus.questions.compare.question import Prepared
 from paribus.questions.review import files, groups
 from paribus.questions.review.question import ReviewQuestion, thinned
 from paribus.questions.review.result import Review
+from paribus.streaming import folders
 from paribus.streaming.streamable import Question
 from paribus.study.result import Result
 from paribus.study.study import Study
@@ -37,12 +38,15 @@ def streamed(
     """Writes the folder and the document. The review that is returned has only their totals."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and this result is a folder. Name another.")
-    files.require_own_index(folder)
+    work = folders.work_of(folder)
+    files.require_own_index(work)
+    if work != folder.resolve():
+        files.require_only_results(work)
     own = inputs.new if isinstance(inputs, PairInputs) else inputs
     if question.y is not None:  # The outcomes are for the comparison alone.
         dropped = [*(own.table_flags.drop or ()), question.y]
         own.table_flags = dataclasses.replace(own.table_flags, drop=dropped)
-    own.groups, parts, samples = inputs.groups, dict[str, Result](), list[Study]()
+    own.groups, samples = inputs.groups, list[Study]()
 
     def prepare(verb: str, study: Study) -> Question:
         if verb == "compare":
@@ -51,31 +55,59 @@ def streamed(
         samples[:] = [study]
         return question.prepared(verb, study)
 
-    atomic.make_folder(folder)
     verbs = question.verbs(own is not inputs)
     # The document lists each row once: by its plan, or else by its effects.
     unlisted = ["compare", "probe"] if "recourse" in verbs and own.written else ["compare"]
+    runs = {}
     for verb in verbs:
         asked = question if verb == "check" else dataclasses.replace(question, rules=None)
-        parts[verb] = Run(
+        runs[verb] = Run(
             inputs if verb == "compare" else own,
             data,
-            dataclasses.replace(flags, save=folder / verb),
+            dataclasses.replace(flags, save=work / verb),
             functools.partial(prepare, verb),
             ("review", verb, asked),
             lines=verb != "check",
             needs_all_lines=verb == "compare" and question.y is not None,
             is_grouped=verb in groups.grouped_verbs(verbs),
             is_listed=verb not in unlisted,
-        )()
-        gc.collect()  # What one verb has left must not add to the peak of the next.
-        pa.default_memory_pool().release_unused()
+        )
+    parts = _results(runs, work)
     parts["audit"] = question.audit(thinned(samples[0], _AUDITED_ROWS, "SHAP is audited"))
     parts |= question.stability(samples[0])
     by = list(map(str, inputs.groups.by)) if inputs.groups.by else None
     review = question.assembled(samples[0], parts, by, sources)
     assert flags.report is not None
-    ownership.REPORT.write(
-        flags.report, review._document(files.write_folder(folder, review, parts))
+    document = review._document(
+        {f"{folder.name}/{files.INDEX}": files.write_index(work, review, parts)}
     )
+    folders.publish(work, folder)
+    ownership.REPORT.write(flags.report, document)
     return review
+
+
+def _results(runs: Mapping[str, Run], work: Path) -> dict[str, Result]:
+    """Whatever the folder holds is checked before anything is added to it."""
+    # The comparison is known by both models, so it can tell which differs only after the others.
+    verbs = sorted(runs, key=lambda verb: verb == "compare")
+    begun = [verb for verb in verbs if folders.work_of(work / verb).is_dir()]
+    parts = {}
+    try:
+        for verb in begun:
+            runs[verb].require_resumable()
+        atomic.make_folder(work)
+        # Only its answers show that a function wraps a retrained model, so these go first.
+        for verb in dict.fromkeys([*begun, *runs]):
+            parts[verb] = runs[verb]()
+            gc.collect()  # What one verb has left must not add to the peak of the next.
+            pa.default_memory_pool().release_unused()
+    except folders.OtherRunError as error:
+        own = {
+            ("check", "settings"): "rules or settings",
+            ("compare", "model"): "model or previous model",
+        }
+        raise folders.other(work, own.get((verb, error.what), error.what), "review") from error
+    finally:
+        if work.is_dir() and not any(work.iterdir()):
+            work.rmdir()
+    return {verb: parts[verb] for verb in runs}

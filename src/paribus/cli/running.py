@@ -20,8 +20,9 @@ from paribus.files import images, saved
 from paribus.files.atomic import require_writable
 from paribus.files.tables import TableFile, joined
 from paribus.report import terminal
+from paribus.report.text import counted, printable
 from paribus.streaming import partitions
-from paribus.streaming.folders import Folder
+from paribus.streaming.folders import Folder, require_same, work_of
 from paribus.streaming.streamable import Question
 from paribus.streaming.survey import ReferenceSample, reference_rows, without_rows
 from paribus.study.result import Result, require_report, write_report
@@ -95,6 +96,7 @@ class Run:
     needs_all_lines: bool = False
     is_grouped: bool = True
     is_listed: bool = True
+    names_groups: bool = False
 
     def _study_of(self, survey: ReferenceSample) -> Study:
         rows = self.inputs.as_rows(survey.rows)
@@ -126,15 +128,22 @@ class Run:
                 f"A {suffix} file takes a result of up to {most:,} rows of this table, made in "
                 "memory. To stream, give --save a folder."
             )
-        size = output_flags.partition_rows
-        size = (
-            max(100, _PARTITION_CELLS // width) if size is None else count("--partition-rows", size)
-        )
-        pieces = itertools.chain(head, pieces)
+        size, pieces = self._partition_rows(table), itertools.chain(head, pieces)
         if output_flags.save and (suffix or is_folder(output_flags.save)):
             return self._streamed(table, pieces, output_flags.save, size, keep=True)
         with tempfile.TemporaryDirectory(prefix="paribus-") as scratch:
             return self._streamed(table, pieces, Path(scratch, "result"), size, keep=False)
+
+    def _partition_rows(self, table: TableFile) -> int:
+        if (asked := self.output_flags.partition_rows) is not None:
+            return count("--partition-rows", asked)
+        return max(100, _PARTITION_CELLS // len(table.columns.names))
+
+    def require_resumable(self) -> None:
+        """Refuse now, and without writing, a folder that holds another run."""
+        assert self.output_flags.save is not None
+        size = self._partition_rows(self.inputs.table(self.data))
+        require_same(work_of(self.output_flags.save), self._identity(size))
 
     def _in_memory(self, rows: Rows) -> Result:
         study = self.inputs.study(rows)
@@ -166,9 +175,22 @@ class Run:
             grouping = groups.grouping() if groups.flags.by and self.is_grouped else None
             question, others = self.prepare(study), self.inputs.others
             work = partitions.PartitionTask(
-                study, question, grouping, keep, others, self.needs_all_lines, self.is_listed
+                study,
+                question,
+                grouping,
+                keep,
+                others,
+                self.needs_all_lines,
+                self.is_listed,
+                self.names_groups,
             )
-            return partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
+            kept = len(folder.hashes)
+            whole = partitions.stream(work, folder, survey.count, size, self.output_flags.scheduler)
+            if kept:  # It is no note, since the result is the same either way.
+                print(
+                    f"Kept from an earlier run in {printable(path)}: {counted(kept, 'partition')}."
+                )
+            return whole
         except BaseException:
             folder.abandon()
             raise

@@ -88,7 +88,7 @@ def distinct(names: Sequence[object], width: int) -> list[str]:
 
 def with_lines(names: Sequence[object], margin: float, title: str = "") -> tuple[Figure, Axes]:
     """Narrow axes with a line for each name, from the top down. `margin` is the inches around."""
-    texts = distinct(names, 22)
+    texts = distinct(names, 28)
     height = 0.09 + 0.145 * max(text.count("\n") + 1 for text in texts)
     figure, (axes,) = grid(1, 1, NARROW, margin + height * len(names) + 0.25 * bool(title))
     axes.set_yticks(range(len(names)), texts)

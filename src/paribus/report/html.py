@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup
 
 from paribus.report.listings import fitted
@@ -12,6 +13,22 @@ from paribus.report.page import Page, Picture
 from paribus.report.text import cell, printable
 
 MOST_LINES = 1_000
+_LONGEST_WORD, _LONGEST_ON_A_PHONE = 30, 18
+"""In a table's cell, a word of up to so many characters is never broken."""
+
+
+def _breaking(text: str) -> str:
+    """The class of a cell whose words may have to break."""
+    longest = max(map(len, text.split()), default=0)
+    if longest > _LONGEST_WORD:
+        return "long"
+    return "name" if longest > _LONGEST_ON_A_PHONE else ""
+
+
+def _width(frame: pd.DataFrame) -> int:
+    """In characters, with no cell on two lines."""
+    columns = frame.head(MOST_LINES).items()
+    return sum(max(len(cell(each)) for each in [name, *cells]) for name, cells in columns)
 
 
 def _panels(picture: Picture, for_a_phone_too: bool) -> Markup:
@@ -31,7 +48,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {"cell": cell, "text": printable, "panels": _panels}
-    templates.filters.update(filters)
+    templates.filters.update(filters, breaking=_breaking, width=_width)
     return templates
 
 

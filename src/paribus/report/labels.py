@@ -5,12 +5,16 @@ in force, so no wording needs to be handed the schema.
 """
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
 _LABELS: ContextVar[Mapping[str, str]] = ContextVar("labels")
+_AMOUNTS: ContextVar[frozenset[str]] = ContextVar("amounts")
+_YEARS = (1800, 2200)
+"""A column whose values all lie between these may hold years, which take no comma."""
 
 
 @contextlib.contextmanager
@@ -19,6 +23,7 @@ def labelled(entries: Iterable[Mapping[str, Any]]) -> Iterator[None]:
 
     A label that could mean two features is followed by the name.
     """
+    entries = list(entries)
     words = {str(each["name"]): each.get("label") or str(each["name"]) for each in entries}
     uses = Counter(words.values())
     labels = {
@@ -26,11 +31,28 @@ def labelled(entries: Iterable[Mapping[str, Any]]) -> Iterator[None]:
         for name, word in words.items()
         if word != name
     }
-    token = _LABELS.set(labels)
+    amounts = frozenset(
+        str(each["name"])
+        for each in entries
+        if each.get("kind") in ("integer", "continuous")
+        and not may_be_years(float(each.get("low", "-inf")), float(each.get("high", "inf")))
+    )
+    tokens = _LABELS.set(labels), _AMOUNTS.set(amounts)
     try:
         yield
     finally:
-        _LABELS.reset(token)
+        _LABELS.reset(tokens[0])
+        _AMOUNTS.reset(tokens[1])
+
+
+def may_be_years(low: float, high: float) -> bool:
+    """A side without a bound rules nothing out."""
+    return all(_YEARS[0] <= end <= _YEARS[1] for end in (low, high) if math.isfinite(end))
+
+
+def is_amount(feature: object) -> bool:
+    """Whether its values are known to be neither levels nor years."""
+    return str(feature) in _AMOUNTS.get(frozenset())
 
 
 def label_of(feature: object) -> object:

@@ -156,6 +156,7 @@ def provenance_section(provenance: Mapping[str, Any]) -> Section:
         if isinstance(value, str | int | float)
     ]
     plain += [f"{key} {value}" for key, value in settings if isinstance(value, dict) and value]
+    hashed = "Hash of the data file" if provenance.get("streamed") else "Hash of the rows in memory"
     facts = {
         "Model": provenance["model"],
         "Policy": " ".join(provenance.get("policy", ())),
@@ -164,7 +165,7 @@ def provenance_section(provenance: Mapping[str, Any]) -> Section:
         "Settings": ", ".join(plain),
         "Seed": str(provenance["seed"]),
         "Model hash": provenance["model_hash"],
-        "Data hash": provenance["data_hash"],
+        hashed: provenance["data_hash"],
         "Versions": ", ".join(f"{name} {at}" for name, at in provenance["versions"].items()),
     }
     return Section(

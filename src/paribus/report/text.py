@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from paribus.report.labels import label_of
+from paribus.report.labels import is_amount, label_of
 
 _DECISION = "decision for "
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -25,7 +25,8 @@ def number(value: float, digits: int = 4) -> str:
         return ""
     if math.isfinite(value) and 1_000 <= abs(value) < 1e15:
         return f"{value:,.0f}" if digits <= 4 or value == round(value) else f"{value:,.2f}"
-    return f"{value + 0.0:.{digits}g}"
+    text = f"{value + 0.0:.{digits}g}"
+    return f"{value:,.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
 def cell(value: object) -> str:
@@ -48,6 +49,16 @@ def position(value: object) -> str:
 def amount(value: object) -> str:
     """As `position`, for a value that is known to be no level: whole numbers get commas too."""
     return plain_year(f"{value:,}") if type(value) is int else position(value)
+
+
+def with_commas(value: object) -> str:
+    """As `amount`, for a value that is known to be no year either."""
+    return re.sub(r"^(-?\d)(?=\d{3}(\.\d+)?$)", r"\1,", amount(value))
+
+
+def value_of(feature: object, value: object) -> str:
+    """An amount is written as outputs are, so that 1,100 stands beside 1,692."""
+    return with_commas(value) if is_amount(feature) else position(value)
 
 
 def plain_year(text: str) -> str:
@@ -96,11 +107,11 @@ def witness_sentence(
     in_bulk: bool,
     cuts: Sequence[float] = (),
 ) -> str:
-    a, b = (position(value) for value in values)
+    a, b = (value_of(feature, value) for value in values)
     output, before, after = told_apart(output, outputs, cuts)
     return printable(
         f"With {called(feature)} at {a}, the {output} is {before}; at {b} it is {after}."
-        + ("" if in_bulk else " This lies outside the bulk of the data.")
+        + ("" if in_bulk else " Few real cases have such values.")
     )
 
 
@@ -130,7 +141,15 @@ def answer(output: str, value: float, cuts: Sequence[float] = (), digits: int = 
     if not is_decision(output):
         return beside(value, cuts, digits)
     which = outcome(output.removeprefix(_DECISION))
-    return which if value else f"not {which}"
+    if value:
+        return which
+    return "refused" if which == "approved" else f"not {which}"
+
+
+def leading_to(output: str, value: float) -> str:
+    """A decision as a noun."""
+    said = answer(output, value)
+    return {"approved": "approval", "refused": "refusal"}.get(said, said)
 
 
 def as_numbers(output: str) -> list[str]:
@@ -140,7 +159,7 @@ def as_numbers(output: str) -> list[str]:
     yes, no = answer(output, 1), answer(output, 0)
     return [
         f"Here the output is the decision: 1 for {yes}, and 0 for {no}. So what raises or "
-        f"increases it leads to {yes}."
+        f"increases it leads to {leading_to(output, 1)}."
     ]
 
 

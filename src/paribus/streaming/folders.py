@@ -106,6 +106,42 @@ def _part(folder: Path, number: int) -> Path:
     return folder / f"part-{number:06}.parquet"
 
 
+class OtherRunError(InputError):
+    """A folder holds work on something else. `what` is the first thing that differs."""
+
+    what = ""
+
+
+def other(folder: Path, what: str, kind: str = "run") -> OtherRunError:
+    error = OtherRunError(
+        f"{folder} holds a {kind} with {'other' if what.endswith('s') else 'another'} {what}, "
+        "so it can't be resumed. Remove it, or save to another folder."
+    )
+    error.what = what
+    return error
+
+
+def require_same(work: Path, identity: dict[str, Any]) -> None:
+    """Only a manifest that can be read objects."""
+    if (manifest := _manifest(work)) is not None:
+        for key, value in json.loads(json.dumps(identity)).items():
+            if value is None or manifest["identity"].get(key) != value:
+                raise other(work, key)
+
+
+def work_of(path: Path) -> Path:
+    """Where the work for this folder goes. One that is in use is mended in place."""
+    path = path.resolve()
+    return path if path.is_dir() and any(path.iterdir()) else path.with_name(path.name + PARTIAL)
+
+
+def publish(work: Path, path: Path) -> None:
+    if work != (path := path.resolve()):
+        if path.is_dir():
+            path.rmdir()
+        work.rename(path)
+
+
 class Folder:
     """`identity` says what is being computed. Work on anything else is never mixed in."""
 
@@ -113,12 +149,11 @@ class Folder:
         self.path, self.identity = path.resolve(), json.loads(json.dumps(identity))
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file, and this result is a folder. Name another.")
-        used = path.is_dir() and any(path.iterdir())
-        self.work = self.path if used else self.path.with_name(self.path.name + PARTIAL)
+        self.work = work_of(path)
         self.run = hashlib.sha256(json.dumps(self.identity).encode()).hexdigest()
         if _manifest(self.work) is None and self._made_the_parts():
             self._write_manifest()
-        elif used or (self.work / _MANIFEST).exists():
+        elif self.work == self.path or (self.work / _MANIFEST).exists():
             self._require_same()
         elif self.work.is_dir() and any(self.work.glob("[!.]*")):
             raise InputError(f"{self.work} is in the way. Remove it, or save to another folder.")
@@ -148,23 +183,15 @@ class Folder:
                 f"{self.work / _MANIFEST} is missing or damaged, and the parts there may be "
                 "another run's. Remove the folder, or save to another."
             )
-        earlier = manifest_of(self.work)["identity"]
-        for key, value in self.identity.items():
-            if value is None or earlier.get(key) != value:
-                raise self._other(key)
-
-    def _other(self, what: str) -> InputError:
-        return InputError(
-            f"{self.work} holds a run with {'other' if what.endswith('s') else 'another'} {what}, "
-            "so it can't be resumed. Remove it, or save to another folder."
-        )
+        manifest_of(self.work)
+        require_same(self.work, self.identity)
 
     def require_answers(self, answers: Array, rounding: float) -> None:
         """A function keeps its hash when the model that it wraps is trained anew."""
         manifest = manifest_of(self.work)
         earlier = np.array(manifest.get("answers", answers))
         if earlier.shape != answers.shape or (np.abs(earlier - answers) > rounding).any():
-            raise self._other("model")
+            raise other(self.work, "model")
         if "answers" not in manifest:
             self._write_manifest(**manifest | {"answers": answers.tolist()})
 
@@ -209,7 +236,4 @@ class Folder:
         for leftover in self.work.glob(f".*{PARTIAL}"):
             leftover.unlink(missing_ok=True)
         self._update(parts=parts)
-        if self.work != self.path:
-            if self.path.is_dir():
-                self.path.rmdir()
-            self.work.rename(self.path)
+        publish(self.work, self.path)

@@ -34,7 +34,8 @@ _LISTED_CELLS = 900_000
 class PartitionTask:
     """What every partition needs. `study` is of the survey's rows, and holds the model.
 
-    `others` are the same of any further models that the question asks.
+    `others` are the same of any further models that the question asks. If it `names_groups`, each
+    line has its row's `group`.
     """
 
     study: Study
@@ -44,6 +45,7 @@ class PartitionTask:
     others: tuple[Study, ...] = ()
     needs_all_lines: bool = False
     is_listed: bool = True
+    names_groups: bool = False
     run_id: str = ""
 
     @property
@@ -82,6 +84,8 @@ class PartitionTask:
         frame = pd.read_feather(source).astype(like.dtypes.to_dict())
         frame.index = frame.index.astype(str if like.index.dtype == object else like.index.dtype)
         result = self.question(self.study.on(as_rows(frame), first + np.arange(len(frame))))
+        if self.grouping is not None and self.names_groups:
+            result = result._naming(self.grouping)
         names = [name for name in ("main", *result._per_row) if name in result._tables]
         most = None if self.keeps_lines or first < self.listed_rows else 0
         tables = {name: result._tables[name][:most] for name in names} | dict(result._digest())
@@ -146,8 +150,6 @@ def stream(
         folder.record(part, digest)
     parts = [work.digest_in(folder.part(at), at * size) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
-    if kept:
-        provenance["notes"].append(f"{kept:,} of them were kept from an earlier run.")
     digests = [part.tables for part in parts]
     whole = with_groups(work.question.result._merged(digests, provenance), digests)
     with replacing(folder.work / "_summary.csv") as partial:
@@ -168,6 +170,7 @@ def _provenance(parts: list[saved.Saved], identity: dict[str, Any]) -> Provenanc
     return {key: each for key, each in parts[0].provenance.items() if key != "run"} | {
         "rows": sum(part.provenance["rows"] for part in parts),
         "data_hash": identity["table"],
+        "streamed": True,  # So that hash is the file's, and not that of the rows as they were read.
         "notes": [*notes, f"The table was streamed in {counted(len(parts), 'partition')}."],
     }
 

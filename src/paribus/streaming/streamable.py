@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol, Self
 import pandas as pd
 
 from paribus.core.aliases import Provenance
+from paribus.study.groups import Grouping
 from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
@@ -15,6 +16,10 @@ class Streamable(Result):
 
     _per_row: ClassVar[tuple[str, ...]] = ()
     """Other tables than "main" that grow with the rows. They are kept wherever its lines are."""
+
+    def _naming(self, grouping: Grouping) -> Self:
+        """With each line's group, if this kind of result has that. `grouping` is of all rows."""
+        return self
 
     def _digest(self) -> Tables:
         """What is kept of a partition: tables whose size does not grow with its rows."""

@@ -33,6 +33,8 @@ from paribus.study import matching, settling
 from paribus.study.study import FEW_ROWS, Study
 from paribus.study.texts import are_texts, open_texts, takes_ids, texts_for
 
+NOT_TAKEN = "Columns that the model does not take"
+
 
 def open_study(
     model: ModelLike,
@@ -160,7 +162,7 @@ def _about_columns(given: Rows, rows: Rows, schema: Schema) -> list[str]:
     coded = {each.column: each.codes for each in learnt if isinstance(each, Codes)}
     groups = {each.columns[0]: name for name, each in schema.items() if each.columns}
     lists = {
-        "Columns that the model does not take": [name for name in given.names if name not in taken],
+        NOT_TAKEN: [name for name in given.names if name not in taken],
         "Held fixed and not probed, as free text is": [
             each.name for each in features if each.kind == "fixed"
         ],

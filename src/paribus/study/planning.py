@@ -42,7 +42,8 @@ _NETWORK_PIECES = 16
 """A network's scalers are measured at the ends of cells, so some must lie among the rows."""
 _STOPPED = (
     "Some searches ended without a proof, at the time limit or where the model is only bounded. "
-    "Their plans are the best that were seen, and none costs less than its lower_bound."
+    "Their plans are the best that were seen. The saved result has the least that each could "
+    "cost, in the column lower_bound."
 )
 
 

@@ -405,7 +405,7 @@ class RegionSolver:
         if complete:
             which = "any column" if len(complete) == len(own) else listing(complete)
             sentences.append(
-                f"Missing values in {which} are outside the claim, since no cell is empty there."
+                f"Inputs with a missing value in {which} are not covered, since the data have none."
             )
         if fixed := [axis.name for axis in self.axes if axis.feature.kind == "fixed"]:
             sentences.append(f"For {listing(fixed)}, held fixed, it covers only the values in X.")

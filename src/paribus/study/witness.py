@@ -18,8 +18,9 @@ from paribus.data.table import Table
 from paribus.data.texts import TextRows, are_strings
 from paribus.engines.lines.curves import Curves, Interpolation
 from paribus.ir.output import Oracle
+from paribus.report.labels import is_amount
 from paribus.report.page import Page, Section
-from paribus.report.text import amount, edit_sentence, position, witness_sentence
+from paribus.report.text import amount, edit_sentence, value_of, witness_sentence
 
 _DUST = 1e-12
 """The share of an output that a witness may give up for a shorter value: about its rounding."""
@@ -52,6 +53,8 @@ class Witness:
         For two texts, the words that differ, in brackets.
     label : str or None
         What the schema calls the feature.
+    cut_offs : tuple of float
+        A rule's cut-off. The outputs are printed with the digits that keep them on their side.
 
     Examples
     --------
@@ -72,6 +75,7 @@ class Witness:
     inputs: TableLike = field(repr=False, compare=False)
     edited: str = field(default="", repr=False)
     label: str | None = field(default=None, repr=False)
+    cut_offs: tuple[float, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def change(self) -> float:
@@ -94,9 +98,11 @@ class Witness:
 
     def __str__(self) -> str:
         if self.edited:
-            return edit_sentence(self.edited, self.outputs, self.output)
+            return edit_sentence(self.edited, self.outputs, self.output, self.cut_offs)
         name = self.label or self.feature
-        return witness_sentence(name, self.values, self.outputs, self.output, self.in_bulk)
+        return witness_sentence(
+            name, self.values, self.outputs, self.output, self.in_bulk, self.cut_offs
+        )
 
     def _repr_html_(self) -> str:
         from paribus.report import html
@@ -132,7 +138,11 @@ def inputs_table(
 
     Whole numbers get commas only in the columns of `amounts`, since elsewhere they may be levels.
     """
-    lines = [(name, *map(amount if name in amounts else position, both)) for name, *both in inputs]
+
+    def written(name: Name, value: object) -> str:
+        return amount(value) if name in amounts and not is_amount(name) else value_of(name, value)
+
+    lines = [(name, *(written(name, each) for each in both)) for name, *both in inputs]
     table = pd.DataFrame(lines, columns=["feature", "input", "changed to"], dtype=object)
     is_same = table["changed to"] == table["input"]
     table.loc[is_same, "changed to"] = ""

@@ -95,7 +95,8 @@ def _row(job: ExplanationJob, row: int, mixer: Mixer | None) -> tuple[Array, str
     values[players] = kernel_values(game, len(players), samples, _seed(job, row))
     if samples >= 2 ** len(players) - 2:
         return values, ""
-    return values, f"shap sampled {samples:,} coalitions a row, so its values are estimates."
+    tried = f"a sample of {samples:,} combinations of features for each row"
+    return values, f"shap tried {tried}, so its values are estimates."
 
 
 @cache

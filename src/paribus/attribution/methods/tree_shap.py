@@ -12,7 +12,7 @@ from paribus.core.errors import InputError, first_line
 from paribus.core.isolation import muted
 from paribus.ir import links
 from paribus.ir.forest import Forest, StepFunction
-from paribus.ir.parsed import ParsedModel, Unread
+from paribus.ir.parsed import Composite, ParsedModel, Unread
 from paribus.study.study import Study
 
 
@@ -22,6 +22,8 @@ def why_unsupported(study: Study) -> str:
         return "the model is not made of trees"
     if isinstance(parsed, Unread):
         return parsed.reason
+    if isinstance(parsed.structure, Composite):
+        return "the model has several parts, as a policy does, and is not one sum of trees"
     if not isinstance(parsed.structure, Forest | StepFunction):
         return "the model is not made of trees"
     if not parsed.is_per_column:

@@ -177,7 +177,7 @@ class PolicyAdapter(GatedAdapter):
                 of_class = f" of class {plain((self.scorer.classes or (0, 1))[-1])!r}"
             scores = {"raw": f"raw score{of_class}", "points": "score in points"}
             wanted = f"a {scores.get(self.scale, self.scale + of_class)} {words_of(self.approve)}"
-        declines = (f'Declines as "{name}" if {each.text}.' for name, each in self.decline.items())
+        declines = (f'Refuses as "{name}" if {each.text}.' for name, each in self.decline.items())
         return [*declines, f"Approves {wanted}.", *self.scorer.terms]
 
     def serialised(self) -> bytes:

@@ -114,7 +114,8 @@ class MethodRunner:
     def _note_sample(self, rows: Array) -> None:
         if len(rows) < len(self.everything):
             self.notes.append(
-                f"Slow methods ran on a sample of {len(rows):,} of {len(self.everything):,} rows."
+                "To save time, the slower attribution methods explained only "
+                f"a sample of {len(rows):,} of {len(self.everything):,} rows."
             )
 
     def _of_cells(self, name: str, rows: Array, values: Array, means: Array) -> MethodScores:

@@ -86,7 +86,7 @@ def page(
         f"{table['guarantee'].iloc[0]}."
     )
     if sample := provenance["settings"]["sample"]:
-        lead[-1] += f" Slow methods ran on a random {len(sample):,} of the rows."
+        lead[-1] += f" To save time, the slower methods explained a random {len(sample):,} of them."
     statistics = table[["auc", "auc_low", "auc_high", "auc_within", "accuracy", "majority"]].map(
         lambda v: "" if pd.isna(v) else f"{v:.2f}"
     )

@@ -5,7 +5,8 @@ import pandas as pd
 
 from paribus.core.arrays import Array
 from paribus.data.domain import Axis
-from paribus.report.text import position
+from paribus.report.labels import may_be_years
+from paribus.report.text import position, with_commas
 from paribus.study.study import Study
 from paribus.study.witness import shown
 
@@ -37,7 +38,12 @@ def edges_of(study: Study, axis: Axis) -> Array:
 def by_range(study: Study, axis: Axis, edges: Array, bits: Array) -> pd.DataFrame:
     """Bit k of a row stands for the moves between the edges k - 1 and k."""
     counts = (bits.astype(np.int64)[:, None] >> np.arange(len(edges) + 1) & 1).sum(axis=0)
-    ends = [position(each) for each in shown(study.table, axis, edges)] or ["0"]
+    written = (
+        position
+        if may_be_years(edges.min(initial=np.inf), edges.max(initial=-np.inf))
+        else with_commas
+    )
+    ends = list(map(written, shown(study.table, axis, edges))) or ["0"]
     ranges = [f"below {ends[0]}", *map("{} to {}".format, ends, ends[1:]), f"above {ends[-1]}"]
     lines = [(at, ranges[at], count) for at, count in enumerate(counts.tolist()) if count]
     return pd.DataFrame(lines, columns=COLUMNS)

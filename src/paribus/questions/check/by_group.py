@@ -5,14 +5,16 @@ import pandas as pd
 
 from paribus.core.aliases import Record
 from paribus.core.arrays import ragged_range
+from paribus.questions.check.wording import titled
 from paribus.report.page import Section
 from paribus.study.breakdown import Breakdown, rates, shares
 from paribus.study.near import OPEN
 from paribus.study.result import Tables
 
-_TERMS = (
-    "Only the rows on which a rule was tested are counted. Brackets hold 95% intervals. A decision "
-    "flips if it differs between the two values that break the rule most."
+_TERMS = "Only the rows on which a rule was tested are counted. Brackets hold 95% intervals."
+_FLIPS = (
+    "A row flips if the two values that break the rule most lie on either side of the rule's "
+    "cut-off, or without one, if the model's own decision differs between them."
 )
 
 
@@ -53,5 +55,12 @@ def summary(breakdown: Breakdown, provenance: Record) -> pd.DataFrame:
 def sections(breakdown: Breakdown, provenance: Record, full: bool) -> list[Section]:
     lines = summary(breakdown, provenance)
     broken = {"break it": rates(lines, "violations", "rows", "violations")}
-    shown = lines[["rule", "group"]].assign(**broken, **lines.filter(["flips", "open"]))
-    return [Section(breakdown.title, [breakdown.meaning, _TERMS], shown)]
+    shown = lines[["rule", "group"]].assign(rule=lines["rule"].map(titled), **broken)
+    # The page counts these rules' crossings over all moves, and groups keep only the worst one.
+    rules = provenance["settings"]["rules"]
+    others = [e["name"] for e in rules if e["cutoff"] is not None and e.get("scope") != "near"]
+    flips, told = lines["flips"].mask(lines["rule"].isin(others)), [breakdown.meaning, _TERMS]
+    if flips.any():
+        shown["flips"] = ["" if pd.isna(each) else f"{each:,.0f}" for each in flips]
+        told.append(_FLIPS)
+    return [Section(breakdown.title, told, shown.assign(**lines.filter(["open"])))]

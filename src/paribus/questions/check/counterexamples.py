@@ -11,7 +11,7 @@ from paribus.data.domain import Axis
 from paribus.engines.regions.region import Pairs, differs
 from paribus.questions.check.rules import Rule
 from paribus.report.page import Response
-from paribus.report.text import called, joined, number, position, printable, told_apart
+from paribus.report.text import called, joined, number, position, printable, told_apart, value_of
 from paribus.study.regions import Example, RegionSolver
 from paribus.study.study import Study
 from paribus.study.witness import Witness, shown
@@ -38,7 +38,7 @@ class JointWitness(Witness):
     """Two inputs that differ in several features. `feature` and both `values` are tuples."""
 
     def __str__(self) -> str:
-        return joint_sentence(self.feature, self.values, self.outputs, self.output)  # type: ignore[arg-type]
+        return joint_sentence(self.feature, self.values, self.outputs, self.output, self.cut_offs)  # type: ignore[arg-type]
 
 
 def joint_sentence(
@@ -49,7 +49,7 @@ def joint_sentence(
     cuts: Sequence[float] = (),
 ) -> str:
     first, second = (
-        joined([f"{called(name)} at {position(x)}" for name, x in zip(features, each, strict=True)])
+        joined([f"{called(f)} at {value_of(f, x)}" for f, x in zip(features, each, strict=True)])
         for each in values
     )
     output, before, after = told_apart(output, outputs, cuts)

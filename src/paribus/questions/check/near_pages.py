@@ -81,4 +81,4 @@ def _moved_most(moved: pd.DataFrame, schema: list[Record]) -> list[str]:
 def _bars(labels: list[str], percentages: list[float], title: str) -> "Figure":
     from paribus.report.charts import shares_of_rows
 
-    return shares_of_rows(labels, percentages, title)
+    return shares_of_rows(labels, percentages, title, are_good=True)

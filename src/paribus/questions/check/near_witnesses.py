@@ -29,7 +29,7 @@ class NearWitness(Witness):
 
     def __str__(self) -> str:
         first, second = (dict(zip(self.feature, each, strict=True)) for each in self.values)  # type: ignore[arg-type]
-        return near_sentence(first, second, self.outputs, self.output)
+        return near_sentence(first, second, self.outputs, self.output, self.cut_offs)
 
 
 def near_sentence(

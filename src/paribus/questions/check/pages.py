@@ -1,5 +1,6 @@
 """A check's page: each rule's outcome, and for a broken one where it breaks and what to do."""
 
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -43,25 +44,26 @@ _TRAINING = (
 
 
 def page(tables: Tables, provenance: Record, full: bool) -> Page:
-    table = tables["main"]
+    table, rules = tables["main"], provenance["settings"]["rules"]
+    table = table.assign(rule=table["rule"].map(wording.titled))
     counts = table["status"].value_counts()
     tally = ", ".join(f"{counts[status]} {status}" for status in _STATUSES if status in counts)
     order = np.argsort(pd.Index(_STATUSES).get_indexer(table["status"]), kind="stable")
     results, failed = (
-        wording.outcomes(table, provenance),
+        wording.outcomes(tables["main"], provenance),
         np.flatnonzero(table["status"] == "failed"),
     )
     columns = _COLUMNS_OF_ALL if (table["scope"] == "all").any() else _COLUMNS
     sections = [Section("Each rule", table=table.iloc[order][columns])]
     for at in np.flatnonzero(table["scope"] == "near")[:_MOST_DETAILS].tolist():
-        own, rule = _of_rule(tables, at), provenance["settings"]["rules"][at]
+        own, rule = _of_rule(tables, at), rules[at]
         sections += near_pages.sections(
             table["rule"].iloc[at], own, rule, provenance["schema"], full
         )
     for at in failed[:_MOST_DETAILS].tolist() if "violations" in tables else ():
         own, name = _of_rule(tables, at), table["rule"].iloc[at]
         by_pair = bool(pd.isna(table["low"].iloc[at])) and not own["breaks"]["place"].any()
-        sections += _where(name, table["output"].iloc[at], own, by_pair, full)
+        sections += _where(table.iloc[at].to_dict(), rules[at], own, by_pair, full)
         if full or table["scope"].iloc[at] != "rows":  # At a terminal, the row of X is at hand.
             sections += _inputs(results[at], name, own["inputs"], provenance["schema"])
     sections += _training(table, provenance.get("training") or {"rules": []})
@@ -75,9 +77,10 @@ def _of_rule(tables: Tables, at: int) -> Tables:
     return {name: each[each["rule"] == at] for name, each in tables.items() if "rule" in each}
 
 
-def _where(name: str, output: str, own: Tables, by_pair: bool, full: bool) -> Iterator[Section]:
-    breaks, broken = own["breaks"], tallies.flips(own).sum()
-    if breaks.empty:
+def _where(line: Record, rule: Record, own: Tables, by_pair: bool, full: bool) -> Iterator[Section]:
+    name, breaks, broken = line["rule"], own["breaks"], tallies.flips(own).sum()
+    # All pairs of levels that change a decision tie, so the one that was kept says nothing.
+    if breaks.empty or (by_pair and is_decision(line["output"])):
         return
     tested = int((own["tested"]["last"] - own["tested"]["first"] + 1).sum())
     most = breaks.sort_values("rows", ascending=False, kind="stable").head(_MOST_IN_TERMINAL)
@@ -88,12 +91,9 @@ def _where(name: str, output: str, own: Tables, by_pair: bool, full: bool) -> It
     places = [each if each.startswith(("below", "above")) else f"from {each}" for each in places]
     told = [f"Of the {counted(tested, 'tested row')}, it breaks most often {joined(places)}."]
     if by_pair:
-        told[0] += " Each row counts for its worst pair only."
-    if broken["judged"] and not is_decision(output):
-        told.append(
-            f"Between the two values that break it most, the decision flips for "
-            f"{broken['flips']:,} of the {counted(broken['rows'], 'row')} that break it."
-        )
+        told[0] += " Each row counts for its worst pair only, or for one of those that tie."
+    if flips := wording.about_flips(line, rule, broken, "the model's own decision"):
+        told.append(f"It is broken for {counted(broken['rows'], 'row')}. {flips}")
     shown = breaks if breaks["place"].nunique() > 1 else breaks.head(_MOST_PAIRS)
     draw = partial(_bars, shown["values"].tolist(), (100 * shown["rows"] / tested).tolist(), name)
     caption = _BY_PAIR if by_pair else _BY_RANGE
@@ -123,7 +123,7 @@ def _inputs(
     told = "To see it, give the model this input"
     told += ", and then the same with the changes." if "changed to" in shown else "."
     if rounded:
-        told += f" Compute the columns that are rounded here: {'; '.join(rounded)}."
+        told += f" Some are shown rounded, so work those out in full: {'; '.join(rounded)}."
     yield Section(COUNTEREXAMPLE.format(name), [f"{outcome.example} {told}"], shown)
 
 
@@ -143,6 +143,7 @@ def _training(table: pd.DataFrame, training: Record) -> list[Section]:
 
 def _curves(tables: Tables) -> list[Section]:
     curves = restored(tables.get("curves"))
+    curves = [dataclasses.replace(each, title=wording.titled(each.title)) for each in curves]
     if not curves:
         return []
     cut = f"The first {_MOST_CURVES} of {len(curves):,} are drawn. All are in words above."

@@ -1,5 +1,6 @@
 """The result of `check`."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -156,15 +157,17 @@ class CheckReport(Streamable):
         worst: WorstCase | None = self._with_model("A witness's inputs")[self._place(rule)]
         if worst is None:
             raise InputError(f"No row breaks {rule!r}, so it has no witness. Choose another rule.")
+        cutoff = self._settings["rules"][self._place(rule)]["cutoff"]
+        cut_offs = () if cutoff is None else (cutoff,)
         if row is None:
-            return worst.witness
+            return dataclasses.replace(worst.witness, cut_offs=cut_offs)
         if worst.of_row is None:
             raise InputError("Only the scope 'near' has a witness for each row. See `violations`.")
         if (witness := worst.of_row(row)) is None:
             raise InputError(
                 f"Row {row!r} does not break {rule!r}. Choose one of its `violations`."
             )
-        return witness
+        return dataclasses.replace(witness, cut_offs=cut_offs)
 
     def _place(self, rule: str | Rule) -> int:
         """Rules may share a name. Then it is the one most like the given rule, since `check` may

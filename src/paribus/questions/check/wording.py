@@ -1,5 +1,6 @@
 """The outcome of each rule, in sentences and as JUnit XML."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap
@@ -26,9 +27,12 @@ from paribus.report.text import (
     position,
     printable,
     share,
+    value_of,
     who,
     witness_sentence,
 )
+
+_DEFAULT_NAME = re.compile(r"^.+?(?=: (flat|never-increases|never-decreases)\b)")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,33 @@ class RuleOutcome:
 
     @property
     def shown(self) -> Outcome:
-        return Outcome(self.status, f"{self.rule}. {self.text}")
+        return Outcome(self.status, f"{titled(self.rule)}. {self.text}")
+
+
+def titled(name: str) -> str:
+    """A rule's name for a reader. One that was made of its features' names has their labels."""
+    return _DEFAULT_NAME.sub(lambda found: ", ".join(map(called, found[0].split(", "))), name)
+
+
+def about_flips(line: Record, rule: Record, counts: "pd.Series | None", decision: str) -> str:
+    """The one count of the broken rows for which something turns, or nothing.
+
+    A rule's own cut-off need not be where the model decides, since a knock-out may refuse a row on
+    both sides of it. Without one, it is the model's own `decision`, in these words.
+    """
+    if not pd.isna(line["flips"]):
+        flips = int(line["flips"])
+    elif counts is not None and counts["judged"] and not is_decision(line["output"]):
+        flips = int(counts["flips"])
+    else:
+        return ""
+    whom = f"{flips:,} of them" if flips else "none of them"
+    if rule["cutoff"] is None:
+        return f"The worst move changes {decision} for {whom}."
+    moves = (
+        "A move against the rule can take" if line["scope"] == "rows" else "The worst move takes"
+    )
+    return f"{moves} the score across the cut-off of {rule['cutoff']:g} for {whom}."
 
 
 def outcomes(table: pd.DataFrame, provenance: Record) -> list[RuleOutcome]:
@@ -176,12 +206,9 @@ def _explanation(line: Record, rule: Record, queries: int) -> str:
             f"{line['violations']:,} of {rows} ({share(line['violations'], line['rows'])}) "
             f"break it{allowed}."
         )
-        parts.append(_worst(line, rule))
         if not pd.isna(line["flips"]):
-            parts.append(
-                f"At the cut-off {rule['cutoff']:g}, a move against the rule flips the decision "
-                f"of {counted(int(line['flips']), 'row')}."
-            )
+            parts.append(about_flips(line, rule, None, ""))
+        parts.append(_worst(line, rule))
     elif not line["unproved"] and not line.get("within_rounding"):
         parts.append(f"Proved for the {noun(line['output'])} on these {rows}{_extent(line, rule)}.")
     if remark and line["status"] != "failed":
@@ -326,8 +353,8 @@ def _extent(line: Record, rule: Record) -> str:
         return f", for every {level} of {called(line['feature'])}{tolerance}"
     if line["scope"] == "rows" and (rule["delta"] or rule["radius"]):
         return f", for {called(line['feature'])} within {_reach(rule)} of each row's own{tolerance}"
-    ends = f"from {position(line['low'])} to {position(line['high'])}"
-    return f", for {called(line['feature'])} {ends}{tolerance}"
+    low, high = (value_of(line["feature"], line[end]) for end in ("low", "high"))
+    return f", for {called(line['feature'])} from {low} to {high}{tolerance}"
 
 
 def junit(results: Sequence[RuleOutcome]) -> str:

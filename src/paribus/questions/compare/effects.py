@@ -110,7 +110,9 @@ def _measured(
         _Effect(*found[asked, at].T, error_bound[asked, at])  # type: ignore[call-arg]
         for at, asked in enumerate(near.askable.T)
     ]
-    return effects, [f"Effects in the {role} model: n{note[1:]}" for note in solver.notes]
+    return effects, [
+        f"Effects in the {role} model: {note[0].lower()}{note[1:]}" for note in solver.notes
+    ]
 
 
 def _reduced(curves: Curves) -> Array:
@@ -144,6 +146,4 @@ def _change(
         return "reversed"
     if abs(new - old) <= least or max(sizes) < _LARGER * min(sizes):
         return "same"
-    if "flat" in directions:
-        return "added" if new > old else "removed"
     return "stronger" if new > old else "weaker"

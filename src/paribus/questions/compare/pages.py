@@ -36,7 +36,13 @@ _REGIONS = (
 )
 _EFFECTS = (
     "An effect is the mean range of the output as the feature alone moves, by a tenth of its span "
-    "or to any level. Reversed counts the rows in which the two models go opposite ways."
+    "or to any level. Beside it is the direction that prevails over all rows."
+)
+_CHANGES = (
+    "The change is 'reversed' if that direction has turned, or if most rows go opposite ways in "
+    "the two models. It can turn without any such row, where the models respond in different rows. "
+    "It is 'added' or 'removed' if only one model uses the feature, and 'same' if the effect keeps "
+    "about its size, even though a few rows go opposite ways."
 )
 
 
@@ -155,14 +161,14 @@ def _effects(effects: pd.DataFrame, output: str, full: bool) -> list[Section]:
     for role in ("old", "new"):
         sizes = chosen[f"{role}_effect"].map(lambda size: number(size, 2))
         shown[role] = sizes + " " + chosen[f"{role}_direction"]
-    shown["reversed"] = [
+    shown["rows that go opposite ways"] = [
         f"{a:,} of {b:,}" for a, b in zip(chosen["reversed"], chosen["rows"], strict=True)
     ]
     if (effects["guarantee"] != "exact").any():
         shown["guarantee"] = chosen["guarantee"]
     picture = Picture(drawn("effects", effects), "Each feature's effect in both models.")
     title = "Each feature's effect" if full else "Effects that changed"
-    guide = [_EFFECTS, *as_numbers(output)]
+    guide = [_EFFECTS, _CHANGES, *as_numbers(output)]
     return [Section(title, guide if full else [], shown, [picture] if full else [])]
 
 

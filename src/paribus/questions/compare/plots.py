@@ -30,7 +30,7 @@ def outputs(lines: pd.DataFrame, provenance: Provenance) -> Figure:
     axes.plot(ends, ends, color=canvas.GREY, linewidth=0.8)
     old_marks, new_marks = wording.marks(provenance)
     for at, mark in enumerate(old_marks):
-        name = None if at else "threshold"
+        name = None if at else "cut-off"
         axes.axvline(mark, color=canvas.GREY, linewidth=0.8, linestyle="--", label=name)
     for mark in new_marks:
         axes.axhline(mark, color=canvas.GREY, linewidth=0.8, linestyle="--")

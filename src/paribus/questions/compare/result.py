@@ -432,10 +432,16 @@ class Comparison(Streamable):
         if by is None or self._given is None:
             return super()._grouped(by, reference)
         grouping = Grouping.of(self._labels(by))
-        tables = {**self._tables, "main": self._tables["main"].assign(group=grouping.of_rows())}
-        settings = {**self._settings, "by": ", ".join(grouping.columns)}
-        result = type(self)(tables, self._provenance | {"settings": settings}, given=self._given)
-        return result._keeping(Breakdown.of(grouping, self._counts()).against(reference))
+        breakdown = Breakdown.of(grouping, self._counts()).against(reference)
+        return self._naming(grouping)._keeping(breakdown)
+
+    def _naming(self, grouping: Grouping) -> Self:
+        lines = self._tables["main"]
+        lines = lines.assign(group=grouping.of_rows().array[lines["row"].to_numpy()])
+        provenance = self._provenance | {
+            "settings": {**self._settings, "by": ", ".join(grouping.columns)}
+        }
+        return type(self)({**self._tables, "main": lines}, provenance, given=self._given)
 
     @cached_property
     def _figures(self) -> Tables:

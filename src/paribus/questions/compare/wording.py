@@ -80,7 +80,7 @@ def verdict(provenance: Record) -> list[str]:
         return ["The models differ in their decisions."]
     if settings["scope"] == "rows":
         if found["status"] != "different" and found["worst"] > tolerance:
-            return ["The models agree on these rows, but for those that lie on the threshold."]
+            return ["The models agree on these rows, but for those that lie on the cut-off."]
         if found["status"] == "different":
             return [f"The models differ: on these rows, the {output} changes by up to {worst}."]
         return [
@@ -110,7 +110,7 @@ def verdict(provenance: Record) -> list[str]:
             f"the {output} by more than {upward(found['bound'], tolerance)}, within {limit}."
         ]
     if found["status"] == "undecided" and found["worst"] > tolerance:
-        return ["Undecided: the models were seen to decide differently only on the threshold."]
+        return ["Undecided: the models were seen to decide differently only on the cut-off."]
     if provenance["scale"] == "decision":
         return [
             "Undecided: no input was found that the models decide differently, but it is not "
@@ -199,14 +199,22 @@ def _about_gains(totals: Record, provenance: Record) -> str:
     wanted = "approval" if outcome(wanted) == "approved" else wanted
     if not (changed := gains + loses):
         return f"{start} decision changes for no row: the same {before:,} get {wanted}."
+    has = "approved" if wanted == "approval" else "given it"
     text = (
         f"{start} decision changes for {changed:,} of {counted(rows, 'row')} "
-        f"({share(changed, rows)}): {gains:,} gain {wanted}, and {loses:,} lose it. So "
-        f"{totals['approved_new']:,} get it, where {before:,} did."
+        f"({share(changed, rows)}): {gains:,} {_verb('gains', gains)} {wanted}, and {loses:,} "
+        f"{_verb('loses', loses)} it. That makes {totals['approved_new']:,} {has}, against "
+        f"{before:,} before."
     )
     if ties := provenance["difference"]["ties"]:
-        text += f" In {ties:,} of the changes, both lie on the threshold, within the tolerance."
+        text += f" In {ties:,} of the changes, both lie on the cut-off, within the tolerance."
     return text
+
+
+def _verb(way: str, rows: int) -> str:
+    if rows != 1:
+        return _PLURALS[way]
+    return f"is {WAYS[way]}" if way in ("in", "out") else way
 
 
 def _at_thresholds(thresholds: list[float] | None) -> str:
@@ -214,8 +222,8 @@ def _at_thresholds(thresholds: list[float] | None) -> str:
         return "The"
     old, new = (f"{each:.6g}" for each in thresholds)
     if old == new:
-        return f"At the threshold of {old}, the"
-    return f"At the old threshold of {old} and the new one of {new}, the"
+        return f"At the cut-off of {old}, the"
+    return f"At the old cut-off of {old} and the new one of {new}, the"
 
 
 def _about_swaps(totals: Record, cutoff: float) -> str:
@@ -230,15 +238,15 @@ def _about_swaps(totals: Record, cutoff: float) -> str:
 
 
 def about_affected(line: Record, provenance: Record) -> str:
-    verb, least = _PLURALS[line["way"]], provenance["least_percent"]
+    verb, least = _verb(line["way"], line["rows"]), provenance["least_percent"]
     if least and line["way"] in ("rises", "falls"):
         verb += f" by more than {least:g}%"
-    conditions, part = line["conditions"].replace("; ", " and "), share(line["rows"], line["total"])
+    conditions, others = line["conditions"].replace("; ", " and "), line["total"] - line["rows"]
     if conditions == EVERY_ROW:
         return f"{line['rows']:,} of all {counted(line['covered'], 'row')} {verb}."
-    return (
-        f"Where {conditions}, {line['rows']:,} of {counted(line['covered'], 'row')} {verb}. That "
-        f"is {part} of the {line['total']:,} that do."
+    rest = f"Elsewhere, {others:,} more {'does' if others == 1 else 'do'}."
+    return f"Where {conditions}, {line['rows']:,} of {counted(line['covered'], 'row')} {verb}. " + (
+        rest if others else "No other row does."
     )
 
 
@@ -262,16 +270,26 @@ def about_performance(tables: Tables) -> list[str]:
     ]
 
 
-def about_outcomes(tables: Tables, provenance: Record) -> list[str]:
+def about_outcomes(tables: Tables, provenance: Record, is_weighted: bool) -> list[str]:
     """What became of the rows whose decision changes, where that is known."""
     words, sides = provenance["outcome"], tables.get("outcomes", pd.DataFrame())
-    told = [
-        f"{share(each['mean'], 1) if words.startswith('share') else number(each['mean'], 3)} for "
-        f"the {each['rows']:,} who {_PLURALS[each['decision']]}"
-        for each in sides.to_dict("records")
-        if each["decision"] in ("gains", "loses") and each["rows"]
+    lines = [
+        e for e in sides.to_dict("records") if e["decision"] in ("gains", "loses") and e["rows"]
     ]
-    return [f"The {words} is {' and '.join(told)}."] if told else []
+    if not lines:
+        return []
+    told, is_share = [], words.startswith("share")
+    for each in lines:
+        whom = f"the {each['rows']:,} who {_verb(each['decision'], each['rows'])}"
+        if is_share and not is_weighted:
+            told.append(f"{round(each['mean'] * each['rows']):,} of {whom}")
+        else:
+            told.append(
+                f"{share(each['mean'], 1) if is_share else number(each['mean'], 3)} for {whom}"
+            )
+    if is_share and not is_weighted:
+        return [f"The {words.removeprefix('share whose ')} for {' and '.join(told)}."]
+    return [f"The {words} is {' and '.join(told)}."]
 
 
 def percent(change: float) -> str:

@@ -5,11 +5,11 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.core.guarantee import Guarantee
 from paribus.report.text import (
-    answer,
     called,
     counted,
     is_decision,
     joined,
+    leading_to,
     noun,
     number,
     share,
@@ -63,8 +63,8 @@ def strongest(summary: pd.DataFrame, output: str) -> str:
 def _directions(output: str) -> dict[str, str]:
     if not is_decision(output):
         return {"decreasing": "lowers it", "increasing": "raises it", "mixed": "moves it both ways"}
-    away, towards = (f"turns it to {answer(output, each)}" for each in (0, 1))
-    return {"decreasing": away, "increasing": towards, "mixed": "turns it both ways"}
+    away, towards = (f"leads to {leading_to(output, each)}" for each in (0, 1))
+    return {"decreasing": away, "increasing": towards, "mixed": "can lead to either decision"}
 
 
 def reversal(line: Record, output: str) -> str:
@@ -131,7 +131,7 @@ def sentence(line: Record, queries: int, output: str) -> str:
     if line["varies"]:
         moved, most = share(line["varies"], tested), number(line["max_range"], 2)
         if is_decision(output):
-            return f"Changing {name} turns it for {moved} {rows}."
+            return f"Changing {name} changes the decision for {moved} {rows}."
         return f"Changing {name} moves it for {moved} {rows}, by up to {most}."
     phrases = sorted({**_directions(output), "flat": flat}.items(), key=lambda pair: -line[pair[0]])
     parts = [

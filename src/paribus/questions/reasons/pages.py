@@ -23,7 +23,7 @@ _MOST_TIED = 4
 """A sentence names the three commonest reasons, and one more that ties with the third."""
 KNOCK_OUTS, UNSOUND = "Each knock-out", "Flips that make no sense"
 _KNOCK_OUTS = (
-    "A knock-out declines a row whatever its score. It is the only obstacle where the score is "
+    "A knock-out refuses a row whatever its score. It is the only obstacle where the score is "
     "good enough and no other knock-out applies."
 )
 _FEATURES = (
@@ -50,7 +50,7 @@ def page(digest: Tables, provenance: Record, full: bool) -> Page:
         guide = [_FEATURES, _AS_REASONS] if "knock-outs" in digest else [_FEATURES]
         sections.append(Section("Each feature", guide if full else [], features))
     if "knock-outs" in digest:
-        names = ["knock-out", "rows declined", "the only obstacle for"]
+        names = ["knock-out", "rows refused", "the only obstacle for"]
         sections.append(
             Section(KNOCK_OUTS, [_KNOCK_OUTS], digest["knock-outs"].set_axis(names, axis=1))
         )
@@ -107,22 +107,22 @@ def about_knock_outs(lines: pd.DataFrame) -> str:
     """For lines that have the commonest first."""
     first, rules = lines.iloc[0], counted(len(lines), "knock-out")
     if not first["declines"]:
-        return f"The policy has {rules}, and none declines any of these rows."
+        return f"The policy has {rules}, and none refuses any of these rows."
     return (
-        f'Of the policy\'s {rules}, "{first["feature"]}" declines the most: {first["declines"]:,}. '
-        f"In all, {lines['alone'].sum():,} would be approved but for one knock-out."
+        f'Of the policy\'s {rules}, "{first["feature"]}" refuses the most: {first["declines"]:,}. '
+        f"For {counted(lines['alone'].sum(), 'row')}, a single knock-out is the only obstacle."
     )
 
 
 def about_unsound(total: pd.Series) -> list[str]:
     """Nothing for a result of release 0.2, which did not look for them."""
     ways = {
-        "against_sense": "only against sense, as when a worse value gets the row accepted",
-        "narrow": "only within a narrow range",
+        "against_sense": "would be approved if one of their figures were worse",
+        "narrow": "would be approved if one figure changed, but not if it went a little further",
     }
     return [
-        f"For {total[name]:,} of {counted(total['refused'], 'refused row')} "
-        f"({share(total[name], total['refused'])}), some feature changes the decision {words}."
+        f"{total[name]:,} of {counted(total['refused'], 'refused row')} "
+        f"({share(total[name], total['refused'])}) {words}."
         for name, words in ways.items()
         if total.get(name)
     ]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, get_args
 
+from paribus.attribution.attribute import require_fit
+from paribus.attribution.methods.registry import resolve
 from paribus.core.aliases import Level, ModelLike, Scale, TableLike
 from paribus.core.arrays import Seed
 from paribus.core.docstrings import shared_parameters
@@ -131,6 +133,8 @@ class ReasonsQuestion:
         return study.unless_refuted(lambda: self._asked(study))
 
     def _asked(self, study: Study) -> Reasons:
+        if isinstance(self.given, str):  # Also without a refusal, as a first partition may be.
+            require_fit(study.unrelated(), *resolve(self.given))
         refusals = Refusals(study, self.want, self.engine)
         flips, given = Flips(refusals, self.margin, self.time_limit), self.given
         notes, any_refused = study.cautions(refusals.axes), bool(len(refusals.rows))

@@ -40,7 +40,7 @@ def sentence(line: Record, method: str, output: str) -> str:
 
 
 def knock_out(name: str) -> str:
-    return printable(f'Declined by the rule "{name}", whatever the score.')
+    return printable(f'Refused by the rule "{name}", whatever the score.')
 
 
 def _none_alone(line: Record) -> str:

@@ -14,7 +14,8 @@ from paribus.study.intervals import mean, mean_terms
 
 _TERMS = (
     "Without recourse are the refused rows for which no plan was found. The next column says for "
-    "how many it is proved that there is none. The cost is the mean for the rows' cheapest plans."
+    "how many it is proved that there is none within the limits, and with any margin and other "
+    "models that were asked for. The cost is the mean for the rows' cheapest plans."
 )
 
 

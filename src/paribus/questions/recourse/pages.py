@@ -21,10 +21,6 @@ _NO_LIMITS = (
     'direction="up"). In a schema file, write frozen = true or direction = "up".'
 )
 _LIMITS = ("frozen", "direction", "max_change", "moves")
-_COSTS = {
-    "percentile": "A change costs its shift in the feature's percentile, from 0 to 1.",
-    "span": "A change costs its share of the feature's span.",
-}
 
 
 def page(digest: Tables, provenance: Record, full: bool) -> Page:
@@ -59,6 +55,8 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
     ]
     how = "any one of the features below within its range"
     how = how if sizes is None else "any plan within the limits below"
+    if lasting := wording.lasting(provenance):
+        how += f" that gets there{lasting}"
     outcomes = {
         "found": f"can get there by changing {wording.how_many(provenance)}",
         "impossible": f"provably can't, by {how}",
@@ -76,7 +74,7 @@ def _lead(total: pd.Series, sizes: pd.DataFrame | None, provenance: Record) -> l
         proved = sizes["proved_cheapest"].sum()
         lead.append(
             f"Of the plans found, {proved:,} ({share(proved, total['found'])}) are proved to be "
-            f"the cheapest. {_COSTS[settings['cost']]} A change of category costs 1."
+            f"the cheapest. {wording.about_costs(provenance)}"
         )
     if settings.get("constraints"):
         lead.append(f"The constraints: {'; '.join(settings['constraints'])}.")
@@ -119,9 +117,10 @@ def _rows(lines: pd.DataFrame, total: pd.Series, provenance: Record) -> list[Sec
         return itertools.starmap(who, done[["row", "id"]].itertuples(index=False))
 
     guide = f"Each row has its {noun(provenance['output'])}, and its plans from the cheapest."
+    brief = f"Wanted: {wording.wanted(provenance)}. {_SHORT}"
     listings = {
         "Each row that needs a change": Listing(
-            total["rows"] - total["already"], [Form(guide, whole), Form(_SHORT, short)]
+            total["rows"] - total["already"], [Form(guide, whole), Form(brief, short)]
         ),
         "The rows that need no change": Listing(
             total["already"], [Form("These have what is wanted.", ids)]

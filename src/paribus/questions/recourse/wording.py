@@ -22,6 +22,7 @@ from paribus.report.text import (
     number,
     position,
     printable,
+    value_of,
     who,
 )
 
@@ -29,6 +30,10 @@ _LIKENESS = {
     True: ["The changed row is like accepted ones in the data."],
     False: ["The changed row is unlike any accepted one in the data."],
     None: [],  # A result of an earlier release does not say.
+}
+_COSTS = {
+    "percentile": "A change costs its shift in the feature's percentile, from 0 to 1.",
+    "span": "A change costs its share of the feature's span.",
 }
 _MOST_DAYS = 36_500
 """A range of times is told for a century at most, since a calendar has ends."""
@@ -45,7 +50,15 @@ def sentences(lines: Sequence[Record], provenance: Record) -> list[str]:
     if first["status"] == "already":
         return [printable(opening + " It has that already.")]
     advice = _plans if "lower_bound" in first else _single_changes
-    return list(map(printable, [opening, *advice(lines, provenance)]))
+    told = advice(lines, provenance)
+    if advice is _plans and first["status"] == "found":
+        told[-1] += f" {about_costs(provenance)}"
+    return list(map(printable, [opening, *told]))
+
+
+def about_costs(provenance: Record) -> str:
+    """They have no unit, so say what they measure."""
+    return f"{_COSTS[provenance['settings']['cost']]} A change of category costs 1."
 
 
 def in_brief(lines: Sequence[Record], provenance: Record) -> str:
@@ -59,7 +72,9 @@ def in_brief(lines: Sequence[Record], provenance: Record) -> str:
             "No one change was seen to do" if "not_found" in statuses else "No one change will do"
         )
         unless = ", short of filling in a missing value" if "missing" in statuses else ""
-        advice = [_advice([each], provenance) for each in _found(lines)] or [f"{none}{unless}."]
+        advice = [_advice([each], provenance) for each in _found(lines)] or [
+            f"{none}{lasting(provenance)}{unless}."
+        ]
     now = "now" if is_decision(provenance["output"]) else "now at"
     return f"{_row(first)}, {now} {_output(first['prediction'], provenance)}. " + " ".join(advice)
 
@@ -96,6 +111,21 @@ def wanted(provenance: Record) -> str:
     return f"{want}. A plan must work {', '.join(parts)}" if parts else want
 
 
+def lasting(provenance: Record) -> str:
+    """What else a plan must do, as words to follow "gets there".
+
+    Each claim that there is no plan needs them, since one that does less may well exist.
+    """
+    settings = provenance["settings"]
+    text, margin = "", float(settings.get("margin", 0))
+    if others := len(settings.get("also", ())):
+        text += f" under this model and {counted(others, 'other')} at once"
+    if margin:
+        how_far = "any" if math.isinf(margin) else f"up to {100 * margin:g}% of its span"
+        text += f" and still works if each amount goes {how_far} further"
+    return text
+
+
 def how_many(provenance: Record) -> str:
     most = provenance["settings"].get("max_changes", 1)
     return {None: "any number of features", 1: "one feature"}.get(most, f"up to {most} features")
@@ -109,16 +139,17 @@ def _plans(lines: Sequence[Record], provenance: Record) -> list[str]:
     if lines[0]["status"] != "found":
         return [_no_plan(lines[0], provenance)]
     plans = [list(own) for _, own in itertools.groupby(lines, lambda line: line["option"])]
-    texts = [_advice(plan, provenance, _cost(plan, plan is plans[0])) for plan in plans]
+    texts = [_advice(plan, provenance, _cost(plan, plan is plans[0], provenance)) for plan in plans]
     return texts if len(texts) == 1 else [f"Option {at}: {own}" for at, own in enumerate(texts, 1)]
 
 
-def _cost(lines: Sequence[Record], is_first: bool) -> str:
+def _cost(lines: Sequence[Record], is_first: bool, provenance: Record) -> str:
+    plan = "such plan" if lasting(provenance) else "plan"
     first, cost = lines[0], f"It costs {number(sum(line['cost'] for line in lines), 3)}"
     if first["guarantee"] == Guarantee.EXACT:
-        return f"{cost}, and no plan costs less." if is_first else f"{cost}."
+        return f"{cost}, and no {plan} costs less." if is_first else f"{cost}."
     if first["guarantee"] == Guarantee.BOUNDED and first["lower_bound"] > 0:
-        other = "plan" if is_first else "further plan"
+        other = plan if is_first else f"further {plan}"
         return f"{cost}, and no {other} costs less than {_floor(first['lower_bound'])}."
     return f"{cost}, and a cheaper plan may exist."
 
@@ -138,13 +169,14 @@ def _advice(lines: Sequence[Record], provenance: Record, *cost: str) -> str:
 
 
 def _no_plan(line: Record, provenance: Record) -> str:
-    none = f"No allowed change of {how_many(provenance)} gets there"
+    none = f"No allowed change of {how_many(provenance)} gets there{lasting(provenance)}"
     if line["status"] == "impossible":
         return f"{none}. That is proved."
     if line["status"] == "missing":
         return f"{none}, short of replacing a missing value or a special code."
     if line["guarantee"] == Guarantee.BOUNDED and 0 < line["lower_bound"] < math.inf:
-        return f"No plan was found, and none costs less than {_floor(line['lower_bound'])}."
+        none = f"none that gets there{lasting(provenance)}" if lasting(provenance) else "none"
+        return f"No plan was found, and {none} costs less than {_floor(line['lower_bound'])}."
     return "No plan was found, which does not prove that there is none."
 
 
@@ -198,7 +230,7 @@ def _found(lines: Sequence[Record]) -> list[Record]:
 def _single_changes(lines: Sequence[Record], provenance: Record) -> list[str]:
     parts = [_advice([line], provenance) for line in _found(lines)]
     others = {
-        "impossible": "No allowed value of any one of these gets there",
+        "impossible": f"No allowed value of any one of these gets there{lasting(provenance)}",
         "not_found": "No way was seen, which proves nothing, for",
         "missing": "Missing, so not tried",
     }
@@ -235,5 +267,6 @@ def _range(entry: Record) -> str:
         return counted(len(entry.get("levels", ())), "level")
     if entry["kind"] == "date":
         return f"{entry.get('low', 'any date')} to {entry.get('high', 'any date')}"
-    low, high = position(float(entry.get("low", "-inf"))), position(float(entry.get("high", "inf")))
+    ends = float(entry.get("low", "-inf")), float(entry.get("high", "inf"))
+    low, high = (value_of(entry["name"], end) for end in ends)
     return f"{low} to {high}"

@@ -58,8 +58,12 @@ def _facts(entries: Sequence[Record]) -> list[str]:
         facts.append(f"the indicator columns of {named(own)} move together")
     if own := having("special"):
         codes = [f"{values(each['special'])} in {called(each['name'])}" for each in own]
-        are = "are codes" if own[1:] or own[0]["special"][1:] else "is a code"
-        facts.append(f"{listing(codes, _NAMED, str)} {are} and no amount")
+        are = (
+            "are codes, not amounts"
+            if own[1:] or own[0]["special"][1:]
+            else "is a code, not an amount"
+        )
+        facts.append(f"{listing(codes, _NAMED, str)} {are}")
     if own := having("values"):
         only = f"the values {joined(list(map(position, own[0]['values'][:_NAMED])))}"
         is_short = len(own) == 1 and len(own[0]["values"]) <= _NAMED

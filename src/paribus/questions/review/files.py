@@ -59,10 +59,18 @@ def require_own_index(folder: Path) -> None:
         ownership.require_own(folder / INDEX, "the index of a streamed review", is_own)
 
 
-def write_folder(folder: Path, review: Result, parts: Mapping[str, Result]) -> dict[str, str]:
+def require_only_results(work: Path) -> None:
+    """The folder of an unfinished review is renamed at the end, with all that is in it."""
+    own = {*VERBS, INDEX}
+    names = (each.name.removesuffix(atomic.PARTIAL) for each in work.glob("[!.]*"))
+    if work.is_file() or not own.issuperset(names):
+        raise InputError(f"{work} is in the way. Remove it, or save to another folder.")
+
+
+def write_index(folder: Path, review: Result, parts: Mapping[str, Result]) -> str:
     """Finish the folder of a streamed review, in which each streamed verb has one of its own.
 
-    Returns the name and hash of its index, which has those of their manifests.
+    Returns the hash of its index, which has those of their manifests.
     """
     hashes = {
         verb: folders.manifest_hash(folder / verb) for verb in parts if verb not in ON_A_SAMPLE
@@ -75,7 +83,7 @@ def write_folder(folder: Path, review: Result, parts: Mapping[str, Result]) -> d
     }
     provenance = review._provenance | {FOLDERS: hashes}
     saved.write(folder / INDEX, saved.Saved(review._kind, provenance, {**review._tables, **tables}))
-    return {f"{folder.name}/{INDEX}": saved.file_hash(folder / INDEX)}
+    return saved.file_hash(folder / INDEX)
 
 
 def folders_of(index: Path, provenance: Record) -> dict[str, Path]:

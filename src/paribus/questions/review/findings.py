@@ -1,5 +1,6 @@
 """The first page of a review: a sentence or two from each verb's result."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import pandas as pd
 from paribus.core.aliases import Record
 from paribus.core.errors import listing
 from paribus.questions.audit import wording as auditing
+from paribus.questions.check.wording import titled
 from paribus.questions.compare import outcomes
 from paribus.questions.compare import wording as comparing
 from paribus.questions.probe import tallies as probing
@@ -23,10 +25,10 @@ from paribus.questions.shortcuts.measuring import SUSPECT
 from paribus.report.text import called, counted, is_decision, number, outcome, share
 
 STATUSES = ("failed", "undecided", "warning", "passed", "note")
-_ROWS = re.compile(r"((?:of|for) [\d,]+ (?:refused )?)row(?=s?\b)")
-_CUT_OFF = re.compile(r"probability of (class .+) (below|of at least) \S+$")
+_ROWS = re.compile(r"((?:of|[Ff]or) [\d,]+ (?:refused )?)row(?=s?\b)")
+_CUT_OFF = re.compile(r"^Approves a (probability of class .+) (below|of at least) (\S+)\.$")
 _UNSTABLE = 0.1
-"""Some rows always lie at a threshold. It is worth a warning when this share does."""
+"""Some rows always lie at a cut-off. It is worth a warning when this share does."""
 _HOW_TO_LIMIT = (
     "Nothing is said about what refused applicants can do, since the schema does not say what "
     'they can change. Set that with schema.edit(name, frozen=True) or edit(name, direction="up"), '
@@ -49,7 +51,7 @@ def of(parts: Parts, provenance: Record) -> list[Finding]:
     for verb in (verb for verb in topics if verb in parts):
         found += [each for topic in topics[verb] for each in topic(parts, provenance)]
     if told := unproved(parts, provenance):
-        text = f"For some answers there are no proofs. {told[0]}"
+        text = f"Not everything is proved. {told[0]}"
         if told[1:]:
             text += f" Its section lists {len(told) - 1:,} more."
         found.append(Finding("proof", "warning", text, (titles.UNPROVED,)))
@@ -65,15 +67,15 @@ def table(parts: Parts, provenance: Record) -> pd.DataFrame:
 
 
 def decisions(parts: Parts, provenance: Record) -> str:
-    """Who gets what is wanted, at the user's own threshold."""
+    """Who gets what is wanted, at the user's own cut-off."""
     if "reasons" not in parts:
-        return f"This is about the {provenance['output']}."
+        return f"The findings are about the model's {provenance['output']}."
     total = reasons_by_group.total(totals(parts, "reasons"))
     rows, approved = total["rows"], total["approved"]
     want, threshold = outcome(provenance["settings"]["want"]), provenance.get("threshold")
     text = f"Of {counted(rows, 'applicant')}, {approved:,} ({share(approved, rows)}) "
     text += "are approved" if want == "approved" else f"get {want}"
-    text += "" if threshold is None else f", at the threshold of {threshold:.6g}"
+    text += "" if threshold is None else f", at the cut-off of {threshold:.6g}"
     text += f", and {total['refused']:,} are refused."
     approves = [each for each in provenance.get("policy", ()) if each.startswith("Approves")]
     return " ".join([text, *map(_approval, approves)])
@@ -81,11 +83,11 @@ def decisions(parts: Parts, provenance: Record) -> str:
 
 def _approval(term: str) -> str:
     """A class's name may not tell whether it is good or bad, so say what it leads to."""
-    text = f"The policy a{term[1:]}"
     if not (found := _CUT_OFF.search(term)):
-        return text
-    result = "refusal" if found[2] == "below" else "approval"
-    return f"{text.removesuffix('.')}, so {found[1]} is the one that leads to {result}."
+        return f"The policy a{term[1:]}"
+    score, side, cut_off = found.groups()
+    refused = f"{cut_off} or more" if side == "below" else f"below {cut_off}"
+    return f"The policy refuses anyone whose score, the model's {score}, is {refused}."
 
 
 def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
@@ -100,8 +102,12 @@ def _previous(parts: Parts, provenance: Record) -> Iterator[Finding]:
     counts = digest["totals"].to_dict("records")[0]
     told = comparing.about_decisions(counts, made)
     if not is_decision(made["output"]):
-        size = f"The {made['output']} moves by up to {number(found['worst'], 3)}"
-        told.append(size + ("." if found["finished"] else " in the inputs that were tried."))
+        size = f"The {made['output']} moves by up to {number(counts['max_change'], 3)}"
+        size += f" for these {subject(provenance)}s"
+        if made["settings"]["scope"] == "all":
+            others = "all possible inputs" if found["finished"] else "the made-up inputs tried"
+            size += f", and by up to {number(found['worst'], 3)} over {others}"
+        told.append(f"{size}.")
     if "gains" not in counts and provenance["settings"]["want"] is None:
         told += comparing.about_rows({"main": pd.DataFrame(), **digest}, made)
     text = " ".join(["It differs from the previous model.", *told])
@@ -121,7 +127,7 @@ def _outcomes(parts: Parts, provenance: Record) -> Iterator[Finding]:
         is_worse = (
             line["change_high"] < 0 if line["measure"] == outcomes.AUC else line["change_low"] > 0
         )
-    told += comparing.about_outcomes(digest, parts["compare"]._provenance)
+    told += comparing.about_outcomes(digest, parts["compare"]._provenance, "weight" in lines)
     text = " ".join(["Both models were judged by the real outcomes.", *told])
     yield Finding("outcomes", "warning" if is_worse else "note", text, (titles.OUTCOMES,))
 
@@ -137,7 +143,8 @@ def _stability(parts: Parts, provenance: Record) -> Iterator[Finding]:
     still_open = line["unproved"] + line["within_rounding"]
     drawn = " that were drawn" if report._provenance["rows"] < provenance["rows"] else ""
     text = (
-        f"Errors of up to {around:.0%} of each amount's usual range can change the decision for "
+        f"Errors of up to {around:.0%} of each amount's usual range"
+        f"{_in_units(around, provenance)} can change the decision for "
         f"{broken:,} of {counted(rows, subject(provenance))}{drawn} ({share(broken, rows)}). For "
         f"{rows - broken - still_open:,}, it is proved that they can't"
     )
@@ -146,20 +153,40 @@ def _stability(parts: Parts, provenance: Record) -> Iterator[Finding]:
     yield Finding("stability", status, text, (titles.STABILITY,))
 
 
+def _in_units(around: float, provenance: Record) -> str:
+    """One such error as an example, in brackets: that of the widest amount."""
+    amounts = [
+        each
+        for each in provenance["schema"]
+        if each["kind"] in ("integer", "continuous") and each.get("span")
+        if not each.get("derived") and not each.get("values")
+    ]
+    if not amounts:
+        return ""
+    widest = max(amounts, key=lambda each: each["span"])
+    error = around * widest["span"]
+    error = math.floor(error) if widest["kind"] == "integer" else error
+    return f" (such as {number(error, 3)} in {called(widest['name'])})" if error else ""
+
+
 def _recourse(parts: Parts, provenance: Record) -> Iterator[Finding]:
     total = totals(parts, "recourse")["summary"].iloc[0]
     refused, found = total["rows"] - total["already"], total["found"]
     if not has_limits(parts["recourse"]._provenance):
         yield Finding("recourse", "note", _HOW_TO_LIMIT, (titles.RECOURSE,))
     elif refused:
+        margin = parts["recourse"]._settings["margin"]
         text = (
             f"Of the {refused:,} refused, {found:,} ({share(found, refused)}) can get what they "
-            "want by up to three changes, of any size that the schema allows."
+            "want by up to three changes, of any size that the schema allows, with a safety "
+            f"margin: it still works if each amount goes {margin:.0%} of its usual range further."
         )
-        if total["impossible"]:
-            text += f" For {total['impossible']:,}, it is proved that no such plan exists."
-        if rest := refused - found - total["impossible"]:
-            text += f" For {rest:,}, none was found."
+        others = {
+            "impossible": "it is proved that no such plan has that margin",
+            "missing": "there is none while their missing values and codes stay as they are",
+            "not_found": "the search found none, which is no proof",
+        }
+        text += "".join(f" For {total[k]:,}, {words}." for k, words in others.items() if total[k])
         status = "warning" if found < refused else "note"
         yield Finding("recourse", status, text, (titles.RECOURSE,))
 
@@ -199,14 +226,15 @@ def _shap(parts: Parts, provenance: Record) -> Iterator[Finding]:
         yield Finding("SHAP", "note", text, (titles.SHAP,))
         return
     text = (
-        f"SHAP's sign tells which way a feature works {share(shap[0]['accuracy'], 1)} of the time, "
-        f"where always giving the commoner answer scores {share(shap[0]['majority'], 1)}."
+        "SHAP, a common way to explain scores, gets a feature's direction right "
+        f"{share(shap[0]['accuracy'], 1)} of the time, where a fixed guess gets "
+        f"{share(shap[0]['majority'], 1)}."
     )
     is_useful = auditing.beats_guessing(shap[0])
     if not is_useful:
-        text += " Do not explain this model by that sign alone."
+        text += " Do not explain this model by SHAP's sign alone."
     for accuracy in lines["accuracy"][lines["reading"] == "relative"].head(1):
-        text += f" Read against its baseline, SHAP scores {share(accuracy, 1)}."
+        text += f" Allowing for whether a value is above average, it gets {share(accuracy, 1)}."
     yield Finding("SHAP", "note" if is_useful else "warning", text, (titles.SHAP,))
 
 
@@ -226,7 +254,7 @@ def unproved(parts: Parts, provenance: Record) -> list[str]:
         is_open = (lines["status"] == "undecided") | (
             (lines["status"] == "passed") & (lines["guarantee"] == "sampled")
         )
-        told += [f'The rule "{name}" is not proved.' for name in lines["rule"][is_open]]
+        told += [f'The rule "{titled(name)}" is not proved.' for name in lines["rule"][is_open]]
     if "compare" in parts and not (found := parts["compare"].provenance["difference"])["finished"]:
         told.append(
             "The largest difference from the previous model is not settled. The largest found is "
@@ -241,10 +269,10 @@ def unproved(parts: Parts, provenance: Record) -> list[str]:
         line = parts["stability"].to_frame().iloc[0]
         if rows := line["unproved"] + line["within_rounding"]:
             told.append(f"The stability of {counted(rows, 'decision')} is not settled.")
-    for what, verb in {"plans": "recourse", "reasons": "reasons"}.items():
+    for what, verb in {"plan": "recourse", "reasons": "reasons"}.items():
         if verb not in parts or (verb == "recourse" and not has_limits(parts[verb]._provenance)):
             continue
         if rows := totals(parts, verb)["unproved"]["rows"].sum():
             whose = counted(rows, subject(provenance))
-            told.append(f"For {whose}, there may be better {what} than the best found, if any.")
+            told.append(f"For {whose}, the search may have missed the best {what}.")
     return told

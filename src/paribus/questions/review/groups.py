@@ -55,12 +55,10 @@ def _approvals(breakdown: Breakdown) -> Iterator[Finding]:
         f"for '{each['group']}'"
         for each in (line, reference)
     ]
-    text = f"Approvals {breakdown.phrase}: {rates[0]}, against {rates[1]}. The ratio is "
-    text += f"{number(line['ratio'], 3)}"
+    text = f"Approvals {breakdown.phrase}: {rates[0]}, against {rates[1]}. The first are approved "
+    text += f"{number(line['ratio'], 3)} times as often"
     if surely.min() < 1:
-        yield Finding(
-            "groups", "warning", f"{text}, a gap that chance does not explain.", (GROUPS,)
-        )
+        yield Finding("groups", "warning", f"{text}, too large a gap to be chance.", (GROUPS,))
     else:
         yield Finding("groups", "note", f"{text}, and every gap may be chance.", (GROUPS,))
 

@@ -43,7 +43,7 @@ from paribus.questions.review.result import Review
 from paribus.streaming.streamable import Question
 from paribus.study.breakdown import reference_among
 from paribus.study.groups import Grouping, Groups, labels_of, require_same_rows
-from paribus.study.opening import open_study
+from paribus.study.opening import NOT_TAKEN, open_study
 from paribus.study.result import Reference, Result
 from paribus.study.study import Study
 
@@ -188,13 +188,16 @@ class ReviewQuestion:
         files: Mapping[str, Path],
     ) -> Review:
         """`files` names where the inputs came from, by their role. `study` may be of a sample."""
+        # The comparison's list is that of the previous model, and may have the outcomes in it.
+        notes = [n for part in parts.values() for n in part.notes if not n.startswith(NOT_TAKEN)]
         provenance = study.provenance(
-            [note for part in parts.values() for note in part.notes],
+            notes,
             want=None if self.want is None else aim_of(self.want, study).words,
             by=by and ", ".join(by),
             time_limit=float(self.time_limit),
         )
-        provenance |= {key: parts["probe"]._provenance[key] for key in ("rows", "data_hash")}
+        whole = parts["probe"]._provenance
+        provenance |= {key: whole[key] for key in ("rows", "data_hash", "streamed") if key in whole}
         provenance |= _about_columns(study) | _about_decision(self.want, study)
         return Review._of(parts, provenance | _origin(files))
 

@@ -74,10 +74,10 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
     outcomes = wording.outcomes(lines, report._provenance)
     has_room = (lines["status"] == "failed").sum() <= MOST_EXAMPLES
     for at, line in enumerate(lines.to_dict("records")):
-        name, rule = line["rule"], report._settings["rules"][at]
+        name, rule = wording.titled(line["rule"]), report._settings["rules"][at]
         if line["status"] == "failed":
             own = {key: each[each["rule"] == at] for key, each in digest.items() if "rule" in each}
-            extent = _extent(line, rule, own, subject(provenance), provenance["rows"])
+            extent = _extent(line, rule, own, provenance)
             text = f'"{name}" is broken {extent}'
             if has_room and (example := outcomes[at].example):
                 which = "one" if is_decision(line["output"]) else "the worst"
@@ -87,7 +87,7 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
         elif line["status"] == "undecided":
             yield Finding("rules", "undecided", f'"{name}" is neither proved nor broken.', (RULES,))
     if names := lines["rule"][lines["status"] == "passed"].tolist():
-        listed = listing(names, _NAMED, lambda name: f'"{name}"')
+        listed = listing(names, _NAMED, lambda name: f'"{wording.titled(name)}"')
         text = f"{len(names):,} of {counted(len(lines), 'rule')}: {listed}."
         if (lines["scope"][lines["status"] == "passed"] == "rows").all():
             rows = counted(provenance["rows"], subject(provenance))
@@ -95,9 +95,14 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
         yield Finding("rules", "passed", text, (RULES,))
 
 
-def _extent(line: Record, rule: Record, own: Tables, noun: str, total: int) -> str:
+def _extent(line: Record, rule: Record, own: Tables, provenance: Record) -> str:
     """For how many rows a rule is broken, by how much, and how many decisions that turns."""
-    broken, tested = line["violations"], line["rows"]
+    noun, total, broken, tested = (
+        subject(provenance),
+        provenance["rows"],
+        line["violations"],
+        line["rows"],
+    )
     counts = own["flips"].sum() if "flips" in own else None  # Release 0.2 kept none.
     if line["scope"] == "all":
         runs = own.get("tested", pd.DataFrame({"first": [], "last": []}))
@@ -118,6 +123,7 @@ def _extent(line: Record, rule: Record, own: Tables, noun: str, total: int) -> s
         text = f"for {whom}, and over all possible inputs {size}."
     else:
         text = f"over all possible inputs, {size}."
-    if counts is not None and counts["judged"] and not is_decision(line["output"]):
-        text += f" For {int(counts['flips']):,} of them, that changes the decision."
-    return text
+    # Where a score is wanted beyond a cut-off, the class that the model predicts decides nothing.
+    is_class = str(provenance["settings"]["want"]).startswith("class ")
+    decision = "the decision" if is_class else "the model's own predicted class"
+    return f"{text} {wording.about_flips(line, rule, counts, decision)}".rstrip()
