@@ -130,7 +130,7 @@ def test_witnesses_are_the_models_own_answers(risk_model, credit):
 def test_a_witness_far_from_the_data_is_marked(risk_model, credit):
     found = probe(risk_model, credit[0].assign(Income=12.0)[:1], radius=1, schema=credit[0])
     assert not found.witness(0, "Income").in_bulk
-    assert "outside the bulk" in str(found.witness(0, "Income"))
+    assert "Few real cases" in str(found.witness(0, "Income"))
 
 
 def test_float32_noise_between_batches_is_rounding():

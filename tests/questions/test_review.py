@@ -48,7 +48,7 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
         f'"broken" is broken for {broken.violations} of {broken.rows}'
     )
     assert f"by up to {broken.worst:.3g} in" in first["finding"]
-    assert f"For {flips.sum()} of them, that changes" in first["finding"]
+    assert f"changes the decision for {flips.sum()} of them" in first["finding"]
     assert not reviewed.passed
 
 

@@ -59,9 +59,9 @@ def test_a_witness_stays_on_its_side_of_the_cut_off():
 
 
 def test_years_get_no_comma():
-    years = pd.DataFrame({"built": np.arange(1950, 2020)})
+    years = pd.DataFrame({"built": np.arange(1920, 2020)})
     report = paribus.check(lambda X: X["built"] / 100, years, Rule("built", "flat"))
-    assert "built at 1950" in words(report)
+    assert "built at 1920" in words(report)
     assert not re.search(r"\d,\d", words(report))
 
 
