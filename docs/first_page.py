@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 DOCS = Path(__file__).resolve().parent
-SIZE = "980,736"
+SIZE = "980,772"
 """The pixels that hold the first page."""
 BROWSER = "chromium --headless --no-sandbox --disable-background-networking --hide-scrollbars"
 

@@ -183,7 +183,7 @@ def _recourse(parts: Parts, provenance: Record) -> Iterator[Finding]:
         )
         others = {
             "impossible": "it is proved that no such plan has that margin",
-            "missing": "there is none while their missing values and codes stay as they are",
+            "missing": "none has it while their missing values and codes stay as they are",
             "not_found": "the search found none, which is no proof",
         }
         text += "".join(f" For {total[k]:,}, {words}." for k, words in others.items() if total[k])

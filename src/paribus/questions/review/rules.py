@@ -87,7 +87,7 @@ def findings(parts: Parts, provenance: Record) -> Iterator[Finding]:
         elif line["status"] == "undecided":
             yield Finding("rules", "undecided", f'"{name}" is neither proved nor broken.', (RULES,))
     if names := lines["rule"][lines["status"] == "passed"].tolist():
-        listed = listing(names, _NAMED, lambda name: f'"{wording.titled(name)}"')
+        listed = listing(names, _NAMED, lambda name: f'"{wording.titled(str(name))}"')
         text = f"{len(names):,} of {counted(len(lines), 'rule')}: {listed}."
         if (lines["scope"][lines["status"] == "passed"] == "rows").all():
             rows = counted(provenance["rows"], subject(provenance))
