@@ -48,7 +48,7 @@ def test_a_review_holds_what_the_verbs_give(setting, reviewed):
         f'"broken" is broken for {broken.violations} of {broken.rows}'
     )
     assert f"by up to {broken.worst:.3g} in" in first["finding"]
-    assert f"For {flips.sum()} of them, that changes" in first["finding"]
+    assert f"changes the decision for {flips.sum()} of them" in first["finding"]
     assert not reviewed.passed
 
 
@@ -103,7 +103,7 @@ def test_what_was_only_sampled_is_said_on_the_first_screen(setting, tmp_path):
         rules=Rule("Amount", "never-decreases"),
     )
     assert found.to_frame()["status"][0] == "undecided"
-    assert "no proofs" in str(found)
+    assert "Not everything is proved" in str(found)
     found.report(tmp_path / "r.html")
     last = (tmp_path / "r.html").read_text().partition("<h2>What was not proved")[2]
     assert all(words in last for words in ("is not proved", "only sampled", "best found"))
