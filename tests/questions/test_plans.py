@@ -125,7 +125,11 @@ def assert_as_enumerated(name, derived, seeds, rows=12):
                 assert costs.min() == np.inf, told
         ends = np.array(list(vars(question["want"]).values()))
         is_within_rounding = np.abs(grid[["output"]].to_numpy() - ends).min() < 1e-6
-        assert is_within_rounding or (needing["guarantee"] == "exact").all(), (seed, question)
+        # The nearest change of one feature need not be the cheapest in percentiles.
+        is_nearest = question["max_changes"] == question["options"] == 1
+        is_nearest &= question["cost"] == "percentile"
+        is_sure = needing["guarantee"].isin(["exact", "bounded"] if is_nearest else ["exact"])
+        assert is_within_rounding or is_sure.all(), (seed, question)
     assert proved
 
 

@@ -64,8 +64,9 @@ def test_reasons_are_those_of_enumeration(name, derived, method):
         assert own["effect"].clip(lower=0).tolist() == pytest.approx(gain[names].tolist(), abs=1e-5)
         assert own["flips"].tolist() == flip[names].tolist()
         assert own["rank"].tolist() == lines.query(f"row == {row}")["rank"].tolist()[-len(own) :]
-        if "plan changes" in own["sentence"].iloc[0]:
-            assert not flip.any()
+        assert not (own["sentence"].str.contains("No single feature").any() and flip.any())
+        if own["sentence"].str.contains("plan changes").any():
+            assert not flip.any() if method == "best-case" else gain.max() < 1e-5
         elif method == "best-case":
             unsound = own["against_sense"] | own["narrow"]
             assert (own["flips"] & ~unsound).is_monotonic_decreasing

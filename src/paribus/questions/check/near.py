@@ -85,13 +85,14 @@ def _can_move(rule: Rule, axes: list[Axis], found: RowVerdicts) -> Array:
 
 def _part(study: Study, rule: Rule, axes: list[Axis], found: RowVerdicts) -> _Part:
     tested, vicinity = _can_move(rule, axes, found), found.vicinity
+    has_bound = (found.bound < np.inf) | (found.value == np.inf)  # A share of 0 is infinite.
     lines = pd.DataFrame(
         {
             "row": study.table.positions[found.rows],
             "id": study.ids[found.rows],
             "status": found.status,
             "worst": np.maximum(found.value, 0.0) + 0.0,
-            "bound": np.where(found.bound < np.inf, np.maximum(found.bound, 0.0) + 0.0, np.nan),
+            "bound": np.where(has_bound, np.maximum(found.bound, 0.0) + 0.0, np.nan),
             "safe_around": found.safe_around,
         }
     )

@@ -197,7 +197,9 @@ def _about_gains(totals: Record, provenance: Record) -> str:
     gains, loses, before = totals["gains"], totals["loses"], totals["approved_old"]
     start, wanted = _at_thresholds(decisions["thresholds"]), decisions["wanted"]
     wanted = "approval" if outcome(wanted) == "approved" else wanted
-    if not (changed := gains + loses):
+    if not (changed := gains + loses) and provenance["difference"].get("by_decision"):
+        return f"No row gains or loses {wanted}: the same {before:,} get it."
+    if not changed:
         return f"{start} decision changes for no row: the same {before:,} get {wanted}."
     has = "approved" if wanted == "approval" else "given it"
     text = (

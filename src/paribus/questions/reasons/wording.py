@@ -23,15 +23,12 @@ def sentence(line: Record, method: str, output: str) -> str:
         parts.append(_flip(line))
     elif line["plan"]:
         kind = "cheapest" if line["guarantee"] == "exact" else "best-known"
-        parts += [_none_alone(line), f"The {kind} plan changes {joined(line['plan'])}."]
+        parts += [_not_alone(line), f"The {kind} plan changes {joined(line['plan'])}."]
     else:
         if method not in OTHERS:
             helps = line["helps"] if line["gain"] < line["effect"] else None
             parts.append(f"{_VALUES[helps]} could {moves} up to {gain}.")
-        cannot = "can't" if line["guarantee"] == "exact" else "was not seen to"
-        parts.append(
-            _none_alone(line) if line["is_stuck"] else f"Alone, it {cannot} change the decision."
-        )
+        parts.append(_not_alone(line))
     if feature.frozen:
         parts.append("The applicant can't change it.")
     elif not line["actionable"] and state != "missing":
@@ -41,6 +38,11 @@ def sentence(line: Record, method: str, output: str) -> str:
 
 def knock_out(name: str) -> str:
     return printable(f'Refused by the rule "{name}", whatever the score.')
+
+
+def _not_alone(line: Record) -> str:
+    cannot = "can't" if line["guarantee"] == "exact" else "was not seen to"
+    return _none_alone(line) if line["is_stuck"] else f"Alone, it {cannot} change the decision."
 
 
 def _none_alone(line: Record) -> str:
