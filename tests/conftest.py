@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -85,6 +86,7 @@ def cli(capsys, tmp_path, monkeypatch):
         with pytest.raises(SystemExit) as stopped:
             main(shlex.split(line))
         out, err = capsys.readouterr()
+        err = re.sub(r"(?m)^Paribus (is compiling|has compiled) .*\n", "", err)  # On a first run.
         return SimpleNamespace(status=stopped.value.code, out=out, err=err)
 
     yield run
