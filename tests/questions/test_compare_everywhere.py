@@ -130,7 +130,7 @@ def test_missing_values_count_where_the_reference_data_has_them():
     old, new = (DecisionTreeRegressor().fit(X, X["a"].fillna(fill) > 50) for fill in (0, 99))
     whole = compare(old, new, X.dropna(), scope="all")
     assert whole.equivalent
-    assert any("Missing values in any column are outside" in note for note in whole.notes)
+    assert any("missing value in any column are not covered" in note for note in whole.notes)
     assert compare(old, new, X.dropna(), scope="all", schema=X).witness()["a"].isna().all()
 
 

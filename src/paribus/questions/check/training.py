@@ -11,6 +11,7 @@ from paribus.engines.intervals import Range, direction_of
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import Output
 from paribus.ir.wants import Below, Between
+from paribus.models.policies.policy import PolicyAdapter
 from paribus.questions.check.rules import Rule, axes_of
 from paribus.study.study import Study
 
@@ -67,7 +68,10 @@ def _of(output: Output) -> int:
 
 def _of_policy(study: Study, output: Output) -> int:
     """The same for a policy's decision."""
-    approve, score = getattr(study.adapter.obj, "approve", None), study.about(output).scoring()
-    if approve is None or isinstance(approve, Between) or score.output.scale == DECISION:
+    policy = study.adapter
+    if not isinstance(policy, PolicyAdapter) or isinstance(policy.approve, Between):
         return 0
-    return _of(output) * _of(score.output) * (-1 if isinstance(approve, Below) else 1)
+    if policy.scorer.is_classifier and not policy.scorer.classes:
+        return 0
+    score = policy.judged(len(policy.scorer.classes or ()) or 1)
+    return _of(output) * _of(score) * (-1 if isinstance(policy.approve, Below) else 1)
