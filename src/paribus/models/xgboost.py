@@ -322,7 +322,8 @@ def _forest(learner: dict[str, Any], rounds: int | None) -> Forest:
 def _tree(tree: dict[str, Any], column: int, weight: float) -> Tree:
     left, right = (np.array(tree[side], np.int64) for side in ("left_children", "right_children"))
     conditions = np.array(tree["split_conditions"], np.float32).astype(np.float64)
-    missing_left, value = np.array(tree["default_left"], bool), conditions
+    missing_left = np.array(tree["default_left"], bool)
+    value = np.where(left == -1, conditions, 0.0)  # XGBoost 2 has NaN at a split on a category.
     if (size := int(tree["tree_param"]["size_leaf_vector"])) > 1:
         value = np.array(tree.get("leaf_weights", tree["base_weights"]), np.float64).reshape(
             -1, size
