@@ -61,6 +61,11 @@ def jit():
     return torch.jit
 
 
+def imblearn():
+    """It lags behind scikit-learn: no release up to 0.14.2 can be imported beside 1.10."""
+    return pytest.importorskip("imblearn", exc_type=ImportError)
+
+
 def to_onnx(*arguments, **options):
     """skl2onnx lags behind scikit-learn: its 1.20 can't be imported beside 1.10."""
     return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(*arguments, **options)

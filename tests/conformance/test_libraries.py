@@ -10,11 +10,7 @@ from feature_engine import creation, discretisation, encoding, imputation, outli
 from feature_engine import transformation as transforms
 from feature_engine.pipeline import make_pipeline as make_engine_pipeline
 from feature_engine.wrappers import SklearnTransformerWrapper
-from imblearn import ensemble as balanced
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import make_pipeline as make_resampling_pipeline
-from imblearn.under_sampling import RandomUnderSampler
-from made import predictor, table, target
+from made import imblearn, predictor, table, target
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -46,20 +42,25 @@ def conforms(model, X, y, steps=True, is_proved=True):
 
 
 RESAMPLING = {
-    "pipeline": lambda: make_resampling_pipeline(
-        StandardScaler(), SMOTE(random_state=0), last("trees")
+    "pipeline": lambda: imblearn().pipeline.make_pipeline(
+        StandardScaler(), imblearn().over_sampling.SMOTE(random_state=0), last("trees")
     ),
     "calibrated": lambda: CalibratedClassifierCV(
-        make_resampling_pipeline(RandomUnderSampler(random_state=0), last("trees")), cv=2
+        imblearn().pipeline.make_pipeline(
+            imblearn().under_sampling.RandomUnderSampler(random_state=0), last("trees")
+        ),
+        cv=2,
     ),
-    "forest": lambda: balanced.BalancedRandomForestClassifier(3, max_depth=4, random_state=0),
-    "bagging": lambda: balanced.BalancedBaggingClassifier(
+    "forest": lambda: imblearn().ensemble.BalancedRandomForestClassifier(
+        3, max_depth=4, random_state=0
+    ),
+    "bagging": lambda: imblearn().ensemble.BalancedBaggingClassifier(
         DecisionTreeClassifier(max_depth=3), 3, max_features=2, random_state=0
     ),
-    "easy": lambda: balanced.EasyEnsembleClassifier(
+    "easy": lambda: imblearn().ensemble.EasyEnsembleClassifier(
         2, DecisionTreeClassifier(max_depth=2), random_state=0
     ),
-    "boosting": lambda: balanced.RUSBoostClassifier(n_estimators=4, random_state=0),
+    "boosting": lambda: imblearn().ensemble.RUSBoostClassifier(n_estimators=4, random_state=0),
 }
 
 

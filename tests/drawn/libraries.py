@@ -7,6 +7,7 @@ import pandas as pd
 from differential.case import pick
 from drawn.columns import Space
 from drawn.models import Asked, Recipe, target_of
+from made import imblearn
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
@@ -61,7 +62,7 @@ class Stepped(Recipe):
         steps = [encoder(cols=levels), SimpleImputer(), last]
         if self.library == "category_encoders" or self.task == "value":
             return make_pipeline(*steps)
-        from imblearn import over_sampling, pipeline
+        over_sampling, pipeline = imblearn().over_sampling, imblearn().pipeline
 
         return pipeline.make_pipeline(*steps[:2], over_sampling.SMOTE(random_state=0), last)
 

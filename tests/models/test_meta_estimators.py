@@ -115,8 +115,8 @@ SLOW_CLASSES = ["binary", pytest.param("classes", marks=pytest.mark.slow)]
 
 @pytest.mark.quick(
     "xgb-True-isotonic-binary",
-    "xgb-True-temperature-classes",
-    "boosting-False-temperature-binary",
+    f"xgb-True-{METHODS[-1]}-classes",
+    f"boosting-False-{METHODS[-1]}-binary",
     "forest-False-sigmoid-classes",
 )
 @pytest.mark.parametrize("kind", SLOW_CLASSES)

@@ -13,10 +13,9 @@ import statsmodels.formula.api as smf
 import torch
 from catboost import CatBoostClassifier, CatBoostRegressor
 from glum import GeneralizedLinearRegressor
-from imblearn.ensemble import BalancedRandomForestClassifier
 from interpret.glassbox import ExplainableBoostingClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
-from made import to_onnx
+from made import imblearn, to_onnx
 from optbinning import BinningProcess, Scorecard
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -233,7 +232,12 @@ CASES = {
         "own term": (NONE, lambda: by_formula("a + np.sin(b * c)")),
     },
     "imbalanced-learn": {
-        "balanced": (PLANS, lambda: BalancedRandomForestClassifier(3, max_depth=3).fit(X, LABEL))
+        "balanced": (
+            PLANS,
+            lambda: (
+                imblearn().ensemble.BalancedRandomForestClassifier(3, max_depth=3).fit(X, LABEL)
+            ),
+        )
     },
     "ONNX": {
         "onnx line": (PLANS, lambda: exported(LinearRegression(), AMOUNT)),
