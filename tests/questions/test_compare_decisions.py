@@ -271,7 +271,10 @@ def test_streaming_changes_nothing_and_resumes(cli, models):
     assert streamed.status == 1, streamed.err
     assert streamed.out.split("Notes")[0][:1_500] == whole.out[:1_500]
     Path("folder/part-000001.parquet").unlink()
-    assert "2 of them were kept" in cli(f"{line} --save folder --partition-rows 250").out
+    assert (
+        "earlier run in folder: 2 partitions"
+        in cli(f"{line} --save folder --partition-rows 250").out
+    )
     one, other = paribus.load("whole.json"), paribus.load("folder")
     for name in ("summary", "affected", "performance", "outcomes", "effects", "witness"):
         found, wanted = getattr(other, name)(), getattr(one, name)()

@@ -106,7 +106,7 @@ def test_what_was_only_sampled_is_said_on_the_first_screen(setting, tmp_path):
     assert "Not everything is proved" in str(found)
     found.report(tmp_path / "r.html")
     last = (tmp_path / "r.html").read_text().partition("<h2>What was not proved")[2]
-    assert all(words in last for words in ("is not proved", "only sampled", "best found"))
+    assert all(words in last for words in ("is not proved", "only sampled", "missed the best"))
 
 
 def test_a_bad_group_is_refused_before_any_work(setting):

@@ -68,13 +68,13 @@ def test_a_reversal_has_its_size_and_its_rows(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("count", "cut"), [(20, False), (60, True)])
+@pytest.mark.parametrize(("count", "cut"), [(8, False), (60, True)])
 def test_a_chart_of_levels_keeps_the_extremes(page, count, cut):
     X = pd.DataFrame({"kind": pd.Categorical([f"k{at:02}" for at in range(count)] * 5)})
-    found = paribus.probe(lambda X: 0.21 + 0.68 * (X["kind"] == "k17"), X[:1], schema=X)
+    found = paribus.probe(lambda X: 0.21 + 0.68 * (X["kind"] == "k05"), X[:1], schema=X)
     drawing = page(found).partition("Response curves")[2]
-    assert "'k17'" in drawing
-    assert ("Not drawn: 29 levels" in drawing) == cut
+    assert "'k05'" in drawing
+    assert ("Not drawn: 51 levels" in drawing) == cut
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ from paribus.core.errors import InputError
 from paribus.data.expression import PRECISIONS, Expression, parse, sources
 from paribus.data.learning import proposals
 from paribus.data.learning.columns import COMPUTED, Column, ColumnSample
-from paribus.data.learning.compounds import compounds
+from paribus.data.learning.compounds import Derived, compounds
 from paribus.data.learning.curves import curves
 from paribus.data.learning.equations import (
     Equation,
@@ -42,6 +42,7 @@ _FEW_MEMBERS = 4
 _FLOAT_NOISE = 1e-13
 """Relative: what a few operations in float64 lose."""
 _OF_THE_RANGE = 1e-4
+_Proposer = Callable[[ColumnSample, Derived], Iterator[Equation]]
 
 
 class Match(enum.IntEnum):
@@ -99,8 +100,8 @@ def find_formulas(
             return []
         search = _Search(sample, stated, only_inputs, spare)
         is_tiny = len(sample.rows) <= _TELLING_ROWS
-        by_order = (partial(each, spare=spare) for each in (curves, quotients))
-        in_order = (*proposals.IN_ORDER, compounds, caps, *by_order)
+        in_order: list[_Proposer] = [*proposals.IN_ORDER, compounds, caps]
+        in_order += [partial(curves, spare=spare), partial(quotients, spare=spare)]
         for propose in [proposals.products_in_few_rows] if is_tiny else in_order:
             for equation in propose(sample, search.derived):
                 search.consider(equation)

@@ -14,13 +14,13 @@ from paribus.engines.lines.bounds.engine import BoundsEngine, Effort
 from paribus.engines.lines.composite import CompositeSteps, MemberSteps
 from paribus.engines.lines.curves import Batch, Curves, Engine, Summary
 from paribus.engines.lines.decisions import DecisionEngine, SmoothScore
-from paribus.engines.lines.derived.networks import DerivedNetwork
 from paribus.engines.lines.derived.route import Route, route_of
 from paribus.engines.lines.derived.steps import DerivedCuts, DerivedForest
 from paribus.engines.lines.gated import GatedEngine
 from paribus.engines.lines.levels import LevelEngine
 from paribus.engines.lines.networks.engine import InputPath, NetworkEngine, input_path_of
 from paribus.engines.lines.networks.linear_steps import LinearSteps
+from paribus.engines.lines.networks.with_formulas import DerivedNetwork
 from paribus.engines.lines.steps import (
     ByAxis,
     Constant,

@@ -105,7 +105,7 @@ class OwnDecision:
     def labels(self, rows: Rows) -> Array:
         """For a model of several classes: the one that each row gets."""
         decisions = predict_scores(self.study.adapter, rows, DECISION)
-        return np.array(self.output.classes, dtype=object)[decisions.argmax(axis=1)]
+        return np.asarray(np.array(self.output.classes, dtype=object)[decisions.argmax(axis=1)])
 
     def approved(self, rows: Rows) -> Array:
         decisions = predict_scores(self.study.adapter, rows, DECISION)
