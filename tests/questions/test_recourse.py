@@ -96,6 +96,18 @@ def line_of(model, value, want, schema=WHOLE, **options):
     return recourse(model, [[value]], want=want, schema=schema, **options).to_frame().iloc[0]
 
 
+def test_a_lead_that_turns_within_a_straight_piece_refutes_nothing():
+    X = pd.DataFrame({"x": np.linspace(-3, 3, 61)})
+    model = LogisticRegression().fit(X, np.arange(61) % 3)
+    # Class 0 trails class 1 all along. Class 2 takes from both, while their ratio grows.
+    model.coef_, model.intercept_ = np.array([[-0.3], [0.3], [1.3]]), np.array([-2.0, 0, -3.1])
+    shares = model.predict_proba(X)
+    assert len(set(np.sign(np.diff(shares[:, 0] - shares[:, 1])))) == 2
+    assert set(model.predict(X)) == {1}
+    found = recourse(model, X, want=0, engine="exact").to_frame()
+    assert set(found["status"]) == {"impossible"}
+
+
 def test_above_includes_the_cut_off_and_below_does_not():
     assert line_of(lambda X: X[:, 0], 10, Above(50)).new_value == 50
     assert line_of(lambda X: X[:, 0], 50, Above(50)).status == "already"

@@ -328,6 +328,11 @@ class SelfCheck:
                 exists[:, on] &= [domain.allows(spots.row[on], {axis.column: e}) for e in x[:, on]]
         y2 = np.where(spots.is_step, y1, y2)
         low, high = (np.array([y1, y0, pick(y1, y2)]) for pick in (np.minimum, np.maximum))
+        if self.oracle.output.lead and len(self.oracle.output.classes) > 2:
+            # Between two knots, one class's lead in a softmax keeps its sign, but may well turn.
+            is_inside = ~spots.is_step & (x != x1)
+            low = np.where(is_inside, np.where(low > 0, 0.0, -np.inf), low)
+            high = np.where(is_inside, np.where(high < 0, 0.0, np.inf), high)
         is_corner = spots.kind != _LINE
         is_between = np.where(is_corner, (x1 < x[2]) & (x[2] < x2), x1 <= x[2])
         kept = exists & np.array(
