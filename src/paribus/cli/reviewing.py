@@ -6,8 +6,6 @@ import gc
 from collections.abc import Mapping
 from pathlib import Path
 
-import pyarrow as pa
-
 from paribus.cli.flags import StreamFlags
 from paribus.cli.inputs import Inputs
 from paribus.cli.pairs import PairInputs
@@ -18,13 +16,15 @@ from paribus.questions.compare.question import Prepared
 from paribus.questions.review import files, groups
 from paribus.questions.review.question import ReviewQuestion, thinned
 from paribus.questions.review.result import Review
-from paribus.streaming import folders
+from paribus.streaming import folders, memory
 from paribus.streaming.streamable import Question
 from paribus.study.result import Result
 from paribus.study.study import Study
 
 _AUDITED_ROWS = 2_000
 """SHAP is computed for 100 rows. These many are plenty for what it is measured against."""
+_PARTITION_CELLS = 500_000
+"""Half the usual, since a review also keeps each verb's totals and listed rows."""
 
 
 def streamed(
@@ -71,6 +71,7 @@ def streamed(
             needs_all_lines=verb == "compare" and question.y is not None,
             is_grouped=verb in groups.grouped_verbs(verbs),
             is_listed=verb not in unlisted,
+            partition_cells=_PARTITION_CELLS,
         )
     parts = _results(runs, work)
     parts["audit"] = question.audit(thinned(samples[0], _AUDITED_ROWS, "SHAP is audited"))
@@ -100,7 +101,7 @@ def _results(runs: Mapping[str, Run], work: Path) -> dict[str, Result]:
         for verb in dict.fromkeys([*begun, *runs]):
             parts[verb] = runs[verb]()
             gc.collect()  # What one verb has left must not add to the peak of the next.
-            pa.default_memory_pool().release_unused()
+            memory.release()
     except folders.OtherRunError as error:
         own = {
             ("check", "settings"): "rules or settings",

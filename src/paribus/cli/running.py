@@ -97,6 +97,7 @@ class Run:
     is_grouped: bool = True
     is_listed: bool = True
     names_groups: bool = False
+    partition_cells: int = _PARTITION_CELLS
 
     def _study_of(self, survey: ReferenceSample) -> Study:
         rows = self.inputs.as_rows(survey.rows)
@@ -137,7 +138,7 @@ class Run:
     def _partition_rows(self, table: TableFile) -> int:
         if (asked := self.output_flags.partition_rows) is not None:
             return count("--partition-rows", asked)
-        return max(100, _PARTITION_CELLS // len(table.columns.names))
+        return max(100, self.partition_cells // len(table.columns.names))
 
     def require_resumable(self) -> None:
         """Refuse now, and without writing, a folder that holds another run."""

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from paribus.core.aliases import Provenance
 from paribus.data.rows import as_rows
@@ -17,7 +16,7 @@ from paribus.files import saved
 from paribus.files.atomic import replacing
 from paribus.report.progress import track
 from paribus.report.text import counted
-from paribus.streaming import folders
+from paribus.streaming import folders, memory
 from paribus.streaming.cluster import Part, Task, on_dask
 from paribus.streaming.folders import Folder
 from paribus.streaming.streamable import Question
@@ -110,7 +109,7 @@ def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> Referenc
         if not folder.is_done(number):
             with replacing(folder.input(number)) as partial:
                 _storable(rows).to_feather(partial, compression="uncompressed")
-    pa.default_memory_pool().release_unused()
+    memory.release()
     return survey
 
 
@@ -148,6 +147,7 @@ def stream(
     what = f"Partitions ({kept:,} were done already)" if kept else "Partitions"
     for part, digest in track(done, len(tasks), what, study.progress):
         folder.record(part, digest)
+        memory.release()
     parts = [work.digest_in(folder.part(at), at * size) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
     digests = [part.tables for part in parts]
