@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import gc
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -100,7 +99,6 @@ def _results(runs: Mapping[str, Run], work: Path) -> dict[str, Result]:
         # Only its answers show that a function wraps a retrained model, so these go first.
         for verb in dict.fromkeys([*begun, *runs]):
             parts[verb] = runs[verb]()
-            gc.collect()  # What one verb has left must not add to the peak of the next.
             memory.release()
     except folders.OtherRunError as error:
         own = {

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from paribus.core.aliases import Provenance
 from paribus.data.rows import as_rows
@@ -27,6 +28,8 @@ from paribus.study.result import Result, Tables
 from paribus.study.study import Study
 
 _LISTED_CELLS = 900_000
+_RELEASE_EVERY = 4
+"""Partitions. Each may leave 20 MB behind, and a release takes a fifth of a second."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ def stage(pieces: Iterable[pd.DataFrame], folder: Folder, size: int) -> Referenc
         if not folder.is_done(number):
             with replacing(folder.input(number)) as partial:
                 _storable(rows).to_feather(partial, compression="uncompressed")
-    memory.release()
+    pa.default_memory_pool().release_unused()
     return survey
 
 
@@ -145,9 +148,10 @@ def stream(
     done = on_dask(work.run, tasks, scheduler) if scheduler else work.in_turn(tasks)
     kept = count - len(tasks)
     what = f"Partitions ({kept:,} were done already)" if kept else "Partitions"
-    for part, digest in track(done, len(tasks), what, study.progress):
+    for number, (part, digest) in enumerate(track(done, len(tasks), what, study.progress), 1):
         folder.record(part, digest)
-        memory.release()
+        if number % _RELEASE_EVERY == 0:
+            memory.release()
     parts = [work.digest_in(folder.part(at), at * size) for at in range(count)]
     provenance = _provenance(parts, folder.identity)
     digests = [part.tables for part in parts]
