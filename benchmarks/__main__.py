@@ -27,6 +27,7 @@ GROUPS = {
     "regions": "regions",
     "gaps": "regions",
     "near": "near",
+    "near_threads": "near",
     "ordinary": "learning",
     "learning": "learning",
     "threads": "scaling",

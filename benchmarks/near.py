@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import clone
 
 import paribus
 from benchmarks import lender, veritas_peer
-from benchmarks.timing import table
+from benchmarks.timing import in_turns, met, table
 from paribus.questions.check.claims import claim_of
 from paribus.study.near import near_rows
 from paribus.study.opening import open_study
@@ -89,6 +90,15 @@ def _versions(rows: int) -> Iterator[tuple[str, ...]]:
         f"{found.bound / found.worst:.2f}",
         f"{seconds:.1f}",
     )
+
+
+def near_threads() -> None:
+    X, schema = lender.applicants()[0].head(1_000), lender.careful_schema()
+    ask = partial(paribus.check, lender.model(), rules=_RULE, schema=schema)
+    ask(X.head(20), time_limit=0.01)  # Compilation.
+    one, two = in_turns([partial(ask, X, n_jobs=jobs) for jobs in (1, 2)])
+    line = f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}", met("1.7", one >= 1.7 * two)
+    table("Near 1,000 rows", ("Seconds on one", "Seconds on two", "Speed-up", "Target"), [line])
 
 
 def near(rows: int = 2_000) -> None:
