@@ -57,4 +57,5 @@ class RuntimeDocstrings(griffe.Extension):
     def on_function_instance(self, *, func, **_):
         if any(str(each.value) == "shared_parameters" for each in func.decorators):
             module = importlib.import_module(func.module.path)
-            func.docstring.value = inspect.getdoc(getattr(module, func.name))
+            owner = getattr(module, func.parent.name) if func.parent.is_class else module
+            func.docstring.value = inspect.getdoc(getattr(owner, func.name))
