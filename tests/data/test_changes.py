@@ -2,7 +2,8 @@
 
 import pickle
 import random
-from functools import partial
+import sys
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -232,6 +233,51 @@ def test_a_function_that_draws_from_its_own_generator_is_refused_though_it_seldo
     X = pd.DataFrame({"a": np.arange(120.0)})
     with pytest.raises(InputError, match="generator of its own"):
         paribus.probe(lambda X: X["a"], X, features=Change("rare", function, [1], column="a"))
+
+
+def _of_torch():
+    generator = torch.Generator()
+    generator.seed()
+    return torch.rand(1, generator=generator).item()
+
+
+UNSEEDED = {
+    "numpy": lambda: np.random.default_rng().random(),
+    "legacy": lambda: np.random.RandomState().rand(),
+    "python": lambda: random.Random().random(),
+    "system": lambda: random.SystemRandom().random(),
+    "torch": _of_torch,
+}
+
+
+@pytest.mark.parametrize("draw", UNSEEDED.values(), ids=UNSEEDED)
+def test_an_unseeded_generator_proves_nothing_though_it_never_shows(draw):
+    X = pd.DataFrame({"a": np.arange(120.0)})
+    change = Change("rare", lambda x, _: x + (x >= 100 and draw() < 0), [1], column="a")
+    found = paribus.probe(lambda X: X["a"], X, features=change).to_frame()
+    assert list(found["guarantee"]) == ["exact"] * 100 + ["sampled"] * 20
+    assert not paribus.check(lambda X: X["a"], X, Rule(change, "flat")).passed
+    assert sys.getprofile() is None
+
+
+@pytest.mark.parametrize("draw", UNSEEDED.values(), ids=UNSEEDED)
+def test_an_unseeded_generator_is_refused_if_it_shows_in_one_row(draw):
+    X = pd.DataFrame({"a": np.arange(120.0)})
+    change = Change("rare", lambda x, _: x + (x == 77) * draw(), [1], column="a")
+    with pytest.raises(InputError, match="in two ways"):
+        paribus.probe(lambda X: X["a"], X, features=change)
+
+
+def test_entropy_that_is_taken_once_costs_no_proof():
+    X = pd.DataFrame({"a": np.arange(120.0), "b": np.where(np.arange(120) % 2, np.nan, 1.0)})
+    set_up = cache(UNSEEDED["numpy"])
+
+    def function(row, _):
+        set_up()
+        return {"a": row["a"] + 1, "b": float("nan")}
+
+    found = paribus.probe(lambda X: X["a"], X, features=Change("once", function, [1]))
+    assert set(found.to_frame()["guarantee"]) == {"exact"}
 
 
 @pytest.mark.parametrize("guarantee", ["exact", "sampled"])

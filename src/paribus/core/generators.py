@@ -1,4 +1,4 @@
-"""The random generators that a user's function holds, which can't be seeded from outside."""
+"""The random generators that a user's function holds or makes: none can be seeded from outside."""
 
 import inspect
 import itertools
@@ -7,9 +7,9 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,38 @@ from paribus.core.fingerprint import names_in
 _MOST_OBJECTS = 1_000
 """The nearest so many are looked at, in a millisecond or two. A function may hold a whole model."""
 _PLAIN = (type(None), bool, int, float, str, bytes, np.ndarray, np.generic)
+_RANDOM = vars(random)
+"""NumPy seeds a new generator through this module's `SystemRandom`, and `secrets` draws from it."""
+
+
+class Call(NamedTuple):
+    result: Any
+    took_entropy: bool
+    """Whether it asked the operating system for random numbers, as an unseeded generator does."""
+
+
+def watched_call(function: Callable[..., Any], *arguments: Any, **named: Any) -> Call:
+    """Python has one such hook for each thread, so nothing is seen while a profiler has it."""
+    if sys.getprofile() is not None:
+        return Call(function(*arguments, **named), took_entropy=False)
+    took_entropy = False
+
+    def watch(frame: types.FrameType, event: str, called: Any) -> None:
+        nonlocal took_entropy
+        if event == "call":
+            if frame.f_globals is _RANDOM:
+                name = frame.f_code.co_qualname
+                is_unseeded = name == "Random.seed" and frame.f_locals["a"] is None
+                took_entropy |= is_unseeded or name.startswith("SystemRandom.")
+        elif event == "c_call":  # This is how a generator of torch's takes a new seed.
+            took_entropy |= called.__qualname__ == "Generator.seed"
+
+    sys.setprofile(watch)
+    try:
+        result = function(*arguments, **named)
+    finally:
+        sys.setprofile(None)
+    return Call(result, took_entropy)
 
 
 def held_by(function: object) -> list[Any]:

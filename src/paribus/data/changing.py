@@ -139,7 +139,7 @@ class Changing:
         if not held:
             return self._result(one, position, value, seed)
         before = generators.states_of(held)
-        result = self._result(_private(one), position, value, seed)
+        result = self._result(one, position, value, seed)
         if not self.seeds_itself and (after := generators.states_of(held)) != before:
             self._result(one, position, value, seed)
             if generators.states_of(held) != after:
@@ -157,22 +157,33 @@ class Changing:
         )
 
     def _result(self, one: Any, position: int, value: Any, seed: int) -> Any:
+        """A call that takes entropy is made again, since an import may take some only once."""
+        first = self._call(_private(one), position, value, seed)
+        if first.took_entropy:
+            second = self._call(one, position, value, seed)
+            if not _are_equal(first.result, second.result):
+                raise self._unrepeatable("changes the same input in two ways")
+            if second.took_entropy:
+                self.random_rows.add(position)
+        return first.result
+
+    def _call(self, one: Any, position: int, value: Any, seed: int) -> generators.Call:
         more = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
         reseed(seed)
         before = _states(more)
         try:
-            result = self.function(one, _private(value), **more)
+            call = generators.watched_call(self.function, one, _private(value), **more)
         except Exception as error:
             raise InputError(
                 f"The function of {self.name!r} failed on row {position} with the value "
                 f"{level_of(value)!r} ({first_line(error)}). It gets one input, as a "
                 f"{type(one).__name__}, and one value."
             ) from error
-        if result is None and self.column is None:
+        if call.result is None and self.column is None:
             raise InputError(f"The function of {self.name!r} returned None. Return the input.")
         if _states(more) != before:
             self.random_rows.add(position)
-        return _private(result)
+        return call._replace(result=_private(call.result))
 
     def _origin(self, rows: Rows, low: float, high: float) -> float:
         self.origin, first = np.nan, rows.take(np.array([0]))
@@ -234,6 +245,8 @@ def _private(value: Any) -> Any:
 def _are_equal(first: Any, second: Any) -> bool:
     if isinstance(first, str):
         return bool(first == second)
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(_are_equal(first[k], second[k]) for k in first)
     first, second = np.atleast_1d(as_array(first)), np.atleast_1d(as_array(second))
     missing = pd.isna(first)
     return np.array_equal(missing, pd.isna(second)) and bool(
