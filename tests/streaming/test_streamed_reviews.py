@@ -80,7 +80,7 @@ def test_partitions_do_not_change_a_review_and_it_is_resumed(cli, monkeypatch):
     line = f"review {COMMAND} --previous old.pkl --rules rules.toml"
     once = cli(f"{line} --save once.json --report once.html")
     monkeypatch.setattr(running, "reference_rows", lambda width: 100)
-    monkeypatch.setattr(running, "_PARTITION_CELLS", 1)
+    monkeypatch.setattr(reviewing, "_PARTITION_CELLS", 1)
     parts = cli(line)
     assert (once.status, parts.status) == (1, 1), once.err + parts.err
     assert parts.out.startswith(once.out.partition("Note")[0])
