@@ -22,16 +22,16 @@ _RANDOM = vars(random)
 """NumPy seeds a new generator through this module's `SystemRandom`, and `secrets` draws from it."""
 
 
-class Call(NamedTuple):
+class WatchedCall(NamedTuple):
     result: Any
     took_entropy: bool
     """Whether it asked the operating system for random numbers, as an unseeded generator does."""
 
 
-def watched_call(function: Callable[..., Any], *arguments: Any, **named: Any) -> Call:
+def watched_call(function: Callable[..., Any], *arguments: Any, **named: Any) -> WatchedCall:
     """Python has one such hook for each thread, so nothing is seen while a profiler has it."""
     if sys.getprofile() is not None:
-        return Call(function(*arguments, **named), took_entropy=False)
+        return WatchedCall(function(*arguments, **named), took_entropy=False)
     took_entropy = False
 
     def watch(frame: types.FrameType, event: str, called: Any) -> None:
@@ -49,7 +49,7 @@ def watched_call(function: Callable[..., Any], *arguments: Any, **named: Any) ->
         result = function(*arguments, **named)
     finally:
         sys.setprofile(None)
-    return Call(result, took_entropy)
+    return WatchedCall(result, took_entropy)
 
 
 def held_by(function: object) -> list[Any]:

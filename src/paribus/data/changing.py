@@ -167,7 +167,7 @@ class Changing:
                 self.random_rows.add(position)
         return first.result
 
-    def _call(self, one: Any, position: int, value: Any, seed: int) -> generators.Call:
+    def _call(self, one: Any, position: int, value: Any, seed: int) -> generators.WatchedCall:
         more = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
         reseed(seed)
         before = _states(more)
