@@ -134,38 +134,32 @@ class Changing:
         return results
 
     def _watched(self, held: list[Any], one: Any, position: int, value: Any, seed: int) -> Any:
-        """The result, unless it was drawn from a generator that the function has `held`. One that
-        the function seeds itself is told by one more call, which leaves it in the same state."""
-        if not held:
-            return self._result(one, position, value, seed)
+        """The result, unless it was drawn from a generator that the function has `held` or makes.
+
+        One more call tells those from harmless ones: a generator that the function seeds itself is
+        left in the same state, and an import takes entropy only once.
+        """
         before = generators.states_of(held)
-        result = self._result(one, position, value, seed)
-        if not self.seeds_itself and (after := generators.states_of(held)) != before:
-            self._result(one, position, value, seed)
+        first = second = self._call(_private(one), position, value, seed)
+        after = before if self.seeds_itself else generators.states_of(held)
+        if first.took_entropy or after != before:
+            second = self._call(one, position, value, seed)
+        if first.took_entropy and not _are_equal(first.result, second.result):
+            raise self._unrepeatable("changes the same input in two ways")
+        if after != before:
             if generators.states_of(held) != after:
                 raise self._unrepeatable("draws from a generator of its own")
             self.seeds_itself = True
         # Seeded in the same way as for the input before, it seems not to have been drawn from.
-        if self.seeds_itself:
+        if self.seeds_itself or second.took_entropy:
             self.random_rows.add(position)
-        return result
+        return first.result
 
     def _unrepeatable(self, fault: str) -> InputError:
         return InputError(
             f"The function of {self.name!r} {fault}, so no witness could be replayed. Give it a "
             "parameter named rng, and draw from that."
         )
-
-    def _result(self, one: Any, position: int, value: Any, seed: int) -> Any:
-        """A call that takes entropy is made again, since an import may take some only once."""
-        first = self._call(_private(one), position, value, seed)
-        if first.took_entropy:
-            second = self._call(one, position, value, seed)
-            if not _are_equal(first.result, second.result):
-                raise self._unrepeatable("changes the same input in two ways")
-            if second.took_entropy:
-                self.random_rows.add(position)
-        return first.result
 
     def _call(self, one: Any, position: int, value: Any, seed: int) -> generators.WatchedCall:
         more = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
@@ -199,7 +193,7 @@ class Changing:
         return float(np.nextafter(high, np.inf) if is_top else np.nextafter(low, -np.inf))
 
     def _require_repeatable(self, rows: Rows) -> None:
-        """A generator that the function makes by itself can't be seeded from outside."""
+        """For what `_watched` can't see, such as the clock or a generator in compiled code."""
         some = draws.sample(len(rows), 2, self.seed)
         for x in dict.fromkeys(self.between or (1, len(self.values))):
             to, afresh = np.full(len(some), x), self.with_seed(self.seed)
