@@ -14,6 +14,7 @@ from paribus.core.errors import InputError, NotExactError, one_of
 from paribus.core.fingerprint import Piece, fingerprint
 from paribus.core.pickling import public
 from paribus.data.columns import plain
+from paribus.data.conditions import Condition
 from paribus.data.prompts import Prompt
 from paribus.data.rows import Rows
 from paribus.ir.parsed import ParsedModel
@@ -219,6 +220,11 @@ class Adapter(ABC):
     def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
         """Those that each of the `knock_outs` tests, as its condition names them."""
         return {}
+
+    @property
+    def all_conditions(self) -> list[Condition]:
+        """Of the knock-outs and segments of a policy, and of the policies inside it."""
+        return []
 
     @property
     def terms(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name
+from paribus.data.conditions import Condition
 from paribus.ir.adapter import Adapter, Standing, Threshold
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
@@ -61,6 +62,10 @@ class Wrapper(Adapter):
     @property
     def knock_out_columns(self) -> dict[str, tuple[Name, ...]]:
         return self.inner.knock_out_columns
+
+    @property
+    def all_conditions(self) -> list[Condition]:
+        return self.inner.all_conditions
 
     @property
     def terms(self) -> list[str]:

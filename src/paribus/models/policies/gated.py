@@ -86,6 +86,10 @@ class GatedAdapter(Adapter):
     def on_own_columns(self) -> Self:
         return self.on(TakenColumns.listed(*self._parts()))
 
+    @property
+    def all_conditions(self) -> list[Condition]:
+        return self._parts()[1]
+
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> "GatedAdapter":
         columns = TakenColumns.among(rows, *self._parts())
         met, own = self.on(columns), columns.of(rows)

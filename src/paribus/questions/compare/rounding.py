@@ -18,7 +18,7 @@ def bound_but_for_rounding(
     rounding of a threshold. `solver` is that of the claim about all inputs."""
     if solver.reading is None or pair.refused or not _rows_agree_elsewhere(pair, solver, tolerance):
         return None
-    old = pair.old.unguessed(solver.axes) if pair.old.guesses(solver.axes) else pair.old
+    old = pair.unguessed(solver.axes) if pair.guesses(solver.axes) else pair.old
     if old is None:
         return None
     words, objective = "the difference away from thresholds", Objective((1, -1), tolerance)
