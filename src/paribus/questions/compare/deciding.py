@@ -55,14 +55,16 @@ class OwnDecision:
         """On the score behind it. None where the highest of several decides, or it is not known."""
         adapter, column = self.study.adapter, self.output.column
         score = scoring_output(self.study)
-        if adapter.scorer is not None:
+        while adapter.scorer is not None:
             approve = getattr(adapter.obj, "approve", None)
             if isinstance(approve, CutOff) and score.column is not None:
                 above = isinstance(approve, Above) == bool(column)
                 return Threshold(score.scale, score.column, approve.threshold, above)
-            if approve is None or isinstance(approve, Between) or len(score.classes) != 2:
+            is_nested = adapter.scorer.scorer is not None
+            classes = (adapter.scorer.classes or ()) if is_nested else score.classes
+            if approve is None or isinstance(approve, Between) or len(classes) != 2:
                 return None
-            approved = class_position(approve, score.classes)
+            approved = class_position(approve, classes)
             adapter, column = adapter.scorer, approved if column else 1 - approved
         assert column is not None
         try:
