@@ -48,11 +48,117 @@ def test_a_term_that_no_row_meets_still_counts(condition, as_segment):
     assert not paribus.compare(old, new, X, scope="all").equivalent
 
 
+YES, NO = Policy(TREE, approve=True), Policy(TREE, approve=False)
+
+
+def declining(condition):
+    return Policy(TREE, approve=True, decline={"rare": condition})
+
+
+SAME_CONDITION = {
+    "another model": lambda rare: (
+        Segments({rare: YES}, otherwise=YES),
+        Segments({rare: NO}, otherwise=YES),
+    ),
+    "another model otherwise": lambda rare: (
+        Segments({f"not ({rare})": YES}, otherwise=YES),
+        Segments({f"not ({rare})": YES}, otherwise=NO),
+    ),
+    "another model in a segment that rows reach": lambda rare: (
+        Segments({f"income < 22 or {rare}": YES}, otherwise=YES),
+        Segments({f"income < 22 or {rare}": declining("income > 0")}, otherwise=YES),
+    ),
+    "another order": lambda rare: (
+        Segments({rare: NO, "income > 50": YES}, otherwise=YES),
+        Segments({"income > 50": YES, rare: NO}, otherwise=YES),
+    ),
+    "a segment for a knock-out": lambda rare: (
+        declining(rare),
+        Segments({rare: YES}, otherwise=YES),
+    ),
+    "a knock-out in another segment": lambda rare: (
+        Segments({"income > 70": declining(rare)}, otherwise=YES),
+        Segments({"income > 70": YES}, otherwise=declining(rare)),
+    ),
+}
+
+
+@pytest.mark.parametrize("change", SAME_CONDITION)
+@pytest.mark.parametrize("condition", RARE)
+def test_a_rare_condition_of_both_may_do_something_else(condition, change):
+    old, new = SAME_CONDITION[change](condition)
+    rare = X.assign(**RARE[condition])
+    assert (old.predict(X) == new.predict(X)).all()
+    assert (old.predict(rare) != new.predict(rare)).any()
+    assert not paribus.compare(old, new, X, scope="all").equivalent
+
+
+@pytest.mark.parametrize("condition", [*RARE, "income > 70"])
+def test_the_same_segments_are_still_equivalent(condition):
+    old, new = (Segments({condition: NO}, otherwise=declining("missing(debt)")) for _ in range(2))
+    assert paribus.compare(old, new, X, scope="all").equivalent
+
+
+def test_a_segment_may_have_another_model_that_is_equal_everywhere():
+    copy = DecisionTreeClassifier(max_depth=3, max_features=1.0, random_state=0).fit(NUMBERS, y)
+    old, new = (Segments({"late >= 4": each}, otherwise=TREE) for each in (TREE, copy))
+    schema = Schema.infer(X).edit("late", high=9)
+    assert paribus.compare(old, new, X, scope="all", schema=schema).equivalent
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "unseen"),
+    [
+        ("home == 'own'", "home != 'rent'", {"home": "boat"}),
+        ("late > 2", "late > 2 or home not in ['own', 'rent']", {"home": "boat"}),
+        ("debt > 5", "not debt <= 5", {"debt": np.nan}),
+        ("arrears > 0", "arrears >= 1", {"arrears": 0.5}),
+    ],
+)
+def test_conditions_that_agree_on_inputs_like_the_rows_need_a_schema(first, second, unseen):
+    old, new = declining(first), declining(second)
+    assert (old.predict(X.assign(**unseen)) != new.predict(X.assign(**unseen))).any()
+    found = paribus.compare(old, new, X, scope="all")
+    assert not found.equivalent
+    assert any(second in note and "Give a schema" in note for note in found.notes)
+    assert paribus.compare(old, new, X, scope="all", schema=Schema.infer(X)).equivalent
+
+
+def test_no_schema_says_that_a_value_is_never_missing():
+    old, new, schema = YES, declining("missing(home)"), Schema.infer(X)
+    found = paribus.compare(old, new, X, scope="all", schema=schema)
+    assert not found.equivalent and any("Add a row" in note for note in found.notes)
+    rows = pd.concat([X, X.nsmallest(1, "income").assign(home=None)], ignore_index=True)
+    assert (old.predict(rows) == new.predict(rows)).all()
+    inputs = paribus.compare(old, new, rows, scope="all", schema=schema).witness()
+    assert (old.predict(inputs) != new.predict(inputs)).any()
+
+
+@pytest.mark.parametrize("scale", [None, "probability"])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        YES,
+        Policy(TREE, approve=paribus.Above(0.6)),
+        Segments({"late > 2": declining("debt < 3")}, otherwise=YES),
+    ],
+)
+def test_a_policy_around_a_policy_is_compared(inner, scale):
+    old, new = (
+        Policy(inner, approve="approved", decline={"debt": each})
+        for each in ("debt > 9", "debt > 8")
+    )
+    lines = paribus.compare(old, new, X, scale=scale).to_frame()
+    loses = (old.predict(X) == "approved") & (new.predict(X) == "declined")
+    assert loses.any() and ((lines["decision"] == "loses") == loses).all()
+    assert paribus.compare(old, old, X, scope="all", scale=scale).equivalent
+
+
 @pytest.mark.parametrize(
     ("model", "first", "second"),
     [
         (TREE, "late >= 4", "late > 3"),
-        (TREE, "home == 'own'", "home != 'rent'"),
+        (TREE, "late <= 1", "late < 1.5"),
         (TREE, "missing(debt)", "missing(debt)"),
         (LogisticRegression(max_iter=999).fit(NUMBERS, y), "late >= 4", "late>=4"),
     ],

@@ -110,6 +110,13 @@ def _columns_by_argument(inputs: object) -> Inputs:
     return made
 
 
+class Clause(NamedTuple):
+    """A knock-out's or a segment's condition. It does the same where its `role` is the same."""
+
+    condition: Condition
+    role: object
+
+
 class Standing(NamedTuple):
     """For each row of a policy: whether a higher score helps (1) or a lower one (-1), and whether
     the score `suffices` already, whatever the knock-outs say."""
@@ -222,8 +229,8 @@ class Adapter(ABC):
         return {}
 
     @property
-    def all_conditions(self) -> list[Condition]:
-        """Of the knock-outs and segments of a policy, and of the policies inside it."""
+    def clauses(self) -> list[Clause]:
+        """The knock-outs and segments of a policy, and of the policies inside it."""
         return []
 
     @property

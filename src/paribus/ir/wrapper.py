@@ -6,8 +6,7 @@ from typing import Any
 
 from paribus.core.aliases import Level, TableLike, TensorFunction
 from paribus.core.arrays import Array, Name
-from paribus.data.conditions import Condition
-from paribus.ir.adapter import Adapter, Standing, Threshold
+from paribus.ir.adapter import Adapter, Clause, Standing, Threshold
 from paribus.ir.parsed import ParsedModel
 from paribus.ir.tokens import Tokens
 from paribus.ir.torch_view import TorchView
@@ -64,8 +63,8 @@ class Wrapper(Adapter):
         return self.inner.knock_out_columns
 
     @property
-    def all_conditions(self) -> list[Condition]:
-        return self.inner.all_conditions
+    def clauses(self) -> list[Clause]:
+        return self.inner.clauses
 
     @property
     def terms(self) -> list[str]:

@@ -23,7 +23,7 @@ from paribus.core.errors import (
 from paribus.data.conditions import Among, Condition
 from paribus.data.rows import Rows, as_rows
 from paribus.ir import links
-from paribus.ir.adapter import Adapter, Threshold
+from paribus.ir.adapter import Adapter, Clause, Threshold
 from paribus.ir.decisions import (
     DECISION,
 )
@@ -87,8 +87,15 @@ class GatedAdapter(Adapter):
         return self.on(TakenColumns.listed(*self._parts()))
 
     @property
-    def all_conditions(self) -> list[Condition]:
-        return self._parts()[1]
+    @abstractmethod
+    def role(self) -> object:
+        """What settles the effect of its conditions, and of those inside it."""
+
+    @property
+    def clauses(self) -> list[Clause]:
+        role, inside = self.role, (each for member in self.given for each in member.clauses)
+        own = [Clause(each, role) for each in self.conditions]
+        return [*own, *(Clause(each.condition, (role, each.role)) for each in inside)]
 
     def meeting(self, rows: Rows, scale: str | None, output: Level) -> "GatedAdapter":
         columns = TakenColumns.among(rows, *self._parts())

@@ -104,6 +104,11 @@ class PolicyAdapter(GatedAdapter):
         own = {name: each.columns for name, each in self.decline.items()}
         return self.scorer.knock_out_columns | own
 
+    @property
+    def role(self) -> object:
+        """A knock-out declines whatever the model is, and wherever it stands in the list."""
+        return self.approve, self.output, self.named_scale
+
     def picked(self, rows: Rows) -> Array:
         declined = [np.zeros(len(rows), bool), *(holding(each, rows) for each in self.gates)]
         return np.where(np.any(declined, axis=0), -1, 0)

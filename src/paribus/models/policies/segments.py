@@ -72,6 +72,11 @@ class SegmentsAdapter(GatedAdapter):
         alike = self.remade(with_the_same_classes(members), None)
         return GatedAdapter.meeting(self.relabelling(alike), rows, scale, output)
 
+    @property
+    def role(self) -> object:
+        """What a condition does depends on those before it, and on every model."""
+        return self.serialised()
+
     def picked(self, rows: Rows) -> Array:
         holds = [*(holding(each, rows) for each in self.gates), np.ones(len(rows), bool)]
         return np.asarray(np.argmax(holds, axis=0))

@@ -123,8 +123,10 @@ def everywhere(
         )
         return Extent(worst, notes=[*doubts, note])
     bound = max(max(found.bound, 0) + found.rounding, worst.gap)
-    if bound <= tolerance and (guesses := pair.guesses(solver.axes)):
-        wider = pair.unguessed(solver.axes)
+    if bound <= tolerance and pair.blind_spots:
+        return Extent(worst, notes=list(pair.blind_spots))
+    if bound <= tolerance and (guesses := pair.old.guesses(solver.axes)):
+        wider = pair.old.unguessed(solver.axes)
         beyond = wider and RegionSolver([wider, pair.new], claim, "auto", seconds).maximise()
         if not beyond or not beyond.bound + beyond.rounding <= tolerance:
             return Extent(worst, notes=guesses)

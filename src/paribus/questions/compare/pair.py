@@ -11,8 +11,6 @@ from paribus.core.aliases import Level, ModelLike, TableLike
 from paribus.core.arrays import Array, Seed, spread
 from paribus.core.errors import warn
 from paribus.core.isolation import muted
-from paribus.data.conditions import Among, Missing, Test
-from paribus.data.domain import Axis
 from paribus.data.rows import Rows, as_rows
 from paribus.data.schema import Schema, SchemaLike
 from paribus.data.spelling import key
@@ -23,7 +21,7 @@ from paribus.ir.adapter import Adapter
 from paribus.ir.decisions import DECISION
 from paribus.ir.output import Output, class_position
 from paribus.models.registry import adapt
-from paribus.questions.compare import outputs
+from paribus.questions.compare import clauses, outputs
 from paribus.study.opening import open_study
 from paribus.study.study import Study
 from paribus.study.texts import texts_for
@@ -32,23 +30,18 @@ from paribus.study.views import views_of
 NEGLIGIBLE = 1e-4
 """Of a probability's range, or of any other output's span. That is about a thousand units in the
 last place of float32, and does not show in three digits."""
-_RARE_CASES = (
-    "The models differ in a knock-out or a segment, which may matter only in cases that the rows "
-    "don't show, so nothing is proved about all inputs. Pass a Schema that states the bounds and "
-    "levels."
-)
 
 
 @dataclass(frozen=True)
 class Pair:
-    """`refused` tells that some levels are left out, since one model fails on them."""
+    """`refused` tells that some levels are left out, since one model fails on them.
+    `blind_spots` say why two policies that agree on all inputs of the schema may still differ."""
 
     old: Study
     new: Study
     notes: tuple[str, ...]
     refused: bool
-    is_inferred: bool
-    """Whether the schema was inferred, so that nobody has vouched for its bounds."""
+    blind_spots: tuple[str, ...]
 
     @property
     def studies(self) -> tuple[Study, Study]:
@@ -81,34 +74,6 @@ class Pair:
     def negligible(self) -> float:
         return NEGLIGIBLE * (1 if self.old.output.scale in ("probability", DECISION) else self.span)
 
-    @property
-    def _unshared_tests(self) -> list[Test]:
-        """Those of the conditions that only one model has, if the schema was inferred. A knock-out
-        is often written for cases that are too rare to be among the rows."""
-        old, new = (each.adapter.all_conditions for each in self.studies)
-        shared = [a.tree for a in old if any(a.tree == b.tree for b in new)]
-        alone = [each for each in (*old, *new) if each.tree not in shared]
-        return [test for each in alone for test in each.tests] if self.is_inferred else []
-
-    def guesses(self, axes: Sequence[Axis]) -> list[str]:
-        """Why agreeing within the range of these axes is no proof, with the remedy."""
-        return self.old.guesses(axes) or ([_RARE_CASES] if self._unshared_tests else [])
-
-    def unguessed(self, axes: Sequence[Axis]) -> Study | None:
-        """The old model's study, without the bounds that `guesses` speaks of. None if that would
-        still leave out a level or a missing value that a condition asks about."""
-        if not (tests := self._unshared_tests):
-            return self.old.unguessed(axes)
-        levels = {key(each.name): each.feature.levels for each in axes if not each.feature.numeric}
-        for test in tests:
-            if isinstance(test, Missing):
-                return None
-            if isinstance(test, Among):
-                known = levels.get(key(test.column), test.levels)
-                if not set(test.levels) <= set(known):
-                    return None
-        return self.old.unguessed([_with_guessed_bounds(each) for each in axes])
-
     def on(self, old: Study) -> "Pair":
         """For other rows, of which this is the old model's study."""
         return replace(self, old=old, new=self.new.on(old.given, old.table.positions))
@@ -120,12 +85,6 @@ class Pair:
             for each in self.studies
         )
         return replace(self, old=old, new=new)
-
-
-def _with_guessed_bounds(axis: Axis) -> Axis:
-    if not axis.feature.numeric:
-        return axis
-    return replace(axis, feature=replace(axis.feature, guessed=("low", "high")))
 
 
 def open_pair(
@@ -165,7 +124,8 @@ def open_pair(
     own = [warn(each) for each in second.adapter.cautions if each not in first.notes]
     notes = (*second.notes, *own, *views.notes, *about_scale, *about_classes)
     notes += tuple(outputs.opposed(first, second))
-    return Pair(first, second, notes, views.refused, not isinstance(schema, Schema))
+    blind_spots = clauses.blind_spots(first, second, is_inferred=not isinstance(schema, Schema))
+    return Pair(first, second, notes, views.refused, tuple(blind_spots))
 
 
 def offered_to(adapters: Sequence[Adapter], given: Rows, aside: Collection[str]) -> Rows:

@@ -16,9 +16,11 @@ def bound_but_for_rounding(
 ) -> float | None:
     """A proved bound, within the tolerance, on the difference at all inputs that are not within
     rounding of a threshold. `solver` is that of the claim about all inputs."""
-    if solver.reading is None or pair.refused or not _rows_agree_elsewhere(pair, solver, tolerance):
+    if solver.reading is None or pair.refused or pair.blind_spots:
         return None
-    old = pair.unguessed(solver.axes) if pair.guesses(solver.axes) else pair.old
+    if not _rows_agree_elsewhere(pair, solver, tolerance):
+        return None
+    old = pair.old.unguessed(solver.axes) if pair.old.guesses(solver.axes) else pair.old
     if old is None:
         return None
     words, objective = "the difference away from thresholds", Objective((1, -1), tolerance)
